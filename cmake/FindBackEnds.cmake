@@ -1,0 +1,1 @@
+# Finds the MPI libraries to build back ends for.

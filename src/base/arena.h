@@ -1,0 +1,50 @@
+/* Memory that is freed all at once, and growable lists in it. Monitor or offline, never a rank.
+
+   Allocation does not fail: with no memory left the process says so and exits with status 2. */
+#ifndef MG_BASE_ARENA_H
+#define MG_BASE_ARENA_H
+
+#include "base/compiler.h"
+
+#include <stdarg.h>
+#include <stddef.h>
+
+/* All zero is an empty arena. */
+struct mg_arena {
+    struct mg_arena_block *blocks;
+};
+
+/* Zeroed room for `count` items, aligned for any type. */
+void *mg_arena_alloc(struct mg_arena *arena, size_t count, size_t item_bytes);
+void *mg_arena_copy(struct mg_arena *arena, const void *source, size_t bytes);
+char *mg_arena_printf(struct mg_arena *arena, const char *format, ...) MG_PRINTF(2, 3);
+char *mg_arena_vprintf(struct mg_arena *arena, const char *format, va_list values) MG_PRINTF(2, 0);
+
+/* Leaves the arena empty and usable. */
+void mg_arena_free(struct mg_arena *arena);
+
+#define MG_NEW(arena, type, count) ((type *)mg_arena_alloc(arena, count, sizeof(type)))
+
+/* All zero is an empty list. A list may also be a view of an array: set `items` and `count`, and
+   leave `capacity` zero. */
+#define MG_LIST(type)                                                                              \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        size_t count, capacity;                                                                    \
+    }
+
+/* Appends a zeroed item and yields its address. Earlier addresses go stale. */
+#define MG_PUSH(arena, list)                                                                       \
+    ((list).items =                                                                                \
+         mg_arena_grow(arena, (list).items, (list).count, &(list).capacity, sizeof *(list).items), \
+     &(list).items[(list).count++])
+
+#define MG_EACH(item, list)                                                                        \
+    for (__typeof__((list).items) item = (list).items; item && item < (list).items + (list).count; \
+         item++)
+
+/* MG_PUSH's worker: returns `items`, moved if need be, with a zeroed item at index `count`. */
+void *mg_arena_grow(struct mg_arena *arena, void *items, size_t count, size_t *capacity,
+                    size_t item_bytes);
+
+#endif

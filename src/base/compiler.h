@@ -1,0 +1,18 @@
+/* Names for the compiler extensions in use. Any context. */
+#ifndef MG_BASE_COMPILER_H
+#define MG_BASE_COMPILER_H
+
+#define MG_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define MG_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define MG_INLINE static inline __attribute__((always_inline))
+#define MG_COLD __attribute__((cold, noinline))
+#define MG_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#define MG_LENGTH(array) (sizeof(array) / sizeof(array)[0])
+
+/* Symbols are hidden by default. This marks what a program or a back end must be able to reach. */
+#define MG_EXPORT __attribute__((visibility("default")))
+
+/* The dynamic TLS model allocates on first use, which neither malloc nor a handler can afford. */
+#define MG_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+#endif

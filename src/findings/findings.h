@@ -1,0 +1,130 @@
+/* What an analysis returns, and every report renders. Monitor or offline.
+
+   Analyses write the sentences; renderers lay them out and escape them. Strings may hold any bytes
+   that a user chose. */
+#ifndef MG_FINDINGS_FINDINGS_H
+#define MG_FINDINGS_FINDINGS_H
+
+#include "base/arena.h"
+#include "base/rankset.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MG_FINDING_MOST_SITES = 8 };
+
+enum mg_finding_kind {
+    MG_FINDING_DEADLOCK,
+    MG_FINDING_STALL,
+    MG_FINDING_MISMATCH,
+    MG_FINDING_CRASH,
+    MG_FINDING_OUT_OF_MEMORY,
+    MG_FINDING_KILLED,
+    MG_FINDING_EARLY_EXIT,
+    MG_FINDING_MPI_ERROR,
+    MG_FINDING_TERMINATED,
+    MG_FINDING_USAGE,
+    MG_FINDING_KINDS
+};
+
+enum mg_severity { MG_SEVERITY_ERROR, MG_SEVERITY_WARNING, MG_SEVERITY_NOTICE };
+
+enum mg_site_role {
+    MG_SITE_WAITING,   /* in an MPI call */
+    MG_SITE_ELSEWHERE, /* outside MPI */
+    MG_SITE_FAILED,    /* crashed, exited or misused MPI here */
+    MG_SITE_ORIGIN, /* the earlier line: the allocation, the posted request, the diverging call */
+};
+
+/* A place that a person should open. */
+struct mg_site {
+    struct mg_rankset ranks;
+    enum mg_site_role role;
+    uint16_t call;     /* enum mg_call, or 0 */
+    uint64_t location; /* or 0 */
+    const char *state; /* a few words: "in MPI_Barrier #15", "stopped", "posted MPI_Irecv" */
+};
+
+struct mg_finding {
+    enum mg_finding_kind kind;
+    enum mg_severity severity;
+    bool resolved;
+    const char *summary; /* one line with no full stop */
+    const char *check;   /* for strict checks, the name that silences it; or null */
+    uint64_t count;      /* how often it happened, where it can repeat; or 0 */
+    uint64_t waited_ms;  /* for a hang, how long there has been no progress */
+    struct mg_rankset culprits, victims;
+    MG_LIST(struct mg_site) sites; /* the culprits' first */
+    MG_LIST(const char *) notes; /* lines of explanation and advice; the verdict shows the first */
+    MG_LIST(uint64_t) backtrace; /* location ids, innermost first, where a rank unwound itself */
+};
+
+/* Ranks that are in the same state at the same place: a node of the wait graph. */
+struct mg_group {
+    struct mg_site site;
+    bool culprit;
+    bool waits_for_any; /* one of its edges would release it, rather than all of them */
+    uint64_t still_ms;
+};
+
+struct mg_wait_edge {
+    uint32_t from, to;  /* indices in `groups` */
+    const char *reason; /* "MPI_Allreduce #15 on MPI_COMM_WORLD", "message with tag 101" */
+};
+
+enum mg_message_state { MG_MESSAGE_PENDING_SEND, MG_MESSAGE_PENDING_RECV, MG_MESSAGE_UNRECEIVED };
+
+/* A row of the message queues. */
+struct mg_message {
+    enum mg_message_state state;
+    int32_t world_rank;      /* that posted it */
+    int32_t peer_world_rank; /* or MG_PEER_ANY; MG_PEER_NONE if unknown */
+    int32_t tag;             /* or MG_TAG_* */
+    uint64_t count, bytes;   /* how many such messages, and the size of one */
+    const char *comm;
+    uint16_t call;
+    uint64_t location;
+};
+
+struct mg_history_call {
+    const char *text; /* "MPI_Allreduce #15 on MPI_COMM_WORLD" */
+    uint64_t location;
+    bool diverges; /* the first call at which the groups' histories part */
+};
+
+/* The recent calls of one group, oldest first. */
+struct mg_history {
+    struct mg_rankset ranks;
+    MG_LIST(struct mg_history_call) calls;
+};
+
+/* All zero is an empty result. Everything it points to is in its arena, or static. The lists stay
+   short enough to read whatever the size of the job; `unknowns` says what was left out. */
+struct mg_findings {
+    struct mg_arena arena;
+    MG_LIST(struct mg_finding) all; /* the root cause first */
+    MG_LIST(struct mg_group) groups;
+    MG_LIST(struct mg_wait_edge) edges;
+    MG_LIST(struct mg_message) messages;
+    MG_LIST(struct mg_history) histories;
+    MG_LIST(const char *) unknowns; /* silent hosts, unguarded ranks, overflowed tables */
+};
+
+/* Appends a finding with severity error. Earlier pointers to findings go stale. */
+struct mg_finding *mg_findings_add(struct mg_findings *findings, enum mg_finding_kind kind,
+                                   const char *summary_format, ...) MG_PRINTF(3, 4);
+
+/* Merges the site into one that differs only in its ranks, or appends it. A site beyond
+   MG_FINDING_MOST_SITES is dropped, so add the important ones first. */
+void mg_findings_add_site(struct mg_findings *findings, struct mg_finding *finding,
+                          const struct mg_site *site);
+
+void mg_findings_add_note(struct mg_findings *findings, struct mg_finding *finding,
+                          const char *format, ...) MG_PRINTF(3, 4);
+
+/* As in report.json: "deadlock", "out_of_memory". */
+const char *mg_findings_kind_name(enum mg_finding_kind kind);
+
+bool mg_findings_have_unresolved_error(const struct mg_findings *findings);
+
+#endif

@@ -1,0 +1,26 @@
+/* Who waits for whom, and who disagrees with whom. Pure functions of a snapshot; monitor or
+ * offline. */
+#ifndef MG_HANG_DETECT_HANG_DETECT_H
+#define MG_HANG_DETECT_HANG_DETECT_H
+
+#include "findings/findings.h"
+#include "record/snapshot.h"
+
+struct mg_hang_query {
+    uint64_t timeout_ms; /* a wait shorter than this is no stall; MG_TIMEOUT_OFF for none */
+    bool as_last_seen;   /* take dead ranks as alive in their last state: was the job hung? */
+};
+
+/* Appends the deadlocks and stalls, root cause first. */
+void mg_hang_find(const struct mg_job *job, const struct mg_hang_query *query,
+                  struct mg_findings *findings);
+
+/* Appends the first disagreement on each communicator, unless a finding that is already there
+   explains it. Sound on running ranks, and on any subset of the job. */
+void mg_hang_find_mismatches(const struct mg_job *job, struct mg_findings *findings);
+
+/* Fills `groups`, `edges`, `messages` and `histories`, hung or not. Groups that hold a culprit of
+   the findings so far are marked; with no findings, those that hold the others up. */
+void mg_hang_describe(const struct mg_job *job, struct mg_findings *findings);
+
+#endif

@@ -1,0 +1,24 @@
+/* Looks into processes and binaries from outside, with elfutils. Monitor or offline. */
+#ifndef MG_INSPECT_INSPECT_H
+#define MG_INSPECT_INSPECT_H
+
+#include "record/snapshot.h"
+
+/* Keeps binaries and their debug information open from one call to the next. */
+struct mg_inspector;
+
+/* `debug_dir` is one more place to look for debug files by build id, or null. */
+struct mg_inspector *mg_inspect_open(const char *debug_dir);
+void mg_inspect_close(struct mg_inspector *inspector);
+
+/* Adds the living rank's other threads, and gives each its `sched`, `doing` and `stack`. Leaves the
+   process as it was, running or stopped, and takes bounded time. Returns null, or a remark for the
+   host on why stacks are missing. */
+const char *mg_inspect_rank(struct mg_inspector *inspector, struct mg_job *job,
+                            struct mg_rank *rank);
+
+/* Gives an owner, and where possible sources, to the job's locations that lack them. Never uses a
+   binary whose build id differs from the recorded one, nor the network. */
+void mg_inspect_symbols(struct mg_inspector *inspector, struct mg_job *job);
+
+#endif

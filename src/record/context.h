@@ -1,0 +1,36 @@
+/* Which MPI call a thread is in, in the thread's own memory. The stubs, the back end, the allocator
+   and the crash handler all read it. Application thread or signal handler. */
+#ifndef MG_RECORD_CONTEXT_H
+#define MG_RECORD_CONTEXT_H
+
+#include "base/compiler.h"
+
+#include <stdint.h>
+
+/* The application's call in progress, on the wrapper's stack. */
+struct mg_frame {
+    uint64_t site;        /* return address in the application, also for a Fortran call */
+    const uint64_t *args; /* as mg_call_params lists them; integers are sign-extended */
+    uint16_t call;        /* enum mg_call */
+    uint16_t from_fortran;
+};
+
+/* Left by a Fortran shim on its way to the binding. It is never cleared, so it speaks of a call in
+   progress only while the stack still reaches down to `stack` and, on x86-64, holds `site` there.
+ */
+struct mg_note {
+    uint64_t site;
+    uint64_t stack;
+    uint32_t stub;  /* see mg_stub_call and mg_stub_is_fortran */
+    uint32_t fresh; /* no wrapper has taken it yet */
+};
+
+struct mg_context {
+    struct mg_note note;    /* first, for the stubs' assembly */
+    struct mg_frame *frame; /* null outside MPI and in user callbacks: this is the depth guard */
+    struct mg_recorder *recorder; /* the back end's */
+};
+
+extern MG_EXPORT MG_THREAD_LOCAL struct mg_context mg_context;
+
+#endif

@@ -1,0 +1,131 @@
+/* The record: one rank's flight recorder, a file in /dev/shm that the rank keeps current with plain
+   stores. Any context.
+
+   The rank never takes a pointer or an index from it, so a program that scribbles here harms only
+   its own diagnosis. A reader copies first and then distrusts every field. The layout may change
+   between releases, with MG_RECORD_VERSION; the snapshot is the format that lasts. */
+#ifndef MG_RECORD_LAYOUT_H
+#define MG_RECORD_LAYOUT_H
+
+#include "record/comm.h"
+#include "record/death.h"
+#include "record/header.h"
+#include "record/memory.h"
+#include "record/modules.h"
+#include "record/op.h"
+#include "record/usage.h"
+
+enum {
+    MG_RECORD_VERSION = 1,
+    MG_RECORD_THREADS = 64,
+    MG_RECORD_RING = 32,
+    MG_RECORD_POLLS = 4,
+    MG_RECORD_COMMS = 384,
+    MG_RECORD_RUNS = 4096,
+    MG_RECORD_TALLIES = 512,
+    MG_RECORD_CHANNELS = 4096,
+    MG_RECORD_REQUESTS = 2048,
+    MG_RECORD_ORIGINS = 256,
+};
+
+/* How far the rank has come. */
+enum mg_phase {
+    MG_PHASE_BEFORE_INIT,
+    MG_PHASE_IN_INIT,
+    MG_PHASE_RUNNING,
+    MG_PHASE_FINALIZE_CALLBACKS, /* in MPI_Finalize, where user code may still communicate */
+    MG_PHASE_FINALIZING,         /* past those callbacks: it will start nothing more */
+    MG_PHASE_FINALIZED,          /* with sessions, until another is opened */
+    MG_PHASES
+};
+
+enum mg_thread_level {
+    MG_THREAD_SINGLE,
+    MG_THREAD_FUNNELED,
+    MG_THREAD_SERIALIZED,
+    MG_THREAD_MULTIPLE
+};
+
+/* What the record does not show. Each weakens a verdict. */
+enum mg_gap {
+    MG_GAP_THREADS = 1 << 0,  /* a thread found no slot */
+    MG_GAP_COMMS = 1 << 1,    /* a live communicator found no slot */
+    MG_GAP_EVICTED = 1 << 2,  /* a freed communicator gave up its slot, channels and tallies */
+    MG_GAP_REQUESTS = 1 << 3, /* some requests that are pending now found no slot */
+    MG_GAP_CHANNELS = 1 << 4, /* some tags share a channel, or a communicator is uncounted */
+    MG_GAP_TALLIES = 1 << 5,  /* a collective's line found no slot */
+    MG_GAP_CALLS = 1 << 6,    /* calls went by unrecorded: no count can be trusted */
+    MG_GAP_DAMAGED = 1 << 7,  /* set by the reader: the record held impossible values */
+};
+
+/* `progress` rises at each entry to and exit from a recorded call, after the call's other stores,
+   and is odd exactly while the thread is inside one. A Test or Iprobe that misses raises only
+   `polls`. A copy is sound if `progress` is the same before and after it. While a user callback
+   runs, the thread counts as outside. */
+struct mg_thread_record {
+    uint64_t progress;
+    uint64_t polls;
+    uint32_t tid;     /* 0 marks a free slot */
+    uint32_t current; /* index in `ring` of the call in progress, or of the latest */
+    uint8_t reserved[40];
+
+    /* The other half of the call in progress, if its `order` is that call's: the receive of a
+       Sendrecv, or a leader's MG_OP_OTHER towards the remote leader in MPI_Intercomm_create. */
+    struct mg_op second;
+
+    /* Tests (as MG_OP_WAIT_*) and probes that missed. Live if `order` equals `progress`. */
+    struct mg_op missed[MG_RECORD_POLLS];
+
+    /* Recent collectives in the first half, so that messages cannot push them out, and other calls
+       in the second. Unused entries have kind MG_OP_NONE; `order` sorts the rest, and equals
+       `progress` for the call in progress. */
+    struct mg_op ring[2 * MG_RECORD_RING];
+};
+
+/* A pending request or an open epoch. An inactive persistent request has kind MG_OP_NONE, as a free
+   slot has. */
+struct mg_request_record {
+    struct mg_op op;
+    uint64_t awaited; /* mg_await_token of the latest Wait or Test on it */
+    uint64_t posted;  /* rises through the rank's requests: receives match in this order */
+};
+
+/* A thread is waiting or polling for a request if this, for its present progress, marks it. */
+static inline uint64_t mg_await_token(uint32_t thread_index, uint64_t progress)
+{
+    return progress << 8 | (thread_index + 1);
+}
+
+/* What the back end knows of the rank as a whole. */
+struct mg_mpi_state {
+    uint32_t phase;         /* enum mg_phase */
+    uint32_t thread_level;  /* enum mg_thread_level */
+    uint32_t gaps;          /* enum mg_gap */
+    uint32_t uses_sessions; /* so MPI_Finalize need not be its last word, or be called at all */
+
+    /* Slots at and past these have never been used. */
+    uint32_t threads_used, comms_used, runs_used, tallies_used;
+    uint32_t channels_used, requests_used, origins_used;
+
+    /* Set in a process that made Fortran MPI calls of which none reached the C interface. */
+    uint32_t saw_no_calls;
+    char library[128]; /* the first line of MPI_Get_library_version */
+};
+
+struct mg_record {
+    struct mg_record_header header;
+    _Alignas(64) struct mg_mpi_state mpi;
+    _Alignas(64) struct mg_thread_record threads[MG_RECORD_THREADS];
+    struct mg_comm comms[MG_RECORD_COMMS];
+    struct mg_run runs[MG_RECORD_RUNS];
+    _Alignas(64) struct mg_tally tallies[MG_RECORD_TALLIES];
+    struct mg_channel channels[MG_RECORD_CHANNELS];
+    struct mg_request_record requests[MG_RECORD_REQUESTS];
+    struct mg_origin origins[MG_RECORD_ORIGINS];
+    struct mg_modules modules;
+    _Alignas(64) struct mg_death death;
+    _Alignas(64) struct mg_memory memory;
+    _Alignas(64) struct mg_usage usage;
+};
+
+#endif

@@ -1,0 +1,19 @@
+/* The stored form of a snapshot: one file for each host. Monitor or offline. */
+#ifndef MG_RECORD_SNAPSHOT_FILE_H
+#define MG_RECORD_SNAPSHOT_FILE_H
+
+#include "record/snapshot.h"
+
+#include <stdio.h>
+
+/* Returns false if the stream failed. */
+bool mg_snapshot_write(FILE *out, const struct mg_job *job);
+
+/* Adds the hosts, ranks and locations of one file's contents to `job`. Returns null, or else why
+   the file is refused ("is truncated", "belongs to job 17"), and then leaves the job as it was. */
+const char *mg_snapshot_merge(struct mg_job *job, const void *contents, size_t bytes);
+
+/* Call once after the last merge: sorts the ranks and keeps one of each. */
+void mg_snapshot_finish(struct mg_job *job);
+
+#endif

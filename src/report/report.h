@@ -1,0 +1,26 @@
+/* Renders findings as text, JSON or HTML. Monitor or offline. Each writer returns false if the
+   stream failed. */
+#ifndef MG_REPORT_REPORT_H
+#define MG_REPORT_REPORT_H
+
+#include "findings/findings.h"
+#include "record/snapshot.h"
+
+#include <stdio.h>
+
+struct mg_report {
+    const struct mg_job *job;
+    const struct mg_findings *findings;
+    bool colour;
+};
+
+/* About ten lines on one finding, for standard error; one or two for a notice or a resolved stall.
+   The caller says where the full report is. */
+bool mg_report_write_verdict(FILE *out, const struct mg_report *report,
+                             const struct mg_finding *finding);
+
+bool mg_report_write_text(FILE *out, const struct mg_report *report);
+bool mg_report_write_json(FILE *out, const struct mg_report *report);
+bool mg_report_write_html(FILE *out, const struct mg_report *report);
+
+#endif

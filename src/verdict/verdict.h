@@ -1,0 +1,16 @@
+/* Runs the analyses and decides which finding is the cause and which merely followed from it.
+   A pure function of a snapshot; monitor or offline. */
+#ifndef MG_VERDICT_VERDICT_H
+#define MG_VERDICT_VERDICT_H
+
+#include "findings/findings.h"
+#include "record/snapshot.h"
+
+/* Fills `findings->all` alone. Cheap enough to call on a job that may be healthy, for which it
+   finds nothing; it needs neither stacks nor symbols. */
+void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings);
+
+/* Adds the rest of a report to those findings: groups, queues, histories and unknowns. */
+void mg_verdict_describe(const struct mg_job *job, struct mg_findings *findings);
+
+#endif
