@@ -69,7 +69,8 @@ const char *mg_findings_kind_name(enum mg_finding_kind kind)
 
 bool mg_findings_have_unresolved_error(const struct mg_findings *findings)
 {
-    MG_EACH (finding, findings->all) {
+    for (size_t i = 0; i < findings->all.count; i++) {
+        const struct mg_finding *finding = &findings->all.items[i];
         if (finding->severity == MG_SEVERITY_ERROR && !finding->resolved)
             return true;
     }
