@@ -40,8 +40,8 @@ void mg_arena_free(struct mg_arena *arena);
      &(list).items[(list).count++])
 
 #define MG_EACH(item, list)                                                                        \
-    for (__typeof__((list).items) item = (list).items; item && item < (list).items + (list).count; \
-         item++)
+    for (__typeof__(*(list).items) *item = (list).items;                                           \
+         item && item < (list).items + (list).count; item++)
 
 /* MG_PUSH's worker: returns `items`, moved if need be, with a zeroed item at index `count`. */
 void *mg_arena_grow(struct mg_arena *arena, void *items, size_t count, size_t *capacity,

@@ -4,7 +4,14 @@
 #define MG_BASE_OPTIONS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
+
+#define MG_OPTION_PREFIX "MPIGUARD_"
+
+/* The parts of mpiguard talk to each other, and tests to them, in variables that begin like this.
+   The parser passes over them. */
+#define MG_INTERNAL_PREFIX "MPIGUARD_INTERNAL_"
 
 #define MG_TIMEOUT_OFF UINT64_MAX
 
@@ -39,5 +46,36 @@ typedef void mg_options_complaint_fn(const char *sentence, void *context);
    may be null, which makes the call async-signal-safe. Returns the number of mistakes. */
 int mg_options_parse(struct mg_options *options, char *const *environment,
                      mg_options_complaint_fn *complain, void *context);
+
+enum mg_option_type {
+    MG_OPTION_DURATION,
+    MG_OPTION_SIZE,
+    MG_OPTION_CHOICE,
+    MG_OPTION_BOOLEAN,
+    MG_OPTION_PATH,
+    MG_OPTION_TEXT
+};
+
+enum { MG_OPTION_COUNT = 12, MG_OPTION_MOST_CHOICES = 4 };
+
+struct mg_option {
+    const char *variable; /* "MPIGUARD_ON_HANG" */
+    const char *flag;     /* "on-hang" */
+    enum mg_option_type type;
+    size_t offset; /* in struct mg_options */
+
+    /* In the enum's order, so the default is first. For other types, examples. Null-terminated. */
+    const char *values[MG_OPTION_MOST_CHOICES + 1];
+    const char *default_text;
+    const char *summary; /* a few words, for --help */
+    const char *meaning; /* a paragraph, for the manual; `backquotes` mark what is typed */
+};
+
+extern const struct mg_option mg_option_table[MG_OPTION_COUNT];
+
+/* Writes an option's value as one could type it, or "" for no path or text. Room for
+   MG_OPTION_TEXT_BYTES is enough. Not for signal handlers. */
+void mg_options_format(const struct mg_options *options, const struct mg_option *option, char *text,
+                       size_t text_bytes);
 
 #endif
