@@ -1,0 +1,15 @@
+/* What memory, or the lack of it, had to do with a rank's failure. Monitor or offline. */
+#ifndef MG_POSTMORTEM_MEMORY_H
+#define MG_POSTMORTEM_MEMORY_H
+
+#include "findings/findings.h"
+#include "record/snapshot.h"
+
+/* Call on a finished finding of kind crash, early_exit, mpi_error or killed, with one of its
+   culprits. If a refusal or a limit explains the failure, the finding becomes out_of_memory, with a
+   new summary. In any case it may gain sites and notes on refusals, growth, holders of memory,
+   leaked MPI objects and floods of messages. It adds no finding, so pointers stay good. */
+void mg_postmortem_explain_memory(const struct mg_job *job, const struct mg_rank *rank,
+                                  struct mg_findings *findings, struct mg_finding *finding);
+
+#endif
