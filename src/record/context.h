@@ -21,14 +21,15 @@ struct mg_frame {
 struct mg_note {
     uint64_t site;
     uint64_t stack;
-    uint32_t stub;  /* see mg_stub_call and mg_stub_is_fortran */
+    uint32_t stub;  /* see mg_stub_call and mg_stub_name */
     uint32_t fresh; /* no wrapper has taken it yet */
 };
 
 struct mg_context {
-    struct mg_note note;    /* first, for the stubs' assembly */
+    struct mg_note note;    /* it and the next come first, for the stubs' assembly */
+    uint32_t via_tool;      /* the call came by an MPI_ name that a later PMPI tool also defines */
     struct mg_frame *frame; /* null outside MPI and in user callbacks: this is the depth guard */
-    struct mg_recorder *recorder; /* the back end's */
+    struct mg_recorder *recorder; /* the back end's; null while its calls need the slow entry */
 };
 
 extern MG_EXPORT MG_THREAD_LOCAL struct mg_context mg_context;

@@ -1,0 +1,36 @@
+"""Writes the generated sources into a folder: generate.py FOLDER."""
+
+import sys
+from pathlib import Path
+
+from emit_tables import emit_call_numbers, emit_call_table, emit_stub_list, emit_stub_table
+from emit_wrappers import emit_signatures, emit_wrappers
+from table import TableError, list_stubs, read_calls
+
+BANNER = "/* Generated from gen/calls.txt. Do not edit. */"
+
+
+def generate(folder: Path) -> None:
+    calls = read_calls(Path(__file__).with_name("calls.txt"))
+    stubs = list_stubs(calls)
+    outputs = {
+        "call_numbers.inc": emit_call_numbers(calls),
+        "call_table.inc": emit_call_table(calls),
+        "stub_table.inc": emit_stub_table(stubs),
+        "c_stubs.inc": emit_stub_list(stubs, fortran=False),
+        "fortran_stubs.inc": emit_stub_list(stubs, fortran=True),
+        "signatures.inc": emit_signatures(calls),
+        "wrappers.c": emit_wrappers(calls),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, lines in outputs.items():
+        (folder / name).write_text("\n".join([BANNER, *lines, ""]), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    try:
+        generate(Path(sys.argv[1]))
+    except TableError as error:
+        sys.exit(str(error))

@@ -1,0 +1,103 @@
+"""What each parameter of an MPI call means: its C type, and what a wrapper does to it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Role:
+    c_type: str
+    large_c_type: str = ""  # in the large-count form, where it differs
+    filter: str = ""  # mg_filter_<this> replaces the argument before anything else sees it
+
+
+ROLES = {
+    # Data. Whatever is a buffer gets Fortran's MPI_BOTTOM and MPI_IN_PLACE translated.
+    "sendbuf": Role("const void *", filter="buffer"),
+    "recvbuf": Role("void *", filter="buffer"),
+    "buffer": Role("void *", filter="buffer"),
+    "count": Role("int", "MPI_Count"),
+    "bigcount": Role("MPI_Count"),
+    "counts": Role("const int *", "const MPI_Count *"),
+    "displs": Role("const int *", "const MPI_Aint *"),
+    "aints": Role("const MPI_Aint *"),
+    "type": Role("MPI_Datatype"),
+    "types": Role("const MPI_Datatype *"),
+    # Addressing.
+    "dest": Role("int"),
+    "source": Role("int"),
+    "root": Role("int"),
+    "target": Role("int"),
+    "tag": Role("int"),
+    "recvtag": Role("int"),
+    "target_disp": Role("MPI_Aint"),
+    # Handles that are passed in.
+    "comm": Role("MPI_Comm"),
+    "win": Role("MPI_Win"),
+    "file": Role("MPI_File"),
+    "op": Role("MPI_Op"),
+    "group": Role("MPI_Group"),
+    "info": Role("MPI_Info"),
+    "root_info": Role("MPI_Info"),  # significant only at the root
+    "errhandler": Role("MPI_Errhandler"),
+    "session": Role("MPI_Session"),
+    "request_value": Role("MPI_Request"),
+    # Handles that are made.
+    "request": Role("MPI_Request *"),
+    "newcomm": Role("MPI_Comm *"),
+    "newwin": Role("MPI_Win *"),
+    "newfile": Role("MPI_File *"),
+    "newtype": Role("MPI_Datatype *"),
+    "newop": Role("MPI_Op *"),
+    "newgroup": Role("MPI_Group *"),
+    "newinfo": Role("MPI_Info *"),
+    "newerrhandler": Role("MPI_Errhandler *"),
+    # Handles that are changed or freed.
+    "requests": Role("MPI_Request *"),
+    "comm_ref": Role("MPI_Comm *"),
+    "win_ref": Role("MPI_Win *"),
+    "file_ref": Role("MPI_File *"),
+    "type_ref": Role("MPI_Datatype *"),
+    "op_ref": Role("MPI_Op *"),
+    "group_ref": Role("MPI_Group *"),
+    "info_ref": Role("MPI_Info *"),
+    "errhandler_ref": Role("MPI_Errhandler *"),
+    # Arguments with a Fortran sentinel of their own.
+    "status": Role("MPI_Status *", filter="status"),
+    "statuses": Role("MPI_Status *", filter="statuses"),
+    "weights": Role("const int *", filter="weights"),
+    "errcodes": Role("int *", filter="errcodes"),
+    "argv": Role("char **", filter="argv"),
+    "argvs": Role("char ***", filter="argv"),
+    # The rest.
+    "callback": Role("void *", filter="callback"),
+    "length": Role("int"),  # of an array of requests
+    "int": Role("int"),
+    "bigint": Role("int", "MPI_Count"),
+    "aint": Role("MPI_Aint"),
+    "offset": Role("MPI_Offset"),
+    "string": Role("const char *"),
+    "int_out": Role("int *"),
+    "pointer": Role("void *"),
+}
+
+# The role of a parameter that the table gives none, unless its name is itself a role.
+USUAL_ROLES = {
+    "sendcount": "count",
+    "recvcount": "count",
+    "sendcounts": "counts",
+    "recvcounts": "counts",
+    "blocklengths": "counts",
+    "sdispls": "displs",
+    "rdispls": "displs",
+    "datatype": "type",
+    "sendtype": "type",
+    "recvtype": "type",
+    "oldtype": "type",
+    "sendtypes": "types",
+    "recvtypes": "types",
+    "sendtag": "tag",
+    "flag": "int_out",
+    "index": "int_out",
+    "indices": "int_out",
+    "outcount": "int_out",
+}
