@@ -1,0 +1,13 @@
+/* The report as a JSON value, for report.json and for the page that is drawn from it. Monitor or
+   offline. */
+#ifndef MG_REPORT_DOCUMENT_H
+#define MG_REPORT_DOCUMENT_H
+
+#include "report/report.h"
+
+#include <jansson.h>
+
+/* Follows schema/report.schema.json. The caller releases it. Null if memory ran out. */
+json_t *mg_document_build(const struct mg_report *report);
+
+#endif

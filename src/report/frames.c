@@ -1,0 +1,181 @@
+/* Folds stacks so that the application's frames stand out. Monitor or offline. */
+#include "report/frames.h"
+
+#include "base/hash.h"
+#include "record/calls.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+/* Stacks are stored innermost first and walked from the outside, so `end` counts down: the frames
+   still to do are those below it. */
+struct folder {
+    struct mg_arena *arena;
+    const struct mg_locations *table;
+    uint64_t *ids;
+    size_t end;
+    struct mg_frames frames;
+};
+
+static enum mg_owner owner_at(const struct folder *folder, size_t index)
+{
+    const struct mg_location *location = mg_locations_find(folder->table, folder->ids[index]);
+    return location ? location->owner : MG_OWNER_LIBRARY;
+}
+
+/* The function that was really called, rather than one inlined into it; or null. */
+static const char *function_at(const struct folder *folder, size_t index)
+{
+    const struct mg_location *location = mg_locations_find(folder->table, folder->ids[index]);
+    if (!location || location->sources.count == 0)
+        return NULL;
+    return location->sources.items[location->sources.count - 1].function;
+}
+
+static void push(struct folder *folder, struct mg_frame frame)
+{
+    struct mg_frames *frames = &folder->frames;
+    struct mg_frame *last = frames->all.count ? &frames->all.items[frames->all.count - 1] : NULL;
+    if (last && last->location && last->location == frame.location &&
+        frame.location->sources.count <= 1) {
+        last->repeats++;
+        return;
+    }
+    frame.repeats = 1;
+    *MG_PUSH(folder->arena, frames->all) = frame;
+}
+
+static void push_unfolded(struct folder *folder)
+{
+    size_t index = --folder->end;
+    struct mg_frame frame = { .location = mg_locations_find(folder->table, folder->ids[index]),
+                              .owner = owner_at(folder, index) };
+    if (!frame.location || frame.location->sources.count == 0) {
+        push(folder, frame);
+        return;
+    }
+    for (size_t i = frame.location->sources.count; i-- > 0; frame.inlined = true) {
+        frame.source = frame.location->sources.items[i];
+        push(folder, frame);
+    }
+}
+
+static void push_fold(struct folder *folder, size_t start, enum mg_owner owner, const char *name)
+{
+    struct mg_frame frame = { .source.function = name, .owner = owner };
+    frame.folded.frames.items = folder->ids + start;
+    frame.folded.frames.count = folder->end - start;
+    push(folder, frame);
+    folder->end = start;
+}
+
+static void fold_runtime(struct folder *folder)
+{
+    size_t start = folder->end;
+    const char *name = NULL;
+    for (; start > 0 && owner_at(folder, start - 1) == MG_OWNER_RUNTIME; start--)
+        name = name ? name : function_at(folder, start - 1);
+    push_fold(folder, start, MG_OWNER_RUNTIME, name);
+}
+
+static const char *as_mpi_name(const char *function)
+{
+    if (function && (function[0] == 'P' || function[0] == 'p'))
+        function++;
+    return function && strncasecmp(function, "MPI_", strlen("MPI_")) == 0 ? function : NULL;
+}
+
+/* Only a callback into the application ends the fold: MPI calls libraries of all kinds. */
+static void fold_mpi(struct folder *folder, uint16_t call)
+{
+    size_t start = folder->end;
+    const char *name = NULL;
+    bool entered_mpi = false;
+    for (; start > 0 && owner_at(folder, start - 1) != MG_OWNER_APPLICATION; start--) {
+        entered_mpi |= owner_at(folder, start - 1) == MG_OWNER_MPI;
+        name = name ? name : as_mpi_name(function_at(folder, start - 1));
+    }
+    if (call != 0 && start == 0)
+        name = mg_call_name(call);
+    if (name || entered_mpi)
+        push_fold(folder, start, MG_OWNER_MPI, name);
+    else
+        push_fold(folder, start, MG_OWNER_GUARD, function_at(folder, folder->end - 1));
+}
+
+/* A stack that holds nothing else keeps its start-up code. */
+static void drop_start_up(struct folder *folder)
+{
+    for (size_t end = folder->end; end > 0; end--) {
+        enum mg_owner owner = owner_at(folder, end - 1);
+        if (owner != MG_OWNER_RUNTIME && owner != MG_OWNER_GUARD) {
+            folder->end = end;
+            return;
+        }
+    }
+}
+
+struct mg_frames mg_frames_fold(struct mg_arena *arena, const struct mg_locations *table,
+                                struct mg_stack stack, uint16_t call)
+{
+    struct folder folder = {
+        .arena = arena, .table = table, .ids = stack.frames.items, .end = stack.frames.count
+    };
+    drop_start_up(&folder);
+    while (folder.end > 0) {
+        enum mg_owner owner = owner_at(&folder, folder.end - 1);
+        if (owner == MG_OWNER_MPI || owner == MG_OWNER_GUARD)
+            fold_mpi(&folder, call);
+        else if (owner == MG_OWNER_RUNTIME)
+            fold_runtime(&folder);
+        else
+            push_unfolded(&folder);
+    }
+    return folder.frames;
+}
+
+struct mg_frames mg_frames_of_finding(struct mg_arena *arena, const struct mg_job *job,
+                                      const struct mg_finding *finding)
+{
+    struct mg_stack stack = { .frames = { finding->backtrace.items, finding->backtrace.count, 0 } };
+    return mg_frames_fold(arena, &job->locations, stack, 0);
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return mg_hash_extend(text ? mg_hash_bytes(hash, text, strlen(text)) : hash, 0);
+}
+
+uint64_t mg_frame_key(const struct mg_frame *frame)
+{
+    uint64_t key = mg_hash_extend(frame->owner, frame->repeats);
+    if (frame->location && frame->source.line == 0)
+        return mg_hash_extend(key, frame->location->id);
+    key = hash_text(hash_text(key, frame->source.function), frame->source.file);
+    return mg_hash_extend(key, frame->source.line);
+}
+
+static const char *bare_place(struct mg_arena *arena, const struct mg_frame *frame)
+{
+    if (frame->folded.frames.count > 0) {
+        return frame->owner == MG_OWNER_MPI     ? "(inside MPI)"
+               : frame->owner == MG_OWNER_GUARD ? "(inside mpiguard)"
+                                                : "(inside the runtime)";
+    }
+    if (frame->source.file && frame->source.line > 0)
+        return mg_arena_printf(arena, "%s:%" PRIu32, basename(frame->source.file),
+                               frame->source.line);
+    if (frame->location && frame->location->module)
+        return mg_arena_printf(arena, "%s+0x%" PRIx64, basename(frame->location->module),
+                               frame->location->offset);
+    return "an unknown place";
+}
+
+const char *mg_frame_place(struct mg_arena *arena, const struct mg_frame *frame)
+{
+    const char *place = bare_place(arena, frame);
+    if (frame->repeats > 1)
+        return mg_arena_printf(arena, "%s (%" PRIu32 " calls deep)", place, frame->repeats);
+    return frame->inlined ? mg_arena_printf(arena, "%s (inlined)", place) : place;
+}

@@ -1,0 +1,39 @@
+/* A stack as a person wants to read it. Monitor or offline.
+
+   Inlined calls get a frame each. The start-up code is dropped, and whatever runs inside MPI, the
+   guard or a language's runtime is folded into the call that entered it. Besides sparing the
+   reader, that makes the stacks of ranks equal when they spin in the same call. */
+#ifndef MG_REPORT_FRAMES_H
+#define MG_REPORT_FRAMES_H
+
+#include "findings/findings.h"
+#include "record/snapshot.h"
+
+struct mg_frame {
+    struct mg_source source;
+    const struct mg_location *location; /* null for a fold, or where nothing is known */
+    enum mg_owner owner;
+    bool inlined;           /* into the frame that called it */
+    uint32_t repeats;       /* above 1 where a function has called itself from this line */
+    struct mg_stack folded; /* what a fold stands for; a view of the original stack */
+};
+
+struct mg_frames {
+    MG_LIST(struct mg_frame) all; /* outermost first */
+};
+
+/* `call` is the MPI call that the thread is in, or 0. */
+struct mg_frames mg_frames_fold(struct mg_arena *arena, const struct mg_locations *table,
+                                struct mg_stack stack, uint16_t call);
+
+/* The finding's backtrace, folded. */
+struct mg_frames mg_frames_of_finding(struct mg_arena *arena, const struct mg_job *job,
+                                      const struct mg_finding *finding);
+
+/* Equal for frames that read the same, such as two instructions of one line. */
+uint64_t mg_frame_key(const struct mg_frame *frame);
+
+/* "solver.c:24", "app+0x12f4", or for a fold "inside MPI"; with a word on inlining and repeats. */
+const char *mg_frame_place(struct mg_arena *arena, const struct mg_frame *frame);
+
+#endif
