@@ -3,17 +3,37 @@
 #ifndef MG_RECORD_HEADER_H
 #define MG_RECORD_HEADER_H
 
+#include "base/hash.h"
+
 #include <stdint.h>
+
+#define MG_RECORD_MAGIC UINT64_C(0x647261756769706d) /* "mpiguard" */
 
 struct mg_record_header {
     uint64_t magic;   /* stored last, once the rest of the header is there */
     uint32_t version; /* MG_RECORD_VERSION */
     int32_t pid;
     int32_t world_rank, world_size; /* the launcher's word until MPI gives its own; -1: unknown */
+    int32_t host_size;              /* how many ranks the launcher put on this host; -1: unknown */
+    uint32_t leaving;               /* it has finalized and is on its way out of exit() */
+    uint64_t job;                   /* mg_header_job of the job's id */
+    uint64_t seal;                  /* mg_header_seal: fails in mid-update and after a scribble */
 
     /* The rank raises `alerts` when it has written something that cannot wait, such as its death.
        The monitor copies the value to `alerts_served` once it has dealt with it. */
     uint32_t alerts, alerts_served;
 };
+
+static inline uint64_t mg_header_job(const char *job_id)
+{
+    return mg_hash_bytes(0, job_id, __builtin_strlen(job_id));
+}
+
+static inline uint64_t mg_header_seal(const struct mg_record_header *header)
+{
+    uint64_t seal = mg_hash_extend(header->job, (uint32_t)header->world_rank);
+    seal = mg_hash_extend(seal, (uint32_t)header->world_size);
+    return mg_hash_extend(seal, (uint32_t)header->host_size);
+}
 
 #endif

@@ -1,0 +1,30 @@
+/* Which job a process belongs to, as far as its launcher lets on. Runs in the rank, before MPI_Init
+   and possibly in a signal handler. */
+#ifndef MG_RECORD_IDENTITY_H
+#define MG_RECORD_IDENTITY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MG_JOB_ID_BYTES = 64 };
+
+/* Set in a Hydra launcher, which gives its jobs no name of their own. */
+#define MG_LAUNCH_VARIABLE "MPIGUARD_INTERNAL_LAUNCH"
+
+/* Numbers are -1 where the launcher does not say. */
+struct mg_identity {
+    char job_id[MG_JOB_ID_BYTES]; /* the same on all hosts, and safe in a file name */
+    int32_t world_rank, world_size;
+    int32_t host_rank, host_size;
+    bool alone; /* the id is this process's own */
+};
+
+void mg_identity_find(struct mg_identity *identity);
+
+/* Makes it a job of one rank, whatever the launcher said. */
+void mg_identity_set_alone(struct mg_identity *identity);
+
+/* Differs from call to call, process to process and host to host. */
+uint64_t mg_identity_token(void);
+
+#endif

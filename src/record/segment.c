@@ -1,0 +1,103 @@
+/* A job's folder in one host's shared memory. Any context; all but mg_segment_remove is
+   async-signal-safe. */
+#include "record/segment.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void mg_segment_path(char path[MG_SEGMENT_PATH_BYTES], const char *job_id)
+{
+    snprintf(path, MG_SEGMENT_PATH_BYTES, MG_SEGMENT_ROOT "/mpiguard-%u-%s", geteuid(), job_id);
+}
+
+int mg_segment_open(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    struct stat status;
+    if (fstat(fd, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & 077))
+        return fd;
+    close(fd);
+    errno = EACCES;
+    return -1;
+}
+
+bool mg_segment_lock(int folder_fd, int operation, uint32_t wait_ms)
+{
+    for (uint32_t waited_ms = 0; flock(folder_fd, operation | LOCK_NB) != 0; waited_ms++) {
+        if (errno != EWOULDBLOCK || waited_ms >= wait_ms)
+            return false;
+        poll(NULL, 0, 1);
+    }
+    return true;
+}
+
+static int open_bell(const char *path, int access)
+{
+    char bell[MG_SEGMENT_PATH_BYTES + sizeof MG_SEGMENT_BELL];
+    snprintf(bell, sizeof bell, "%s/" MG_SEGMENT_BELL, path);
+    int fd = open(bell, access | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 ||
+        (fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) && status.st_uid == geteuid()))
+        return fd;
+    close(fd);
+    errno = EACCES;
+    return -1;
+}
+
+void mg_segment_ring(const char *path, enum mg_ring ring)
+{
+    /* As a reader too, the writer can get no SIGPIPE. */
+    int fd = open_bell(path, O_RDWR);
+    if (fd < 0)
+        return;
+    char byte = (char)ring;
+    ssize_t written = write(fd, &byte, 1);
+    (void)written; /* a full bell is ringing already */
+    close(fd);
+}
+
+bool mg_segment_has_monitor(const char *path)
+{
+    int fd = open_bell(path, O_WRONLY); /* fails unless somebody reads */
+    if (fd < 0)
+        return errno == EMFILE || errno == ENFILE || errno == ENOMEM;
+    close(fd);
+    return true;
+}
+
+static bool holds_record(DIR *folder)
+{
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (!strncmp(entry->d_name, MG_SEGMENT_RECORD, strlen(MG_SEGMENT_RECORD)))
+            return true;
+    return false;
+}
+
+void mg_segment_remove(const char *path, bool if_unused)
+{
+    int fd = mg_segment_open(path);
+    if (fd < 0)
+        return;
+    DIR *folder = fdopendir(fd);
+    if (!folder) {
+        close(fd);
+        return;
+    }
+    if (!if_unused || (mg_segment_lock(fd, LOCK_EX, 100) && !holds_record(folder))) {
+        rewinddir(folder);
+        for (const struct dirent *entry; (entry = readdir(folder));)
+            unlinkat(fd, entry->d_name, 0);
+        rmdir(path);
+    }
+    closedir(folder);
+}

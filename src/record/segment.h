@@ -1,0 +1,49 @@
+/* A job's folder in one host's shared memory. Any context; all but mg_segment_remove is
+   async-signal-safe.
+
+   /dev/shm/mpiguard-<uid>-<job>/ is open to its owner only, and holds:
+     rank-<pid namespace>-<pid>-<start ticks>   a record; the name is beyond a scribbler's reach
+     bell                                       a FIFO that wakes the monitor, which keeps it locked
+     monitor                                    the monitor's pid
+     warned-<topic>                             marks a warning as given
+   and the monitor's own files. Ranks lock the folder shared while they join. Whoever removes it
+   locks it exclusively, so that no rank joins a monitor which has decided to leave. */
+#ifndef MG_RECORD_SEGMENT_H
+#define MG_RECORD_SEGMENT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MG_SEGMENT_ROOT "/dev/shm"
+#define MG_SEGMENT_BELL "bell"
+#define MG_SEGMENT_MONITOR "monitor"
+#define MG_SEGMENT_RECORD "rank-"
+
+enum {
+    MG_SEGMENT_PATH_BYTES = 128,
+    MG_SEGMENT_NAME_BYTES = 80,
+    MG_SEGMENT_BELL_FD = 3, /* where a new monitor finds the bell, already locked */
+};
+
+/* The byte that is written to the bell. */
+enum mg_ring { MG_RING_NEW_FILE = 'f', MG_RING_ALERT = 'a' };
+
+void mg_segment_path(char path[MG_SEGMENT_PATH_BYTES], const char *job_id);
+
+/* Opens a folder, following no final link, if it is the user's and closed to others. Returns -1
+   with errno set otherwise. */
+int mg_segment_open(const char *path);
+
+/* `operation` is LOCK_SH or LOCK_EX. Gives up after `wait_ms`: the holder may be stopped. */
+bool mg_segment_lock(int folder_fd, int operation, uint32_t wait_ms);
+
+void mg_segment_ring(const char *path, enum mg_ring ring);
+
+/* In doubt, as when descriptors have run out, the answer is yes. */
+bool mg_segment_has_monitor(const char *path);
+
+/* Removes the folder with its files; with `if_unused`, only if it holds no record. */
+void mg_segment_remove(const char *path, bool if_unused);
+
+#endif
