@@ -28,8 +28,8 @@ static const struct launcher open_mpi = {
     "OMPI_COMM_WORLD_SIZE",
     "OMPI_COMM_WORLD_LOCAL_RANK",
     "OMPI_COMM_WORLD_LOCAL_SIZE",
-    /* Version 4's namespace has only 16 bits that vary; the transports' key is random. */
-    { "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports" },
+    /* Namespaces come round again; version 4's key for the transports is random. */
+    { "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", MG_LAUNCH_VARIABLE },
 };
 
 static const struct launcher hydra = {

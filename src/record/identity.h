@@ -8,7 +8,7 @@
 
 enum { MG_JOB_ID_BYTES = 64 };
 
-/* Set in a Hydra launcher, which gives its jobs no name of their own. */
+/* Set in the launcher, whose own names for its jobs recur. */
 #define MG_LAUNCH_VARIABLE "MPIGUARD_INTERNAL_LAUNCH"
 
 /* Numbers are -1 where the launcher does not say. */

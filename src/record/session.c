@@ -220,10 +220,10 @@ static void summon_monitor(int folder_fd)
     mg_segment_ring(session.segment, MG_RING_NEW_FILE);
 }
 
-static void open_session(void)
+static void open_session(void (*find_identity)(struct mg_identity *))
 {
     session.pid = getpid();
-    mg_identity_find(&session.identity);
+    find_identity(&session.identity);
     mg_segment_path(session.segment, session.identity.job_id);
     int folder_fd = enter_segment(session.segment);
     struct mg_record *record = folder_fd < 0 ? NULL : create_record(folder_fd);
@@ -243,15 +243,29 @@ static void open_session(void)
     }
 }
 
-struct mg_record *mg_session_open(void)
+static struct mg_record *open_once(void (*find_identity)(struct mg_identity *))
 {
     int saved_errno = errno;
     if (session.opened != ONCE_DONE && begin_once(&session.opened)) {
-        open_session();
+        open_session(find_identity);
         session.opened = ONCE_DONE;
     }
     errno = saved_errno;
     return session.record;
+}
+
+struct mg_record *mg_session_open(void)
+{
+    return open_once(mg_identity_find);
+}
+
+struct mg_record *mg_session_open_alone(void)
+{
+    if (session.opened == ONCE_DONE && session.pid != getpid()) {
+        session.record = NULL;
+        session.opened = ONCE_NOT_BEGUN;
+    }
+    return open_once(mg_identity_set_alone);
 }
 
 /* A program that inherited a launcher's variables without being one of its ranks takes its record

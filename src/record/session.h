@@ -12,9 +12,13 @@
 MG_EXPORT const struct mg_options *mg_session_options(void);
 
 /* Creates the record and sees to it that a monitor runs; later calls return the same record.
-   On failure it warns once for the host and returns null. Keeps errno. Async-signal-safe, for the
-   sake of a crash before MPI_Init. */
+   With no record it warns once for the host and returns null. Keeps errno. Async-signal-safe, for
+   the sake of a crash before MPI_Init. */
 MG_EXPORT struct mg_record *mg_session_open(void);
+
+/* Like mg_session_open, but as a job of one rank whatever the launcher's variables say, and also in
+   a forked child. For processes that are no ranks. */
+MG_EXPORT struct mg_record *mg_session_open_alone(void);
 
 /* Null before mg_session_open has succeeded, and in a forked child, where the mapping has become
    private memory so that stale pointers into it stay harmless. Async-signal-safe. */
