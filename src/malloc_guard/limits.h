@@ -1,0 +1,28 @@
+/* The limits on a process's memory, and how much of each is in use. Application thread. */
+#ifndef MG_MALLOC_GUARD_LIMITS_H
+#define MG_MALLOC_GUARD_LIMITS_H
+
+#include "record/memory.h"
+
+#include <stddef.h>
+
+/* The figures of this moment. Async-signal-safe; keeps errno. */
+struct mg_memory_stock mg_limits_take_stock(void);
+
+/* CLOCK_MONOTONIC, give or take a tick. Async-signal-safe. */
+uint64_t mg_limits_now_ms(void);
+
+/* Measures the address space that loaded code takes, which no allocator can hand out. */
+void mg_limits_survey_code(void);
+
+/* Whether RLIMIT_AS or RLIMIT_DATA rules out a block of `bytes` whatever the allocator has in
+   reserve, given that `held_bytes` are surely not its to give. Keeps errno. */
+bool mg_limits_rule_out(size_t bytes, uint64_t held_bytes);
+
+/* Adds to the heap that MPIGUARD_MEM_LIMIT applies to, or takes from it. */
+void mg_limits_charge(int64_t bytes);
+
+/* Whether `bytes` more would take the heap past MPIGUARD_MEM_LIMIT. */
+bool mg_limits_over_budget(size_t bytes);
+
+#endif

@@ -1,0 +1,26 @@
+/* Records refused requests, and what the thread does next. Application thread, busy. */
+#ifndef MG_MALLOC_GUARD_REFUSALS_H
+#define MG_MALLOC_GUARD_REFUSALS_H
+
+#include "record/memory.h"
+
+#include <stddef.h>
+
+/* One call of the allocator family. */
+struct mg_allocation {
+    enum mg_allocator allocator;
+    size_t items, item_bytes;
+    size_t alignment; /* of the aligned forms */
+    void *old_block;  /* of realloc */
+    const void *caller;
+};
+
+/* Records it, and warns or ends the rank if MPIGUARD_MALLOC says so. Given MG_LIMIT_SYSTEM, it
+   works out which limit applied. Keeps errno. */
+void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit);
+
+/* The thread has got a block, or freed a large one: either may be its answer to a refusal. */
+void mg_refusals_note_success(size_t bytes, const void *caller);
+void mg_refusals_note_release(void);
+
+#endif

@@ -1,0 +1,312 @@
+/* The slow path, for large requests, sampled ones, failures, and all of them under a budget or
+   strict checks; and for memory that does not come from malloc. Application thread. */
+#include "malloc_guard/serve.h"
+
+#include "malloc_guard/index.h"
+#include "malloc_guard/ledger.h"
+#include "malloc_guard/limits.h"
+#include "malloc_guard/state.h"
+
+#include <errno.h>
+
+/* Below this size a request is not worth two system calls, and the allocator gets to try. */
+enum { LIMIT_CHECK_BYTES = 1 << 20 };
+
+/* A sanitizer has its own report for an impossible request. */
+extern void __sanitizer_print_stack_trace(void) __attribute__((weak)); // NOLINT(*reserved*,cert-*)
+
+/* What the books say of a block that is about to be freed or moved. */
+struct old_block {
+    struct mg_ledger_entry entry;
+    struct mg_heap_block indexed;
+    size_t charged_bytes;
+};
+
+/* SIZE_MAX if it overflows. */
+static size_t size_of(const struct mg_allocation *allocation)
+{
+    size_t bytes;
+    bool overflows = __builtin_mul_overflow(allocation->items, allocation->item_bytes, &bytes);
+    return overflows ? SIZE_MAX : bytes;
+}
+
+static void *forward(const struct mg_allocation *allocation)
+{
+    size_t bytes = size_of(allocation);
+    void *block = NULL;
+
+    switch (allocation->allocator) {
+    case MG_ALLOCATOR_CALLOC:
+        return mg_next.calloc(allocation->items, allocation->item_bytes);
+    case MG_ALLOCATOR_REALLOC:
+        return mg_next.realloc(allocation->old_block, bytes);
+    case MG_ALLOCATOR_POSIX_MEMALIGN:
+        errno = mg_next.posix_memalign(&block, allocation->alignment, bytes);
+        return block;
+    case MG_ALLOCATOR_ALIGNED_ALLOC:
+        return mg_next.aligned_alloc(allocation->alignment, bytes);
+    case MG_ALLOCATOR_MEMALIGN:
+        return mg_next.memalign(allocation->alignment, bytes);
+    case MG_ALLOCATOR_VALLOC:
+        return mg_next.valloc(bytes);
+    case MG_ALLOCATOR_PVALLOC:
+        return mg_next.pvalloc(bytes);
+    default:
+        return mg_next.malloc(bytes);
+    }
+}
+
+/* A bad alignment is for the allocator to answer, each in its own way. */
+static bool is_well_formed(const struct mg_allocation *allocation)
+{
+    size_t alignment = allocation->alignment;
+    if (allocation->allocator == MG_ALLOCATOR_POSIX_MEMALIGN && alignment < sizeof(void *))
+        return false;
+    return (alignment & (alignment - 1)) == 0;
+}
+
+/* Null is also the answer to a request for nothing. */
+static bool null_is_refusal(const struct mg_allocation *allocation)
+{
+    return size_of(allocation) && is_well_formed(allocation);
+}
+
+/* Records a refusal and returns false if the request must not reach the allocator. */
+static bool admit(const struct mg_allocation *allocation, const struct old_block *old)
+{
+    size_t bytes = size_of(allocation);
+    if (!mg_guard.uses_mpi || !is_well_formed(allocation))
+        return true;
+
+    size_t old_large_bytes = old->entry.kind == MG_LEDGER_LARGE ? old->entry.bytes : 0;
+    size_t old_bytes = mg_guard.usable_size ? old->charged_bytes : old_large_bytes;
+    enum mg_limit limit = MG_LIMIT_SYSTEM;
+    if (bytes <= PTRDIFF_MAX && bytes > old_bytes && mg_limits_over_budget(bytes - old_bytes))
+        limit = MG_LIMIT_BUDGET;
+    else if (bytes < LIMIT_CHECK_BYTES || __sanitizer_print_stack_trace)
+        return true;
+    else if (bytes <= PTRDIFF_MAX &&
+             !mg_limits_rule_out(bytes, mg_ledger_large_bytes() - old_large_bytes))
+        return true;
+
+    errno = ENOMEM;
+    mg_refusals_add(allocation, limit);
+    return false;
+}
+
+/* Random, so that a loop's rhythm cannot hide one of its allocations; and longer than any small
+   block, so that each is sampled in proportion to its size. */
+static int64_t draw_gap_bytes(struct mg_guard_thread *thread)
+{
+    uint64_t random = mg_hash_extend((uintptr_t)thread, ++thread->draws);
+    return (int64_t)(MG_LEDGER_SAMPLE_BYTES / 2 + random % MG_LEDGER_SAMPLE_BYTES);
+}
+
+/* Uses up `bytes` of the way to the next sample, says if they reach it, and renews the credit. */
+static bool reaches_sample(size_t bytes)
+{
+    struct mg_guard_thread *thread = &mg_guard_thread;
+    int64_t left_bytes = thread->draws ? thread->unsampled_bytes : draw_gap_bytes(thread);
+
+    left_bytes += (int64_t)thread->credit_bytes - (int64_t)bytes;
+    bool reached = left_bytes <= 0;
+    if (reached)
+        left_bytes += draw_gap_bytes(thread);
+
+    int64_t credit_bytes = left_bytes < MG_MEMORY_LARGE_BYTES ? left_bytes : MG_MEMORY_LARGE_BYTES;
+    if (mg_guard.sees_every_block || thread->allocations_to_watch)
+        credit_bytes = 0;
+    thread->credit_bytes = (size_t)credit_bytes;
+    thread->unsampled_bytes = left_bytes - credit_bytes;
+    return reached;
+}
+
+static void book(void *block, size_t bytes, const void *caller)
+{
+    mg_refusals_note_success(bytes, caller);
+    if (mg_guard.usable_size)
+        mg_limits_charge((int64_t)mg_guard.usable_size(block));
+    if (mg_guard.indexes_blocks)
+        mg_index_add(&(struct mg_heap_block){ (uintptr_t)block, bytes, (uintptr_t)caller });
+
+    if (bytes >= MG_MEMORY_LARGE_BYTES) {
+        mg_guard_thread.large_blocks++;
+        mg_ledger_add(block, bytes, MG_LEDGER_LARGE, caller);
+    } else if (reaches_sample(bytes)) {
+        mg_ledger_add(block, bytes, MG_LEDGER_SAMPLE, caller);
+    }
+}
+
+static struct old_block take_old(void *block)
+{
+    struct old_block old = { 0 };
+    if (!block)
+        return old;
+    old.entry = mg_ledger_take(block);
+    if (mg_guard.indexes_blocks)
+        old.indexed = mg_index_take(block);
+    if (mg_guard.usable_size)
+        old.charged_bytes = mg_guard.usable_size(block);
+    return old;
+}
+
+static void drop_old(const struct old_block *old)
+{
+    mg_ledger_drop(old->entry);
+    if (old->charged_bytes)
+        mg_limits_charge(-(int64_t)old->charged_bytes);
+}
+
+static void put_back_old(const void *block, const struct old_block *old)
+{
+    mg_ledger_put_back(block, old->entry);
+    if (old->indexed.start)
+        mg_index_add(&old->indexed);
+}
+
+static void *serve_guarded(const struct mg_allocation *allocation)
+{
+    size_t bytes = size_of(allocation);
+    struct old_block old = take_old(allocation->old_block);
+    bool admitted = admit(allocation, &old);
+    void *block = admitted ? forward(allocation) : NULL;
+
+    if (block || !bytes)
+        drop_old(&old);
+    else
+        put_back_old(allocation->old_block, &old);
+
+    if (block)
+        book(block, bytes, allocation->caller);
+    else if (admitted && null_is_refusal(allocation))
+        mg_refusals_add(allocation, MG_LIMIT_SYSTEM);
+    return block;
+}
+
+static void *serve_resolved(const struct mg_allocation *allocation)
+{
+    if (!mg_guard_enter()) {
+        if (mg_guard.mode == MG_GUARD_OFF)
+            mg_guard_thread.credit_bytes = SIZE_MAX;
+        return forward(allocation);
+    }
+    void *block = serve_guarded(allocation);
+    mg_guard_leave();
+    return block;
+}
+
+void *mg_serve_allocation(const struct mg_allocation *allocation)
+{
+    bool moves_early_block = mg_next_is_early(allocation->old_block);
+    if (mg_next_resolve() && !moves_early_block)
+        return serve_resolved(allocation);
+
+    size_t bytes = size_of(allocation);
+    struct mg_allocation fresh = *allocation;
+    fresh.old_block = NULL;
+    void *block = mg_next_resolve() ? serve_resolved(&fresh) : mg_next_early_alloc(bytes);
+    if (block && moves_early_block)
+        mg_next_early_copy(block, allocation->old_block, bytes);
+    return block;
+}
+
+void mg_serve_failure(const struct mg_allocation *allocation)
+{
+    if (null_is_refusal(allocation) && mg_guard_enter()) {
+        mg_refusals_add(allocation, MG_LIMIT_SYSTEM);
+        mg_guard_leave();
+    }
+}
+
+void mg_serve_free(void *block)
+{
+    if (!block || mg_next_is_early(block) || !mg_next_resolve())
+        return;
+    if (!mg_guard_enter()) {
+        mg_next.free(block);
+        return;
+    }
+    struct old_block old = take_old(block);
+    drop_old(&old);
+    if (old.entry.kind == MG_LEDGER_LARGE)
+        mg_refusals_note_release();
+    mg_guard_leave();
+    mg_next.free(block);
+}
+
+/* The thread's counts when it entered MPI_Alloc_mem, to tell whether MPI went to malloc. */
+static MG_THREAD_LOCAL uint64_t large_blocks_before, refusal_before;
+
+static struct mg_allocation mpi_allocation(size_t bytes, const void *caller)
+{
+    return (struct mg_allocation){ MG_ALLOCATOR_MPI, 1, bytes, .caller = caller };
+}
+
+bool mg_malloc_before_alloc_mem(size_t bytes)
+{
+    if (!mg_guard_enter())
+        return true;
+    int saved_errno = errno;
+    struct mg_allocation allocation = mpi_allocation(bytes, __builtin_return_address(0));
+    bool admitted = admit(&allocation, &(struct old_block){ 0 });
+    large_blocks_before = mg_guard_thread.large_blocks;
+    refusal_before = mg_guard_thread.refusal_number;
+    errno = saved_errno;
+    mg_guard_leave();
+    return admitted;
+}
+
+void mg_malloc_after_alloc_mem(const void *block, size_t bytes)
+{
+    if (!bytes || !mg_guard_enter())
+        return;
+    struct mg_allocation allocation = mpi_allocation(bytes, __builtin_return_address(0));
+    if (!block && mg_guard_thread.refusal_number == refusal_before) {
+        mg_refusals_add(&allocation, MG_LIMIT_SYSTEM);
+    } else if (block && bytes >= MG_MEMORY_LARGE_BYTES &&
+               mg_guard_thread.large_blocks == large_blocks_before) {
+        mg_ledger_add(block, bytes, MG_LEDGER_MPI, allocation.caller);
+        if (mg_ledger_lists(block))
+            mg_limits_charge((int64_t)bytes);
+    }
+    mg_guard_leave();
+}
+
+void mg_malloc_before_free_mem(const void *block)
+{
+    if (!mg_guard_enter())
+        return;
+    struct mg_ledger_entry entry = mg_ledger_take(block);
+    if (entry.kind == MG_LEDGER_MPI) {
+        mg_ledger_drop(entry);
+        mg_limits_charge(-(int64_t)entry.bytes);
+    } else {
+        mg_ledger_put_back(block, entry);
+    }
+    mg_guard_leave();
+}
+
+static size_t stack_bytes_of(const pthread_attr_t *attributes)
+{
+    size_t bytes = 0;
+    pthread_attr_t defaults;
+    pthread_attr_init(&defaults);
+    pthread_attr_getstacksize(attributes ? attributes : &defaults, &bytes);
+    pthread_attr_destroy(&defaults);
+    return bytes;
+}
+
+void mg_malloc_note_thread_failure(const pthread_attr_t *attributes, const void *caller)
+{
+    enum { GUARD_PAGES_BYTES = 64 << 10 };
+
+    if (!mg_guard.uses_mpi || !mg_guard_enter())
+        return;
+    struct mg_allocation stack = { MG_ALLOCATOR_THREAD, 1, stack_bytes_of(attributes),
+                                   .caller = caller };
+    struct mg_memory_stock stock = mg_limits_take_stock();
+    enum mg_limit limit = mg_memory_limit_passed(&stock, stack.item_bytes + GUARD_PAGES_BYTES);
+    if (limit != MG_LIMIT_SYSTEM)
+        mg_refusals_add(&stack, limit);
+    mg_guard_leave();
+}

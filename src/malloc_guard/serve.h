@@ -1,0 +1,15 @@
+/* The allocator family's slow path. Application thread. */
+#ifndef MG_MALLOC_GUARD_SERVE_H
+#define MG_MALLOC_GUARD_SERVE_H
+
+#include "malloc_guard/refusals.h"
+
+/* Checks the request, forwards it and keeps the books. On failure errno says why. */
+void *mg_serve_allocation(const struct mg_allocation *allocation);
+
+/* Records that the allocator has failed a request that took the fast path. */
+void mg_serve_failure(const struct mg_allocation *allocation);
+
+void mg_serve_free(void *block);
+
+#endif

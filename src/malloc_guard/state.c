@@ -1,0 +1,118 @@
+/* The guard's life: settings at the first allocation, the move into the record, and forks.
+   Application thread; mg_malloc_note_death also in a signal handler. */
+#include "malloc_guard/state.h"
+
+#include "malloc_guard/limits.h"
+#include "malloc_guard/malloc_guard.h"
+#include "record/session.h"
+
+#include <errno.h>
+#include <link.h>
+#include <string.h>
+#include <unistd.h>
+
+static struct mg_memory own_figures;
+
+struct mg_guard mg_guard = { .budget_bytes = UINT64_MAX, .figures = &own_figures };
+MG_THREAD_LOCAL struct mg_guard_thread mg_guard_thread;
+pthread_mutex_t mg_guard_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Launchers load libopen-rte, libpmix or nothing of the kind. */
+static int is_mpi_library(struct dl_phdr_info *module, size_t size, void *context)
+{
+    (void)size, (void)context;
+    const char *slash = strrchr(module->dlpi_name, '/');
+    const char *name = slash ? slash + 1 : module->dlpi_name;
+    return strstr(name, "libmpi") == name && strstr(name, "libmpiguard") != name;
+}
+
+static void start_guarding(void)
+{
+    mg_limits_survey_code();
+    if (mg_session_options()->check == MG_CHECK_STRICT)
+        mg_guard.sees_every_block = mg_guard.indexes_blocks = true;
+    mg_guard.uses_mpi = true;
+}
+
+/* This runs before any second thread exists, since starting one allocates. */
+static void read_settings(void)
+{
+    int saved_errno = errno;
+    const struct mg_options *options = mg_session_options();
+
+    if (options->disable || options->malloc == MG_MALLOC_OFF) {
+        mg_guard.mode = MG_GUARD_OFF;
+    } else {
+        if (options->mem_limit_bytes) {
+            mg_guard.budget_bytes = options->mem_limit_bytes;
+            mg_guard.usable_size = mg_next_usable_size();
+            mg_guard.sees_every_block = true;
+        }
+        if (dl_iterate_phdr(is_mpi_library, NULL))
+            start_guarding();
+        mg_guard.mode = MG_GUARD_ON;
+    }
+    errno = saved_errno;
+}
+
+bool mg_guard_enter(void)
+{
+    if (mg_guard_thread.busy)
+        return false;
+    mg_guard_thread.busy = true;
+
+    /* The loader and the sanitizers allocate before libc has an environment. */
+    if (MG_UNLIKELY(mg_guard.mode == MG_GUARD_STARTING) && environ && mg_next_resolve())
+        read_settings();
+    if (mg_guard.mode == MG_GUARD_ON)
+        return true;
+    mg_guard_leave();
+    return false;
+}
+
+/* Async-signal-safe. */
+static void move_into_record(void)
+{
+    struct mg_record *record = mg_session_record();
+    if (record && mg_guard.figures == &own_figures) {
+        record->memory = own_figures;
+        mg_guard.figures = &record->memory;
+    }
+}
+
+void mg_malloc_attach(void)
+{
+    if (!mg_guard_enter())
+        return;
+    start_guarding();
+    pthread_mutex_lock(&mg_guard_lock);
+    move_into_record();
+    pthread_mutex_unlock(&mg_guard_lock);
+    mg_guard_thread.credit_bytes = 0;
+    mg_guard_leave();
+}
+
+void mg_malloc_note_death(void)
+{
+    if (mg_guard.mode != MG_GUARD_ON)
+        return;
+    move_into_record();
+    mg_guard.figures->at_death = mg_limits_take_stock();
+}
+
+/* A rank's child is no rank. A child from before MPI_Init may yet become one, so it goes on
+   counting, unless the fork caught another thread in the middle of an update. */
+static void after_fork_in_child(void)
+{
+    if (mg_guard.figures == &own_figures && pthread_mutex_trylock(&mg_guard_lock) == 0) {
+        pthread_mutex_unlock(&mg_guard_lock);
+        return;
+    }
+    mg_guard.mode = MG_GUARD_OFF;
+    mg_guard.sees_every_block = false;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}

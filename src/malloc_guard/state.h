@@ -1,0 +1,65 @@
+/* What the parts of the guard share: its mode, its lock and where its figures go.
+   Application thread. */
+#ifndef MG_MALLOC_GUARD_STATE_H
+#define MG_MALLOC_GUARD_STATE_H
+
+#include "base/compiler.h"
+#include "malloc_guard/next.h"
+#include "record/memory.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum mg_guard_mode { MG_GUARD_STARTING, MG_GUARD_OFF, MG_GUARD_ON };
+
+/* Written only at start-up, so that every core may keep it in its cache. */
+struct mg_guard {
+    _Alignas(64) _Atomic(enum mg_guard_mode) mode;
+
+    /* Until then the guard only counts: it makes no system call, unwind or refusal, since it may be
+       in any program at all, a sandboxed one included. */
+    atomic_bool uses_mpi;
+
+    atomic_bool indexes_blocks;     /* for strict checks */
+    atomic_bool sees_every_block;   /* a budget or the index leaves no room for the fast path */
+    uint64_t budget_bytes;          /* UINT64_MAX: none */
+    mg_usable_size_fn *usable_size; /* null unless the budget counts with it */
+
+    /* The guard's own copy until it is attached, and then the record's. Never read back. */
+    struct mg_memory *_Atomic figures;
+};
+
+struct mg_guard_thread {
+    /* Requests below this size go straight to the allocator, and use it up. It is never above the
+       size of a large block, so one comparison covers the limits, the sampling and start-up. */
+    size_t credit_bytes;
+
+    int64_t unsampled_bytes; /* how much more it may allocate, past the credit, before a sample */
+    uint64_t draws;          /* of random gaps between samples; 0 in a new thread */
+    uint64_t large_blocks;   /* that it has allocated */
+
+    /* Inside the guard: what the allocator, the unwinder or a signal handler asks for passes by. */
+    volatile bool busy;
+
+    /* Its latest refusal, for as long as the next few allocations may be the answer to it. */
+    uint32_t allocations_to_watch;
+    uint64_t refusal_number;
+    uintptr_t refused_caller;
+};
+
+extern struct mg_guard mg_guard __attribute__((visibility("hidden")));
+extern MG_THREAD_LOCAL struct mg_guard_thread mg_guard_thread __attribute__((visibility("hidden")));
+
+/* Guards the ledger, the index and the refusals. Taken only by a busy thread, and never held across
+   a call that leaves the guard. */
+extern pthread_mutex_t mg_guard_lock;
+
+/* Makes the thread busy and returns true, unless it is already or the guard is off. */
+bool mg_guard_enter(void);
+
+static inline void mg_guard_leave(void)
+{
+    mg_guard_thread.busy = false;
+}
+
+#endif

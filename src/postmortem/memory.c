@@ -1,0 +1,300 @@
+/* Words a failure that a lack of memory explains, and adds what the rank's memory says about any
+   other. Monitor or offline. */
+#include "postmortem/memory.h"
+
+#include "base/units.h"
+#include "postmortem/memory_parts.h"
+#include "record/calls.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A holder is worth a line if it has this share of the memory that ran out. */
+enum { HOLDER_SHARE = 10 };
+
+void mg_memory_add_origin(const struct mg_memory_case *failure, int32_t world_rank, uint16_t call,
+                          uint64_t location, const char *state)
+{
+    struct mg_site site = { mg_rankset_of(failure->arena, world_rank), MG_SITE_ORIGIN, call,
+                            location, state };
+    if (location)
+        mg_findings_add_site(failure->findings, failure->finding, &site);
+}
+
+static size_t count_frames(const uint64_t frames[MG_MEMORY_FRAMES])
+{
+    size_t count = 0;
+    while (count < MG_MEMORY_FRAMES && frames[count])
+        count++;
+    return count;
+}
+
+uint64_t mg_memory_pick_frame(const struct mg_job *job, const uint64_t frames[MG_MEMORY_FRAMES])
+{
+    return mg_locations_pick(&job->locations, frames, count_frames(frames), frames[0]);
+}
+
+static uint64_t location_of(const struct mg_job *job, const struct mg_refusal *refusal)
+{
+    return refusal->call ? refusal->call_site : mg_memory_pick_frame(job, refusal->frames);
+}
+
+static const char *size_phrase(struct mg_arena *arena, const struct mg_refusal *refusal)
+{
+    uint64_t bytes = mg_memory_refused_bytes(refusal);
+    if (bytes == UINT64_MAX && refusal->items > 1)
+        return mg_arena_printf(arena, "%" PRIu64 " x %" PRIu64 " bytes", refusal->items,
+                               refusal->item_bytes);
+    return mg_units_bytes(arena, bytes);
+}
+
+/* "8 bytes inside MPI_Send at io.c:12". */
+static const char *request_phrase(const struct mg_memory_case *failure,
+                                  const struct mg_refusal *refusal)
+{
+    struct mg_arena *arena = failure->arena;
+    const struct mg_job *job = failure->job;
+    const char *purpose = refusal->allocator == MG_ALLOCATOR_THREAD ? " for a thread's stack" : "";
+    const char *inside =
+        refusal->call ? mg_arena_printf(arena, " in %s", mg_call_name(refusal->call)) : "";
+    return mg_arena_printf(arena, "%s%s%s at %s", size_phrase(arena, refusal), purpose, inside,
+                           mg_locations_phrase(arena, &job->locations, location_of(job, refusal)));
+}
+
+static const char *obstacle_phrase(struct mg_arena *arena, enum mg_limit limit)
+{
+    if (mg_memory_limit_name(limit))
+        return mg_arena_printf(arena, "under %s", mg_memory_limit_name(limit));
+    return limit == MG_LIMIT_SIZE ? "as an impossible size" : "by the system";
+}
+
+/* `bytes` is what did not fit, or 0 if that is unknown. */
+static void advise_on_limit(const struct mg_memory_case *failure,
+                            const struct mg_memory_stock *stock, enum mg_limit limit,
+                            uint64_t bytes)
+{
+    static const char *const things[MG_LIMITS] = {
+        [MG_LIMIT_ADDRESS] = "address space",
+        [MG_LIMIT_DATA] = "data",
+        [MG_LIMIT_BUDGET] = "heap",
+    };
+    struct mg_arena *arena = failure->arena;
+    uint64_t limit_bytes = mg_memory_limit_bytes(stock, limit);
+    uint64_t used_bytes = mg_memory_used_bytes(stock, limit);
+    uint64_t needed_kib = (used_bytes + bytes) / 1024 + 1;
+
+    const char *target = "";
+    if (bytes && needed_kib > limit_bytes / 1024 && limit == MG_LIMIT_BUDGET)
+        target = mg_arena_printf(arena, " above %" PRIu64 "M", needed_kib / 1024 + 1);
+    else if (bytes && needed_kib > limit_bytes / 1024)
+        target = mg_arena_printf(arena, " from %" PRIu64 " to more than %" PRIu64,
+                                 limit_bytes / 1024, needed_kib);
+    mg_findings_add_note(failure->findings, failure->finding,
+                         "raise %s%s, or use less memory: it allows %s of %s, and %s were in use",
+                         mg_memory_limit_name(limit), target, mg_units_bytes(arena, limit_bytes),
+                         things[limit], mg_units_bytes(arena, used_bytes));
+}
+
+static void advise(const struct mg_memory_case *failure, const struct mg_refusal *refusal)
+{
+    uint64_t bytes = mg_memory_refused_bytes(refusal);
+
+    if (mg_memory_limit_name(refusal->limit))
+        advise_on_limit(failure, &refusal->stock, refusal->limit, bytes);
+    else if (refusal->limit == MG_LIMIT_SYSTEM)
+        mg_findings_add_note(failure->findings, failure->finding,
+                             "no limit of the process was in the way: the host could not promise "
+                             "that much; check the size, or run fewer ranks on each host");
+    else if (refusal->items > 1 && bytes == UINT64_MAX)
+        mg_findings_add_note(failure->findings, failure->finding,
+                             "the product overflows 64 bits: check how the count is computed");
+    else
+        mg_findings_add_note(failure->findings, failure->finding,
+                             "as a signed number the size is %" PRId64
+                             ": look for an integer overflow where it is computed",
+                             (int64_t)bytes);
+}
+
+static void note_sizes(const struct mg_memory_case *failure, const struct mg_memory_stock *stock)
+{
+    if (stock->virtual_bytes)
+        mg_findings_add_note(failure->findings, failure->finding,
+                             "the rank had %s of address space, of which %s were resident",
+                             mg_units_bytes(failure->arena, stock->virtual_bytes),
+                             mg_units_bytes(failure->arena, stock->resident_bytes));
+}
+
+static void note_refused_stack(const struct mg_memory_case *failure,
+                               const struct mg_refusal *refusal)
+{
+    struct mg_arena *arena = failure->arena;
+    const struct mg_locations *table = &failure->job->locations;
+    const char *text = mg_memory_allocator_name(refusal->allocator);
+
+    for (size_t i = 0; i < count_frames(refusal->frames); i++) {
+        const struct mg_location *location = mg_locations_find(table, refusal->frames[i]);
+        const char *function = mg_locations_source(table, refusal->frames[i])->function;
+        if (location && location->owner == MG_OWNER_GUARD)
+            continue;
+        text = mg_arena_printf(arena, "%s < %s%s%s", text, function ? function : "",
+                               function ? " at " : "",
+                               mg_locations_phrase(arena, table, refusal->frames[i]));
+        if (function && strcmp(function, "main") == 0)
+            break;
+    }
+    mg_findings_add_note(failure->findings, failure->finding, "the refused call: %s", text);
+}
+
+/* Returns the summary that the finding had. */
+static const char *become_out_of_memory(const struct mg_memory_case *failure, const char *what)
+{
+    struct mg_finding *finding = failure->finding;
+    const char *earlier = finding->summary;
+    const char *others =
+        mg_rankset_count(&finding->culprits) > 1
+            ? mg_arena_printf(failure->arena, "; %s failed alike",
+                              mg_rankset_phrase(failure->arena, &finding->culprits))
+            : "";
+
+    finding->kind = MG_FINDING_OUT_OF_MEMORY;
+    finding->summary = mg_arena_printf(failure->arena, "rank %" PRId32 " %s%s",
+                                       failure->rank->world_rank, what, others);
+    return earlier;
+}
+
+static void note_consumers(const struct mg_memory_case *failure, uint64_t lacking_bytes)
+{
+    mg_memory_note_floods(failure);
+    mg_memory_note_leaked_objects(failure);
+    mg_memory_note_holders(failure, lacking_bytes / HOLDER_SHARE);
+}
+
+static void explain_refusal(const struct mg_memory_case *failure, const struct mg_refusal *refusal)
+{
+    struct mg_arena *arena = failure->arena;
+    const char *ending = become_out_of_memory(
+        failure, mg_arena_printf(arena, "was refused %s %s", request_phrase(failure, refusal),
+                                 obstacle_phrase(arena, refusal->limit)));
+    mg_memory_add_origin(
+        failure, failure->rank->world_rank, refusal->call, location_of(failure->job, refusal),
+        mg_arena_printf(arena, "%s refused", mg_memory_allocator_name(refusal->allocator)));
+
+    advise(failure, refusal);
+    if (refusal->limit != MG_LIMIT_SIZE)
+        note_consumers(failure, mg_memory_used_bytes(&refusal->stock, refusal->limit));
+    if (refusal->flags & MG_REFUSAL_FATAL)
+        ending = "MPIGUARD_MALLOC=abort ended the rank";
+    mg_findings_add_note(failure->findings, failure->finding, "%s: %s",
+                         refusal->flags & MG_REFUSAL_UNCHECKED ? "the result was not checked; then"
+                                                               : "then",
+                         ending);
+    note_sizes(failure, &refusal->stock);
+    note_refused_stack(failure, refusal);
+}
+
+static void explain_limit(const struct mg_memory_case *failure, enum mg_limit limit)
+{
+    const struct mg_memory_stock *stock = &failure->rank->memory->at_death;
+    const struct mg_death *death = failure->rank->death;
+    struct mg_arena *arena = failure->arena;
+    const char *where = "";
+
+    if (death->flags & MG_DEATH_STACK_OVERFLOW)
+        where = " for its stack";
+    else if (death->call)
+        where =
+            mg_arena_printf(arena, " in %s at %s", mg_call_name(death->call),
+                            mg_locations_phrase(arena, &failure->job->locations, death->call_site));
+    const char *ending =
+        become_out_of_memory(failure, mg_arena_printf(arena, "ran out of memory%s %s", where,
+                                                      obstacle_phrase(arena, limit)));
+
+    advise_on_limit(failure, stock, limit, 0);
+    note_consumers(failure, mg_memory_used_bytes(stock, limit));
+    mg_findings_add_note(failure->findings, failure->finding, "it ended so: %s", ending);
+    note_sizes(failure, stock);
+}
+
+/* A SIGKILL names no sender, so only the cgroup's count makes it the out-of-memory killer's. */
+static void explain_kill(const struct mg_memory_case *failure)
+{
+    const struct mg_rank *rank = failure->rank;
+    const struct mg_host *host = &failure->job->hosts.items[rank->host];
+    struct mg_arena *arena = failure->arena;
+
+    if (host->oom_kills) {
+        become_out_of_memory(failure, "was killed by the kernel for lack of memory");
+        failure->finding->notes.count = 0;
+        if (host->cgroup_limit_bytes)
+            mg_findings_add_note(failure->findings, failure->finding,
+                                 "raise the job's memory limit (--mem under Slurm), or run fewer "
+                                 "ranks on each host: its cgroup on %s allows %s",
+                                 host->name, mg_units_bytes(arena, host->cgroup_limit_bytes));
+        else
+            mg_findings_add_note(failure->findings, failure->finding,
+                                 "%s ran out of memory: run fewer ranks on each host", host->name);
+        mg_findings_add_note(failure->findings, failure->finding,
+                             "the cgroup's oom_kill count rose by %" PRIu64 " during the job",
+                             host->oom_kills);
+    }
+    mg_memory_note_growth(failure);
+
+    uint64_t resident_bytes = 0;
+    MG_EACH (sample, rank->process.samples)
+        if (sample->resident_bytes > resident_bytes)
+            resident_bytes = sample->resident_bytes;
+    note_consumers(failure, resident_bytes);
+}
+
+static void mention_refusal(const struct mg_memory_case *failure)
+{
+    const struct mg_memory *memory = failure->rank->memory;
+    const struct mg_refusal *latest = NULL;
+
+    for (size_t i = 0; memory && i < MG_MEMORY_REFUSALS; i++)
+        if (memory->refusals[i].number > (latest ? latest->number : 0))
+            latest = &memory->refusals[i];
+    if (latest)
+        mg_findings_add_note(failure->findings, failure->finding,
+                             "earlier, rank %" PRId32 " was refused %s %s, and went on; nothing "
+                             "ties that to this failure",
+                             failure->rank->world_rank, request_phrase(failure, latest),
+                             obstacle_phrase(failure->arena, latest->limit));
+}
+
+/* The verdict shows only the first note, so those from `first` on move to the front. */
+static void lead_with_notes(const struct mg_memory_case *failure, size_t first)
+{
+    const char **notes = failure->finding->notes.items;
+    size_t count = failure->finding->notes.count;
+    if (!first || first >= count)
+        return;
+
+    const char **earlier = mg_arena_copy(failure->arena, notes, first * sizeof *notes);
+    memmove(notes, notes + first, (count - first) * sizeof *notes);
+    memcpy(notes + count - first, earlier, first * sizeof *notes);
+}
+
+void mg_postmortem_explain_memory(const struct mg_job *job, const struct mg_rank *rank,
+                                  struct mg_findings *findings, struct mg_finding *finding)
+{
+    const struct mg_memory_case failure = { job, rank, findings, finding, &findings->arena };
+    const struct mg_refusal *refusal = mg_memory_fatal_refusal(rank);
+    enum mg_limit limit = mg_memory_fatal_limit(rank);
+    size_t earlier_notes = finding->notes.count;
+
+    if (refusal) {
+        explain_refusal(&failure, refusal);
+    } else if (limit != MG_LIMIT_SYSTEM) {
+        explain_limit(&failure, limit);
+    } else if (finding->kind == MG_FINDING_KILLED) {
+        explain_kill(&failure);
+        earlier_notes = 0;
+    } else if (mg_memory_mpi_failed(rank)) {
+        mg_memory_note_leaked_objects(&failure);
+        mg_memory_note_floods(&failure);
+    }
+    lead_with_notes(&failure, earlier_notes);
+    if (!refusal)
+        mention_refusal(&failure);
+}

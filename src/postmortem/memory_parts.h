@@ -1,0 +1,38 @@
+/* What the parts of the memory explanation share. Monitor or offline. */
+#ifndef MG_POSTMORTEM_MEMORY_PARTS_H
+#define MG_POSTMORTEM_MEMORY_PARTS_H
+
+#include "postmortem/memory.h"
+
+/* One failed rank, and the finding that is being written about it. */
+struct mg_memory_case {
+    const struct mg_job *job;
+    const struct mg_rank *rank;
+    struct mg_findings *findings;
+    struct mg_finding *finding;
+    struct mg_arena *arena; /* of the findings */
+};
+
+/* Adds an earlier line of `world_rank` to the finding's sites, unless the location is unknown. */
+void mg_memory_add_origin(const struct mg_memory_case *failure, int32_t world_rank, uint16_t call,
+                          uint64_t location, const char *state);
+
+/* The frame of a stored stack that a person should open. */
+uint64_t mg_memory_pick_frame(const struct mg_job *job, const uint64_t frames[MG_MEMORY_FRAMES]);
+
+/* The refusal that the rank's death followed from, or null. */
+const struct mg_refusal *mg_memory_fatal_refusal(const struct mg_rank *rank);
+
+/* The limit that the rank died at although no allocator refused it, or MG_LIMIT_SYSTEM. */
+enum mg_limit mg_memory_fatal_limit(const struct mg_rank *rank);
+
+/* Whether the rank died in an MPI call, and not by its own request or for its own bad arguments. */
+bool mg_memory_mpi_failed(const struct mg_rank *rank);
+
+/* Each adds notes, and the lines to open, where it has something to say. */
+void mg_memory_note_growth(const struct mg_memory_case *failure);
+void mg_memory_note_holders(const struct mg_memory_case *failure, uint64_t least_bytes);
+void mg_memory_note_leaked_objects(const struct mg_memory_case *failure);
+void mg_memory_note_floods(const struct mg_memory_case *failure);
+
+#endif
