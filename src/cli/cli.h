@@ -21,6 +21,7 @@ int mg_cli_run(int argc, char **argv);
 int mg_cli_report(int argc, char **argv);
 int mg_cli_status(int argc, char **argv);
 int mg_cli_doctor(int argc, char **argv);
+int mg_cli_doctor_rank(int argc, char **argv);
 int mg_cli_options(int argc, char **argv);
 
 /* getopt_long, but it explains an unknown flag or a missing value itself, with the nearest valid

@@ -11,11 +11,8 @@
 #else
 int mg_monitor_main(int argc, char **argv);
 #endif
-#pragma weak mg_cli_run
 #pragma weak mg_cli_report
 #pragma weak mg_cli_status
-#pragma weak mg_cli_doctor
-#pragma weak mg_cli_options
 #if !__has_include("monitor/monitor.c") && !__has_include("monitor/main.c")
 #pragma weak mg_monitor_main
 #endif
@@ -32,6 +29,7 @@ static const struct verb verbs[] = {
     { "status", mg_cli_status, "show where each rank of a running job is now" },
     { "doctor", mg_cli_doctor, "check this machine, and prove the guard with a real job" },
     { "options", mg_cli_options, "list the variables with their defaults and current values" },
+    { "doctor-rank", mg_cli_doctor_rank, NULL },
     { "monitor", mg_monitor_main, NULL },
 };
 

@@ -1,0 +1,19 @@
+/* Where the other parts of this copy of mpiguard are. Offline. */
+#ifndef MG_CLI_INSTALLATION_H
+#define MG_CLI_INSTALLATION_H
+
+#include "base/arena.h"
+
+/* Absolute paths; the files need not exist. A build tree has the layout of an installed prefix. */
+struct mg_installation {
+    const char *command;
+    const char *library_dir;
+    const char *library;
+};
+
+struct mg_installation mg_installation_find(struct mg_arena *arena);
+
+/* The first executable file of that name on PATH, or null. */
+const char *mg_installation_search_path(struct mg_arena *arena, const char *name);
+
+#endif

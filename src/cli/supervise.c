@@ -1,0 +1,159 @@
+/* Runs a command as a child that behaves as if it had taken this process's place. Offline.
+
+   The child stays in our process group, so it keeps the terminal and gets the keyboard's signals
+   first-hand. */
+#include "cli/supervise.h"
+
+#include "base/message.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127, MONITOR_PATIENCE_S = 20 };
+
+static const int passed_signals[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+                                      SIGALRM, SIGXCPU, SIGURG,  SIGTSTP, SIGCONT };
+
+static _Noreturn void become(char *const *command, pid_t parent)
+{
+    /* SIGKILL cannot be passed on; this way the launcher still takes the job down. */
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (getppid() != parent)
+        _exit(CANNOT_EXECUTE);
+    execvp(command[0], command);
+
+    bool is_absent = errno == ENOENT;
+    if (is_absent && !strchr(command[0], '/'))
+        mg_message("cannot run %s: it is not on PATH", command[0]);
+    else
+        mg_message("cannot run %s: %s", command[0], strerror(errno));
+    _exit(is_absent ? NOT_FOUND : CANNOT_EXECUTE);
+}
+
+/* Collects the dead, adopted ones included. Returns true if `child` was among them. */
+static bool reap(pid_t child, int *wait_status)
+{
+    bool found = false;
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == child) {
+            *wait_status = status;
+            found = true;
+        }
+    }
+    return found;
+}
+
+static int follow(pid_t child, const sigset_t *awaited)
+{
+    int wait_status = 0;
+    while (!reap(child, &wait_status)) {
+        siginfo_t info;
+        int number = sigwaitinfo(awaited, &info);
+        if (number < 0 || number == SIGCHLD)
+            continue;
+
+        /* The terminal has told the child too, and mpirun takes a second Ctrl-C for "no clean-up".
+           A hang-up, though, goes to the session's leader alone. */
+        if (info.si_code != SI_KERNEL || number == SIGHUP)
+            kill(child, number);
+        if (number == SIGTSTP)
+            raise(SIGSTOP);
+    }
+    return wait_status;
+}
+
+static bool is_monitor(const char *pid)
+{
+    char path[64], name[32] = "";
+    snprintf(path, sizeof path, "/proc/%s/comm", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    bool has_name = fgets(name, sizeof name, file) != NULL;
+    fclose(file);
+    return has_name && strncmp(name, "mpiguard", strlen("mpiguard")) == 0;
+}
+
+static bool has_monitor(void)
+{
+    char path[64], pid[16];
+    snprintf(path, sizeof path, "/proc/self/task/%d/children", (int)getpid());
+    FILE *children = fopen(path, "re");
+    if (!children)
+        return false;
+    bool found = false;
+    while (!found && fscanf(children, "%15s", pid) == 1)
+        found = is_monitor(pid);
+    fclose(children);
+    return found;
+}
+
+/* A launcher may leave before the report is out, and a job of one rank has no launcher to wait. */
+static void await_monitors(const sigset_t *awaited)
+{
+    int unused_status;
+    alarm(MONITOR_PATIENCE_S);
+    while (has_monitor()) {
+        int number = sigwaitinfo(awaited, NULL);
+        if (number == SIGALRM || number == SIGINT)
+            break;
+        reap(0, &unused_status);
+    }
+    alarm(0);
+}
+
+int mg_supervise_run(char *const *command)
+{
+    sigset_t awaited, inherited_mask;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    for (size_t i = 0; i < MG_LENGTH(passed_signals); i++)
+        sigaddset(&awaited, passed_signals[i]);
+    sigprocmask(SIG_BLOCK, &awaited, &inherited_mask);
+    sighandler_t inherited_action = signal(SIGCHLD, SIG_DFL);
+
+    /* Monitors detach themselves from their ranks, and so become our children. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    pid_t parent = getpid(), child = fork();
+    if (child < 0) {
+        mg_message("cannot start %s: %s", command[0], strerror(errno));
+        return W_EXITCODE(CANNOT_EXECUTE, 0);
+    }
+    if (child == 0) {
+        signal(SIGCHLD, inherited_action);
+        sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+        become(command, parent);
+    }
+    int wait_status = follow(child, &awaited);
+    await_monitors(&awaited);
+    return wait_status;
+}
+
+int mg_supervise_pass_status(int wait_status)
+{
+    if (WIFEXITED(wait_status))
+        return WEXITSTATUS(wait_status);
+
+    /* Our core file would replace the program's. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+    prctl(PR_SET_DUMPABLE, 0);
+
+    int number = WTERMSIG(wait_status);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    return 128 + number;
+}

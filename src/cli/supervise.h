@@ -1,0 +1,13 @@
+/* Runs a command as a child that behaves as if it had taken this process's place. Offline. */
+#ifndef MG_CLI_SUPERVISE_H
+#define MG_CLI_SUPERVISE_H
+
+/* Passes signals on until the command has ended, gives the monitors that it left on this host time
+   to finish, and returns its wait status. A command that cannot start is explained, and has the
+   status that a shell would give. */
+int mg_supervise_run(char *const *command);
+
+/* Dies of the signal that the command died of; otherwise returns its exit status. */
+int mg_supervise_pass_status(int wait_status);
+
+#endif
