@@ -28,7 +28,7 @@ def emit_signatures(calls: list[Call]) -> Iterator[str]:
 def forward(call: Call, replaced: tuple[str, ...] = ()) -> str:
     names = (parameter.name for parameter in call.parameters)
     values = ", ".join(f"given.{name}" if name in replaced else name for name in names)
-    return f"((mg_fn_{call.name} *)next)({values})"
+    return f"((mg_fn_{call.name} *)active.next)({values})"
 
 
 def emit_entry(call: Call) -> Iterator[str]:
@@ -39,23 +39,22 @@ def emit_entry(call: Call) -> Iterator[str]:
     values = ", ".join(f"MG_WORD({parameter.name})" for parameter in call.parameters)
     yield f"    const uint64_t args[] = {{ {values or 0} }};"
     yield "    struct mg_active active;"
-    yield "    void *next;"
 
 
 def emit_wrapper(call: Call) -> Iterator[str]:
     yield f"static int wrap_{call.name}({declare_parameters(call)})"
     yield "{"
     yield from emit_entry(call)
-    enter = f"mg_call_enter(&active, MG_CALL_{call.name}, args, MG_CALLER, &next)"
+    arguments = f"&active, MG_CALL_{call.name}, args, MG_CALLER"
     if call.call_class == LOCAL:
-        yield f"    {enter};"
+        yield f"    mg_call_enter_local({arguments});"
         yield f"    return mg_call_leave(&active, {forward(call)});"
         yield "}"
         return
     fields = [p.name for p in call.parameters if p.name in FIELDS[call.call_class].split()]
     described = [f".call = MG_CALL_{call.name}", f".mode = MG_MODE_{call.mode.upper() or 'PLAIN'}"]
     described += [f".{field} = {field}" for field in fields]
-    yield f"    if (!{enter})"
+    yield f"    if (!mg_call_enter({arguments}))"
     yield f"        return mg_call_leave(&active, {forward(call)});"
     yield f"    struct mg_arguments given = {{ {', '.join(described)} }};"
     yield f"    mg_{call.call_class}_before(&active, &given);"

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 class Role:
     c_type: str
     large_c_type: str = ""  # in the large-count form, where it differs
-    filter: str = ""  # mg_filter_<this> replaces the argument before anything else sees it
+    filter: str = ""  # what replaces the argument first; see src/interpose/filters.h
 
 
 ROLES = {
     # Data. Whatever is a buffer gets Fortran's MPI_BOTTOM and MPI_IN_PLACE translated.
-    "sendbuf": Role("const void *", filter="buffer"),
-    "recvbuf": Role("void *", filter="buffer"),
-    "buffer": Role("void *", filter="buffer"),
+    "sendbuf": Role("const void *", filter="sentinel"),
+    "recvbuf": Role("void *", filter="sentinel"),
+    "buffer": Role("void *", filter="sentinel"),
     "count": Role("int", "MPI_Count"),
     "bigcount": Role("MPI_Count"),
     "counts": Role("const int *", "const MPI_Count *"),
@@ -62,12 +62,12 @@ ROLES = {
     "info_ref": Role("MPI_Info *"),
     "errhandler_ref": Role("MPI_Errhandler *"),
     # Arguments with a Fortran sentinel of their own.
-    "status": Role("MPI_Status *", filter="status"),
-    "statuses": Role("MPI_Status *", filter="statuses"),
-    "weights": Role("const int *", filter="weights"),
-    "errcodes": Role("int *", filter="errcodes"),
-    "argv": Role("char **", filter="argv"),
-    "argvs": Role("char ***", filter="argv"),
+    "status": Role("MPI_Status *", filter="sentinel"),
+    "statuses": Role("MPI_Status *", filter="sentinel"),
+    "weights": Role("const int *", filter="sentinel"),
+    "errcodes": Role("int *", filter="sentinel"),
+    "argv": Role("char **", filter="sentinel"),
+    "argvs": Role("char ***", filter="sentinel"),
     # The rest.
     "callback": Role("void *", filter="callback"),
     "length": Role("int"),  # of an array of requests

@@ -1,0 +1,156 @@
+/* Gives threads their slots in the record, and takes them back. Application thread. */
+#include "interpose/recorder.h"
+
+#include "crash/crash.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* For a thread that found no slot. Its tokens name no thread that a reader knows. */
+struct hidden_thread {
+    struct mg_recorder recorder;
+    struct mg_thread_record shown;
+};
+
+struct mg_record *mg_record;
+bool mg_tables_are_shared;
+pthread_mutex_t mg_tables_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static pthread_mutex_t slots_mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct mg_recorder recorders[MG_RECORD_THREADS]; /* free while `shown` is null */
+static uint32_t slots_used, live_threads, hidden_threads;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+static MG_THREAD_LOCAL struct mg_recorder *own;
+
+void *mg_tables_alloc(size_t bytes)
+{
+    int saved_errno = errno;
+    void *memory = calloc(1, bytes);
+
+    errno = saved_errno;
+    return memory;
+}
+
+void mg_record_add_gap(enum mg_gap gap)
+{
+    __atomic_fetch_or(&mg_record->mpi.gaps, gap, __ATOMIC_RELAXED);
+}
+
+void mg_record_set_phase(enum mg_phase phase)
+{
+    __atomic_store_n(&mg_record->mpi.phase, phase, __ATOMIC_RELEASE);
+}
+
+static void release(void *value)
+{
+    struct mg_recorder *recorder = value;
+
+    own = mg_context.recorder = NULL;
+    pthread_mutex_lock(&slots_mutex);
+    live_threads--;
+    if (recorder->index < MG_RECORD_THREADS) {
+        mg_recorder_leave(recorder);
+        recorder->shown->tid = 0;
+        recorder->shown = NULL;
+    } else {
+        if (--hidden_threads == 0)
+            __atomic_fetch_and(&mg_record->mpi.gaps, ~(uint32_t)MG_GAP_THREADS, __ATOMIC_RELAXED);
+        free(recorder);
+    }
+    pthread_mutex_unlock(&slots_mutex);
+}
+
+/* A slot's progress carries on from its last thread, so that no sample or token can fit both. */
+static struct mg_recorder *claim_slot(void)
+{
+    for (uint32_t index = 0; index < MG_RECORD_THREADS; index++) {
+        struct mg_recorder *recorder = &recorders[index];
+
+        if (recorder->shown)
+            continue;
+        recorder->index = index;
+        recorder->shown = &mg_record->threads[index];
+        memset(recorder->shown->ring, 0, sizeof recorder->shown->ring);
+        recorder->shown->tid = (uint32_t)syscall(SYS_gettid);
+        if (index >= slots_used)
+            mg_record->mpi.threads_used = slots_used = index + 1;
+        return recorder;
+    }
+    return NULL;
+}
+
+static struct mg_recorder *claim_hidden(void)
+{
+    struct hidden_thread *hidden = mg_tables_alloc(sizeof *hidden);
+
+    mg_record_add_gap(hidden ? MG_GAP_THREADS : MG_GAP_CALLS);
+    if (!hidden)
+        return NULL;
+    hidden_threads++;
+    hidden->recorder.index = MG_RECORD_THREADS;
+    hidden->recorder.shown = &hidden->shown;
+    return &hidden->recorder;
+}
+
+struct mg_recorder *mg_recorder_get(void)
+{
+    if (MG_LIKELY(own) || !mg_record)
+        return own;
+    pthread_mutex_lock(&slots_mutex);
+    if (!has_exit_key)
+        has_exit_key = pthread_key_create(&exit_key, release) == 0;
+    own = claim_slot();
+    if (!own)
+        own = claim_hidden();
+
+    /* Whatever level was granted: a program that oversteps it must not break our tables too. */
+    if (own && ++live_threads > 1)
+        __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
+    pthread_mutex_unlock(&slots_mutex);
+    if (own && has_exit_key)
+        pthread_setspecific(exit_key, own);
+    mg_crash_adopt_thread();
+    return own;
+}
+
+void mg_recorder_suspend(struct mg_suspended *saved)
+{
+    saved->slot = own && own->progress % 2 ? own->current : NULL;
+    if (!saved->slot)
+        return;
+    saved->op = *saved->slot;
+    saved->second = own->shown->second;
+    saved->phase = mg_record->mpi.phase;
+
+    /* MPICH runs MPI_COMM_WORLD's delete callbacks after those of MPI_COMM_SELF. */
+    if (saved->phase == MG_PHASE_FINALIZING)
+        mg_record_set_phase(MG_PHASE_FINALIZE_CALLBACKS);
+    mg_recorder_leave(own);
+}
+
+void mg_recorder_resume(const struct mg_suspended *saved)
+{
+    if (!saved->slot)
+        return;
+    uint64_t order = mg_recorder_next_order(own);
+
+    *saved->slot = saved->op;
+    saved->slot->order = order;
+
+    /* The marks on its requests are for the old order. */
+    if (saved->op.kind == MG_OP_WAIT_ALL || saved->op.kind == MG_OP_WAIT_ANY)
+        saved->slot->flags |= MG_OP_UNKNOWN_REQUEST;
+    if (saved->second.order == saved->op.order) {
+        own->shown->second = saved->second;
+        own->shown->second.order = order;
+    }
+    own->current = saved->slot;
+    own->shown->current = (uint32_t)(saved->slot - own->shown->ring);
+    if (saved->phase == MG_PHASE_FINALIZING)
+        mg_record_set_phase(MG_PHASE_FINALIZING);
+    mg_recorder_enter(own);
+}

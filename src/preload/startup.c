@@ -1,0 +1,19 @@
+/* The front library's constructor. It runs in every process that has the preload, launchers and
+   shells included, so it does next to nothing: MPI's part begins at the first MPI call. */
+#include "crash/crash.h"
+#include "preload/launcher_env.h"
+#include "record/session.h"
+
+#include <errno.h>
+
+/* glibc gives constructors the arguments of main. */
+__attribute__((constructor)) static void start_up(int argc, char **argv)
+{
+    int saved_errno = errno;
+
+    if (!mg_session_options()->disable) {
+        mg_launcher_env_arrange(argc, argv);
+        mg_crash_start();
+    }
+    errno = saved_errno;
+}
