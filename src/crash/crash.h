@@ -4,6 +4,7 @@
 #define MG_CRASH_CRASH_H
 
 #include "base/compiler.h"
+#include "record/death.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -18,6 +19,16 @@ MG_EXPORT void mg_crash_after_mpi_init(void);
 
 /* Gives the calling thread a stack for signals if it has none, so that an overflow is reported. */
 MG_EXPORT void mg_crash_adopt_thread(void);
+
+/* Reports that MPI is about to end the job, and returns once the report is out. `kind` is
+   MG_DEATH_MPI_ERROR or MG_DEATH_MPI_ABORT; `flags` are of enum mg_death_flag. */
+MG_EXPORT void mg_crash_report_mpi(enum mg_death_kind kind, int code, uint32_t flags,
+                                   const char *text);
+
+/* Returns the name of an argument that is one of MPI's constants, or null. It must only compare.
+   `role` is of enum mg_role. */
+typedef const char *mg_crash_constant_fn(unsigned role, uint64_t value);
+MG_EXPORT void mg_crash_name_constants_by(mg_crash_constant_fn *name_of);
 
 /* Writes the calling thread's return addresses, innermost first, and returns their number. For a
    healthy stack, also inside malloc: it allocates nothing, opens nothing and keeps errno. */

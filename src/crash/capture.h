@@ -1,0 +1,20 @@
+/* Fills the crash slot for the calling thread. Signal handler, with all signals blocked. */
+#ifndef MG_CRASH_CAPTURE_H
+#define MG_CRASH_CAPTURE_H
+
+#include "crash/ending.h"
+#include "record/layout.h"
+
+struct mg_capture {
+    const struct mg_ending *ending;
+    sigset_t program_mask; /* as it was before all signals were blocked */
+    ucontext_t here;       /* of a function that has not returned, on the thread's own stack */
+};
+
+/* Not for a signal handler. */
+void mg_capture_prepare(void);
+
+/* Takes bounded time, whatever state the process is in. For one caller in a process's life. */
+void mg_capture(const struct mg_capture *capture, struct mg_record *record);
+
+#endif

@@ -1,0 +1,138 @@
+/* Decides whether a process gets crash handling, and when. Runs before main and around MPI_Init. */
+#include "crash/crash.h"
+
+#include "crash/capture.h"
+#include "crash/dispositions.h"
+#include "crash/ending.h"
+#include "crash/exits.h"
+#include "crash/handler.h"
+#include "crash/process.h"
+#include "crash/threads.h"
+#include "crash/unwind.h"
+#include "record/session.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <pthread.h>
+#include <string.h>
+
+struct mg_crash_process mg_crash_process;
+
+/* AddressSanitizer refuses to run behind a preloaded library unless it is told that it may. */
+MG_EXPORT const char *__asan_default_options(void); // NOLINT: the sanitizer chose the name
+
+const char *__asan_default_options(void) // NOLINT: as above
+{
+    return "verify_asan_link_order=0";
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static int examine_module(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    (void)bytes, (void)context;
+    const char *slash = strrchr(module->dlpi_name, '/');
+    const char *name = slash ? slash + 1 : module->dlpi_name;
+    if (starts_with(name, "libmpi.") || starts_with(name, "libmpi_") ||
+        starts_with(name, "libmpich"))
+        mg_crash_process.uses_mpi = true;
+    if (starts_with(name, "vgpreload_"))
+        mg_crash_process.under_valgrind = true;
+    return 0;
+}
+
+static void in_forked_child(void)
+{
+    if (!mg_crash_process.pid)
+        return;
+    int saved_errno = errno;
+    mg_ending_forget();
+    mg_crash_process.uses_mpi = mg_crash_process.called_mpi = false;
+    if (mg_session_options()->crash == MG_CRASH_ALL) {
+        mg_crash_process.pid = getpid();
+    } else {
+        if (mg_crash_process.handlers)
+            mg_dispositions_give_back();
+        mg_crash_process.pid = 0;
+        mg_crash_process.handlers = false;
+    }
+    errno = saved_errno;
+}
+
+static void prepare(void)
+{
+    mg_crash_process.under_sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") != NULL;
+    mg_unwind_load();
+    mg_capture_prepare();
+    mg_handler_prepare();
+    mg_threads_prepare();
+    pthread_atfork(NULL, NULL, in_forked_child);
+    dlerror(); /* what was not found is no error of the program's */
+}
+
+static void watch(void)
+{
+    static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+    pthread_once(&prepared, prepare);
+    mg_crash_process.pid = getpid();
+    if (mg_session_options()->crash == MG_CRASH_OFF)
+        return;
+    mg_crash_process.handlers = true;
+    mg_crash_adopt_thread();
+    mg_dispositions_take_over();
+}
+
+void mg_crash_start(void)
+{
+    int saved_errno = errno;
+    mg_exits_start();
+    dl_iterate_phdr(examine_module, NULL);
+    enum mg_crash_scope scope = mg_session_options()->crash;
+    if (scope == MG_CRASH_ALL || (scope == MG_CRASH_RANKS && mg_crash_process.uses_mpi))
+        watch();
+    errno = saved_errno;
+}
+
+static void hold_lifeline(struct mg_death *death)
+{
+    _Static_assert(sizeof(pthread_mutex_t) <= sizeof death->lifeline, "the mutex fits");
+    pthread_mutex_t *mutex = (pthread_mutex_t *)death->lifeline;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    if (pthread_mutex_init(mutex, &attributes) == 0)
+        pthread_mutex_lock(mutex);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+void mg_crash_before_mpi_init(void)
+{
+    int saved_errno = errno;
+    bool first = !mg_crash_process.called_mpi;
+    mg_crash_process.uses_mpi = mg_crash_process.called_mpi = true;
+    watch();
+
+    struct mg_record *record = mg_session_record();
+    if (record && !mg_crash_process.handlers)
+        record->death.flags |= MG_DEATH_HANDLERS_OFF;
+
+    /* Any other thread might end long before the process does. */
+    if (record && first && gettid() == getpid())
+        hold_lifeline(&record->death);
+    errno = saved_errno;
+}
+
+void mg_crash_after_mpi_init(void)
+{
+    int saved_errno = errno;
+
+    /* A library that MPI has loaded may have gone to libc directly. */
+    if (mg_crash_catches_signals())
+        mg_dispositions_take_over();
+    errno = saved_errno;
+}

@@ -1,0 +1,237 @@
+/* Stands between the kernel and whatever the program has set for a crash signal, unseen.
+   Any context, signal handlers included.
+
+   Each distinct handler of the program gets an entry point of its own, bound to it for good, and
+   the kernel alone knows which is installed. So a vfork child cannot disturb its parent, and code
+   that goes round these functions, saves one of our entry points and later restores or calls it,
+   still reaches the handler that it meant. */
+#include "crash/dispositions.h"
+
+#include "base/compiler.h"
+#include "crash/handler.h"
+#include "crash/machine.h"
+#include "crash/maps.h"
+#include "crash/next.h"
+#include "crash/process.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <string.h>
+
+enum { RESTORER_FLAG = 0x04000000 }; /* which libc adds to every action that it installs */
+#define HIDDEN_FLAGS ((unsigned)(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | RESTORER_FLAG))
+
+typedef void entry_fn(int, siginfo_t *, void *);
+
+static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGFPE,  SIGILL,
+                                     SIGABRT, SIGSYS, SIGXCPU, SIGPIPE };
+
+/* clang-format off */
+#define EIGHT(X, row) X(row##0) X(row##1) X(row##2) X(row##3) X(row##4) X(row##5) X(row##6) X(row##7)
+#define EACH_SLOT(X) EIGHT(X, 00) EIGHT(X, 01) EIGHT(X, 02) EIGHT(X, 03) /* in octal */
+enum { SLOTS = 32 };
+/* clang-format on */
+
+static struct {
+    struct mg_disposition disposition;
+    atomic_bool ready;
+} slots[SLOTS];
+static atomic_uint slots_taken;
+
+#define DEFINE_ENTRY(slot)                                                                         \
+    static void entry_##slot(int number, siginfo_t *info, void *context)                           \
+    {                                                                                              \
+        struct mg_delivery delivery = { &slots[slot].disposition, number, info, context,           \
+                                        mg_machine_is_frame(__builtin_dwarf_cfa(), info,           \
+                                                            context) };                            \
+        mg_handler_receive(&delivery);                                                             \
+    }
+#define NAME_ENTRY(slot) entry_##slot,
+
+EACH_SLOT(DEFINE_ENTRY)
+static entry_fn *const entries[SLOTS] = { EACH_SLOT(NAME_ENTRY) };
+
+/* libc's second name for sigaction, which nobody interposes. */
+int mg_libc_sigaction(int, const struct sigaction *, struct sigaction *) __asm__("__sigaction");
+
+int mg_dispositions_raw(int signal_number, const struct sigaction *action, struct sigaction *old)
+{
+    return mg_libc_sigaction(signal_number, action, old);
+}
+
+static enum mg_handler_kind classify(sighandler_t handler)
+{
+    static const char *const runtimes[] = { "libopen-pal",   "libucs", "libgfortran",
+                                            "libinfinipath", "libpsm", "libmpi.",
+                                            "libmpich" };
+    struct mg_death_mapping mapping;
+    mg_maps_find((uintptr_t)handler, NULL, &mapping, NULL);
+    const char *slash = strrchr(mapping.name, '/');
+    const char *name = slash ? slash + 1 : mapping.name;
+    for (size_t i = 0; i < MG_LENGTH(runtimes); i++)
+        if (strncmp(name, runtimes[i], strlen(runtimes[i])) == 0)
+            return MG_HANDLER_RUNTIME;
+    return strstr(name, "libasan") || strstr(name, "libclang_rt.asan") ? MG_HANDLER_SANITIZER
+                                                                       : MG_HANDLER_PROGRAM;
+}
+
+enum mg_handler_kind mg_disposition_kind(struct mg_disposition *disposition)
+{
+    if (disposition->kind == MG_HANDLER_UNKNOWN)
+        disposition->kind = classify(disposition->handler);
+    return disposition->kind;
+}
+
+/* Null if the handler is none of our entry points. */
+static struct mg_disposition *behind(sighandler_t handler)
+{
+    for (size_t i = 0; i < SLOTS; i++)
+        if ((void *)entries[i] == (void *)handler)
+            return &slots[i].disposition;
+    return NULL;
+}
+
+/* Returns SLOTS when all are taken. */
+static unsigned find_slot(sighandler_t handler, unsigned flags)
+{
+    for (unsigned i = 0; i < SLOTS; i++)
+        if (slots[i].ready && slots[i].disposition.handler == handler &&
+            slots[i].disposition.flags == flags)
+            return i;
+    if (slots_taken >= SLOTS)
+        return SLOTS;
+    unsigned slot = atomic_fetch_add(&slots_taken, 1);
+    if (slot >= SLOTS)
+        return SLOTS;
+    slots[slot].disposition.handler = handler;
+    slots[slot].disposition.flags = flags;
+    slots[slot].ready = true;
+    return slot;
+}
+
+/* Only the alternate stack survives an overflow, but a handler that has not asked for it must not
+   be left there: it may need more room. */
+static bool takes_alternate_stack(int number, struct mg_disposition *disposition)
+{
+    if (disposition->handler == SIG_DFL || (disposition->flags & SA_ONSTACK))
+        return true;
+    return number == SIGSEGV &&
+           (mg_machine_can_move_frames() || mg_disposition_kind(disposition) != MG_HANDLER_PROGRAM);
+}
+
+/* Returns false if the action is to stay as it is. */
+static bool disguise(int number, struct sigaction *action)
+{
+    if (action->sa_handler == SIG_IGN || behind(action->sa_handler))
+        return false;
+    unsigned slot = find_slot(action->sa_handler, (unsigned)action->sa_flags & HIDDEN_FLAGS);
+    if (slot == SLOTS)
+        return false;
+    unsigned flags = ((unsigned)action->sa_flags & ~HIDDEN_FLAGS) | SA_SIGINFO;
+    if (takes_alternate_stack(number, &slots[slot].disposition))
+        flags |= SA_ONSTACK;
+    action->sa_flags = (int)flags;
+    action->sa_sigaction = entries[slot];
+    return true;
+}
+
+/* Returns false if the action was not ours. */
+static bool reveal(struct sigaction *action)
+{
+    const struct mg_disposition *disposition = behind(action->sa_handler);
+    if (!disposition)
+        return false;
+    action->sa_handler = disposition->handler;
+    action->sa_flags = (int)(((unsigned)action->sa_flags & ~HIDDEN_FLAGS) | disposition->flags);
+    if (!(disposition->flags & RESTORER_FLAG))
+        action->sa_restorer = NULL;
+    return true;
+}
+
+static void take_over(int number)
+{
+    struct sigaction action, replaced;
+    if (mg_libc_sigaction(number, NULL, &action) != 0)
+        return;
+    sighandler_t expected = action.sa_handler;
+    if (!disguise(number, &action))
+        return;
+
+    /* What another thread has installed in between must win. */
+    while (mg_libc_sigaction(number, &action, &replaced) == 0 && replaced.sa_handler != expected) {
+        expected = action.sa_handler;
+        action = replaced;
+        disguise(number, &action);
+    }
+}
+
+void mg_dispositions_take_over(void)
+{
+    for (size_t i = 0; i < MG_LENGTH(crash_signals); i++)
+        take_over(crash_signals[i]);
+}
+
+void mg_dispositions_give_back(void)
+{
+    for (size_t i = 0; i < MG_LENGTH(crash_signals); i++) {
+        struct sigaction action;
+        if (mg_libc_sigaction(crash_signals[i], NULL, &action) == 0 && reveal(&action))
+            mg_libc_sigaction(crash_signals[i], &action, NULL);
+    }
+}
+
+void mg_dispositions_reset(int signal_number)
+{
+    struct sigaction action;
+    if (mg_libc_sigaction(signal_number, NULL, &action) != 0 || !reveal(&action))
+        return;
+    action.sa_handler = SIG_DFL;
+    if (mg_crash_catches_signals())
+        disguise(signal_number, &action);
+    mg_libc_sigaction(signal_number, &action, NULL);
+}
+
+/* The program's call has gone through unchanged, so that any other interposer has had its say. */
+static void after_change(int number)
+{
+    int saved_errno = errno;
+    for (size_t i = 0; i < MG_LENGTH(crash_signals); i++)
+        if (crash_signals[i] == number && mg_crash_catches_signals())
+            take_over(number);
+    errno = saved_errno;
+}
+
+MG_DEFINE_NEXT(sigaction)
+
+MG_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
+    int result = next_sigaction()(number, action, old);
+    if (result == 0 && old)
+        reveal(old);
+    if (result == 0 && action)
+        after_change(number);
+    return result;
+}
+
+static sighandler_t after_signal(int number, sighandler_t old)
+{
+    const struct mg_disposition *disposition = behind(old);
+    after_change(number);
+    return disposition ? disposition->handler : old;
+}
+
+#define INTERPOSE_SIGNAL(name)                                                                     \
+    MG_DEFINE_NEXT(name)                                                                           \
+    MG_EXPORT sighandler_t name(int number, sighandler_t handler)                                  \
+    {                                                                                              \
+        return after_signal(number, next_##name()(number, handler));                               \
+    }
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+sighandler_t bsd_signal(int number, sighandler_t handler);
+
+INTERPOSE_SIGNAL(signal)
+INTERPOSE_SIGNAL(__sysv_signal) // NOLINT: what strict ISO C compiles `signal` to
+INTERPOSE_SIGNAL(sysv_signal)
+INTERPOSE_SIGNAL(bsd_signal)
+INTERPOSE_SIGNAL(sigset)

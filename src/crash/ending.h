@@ -1,0 +1,49 @@
+/* Reports the end of the process, once, and holds it until the report is out. Signal handler or
+   application thread. */
+#ifndef MG_CRASH_ENDING_H
+#define MG_CRASH_ENDING_H
+
+#include "base/compiler.h"
+#include "record/death.h"
+
+#include <signal.h>
+#include <ucontext.h>
+
+/* A crash signal as it arrived. */
+struct mg_fault {
+    int number, code;
+    pid_t sender_pid;
+    uintptr_t address, pc, sp;
+    const ucontext_t *context;
+};
+
+/* The latest that this thread gave to a handler of the program's. Its context is null once the
+   handler has returned, and stale if the handler left by longjmp. */
+extern MG_THREAD_LOCAL struct mg_fault mg_fault_in_hand;
+
+/* Whether returning from the handler runs the faulting instruction again. */
+static inline bool mg_fault_recurs(int number, int code)
+{
+    return code > 0 &&
+           (number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL);
+}
+
+struct mg_ending {
+    enum mg_death_kind kind;
+    int code;
+    uint32_t flags;               /* enum mg_death_flag */
+    const char *text;             /* or null */
+    const struct mg_fault *fault; /* for MG_DEATH_SIGNAL */
+};
+
+/* Takes bounded time, unless the rank is to be held for a debugger. Only the first ending of a
+   process is reported; another thread's waits for it. Keeps errno. */
+void mg_ending_report(const struct mg_ending *ending);
+
+/* Keeps an exit from overtaking another thread's crash, whose status the process must have. */
+void mg_ending_yield(void);
+
+/* For a forked child. */
+void mg_ending_forget(void);
+
+#endif

@@ -1,0 +1,297 @@
+/* Receives a crash signal, and decides whether it is the end. Signal handler.
+
+   The default action and the handlers of known runtimes are fatal, so the report comes first.
+   A handler of the program's may recover, so it runs at once and the fault is only remembered: in
+   case the handler exits, aborts, raises it again, or keeps returning to it. */
+#include "crash/handler.h"
+
+#include "crash/crash.h"
+#include "crash/ending.h"
+#include "crash/machine.h"
+#include "crash/maps.h"
+#include "crash/process.h"
+#include "crash/threads.h"
+
+#include "record/identity.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+enum {
+    RUNTIME_HANDLER_LIMIT_S = 2,
+
+    /* Long enough for a handler that returns until another thread has put things right. */
+    REPEATING_LEAST_MS = 3000,
+    REPEATING_LEAST_COUNT = 3,
+};
+
+/* Valgrind keeps the last real-time signal for itself. */
+#define WATCHDOG_SIGNAL (SIGRTMAX - 1)
+
+/* Faults in a row to which the program's handler returned with nothing changed. */
+static MG_THREAD_LOCAL struct {
+    uint64_t digest, count, since_ms;
+} streak;
+
+static struct {
+    uintptr_t start, end;
+} abort_code;
+
+static bool runtime_may_linger;
+static volatile sig_atomic_t doom_signal;
+
+/* Both can be told to wait for a debugger in their handlers. */
+static bool is_runtime_told_to_wait(void)
+{
+    const char *ucx = getenv("UCX_HANDLE_ERRORS");
+    return (ucx && (strstr(ucx, "freeze") || strstr(ucx, "debug"))) ||
+           getenv("OMPI_MCA_opal_abort_delay");
+}
+
+void mg_handler_prepare(void)
+{
+    Dl_info info;
+    const ElfW(Sym) *symbol = NULL;
+    void *start = dlsym(RTLD_NEXT, "abort");
+    if (start && dladdr1(start, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol) {
+        abort_code.start = (uintptr_t)start;
+        abort_code.end = abort_code.start + symbol->st_size;
+    }
+    runtime_may_linger = is_runtime_told_to_wait();
+}
+
+static void unblock(int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+}
+
+static void restore_default(int number)
+{
+    mg_dispositions_raw(number, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
+}
+
+/* The signal is queued again, to arrive as the handler returns. The core file then shows the
+   original instruction and address, and no frame of ours. */
+static void take_default_action(const struct mg_delivery *delivery)
+{
+    int number = delivery->number;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    restore_default(number);
+
+    /* Valgrind takes a queued fault for one of its own, but the instruction will fault again. */
+    if (mg_crash_process.under_valgrind && mg_fault_recurs(number, delivery->info->si_code))
+        return;
+    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), number, delivery->info) != 0)
+        raise(number);
+    if (delivery->from_kernel)
+        sigdelset(&delivery->context->uc_sigmask, number);
+    else
+        unblock(number);
+}
+
+static void end_stuck_process(int watchdog_signal)
+{
+    (void)watchdog_signal;
+    restore_default(doom_signal);
+    unblock(doom_signal);
+    raise(doom_signal);
+}
+
+/* Open MPI's handler calls malloc, and waits for ever if that is where the signal came from. */
+static void limit_runtime_handler(int number)
+{
+    if (runtime_may_linger || doom_signal)
+        return;
+    doom_signal = number;
+    struct sigaction action = { .sa_handler = end_stuck_process };
+    mg_dispositions_raw(WATCHDOG_SIGNAL, &action, NULL);
+    unblock(WATCHDOG_SIGNAL);
+
+    /* libc's timer_create may allocate. */
+    struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = WATCHDOG_SIGNAL };
+    event._sigev_un._tid = gettid();
+    struct itimerspec when = { .it_value.tv_sec = RUNTIME_HANDLER_LIMIT_S };
+    int timer;
+    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) == 0)
+        syscall(SYS_timer_settime, timer, 0, &when, NULL);
+}
+
+static struct mg_fault fault_of(const struct mg_delivery *delivery)
+{
+    const siginfo_t *info = delivery->info;
+    bool sent = info->si_code == SI_USER || info->si_code == SI_TKILL || info->si_code == SI_QUEUE;
+    return (struct mg_fault){
+        .number = delivery->number,
+        .code = info->si_code,
+        .sender_pid = sent ? info->si_pid : 0,
+        .address = sent ? 0 : (uintptr_t)info->si_addr,
+        .pc = mg_machine_pc(delivery->context),
+        .sp = mg_machine_sp(delivery->context),
+        .context = delivery->context,
+    };
+}
+
+/* A tool that is linked with MPI and piped into `head` may never have meant to call it. */
+static bool is_ordinary_broken_pipe(int number)
+{
+    if (number != SIGPIPE || mg_crash_process.called_mpi || !mg_crash_process.uses_mpi)
+        return false;
+    struct mg_identity identity;
+    mg_identity_find(&identity);
+    return identity.alone;
+}
+
+static void report(const struct mg_delivery *delivery, uint32_t flags)
+{
+    struct mg_fault fault = fault_of(delivery);
+    struct mg_fault *earlier = &mg_fault_in_hand;
+
+    /* A handler that raised its signal again has left us a copy with no address. */
+    if (fault.sender_pid == getpid() && earlier->number == fault.number &&
+        earlier->pc == fault.pc && earlier->sp == fault.sp) {
+        fault = *earlier;
+        fault.context = delivery->context;
+        earlier->context = NULL;
+        flags |= MG_DEATH_VIA_HANDLER;
+    }
+    if (!is_ordinary_broken_pipe(fault.number))
+        mg_ending_report(
+            &(struct mg_ending){ .kind = MG_DEATH_SIGNAL, .flags = flags, .fault = &fault });
+}
+
+static void call_handler(const struct mg_delivery *delivery)
+{
+    const struct mg_disposition *disposition = delivery->disposition;
+    if (disposition->flags & SA_RESETHAND)
+        mg_dispositions_reset(delivery->number);
+
+    /* The kernel passes all three whatever the flags, and some handlers count on it. */
+    void (*handler)(int, siginfo_t *, void *) = (void *)disposition->handler;
+    handler(delivery->number, delivery->info, delivery->context);
+}
+
+static uint64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+/* Counts the fault, and says whether the same one has been coming back for long. */
+static bool is_overdue(const struct mg_fault *fault, uint64_t digest)
+{
+    digest ^= fault->address;
+    if (streak.count == 0 || streak.digest != digest) {
+        streak.digest = digest;
+        streak.count = 0;
+        streak.since_ms = now_ms();
+    }
+    return streak.count >= REPEATING_LEAST_COUNT &&
+           now_ms() - streak.since_ms >= REPEATING_LEAST_MS;
+}
+
+/* A loop may meet one fault again and again with equal registers, and recover each time. Then the
+   handler changes what may be done at the address. */
+static unsigned rights_at(uintptr_t address)
+{
+    int saved_errno = errno;
+    struct mg_death_mapping mapping;
+    mg_maps_find(address, NULL, &mapping, NULL);
+    unsigned rights = mg_maps_can_read(address) | mg_maps_can_write(address) << 1 |
+                      (mapping.permissions[2] == 'x') << 2;
+    errno = saved_errno;
+    return rights;
+}
+
+/* Once its handler has returned, abort ends the process without passing through us. */
+static bool is_aborting(void)
+{
+    uint64_t frames[12];
+    size_t count = mg_crash_unwind(frames, MG_LENGTH(frames));
+    for (size_t i = 0; i < count; i++)
+        if (frames[i] > abort_code.start && frames[i] <= abort_code.end)
+            return true;
+    return false;
+}
+
+static void run_program_handler(const struct mg_delivery *delivery)
+{
+    const struct mg_fault fault = fault_of(delivery);
+    bool recurs = mg_fault_recurs(fault.number, fault.code);
+    uint64_t digest = mg_machine_digest(delivery->context);
+    bool overdue = recurs && is_overdue(&fault, digest);
+    unsigned rights = overdue ? rights_at(fault.address) : 0;
+
+    /* A handler that leaves by longjmp has made progress, and leaves the count at 0. */
+    uint64_t count = streak.count;
+    streak.count = 0;
+    mg_fault_in_hand = fault;
+    call_handler(delivery);
+    mg_fault_in_hand.context = NULL;
+
+    if (fault.number == SIGABRT && is_aborting())
+        report(delivery, MG_DEATH_VIA_HANDLER);
+    if (!recurs || mg_machine_digest(delivery->context) != digest)
+        return;
+    if (!overdue) {
+        streak.count = count + 1;
+    } else if (rights_at(fault.address) == rights) {
+        report(delivery, MG_DEATH_REPEATING);
+        take_default_action(delivery);
+    }
+}
+
+static void resume_after_move(int number, siginfo_t *info, void *context, void *disposition)
+{
+    run_program_handler(&(struct mg_delivery){ disposition, number, info, context, true });
+}
+
+/* Whether the handler is on an alternate stack only because of us. */
+static bool is_on_borrowed_stack(const struct mg_delivery *delivery)
+{
+    const stack_t *stack = &delivery->context->uc_stack;
+    uintptr_t start = (uintptr_t)stack->ss_sp;
+    bool asked = (delivery->disposition->flags & SA_ONSTACK) && !mg_threads_is_our_stack(stack);
+    return !asked && delivery->from_kernel &&
+           (uintptr_t)delivery->context - start < stack->ss_size &&
+           mg_machine_sp(delivery->context) - start >= stack->ss_size;
+}
+
+void mg_handler_receive(const struct mg_delivery *delivery)
+{
+    int saved_errno = errno;
+    enum mg_handler_kind kind = MG_HANDLER_UNKNOWN;
+    if (delivery->disposition->handler != SIG_DFL)
+        kind = mg_disposition_kind(delivery->disposition);
+
+    if (kind == MG_HANDLER_PROGRAM) {
+        errno = saved_errno;
+        if (!mg_machine_can_move_frames() || !is_on_borrowed_stack(delivery)) {
+            run_program_handler(delivery);
+            return;
+        }
+        mg_machine_move_frame(delivery, resume_after_move);
+        /* The stack is full, so the kernel could not have run the handler either. */
+    }
+
+    errno = saved_errno;
+    report(delivery, 0);
+    if (kind == MG_HANDLER_UNKNOWN || kind == MG_HANDLER_PROGRAM) {
+        take_default_action(delivery);
+        return;
+    }
+    if (kind == MG_HANDLER_RUNTIME && mg_crash_is_watched())
+        limit_runtime_handler(delivery->number);
+    errno = saved_errno;
+    call_handler(delivery);
+}

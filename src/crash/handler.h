@@ -1,0 +1,22 @@
+/* Receives a crash signal, and decides whether it is the end. Signal handler. */
+#ifndef MG_CRASH_HANDLER_H
+#define MG_CRASH_HANDLER_H
+
+#include "crash/dispositions.h"
+
+#include <ucontext.h>
+
+struct mg_delivery {
+    struct mg_disposition *disposition;
+    int number;
+    siginfo_t *info;
+    ucontext_t *context;
+    bool from_kernel; /* and not from another handler that chains to this one */
+};
+
+/* Not for a signal handler. */
+void mg_handler_prepare(void);
+
+void mg_handler_receive(const struct mg_delivery *delivery);
+
+#endif

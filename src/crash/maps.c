@@ -1,0 +1,133 @@
+/* Asks the kernel about an address without touching it. Signal handler, perhaps on a small stack.
+   The system calls are raw because libc's are cancellation points. */
+#include "crash/maps.h"
+
+#include "crash/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+enum { CHUNK_BYTES = 512, FIELDS_BEFORE_NAME = 5 };
+
+/* One line of /proc/self/maps, taken in a character at a time. */
+struct line {
+    struct mg_death_mapping mapping;
+    char range[40];
+    unsigned field, length;
+};
+
+static void append(char *text, size_t text_bytes, unsigned *length, char letter)
+{
+    if (*length == text_bytes - 1) {
+        memmove(text, text + 1, text_bytes - 2); /* the end of a path says most */
+        --*length;
+    }
+    text[(*length)++] = letter;
+}
+
+static void take_letter(struct line *line, char letter)
+{
+    struct mg_death_mapping *mapping = &line->mapping;
+    if (line->field == FIELDS_BEFORE_NAME) {
+        if (letter != ' ' || line->length > 0)
+            append(mapping->name, sizeof mapping->name, &line->length, letter);
+    } else if (letter == ' ') {
+        line->field++;
+        line->length = 0;
+    } else if (line->field == 0) {
+        append(line->range, sizeof line->range, &line->length, letter);
+    } else if (line->field == 1) {
+        append(mapping->permissions, sizeof mapping->permissions, &line->length, letter);
+    }
+}
+
+struct search {
+    uintptr_t address;
+    struct mg_death_mapping *below, *within, *above;
+};
+
+/* Returns true when the search is over. */
+static bool take_line(const struct search *search, struct line *line)
+{
+    char *dash;
+    line->mapping.start = strtoull(line->range, &dash, 16);
+    line->mapping.end = strtoull(dash + 1, NULL, 16);
+    struct mg_death_mapping *place = search->address >= line->mapping.end     ? search->below
+                                     : search->address >= line->mapping.start ? search->within
+                                                                              : search->above;
+    if (place)
+        *place = line->mapping;
+    return search->address < line->mapping.start;
+}
+
+void mg_maps_find(uintptr_t address, struct mg_death_mapping *below,
+                  struct mg_death_mapping *within, struct mg_death_mapping *above)
+{
+    const struct search search = { address, below, within, above };
+    *within = (struct mg_death_mapping){ 0 };
+    long fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+
+    struct line line = { 0 };
+    char chunk[CHUNK_BYTES];
+    bool over = false;
+    for (long length; !over && (length = syscall(SYS_read, fd, chunk, sizeof chunk)) > 0;) {
+        for (long i = 0; i < length && !over; i++) {
+            if (chunk[i] != '\n') {
+                take_letter(&line, chunk[i]);
+                continue;
+            }
+            over = take_line(&search, &line);
+            line = (struct line){ 0 };
+        }
+    }
+    syscall(SYS_close, fd);
+}
+
+/* Valgrind would report the probes below as errors of the program's. */
+static bool is_permitted(uintptr_t address, char permission)
+{
+    struct mg_death_mapping mapping;
+    mg_maps_find(address, NULL, &mapping, NULL);
+    return strchr(mapping.permissions, permission) != NULL;
+}
+
+static bool is_bad_address(long result)
+{
+    return result < 0 && errno == EFAULT;
+}
+
+bool mg_maps_can_read(uintptr_t address)
+{
+    if (mg_crash_process.under_valgrind)
+        return is_permitted(address, 'r');
+
+    /* The kernel reads the set before it finds that the request makes no sense. */
+    int saved_errno = errno;
+    uintptr_t word = address & -sizeof(uint64_t);
+    bool can = word && !is_bad_address(syscall(SYS_rt_sigprocmask, -1, word, NULL, _NSIG / 8));
+    errno = saved_errno;
+    return can;
+}
+
+bool mg_maps_can_write(uintptr_t address)
+{
+    if (mg_crash_process.under_valgrind)
+        return is_permitted(address, 'w');
+
+    /* Reading lets a stack grow. The futex call then adds 0 to the word, atomically. */
+    int saved_errno = errno;
+    uint32_t unused = 0;
+    bool can = mg_maps_can_read(address) &&
+               !is_bad_address(syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0,
+                                       address & -sizeof(uint32_t),
+                                       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 1)));
+    errno = saved_errno;
+    return can;
+}

@@ -1,0 +1,199 @@
+/* Gives each thread a stack for signals, without which an overflow cannot be reported. Application
+   thread; what threads.h declares also serves a signal handler.
+
+   Nothing here calls malloc on a new thread, since that would cost it an arena of 64 MiB. */
+#include "crash/threads.h"
+
+#include "crash/crash.h"
+#include "crash/maps.h"
+#include "crash/next.h"
+#include "crash/process.h"
+#include "malloc_guard/malloc_guard.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+enum {
+    MAIN_SIGNAL_STACK_BYTES = 256 << 10,
+    SIGNAL_STACK_BYTES = 64 << 10,
+
+    /* How far below its stack pointer a function may reach: the red zone, or a stack probe. */
+    REACH_BYTES = 64 << 10,
+};
+
+/* No frame is larger, and a coroutine's stack on the heap lies farther off. */
+#define LARGEST_FRAME_BYTES (UINT64_C(1) << 36)
+
+static MG_THREAD_LOCAL struct {
+    stack_t signal_stack;
+    uintptr_t top; /* of the ordinary stack; 0 if unknown */
+    size_t limit_bytes;
+} own;
+
+/* What a new thread needs, kept at the foot of its signal stack. */
+struct start {
+    void *(*routine)(void *);
+    void *argument;
+    size_t limit_bytes;
+};
+
+extern void *__libc_stack_end; // NOLINT: the loader's name for the top of the first stack
+
+static pthread_key_t cleanup_key;
+static bool has_cleanup_key;
+static size_t page_bytes;
+
+MG_DEFINE_NEXT(sigaltstack)
+MG_DEFINE_NEXT(pthread_create)
+
+/* Returns null if there is no room. An inaccessible page lies below it. */
+static char *map_stack(size_t bytes)
+{
+    char *start = mmap(NULL, page_bytes + bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    mprotect(start, page_bytes, PROT_NONE);
+    return start + page_bytes;
+}
+
+static void unmap_stack(void *stack, size_t bytes)
+{
+    munmap((char *)stack - page_bytes, page_bytes + bytes);
+}
+
+bool mg_threads_is_our_stack(const stack_t *stack)
+{
+    return stack->ss_sp && stack->ss_sp == own.signal_stack.ss_sp;
+}
+
+static void release_stack(void *unused)
+{
+    (void)unused;
+    stack_t current;
+    if (next_sigaltstack()(NULL, &current) != 0 ||
+        (mg_threads_is_our_stack(&current) &&
+         next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) != 0))
+        return;
+    unmap_stack(own.signal_stack.ss_sp, own.signal_stack.ss_size);
+    own.signal_stack.ss_sp = NULL;
+}
+
+static void use_stack(void *stack, size_t bytes)
+{
+    own.signal_stack = (stack_t){ .ss_sp = stack, .ss_size = bytes };
+    next_sigaltstack()(&own.signal_stack, NULL);
+    pthread_setspecific(cleanup_key, stack);
+}
+
+void mg_threads_prepare(void)
+{
+    page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    has_cleanup_key = pthread_key_create(&cleanup_key, release_stack) == 0;
+}
+
+/* A sanitizer brings stacks of its own, and unmaps whichever it finds when a thread ends. */
+static bool wants_stacks(void)
+{
+    return has_cleanup_key && !mg_crash_process.under_sanitizer && mg_crash_catches_signals();
+}
+
+void mg_crash_adopt_thread(void)
+{
+    if (own.signal_stack.ss_sp || !wants_stacks())
+        return;
+    int saved_errno = errno;
+    stack_t current;
+    size_t bytes = gettid() == getpid() ? MAIN_SIGNAL_STACK_BYTES : SIGNAL_STACK_BYTES;
+    if (next_sigaltstack()(NULL, &current) == 0 && (current.ss_flags & SS_DISABLE)) {
+        char *stack = map_stack(bytes);
+        if (stack)
+            use_stack(stack, bytes);
+    }
+    errno = saved_errno;
+}
+
+MG_EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
+{
+    int result = next_sigaltstack()(stack, old);
+    if (result == 0 && old && mg_threads_is_our_stack(old))
+        *old = (stack_t){ .ss_flags = SS_DISABLE };
+
+    stack_t current;
+    if (result == 0 && stack && own.signal_stack.ss_sp && next_sigaltstack()(NULL, &current) == 0 &&
+        (current.ss_flags & SS_DISABLE))
+        next_sigaltstack()(&own.signal_stack, NULL);
+    return result;
+}
+
+/* Not inlined, so that its caller can end in a jump and leave no frame in the program's stacks. */
+__attribute__((noinline)) static void settle_in(struct start *start)
+{
+    own.top = (uintptr_t)__builtin_frame_address(0);
+    own.limit_bytes = start->limit_bytes;
+    use_stack(start, SIGNAL_STACK_BYTES);
+}
+
+static void *run_thread(void *stack)
+{
+    const struct start start = *(struct start *)stack;
+    settle_in(stack);
+    return start.routine(start.argument);
+}
+
+static size_t stack_bytes_of(const pthread_attr_t *attributes)
+{
+    size_t bytes = 0;
+    pthread_attr_t defaults;
+    pthread_attr_init(&defaults);
+    pthread_attr_getstacksize(attributes ? attributes : &defaults, &bytes);
+    pthread_attr_destroy(&defaults);
+    return bytes;
+}
+
+MG_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                             void *(*routine)(void *), void *argument)
+{
+    int saved_errno = errno;
+    struct start *start = wants_stacks() ? (struct start *)map_stack(SIGNAL_STACK_BYTES) : NULL;
+    errno = saved_errno;
+    if (start) {
+        *start = (struct start){ routine, argument, stack_bytes_of(attributes) };
+        if (next_pthread_create()(thread, attributes, run_thread, start) == 0)
+            return 0;
+        unmap_stack(start, SIGNAL_STACK_BYTES); /* it may have been the last straw */
+    }
+    int error = next_pthread_create()(thread, attributes, routine, argument);
+    if (error)
+        mg_malloc_note_thread_failure(attributes, __builtin_return_address(0));
+    return error;
+}
+
+void mg_threads_note_overflow(struct mg_death *death, uintptr_t address, uintptr_t sp)
+{
+    uintptr_t top = own.top;
+    uint64_t limit_bytes = own.limit_bytes;
+    struct rlimit limit;
+    if (!top && (death->flags & MG_DEATH_MAIN_THREAD) && getrlimit(RLIMIT_STACK, &limit) == 0) {
+        top = (uintptr_t)__libc_stack_end;
+        limit_bytes = limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX : limit.rlim_cur;
+    }
+
+    /* A large frame puts the stack pointer far past the end, even into another mapping, and the
+       fault anywhere between there and the stack. */
+    bool lost = !mg_maps_can_write(sp);
+    bool measurable = sp < top && (top - sp < LARGEST_FRAME_BYTES || lost);
+    bool just_below = address < sp && sp - address <= REACH_BYTES;
+    bool within_frame = measurable
+                            ? address >= sp && address < top && (lost || top - sp > limit_bytes)
+                            : lost && address - sp <= REACH_BYTES;
+    if (!just_below && !within_frame)
+        return;
+    death->flags |= MG_DEATH_STACK_OVERFLOW;
+    if (measurable) {
+        death->stack_used_bytes = top - (just_below ? address : sp);
+        death->stack_limit_bytes = limit_bytes;
+    }
+}

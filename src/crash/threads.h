@@ -1,0 +1,19 @@
+/* Each thread's stack for signals, and the bounds of its ordinary one. */
+#ifndef MG_CRASH_THREADS_H
+#define MG_CRASH_THREADS_H
+
+#include "record/death.h"
+
+#include <signal.h>
+
+/* Not for a signal handler. */
+void mg_threads_prepare(void);
+
+/* Whether it is the alternate stack that we gave the calling thread. */
+bool mg_threads_is_our_stack(const stack_t *stack);
+
+/* If a fault at `address` shows that the calling thread has run out of stack, says so in the slot.
+ */
+void mg_threads_note_overflow(struct mg_death *death, uintptr_t address, uintptr_t sp);
+
+#endif
