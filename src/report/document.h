@@ -7,6 +7,8 @@
 
 #include <jansson.h>
 
+enum { MG_DOCUMENT_FORMAT = 1 };
+
 /* Follows schema/report.schema.json. The caller releases it. Null if memory ran out. */
 json_t *mg_document_build(const struct mg_report *report);
 

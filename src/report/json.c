@@ -11,8 +11,6 @@
 
 #include <inttypes.h>
 
-enum { REPORT_FORMAT = 1 };
-
 struct builder {
     const struct mg_report *report;
     const struct mg_job *job;
@@ -357,7 +355,7 @@ json_t *mg_document_build(const struct mg_report *report)
     const struct mg_findings *findings = report->findings;
     struct builder builder = { .report = report, .job = report->job };
     json_t *root = json_object();
-    put_count(&builder, root, "format", REPORT_FORMAT);
+    put_count(&builder, root, "format", MG_DOCUMENT_FORMAT);
     put_text(&builder, root, "mpiguard_version", MG_VERSION);
     put_job(&builder, root);
 

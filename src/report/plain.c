@@ -1,8 +1,8 @@
 /* Makes users' text harmless. Monitor or offline. */
 #include "report/plain.h"
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/text.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -11,33 +11,17 @@ static bool is_continuation(char byte)
     return ((unsigned char)byte & 0xc0) == 0x80;
 }
 
-static bool is_printable(uint32_t code)
+/* U+2028 to U+202E and U+2066 to U+2069: line separators, and overrides of the text's direction. */
+static bool breaks_or_reorders(const unsigned char *bytes)
 {
-    bool control = code < 0x20 || (code >= 0x7f && code <= 0x9f);
-    bool breaks_or_reorders =
-        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return !control && !breaks_or_reorders && !surrogate && code <= 0x10ffff;
+    return bytes[0] == 0xe2 && ((bytes[1] == 0x80 && bytes[2] >= 0xa8 && bytes[2] <= 0xae) ||
+                                (bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9));
 }
 
-/* The length of the character at `text`, or 0 unless it is well formed and printable. */
 static size_t printable_bytes(const char *text)
 {
-    static const uint32_t least_code[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-    unsigned char lead = (unsigned char)text[0];
-    if (lead < 0x80)
-        return is_printable(lead);
-    if (lead < 0xc0 || lead >= 0xf8)
-        return 0;
-
-    size_t bytes = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-    uint32_t code = lead & (0x7fU >> bytes);
-    for (size_t i = 1; i < bytes; i++) {
-        if (!is_continuation(text[i]))
-            return 0;
-        code = code << 6 | ((unsigned char)text[i] & 0x3fU);
-    }
-    return code >= least_code[bytes] && is_printable(code) ? bytes : 0;
+    size_t bytes = mg_text_printable_bytes(text);
+    return bytes == 3 && breaks_or_reorders((const unsigned char *)text) ? 0 : bytes;
 }
 
 static bool is_plain(const char *text)

@@ -7,11 +7,14 @@
 #include "record/snapshot.h"
 
 #include <stdio.h>
+#include <time.h>
 
 struct mg_report {
     const struct mg_job *job;
     const struct mg_findings *findings;
     bool colour;
+    struct timespec
+        left_at; /* when the job wrote its snapshots, or zero; to judge source files by */
 };
 
 /* About ten lines on one finding, for standard error; one or two for a notice or a resolved stall.
@@ -22,5 +25,8 @@ bool mg_report_write_verdict(FILE *out, const struct mg_report *report,
 bool mg_report_write_text(FILE *out, const struct mg_report *report);
 bool mg_report_write_json(FILE *out, const struct mg_report *report);
 bool mg_report_write_html(FILE *out, const struct mg_report *report);
+
+/* Where the ranks of a running job are now, for `mpiguard status`. */
+bool mg_report_write_status(FILE *out, const struct mg_report *report);
 
 #endif

@@ -1,0 +1,16 @@
+/* The source lines around a report's sites, for the page. Offline.
+
+   A wrong line misleads more than none. So a file is quoted only if it is no newer than the very
+   binary that ran, or, where there is no binary to ask, than the end of the job. */
+#ifndef MG_REPORT_EXCERPTS_H
+#define MG_REPORT_EXCERPTS_H
+
+#include "report/report.h"
+
+#include <jansson.h>
+
+/* An object with a member "file:line" for each site, which has either `first_line` and `lines`, or
+   `refused`, the reason why not. A file that cannot be read has none. The caller releases it. */
+json_t *mg_excerpts_collect(const struct mg_report *report);
+
+#endif

@@ -1,0 +1,100 @@
+/* A running job as text, for `mpiguard status`. Offline. */
+#include "base/units.h"
+#include "report/overview.h"
+#include "report/sections.h"
+
+#include <inttypes.h>
+
+/* In a healthy job somebody always waits for somebody. That is worth a word only if it lasts. */
+enum { NOTABLE_WAIT_MS = 500, MOST_GROUPS = 20 };
+
+static uint64_t longest_wait_ms(const struct mg_findings *findings)
+{
+    uint64_t longest_ms = 0;
+    MG_EACH (edge, findings->edges) {
+        uint64_t still_ms = findings->groups.items[edge->from].still_ms;
+        longest_ms = still_ms > longest_ms ? still_ms : longest_ms;
+    }
+    return longest_ms;
+}
+
+static void print_hold_up(struct mg_printer *printer, uint64_t waited_ms)
+{
+    struct mg_arena *arena = &printer->arena;
+    MG_EACH (finding, printer->findings->all) {
+        mg_print_line(printer, MG_STYLE_BAD, "%s: %s", mg_section_finding_title(arena, finding),
+                      finding->summary);
+    }
+    if (mg_findings_have_unresolved_error(printer->findings))
+        return;
+
+    struct mg_rankset holders = { 0 };
+    MG_EACH (group, printer->findings->groups) {
+        if (group->culprit)
+            mg_rankset_add_all(arena, &holders, &group->site.ranks);
+    }
+    if (waited_ms < NOTABLE_WAIT_MS || holders.spans.count == 0)
+        mg_print_line(printer, MG_STYLE_NORMAL, "no rank is holding the others up");
+    else
+        mg_print_line(printer, MG_STYLE_WARY, "%s %s holding the others up, for %s so far",
+                      mg_rankset_phrase(arena, &holders),
+                      mg_rankset_count(&holders) == 1 ? "is" : "are",
+                      mg_units_duration(arena, waited_ms));
+}
+
+static struct mg_row group_row(struct mg_printer *printer, const struct mg_group *group)
+{
+    struct mg_arena *arena = &printer->arena;
+    const struct mg_site *site = &group->site;
+    struct mg_load load = mg_overview_load(printer->job, &site->ranks);
+    const char *function = mg_print_function(printer, site->location);
+    const char *place = mg_print_place(printer, site->location);
+    if (function && place)
+        place = mg_arena_printf(arena, "%s at %s", function, place);
+    const char *memory =
+        mg_arena_printf(arena, "%.1f MiB", (double)load.most_resident_bytes / (1 << 20));
+    return (struct mg_row){ .cells = { mg_rankset_phrase(arena, &site->ranks), site->state, place,
+                                       mg_units_duration(arena, group->still_ms),
+                                       mg_arena_printf(arena, "%" PRIu64, load.mean_calls_per_s),
+                                       load.most_resident_bytes ? memory : NULL,
+                                       mg_print_process(printer, &site->ranks) } };
+}
+
+static void print_groups(struct mg_printer *printer, bool held_up)
+{
+    size_t count = printer->findings->groups.count;
+    struct mg_table table = { 0 };
+    struct mg_row titles = { MG_STYLE_FAINT,
+                             { "RANKS", "STATE", "WHERE", "FOR", "CALLS/S", "MEMORY" } };
+    mg_print_add_row(printer, &table, titles);
+    for (size_t i = 0; i < count && i < MOST_GROUPS; i++) {
+        const struct mg_group *group = &printer->findings->groups.items[i];
+        struct mg_row row = group_row(printer, group);
+        row.style = held_up && group->culprit ? MG_STYLE_STRONG : MG_STYLE_NORMAL;
+        mg_print_add_row(printer, &table, row);
+    }
+    mg_print_line(printer, MG_STYLE_NORMAL, "%s", "");
+    mg_print_table(printer, &table);
+    if (count > MOST_GROUPS)
+        mg_print_line(printer, MG_STYLE_FAINT, "  ... and %zu more with --json",
+                      count - MOST_GROUPS);
+}
+
+bool mg_report_write_status(FILE *out, const struct mg_report *report)
+{
+    struct mg_printer printer = mg_print_begin(out, report);
+    const char *program = mg_overview_program(report->job);
+    mg_print_line(&printer, MG_STYLE_STRONG, "job %s: %s%s%s", report->job->id,
+                  mg_print_job_size(&printer), program ? ", running " : "", program ? program : "");
+
+    uint64_t waited_ms = longest_wait_ms(report->findings);
+    bool held_up =
+        waited_ms >= NOTABLE_WAIT_MS || mg_findings_have_unresolved_error(report->findings);
+    print_hold_up(&printer, waited_ms);
+    print_groups(&printer, held_up);
+    if (held_up)
+        mg_section_waits(&printer);
+    mg_section_stacks(&printer);
+    mg_section_unknowns(&printer);
+    return mg_print_end(&printer);
+}
