@@ -39,7 +39,7 @@ MG_INLINE bool spend_credit(size_t bytes)
 
 MG_INLINE bool is_plain(const void *block)
 {
-    return MG_LIKELY(!atomic_load_explicit(&mg_guard.sees_every_block, memory_order_relaxed) &&
+    return MG_LIKELY(atomic_load_explicit(&mg_guard.has_fast_path, memory_order_relaxed) &&
                      !mg_next_is_early(block) && !mg_ledger_lists(block));
 }
 
@@ -53,7 +53,7 @@ MG_EXPORT void *malloc(size_t bytes)
 
 MG_EXPORT void free(void *block)
 {
-    if (MG_LIKELY(mg_next.free && is_plain(block)))
+    if (is_plain(block))
         mg_next.free(block);
     else
         mg_serve_free(block);

@@ -114,7 +114,7 @@ static bool reaches_sample(size_t bytes)
         left_bytes += draw_gap_bytes(thread);
 
     int64_t credit_bytes = left_bytes < MG_MEMORY_LARGE_BYTES ? left_bytes : MG_MEMORY_LARGE_BYTES;
-    if (mg_guard.sees_every_block || thread->allocations_to_watch)
+    if (!mg_guard.has_fast_path || thread->allocations_to_watch)
         credit_bytes = 0;
     thread->credit_bytes = (size_t)credit_bytes;
     thread->unsampled_bytes = left_bytes - credit_bytes;

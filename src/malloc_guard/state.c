@@ -29,8 +29,10 @@ static int is_mpi_library(struct dl_phdr_info *module, size_t size, void *contex
 static void start_guarding(void)
 {
     mg_limits_survey_code();
-    if (mg_session_options()->check == MG_CHECK_STRICT)
-        mg_guard.sees_every_block = mg_guard.indexes_blocks = true;
+    if (mg_session_options()->check == MG_CHECK_STRICT) {
+        mg_guard.has_fast_path = false;
+        mg_guard.indexes_blocks = true;
+    }
     mg_guard.uses_mpi = true;
 }
 
@@ -40,13 +42,14 @@ static void read_settings(void)
     int saved_errno = errno;
     const struct mg_options *options = mg_session_options();
 
+    mg_guard.has_fast_path = true;
     if (options->disable || options->malloc == MG_MALLOC_OFF) {
         mg_guard.mode = MG_GUARD_OFF;
     } else {
         if (options->mem_limit_bytes) {
             mg_guard.budget_bytes = options->mem_limit_bytes;
             mg_guard.usable_size = mg_next_usable_size();
-            mg_guard.sees_every_block = true;
+            mg_guard.has_fast_path = false;
         }
         if (dl_iterate_phdr(is_mpi_library, NULL))
             start_guarding();
@@ -109,7 +112,7 @@ static void after_fork_in_child(void)
         return;
     }
     mg_guard.mode = MG_GUARD_OFF;
-    mg_guard.sees_every_block = false;
+    mg_guard.has_fast_path = mg_next_resolve();
 }
 
 __attribute__((constructor)) static void watch_forks(void)

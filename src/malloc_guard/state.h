@@ -20,9 +20,9 @@ struct mg_guard {
        in any program at all, a sandboxed one included. */
     atomic_bool uses_mpi;
 
-    atomic_bool indexes_blocks;     /* for strict checks */
-    atomic_bool sees_every_block;   /* a budget or the index leaves no room for the fast path */
-    uint64_t budget_bytes;          /* UINT64_MAX: none */
+    atomic_bool indexes_blocks; /* for strict checks */
+    atomic_bool has_fast_path;  /* not at first, nor when a budget or the index needs every block */
+    uint64_t budget_bytes;      /* UINT64_MAX: none */
     mg_usable_size_fn *usable_size; /* null unless the budget counts with it */
 
     /* The guard's own copy until it is attached, and then the record's. Never read back. */
