@@ -1,0 +1,63 @@
+/* Puts MPI_Alloc_mem under the allocator guard, since an MPI library may have an allocator of its
+   own. Application thread. */
+#include "interpose/backend.h"
+#include "malloc_guard/malloc_guard.h"
+
+static mg_fn_Alloc_mem *next_alloc_mem;
+static mg_fn_Free_mem *next_free_mem;
+
+/* Through the layers, which show the handlers as the program set them. */
+#define LAYERED(name) ((mg_fn_##name *)mg_next[MG_CALL_##name])
+
+static bool errors_are_fatal(MPI_Comm comm)
+{
+    MPI_Errhandler handler;
+    if (LAYERED(Comm_get_errhandler)(comm, &handler) != MPI_SUCCESS)
+        return true;
+    bool fatal = handler == MPI_ERRORS_ARE_FATAL;
+    LAYERED(Errhandler_free)(&handler);
+    return fatal;
+}
+
+/* An error that belongs to no object goes to MPI_COMM_WORLD up to MPI 3, and to MPI_COMM_SELF from
+   MPI 4 on, but libraries changed over at other versions. So it goes where the program listens. */
+static int raise_no_memory(void)
+{
+    bool only_self_listens = errors_are_fatal(MPI_COMM_WORLD) && !errors_are_fatal(MPI_COMM_SELF);
+    LAYERED(Comm_call_errhandler)
+    (only_self_listens ? MPI_COMM_SELF : MPI_COMM_WORLD, MPI_ERR_NO_MEM);
+    return MPI_ERR_NO_MEM;
+}
+
+/* A program that uses only sessions has none, and there MPI must refuse the request itself. */
+static bool has_world(void)
+{
+    int initialized = 0, finalized = 1;
+    MG_REAL(Initialized)(&initialized);
+    MG_REAL(Finalized)(&finalized);
+    return initialized && !finalized;
+}
+
+static int guard_alloc_mem(MPI_Aint bytes, MPI_Info info, void *result)
+{
+    if (bytes <= 0 || !result)
+        return next_alloc_mem(bytes, info, result);
+    if (!mg_malloc_before_alloc_mem((size_t)bytes) && has_world())
+        return raise_no_memory();
+
+    int status = next_alloc_mem(bytes, info, result);
+    mg_malloc_after_alloc_mem(status == MPI_SUCCESS ? *(void **)result : NULL, (size_t)bytes);
+    return status;
+}
+
+static int guard_free_mem(void *block)
+{
+    mg_malloc_before_free_mem(block);
+    return next_free_mem(block);
+}
+
+void mg_alloc_mem_install(void)
+{
+    next_alloc_mem = MG_LAYER(Alloc_mem, guard_alloc_mem);
+    next_free_mem = MG_LAYER(Free_mem, guard_free_mem);
+}
