@@ -145,7 +145,7 @@ static void check_launcher(struct mg_doctor *doctor, const char *launcher, const
     struct mg_arena *arena = &doctor->arena;
     struct command job = { 0 };
     add_words(arena, &job, launcher);
-    const char *program = job.words.items[0];
+    const char *program = job.words.count ? job.words.items[0] : launcher;
 
     const char *version = "";
     if (!mpi_library)
