@@ -1,0 +1,214 @@
+"""The allocator guard, and the explanation of failures for lack of memory."""
+
+import ctypes.util
+import re
+import shutil
+import signal
+
+import pytest
+
+from harness import MPICH, OPENMPI, ROOT, compile_program
+
+
+def failures(mpi, optimise="-O0"):
+    return mpi.compile("memory/failures.c", flags=[optimise, "-w"])
+
+
+def only_finding(job, kind, world_rank):
+    assert job.status != 0
+    (finding,) = job.report.findings
+    assert (finding.kind, finding.culprits) == (kind, {world_rank})
+    return finding
+
+
+def assert_correct(job):
+    assert "OK" in job.stdout
+    job.assert_silent()
+
+
+def preload_after(jobs, library):
+    return {"LD_PRELOAD": f"{jobs.library}:{library}"}
+
+
+@pytest.mark.parametrize("allocator", ["c", "jemalloc", "tcmalloc_minimal"])
+def test_family_keeps_its_contract(jobs, any_mpi, allocator):
+    library = ctypes.util.find_library(allocator)
+    if not library:
+        pytest.skip(f"lib{allocator} is not installed")
+    app = any_mpi.compile("memory/family.c", flags=["-w", "-fno-builtin"])
+    assert_correct(jobs.run(any_mpi.launch(1, app), env=preload_after(jobs, library)))
+
+
+def test_impossible_requests_never_reach_a_faulty_allocator(jobs, mpi):
+    app = mpi.compile("memory/family.c", flags=["-w", "-fno-builtin"])
+    faulty = compile_program("memory/faulty_allocator.c", shared=True, flags=["-fno-builtin"])
+    command = mpi.launch(1, app, setup=f"export LD_PRELOAD=$LD_PRELOAD:{faulty}")
+    assert_correct(jobs.run(command))
+
+    unguarded = jobs.run([app], env=preload_after(jobs, faulty), malloc="off", crash="off")
+    assert unguarded.status == -signal.SIGSEGV
+
+
+def test_what_would_succeed_is_not_refused(jobs, any_mpi):
+    assert_correct(jobs.run(any_mpi.launch(1, any_mpi.compile("memory/reserve.c"))))
+
+
+def test_a_process_without_mpi_is_left_alone(jobs):
+    assert_correct(jobs.run([compile_program("memory/serial.c")], malloc="abort", mem_limit="1M"))
+
+
+@pytest.mark.parametrize("optimise", ["-O0", "-O2"])
+def test_unchecked_result_is_blamed_however_late_it_is_used(jobs, any_mpi, optimise):
+    app = failures(any_mpi, optimise)
+    job = jobs.run(any_mpi.launch(2, app, "unchecked"))
+    finding = only_finding(job, "out_of_memory", 1)
+    assert finding.site_at(app, "UNCHECKED", 1).role == "origin"
+    finding.site_at(app, "USES_NULL", 1)
+    assert "3000000000 bytes" in finding.summary and "raise ulimit -v" in job.stderr
+    assert re.search(r"of address space, of which \d+ bytes .* were resident", job.report.text)
+
+
+@pytest.mark.parametrize("scenario, mark, words", [
+    ("data_limit", "DATA_LIMIT", ["3000000000 bytes", "raise ulimit -d"]),
+    ("negative_size", "NEGATIVE_SIZE", ["-1294967296", "overflow"]),
+    ("null_buffer", "NULL_BUFFER", ["3000000000 bytes", "MPI_Send"]),
+    ("thread", "THREAD", ["536870912 bytes", "thread's stack", "raise ulimit -v"]),
+    ("map_failed", "MAP_FAILED_USED", ["raise ulimit -v"]),
+    ("stack", None, ["for its stack", "raise ulimit -v"]),
+])
+def test_failure_that_follows_is_out_of_memory(jobs, any_mpi, scenario, mark, words):
+    app = failures(any_mpi)
+    job = jobs.run(any_mpi.launch(2, app, scenario))
+    finding = only_finding(job, "out_of_memory", 1)
+    if mark:
+        finding.site_at(app, mark, 1)
+    assert not [each for each in words if each not in job.report.text]
+
+
+def test_refusal_before_init(jobs, any_mpi):
+    app = failures(any_mpi)
+    job = jobs.run(any_mpi.launch(1, app, "before_init"))
+    only_finding(job, "out_of_memory", 0).site_at(app, "DATA_LIMIT", 0)
+
+
+def test_alloc_mem(jobs, mpi):
+    app = failures(mpi)
+    finding = only_finding(jobs.run(mpi.launch(2, app, "alloc_mem")), "out_of_memory", 1)
+    finding.site_at(app, "ALLOC_MEM", 1)
+    assert "3000000000 bytes" in finding.summary and "MPI_Alloc_mem" in finding.summary
+
+
+def test_report_needs_no_room_in_the_rank_and_little_in_the_monitor(jobs, mpi):
+    app = failures(mpi)
+    job = jobs.run(mpi.launch(2, app, "exhausted", setup="ulimit -v 393216"))
+    only_finding(job, "out_of_memory", 1).site_at(app, "EXHAUSTED", 1)
+    assert f"MiB in small blocks from {app.where('EXHAUSTED')}" in job.report.text
+
+
+def test_new_is_traced_to_the_programs_lines(jobs, any_mpi):
+    app = any_mpi.compile("memory/vectors.cpp")
+    job = jobs.run(any_mpi.launch(1, app))
+    finding = only_finding(job, "out_of_memory", 0)
+    assert "16777216 bytes" in finding.summary and app.where("REFUSED") in finding.summary
+    finding.site_at(app, "KEPT", 0)
+
+
+@pytest.mark.parametrize("scenario, optimise", [
+    ("handled_then_null", "-O0"), ("handled_then_abort", "-O2"),
+    ("went_on_then_null", "-O0"), ("went_on_then_null", "-O2"), ("probed_then_null", "-O2"),
+])
+def test_handled_refusal_is_not_blamed_for_a_crash(jobs, any_mpi, scenario, optimise):
+    job = jobs.run(any_mpi.launch(1, failures(any_mpi, optimise), scenario))
+    finding = only_finding(job, "crash", 0)
+    assert "origin" not in {site.role for site in finding.sites}
+    assert "nothing ties that to this failure" in job.report.text
+
+
+def test_warn_speaks_at_once_and_changes_nothing(jobs, any_mpi):
+    job = jobs.run(any_mpi.launch(2, failures(any_mpi), "handled"), malloc="warn")
+    assert job.status == 0 and not job.report_folders()
+    (line,) = job.stderr.splitlines()
+    assert re.match(r"mpiguard: rank 1 was refused 3000000000 bytes .*failures\+0x.*ulimit -v", line)
+
+
+def test_abort_ends_the_job_at_a_refusal_that_would_be_handled(jobs, any_mpi):
+    app = failures(any_mpi)
+    job = jobs.run(any_mpi.launch(2, app, "handled"), malloc="abort")
+    only_finding(job, "out_of_memory", 1).site_at(app, "HANDLED", 1)
+    assert "MPIGUARD_MALLOC=abort" in job.report.text
+
+
+def test_off_records_nothing(jobs, any_mpi):
+    job = jobs.run(any_mpi.launch(1, failures(any_mpi), "unchecked"), malloc="off")
+    only_finding(job, "crash", 0)
+    assert "refused" not in job.report.text
+
+
+def test_budget(jobs, any_mpi):
+    app = failures(any_mpi)
+    job = jobs.run(any_mpi.launch(2, app, "budget"), mem_limit="200MiB")
+    assert "WRONG" not in job.stdout
+    only_finding(job, "out_of_memory", 1).site_at(app, "BUDGET", 1)
+    assert "raise MPIGUARD_MEM_LIMIT" in job.stderr and "209715200 bytes" in job.stderr
+
+
+def test_killed_rank_shows_its_growth_and_holders(jobs, any_mpi):
+    app = failures(any_mpi)
+    job = jobs.run(any_mpi.launch(1, app, "leak"))
+    finding = only_finding(job, "killed", 0)
+    for mark in ("LARGE_LEAK", "SMALL_LEAK", "EARLY_LEAK"):
+        finding.site_at(app, mark, 0)
+    text = " ".join(job.report.text.split())
+    assert f"125829120 bytes (120.0 MiB) in 30 blocks from {app.where('LARGE_LEAK')}" in text
+    estimate = re.search(rf"about (\d+) MiB in small blocks from {app.where('SMALL_LEAK')}", text)
+    assert 45 <= int(estimate[1]) <= 70
+    assert "growing by" in text and "resident size over time" in text
+
+
+@pytest.mark.parametrize("scenario, call", [
+    ("requests", "MPI_Irecv"), ("datatypes", "MPI_Type_vector"),
+])
+def test_leaked_objects_are_grouped_by_line(jobs, mpi, scenario, call):
+    app = failures(mpi)
+    job = jobs.run(mpi.launch(1, app, scenario))
+    only_finding(job, "out_of_memory", 0).site_at(app, scenario.upper(), 0)
+    pattern = rf"has \d{{4,}} {scenario} from {call} at {app.where(scenario.upper())}"
+    assert re.search(pattern, job.report.text)
+
+
+@pytest.mark.parametrize("check, found", [("strict", 500), ("basic", 0)])
+def test_blocks_are_indexed_in_strict_mode_only(jobs, any_mpi, check, found):
+    app = any_mpi.compile("memory/find_block.c", flags=["-w", f"-I{ROOT / 'src'}"])
+    job = jobs.run(any_mpi.launch(1, app), check=check)
+    assert f"found {found} of 500" in job.stdout
+    job.assert_silent()
+
+
+def test_address_sanitizer_still_names_the_allocation(jobs, any_mpi):
+    app = any_mpi.compile("memory/overrun.c", flags=["-fsanitize=address"])
+    job = jobs.run(any_mpi.launch(1, app))
+    assert "heap-buffer-overflow" in job.stderr and app.where("OVERRUN_BLOCK") in job.stderr
+
+
+@pytest.mark.slow
+def test_valgrind_still_names_the_allocation(jobs, any_mpi):
+    if not shutil.which("valgrind"):
+        pytest.skip("valgrind is not installed")
+    app = any_mpi.compile("memory/overrun.c")
+    job = jobs.run(any_mpi.launch(1, "valgrind", "-q", app), limit_s=300)
+    assert "Invalid read of size 1" in job.stderr and app.where("OVERRUN_BLOCK") in job.stderr
+
+
+@pytest.mark.slow
+def test_hello_starts_under_every_limit_at_which_it_starts_unguarded(jobs, mpi):
+    app = mpi.compile("memory/hello.c")
+
+    def starts(limit_mib, preload):
+        command = mpi.launch(2, app, setup=f"ulimit -v {limit_mib * 1024}")
+        job = jobs.run(command, preload=preload)
+        return job.status == 0 and job.stdout.count("OK") == 2 and "mpiguard:" not in job.output
+
+    limits_mib = range({OPENMPI: 224, MPICH: 112}[mpi], 1024 + 1, 16)
+    failed_mib = [limit for limit in limits_mib if not starts(limit, True)]
+    assert len(failed_mib) < len(limits_mib) // 2
+    assert not [limit for limit in failed_mib if starts(limit, False)]

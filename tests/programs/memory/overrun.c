@@ -1,0 +1,11 @@
+/* Reads past a large block, for a memory checker to find. */
+#include <mpi.h>
+#include <stdlib.h>
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    volatile char *block = malloc(1 << 20); /* OVERRUN_BLOCK */
+    MPI_Finalize();
+    return block[1 << 20] & 0;
+}
