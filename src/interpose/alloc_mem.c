@@ -3,6 +3,8 @@
 #include "interpose/backend.h"
 #include "malloc_guard/malloc_guard.h"
 
+enum { NULL_PAGE_BYTES = 4096 };
+
 static mg_fn_Alloc_mem *next_alloc_mem;
 static mg_fn_Free_mem *next_free_mem;
 
@@ -45,9 +47,12 @@ static int guard_alloc_mem(MPI_Aint bytes, MPI_Info info, void *result)
     if (!mg_malloc_before_alloc_mem((size_t)bytes) && has_world())
         return raise_no_memory();
 
+    /* When its malloc fails, MPICH 4.0 reports success and returns null plus a header. */
     int status = next_alloc_mem(bytes, info, result);
-    mg_malloc_after_alloc_mem(status == MPI_SUCCESS ? *(void **)result : NULL, (size_t)bytes);
-    return status;
+    void *block = status == MPI_SUCCESS ? *(void **)result : NULL;
+    bool got_block = (uintptr_t)block >= NULL_PAGE_BYTES;
+    mg_malloc_after_alloc_mem(got_block ? block : NULL, (size_t)bytes);
+    return !got_block && status == MPI_SUCCESS && has_world() ? raise_no_memory() : status;
 }
 
 static int guard_free_mem(void *block)
