@@ -1,0 +1,221 @@
+/* Groups the ranks' usage entries by check and line. Monitor or offline. */
+#include "usage_report/usage_report.h"
+
+#include "record/calls.h"
+#include "usage_report/advice.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_FINDINGS = 100 };
+
+struct sighting {
+    int32_t world_rank;
+    const struct mg_usage_entry *entry;
+};
+
+/* The sightings of one fault, earliest first. */
+struct fault {
+    const struct sighting *sightings;
+    size_t count;
+};
+
+static enum mg_severity severity_of(const struct mg_usage_entry *entry)
+{
+    if (entry->check == MG_USAGE_SENTINEL)
+        return MG_SEVERITY_NOTICE;
+    return mg_usage_is_error(entry->check, entry->flags) ? MG_SEVERITY_ERROR : MG_SEVERITY_WARNING;
+}
+
+static enum mg_finding_kind kind_of(const struct mg_usage_entry *entry)
+{
+    switch (entry->check) {
+    case MG_USAGE_TYPE_MISMATCH:
+    case MG_USAGE_BYTE_MISMATCH:
+    case MG_USAGE_TRUNCATION:
+    case MG_USAGE_COLLECTIVE_MISMATCH:
+        return MG_FINDING_MISMATCH;
+    default:
+        return MG_FINDING_USAGE;
+    }
+}
+
+static int compare_words(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int compare_faults(const struct mg_usage_entry *a, const struct mg_usage_entry *b)
+{
+    int order = compare_words(a->check, b->check);
+
+    order = order ? order : compare_words(a->site, b->site);
+    order = order ? order : compare_words(a->call, b->call);
+    order = order ? order : compare_words(severity_of(a), severity_of(b));
+    return order || a->check != MG_USAGE_SENTINEL ? order : strcmp(a->text, b->text);
+}
+
+static int compare_times(const struct sighting *a, const struct sighting *b)
+{
+    int order = compare_words(a->entry->at_ns, b->entry->at_ns);
+
+    return order ? order : compare_words((uint32_t)a->world_rank, (uint32_t)b->world_rank);
+}
+
+static int by_fault_and_time(const void *left, const void *right)
+{
+    const struct sighting *a = left, *b = right;
+    int order = compare_faults(a->entry, b->entry);
+
+    return order ? order : compare_times(a, b);
+}
+
+static int by_severity_and_time(const void *left, const void *right)
+{
+    const struct sighting *a = ((const struct fault *)left)->sightings;
+    const struct sighting *b = ((const struct fault *)right)->sightings;
+    int order = compare_words(severity_of(a->entry), severity_of(b->entry));
+
+    return order ? order : compare_times(a, b);
+}
+
+static bool has_peer(const struct mg_job *job, const struct mg_usage_entry *entry)
+{
+    return entry->peer_world_rank >= 0 && entry->peer_world_rank < job->world_size;
+}
+
+static int32_t culprit_of(const struct mg_job *job, const struct sighting *sighting)
+{
+    const struct mg_usage_entry *entry = sighting->entry;
+
+    return entry->flags & MG_USAGE_AT_PEER && has_peer(job, entry) ? entry->peer_world_rank
+                                                                   : sighting->world_rank;
+}
+
+static void add_site(struct mg_findings *findings, struct mg_finding *finding, int32_t world_rank,
+                     struct mg_site site)
+{
+    site.ranks = mg_rankset_of(&findings->arena, world_rank);
+    mg_findings_add_site(findings, finding, &site);
+}
+
+static void add_culprit(const struct mg_job *job, const struct sighting *sighting,
+                        struct mg_findings *findings, struct mg_finding *finding)
+{
+    const struct mg_usage_entry *entry = sighting->entry;
+    int32_t world_rank = culprit_of(job, sighting);
+    const char *state = mg_arena_printf(&findings->arena, "called %s", mg_call_name(entry->call));
+
+    finding->count += entry->count;
+    mg_rankset_add(&findings->arena, &finding->culprits, world_rank);
+    if (entry->flags & MG_USAGE_BLAMES_PEER && has_peer(job, entry))
+        mg_rankset_add(&findings->arena, &finding->culprits, entry->peer_world_rank);
+    add_site(
+        findings, finding, world_rank,
+        (struct mg_site){
+            .role = MG_SITE_FAILED, .call = entry->call, .location = entry->site, .state = state });
+}
+
+static void add_other_line(const struct mg_job *job, const struct sighting *sighting,
+                           struct mg_findings *findings, struct mg_finding *finding)
+{
+    const struct mg_usage_entry *entry = sighting->entry;
+    const char *state = "allocated the block";
+
+    if (entry->other_site == 0)
+        return;
+    if (entry->other_call)
+        state = mg_arena_printf(&findings->arena, "%s %s", mg_usage_advice(entry->check)->other,
+                                mg_call_name(entry->other_call));
+    add_site(findings, finding,
+             has_peer(job, entry) ? entry->peer_world_rank : sighting->world_rank,
+             (struct mg_site){ .role = MG_SITE_ORIGIN,
+                               .call = entry->other_call,
+                               .location = entry->other_site,
+                               .state = state });
+}
+
+static void add_finding(const struct mg_job *job, const struct fault *fault,
+                        struct mg_findings *findings)
+{
+    const struct mg_usage_entry *first = fault->sightings->entry;
+    const char *where = mg_locations_phrase(&findings->arena, &job->locations, first->site);
+    struct mg_finding *finding = mg_findings_add(findings, kind_of(first), "%s at %s %s",
+                                                 mg_call_name(first->call), where, first->text);
+
+    finding->severity = severity_of(first);
+    finding->check = mg_usage_check_name(first->check);
+    for (size_t i = 0; i < fault->count; i++)
+        add_culprit(job, &fault->sightings[i], findings, finding);
+    for (size_t i = 0; i < fault->count; i++)
+        add_other_line(job, &fault->sightings[i], findings, finding);
+    mg_findings_add_note(findings, finding, "%s", mg_usage_advice(first->check)->fix);
+    if (fault->count > 1 && first->check != MG_USAGE_SENTINEL)
+        mg_findings_add_note(findings, finding, "the values are the first seen, on rank %" PRId32,
+                             fault->sightings->world_rank);
+}
+
+static struct fault gather_sightings(const struct mg_job *job, struct mg_findings *findings)
+{
+    MG_LIST(struct sighting) all = { 0 };
+    uint64_t lost = 0;
+
+    MG_EACH (rank, job->ranks) {
+        if (!rank->usage)
+            continue;
+        lost += rank->usage->lost;
+        for (uint32_t i = 0; i < rank->usage->used; i++)
+            if (!(rank->usage->entries[i].flags & MG_USAGE_SILENCED))
+                *MG_PUSH(&findings->arena, all) =
+                    (struct sighting){ rank->world_rank, &rank->usage->entries[i] };
+    }
+    if (lost > 0)
+        *MG_PUSH(&findings->arena, findings->unknowns) = mg_arena_printf(
+            &findings->arena, "usage faults that found no room in the records: %" PRIu64, lost);
+    if (all.count > 0)
+        qsort(all.items, all.count, sizeof *all.items, by_fault_and_time);
+    return (struct fault){ all.items, all.count };
+}
+
+void mg_usage_find(const struct mg_job *job, struct mg_findings *findings)
+{
+    struct fault all = gather_sightings(job, findings);
+    struct fault *faults = MG_NEW(&findings->arena, struct fault, all.count + 1);
+    size_t count = 0;
+
+    for (size_t i = 0; i < all.count; i++) {
+        if (i == 0 || compare_faults(all.sightings[i - 1].entry, all.sightings[i].entry) != 0)
+            faults[count++].sightings = &all.sightings[i];
+        faults[count - 1].count++;
+    }
+    qsort(faults, count, sizeof *faults, by_severity_and_time);
+    for (size_t i = 0; i < count && i < MOST_FINDINGS; i++)
+        add_finding(job, &faults[i], findings);
+    if (count > MOST_FINDINGS)
+        *MG_PUSH(&findings->arena, findings->unknowns) = mg_arena_printf(
+            &findings->arena, "further usage findings, left out: %zu", count - MOST_FINDINGS);
+}
+
+/* MPI notices a message that does not fit in whichever call completes the receive. */
+static bool surfaces_elsewhere(const struct mg_rank *rank, const struct mg_usage_entry *entry)
+{
+    return (entry->check == MG_USAGE_TRUNCATION || entry->check == MG_USAGE_COLLECTIVE_MISMATCH) &&
+           rank->death && rank->death->flags & MG_DEATH_TRUNCATED;
+}
+
+bool mg_usage_explains(const struct mg_job *job, const struct mg_rank *rank, unsigned call,
+                       uint64_t location)
+{
+    for (uint32_t i = 0; rank->usage && i < rank->usage->used; i++) {
+        const struct mg_usage_entry *entry = &rank->usage->entries[i];
+
+        if (!mg_usage_is_error(entry->check, entry->flags))
+            continue;
+        if (surfaces_elsewhere(rank, entry) ||
+            (entry->call == call &&
+             mg_locations_same_address(&job->locations, entry->site, location)))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,23 @@
+/* Turns the faults that ranks found in themselves into findings. Pure functions of a snapshot;
+   monitor or offline. */
+#ifndef MG_USAGE_REPORT_USAGE_REPORT_H
+#define MG_USAGE_REPORT_USAGE_REPORT_H
+
+#include "findings/findings.h"
+#include "record/snapshot.h"
+
+/* Appends one finding for each check and line: errors, warnings and then notices, each from the
+   earliest on. A summary stays the same while further ranks and repeats come in. */
+void mg_usage_find(const struct mg_job *job, struct mg_findings *findings);
+
+/* Whether the rank has reported an error in this call at this location, so that a fatal MPI error
+   or a crash there merely followed from it. */
+bool mg_usage_explains(const struct mg_job *job, const struct mg_rank *rank, unsigned call,
+                       uint64_t location);
+
+/* For a job whose findings hold a proven deadlock. Returns the ranks that should give up a wait
+   that strict mode added; they report it themselves. If there are none, the deadlock is the
+   program's own. The set is in the findings' arena. */
+struct mg_rankset mg_usage_choose_releases(const struct mg_job *job, struct mg_findings *findings);
+
+#endif
