@@ -8,7 +8,8 @@
 
 bool mg_death_is_used(const struct mg_death *death)
 {
-    return death->kind != MG_DEATH_NONE || death->flags || death->wave || death->dying_at_ns;
+    return death->kind != MG_DEATH_NONE || death->flags || death->wave || death->dying_at_ns ||
+           death->replaced;
 }
 
 static void sanitize_mapping(struct mg_death_mapping *mapping)

@@ -85,7 +85,7 @@ struct mg_death {
 
     /* Innermost first. All read as return addresses: an interrupted instruction has 1 added. */
     uint32_t frame_count;
-    uint32_t wave; /* enum mg_wave; the monitor writes it */
+    uint32_t reserved;
     uint64_t frames[MG_DEATH_FRAMES];
 
     char thread_name[16];
@@ -94,9 +94,12 @@ struct mg_death {
     char text[MG_DEATH_TEXT_BYTES];
 
     /* A robust mutex that the rank holds for life. The kernel marks its first word as soon as the
-       rank starts to die, and the monitor then writes `dying_at_ns`. */
+       rank starts to die, and the monitor then writes the rest. */
     uint64_t lifeline[8];
     uint64_t dying_at_ns;
+    int32_t dying_status; /* as waitpid gives it; 0 if unknown */
+    uint16_t wave;        /* enum mg_wave */
+    uint16_t replaced;    /* by exec: how the process ends is no longer the rank's affair */
 };
 
 /* Whether there is anything to keep in a snapshot. */

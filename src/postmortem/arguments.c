@@ -1,0 +1,179 @@
+/* Shows the arguments of the call in which a rank failed, and picks out those that cannot be right.
+   Monitor or offline. */
+#include "postmortem/fate.h"
+
+#include "record/calls.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum standing { STANDING_UNKNOWN, STANDING_ROOT, STANDING_NOT_ROOT };
+
+/* The communicator of the call in progress, or null. */
+static const struct mg_comm *find_comm(const struct mg_rank *rank)
+{
+    const struct mg_death *death = rank->death;
+    const struct mg_thread *thread = mg_fate_thread(rank);
+    uint64_t id = 0;
+    if (thread && thread->activity == MG_ACTIVITY_IN_CALL && thread->call.call == death->call)
+        id = thread->call.comm_id;
+    for (uint32_t i = 0; !id && i < death->argument_count; i++)
+        if (strcmp(death->arguments[i].constant, "MPI_COMM_WORLD") == 0)
+            id = MG_COMM_ID_WORLD;
+    MG_EACH (comm, rank->comms)
+        if (comm->id == id)
+            return comm;
+    return NULL;
+}
+
+static bool is_integer(unsigned role)
+{
+    switch (role) {
+    case MG_ROLE_COUNT:
+    case MG_ROLE_BIGCOUNT:
+    case MG_ROLE_DEST:
+    case MG_ROLE_SOURCE:
+    case MG_ROLE_ROOT:
+    case MG_ROLE_TARGET:
+    case MG_ROLE_TAG:
+    case MG_ROLE_RECVTAG:
+    case MG_ROLE_TARGET_DISP:
+    case MG_ROLE_LENGTH:
+    case MG_ROLE_INT:
+    case MG_ROLE_BIGINT:
+    case MG_ROLE_AINT:
+    case MG_ROLE_OFFSET:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static const char *value_phrase(struct mg_arena *arena, unsigned role,
+                                const struct mg_death_argument *argument)
+{
+    uint64_t value = argument->value;
+    if (*argument->constant)
+        return argument->constant;
+    if (is_integer(role))
+        return mg_arena_printf(arena, "%" PRId64, (int64_t)value);
+
+    /* MPICH's handles are ints, and have been sign-extended. */
+    if ((int64_t)value < 0 && (int64_t)value >= INT32_MIN)
+        value = (uint32_t)value;
+    return value ? mg_arena_printf(arena, "0x%" PRIx64, value) : "NULL";
+}
+
+const char *mg_postmortem_call_phrase(struct mg_arena *arena, const struct mg_rank *rank)
+{
+    const struct mg_death *death = rank->death;
+    struct mg_params params = mg_call_params(death->call);
+    const char *text = mg_call_name(death->call);
+    if (params.count == 0 || params.count != death->argument_count)
+        return text;
+
+    const struct mg_comm *comm = find_comm(rank);
+    for (size_t i = 0; i < params.count; i++) {
+        const struct mg_param *param = &params.items[i];
+        const char *value = value_phrase(arena, param->role, &death->arguments[i]);
+        if (comm && *comm->name && !*death->arguments[i].constant &&
+            strcmp(param->name, "comm") == 0)
+            value = mg_arena_printf(arena, "\"%s\"", comm->name);
+        text = mg_arena_printf(arena, "%s%s%s=%s", text, i ? ", " : "(", param->name, value);
+    }
+    return mg_arena_printf(arena, "%s)", text);
+}
+
+static enum standing standing_of(const struct mg_rank *rank, struct mg_params params)
+{
+    const struct mg_comm *comm = find_comm(rank);
+    for (size_t i = 0; comm && comm->kind == MG_COMM_INTRA && i < params.count; i++)
+        if (params.items[i].role == MG_ROLE_ROOT)
+            return (int64_t)rank->death->arguments[i].value == comm->comm_rank ? STANDING_ROOT
+                                                                               : STANDING_NOT_ROOT;
+    return STANDING_UNKNOWN;
+}
+
+/* The role of the buffer that only the root uses, or -1. */
+static int roots_side(unsigned family)
+{
+    if (family == MG_CALL_Gather || family == MG_CALL_Gatherv || family == MG_CALL_Reduce)
+        return MG_ROLE_RECVBUF;
+    return family == MG_CALL_Scatter || family == MG_CALL_Scatterv ? MG_ROLE_SENDBUF : -1;
+}
+
+/* Null if MPI_IN_PLACE may stand for this buffer, which means something on this rank. */
+static const char *in_place_rule(unsigned family, unsigned role, enum standing standing)
+{
+    switch (family) {
+    case MG_CALL_Allreduce:
+    case MG_CALL_Allgather:
+    case MG_CALL_Allgatherv:
+    case MG_CALL_Alltoall:
+    case MG_CALL_Alltoallv:
+    case MG_CALL_Alltoallw:
+    case MG_CALL_Reduce_scatter:
+    case MG_CALL_Reduce_scatter_block:
+    case MG_CALL_Scan:
+    case MG_CALL_Exscan:
+        return role == MG_ROLE_SENDBUF ? NULL : "it may only stand for sendbuf";
+    default:
+        if (roots_side(family) < 0)
+            return "this call does not take it";
+        if (roots_side(family) == (int)role)
+            return role == MG_ROLE_RECVBUF ? "it may only stand for the root's sendbuf"
+                                           : "it may only stand for the root's recvbuf";
+        return standing == STANDING_NOT_ROOT ? "only the root may pass it" : NULL;
+    }
+}
+
+static void point_out_negative(struct mg_findings *findings, struct mg_finding *finding,
+                               const char *name, int64_t value)
+{
+    /* Small ones are more often a wrong difference than a wrapped product. */
+    if (value < INT16_MIN && value >= INT32_MIN)
+        mg_findings_add_note(findings, finding,
+                             "%s is negative: %" PRId64 ", which is what %" PRIu32
+                             " becomes in a 32-bit integer",
+                             name, value, (uint32_t)value);
+    else
+        mg_findings_add_note(findings, finding, "%s is negative: %" PRId64, name, value);
+}
+
+void mg_arguments_point_out(const struct mg_inquest *inquest, const struct mg_rank *rank,
+                            struct mg_finding *finding)
+{
+    const struct mg_death *death = rank->death;
+    struct mg_params params = mg_call_params(death->call);
+    if (params.count != death->argument_count)
+        return;
+    unsigned family = mg_call_family(death->call);
+    enum standing standing = standing_of(rank, params);
+
+    /* A count shares the fate of the buffer before it, unless it serves both. */
+    bool meaningless = false;
+    for (size_t i = 0; i < params.count; i++) {
+        const struct mg_death_argument *argument = &death->arguments[i];
+        const char *name = params.items[i].name;
+        unsigned role = params.items[i].role;
+        if (role == MG_ROLE_SENDBUF || role == MG_ROLE_RECVBUF || role == MG_ROLE_BUFFER) {
+            meaningless = roots_side(family) == (int)role && standing != STANDING_ROOT;
+            if (meaningless || strcmp(argument->constant, "MPI_IN_PLACE") != 0)
+                continue;
+            const char *rule = in_place_rule(family, role, standing);
+            if (rule)
+                mg_findings_add_note(inquest->findings, finding,
+                                     "MPI_IN_PLACE is misplaced as %s: %s", name, rule);
+            meaningless = !rule;
+        } else if (argument->negative_value < 0) {
+            point_out_negative(
+                inquest->findings, finding,
+                mg_arena_printf(inquest->arena, "%s[%" PRIu32 "]", name, argument->negative_index),
+                argument->negative_value);
+        } else if ((role == MG_ROLE_COUNT || role == MG_ROLE_BIGCOUNT || role == MG_ROLE_LENGTH ||
+                    role == MG_ROLE_TARGET_DISP) &&
+                   (int64_t)argument->value < 0 && (!meaningless || strcmp(name, "count") == 0)) {
+            point_out_negative(inquest->findings, finding, name, (int64_t)argument->value);
+        }
+    }
+}

@@ -1,0 +1,11 @@
+/* What a report cannot know, in sentences. Monitor or offline. */
+#ifndef MG_VERDICT_UNKNOWNS_H
+#define MG_VERDICT_UNKNOWNS_H
+
+#include "findings/findings.h"
+#include "record/snapshot.h"
+
+/* Appends to `unknowns`, the gravest first. */
+void mg_unknowns_list(const struct mg_job *job, struct mg_findings *findings);
+
+#endif
