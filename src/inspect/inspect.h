@@ -1,4 +1,8 @@
-/* Looks into processes and binaries from outside, with elfutils. Monitor or offline. */
+/* Looks into processes and binaries from outside, with elfutils. Monitor or offline.
+
+   The work is done by a child process, started on first use. Whatever it meets there (a hung file
+   system, a thread that will not stop, debug information that is corrupt or too large for
+   `ulimit -v`) costs the caller a bounded wait and some detail, and nothing else. */
 #ifndef MG_INSPECT_INSPECT_H
 #define MG_INSPECT_INSPECT_H
 
@@ -11,13 +15,16 @@ struct mg_inspector;
 struct mg_inspector *mg_inspect_open(const char *debug_dir);
 void mg_inspect_close(struct mg_inspector *inspector);
 
+/* Later calls return by `budget_ms` from now with what they have by then; 0 lifts the deadline. */
+void mg_inspect_set_deadline(struct mg_inspector *inspector, uint64_t budget_ms);
+
 /* Adds the living rank's other threads, and gives each its `sched`, `doing` and `stack`. Leaves the
    process as it was, running or stopped, and takes bounded time. Returns null, or a remark for the
    host on why stacks are missing. */
 const char *mg_inspect_rank(struct mg_inspector *inspector, struct mg_job *job,
                             struct mg_rank *rank);
 
-/* Gives an owner, and where possible sources, to the job's locations that lack them. Never uses a
+/* Gives sources to the job's locations that lack them, and corrects owners by them. Never uses a
    binary whose build id differs from the recorded one, nor the network. */
 void mg_inspect_symbols(struct mg_inspector *inspector, struct mg_job *job);
 

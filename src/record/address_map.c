@@ -20,16 +20,23 @@ static const uint64_t repeated_page_reach = UINT64_C(4) << 20;
 
 static const char deleted_mark[] = " (deleted)";
 
+static size_t length_without_mark(const char *path, size_t length)
+{
+    size_t mark_length = sizeof deleted_mark - 1;
+    bool marked =
+        length > mark_length && memcmp(path + length - mark_length, deleted_mark, mark_length) == 0;
+
+    return marked ? length - mark_length : length;
+}
+
 static struct mg_mapped_module *add_module(struct mg_address_map *map, const char *path,
                                            size_t length)
 {
     struct mg_mapped_module *mapped = MG_PUSH(&map->arena, map->modules);
-    size_t mark_length = sizeof deleted_mark - 1;
+    size_t bare_length = length_without_mark(path, length);
 
-    mapped->deleted =
-        length > mark_length && memcmp(path + length - mark_length, deleted_mark, mark_length) == 0;
-    mapped->path = mg_arena_printf(&map->arena, "%.*s",
-                                   (int)(mapped->deleted ? length - mark_length : length), path);
+    mapped->deleted = bare_length != length;
+    mapped->path = mg_arena_printf(&map->arena, "%.*s", (int)bare_length, path);
     return mapped;
 }
 
@@ -97,9 +104,8 @@ static struct mg_mapped_module *add_mapping(struct mg_address_map *map, const ch
     if (path[0] != '/' && strncmp(path, "[vdso]", length + !length) != 0)
         return current;
 
-    bool same_file =
-        current && strncmp(path, current->path, strlen(current->path)) == 0 &&
-        length == strlen(current->path) + (current->deleted ? strlen(deleted_mark) : 0);
+    bool same_file = current && strlen(current->path) == length_without_mark(path, length) &&
+                     strncmp(path, current->path, strlen(current->path)) == 0;
     if (!same_file || (offset == 0 && start - current->module.start > repeated_page_reach)) {
         if (offset != 0)
             return NULL;
@@ -117,7 +123,10 @@ static const char *read_program(struct mg_address_map *map)
 
     snprintf(link, sizeof link, "/proc/%" PRId32 "/exe", map->live_pid);
     ssize_t length = readlink(link, path, sizeof path);
-    return length > 0 ? mg_arena_printf(&map->arena, "%.*s", (int)length, path) : NULL;
+    if (length <= 0)
+        return NULL;
+    return mg_arena_printf(&map->arena, "%.*s", (int)length_without_mark(path, (size_t)length),
+                           path);
 }
 
 void mg_address_map_add_live(struct mg_address_map *map)
@@ -189,17 +198,20 @@ static bool read_image_at(const char *path, bool in_memory, struct mg_module *mo
 
 bool mg_address_map_read_headers(const struct mg_address_map *map, struct mg_mapped_module *mapped)
 {
-    bool has_file = mapped->path[0] == '/' && !mapped->deleted;
-    char memory[64];
+    const char *path = mapped->path[0] == '/' && !mapped->deleted ? mapped->path : NULL;
+    char memory[64], program[64];
     struct stat file;
 
     if (mapped->headers_read || !mapped->executable)
         return mapped->headers_read;
     snprintf(memory, sizeof memory, "/proc/%" PRId32 "/mem", map->live_pid);
+    snprintf(program, sizeof program, "/proc/%" PRId32 "/exe", map->live_pid);
+    if (mapped->deleted && map->program && strcmp(mapped->path, map->program) == 0)
+        path = program;
     mapped->headers_read = read_image_at(memory, true, &mapped->module) ||
-                           (has_file && read_image_at(mapped->path, false, &mapped->module));
+                           (path && read_image_at(path, false, &mapped->module));
     mapped->executable = mapped->headers_read;
-    if (has_file && mapped->module.build_id_bytes == 0 && stat(mapped->path, &file) == 0)
+    if (path && mapped->module.build_id_bytes == 0 && stat(path, &file) == 0)
         mapped->module.file_stamp = mg_modules_file_stamp(&file);
     return mapped->headers_read;
 }
@@ -223,15 +235,23 @@ const struct mg_mapped_module *mg_address_map_find(struct mg_address_map *map, u
     return find_known(map, address);
 }
 
+const char *mg_address_map_format_build_id(struct mg_arena *arena, const uint8_t *bits,
+                                           size_t bytes)
+{
+    char *text = bytes ? MG_NEW(arena, char, 2 * MG_BUILD_ID_BYTES + 1) : NULL;
+
+    for (size_t i = 0; i < bytes && i < MG_BUILD_ID_BYTES; i++)
+        snprintf(text + 2 * i, 3, "%02x", bits[i]);
+    return text;
+}
+
 struct mg_location mg_address_map_describe(struct mg_address_map *map,
                                            const struct mg_mapped_module *mapped)
 {
     const struct mg_module *module = &mapped->module;
-    size_t bytes = module->build_id_bytes;
-    char *build_id = bytes ? MG_NEW(&map->arena, char, 2 * bytes + 1) : NULL;
+    const char *build_id =
+        mg_address_map_format_build_id(&map->arena, module->build_id, module->build_id_bytes);
 
-    for (size_t i = 0; i < bytes; i++)
-        snprintf(build_id + 2 * i, 3, "%02x", module->build_id[i]);
     return (struct mg_location){ .module = mapped->path,
                                  .build_id = build_id,
                                  .file_stamp = module->file_stamp,

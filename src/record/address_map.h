@@ -34,6 +34,10 @@ bool mg_address_map_read_headers(const struct mg_address_map *map, struct mg_map
 /* Null if the address is in no module. Earlier pointers may go stale. */
 const struct mg_mapped_module *mg_address_map_find(struct mg_address_map *map, uint64_t address);
 
+/* As a location has it: in hexadecimal, and cut to MG_BUILD_ID_BYTES. Null for an empty one. */
+const char *mg_address_map_format_build_id(struct mg_arena *arena, const uint8_t *bits,
+                                           size_t bytes);
+
 /* The start of a module as a location, with strings in the map's arena. */
 struct mg_location mg_address_map_describe(struct mg_address_map *map,
                                            const struct mg_mapped_module *mapped);

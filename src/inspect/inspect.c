@@ -1,0 +1,243 @@
+/* Puts the questions to the inspector's child, and its answers into the job. Monitor or offline. */
+#include "inspect/inspect.h"
+
+#include "inspect/child.h"
+#include "inspect/symbols.h"
+#include "inspect/threads.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum topic { TOPIC_STATES, TOPIC_STACKS, TOPIC_NAMES, TOPIC_LINES };
+
+/* For one rank or one binary, when the caller has set no earlier deadline. */
+static const uint64_t patience_ms[] = {
+    [TOPIC_STATES] = 1000,
+    [TOPIC_STACKS] = 5000,
+    [TOPIC_NAMES] = 10000,
+    [TOPIC_LINES] = 30000,
+};
+
+struct mg_inspector {
+    struct mg_child child;
+    struct mg_binaries binaries; /* used in the child, and here only if there can be none */
+    uint64_t deadline_ms;
+};
+
+static bool answer(uint32_t topic, struct mg_job *job, void *context)
+{
+    struct mg_binaries *binaries = context;
+
+    if (topic == TOPIC_STATES || topic == TOPIC_STACKS)
+        return mg_threads_inspect(topic == TOPIC_STACKS ? binaries : NULL, job);
+    mg_symbols_add(binaries, job, topic == TOPIC_LINES);
+    return true;
+}
+
+struct mg_inspector *mg_inspect_open(const char *debug_dir)
+{
+    struct mg_arena arena = { 0 };
+    struct mg_inspector *inspector = MG_NEW(&arena, struct mg_inspector, 1);
+
+    inspector->child = (struct mg_child){ .answer = answer, .context = &inspector->binaries };
+    inspector->deadline_ms = UINT64_MAX;
+    inspector->binaries.debug_dir = debug_dir ? mg_arena_printf(&arena, "%s", debug_dir) : NULL;
+    inspector->binaries.arena = arena;
+    return inspector;
+}
+
+void mg_inspect_close(struct mg_inspector *inspector)
+{
+    if (!inspector)
+        return;
+    mg_child_stop(&inspector->child);
+    mg_binaries_close(&inspector->binaries);
+
+    struct mg_arena arena = inspector->binaries.arena; /* which holds the inspector itself */
+    mg_arena_free(&arena);
+}
+
+void mg_inspect_set_deadline(struct mg_inspector *inspector, uint64_t budget_ms)
+{
+    inspector->deadline_ms = budget_ms ? mg_child_now_ms() + budget_ms : UINT64_MAX;
+}
+
+/* A job of one rank, which stands for the process `pid`. */
+static struct mg_job question_about(int32_t pid)
+{
+    struct mg_job question = { .world_size = 1 };
+
+    MG_PUSH(&question.arena, question.hosts)->name = "";
+    MG_PUSH(&question.arena, question.ranks)->process.pid = pid;
+    return question;
+}
+
+/* Replaces the question with its answer, if there is one, and adds the answer's locations to `job`.
+ */
+static enum mg_child_result ask(struct mg_inspector *inspector, enum topic topic,
+                                struct mg_job *question, struct mg_job *job)
+{
+    uint64_t deadline_ms = mg_child_now_ms() + patience_ms[topic];
+    struct mg_job reply = { 0 };
+    enum mg_child_result result =
+        mg_child_ask(&inspector->child, topic, question, &reply,
+                     deadline_ms < inspector->deadline_ms ? deadline_ms : inspector->deadline_ms);
+
+    if (result == MG_CHILD_ANSWERED) {
+        mg_arena_free(&question->arena);
+        *question = reply;
+    } else {
+        mg_arena_free(&reply.arena);
+    }
+
+    /* With no process or descriptor to spare, take the risk for all but stacks: only its death
+       frees a tracer from a thread that will not stop. */
+    if (result == MG_CHILD_CANNOT_START && topic != TOPIC_STACKS) {
+        answer(topic, question, &inspector->binaries);
+        result = MG_CHILD_ANSWERED;
+    }
+    if (result == MG_CHILD_ANSWERED)
+        MG_EACH (location, question->locations.all)
+            mg_locations_merge(&job->arena, &job->locations, location);
+    return result;
+}
+
+/* The record knows which MPI call was made from a frame, and the stack alone does not. */
+static uint64_t as_recorded(const struct mg_job *job, const struct mg_thread *thread,
+                            uint64_t frame)
+{
+    if (thread->activity == MG_ACTIVITY_IN_CALL &&
+        mg_locations_same_address(&job->locations, frame, thread->call.site))
+        return thread->call.site;
+    MG_EACH (op, thread->missed)
+        if (mg_locations_same_address(&job->locations, frame, op->site))
+            return op->site;
+    return frame;
+}
+
+static struct mg_thread *thread_of(struct mg_job *job, struct mg_rank *rank, uint32_t tid)
+{
+    MG_EACH (thread, rank->threads)
+        if (thread->tid == tid)
+            return thread;
+
+    struct mg_thread *added = MG_PUSH(&job->arena, rank->threads);
+    added->tid = tid;
+    return added;
+}
+
+static void take_thread(struct mg_job *job, struct mg_rank *rank, const struct mg_thread *seen)
+{
+    struct mg_thread *thread = thread_of(job, rank, seen->tid);
+    size_t frame_count = seen->stack.frames.count;
+
+    thread->sched = seen->sched;
+    thread->doing = seen->doing ? mg_arena_printf(&job->arena, "%s", seen->doing) : NULL;
+    if (thread->sched == MG_SCHED_RUNNING && thread->activity != MG_ACTIVITY_OUTSIDE)
+        thread->doing = "spinning";
+
+    /* The threads of a frozen cgroup look as if they slept. */
+    if (rank->life == MG_LIFE_STOPPED && thread->sched == MG_SCHED_BLOCKED) {
+        thread->sched = MG_SCHED_STOPPED;
+        thread->doing = "stopped";
+    }
+    thread->stack = (struct mg_stack){ 0 };
+    thread->stack.frames.items = MG_NEW(&job->arena, uint64_t, frame_count);
+    thread->stack.frames.count = frame_count;
+    for (size_t i = 0; i < frame_count; i++)
+        thread->stack.frames.items[i] = as_recorded(job, thread, seen->stack.frames.items[i]);
+}
+
+const char *mg_inspect_rank(struct mg_inspector *inspector, struct mg_job *job,
+                            struct mg_rank *rank)
+{
+    static const char *const remarks[] = {
+        [MG_CHILD_ANSWERED] = NULL,
+        [MG_CHILD_CANNOT_START] = "no process or descriptor was left to take stacks with",
+        [MG_CHILD_LATE] = "time ran out, so some stacks are missing",
+        [MG_CHILD_DIED] = "the process that takes stacks died, so some are missing",
+    };
+
+    if (rank->life == MG_LIFE_GONE || rank->process.pid <= 0)
+        return NULL;
+
+    struct mg_job seen = question_about(rank->process.pid);
+    enum mg_child_result result = ask(inspector, TOPIC_STACKS, &seen, job);
+    const char *remark = remarks[result];
+    if (result != MG_CHILD_ANSWERED)
+        ask(inspector, TOPIC_STATES, &seen, job);
+
+    MG_EACH (thread, seen.ranks.items[0].threads)
+        take_thread(job, rank, thread);
+    if (seen.hosts.items[0].remarks.count > 0)
+        remark = mg_arena_printf(&job->arena, "%s", seen.hosts.items[0].remarks.items[0]);
+    mg_arena_free(&seen.arena);
+    return remark;
+}
+
+/* Lines inside libc or MPI help nobody, and their debug files are the largest. */
+static bool is_wanting(const struct mg_location *location, enum topic topic)
+{
+    if (!location->module)
+        return false;
+    if (topic == TOPIC_NAMES)
+        return location->sources.count == 0;
+    return location->owner <= MG_OWNER_LIBRARY &&
+           (location->sources.count == 0 || !location->sources.items[0].file);
+}
+
+static int by_owner_and_module(const void *a, const void *b)
+{
+    const struct mg_location *first = a, *second = b;
+
+    if (first->owner != second->owner)
+        return first->owner < second->owner ? -1 : 1;
+    return strcmp(first->module, second->module);
+}
+
+/* A process that still runs a program keeps it readable after the file has been rebuilt. */
+static int32_t pid_running(const struct mg_job *job, const char *module)
+{
+    enum { MOST_TRIED = 64 };
+
+    for (size_t i = 0; i < job->ranks.count && i < MOST_TRIED; i++) {
+        const struct mg_rank *rank = &job->ranks.items[i];
+        if (rank->life != MG_LIFE_GONE && rank->process.program &&
+            strcmp(rank->process.program, module) == 0)
+            return rank->process.pid;
+    }
+    return 0;
+}
+
+/* One question for each module, so that a bad one costs only its own symbols. */
+static void ask_of_modules(struct mg_inspector *inspector, struct mg_job *job, enum topic topic)
+{
+    struct mg_arena scratch = { 0 };
+    MG_LIST(struct mg_location) wanting = { 0 };
+
+    MG_EACH (location, job->locations.all)
+        if (is_wanting(location, topic))
+            *MG_PUSH(&scratch, wanting) = *location;
+    if (wanting.count > 0)
+        qsort(wanting.items, wanting.count, sizeof *wanting.items, by_owner_and_module);
+
+    for (size_t next = 0; next < wanting.count;) {
+        const struct mg_location *first = &wanting.items[next];
+        struct mg_job question = question_about(pid_running(job, first->module));
+
+        while (next < wanting.count && by_owner_and_module(first, &wanting.items[next]) == 0)
+            mg_locations_merge(&question.arena, &question.locations, &wanting.items[next++]);
+        ask(inspector, topic, &question, job);
+        mg_arena_free(&question.arena);
+    }
+    mg_arena_free(&scratch);
+}
+
+void mg_inspect_symbols(struct mg_inspector *inspector, struct mg_job *job)
+{
+    /* Names are cheap, so all of them come before any debug information is opened. */
+    ask_of_modules(inspector, job, TOPIC_NAMES);
+    ask_of_modules(inspector, job, TOPIC_LINES);
+    MG_EACH (location, job->locations.all)
+        location->owner = mg_symbols_owner(location);
+}

@@ -1,0 +1,3 @@
+# For the checksum in a debug link. elfutils needs it anyway.
+find_package(ZLIB REQUIRED)
+target_link_libraries(mg_inspect PUBLIC ZLIB::ZLIB)

@@ -1,0 +1,20 @@
+/* What a thread that is in a system call is doing. The inspector's child. */
+#ifndef MG_INSPECT_SYSCALLS_H
+#define MG_INSPECT_SYSCALLS_H
+
+#include "inspect/task.h"
+
+/* "blocked in read, reading stdin". */
+const char *mg_syscalls_describe(struct mg_arena *arena, const struct mg_task *task,
+                                 struct mg_peek *peek);
+
+/* Whether the kernel takes the call up again unnoticed after a tracer has stopped the thread. A
+   write would come back short, and epoll_wait with EINTR. */
+bool mg_syscalls_bears_halt(struct mg_arena *arena, const struct mg_task *task);
+
+/* Whether a call that failed with EINTR did nothing, and so can be made again. */
+bool mg_syscalls_can_repeat(long number);
+
+bool mg_syscalls_is_sleep(long number);
+
+#endif
