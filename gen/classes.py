@@ -35,7 +35,7 @@ FIELDS = {
     "sendtype recvtype sendtypes recvtypes op root comm request",
     "comm_new": "comm root newcomm request",
     "group_comm": "comm group tag stringtag newcomm",
-    "intercomm": "comm local_leader peer_comm remote_leader stringtag newcomm",
+    "intercomm": "comm local_leader peer_comm remote_leader tag stringtag newcomm",
     "comm_parent": "newcomm",
     "handle_new": "comm name newwin newfile",
     "handle_collective": f"{_OBJECT} request",

@@ -44,17 +44,6 @@ static inline MPI_Count mg_arguments_count_at(unsigned call, const void *counts,
     return call & MG_FORM_LARGE ? ((const MPI_Count *)counts)[index] : ((const int *)counts)[index];
 }
 
-/* Whether the call takes a parameter in this role, since zero may be a valid handle or rank. */
-static inline bool mg_arguments_have(unsigned call, enum mg_role role)
-{
-    struct mg_params params = mg_call_params(call);
-
-    for (size_t i = 0; i < params.count; i++)
-        if (params.items[i].role == role)
-            return true;
-    return false;
-}
-
 #define MG_DECLARE_HANDLERS(class)                                                                 \
     void mg_##class##_before(struct mg_active *active, struct mg_arguments *given);                \
     void mg_##class##_after(struct mg_active *active, struct mg_arguments *given, int result)

@@ -6,7 +6,6 @@
 #include "record/session.h"
 #include "usage_check/usage_check.h"
 
-#include <stdio.h>
 #include <string.h>
 
 void *mg_real[MG_CALLS], *mg_next[MG_CALLS], *mg_tool[MG_CALLS];

@@ -1,6 +1,7 @@
 /* The slow path into and out of a wrapper. Application thread. */
 #include "interpose/entry.h"
 
+#include "malloc_guard/malloc_guard.h"
 #include "record/session.h"
 #include "usage_check/usage_check.h"
 
@@ -62,8 +63,9 @@ static void open_record(unsigned call)
     if (call != MG_CALL_Init && call != MG_CALL_Init_thread && call != MG_CALL_Session_init)
         return;
     seen_init = true;
-    if (!mg_record)
-        mg_record = mg_session_open();
+    mg_record = mg_session_open();
+    if (mg_record)
+        mg_malloc_attach();
 }
 
 bool mg_call_enter_slowly(struct mg_active *active, bool recorded)

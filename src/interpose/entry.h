@@ -25,13 +25,15 @@ struct mg_active {
     enum mg_op_kind kind;
     struct mg_comm_state *comm;
     struct mg_channel *channel, *second_channel;
-    uint64_t word; /* a handle that the call will null, or an id */
+    struct mg_comm made; /* described before the call, whose callbacks may advance the parent */
     MPI_Status status;
     struct mg_tracked **tracked;
-    MPI_Status *statuses;
+    MPI_Status *statuses; /* on the heap, or null */
     int count;
-    bool unknown;
+    bool unknown; /* some request that it waits for is not shown */
+    bool ends_mpi;
     struct mg_tracked *tracked_room[MG_ACTIVE_REQUESTS];
+    MPI_Status status_room[MG_ACTIVE_REQUESTS];
 
     /* For the slow path. */
     bool nested, checked;

@@ -1,0 +1,102 @@
+/* The steps of recording a collective that are not inlined. Application thread. */
+#include "interpose/collectives.h"
+
+#include "interpose/handlers.h"
+
+unsigned mg_reduction_identify(MPI_Op op)
+{
+#define RETURN_IF_EQUAL(name)                                                                      \
+    if (op == MPI_##name)                                                                          \
+        return MG_REDUCTION_##name;
+    MG_REDUCTIONS(RETURN_IF_EQUAL)
+    return MG_REDUCTION_USER;
+}
+
+void mg_collective_failed(struct mg_comm_state *comm)
+{
+    bool locked = mg_tables_lock();
+
+    comm->shown->flags |= MG_COMM_UNSURE_ID;
+    mg_tables_unlock(locked);
+}
+
+void mg_collective_enter(struct mg_active *active, struct mg_comm_state *comm, enum mg_op_kind kind,
+                         int32_t root)
+{
+    const struct mg_frame *frame = &active->frame;
+    bool waits = comm->id && !(frame->call & MG_FORM_NONBLOCKING);
+    struct mg_op *op = mg_recorder_prepare(active->recorder, comm->id != 0, frame->site,
+                                           frame->call, waits ? kind : MG_OP_OTHER);
+
+    active->op = op;
+    active->comm = comm;
+    active->kind = comm->id ? kind : MG_OP_OTHER;
+    op->peer = root;
+    op->flags = MG_OP_UNSIZED;
+    if (comm->id)
+        mg_digest_add(comm, op, &(struct mg_agreement){ .operation = (uint32_t)root });
+    mg_recorder_enter(active->recorder);
+}
+
+/* Persistent collectives may start in any order, so each numbers its starts by itself. */
+static void post_persistent(struct mg_active *active, MPI_Request handle)
+{
+    struct mg_comm_state *comm = &mg_comm_unknown;
+    struct mg_op op = *active->op;
+
+    if (active->comm->id) {
+        struct mg_comm description =
+            mg_comm_inherit(active->comm, MG_COMM_PERSISTENT, &active->frame);
+
+        comm = mg_comm_add(&description);
+    }
+    op.kind = (uint8_t)(comm->id ? active->kind : MG_OP_OTHER);
+    mg_request_post_persistent(handle, &op, comm, NULL, 0);
+    mg_comm_release(comm);
+}
+
+void mg_collective_post(struct mg_active *active, MPI_Request handle)
+{
+    bool locked = mg_tables_lock();
+
+    if (active->frame.call & MG_FORM_PERSISTENT) {
+        post_persistent(active, handle);
+    } else {
+        active->op->kind = (uint8_t)active->kind;
+        mg_request_post(handle, active->op, active->comm, NULL, 0);
+    }
+    mg_tables_unlock(locked);
+}
+
+/* Collectives on a window or file. The end of a split one waits for what its beginning began. */
+void mg_handle_collective_before(struct mg_active *active, struct mg_arguments *given)
+{
+    struct mg_comm_state *comm =
+        mg_comm_lookup(given->win ? MG_WORD(given->win) : MG_WORD(given->file));
+
+    if (given->mode != MG_MODE_END) {
+        mg_collective_enter(active, comm, MG_OP_COLL_LOOSE, MG_PEER_NONE);
+        comm->split_call = given->mode == MG_MODE_BEGIN && comm->id ? (uint16_t)given->call : 0;
+        return;
+    }
+    struct mg_op *op =
+        mg_active_prepare(active, given, comm->split_call ? MG_OP_COLL_LOOSE : MG_OP_OTHER);
+
+    active->comm = comm;
+    op->comm_id = comm->id;
+    op->flags = MG_OP_UNSIZED;
+    if (comm->split_call) {
+        op->call = comm->split_call;
+        op->seq = comm->seq;
+    }
+    mg_recorder_enter(active->recorder);
+}
+
+void mg_handle_collective_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    mg_recorder_leave(active->recorder);
+    if (result != MPI_SUCCESS)
+        mg_collective_failed(active->comm);
+    else if (given->request)
+        mg_collective_post(active, *given->request);
+}

@@ -1,0 +1,72 @@
+/* The rarer steps of keeping digests: tallies and marks. Application thread. */
+#include "interpose/digest.h"
+
+#include "interpose/slots.h"
+
+enum { LONG_MARK_STEP = 16384 };
+
+_Static_assert((int)MG_RECORD_TALLIES <= (int)MG_SLOTS_MOST, "the index must cover the tallies");
+
+static struct mg_slots slots;
+
+static struct mg_tally *find_or_add(struct mg_comm_state *comm, const struct mg_op *op)
+{
+    static struct mg_tally nowhere;
+    unsigned bucket = mg_slots_bucket(comm->id + op->site + ((uint64_t)op->reduction << 48));
+
+    for (unsigned slot = slots.buckets[bucket]; slot; slot = slots.next[slot]) {
+        struct mg_tally *tally = &mg_record->tallies[slot - 1];
+
+        if (tally->comm_id == comm->id && tally->site == op->site && tally->call == op->call &&
+            tally->reduction == op->reduction)
+            return tally;
+    }
+    if (comm->hidden)
+        return &nowhere;
+    while (slots.live == MG_RECORD_TALLIES) {
+        if (!mg_comm_evict_oldest()) {
+            if (!(mg_record->mpi.gaps & MG_GAP_TALLIES))
+                mg_record_add_gap(MG_GAP_TALLIES);
+            return &nowhere;
+        }
+    }
+    struct mg_tally *tally =
+        &mg_record->tallies[mg_slots_claim(&slots, bucket, &comm->tallies) - 1];
+
+    *tally = (struct mg_tally){
+        .site = op->site, .first_seq = comm->seq, .call = op->call, .reduction = op->reduction
+    };
+    __atomic_store_n(&tally->comm_id, comm->id, __ATOMIC_RELEASE);
+    mg_record->mpi.tallies_used = slots.ever_used;
+    return tally;
+}
+
+struct mg_tally *mg_digest_find_tally(struct mg_comm_state *comm, const struct mg_op *op)
+{
+    bool locked = mg_tables_lock();
+
+    comm->latest_tally = find_or_add(comm, op);
+    mg_tables_unlock(locked);
+    return comm->latest_tally;
+}
+
+void mg_digest_mark(struct mg_comm_state *comm)
+{
+    struct mg_digest unnumbered = comm->shown->digest;
+
+    unnumbered.seq = 0;
+    for (int level = 0; level < (comm->seq % LONG_MARK_STEP == 0 ? 2 : 1); level++) {
+        struct mg_digest *mark = &comm->shown->marks[level];
+
+        __atomic_store_n(&mark->seq, 0, __ATOMIC_RELAXED);
+        __atomic_thread_fence(__ATOMIC_RELEASE);
+        *mark = unnumbered;
+        __atomic_store_n(&mark->seq, comm->seq, __ATOMIC_RELEASE);
+    }
+}
+
+void mg_digest_release(struct mg_comm_state *comm)
+{
+    for (unsigned slot; (slot = mg_slots_release(&slots, &comm->tallies));)
+        mg_record->tallies[slot - 1].comm_id = 0;
+}

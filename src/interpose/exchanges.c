@@ -1,0 +1,205 @@
+/* What each rank must agree on, and whom it needs, in the collectives whose members play different
+   parts. Application thread.
+
+   Where no single share is common to all, each message of the pattern goes into the balances: its
+   sender adds a hash of it, and its receiver takes the same hash away. */
+#include "interpose/collectives.h"
+#include "interpose/members.h"
+
+static const struct mg_amount irregular = { .flags = MG_OP_UNSIZED };
+
+struct exchange {
+    const struct mg_arguments *given;
+    int32_t me, size;
+    uint64_t salt;
+    struct mg_part part;
+};
+
+/* The w forms have a type for each peer, and the v forms a count. */
+static struct mg_amount measure_at(const struct exchange *exchange, const void *counts,
+                                   const MPI_Datatype *types, MPI_Datatype type, int32_t peer)
+{
+    MPI_Count count = mg_arguments_count_at(exchange->given->call, counts, peer);
+
+    return count > 0 ? mg_type_measure(count, types ? types[peer] : type) : (struct mg_amount){ 0 };
+}
+
+static struct mg_amount sent_to(const struct exchange *exchange, int32_t peer)
+{
+    const struct mg_arguments *given = exchange->given;
+
+    return given->sendcounts
+               ? measure_at(exchange, given->sendcounts, given->sendtypes, given->sendtype, peer)
+               : mg_type_measure(given->sendcount, given->sendtype);
+}
+
+static struct mg_amount expected_from(const struct exchange *exchange, int32_t peer)
+{
+    const struct mg_arguments *given = exchange->given;
+    MPI_Datatype type = given->mode == MG_MODE_REDUCE_SCATTER ? given->datatype : given->recvtype;
+
+    return given->recvcounts ? measure_at(exchange, given->recvcounts, given->recvtypes, type, peer)
+                             : mg_type_measure(given->recvcount, type);
+}
+
+static void balance(struct exchange *exchange, bool sends, int32_t peer, struct mg_amount amount)
+{
+    struct mg_agreement *agreement = &exchange->part.agreement;
+    uint64_t from = (uint32_t)(sends ? exchange->me : peer),
+             to = (uint32_t)(sends ? peer : exchange->me);
+    uint64_t pair = mg_digest_mix(exchange->salt, from << 32 | to), sign = sends ? 1 : UINT64_MAX;
+
+    agreement->flags |= amount.flags;
+    agreement->size_balance += sign * mg_digest_mix(pair, amount.bytes);
+    agreement->type_balance += sign * mg_digest_mix(pair, amount.signature);
+}
+
+/* What the rank sends to itself must fit what it expects from itself, unless it stays in place. */
+static void balance_own(struct exchange *exchange, const void *buffer)
+{
+    if (buffer != MPI_IN_PLACE) {
+        balance(exchange, true, exchange->me, sent_to(exchange, exchange->me));
+        balance(exchange, false, exchange->me, expected_from(exchange, exchange->me));
+    }
+}
+
+/* Returns whether there is data for every other rank. */
+static bool balance_others(struct exchange *exchange, bool sends, bool in_place)
+{
+    bool all_have_data = true;
+
+    for (int32_t peer = 0; peer < exchange->size; peer++) {
+        if (peer == exchange->me)
+            continue;
+        struct mg_amount amount =
+            sends && !in_place ? sent_to(exchange, peer) : expected_from(exchange, peer);
+
+        balance(exchange, sends, peer, amount);
+        all_have_data &= amount.bytes > 0;
+    }
+    return all_have_data;
+}
+
+/* Gather, scatter, allgather and all-to-all: one share, given on the side that is significant. */
+static void regular(struct exchange *exchange)
+{
+    const struct mg_arguments *given = exchange->given;
+    bool gathers = given->mode == MG_MODE_GATHER, scatters = given->mode == MG_MODE_SCATTER;
+    bool central = given->mode == MG_MODE_ALLGATHER || given->root == exchange->me;
+    struct mg_amount share =
+        central == scatters ? sent_to(exchange, 0) : expected_from(exchange, 0);
+
+    exchange->part = mg_collective_uniform(gathers    ? MG_OP_COLL_TO_ROOT
+                                           : scatters ? MG_OP_COLL_FROM_ROOT
+                                                      : MG_OP_COLL_ALL,
+                                           share);
+    if (central)
+        balance_own(exchange, scatters ? given->recvbuf : given->sendbuf);
+}
+
+/* Gatherv and scatterv. */
+static void rooted(struct exchange *exchange)
+{
+    const struct mg_arguments *given = exchange->given;
+    bool gathers = given->mode == MG_MODE_GATHERV;
+
+    if (given->root != exchange->me) {
+        struct mg_amount amount = gathers ? sent_to(exchange, 0) : expected_from(exchange, 0);
+
+        balance(exchange, gathers, given->root, amount);
+        if (!gathers && amount.bytes > 0)
+            exchange->part.kind = MG_OP_COLL_FROM_ROOT;
+        return;
+    }
+    balance_own(exchange, gathers ? given->sendbuf : given->recvbuf);
+    if (balance_others(exchange, !gathers, false) && gathers)
+        exchange->part.kind = MG_OP_COLL_TO_ROOT;
+}
+
+/* Allgatherv and reduce-scatter: every rank passes the same list of shares. */
+static void listed(struct exchange *exchange)
+{
+    struct mg_agreement *agreement = &exchange->part.agreement;
+    bool gathers = exchange->given->mode == MG_MODE_ALLGATHERV, needs_all = true;
+
+    for (int32_t peer = 0; peer < exchange->size; peer++) {
+        struct mg_amount amount = expected_from(exchange, peer);
+
+        agreement->size = mg_digest_mix(agreement->size + 1, amount.bytes);
+        agreement->type = mg_digest_mix(agreement->type + 1, amount.signature);
+        agreement->flags |= amount.flags;
+        if (gathers != (peer == exchange->me))
+            needs_all &= amount.bytes > 0;
+    }
+    if (gathers)
+        balance_own(exchange, exchange->given->sendbuf);
+    if (needs_all)
+        exchange->part.kind = MG_OP_COLL_ALL;
+}
+
+/* Alltoallv and alltoallw. */
+static void pairwise(struct exchange *exchange)
+{
+    const void *sendbuf = exchange->given->sendbuf;
+
+    balance_own(exchange, sendbuf);
+    balance_others(exchange, true, sendbuf == MPI_IN_PLACE);
+    if (balance_others(exchange, false, false))
+        exchange->part.kind = MG_OP_COLL_ALL;
+}
+
+/* The two groups may pass different amounts, so only the call is compared. */
+static enum mg_op_kind between_groups(const struct exchange *exchange)
+{
+    const struct mg_arguments *given = exchange->given;
+    bool is_root = given->root == MPI_ROOT, has_root = given->root >= 0;
+
+    switch (given->mode) {
+    case MG_MODE_ALLREDUCE:
+        return mg_type_measure(given->count, given->datatype).bytes ? MG_OP_COLL_ALL
+                                                                    : MG_OP_COLL_LOOSE;
+    case MG_MODE_ALLGATHER:
+        return expected_from(exchange, 0).bytes ? MG_OP_COLL_ALL : MG_OP_COLL_LOOSE;
+    case MG_MODE_BCAST:
+        return has_root && mg_type_measure(given->count, given->datatype).bytes
+                   ? MG_OP_COLL_FROM_ROOT
+                   : MG_OP_COLL_LOOSE;
+    case MG_MODE_SCATTER:
+        return has_root && expected_from(exchange, 0).bytes ? MG_OP_COLL_FROM_ROOT
+                                                            : MG_OP_COLL_LOOSE;
+    case MG_MODE_REDUCE:
+        return is_root && mg_type_measure(given->count, given->datatype).bytes ? MG_OP_COLL_TO_ROOT
+                                                                               : MG_OP_COLL_LOOSE;
+    case MG_MODE_GATHER:
+        return is_root && expected_from(exchange, 0).bytes ? MG_OP_COLL_TO_ROOT : MG_OP_COLL_LOOSE;
+    default:
+        return MG_OP_COLL_LOOSE;
+    }
+}
+
+struct mg_part mg_collective_exchange(struct mg_comm_state *comm, struct mg_arguments given)
+{
+    struct exchange exchange = { &given,
+                                 comm->comm_rank,
+                                 comm->size,
+                                 mg_digest_salt(comm),
+                                 { MG_OP_COLL_LOOSE, irregular, { 0 } } };
+
+    if (comm->remote_size) {
+        exchange.part.kind = between_groups(&exchange);
+    } else if (given.mode == MG_MODE_NEIGHBOURS) {
+        if (!comm->knows_neighbours)
+            comm->shown->neighbours = mg_members_neighbours(given.comm);
+        comm->knows_neighbours = true;
+        exchange.part.kind = MG_OP_COLL_NEIGHBOURS;
+    } else if (given.mode == MG_MODE_GATHERV || given.mode == MG_MODE_SCATTERV) {
+        rooted(&exchange);
+    } else if (given.mode == MG_MODE_ALLGATHERV || given.mode == MG_MODE_REDUCE_SCATTER) {
+        listed(&exchange);
+    } else if (given.mode == MG_MODE_ALLTOALLV) {
+        pairwise(&exchange);
+    } else {
+        regular(&exchange);
+    }
+    return exchange.part;
+}

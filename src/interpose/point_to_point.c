@@ -1,0 +1,125 @@
+/* The handlers of Sendrecv and of probes, as far as they are not inlined. Application thread. */
+#include "interpose/point_to_point.h"
+
+void mg_message_failed(struct mg_comm_state *comm)
+{
+    bool locked = mg_tables_lock();
+
+    mg_comm_lose_count(comm);
+    mg_tables_unlock(locked);
+}
+
+static void post_both(struct mg_active *active, MPI_Request handle, const struct mg_op *recv,
+                      uint32_t flags)
+{
+    struct mg_comm_state *comm = active->comm;
+
+    if (!active->second_channel || !flags || mg_abi_request_is_born_complete(handle)) {
+        /* Its status cannot be trusted. */
+        if (flags & MG_TRACKED_WILDCARD)
+            mg_comm_lose_count(comm);
+        mg_request_post(handle, flags ? recv : active->op, comm, active->channel, flags);
+        return;
+    }
+    struct mg_tracked *receiving = mg_request_new(comm, active->channel, flags);
+    if (!receiving)
+        return;
+    mg_request_activate(receiving, recv);
+    receiving->partner = mg_request_new(comm, active->second_channel, 0);
+    if (receiving->partner)
+        mg_request_activate(receiving->partner, active->op);
+    mg_request_bind(receiving, handle);
+}
+
+/* The send is the call's operation and the receive its second, unless there is only a receive. */
+static uint32_t record_both(struct mg_active *active, const struct mg_arguments *given)
+{
+    struct mg_op *send = active->op,
+                 *recv = given->dest < 0 ? send : &active->recorder->shown->second;
+    bool replaces = given->mode == MG_MODE_REPLACE;
+    struct mg_amount sent = mg_type_measure(replaces ? given->count : given->sendcount,
+                                            replaces ? given->datatype : given->sendtype);
+    struct mg_amount expected =
+        replaces ? sent : mg_type_measure(given->recvcount, given->recvtype);
+
+    mg_op_set_amount(send, sent);
+    mg_op_clear(recv, active->frame.site, send->order, given->call,
+                recv == send ? MG_OP_OTHER : MG_OP_NONE);
+    mg_op_set_amount(recv, expected);
+
+    bool locked = mg_tables_lock();
+    struct mg_comm_state *comm = active->comm = mg_comm_find(MG_WORD(given->comm));
+    active->second_channel = mg_send_address(send, MG_OP_SEND, comm, given->dest, given->sendtag);
+    if (active->second_channel)
+        mg_channel_count_send(active->second_channel, send);
+    uint32_t flags = mg_recv_address(recv, MG_OP_RECV, comm, given->source, given->recvtag);
+    active->channel = mg_recv_channel(comm, flags, given->source, given->recvtag);
+    if (mg_call_only_posts(given->call))
+        post_both(active, *given->request, recv, flags);
+    mg_tables_unlock(locked);
+    return flags;
+}
+
+void mg_sendrecv_before(struct mg_active *active, struct mg_arguments *given)
+{
+    mg_active_prepare(active, given, MG_OP_OTHER);
+    if (!mg_call_only_posts(given->call))
+        mg_recv_want_status(active, given, record_both(active, given));
+    mg_recorder_enter(active->recorder);
+}
+
+void mg_sendrecv_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    mg_recorder_leave(active->recorder);
+    if (mg_call_only_posts(given->call)) {
+        if (result == MPI_SUCCESS)
+            record_both(active, given);
+    } else if (result == MPI_SUCCESS) {
+        mg_recv_count(active->comm, active->channel, given->source, given->status);
+    } else {
+        mg_message_failed(active->comm);
+    }
+}
+
+void mg_probe_before(struct mg_active *active, struct mg_arguments *given)
+{
+    bool matches = given->mode == MG_MODE_MATCH;
+    struct mg_op *op = mg_active_prepare(active, given, MG_OP_OTHER);
+
+    active->comm = mg_comm_lookup(MG_WORD(given->comm));
+    op->flags = MG_OP_UNSIZED;
+    mg_recv_address(op, matches ? MG_OP_RECV : MG_OP_PROBE, active->comm, given->source,
+                    given->tag);
+    if (matches)
+        mg_recv_want_status(active, given, MG_TRACKED_WILDCARD);
+    mg_recorder_enter(active->recorder);
+}
+
+void mg_probe_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    mg_recorder_leave(active->recorder);
+    if (given->mode == MG_MODE_MATCH && result == MPI_SUCCESS)
+        mg_recv_count(active->comm, NULL, given->source, given->status);
+}
+
+void mg_iprobe_record_miss(struct mg_active *active, struct mg_op *missed, MPI_Comm comm,
+                           int source, int tag)
+{
+    mg_op_clear(missed, active->frame.site, active->recorder->progress, active->frame.call,
+                MG_OP_OTHER);
+    missed->flags = MG_OP_UNSIZED;
+    mg_recv_address(missed, MG_OP_PROBE, mg_comm_lookup(MG_WORD(comm)), source, tag);
+}
+
+void mg_iprobe_record_match(struct mg_active *active, MPI_Comm comm, int source, int tag,
+                            const MPI_Status *status)
+{
+    struct mg_comm_state *state = mg_comm_lookup(MG_WORD(comm));
+    struct mg_op *op = mg_recorder_prepare(active->recorder, false, active->frame.site,
+                                           active->frame.call, MG_OP_OTHER);
+
+    op->flags = MG_OP_UNSIZED;
+    mg_recv_address(op, MG_OP_RECV, state, source, tag);
+    mg_recorder_leave(active->recorder);
+    mg_recv_count(state, NULL, source, status);
+}
