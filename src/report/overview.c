@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_NOTABLE_CULPRITS = 4, MOST_NOTABLE = 8 };
+enum { MOST_NOTABLE_CULPRITS = 4, LARGEST_SHOWN = 3, MOST_NOTABLE = 8 };
 
 struct mg_rankset mg_overview_culprits(struct mg_arena *arena, const struct mg_findings *findings)
 {
@@ -98,7 +98,7 @@ struct mg_memory_overview mg_overview_memory(struct mg_arena *arena, const struc
         if (mg_rankset_has(&culprits, sorted[i].rank->world_rank))
             add_notable(arena, &memory, sorted[i].rank);
     }
-    size_t room = count <= MOST_NOTABLE ? count : MOST_NOTABLE - 1;
+    size_t room = count <= MOST_NOTABLE ? count : memory.notable.count + LARGEST_SHOWN;
     for (size_t i = 0; memory.notable.count < room; i++)
         add_notable(arena, &memory, sorted[i].rank);
     add_notable(arena, &memory, sorted[count / 2].rank);

@@ -86,7 +86,7 @@ function rankPhrase(ranks) {
     const count = rankCount(ranks);
     const parts = ranks.split(",", 6);
     if (count <= 1) return count ? `rank ${ranks}` : "no rank";
-    if (parts.length <= 5 && ranks.length <= 24) return `ranks ${ranks}`;
+    if (parts.length <= 5 && ranks.length <= 17) return `ranks ${ranks}`;
     return `${number(count)} ranks: ${parts.slice(0, 2).join(",")}${parts.length > 2 ? ",…" : ""}`;
 }
 

@@ -59,7 +59,7 @@ function drawMemory() {
         table(["Rank", "Host", "In RAM", "Address space", "Its limit"], series.map((one) => [
             html("td.tight", swatch(one.colour), rankChip(String(one.rank))), one.host,
             exactSize(one.samples.at(-1).resident_bytes), exactSize(one.samples.at(-1).virtual_bytes),
-            one.address_limit_bytes && exactSize(one.address_limit_bytes),
+            one.address_limit_bytes ? exactSize(one.address_limit_bytes) : "–",
         ])),
     ];
 }

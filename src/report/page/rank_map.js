@@ -30,15 +30,15 @@ function describeRank(survey, rank, host) {
     return `rank ${rank} on ${host.name}${state}`;
 }
 
-function drawNumberedMap(survey) {
+function drawNumberedMap(survey, hosts, unseen) {
     const cell = (rank, host) => html(culprits.has(rank) ? "span.cell.blamed" : "span.cell", {
         style: `background: ${rankColour(survey, rank)}`, title: describeRank(survey, rank, host),
     }, String(rank));
     const tile = (name, cells) => html("div.host", html("div.name", name), html("div.cells", cells));
     return html("div.panel.hosts",
-        survey.hosts.map((host) => tile(host.name, host.ranks.map((rank) => cell(rank, host)))),
-        survey.unseen.length > 0 &&
-            tile("not seen", survey.unseen.map((rank) => html("span.cell.unseen", String(rank)))));
+        hosts.map((host) => tile(host.name, host.ranks.map((rank) => cell(rank, host)))),
+        unseen.length > 0 &&
+            tile("not seen", unseen.map((rank) => html("span.cell.unseen", String(rank)))));
 }
 
 // The largest cells with which the hosts, as equal tiles, fit the map.
@@ -102,8 +102,14 @@ function drawPixelMap(survey) {
     canvas.onmousemove = (event) => {
         readout.textContent = rankAt(survey, layout, event.offsetX, event.offsetY) ?? resting;
     };
-    return [readout, html("div.panel.scroll",
-        html("div.pixels", canvas, rings.map((culprit, index) => drawRing(culprit, index === 0))))];
+    const closeUp = rings.slice(0, 1).map((culprit) => culprit.host)
+        .filter((host) => host.ranks.length <= MAP.mostNumbered);
+    return [
+        readout,
+        html("div.panel.scroll",
+            html("div.pixels", canvas, rings.map((culprit, index) => drawRing(culprit, index === 0)))),
+        closeUp.length > 0 && drawNumberedMap(survey, closeUp, []),
+    ];
 }
 
 function drawGroupTable() {
@@ -118,7 +124,8 @@ function drawRankMap() {
     if (report.job.ranks_seen === 0) return null;
     const survey = surveyRanks();
     return [
-        report.job.ranks <= MAP.mostNumbered ? drawNumberedMap(survey) : drawPixelMap(survey),
+        report.job.ranks <= MAP.mostNumbered
+            ? drawNumberedMap(survey, survey.hosts, survey.unseen) : drawPixelMap(survey),
         report.groups.length > 0 && drawGroupTable(),
     ];
 }
