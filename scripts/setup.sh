@@ -14,11 +14,14 @@ BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config python3
     libjansson-dev libdw-dev libelf-dev libunwind-dev libiberty-dev)
 OPENMPI_PACKAGES=(openmpi-bin libopenmpi-dev)
 MPICH_PACKAGES=(mpich libmpich-dev)
-# shellcheck disable=SC2034 # for the scripts that source this
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${OPENMPI_PACKAGES[@]}" "${MPICH_PACKAGES[@]}"
     g++ gfortran binutils libcmocka-dev
     python3-pytest python3-pytest-xdist python3-jsonschema python3-mpi4py
-    git iproute2 procps util-linux mount dpkg-dev file man-db environment-modules)
+    git iproute2 procps util-linux mount dpkg-dev file groff-base environment-modules)
+# Ubuntu's chromium is only a stub for a snap. Without it, the test of the HTML page is skipped.
+if grep -qsx ID=debian /etc/os-release; then
+    TEST_PACKAGES+=(chromium)
+fi
 
 say() {
     printf '==> %s\n' "$*" >&2
@@ -107,6 +110,7 @@ find_test_python() {
 run_job_tests() {
     local python workers=$(($(nproc) < 4 ? 2 * $(nproc) : 8))
     python=$(find_test_python) || return
+    build_target unit_tests # some job tests use its programs
     say "Running the job tests"
     (cd "$ROOT" && "$python" -B -m pytest -q -n "$workers" "$@")
 }

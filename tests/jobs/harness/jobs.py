@@ -90,7 +90,9 @@ class Job:
         return {pid: words[:-1] for pid in pids if len(words := _proc(pid, "cmdline")) > 1}
 
     def monitor_pids(self):
-        return [pid for pid, words in self.processes().items() if words[1:2] == ["monitor"]]
+        """Without the helpers that monitors fork to take stacks."""
+        return [pid for pid, words in self.processes().items()
+                if words[1:2] == ["monitor"] and _proc(pid, "comm") != ["mpiguard-stacks\n"]]
 
     def rank_pid(self, world_rank):
         """Waits for the launcher to start this rank."""
