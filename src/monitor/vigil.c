@@ -8,10 +8,12 @@
 
 #include "record/proc.h"
 
+#include <dirent.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -79,12 +81,28 @@ static struct condition condition_of(int32_t pid)
     };
 }
 
+static bool thread_has_descriptors(int32_t pid, const char *tid)
+{
+    static const char label[] = "\nFDSize:";
+    char text[1024];
+    mg_proc_read(text, sizeof text, "/proc/%d/task/%s/status", pid, tid);
+    const char *field = strstr(text, label);
+    return field && strtoul(field + strlen(label), NULL, 10) > 0;
+}
+
+/* They stay open until the last thread lets go of them. */
 static bool has_descriptors(int32_t pid)
 {
-    char text[1024];
-    const char *field =
-        mg_proc_read(text, sizeof text, "/proc/%d/status", pid) ? strstr(text, "\nFDSize:") : NULL;
-    return field && strtoul(field + strlen("\nFDSize:"), NULL, 10) > 0;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *threads = opendir(path);
+    if (!threads)
+        return false;
+    bool has = false;
+    for (const struct dirent *entry; !has && (entry = readdir(threads));)
+        has = entry->d_name[0] != '.' && thread_has_descriptors(pid, entry->d_name);
+    closedir(threads);
+    return has;
 }
 
 static void pause_us(long duration_us)

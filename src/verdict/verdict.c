@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "hang_detect/hang_detect.h"
 #include "postmortem/postmortem.h"
+#include "usage_report/usage_report.h"
 #include "verdict/unknowns.h"
 
 #include <string.h>
@@ -54,9 +55,9 @@ static void look_behind_ending(const struct mg_job *job, struct mg_findings *fin
         mention_long_wait(job, findings);
 }
 
-static bool has_site_of(const struct mg_finding *mismatch, const struct mg_rank *rank)
+static bool has_site_of(const struct mg_finding *finding, const struct mg_rank *rank)
 {
-    MG_EACH (site, mismatch->sites)
+    MG_EACH (site, finding->sites)
         if (site->call == rank->death->call && mg_rankset_has(&site->ranks, rank->world_rank))
             return true;
     return false;
@@ -91,7 +92,7 @@ static void join_mismatch_to_failure(struct mg_findings *findings, const struct 
 {
     for (size_t i = 1; i < findings->all.count; i++) {
         struct mg_finding *failure = &findings->all.items[0], *mismatch = &findings->all.items[i];
-        if (mismatch->kind != MG_FINDING_MISMATCH || !concerns(mismatch, failed))
+        if (mismatch->kind != MG_FINDING_MISMATCH || mismatch->check || !concerns(mismatch, failed))
             continue;
         if (failure->kind == MG_FINDING_MPI_ERROR &&
             !(failed->death->flags & MG_DEATH_BAD_ARGUMENT)) {
@@ -105,6 +106,65 @@ static void join_mismatch_to_failure(struct mg_findings *findings, const struct 
     }
 }
 
+static bool is_death(const struct mg_finding *finding)
+{
+    return finding->kind == MG_FINDING_CRASH || finding->kind == MG_FINDING_MPI_ERROR;
+}
+
+/* The finding of a strict check that saw the failure coming, or null. */
+static struct mg_finding *find_warning_sign(const struct mg_job *job, struct mg_findings *findings,
+                                            const struct mg_rank *failed)
+{
+    const struct mg_death *death = failed->death;
+    bool in_checked_call = death && mg_usage_explains(job, failed, death->call, death->call_site);
+    bool truncated = death && (death->flags & MG_DEATH_TRUNCATED);
+    MG_EACH (finding, findings->all) {
+        if (!finding->check || finding->severity != MG_SEVERITY_ERROR)
+            continue;
+        if (truncated && strcmp(finding->check, "collective-mismatch") == 0)
+            return finding;
+        if (in_checked_call && has_site_of(finding, failed))
+            return finding;
+    }
+    return NULL;
+}
+
+static bool join_failure_to_usage(const struct mg_job *job, struct mg_findings *findings,
+                                  const struct mg_rank *failed)
+{
+    const struct mg_finding *failure = &findings->all.items[0];
+    struct mg_finding *sign = is_death(failure) ? find_warning_sign(job, findings, failed) : NULL;
+    if (!sign)
+        return false;
+    mg_findings_add_note(findings, sign, "as a result, %s", failure->summary);
+    if (!sign->backtrace.count)
+        sign->backtrace = failure->backtrace;
+    remove_finding(findings, 0);
+    return true;
+}
+
+/* An error that a strict check caught came before whatever stopped the job, and is the likelier
+   cause. Warnings and notices come last. */
+static int precedence(const struct mg_finding *finding)
+{
+    if (finding->severity == MG_SEVERITY_ERROR)
+        return finding->check ? 0 : 1;
+    return finding->severity == MG_SEVERITY_WARNING ? 2 : 3;
+}
+
+/* Stable, and the list is short. */
+static void sort_findings(struct mg_findings *findings)
+{
+    struct mg_finding *all = findings->all.items;
+    for (size_t i = 1; i < findings->all.count; i++) {
+        struct mg_finding moving = all[i];
+        size_t place = i;
+        for (; place > 0 && precedence(&all[place - 1]) > precedence(&moving); place--)
+            all[place] = all[place - 1];
+        all[place] = moving;
+    }
+}
+
 void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
 {
     struct mg_postmortem postmortem = mg_postmortem_find(job, findings);
@@ -114,8 +174,11 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
         look_behind_ending(job, findings);
 
     find_mismatches(job, findings);
-    if (postmortem.outcome == MG_OUTCOME_FAILURE)
+    mg_usage_find(job, findings);
+    if (postmortem.outcome == MG_OUTCOME_FAILURE &&
+        !join_failure_to_usage(job, findings, postmortem.first))
         join_mismatch_to_failure(findings, postmortem.first);
+    sort_findings(findings);
 }
 
 void mg_verdict_describe(const struct mg_job *job, struct mg_findings *findings)

@@ -1,0 +1,19 @@
+/* Between errors.c and the two ways of hearing of a fatal error. Application thread. */
+#ifndef MG_INTERPOSE_ERRORS_H
+#define MG_INTERPOSE_ERRORS_H
+
+#include "interpose/backend.h"
+
+#if defined(OPEN_MPI) && !defined(MG_ABI_STANDARD)
+#define MG_ERRORS_OPEN_MPI 1
+#endif
+
+/* Reports an error that is about to end the job. MPI is asked about the code only if `valid`,
+   since it would answer a bad one with another error. */
+void mg_errors_report(int code, bool valid);
+
+/* errors_open_mpi.c or errors_stand_in.c, by the ABI. */
+void mg_errors_listen_install(void);
+void mg_errors_listen_after_init(void);
+
+#endif
