@@ -121,7 +121,7 @@ def main() -> None:
     print(f"{'program':8} {'mode':11} rounds {'bare':>8}  {'wall time':21} instructions")
     measure("LAMMPS", lammps(cells=12, steps=800), {"guarded": guarded, "strict": strict},
             options.seconds * 4 / 7)
-    measure("pw.x", espresso(cutoff_ry=30, points=3), {"guarded": guarded},
+    measure("pw.x", espresso(cutoff_ry=40, points=5), {"guarded": guarded},
             options.seconds * 3 / 7)
 
 

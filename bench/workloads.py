@@ -26,7 +26,8 @@ class Workload:
 
     def results(self, folder: Path, stdout: str) -> list[str]:
         text = (folder / self.result_file).read_text() if self.result_file else stdout
-        return [" ".join(match[0].split()) for match in re.finditer(self.result_pattern, text, re.M)]
+        matches = re.finditer(self.result_pattern, text, re.M)
+        return [" ".join(match[0].split()) for match in matches]
 
 
 def lammps(cells: int, steps: int) -> Workload:

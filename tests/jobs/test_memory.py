@@ -128,7 +128,8 @@ def test_warn_speaks_at_once_and_changes_nothing(jobs, any_mpi):
     job = jobs.run(any_mpi.launch(2, failures(any_mpi), "handled"), malloc="warn")
     assert job.status == 0 and not job.report_folders()
     (line,) = job.stderr.splitlines()
-    assert re.match(r"mpiguard: rank 1 was refused 3000000000 bytes .*failures\+0x.*ulimit -v", line)
+    assert line.startswith("mpiguard: rank 1 was refused 3000000000 bytes")
+    assert "failures+0x" in line and "ulimit -v" in line
 
 
 def test_abort_ends_the_job_at_a_refusal_that_would_be_handled(jobs, any_mpi):
