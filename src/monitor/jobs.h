@@ -15,6 +15,7 @@ struct mg_job_entry {
     int32_t world_size;
     uint32_t hosts; /* that answered */
     uint64_t age_ms;
+    bool spans_hosts;
     bool abandoned; /* its monitor is dead; mg_account_load recovers it from `path` */
 };
 

@@ -20,7 +20,7 @@ enum { MOST_ANCESTORS = 16 };
 /* The names of a launcher's variables; null where it has none. */
 struct launcher {
     const char *world_rank, *world_size, *host_rank, *host_size;
-    const char *keys[3]; /* what names the job; the first must be set */
+    const char *keys[2]; /* what names the job; the first must be set */
 };
 
 static const struct launcher open_mpi = {
@@ -28,8 +28,9 @@ static const struct launcher open_mpi = {
     "OMPI_COMM_WORLD_SIZE",
     "OMPI_COMM_WORLD_LOCAL_RANK",
     "OMPI_COMM_WORLD_LOCAL_SIZE",
-    /* Namespaces come round again; version 4's key for the transports is random. */
-    { "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", MG_LAUNCH_VARIABLE },
+    /* Namespaces come round again; version 4's key for the transports is random, and version 5 has
+       none. */
+    { "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports" },
 };
 
 static const struct launcher hydra = {
@@ -159,9 +160,10 @@ void mg_identity_find(struct mg_identity *identity)
         name_job(identity, true, 0);
         return;
     }
-    for (size_t i = 0; i < MG_LENGTH(launcher->keys) && launcher->keys[i]; i++)
-        key = hash_text(key, getenv(launcher->keys[i]));
-    name_job(identity, false, key);
+    const char *detail = launcher->keys[1] ? getenv(launcher->keys[1]) : NULL;
+    if (!detail && launcher == &open_mpi)
+        detail = getenv(MG_LAUNCH_VARIABLE);
+    name_job(identity, false, hash_text(hash_text(key, getenv(launcher->keys[0])), detail));
 }
 
 void mg_identity_set_alone(struct mg_identity *identity)

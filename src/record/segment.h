@@ -27,7 +27,7 @@ enum {
 };
 
 /* The byte that is written to the bell. */
-enum mg_ring { MG_RING_NEW_FILE = 'f', MG_RING_ALERT = 'a' };
+enum mg_ring { MG_RING_JOIN = 'j', MG_RING_ALERT = 'a', MG_RING_QUESTION = 'q' };
 
 void mg_segment_path(char path[MG_SEGMENT_PATH_BYTES], const char *job_id);
 

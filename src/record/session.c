@@ -5,6 +5,7 @@
 #include "record/session.h"
 
 #include "base/message.h"
+#include "record/clock.h"
 #include "record/identity.h"
 #include "record/proc.h"
 #include "record/segment.h"
@@ -217,7 +218,7 @@ static void summon_monitor(int folder_fd)
     if (flock(bell_fd, LOCK_EX | LOCK_NB) == 0)
         start_monitor(folder_fd, bell_fd);
     close(bell_fd);
-    mg_segment_ring(session.segment, MG_RING_NEW_FILE);
+    mg_segment_ring(session.segment, MG_RING_JOIN);
 }
 
 static void open_session(void (*find_identity)(struct mg_identity *))
@@ -287,7 +288,7 @@ static void move_out(struct mg_record *record)
         leave_segment(new_fd);
     if (old_fd >= 0)
         close(old_fd);
-    mg_segment_ring(old_segment, MG_RING_NEW_FILE);
+    mg_segment_ring(old_segment, MG_RING_JOIN);
 }
 
 void mg_session_identify(int32_t world_rank, int32_t world_size)
@@ -315,20 +316,13 @@ void mg_session_note_modules(void)
     errno = saved_errno;
 }
 
-static uint64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
 static bool await_service(uint32_t *served, uint32_t ticket, uint32_t wait_ms)
 {
-    for (uint64_t deadline_ms = now_ms() + wait_ms;;) {
+    for (uint64_t deadline_ms = mg_clock_ms() + wait_ms;;) {
         uint32_t seen = __atomic_load_n(served, __ATOMIC_ACQUIRE);
         if ((int32_t)(seen - ticket) >= 0)
             return true;
-        int64_t left_ms = (int64_t)(deadline_ms - now_ms());
+        int64_t left_ms = (int64_t)(deadline_ms - mg_clock_ms());
         if (left_ms <= 0 || !mg_segment_has_monitor(session.segment))
             return false;
         struct timespec slice = { 0,
@@ -416,8 +410,8 @@ __attribute__((destructor)) static void leave_job(void)
         snprintf(path, sizeof path, "%s/%s", session.segment, session.record_name);
         if (unlink(path) == 0)
             mg_segment_remove(session.segment, true);
-    } else if (getenv("SLURM_JOB_ID")) {
+    } else {
         record->header.leaving = 1;
-        mg_session_alert(LEAVE_WAIT_MS);
+        mg_session_alert(getenv("SLURM_JOB_ID") ? LEAVE_WAIT_MS : 0);
     }
 }

@@ -1,0 +1,25 @@
+/* Puts a report together from a round's findings and the ledger. Monitor or offline. */
+#ifndef MG_MONITOR_COMPOSE_H
+#define MG_MONITOR_COMPOSE_H
+
+#include "inspect/inspect.h"
+#include "monitor/account.h"
+#include "monitor/ledger.h"
+
+/* Loads a round and finds its verdict. `inspector` adds symbols, and may be null. */
+bool mg_compose_round(struct mg_account *account, struct mg_store *store, const char *round,
+                      struct mg_inspector *inspector);
+
+/* Gives the findings of `round` their fate and the words that they were first printed in, and adds
+   those of earlier rounds that still belong in the report. */
+void mg_compose_history(struct mg_account *account, const char *round,
+                        const struct mg_ledger *ledger, struct mg_store *store,
+                        struct mg_inspector *inspector);
+
+/* Writes report.txt, and then report.json. Returns 0 or an errno value. */
+int mg_compose_write(const struct mg_account *account, struct mg_store *store);
+
+/* The first finding with this key, or null. */
+struct mg_finding *mg_compose_find(const struct mg_findings *findings, uint64_t key);
+
+#endif

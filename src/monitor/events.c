@@ -1,0 +1,204 @@
+/* Keeps a monitor's picture of its host current: joins, alerts, deaths, signals and the passing of
+   time. It only takes note, so that any part of the monitor may wait here. Monitor only. */
+#include "monitor/question.h"
+#include "monitor/state.h"
+#include "monitor/vigil.h"
+#include "record/clock.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+enum {
+    SAMPLE_MS = 250,
+    YOUNG_SAMPLE_MS = 100, /* so that even a short life leaves a curve of its memory */
+    YOUTH_MS = 3000,
+    EXIT_POLL_MS = 2,     /* without pidfds, for a rank that has said it is leaving */
+    GATHER_NEWS_MS = 200, /* ranks tend to make the same mistake together */
+    MOST_EVENTS = 64,
+};
+
+static bool listen_to(const struct mg_monitor *monitor, int fd, void *tag)
+{
+    struct epoll_event event = { .events = EPOLLIN, .data.ptr = tag };
+    return epoll_ctl(monitor->epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+bool mg_events_open(struct mg_monitor *monitor)
+{
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGHUP);
+    monitor->signal_fd = signalfd(-1, &endings, SFD_NONBLOCK | SFD_CLOEXEC);
+    monitor->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    return monitor->signal_fd >= 0 && monitor->epoll_fd >= 0 &&
+           listen_to(monitor, MG_SEGMENT_BELL_FD, NULL) &&
+           listen_to(monitor, monitor->signal_fd, &monitor->signal_fd);
+}
+
+size_t mg_events_adopt(struct mg_monitor *monitor)
+{
+    struct mg_watch *watch = &monitor->watch;
+    size_t count = mg_watch_adopt(watch);
+    for (size_t i = watch->members.count - count; i < watch->members.count; i++) {
+        struct mg_member *member = watch->members.items[i];
+        struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT, .data.ptr = member };
+        if (member->pidfd >= 0 &&
+            epoll_ctl(monitor->epoll_fd, EPOLL_CTL_ADD, member->pidfd, &event) != 0) {
+            close(member->pidfd);
+            member->pidfd = -1;
+        }
+        if (mg_watch_counts(member) && !member->gone)
+            mg_vigil_watch(monitor->vigil, &member->record->death, member->pid);
+    }
+    return count;
+}
+
+bool mg_events_all_ended(const struct mg_monitor *monitor)
+{
+    MG_EACH_RANK (member, &monitor->watch)
+        if (!member->gone && !mg_member_is_done(member))
+            return false;
+    return true;
+}
+
+uint64_t mg_events_longest_wait_ms(const struct mg_monitor *monitor)
+{
+    uint64_t longest_ms = 0;
+    MG_EACH_RANK (member, &monitor->watch) {
+        uint64_t wait_ms = member->gone ? 0 : mg_member_wait_ms(member, mg_monitor_now_ms(monitor));
+        longest_ms = wait_ms > longest_ms ? wait_ms : longest_ms;
+    }
+    return longest_ms;
+}
+
+void mg_events_serve_all(struct mg_monitor *monitor)
+{
+    MG_EACH (member, monitor->watch.members)
+        mg_member_serve(*member, (*member)->alerts_seen);
+}
+
+static void note_death(struct mg_monitor *monitor)
+{
+    monitor->latest_death_ms = mg_monitor_now_ms(monitor);
+    if (monitor->first_death_ms == MG_NEVER)
+        monitor->first_death_ms = monitor->latest_death_ms;
+}
+
+/* A dying rank is held until its report is out, and the last to leave until the final comparison.
+   Any other may go on at once: what it has to say stays in its record. */
+static void note_alert(struct mg_monitor *monitor, struct mg_member *member)
+{
+    uint64_t now_ms = mg_monitor_now_ms(monitor);
+    if (mg_watch_counts(member)) {
+        mg_member_sample(member, now_ms);
+        if (member->record->death.kind != MG_DEATH_NONE) {
+            note_death(monitor);
+            return;
+        }
+        if (!mg_member_is_done(member) && monitor->look_ms > now_ms + GATHER_NEWS_MS)
+            monitor->look_ms = now_ms + GATHER_NEWS_MS;
+        if (mg_events_all_ended(monitor))
+            return;
+    }
+    mg_member_serve(member, member->alerts_seen);
+}
+
+static void note_changes(struct mg_monitor *monitor)
+{
+    MG_EACH (slot, monitor->watch.members) {
+        struct mg_member *member = *slot;
+        uint32_t alerts = __atomic_load_n(&member->record->header.alerts, __ATOMIC_ACQUIRE);
+        if (alerts != member->alerts_seen) {
+            member->alerts_seen = alerts;
+            note_alert(monitor, member);
+        }
+        if (member->gone && !member->mourned) {
+            member->mourned = true;
+            mg_member_identify(member, monitor->watch.card->job_id);
+            if (mg_watch_counts(member) && !mg_member_is_done(member))
+                note_death(monitor);
+        }
+    }
+}
+
+/* An alert needs no more than the waking: it shows in its record. */
+static void hear_bell(struct mg_monitor *monitor)
+{
+    char rings[4096];
+    ssize_t count = read(MG_SEGMENT_BELL_FD, rings, sizeof rings);
+    if (count > 0 && memchr(rings, MG_RING_JOIN, (size_t)count))
+        mg_events_adopt(monitor);
+    if (count > 0 && memchr(rings, MG_RING_QUESTION, (size_t)count)) {
+        struct mg_store questions = mg_question_folder(MG_SEGMENT_ROOT);
+        mg_answers_poll(monitor, &questions);
+    }
+}
+
+static void hear_signal(struct mg_monitor *monitor)
+{
+    struct signalfd_siginfo signal;
+    if (read(monitor->signal_fd, &signal, sizeof signal) != sizeof signal)
+        return;
+    monitor->watch.card->ending_signal = (int32_t)signal.ssi_signo;
+    monitor->signalled_ms = mg_monitor_now_ms(monitor);
+    if (!monitor->left_last_word)
+        mg_publish_last_word(monitor);
+}
+
+static bool is_leaving_unheard(const struct mg_member *member)
+{
+    return member->pidfd < 0 && !member->gone &&
+           (member->record->header.leaving || member->record->death.kind != MG_DEATH_NONE) &&
+           !(member->record->death.flags & MG_DEATH_HELD);
+}
+
+static uint64_t next_sample_ms(const struct mg_monitor *monitor)
+{
+    return monitor->sampled_ms + (monitor->sampled_ms < YOUTH_MS ? YOUNG_SAMPLE_MS : SAMPLE_MS);
+}
+
+static int patience_ms(const struct mg_monitor *monitor, uint64_t most_ms)
+{
+    uint64_t now_ms = mg_monitor_now_ms(monitor), sample_ms = next_sample_ms(monitor);
+    MG_EACH_RANK (member, &monitor->watch)
+        if (is_leaving_unheard(member))
+            most_ms = mg_clamp(most_ms, 0, EXIT_POLL_MS);
+    return (int)mg_clamp(sample_ms > now_ms ? sample_ms - now_ms : 0, 0, most_ms);
+}
+
+void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms)
+{
+    struct mg_watch *watch = &monitor->watch;
+    struct epoll_event events[MOST_EVENTS];
+    mg_watch_advance(watch);
+    int count = epoll_wait(monitor->epoll_fd, events, MOST_EVENTS, patience_ms(monitor, most_ms));
+    mg_watch_advance(watch);
+
+    bool rung = false, signalled = false;
+    for (int i = 0; i < count; i++) {
+        struct mg_member *member = events[i].data.ptr;
+        if (!member)
+            rung = true;
+        else if (events[i].data.ptr == &monitor->signal_fd)
+            signalled = true;
+        else if (!member->gone)
+            mg_member_mark_gone(member, watch->card->clock_ms, watch->card->age_ms);
+    }
+    MG_EACH_RANK (member, watch)
+        if (is_leaving_unheard(member))
+            mg_member_probe(member, &watch->cgroups, watch->card->clock_ms, watch->card->age_ms);
+    if (rung)
+        hear_bell(monitor);
+    if (signalled)
+        hear_signal(monitor);
+    if (watch->card->clock_ms >= next_sample_ms(monitor)) {
+        mg_watch_sample(watch, false);
+        monitor->sampled_ms = watch->card->clock_ms;
+    }
+    note_changes(monitor);
+}

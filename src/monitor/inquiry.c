@@ -1,0 +1,301 @@
+/* Decides whether there is news of the job, at as little cost to it as can be. Monitor only.
+
+   First comes a verdict on this host's bare records. If that or a long wait gives cause, the other
+   hosts are asked for theirs. Only for what is then still new are the ranks stopped for stacks. */
+#include "monitor/state.h"
+#include "monitor/vigil.h"
+#include "verdict/verdict.h"
+
+#include <errno.h>
+
+enum {
+    RETRY_MS = 250,
+    PROOF_PATIENCE_MS = 5000,    /* how long a stall waits for starved ranks to allow a proof */
+    MISMATCH_PATIENCE_MS = 1500, /* for the other ranks to reach the call, and make a majority */
+    SETTLING_MS = 250,
+    LEAD_PATIENCE_MS = 12000,
+    INSPECTION_MS = 20000,
+    DEATH_INSPECTION_MS = 7000, /* a dying rank does not wait for ever */
+};
+
+struct mg_inspector *mg_inquiry_inspector(struct mg_monitor *monitor)
+{
+    if (!monitor->inspector)
+        monitor->inspector = mg_inspect_open(NULL);
+    mg_inspect_set_deadline(monitor->inspector, monitor->first_death_ms == MG_NEVER
+                                                    ? INSPECTION_MS
+                                                    : DEATH_INSPECTION_MS);
+    return monitor->inspector;
+}
+
+static bool has_dead_rank(const struct mg_watch *watch)
+{
+    MG_EACH_RANK (member, watch)
+        if (member->gone && !mg_member_is_done(member))
+            return true;
+    return false;
+}
+
+void mg_inquiry_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_depth depth,
+                        enum mg_occasion occasion)
+{
+    if (has_dead_rank(&monitor->watch))
+        mg_vigil_settle(monitor->vigil);
+    mg_watch_capture(&monitor->watch, job,
+                     depth == MG_DEPTH_STACKS ? mg_inquiry_inspector(monitor) : NULL);
+    if (occasion == MG_OCCASION_DEATH)
+        job->hosts.items[0].ending_signal = monitor->watch.card->ending_signal;
+    if (depth == MG_DEPTH_BARE)
+        return;
+    monitor->verdict_ms = mg_monitor_now_ms(monitor);
+    mg_inspect_symbols(mg_inquiry_inspector(monitor), job);
+}
+
+static bool is_news(const struct mg_monitor *monitor, const struct mg_finding *finding)
+{
+    uint64_t sign = mg_finding_sign(finding);
+    return !mg_keys_have(&monitor->ledger.hang_signs, sign) &&
+           !mg_keys_have(&monitor->ledger.other_signs, sign);
+}
+
+/* The kinds of finding that are news, as a set of bits. */
+static unsigned news_in(const struct mg_monitor *monitor, const struct mg_findings *findings,
+                        const struct mg_keys *dismissed)
+{
+    unsigned kinds = 0;
+    MG_EACH (finding, findings->all)
+        if (is_news(monitor, finding) &&
+            !(dismissed && mg_keys_have(dismissed, mg_finding_sign(finding))))
+            kinds |= 1U << finding->kind;
+    return kinds;
+}
+
+static bool has_unsettled_rank(const struct mg_job *job)
+{
+    MG_EACH (rank, job->ranks)
+        MG_EACH (thread, rank->threads)
+            if (rank->life == MG_LIFE_ALIVE && !rank->steady && rank->still_ms >= SETTLING_MS &&
+                thread->activity == MG_ACTIVITY_IN_CALL)
+                return true;
+    return false;
+}
+
+static bool is_suspended(const struct mg_job *job)
+{
+    bool stopped = false;
+    MG_EACH (rank, job->ranks) {
+        if (rank->life == MG_LIFE_ALIVE)
+            return false;
+        stopped |= rank->life == MG_LIFE_STOPPED;
+    }
+    return stopped;
+}
+
+/* A stall or a mismatch may be about to turn into a proven deadlock, which would say more. */
+static bool defer(struct mg_monitor *monitor, const struct mg_job *job, unsigned news)
+{
+    unsigned tentative = 1U << MG_FINDING_STALL | 1U << MG_FINDING_MISMATCH;
+    if (!(news & tentative) || (news & ~(tentative | 1U << MG_FINDING_USAGE)))
+        return false;
+    uint64_t now_ms = mg_monitor_now_ms(monitor);
+    if (monitor->deferred_ms == MG_NEVER)
+        monitor->deferred_ms = now_ms;
+    uint64_t patience_ms = has_unsettled_rank(job)         ? PROOF_PATIENCE_MS
+                           : news & 1U << MG_FINDING_STALL ? 0
+                                                           : MISMATCH_PATIENCE_MS;
+    if (now_ms - monitor->deferred_ms >= patience_ms && !is_suspended(job))
+        return false;
+    monitor->look_ms = now_ms + RETRY_MS;
+    return true;
+}
+
+/* The whole job if `round` is not null, and otherwise this host. */
+static bool judge(struct mg_monitor *monitor, struct mg_account *account, char *round,
+                  enum mg_depth depth, enum mg_occasion occasion)
+{
+    mg_account_free(account);
+    if (!round)
+        mg_inquiry_capture(monitor, &account->job, depth, occasion);
+    else if (!mg_exchange_gather(monitor, &account->job, round, depth, occasion))
+        return false;
+    mg_verdict_find(&account->job, &account->findings);
+    return true;
+}
+
+/* Stacks are for jobs that hang or die. One that runs on is not to be disturbed. */
+static enum mg_depth depth_for(const struct mg_findings *findings, enum mg_occasion occasion)
+{
+    MG_EACH (finding, findings->all)
+        if (mg_kind_is_hang(finding->kind) || mg_finding_is_death(finding))
+            return MG_DEPTH_STACKS;
+    return occasion == MG_OCCASION_DEATH ? MG_DEPTH_STACKS : MG_DEPTH_SYMBOLS;
+}
+
+static bool has_hang(const struct mg_findings *findings)
+{
+    MG_EACH (finding, findings->all)
+        if (mg_kind_is_hang(finding->kind))
+            return true;
+    return false;
+}
+
+static void note_signs(struct mg_ledger *ledger, const struct mg_findings *bare, bool hung)
+{
+    if (hung)
+        ledger->hang_signs = (struct mg_keys){ 0 };
+    MG_EACH (finding, bare->all) {
+        if (!mg_kind_is_hang(finding->kind))
+            mg_keys_add(&ledger->arena, &ledger->other_signs, mg_finding_sign(finding));
+        else if (hung)
+            mg_keys_add(&ledger->arena, &ledger->hang_signs, mg_finding_sign(finding));
+    }
+}
+
+/* Returns false if it has to be done again. */
+static bool investigate(struct mg_monitor *monitor, const struct mg_findings *bare, char *round,
+                        enum mg_occasion occasion)
+{
+    struct mg_account full = { 0 };
+    bool done = judge(monitor, &full, round, depth_for(bare, occasion), occasion);
+    if (done && occasion == MG_OCCASION_ROUTINE)
+        done = !defer(monitor, &full.job, news_in(monitor, &full.findings, NULL)) &&
+               has_hang(bare) == has_hang(&full.findings);
+    if (done) {
+        note_signs(&monitor->ledger, bare, has_hang(&full.findings));
+        monitor->deferred_ms = MG_NEVER;
+        if (full.findings.all.count)
+            mg_publish_verdict(monitor, &full, round, occasion);
+    }
+    mg_account_free(&full);
+    return done;
+}
+
+static bool inquire_of_all(struct mg_monitor *monitor, const struct mg_findings *local,
+                           enum mg_occasion occasion)
+{
+    char round[MG_ROUND_BYTES] = "";
+    if (occasion != MG_OCCASION_ROUTINE)
+        return investigate(monitor, local, round, occasion);
+
+    struct mg_account bare = { 0 };
+    bool done = judge(monitor, &bare, round, MG_DEPTH_BARE, occasion) &&
+                judge(monitor, &bare, round, MG_DEPTH_BARE, occasion);
+    unsigned news = done ? news_in(monitor, &bare.findings, NULL) : 0;
+    if (news)
+        done = !defer(monitor, &bare.job, news) &&
+               investigate(monitor, &bare.findings, round, occasion);
+    mg_account_free(&bare);
+    return done;
+}
+
+static bool inquire_here(struct mg_monitor *monitor, const struct mg_account *local,
+                         enum mg_occasion occasion)
+{
+    const struct mg_findings *findings = &local->findings;
+
+    /* At the end even what is known is looked at again, for its final count. */
+    if (occasion != MG_OCCASION_ROUTINE)
+        return !findings->all.count || investigate(monitor, findings, NULL, occasion);
+    unsigned news = news_in(monitor, findings, NULL);
+    if (!news)
+        monitor->deferred_ms = MG_NEVER;
+    return !news ||
+           (!defer(monitor, &local->job, news) && investigate(monitor, findings, NULL, occasion));
+}
+
+/* A routine look can come back later. For the others, the host answers the leader meanwhile. */
+static int take_lead(struct mg_monitor *monitor, enum mg_occasion occasion)
+{
+    uint64_t deadline_ms = mg_monitor_now_ms(monitor) + LEAD_PATIENCE_MS;
+    for (;;) {
+        mg_exchange_poll(monitor);
+        int error = monitor->ledger.closed || monitor->exchange.request_hash
+                        ? EEXIST
+                        : mg_exchange_lead(monitor);
+        if (error != EEXIST || occasion == MG_OCCASION_ROUTINE || monitor->ledger.closed)
+            return error;
+        if (mg_monitor_now_ms(monitor) >= deadline_ms)
+            return ETIMEDOUT;
+        for (uint64_t pause_ms; (pause_ms = mg_exchange_due_in_ms(monitor)) > 0;)
+            mg_events_wait(monitor, pause_ms);
+    }
+}
+
+/* Of a stall, one host alone knows too little; the length of the wait is its cause to ask. */
+static bool has_cause_to_ask(struct mg_monitor *monitor, const struct mg_account *local,
+                             enum mg_occasion occasion)
+{
+    if (occasion == MG_OCCASION_DEATH)
+        return local->findings.all.count > 0;
+    unsigned news = news_in(monitor, &local->findings, &monitor->signs) & ~(1U << MG_FINDING_STALL);
+    if (occasion == MG_OCCASION_END)
+        return news;
+    if (monitor->ask_ms != MG_NEVER)
+        return true;
+    if (!news)
+        monitor->deferred_ms = MG_NEVER;
+    return news && !defer(monitor, &local->job, news);
+}
+
+static bool inquire_shared(struct mg_monitor *monitor, const struct mg_account *local,
+                           enum mg_occasion occasion)
+{
+    if (!has_cause_to_ask(monitor, local, occasion))
+        return true;
+    int error = take_lead(monitor, occasion);
+    if (error == EEXIST)
+        return monitor->ledger.closed;
+
+    bool done = monitor->ledger.closed;
+    if (!error && !done)
+        done = inquire_of_all(monitor, &local->findings, occasion);
+
+    /* With a folder that cannot be used, each host says what it knows. */
+    bool folder_failed = error || monitor->exchange.failed;
+    monitor->exchange.failed = false;
+    if (!done && folder_failed)
+        done = inquire_here(monitor, local, occasion);
+    if (!error && !monitor->rehoused)
+        mg_exchange_release(monitor);
+
+    monitor->ask_ms = done ? MG_NEVER : mg_monitor_now_ms(monitor);
+    MG_EACH (finding, local->findings.all)
+        if (done && finding->kind != MG_FINDING_STALL)
+            mg_keys_add(&monitor->arena, &monitor->signs, mg_finding_sign(finding));
+    return done;
+}
+
+/* Ranks that start after an earlier monitor has reported a crash are killed in its wake. */
+static bool may_follow_earlier_report(const struct mg_findings *findings)
+{
+    MG_EACH (finding, findings->all)
+        if (finding->kind == MG_FINDING_KILLED || finding->kind == MG_FINDING_TERMINATED)
+            return true;
+    return false;
+}
+
+void mg_inquiry_look(struct mg_monitor *monitor, enum mg_occasion occasion)
+{
+    monitor->look_ms = MG_NEVER;
+    if (monitor->ledger.closed)
+        return;
+    struct mg_account local = { 0 };
+    judge(monitor, &local, NULL, MG_DEPTH_BARE, occasion);
+    if (!monitor->ledger.round && may_follow_earlier_report(&local.findings))
+        mg_publish_recall(monitor);
+
+    bool done =
+        monitor->ledger.closed || (occasion == MG_OCCASION_ROUTINE && monitor->watch.suspended);
+    if (!done)
+        done = mg_monitor_is_shared(monitor) ? inquire_shared(monitor, &local, occasion)
+                                             : inquire_here(monitor, &local, occasion);
+    if (!done)
+        monitor->look_ms = mg_monitor_now_ms(monitor) + RETRY_MS;
+    mg_account_free(&local);
+
+    /* Debug information is large, and a job may run for days after a notice. */
+    if (monitor->inspector && occasion == MG_OCCASION_ROUTINE && done) {
+        mg_inspect_close(monitor->inspector);
+        monitor->inspector = NULL;
+    }
+}

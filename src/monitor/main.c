@@ -1,0 +1,312 @@
+/* The monitor's life: it starts, decides when the job is worth a look, and leaves with it.
+
+   A healthy job costs a few loads per rank four times a second, and a rare look at its digests. */
+#include "monitor/monitor.h"
+
+#include "base/message.h"
+#include "monitor/compose.h"
+#include "monitor/question.h"
+#include "monitor/round.h"
+#include "monitor/setup.h"
+#include "monitor/state.h"
+#include "record/clock.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+enum {
+    /* Ranks that fail together make one finding, and the others get to where they will wait. */
+    QUIET_AFTER_DEATH_MS = 100,
+    LONGEST_SETTLING_MS = 500,
+
+    LONGEST_LOOK_GAP_MS = 1000, /* between looks at waiting ranks, however dear they are */
+    WAITING_LOOK_SHARE = 200,   /* of the time that passes, at most one part goes to such looks */
+    ROUTINE_LOOK_SHARE = 1000,
+    FIRST_ROUTINE_MS = 2000,
+    LONGEST_ROUTINE_MS = 30000,
+
+    EARLIEST_ASK_MS = MG_STEADY_MS + 250,
+    LATEST_ASK_MS = 15000,
+
+    SURVIVED_SIGNAL_MS = 120000,
+    TOUCH_MS = 60000,
+    RELIEF_PATIENCE_MS = 10000,
+    LEAVE_LOCK_MS = 2000,
+    LAST_DEADLINE_S = 45,
+};
+
+/* When the last look was, what it saw and what it cost. */
+struct pace {
+    uint64_t looked_ms, cost_us, waits;
+    uint64_t asked_ms, touched_ms;
+    bool greeted, finished;
+};
+
+static uint64_t cpu_us(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+}
+
+/* Hashes all that could turn a wait into a finding; 0 if nobody has waited long enough. */
+static uint64_t hash_waits(const struct mg_monitor *monitor)
+{
+    uint64_t now_ms = mg_monitor_now_ms(monitor), timeout_ms = monitor->options.timeout_ms;
+    uint64_t hash = 1;
+    bool waiting = false;
+    MG_EACH_RANK (member, &monitor->watch) {
+        if (now_ms - member->seen->changed_ms < MG_STEADY_MS && member->seen->thread_count < 2)
+            continue;
+        bool steady = mg_member_is_steady(member, now_ms);
+        for (uint32_t i = 0; i < member->seen->thread_count; i++) {
+            const struct mg_motion *motion = &member->seen->threads[i];
+            bool overdue = now_ms - motion->since_ms >= timeout_ms;
+            bool waits = mg_motion_is_waiting(motion) && !member->gone;
+            if (overdue || (steady && (waits || member->gone)))
+                hash = mg_hash_extend(mg_hash_extend(hash, (uint64_t)member->pid),
+                                      motion->progress << 3 | steady << 2 | overdue << 1 | waits);
+            waiting |= waits && (steady || overdue);
+        }
+    }
+    return waiting ? hash : 0;
+}
+
+/* Other hosts are asked when a wait is long enough for a proof to be worth trying, again when it
+   passes the timeout, and from then on until there is a verdict. */
+static void raise_alarms(struct mg_monitor *monitor, struct pace *pace)
+{
+    uint64_t now_ms = mg_monitor_now_ms(monitor), timeout_ms = monitor->options.timeout_ms;
+    uint64_t ask_ms = mg_clamp(timeout_ms / 2, EARLIEST_ASK_MS, LATEST_ASK_MS);
+    bool raised = false, overdue = false;
+    MG_EACH_RANK (member, &monitor->watch) {
+        for (uint32_t i = 0; i < member->seen->thread_count && !member->gone; i++) {
+            struct mg_motion *motion = &member->seen->threads[i];
+            uint64_t wait_ms = mg_motion_is_waiting(motion) ? now_ms - motion->since_ms : 0;
+            uint8_t alarm = wait_ms < ask_ms ? 0 : wait_ms < timeout_ms ? 1 : 2;
+            raised |= alarm > motion->alarm;
+            overdue |= alarm == 2;
+            motion->alarm = alarm > motion->alarm ? alarm : motion->alarm;
+        }
+    }
+    uint64_t retry_ms =
+        mg_clamp(mg_events_longest_wait_ms(monitor) / 4, MG_STEADY_MS, timeout_ms + MG_STEADY_MS);
+    bool retry = overdue && !mg_ledger_has_open_hang(&monitor->ledger) &&
+                 now_ms - monitor->exchange.answered_ms >= retry_ms &&
+                 now_ms - pace->asked_ms >= retry_ms;
+    if (!raised && !retry)
+        return;
+    monitor->ask_ms = pace->asked_ms = now_ms;
+    monitor->look_ms = mg_clamp(monitor->look_ms, 0, now_ms);
+}
+
+static void look_if_due(struct mg_monitor *monitor, struct pace *pace)
+{
+    if (mg_monitor_is_shared(monitor))
+        raise_alarms(monitor, pace);
+    uint64_t now_ms = mg_monitor_now_ms(monitor), gap_ms = now_ms - pace->looked_ms;
+    uint64_t waits = hash_waits(monitor);
+    bool waits_changed =
+        waits && waits != pace->waits &&
+        gap_ms >= mg_clamp(pace->cost_us * WAITING_LOOK_SHARE / 1000, 0, LONGEST_LOOK_GAP_MS);
+    bool routine =
+        gap_ms >= mg_clamp(now_ms / 2, FIRST_ROUTINE_MS, LONGEST_ROUTINE_MS) &&
+        gap_ms >= mg_clamp(pace->cost_us * ROUTINE_LOOK_SHARE / 1000, 0, LONGEST_ROUTINE_MS);
+    if (!waits_changed && !routine && now_ms < monitor->look_ms)
+        return;
+    uint64_t before_us = cpu_us();
+    mg_inquiry_look(monitor, MG_OCCASION_ROUTINE);
+    pace->cost_us = cpu_us() - before_us;
+    pace->looked_ms = now_ms;
+    pace->waits = waits;
+}
+
+static bool all_dying(const struct mg_watch *watch)
+{
+    MG_EACH_RANK (member, watch)
+        if (!member->gone && member->record->death.kind == MG_DEATH_NONE)
+            return false;
+    return true;
+}
+
+static void mourn(struct mg_monitor *monitor)
+{
+    while (!monitor->ledger.closed && !all_dying(&monitor->watch)) {
+        uint64_t until_ms = mg_clamp(monitor->latest_death_ms + QUIET_AFTER_DEATH_MS, 0,
+                                     monitor->first_death_ms + LONGEST_SETTLING_MS);
+        if (mg_monitor_now_ms(monitor) >= until_ms)
+            break;
+        mg_events_wait(monitor, until_ms - mg_monitor_now_ms(monitor));
+    }
+    uint64_t latest_ms = monitor->latest_death_ms;
+    mg_inquiry_look(monitor, MG_OCCASION_DEATH);
+    if (monitor->ledger.closed || monitor->latest_death_ms == latest_ms) {
+        monitor->first_death_ms = MG_NEVER;
+        mg_events_serve_all(monitor);
+    }
+}
+
+/* Some launchers leave the survivors of a death waiting for ever. */
+static bool should_end_ranks(const struct mg_monitor *monitor)
+{
+    const struct mg_options *options = &monitor->options;
+    return monitor->ledger.abort ||
+           (monitor->ledger.closed && options->on_hang == MG_ON_HANG_ABORT &&
+            options->on_crash != MG_ON_CRASH_WAIT && !monitor->watch.suspended &&
+            mg_monitor_now_ms(monitor) - monitor->verdict_ms >= options->timeout_ms &&
+            mg_events_longest_wait_ms(monitor) >= options->timeout_ms);
+}
+
+static void keep_in_touch(struct mg_monitor *monitor, struct pace *pace)
+{
+    uint64_t now_ms = mg_monitor_now_ms(monitor);
+    if (monitor->watch.card->spans_hosts && !monitor->exchange.joined && !monitor->rehoused)
+        mg_exchange_join(monitor);
+    if (mg_monitor_is_shared(monitor) && mg_exchange_due_in_ms(monitor) == 0)
+        mg_exchange_poll(monitor);
+    if (now_ms - monitor->questions_polled_ms >= mg_exchange_idle_ms(monitor)) {
+        monitor->questions_polled_ms = now_ms;
+        mg_answers_poll(monitor, &monitor->question_folder);
+    }
+    if (now_ms - pace->touched_ms >= TOUCH_MS) {
+        pace->touched_ms = now_ms;
+        futimens(monitor->watch.segment_fd, NULL);
+    }
+    if (monitor->watch.card->ending_signal && now_ms - monitor->signalled_ms >= SURVIVED_SIGNAL_MS)
+        mg_publish_withdraw(monitor);
+}
+
+/* Hosts end at different times and none waits for another. Those with something to compare or to
+   count leave a snapshot, and the last one out judges them and clears up. */
+static void part_from_other_hosts(struct mg_monitor *monitor)
+{
+    struct mg_ledger *ledger = &monitor->ledger;
+    struct mg_account account = { 0 };
+    if (!ledger->closed && (monitor->options.check == MG_CHECK_STRICT ||
+                            mg_ledger_has_open(ledger, MG_FINDING_USAGE))) {
+        mg_inquiry_capture(monitor, &account.job, MG_DEPTH_BARE, MG_OCCASION_END);
+        mg_round_write(&monitor->folder, MG_ROUND_LAST, monitor->author, &account.job,
+                       MG_STORE_MAKE_FOLDERS);
+        mg_account_free(&account);
+    }
+    if (!mg_exchange_leave(monitor))
+        return;
+    mg_ledger_read(ledger, &monitor->folder);
+    if (!ledger->closed && mg_compose_round(&account, &monitor->folder, MG_ROUND_LAST, NULL) &&
+        account.findings.all.count) {
+        mg_account_free(&account);
+        mg_compose_round(&account, &monitor->folder, MG_ROUND_LAST, mg_inquiry_inspector(monitor));
+
+        /* Stored again as one file, which has the symbols. */
+        mg_publish_verdict(monitor, &account, NULL, MG_OCCASION_END);
+    }
+    mg_account_free(&account);
+    mg_store_remove(&monitor->folder, MG_ROUND_LAST);
+    mg_exchange_release(monitor);
+    mg_store_prune(&monitor->folder, "");
+}
+
+static bool ended_well(const struct mg_watch *watch)
+{
+    MG_EACH_RANK (member, watch)
+        if (!mg_member_is_done(member))
+            return false;
+    return true;
+}
+
+static void finish(struct mg_monitor *monitor)
+{
+    uint64_t deadline_ms = mg_monitor_now_ms(monitor) + RELIEF_PATIENCE_MS;
+    for (;;) {
+        if (mg_monitor_is_shared(monitor))
+            mg_exchange_poll(monitor);
+        if (mg_publish_relief(monitor) || mg_monitor_now_ms(monitor) >= deadline_ms)
+            break;
+        mg_events_wait(monitor, 20);
+    }
+    if (ended_well(&monitor->watch)) {
+        mg_publish_withdraw(monitor);
+        mg_inquiry_look(monitor, MG_OCCASION_END);
+    }
+    if (mg_monitor_is_shared(monitor))
+        part_from_other_hosts(monitor);
+}
+
+static bool all_gone(const struct mg_watch *watch)
+{
+    MG_EACH_RANK (member, watch)
+        if (!member->gone)
+            return false;
+    return true;
+}
+
+/* Returns false if another rank has come at the last moment. */
+static bool clear_segment(struct mg_monitor *monitor)
+{
+    struct mg_watch *watch = &monitor->watch;
+    mg_segment_lock(watch->segment_fd, LOCK_EX, LEAVE_LOCK_MS);
+    bool empty = mg_events_adopt(monitor) == 0;
+    if (empty)
+        mg_segment_remove(watch->segment, false);
+    flock(watch->segment_fd, LOCK_UN);
+    return empty;
+}
+
+static void watch_job(struct mg_monitor *monitor)
+{
+    struct pace pace = { 0 };
+    for (uint64_t wait_ms = 0; !pace.finished || !all_gone(&monitor->watch);) {
+        mg_events_wait(monitor, wait_ms);
+        bool ended = mg_events_all_ended(monitor);
+        pace.greeted = pace.greeted || mg_setup_greet(monitor, ended);
+        if (!pace.finished && (!ended || monitor->first_death_ms != MG_NEVER))
+            keep_in_touch(monitor, &pace);
+        if (monitor->first_death_ms != MG_NEVER) {
+            mourn(monitor);
+        } else if (ended && !pace.finished) {
+            mg_setup_deadline(LAST_DEADLINE_S);
+            finish(monitor);
+            mg_setup_deadline(0);
+            pace.finished = clear_segment(monitor);
+            mg_events_serve_all(monitor);
+        } else if (!pace.finished) {
+            mg_publish_relief(monitor);
+            look_if_due(monitor, &pace);
+        }
+        if (should_end_ranks(monitor))
+            mg_publish_end_ranks(monitor);
+
+        uint64_t now_ms = mg_monitor_now_ms(monitor);
+        wait_ms = monitor->look_ms > now_ms ? monitor->look_ms - now_ms : 0;
+        if (pace.finished)
+            wait_ms = MG_NEVER;
+        else if (mg_events_all_ended(monitor) || monitor->first_death_ms != MG_NEVER)
+            wait_ms = 0;
+        else if (mg_monitor_is_shared(monitor))
+            wait_ms = mg_clamp(wait_ms, 0, mg_exchange_due_in_ms(monitor));
+    }
+}
+
+int mg_monitor_main(int argc, char **argv)
+{
+    static struct mg_monitor monitor;
+    struct stat bell;
+    if (argc != 3 || fstat(MG_SEGMENT_BELL_FD, &bell) != 0 || !S_ISFIFO(bell.st_mode)) {
+        mg_message("the monitor is started by a guarded job, not by hand");
+        return 2;
+    }
+    if (!mg_setup_monitor(&monitor, argv[1], argv[2]))
+        return 2;
+    mg_events_adopt(&monitor);
+    mg_watch_sample(&monitor.watch, false);
+    mg_watch_sweep();
+    watch_job(&monitor);
+    if (monitor.inspector)
+        mg_inspect_close(monitor.inspector);
+
+    /* The launcher waits for this, and a thread in a stalled file system would keep it open. */
+    close(STDERR_FILENO);
+    return 0;
+}

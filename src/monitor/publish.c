@@ -1,0 +1,335 @@
+/* Tells the user: prints verdicts, stores reports, and ends the job if that was asked for. Monitor
+   only. On several hosts, the caller is the one that leads. */
+#include "base/message.h"
+#include "monitor/compose.h"
+#include "monitor/round.h"
+#include "monitor/state.h"
+#include "report/report.h"
+#include "verdict/verdict.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Where `mpiguard run` wants a line "<1 if there is an unresolved error, else 0> <job>". */
+#define OUTCOME_VARIABLE MG_INTERNAL_PREFIX "OUTCOME"
+
+enum {
+    CLOCK_SKEW_S = 10,
+    LAST_WORDS_MS = 30, /* for the other hosts' snapshots, when SIGKILL may be 100 ms away */
+};
+
+/* In one write, so that the ranks' own output does not come between the lines. */
+static void print_finding(const struct mg_account *account, const struct mg_finding *finding)
+{
+    struct mg_bytes text = { 0 };
+    FILE *out = open_memstream(&text.data, &text.count);
+    if (!out)
+        return;
+    mg_report_write_verdict(
+        out, &(struct mg_report){ .job = &account->job, .findings = &account->findings }, finding);
+    fclose(out);
+    for (size_t done = 0; done < text.count;) {
+        ssize_t count = write(STDERR_FILENO, text.data + done, text.count - done);
+        struct pollfd room = { .fd = STDERR_FILENO, .events = POLLOUT };
+        if (count < 0 && (errno != EAGAIN || poll(&room, 1, 1000) <= 0))
+            break;
+        done += count > 0 ? (size_t)count : 0;
+    }
+    free(text.data);
+}
+
+static void tell_run(const struct mg_account *account)
+{
+    const char *path = getenv(OUTCOME_VARIABLE);
+    if (!path || !*path)
+        return;
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return;
+    dprintf(fd, "%d %s\n", mg_findings_have_unresolved_error(&account->findings), account->job.id);
+    close(fd);
+}
+
+/* Relative to where the job was started, if it is below that. */
+static const char *shown_path(struct mg_monitor *monitor, const char *name)
+{
+    const char *path = mg_store_path(&monitor->arena, &monitor->folder, name);
+    size_t length = strlen(monitor->start_directory);
+    bool below = length && !strncmp(path, monitor->start_directory, length) && path[length] == '/';
+    return below ? path + length + 1 : path;
+}
+
+static int store_snapshot(struct mg_monitor *monitor, const struct mg_job *job, const char *round)
+{
+    return mg_round_write(&monitor->folder, round, monitor->author, job,
+                          MG_STORE_MAKE_FOLDERS | MG_STORE_DURABLE);
+}
+
+/* The ledger comes last: other hosts release or end their ranks when they see it. */
+static int store_report(struct mg_monitor *monitor, const struct mg_account *account)
+{
+    int error = mg_compose_write(account, &monitor->folder);
+    return error ? error : mg_ledger_write(&monitor->ledger, &monitor->folder);
+}
+
+static void store_elsewhere(struct mg_monitor *monitor, const struct mg_account *account, int error)
+{
+    mg_message("cannot write the report to %s: %s", shown_path(monitor, ""), strerror(error));
+    if (mg_monitor_is_shared(monitor)) {
+        mg_exchange_release(monitor);
+        mg_exchange_leave(monitor);
+    }
+    mg_store_remove(&monitor->folder, monitor->ledger.round);
+    mg_store_prune(&monitor->folder, "");
+
+    /* Hosts that share /tmp too must not take each other's folder for their own. */
+    const char *name = monitor->folder.name;
+    if (monitor->watch.card->spans_hosts && !monitor->rehoused)
+        name = mg_arena_printf(&monitor->arena, "%s-%.*s", name, (int)strcspn(monitor->author, "@"),
+                               monitor->author);
+    monitor->rehoused = true;
+    const char *const directories[] = { getenv("TMPDIR"), "/tmp", "/var/tmp" };
+    for (size_t i = 0; i < MG_LENGTH(directories); i++) {
+        if (!directories[i] || directories[i][0] != '/')
+            continue;
+        monitor->folder = mg_store_at(directories[i], name);
+        name = monitor->folder.name;
+        if (store_snapshot(monitor, &account->job, monitor->ledger.round) == 0 &&
+            store_report(monitor, account) == 0) {
+            mg_message("full report in %s instead", shown_path(monitor, "report.txt"));
+            return;
+        }
+    }
+}
+
+static bool calls_for_abort(const struct mg_monitor *monitor)
+{
+    return (monitor->options.on_hang == MG_ON_HANG_ABORT &&
+            mg_ledger_has_open_hang(&monitor->ledger)) ||
+           (monitor->options.on_hang == MG_ON_HANG_ABORT_DEADLOCK &&
+            mg_ledger_has_open(&monitor->ledger, MG_FINDING_DEADLOCK));
+}
+
+/* SIGKILL, since a program that catches SIGTERM might hang again, or exit with status 0. */
+void mg_publish_end_ranks(struct mg_monitor *monitor)
+{
+    MG_EACH_RANK (member, &monitor->watch)
+        mg_member_signal(member, SIGKILL);
+}
+
+/* When a job that is known to hang is killed, the report of the hang has all there is to say. */
+static bool only_follows_hang(const struct mg_ledger *ledger, const struct mg_findings *findings)
+{
+    bool proven = mg_ledger_has_open(ledger, MG_FINDING_DEADLOCK);
+    MG_EACH (finding, findings->all) {
+        bool follows =
+            finding->kind == MG_FINDING_TERMINATED || finding->kind == MG_FINDING_STALL ||
+            (proven &&
+             (finding->kind == MG_FINDING_KILLED || finding->kind == MG_FINDING_DEADLOCK));
+        if (!follows && !mg_ledger_find(ledger, mg_finding_key(finding)))
+            return false;
+    }
+    return mg_ledger_has_open_hang(ledger);
+}
+
+/* Returns how many there were. */
+static size_t print_news(const struct mg_ledger *ledger, const struct mg_account *account)
+{
+    size_t count = 0;
+    MG_EACH (finding, account->findings.all) {
+        if (!mg_ledger_find(ledger, mg_finding_key(finding))) {
+            print_finding(account, finding);
+            count++;
+        }
+    }
+    return count;
+}
+
+static bool has_death(const struct mg_findings *findings)
+{
+    MG_EACH (finding, findings->all)
+        if (mg_finding_is_death(finding))
+            return true;
+    return false;
+}
+
+void mg_publish_verdict(struct mg_monitor *monitor, struct mg_account *account, const char *round,
+                        enum mg_occasion occasion)
+{
+    struct mg_ledger *ledger = &monitor->ledger;
+    ledger->closed =
+        has_death(&account->findings) ||
+        (occasion == MG_OCCASION_DEATH && mg_findings_have_unresolved_error(&account->findings));
+    if (ledger->closed && only_follows_hang(ledger, &account->findings)) {
+        mg_ledger_write(ledger, &monitor->folder);
+        return;
+    }
+    mg_verdict_describe(&account->job, &account->findings);
+    size_t printed = print_news(ledger, account);
+
+    char new_round[MG_ROUND_BYTES];
+    mg_exchange_name_round(new_round);
+    mg_ledger_enter(ledger, &account->findings, round ? round : new_round);
+    ledger->abort = !ledger->closed && calls_for_abort(monitor);
+    ledger->closed |= ledger->abort;
+    mg_compose_history(account, ledger->round, ledger, &monitor->folder, NULL);
+
+    int error = round ? 0 : store_snapshot(monitor, &account->job, ledger->round);
+    if (!error && !(error = mg_compose_write(account, &monitor->folder)) && printed)
+        mg_message("full report in %s", shown_path(monitor, "report.txt"));
+    if (ledger->abort)
+        mg_message("ending the job, as MPIGUARD_ON_HANG asks");
+    if (error != ETIMEDOUT)
+        tell_run(account);
+    if (error || (error = mg_ledger_write(ledger, &monitor->folder)))
+        store_elsewhere(monitor, account, error);
+    monitor->left_last_word &= !ledger->closed;
+    if (!mg_monitor_is_shared(monitor))
+        mg_exchange_remove_rounds(monitor);
+}
+
+/* It may have begun a new wait since, or have a thread that listens all the time. */
+static bool has_gone_on(const struct mg_monitor *monitor, const struct mg_member *member)
+{
+    uint64_t now_ms = mg_monitor_now_ms(monitor), then_ms = monitor->verdict_ms;
+    if (member->gone && !mg_member_is_done(member))
+        return false;
+    return member->relieved_ms > then_ms || mg_member_is_done(member) ||
+           (member->seen->changed_ms > then_ms &&
+            mg_member_wait_ms(member, now_ms) < now_ms - then_ms);
+}
+
+static bool is_relieved(const struct mg_monitor *monitor, const struct mg_ledger_entry *entry)
+{
+    if (entry->kind != MG_FINDING_STALL || entry->resolved || monitor->ledger.closed)
+        return false;
+    bool witnessed = false;
+    MG_EACH_RANK (member, &monitor->watch) {
+        if (!mg_rankset_has(&entry->waiters, member->world_rank))
+            continue;
+        if (!has_gone_on(monitor, member))
+            return false;
+        witnessed = true;
+    }
+    return witnessed;
+}
+
+/* Loads the report as the ledger now has it. */
+static bool recompose(struct mg_monitor *monitor, struct mg_account *account)
+{
+    const struct mg_ledger *ledger = &monitor->ledger;
+    if (!ledger->round || !mg_compose_round(account, &monitor->folder, ledger->round, NULL))
+        return false;
+    mg_verdict_describe(&account->job, &account->findings);
+    mg_compose_history(account, ledger->round, ledger, &monitor->folder, NULL);
+    return true;
+}
+
+static void resolve(struct mg_monitor *monitor, struct mg_ledger_entry *entry)
+{
+    entry->resolved = true;
+    monitor->ledger.hang_signs = (struct mg_keys){ 0 };
+    struct mg_account account = { 0 }, then = { 0 };
+    const struct mg_finding *finding = mg_compose_round(&then, &monitor->folder, entry->round, NULL)
+                                           ? mg_compose_find(&then.findings, entry->key)
+                                           : NULL;
+    if (finding) {
+        struct mg_finding resolved = *finding;
+        resolved.resolved = true;
+        resolved.summary = entry->summary;
+        print_finding(&then, &resolved);
+    } else {
+        mg_message("the stall in job %s is resolved", monitor->watch.card->job_id);
+    }
+    if (recompose(monitor, &account)) {
+        store_report(monitor, &account);
+        tell_run(&account);
+    }
+    mg_account_free(&then);
+    mg_account_free(&account);
+}
+
+bool mg_publish_relief(struct mg_monitor *monitor)
+{
+    bool due = false;
+    MG_EACH (entry, monitor->ledger.entries)
+        due |= is_relieved(monitor, entry);
+    if (!due)
+        return true;
+    int error = mg_monitor_is_shared(monitor) ? mg_exchange_lead(monitor) : ENOTSUP;
+    if (error == EEXIST)
+        return false;
+    MG_EACH (entry, monitor->ledger.entries)
+        if (is_relieved(monitor, entry))
+            resolve(monitor, entry);
+    if (!error)
+        mg_exchange_release(monitor);
+    return true;
+}
+
+static bool has_first_rank(const struct mg_watch *watch)
+{
+    MG_EACH_RANK (member, watch)
+        if (member->world_rank == 0)
+            return true;
+    return false;
+}
+
+void mg_publish_last_word(struct mg_monitor *monitor)
+{
+    if (monitor->ledger.closed || mg_ledger_has_open_hang(&monitor->ledger))
+        return;
+    struct mg_account account = { 0 };
+    mg_inquiry_capture(monitor, &account.job, MG_DEPTH_BARE, MG_OCCASION_DEATH);
+    monitor->left_last_word = mg_round_write(&monitor->folder, MG_ROUND_LAST, monitor->author,
+                                             &account.job, MG_STORE_MAKE_FOLDERS) == 0;
+    bool shared = mg_monitor_is_shared(monitor), writes = monitor->left_last_word;
+    if (!shared) {
+        mg_verdict_find(&account.job, &account.findings);
+    } else if ((writes &= has_first_rank(&monitor->watch))) {
+        poll(NULL, 0, LAST_WORDS_MS);
+        mg_account_free(&account);
+        mg_ledger_read(&monitor->ledger, &monitor->folder);
+        writes = !monitor->ledger.closed &&
+                 mg_compose_round(&account, &monitor->folder, MG_ROUND_LAST, NULL);
+    }
+    if (writes && account.findings.all.count) {
+        mg_verdict_describe(&account.job, &account.findings);
+        mg_compose_history(&account, MG_ROUND_LAST, &monitor->ledger, &monitor->folder, NULL);
+        mg_compose_write(&account, &monitor->folder);
+    }
+    mg_account_free(&account);
+}
+
+void mg_publish_withdraw(struct mg_monitor *monitor)
+{
+    monitor->watch.card->ending_signal = 0;
+    if (!monitor->left_last_word || monitor->ledger.closed)
+        return;
+    monitor->left_last_word = false;
+    mg_store_remove(
+        &monitor->folder,
+        mg_arena_printf(&monitor->arena, MG_ROUND_LAST "/%s" MG_SNAPSHOT_SUFFIX, monitor->author));
+    mg_store_prune(&monitor->folder, MG_ROUND_LAST);
+    struct mg_account account = { 0 };
+    if (recompose(monitor, &account)) {
+        mg_compose_write(&account, &monitor->folder);
+    } else if (!monitor->ledger.round) {
+        mg_store_remove(&monitor->folder, "report.json");
+        mg_store_remove(&monitor->folder, "report.txt");
+        mg_store_prune(&monitor->folder, "");
+    }
+    mg_account_free(&account);
+}
+
+/* A ledger from before this monitor's time is that of another job with the same name. */
+void mg_publish_recall(struct mg_monitor *monitor)
+{
+    mg_store_set_aside(&monitor->folder, MG_LEDGER_FILE, monitor->started_at - CLOCK_SKEW_S);
+    mg_ledger_read(&monitor->ledger, &monitor->folder);
+}

@@ -1,0 +1,154 @@
+/* Turns what a rank has spawned into a process of its own. Monitor only. */
+#include "monitor/setup.h"
+
+#include "base/message.h"
+#include "monitor/question.h"
+#include "monitor/vigil.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum { MOST_PROCESSORS = 8192 };
+
+/* All signals stay blocked, as the rank left them, but for faults: a scheduler sends SIGUSR1 and
+   the like to every process of a job. */
+static void reset_signals(void)
+{
+    static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT };
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < MG_LENGTH(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+    signal(SIGCHLD, SIG_DFL);
+}
+
+void mg_setup_deadline(unsigned seconds)
+{
+    sigset_t alarm_only;
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    signal(SIGALRM, SIG_IGN); /* discards one that is pending */
+    signal(SIGALRM, SIG_DFL);
+    sigprocmask(seconds ? SIG_UNBLOCK : SIG_BLOCK, &alarm_only, NULL);
+    alarm(seconds);
+}
+
+static void shed_inheritance(void)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            open("/", O_RDONLY); /* so that no file of ours gets the number */
+    fcntl(MG_SEGMENT_BELL_FD, F_SETFD, FD_CLOEXEC);
+    reset_signals();
+
+    static const int resources[] = { RLIMIT_AS, RLIMIT_DATA, RLIMIT_NOFILE, RLIMIT_FSIZE,
+                                     RLIMIT_CPU };
+    for (size_t i = 0; i < MG_LENGTH(resources); i++) {
+        struct rlimit limit;
+        if (getrlimit(resources[i], &limit) == 0)
+            setrlimit(resources[i], &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+    }
+    mallopt(M_ARENA_MAX, 1); /* each further arena takes 64 MiB of a `ulimit -v` */
+
+    unsigned char everywhere[MOST_PROCESSORS / CHAR_BIT];
+    memset(everywhere, UCHAR_MAX, sizeof everywhere);
+    sched_setaffinity(0, sizeof everywhere, (const cpu_set_t *)(void *)everywhere);
+}
+
+static void complain(const char *sentence, void *unused)
+{
+    (void)unused;
+    mg_message("%s", sentence);
+}
+
+static void place_folder(struct mg_monitor *monitor)
+{
+    struct mg_card *card = monitor->watch.card;
+    const char *chosen = monitor->options.dir;
+    const char *start = *monitor->start_directory ? monitor->start_directory : "/tmp";
+    snprintf(card->directory, sizeof card->directory, "%s",
+             chosen[0] == '/'
+                 ? chosen
+                 : mg_arena_printf(&monitor->arena, "%s%s%s", start, *chosen ? "/" : "", chosen));
+    monitor->folder =
+        mg_store_at(card->directory, mg_arena_printf(&monitor->arena, "mpiguard-%s", card->job_id));
+    monitor->question_folder = mg_question_folder(card->directory);
+
+    char *author = mg_arena_printf(&monitor->arena, "%s@%06x", monitor->watch.host_name,
+                                   (uint32_t)mg_identity_token() >> 8);
+    for (char *slash = author; (slash = strchr(slash, '/'));)
+        *slash = '_';
+    monitor->author = author;
+}
+
+bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char *start_directory)
+{
+    shed_inheritance();
+    mg_options_parse(&monitor->options, environ, complain, NULL);
+    monitor->start_directory = start_directory;
+    monitor->started_at = time(NULL);
+    monitor->first_death_ms = monitor->look_ms = monitor->ask_ms = monitor->deferred_ms = MG_NEVER;
+    if (chdir("/") != 0 || !mg_watch_open(&monitor->watch, job_id) || !mg_events_open(monitor)) {
+        mg_message("the monitor cannot watch %s: %s; the job runs unwatched",
+                   monitor->watch.segment, strerror(errno));
+        return false;
+    }
+    monitor->vigil = mg_vigil_open();
+    place_folder(monitor);
+    struct mg_card *card = monitor->watch.card;
+    card->timeout_ms = monitor->options.timeout_ms;
+    card->check = monitor->options.check;
+    card->version = MG_CARD_VERSION;
+    return true;
+}
+
+static const char *describe_settings(struct mg_arena *arena, const struct mg_options *options)
+{
+    const char *settings = "";
+    for (const struct mg_option *option = mg_option_table;
+         option < mg_option_table + MG_OPTION_COUNT; option++) {
+        char value[MG_OPTION_TEXT_BYTES];
+        mg_options_format(options, option, value, sizeof value);
+        if (*value && option->type != MG_OPTION_BOOLEAN && option->type != MG_OPTION_PATH)
+            settings = mg_arena_printf(arena, "%s%s%s=%s", settings, *settings ? " " : "",
+                                       option->flag, value);
+    }
+    return settings;
+}
+
+bool mg_setup_greet(const struct mg_monitor *monitor, bool now)
+{
+    if (!monitor->options.verbose)
+        return true;
+    const struct mg_record *sample = NULL;
+    MG_EACH_RANK (member, &monitor->watch) {
+        if (member->seen->phase < MG_PHASE_RUNNING && !now)
+            return false;
+        sample = member->record;
+    }
+    if (!sample)
+        return now;
+
+    struct mg_arena scratch = { 0 };
+    struct mg_rankset ranks = { 0 };
+    MG_EACH_RANK (member, &monitor->watch)
+        if (member->world_rank >= 0)
+            mg_rankset_add(&scratch, &ranks, member->world_rank);
+    const struct mg_card *card = monitor->watch.card;
+    mg_message("guarding %s of %d in job %s on %s, under %.*s", mg_rankset_phrase(&scratch, &ranks),
+               card->world_size, card->job_id, monitor->watch.host_name,
+               (int)sizeof sample->mpi.library,
+               sample->mpi.library[0] ? sample->mpi.library : "an MPI that has not started");
+    if (mg_rankset_has(&ranks, 0) || !card->spans_hosts)
+        mg_message("settings: %s; a report would go to %s",
+                   describe_settings(&scratch, &monitor->options),
+                   mg_store_path(&scratch, &monitor->folder, ""));
+    mg_arena_free(&scratch);
+    return true;
+}

@@ -1,0 +1,170 @@
+/* A running monitor, and the parts that act on it. Monitor only.
+
+   main.c decides when to look; events.c keeps the watch current, also while another part waits;
+   inquiry.c decides whether there is news; publish.c prints and stores it; exchange.c talks to the
+   other hosts, and answers.c to `mpiguard status`. */
+#ifndef MG_MONITOR_STATE_H
+#define MG_MONITOR_STATE_H
+
+#include "base/options.h"
+#include "monitor/account.h"
+#include "monitor/ledger.h"
+#include "monitor/watch.h"
+
+#define MG_NEVER UINT64_MAX
+
+enum { MG_ROUND_BYTES = 32, MG_REMEMBERED_QUESTIONS = 32 };
+
+/* How much a snapshot holds. */
+enum mg_depth { MG_DEPTH_BARE, MG_DEPTH_SYMBOLS, MG_DEPTH_STACKS };
+
+/* Why the monitor looks at the job. */
+enum mg_occasion {
+    MG_OCCASION_ROUTINE, /* ranks wait, one has something to say, or time has passed */
+    MG_OCCASION_DEATH,   /* a rank is dying or dead, so there will be no second chance */
+    MG_OCCASION_END,     /* all ranks here have finalized */
+};
+
+/* Times in this file are on the job's clock. */
+struct mg_exchange {
+    bool joined; /* this host is on the roster */
+    bool failed; /* a round could not be stored or read */
+    uint64_t polled_ms;
+    uint64_t busy_until_ms; /* another round is likely until then */
+    char answered[MG_ROUND_BYTES];
+    uint64_t answered_ms;
+    uint64_t request_hash, request_since_ms; /* to notice a leader that has died */
+};
+
+struct mg_monitor {
+    struct mg_arena arena;
+    struct mg_options options;
+    struct mg_watch watch;
+    const char *start_directory;
+    const char *author; /* names this monitor's files */
+    time_t started_at;
+
+    struct mg_store folder;
+    bool rehoused; /* the proper folder has failed, and `folder` is one of this host's own */
+    struct mg_ledger ledger;
+    struct mg_exchange exchange;
+    struct mg_inspector *inspector; /* null until needed */
+    struct mg_vigil *vigil;
+
+    int epoll_fd, signal_fd;
+    uint64_t sampled_ms;
+    uint64_t first_death_ms, latest_death_ms; /* not yet looked into; MG_NEVER if there is none */
+    uint64_t signalled_ms;                    /* when card->ending_signal came */
+    bool left_last_word;                      /* in MG_ROUND_LAST, and perhaps a report on it */
+
+    uint64_t look_ms;     /* when a look is due for a reason other than waiting, or MG_NEVER */
+    uint64_t ask_ms;      /* since when a wait has wanted the other hosts asked, or MG_NEVER */
+    uint64_t deferred_ms; /* since when news has been held back, or MG_NEVER */
+    uint64_t verdict_ms;  /* of this host's snapshot in the latest round that could be reported */
+    struct mg_keys signs; /* mg_finding_sign of what this host has seen and looked into */
+
+    uint64_t questions_polled_ms;
+    uint64_t questions[MG_REMEMBERED_QUESTIONS]; /* hashes of those answered */
+    size_t question_count;
+    struct mg_store question_folder;
+};
+
+static inline uint64_t mg_monitor_now_ms(const struct mg_monitor *monitor)
+{
+    return monitor->watch.card->clock_ms;
+}
+
+static inline bool mg_monitor_is_shared(const struct mg_monitor *monitor)
+{
+    return monitor->exchange.joined && !monitor->rehoused;
+}
+
+/* events.c */
+
+bool mg_events_open(struct mg_monitor *monitor);
+
+/* Returns how many ranks have joined. */
+size_t mg_events_adopt(struct mg_monitor *monitor);
+
+/* Waits for up to `most_ms`, or less if something happens or a sample is due, and takes it in. */
+void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms);
+
+/* Lets go of every rank that waits for its alert to be served. */
+void mg_events_serve_all(struct mg_monitor *monitor);
+
+/* Whether every rank is gone or has finalized and is leaving. */
+bool mg_events_all_ended(const struct mg_monitor *monitor);
+
+/* The longest wait of a living rank here. */
+uint64_t mg_events_longest_wait_ms(const struct mg_monitor *monitor);
+
+/* inquiry.c */
+
+struct mg_inspector *mg_inquiry_inspector(struct mg_monitor *monitor);
+
+/* Fills an empty job with this host's ranks. */
+void mg_inquiry_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_depth depth,
+                        enum mg_occasion occasion);
+
+/* Looks at this host, and if there is cause at the whole job, and reports what is new. */
+void mg_inquiry_look(struct mg_monitor *monitor, enum mg_occasion occasion);
+
+/* publish.c */
+
+/* Prints the findings that are new and stores the report. `round` is null if the account's
+   snapshot has yet to be stored. */
+void mg_publish_verdict(struct mg_monitor *monitor, struct mg_account *account, const char *round,
+                        enum mg_occasion occasion);
+
+/* Marks the stalls whose waiters have gone on as resolved. Returns false if it must be tried again
+   because another host is at work on the report. */
+bool mg_publish_relief(struct mg_monitor *monitor);
+
+/* Stores a snapshot, and a report without stacks or lines, before anything can go wrong. */
+void mg_publish_last_word(struct mg_monitor *monitor);
+
+/* Takes that back: the job has lived on. */
+void mg_publish_withdraw(struct mg_monitor *monitor);
+
+/* Reads the ledger that an earlier monitor of this job may have left. */
+void mg_publish_recall(struct mg_monitor *monitor);
+
+void mg_publish_end_ranks(struct mg_monitor *monitor);
+
+/* exchange.c */
+
+void mg_exchange_join(struct mg_monitor *monitor);
+
+/* Returns whether this host was the last to leave. */
+bool mg_exchange_leave(struct mg_monitor *monitor);
+
+/* How often a host with nothing to report looks for a request. */
+uint64_t mg_exchange_idle_ms(const struct mg_monitor *monitor);
+
+/* How long until the next look at the folder. */
+uint64_t mg_exchange_due_in_ms(const struct mg_monitor *monitor);
+
+/* Answers a request if there is one, and reads the ledger. */
+void mg_exchange_poll(struct mg_monitor *monitor);
+
+/* Takes the right to ask and to write the report, and reads the ledger. Returns 0, EEXIST while
+   another host has it, or why the folder cannot be used. */
+int mg_exchange_lead(struct mg_monitor *monitor);
+
+/* Gives it up, and removes the rounds that the ledger does not need. */
+void mg_exchange_release(struct mg_monitor *monitor);
+
+void mg_exchange_name_round(char round[MG_ROUND_BYTES]);
+void mg_exchange_remove_rounds(struct mg_monitor *monitor);
+
+/* Has every host store a snapshot in a new round, and loads them into an empty job. `round` names
+   the one before, or is empty, and then names this one. Returns false if it came to nothing. */
+bool mg_exchange_gather(struct mg_monitor *monitor, struct mg_job *job, char round[MG_ROUND_BYTES],
+                        enum mg_depth depth, enum mg_occasion occasion);
+
+/* answers.c */
+
+/* Answers the new questions in a folder of `mpiguard status`. */
+void mg_answers_poll(struct mg_monitor *monitor, struct mg_store *questions);
+
+#endif
