@@ -1,6 +1,8 @@
 /* Demangles C++ with libiberty, and the Fortran of GNU, Intel and LLVM. Monitor or offline. */
 #include "inspect/demangle.h"
 
+#include "record/calls.h"
+
 #include <libiberty/demangle.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,4 +73,16 @@ const char *mg_demangle(struct mg_arena *arena, const char *symbol, bool has_for
         strspn(name, fortran_letters) == length)
         name[length - 1] = '\0';
     return name;
+}
+
+bool mg_demangle_is_call(const char *name, unsigned call)
+{
+    const char *wanted = mg_call_name(call);
+
+    name += name[0] == 'P' || name[0] == 'p';
+    if (strncasecmp(name, wanted, strlen(wanted)) != 0)
+        return false;
+
+    const char *rest = name + strlen(wanted);
+    return rest[strspn(rest, "_")] == '\0' || strncmp(rest, "_f08", strlen("_f08")) == 0;
 }

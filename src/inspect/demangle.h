@@ -14,4 +14,8 @@ const char *mg_demangle_scoped(struct mg_arena *arena, const char *symbol);
    that holds Fortran, the appended underscore. */
 const char *mg_demangle(struct mg_arena *arena, const char *symbol, bool has_fortran);
 
+/* Whether the name is one of those of an MPI call, such as "MPI_Barrier", "PMPI_Barrier",
+   "mpi_barrier_" and "mpi_barrier_f08_". */
+bool mg_demangle_is_call(const char *name, unsigned call);
+
 #endif

@@ -2,8 +2,10 @@
 #include "inspect/symbols.h"
 
 #include "inspect/demangle.h"
+#include "record/calls.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 static void add_name(struct mg_arena *arena, const struct mg_symbol_table *table,
                      struct mg_location *location)
@@ -57,11 +59,26 @@ static enum mg_owner owner_by_name(const struct mg_source *source)
     return MG_OWNER_APPLICATION;
 }
 
+/* Another tool's wrapper, in whichever module. */
+static bool is_mpi_function(const char *name)
+{
+    if (!name || !strcasestr(name, "mpi_"))
+        return false;
+    for (unsigned call = 1; call < MG_CALLS; call++)
+        if (mg_demangle_is_call(name, call))
+            return true;
+    return false;
+}
+
 enum mg_owner mg_symbols_owner(const struct mg_location *location)
 {
     enum mg_owner owner = location->owner;
 
-    if (owner != MG_OWNER_APPLICATION || !location->module)
+    if (owner > MG_OWNER_LIBRARY || !location->module || location->sources.count == 0)
+        return owner;
+    if (is_mpi_function(location->sources.items[location->sources.count - 1].function))
+        return MG_OWNER_MPI;
+    if (owner == MG_OWNER_LIBRARY)
         return owner;
     MG_EACH (source, location->sources) {
         owner =

@@ -5,11 +5,9 @@
    in. */
 #include "inspect/debug_info.h"
 
-#include "record/calls.h"
+#include "inspect/demangle.h"
 
 #include <dwarf.h>
-#include <string.h>
-#include <strings.h>
 
 enum { MOST_JUMPS = 4, MOST_NESTING = 64, MOST_FUNCTIONS = 64 };
 
@@ -60,21 +58,9 @@ static bool find_definition(struct mg_debug_info *info, Dwarf_Die *function)
     return symbol && mg_debug_info_function(info, symbol->range.start, function);
 }
 
-/* "MPI_Barrier" is also called as "PMPI_Barrier", "mpi_barrier_" and "mpi_barrier_f08_". */
 static bool is_callee(const char *name, uint16_t callee)
 {
-    if (callee == MG_CALLEE_OTHER_MODULE)
-        return true;
-    if (!name)
-        return false;
-
-    const char *wanted = mg_call_name(callee);
-    name += name[0] == 'P' || name[0] == 'p';
-    if (strncasecmp(name, wanted, strlen(wanted)) != 0)
-        return false;
-
-    const char *rest = name + strlen(wanted);
-    return rest[strspn(rest, "_")] == '\0' || strncmp(rest, "_f08", strlen("_f08")) == 0;
+    return callee == MG_CALLEE_OTHER_MODULE || (name && mg_demangle_is_call(name, callee));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MOST_JUMPS */

@@ -76,9 +76,8 @@ static void read_state(struct reading *reading)
     *mpi = reading->mpi_as_found;
     rank->phase = possible(reading, mpi->phase < MG_PHASES) ? mpi->phase : MG_PHASE_RUNNING;
     rank->thread_level = at_most(reading, mpi->thread_level, MG_THREAD_MULTIPLE);
-    rank->gaps = mpi->gaps;
+    rank->gaps = possible(reading, mpi->gaps <= UINT16_MAX) ? mpi->gaps : 0;
     rank->uses_sessions = at_most(reading, mpi->uses_sessions, 1);
-    rank->saw_no_calls = possible(reading, mpi->saw_no_calls <= 1) && mpi->saw_no_calls;
 
     mpi->threads_used = at_most(reading, mpi->threads_used, MG_RECORD_THREADS);
     mpi->comms_used = at_most(reading, mpi->comms_used, MG_RECORD_COMMS);
@@ -393,8 +392,9 @@ static bool stood_still(const struct reading *reading)
 }
 
 /* Where some values are impossible, the possible ones beside them must not convict anybody. */
-static void distrust_collectives(struct mg_rank *rank)
+static void drop_evidence(struct mg_rank *rank)
 {
+    rank->usage = NULL;
     rank->tallies.count = 0;
     MG_EACH (comm, rank->comms) {
         forget_digest(comm);
@@ -429,7 +429,7 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     /* In a rank that moved, an odd value is only a slot caught while it changed hands. */
     bool still = stood_still(&reading);
     if (reading.impossible)
-        distrust_collectives(rank);
+        drop_evidence(rank);
     if (still && (reading.impossible || reading.torn))
         rank->gaps |= MG_GAP_DAMAGED;
     if (!rank->process.program && reading.map.program)

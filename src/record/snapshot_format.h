@@ -90,7 +90,7 @@ struct mg_stored_rank {
     int32_t pid, wait_status;
     uint32_t gaps;
     uint32_t thread_count;
-    uint8_t life, phase, thread_level, steady, uses_sessions, saw_no_calls, reserved[2];
+    uint8_t life, phase, thread_level, steady, uses_sessions, reserved[3];
 };
 
 struct mg_stored_thread {

@@ -158,7 +158,6 @@ static void open_rank(struct loading *loading)
     rank->thread_level = stored.thread_level;
     rank->gaps = stored.gaps;
     rank->uses_sessions = stored.uses_sessions;
-    rank->saw_no_calls = stored.saw_no_calls;
     rank->threads.items = MG_NEW(&loading->job->arena, struct mg_thread, stored.thread_count);
     rank->threads.capacity = stored.thread_count;
     rank->process = (struct mg_process){ .pid = stored.pid,

@@ -79,8 +79,7 @@ static struct mg_stored_rank stored_rank(const struct mg_rank *rank)
                                     .phase = (uint8_t)rank->phase,
                                     .thread_level = (uint8_t)rank->thread_level,
                                     .steady = rank->steady,
-                                    .uses_sessions = rank->uses_sessions,
-                                    .saw_no_calls = rank->saw_no_calls };
+                                    .uses_sessions = rank->uses_sessions };
 }
 
 static void put_rank(struct mg_section_writer *writer, struct mg_rank rank, bool thinned)
