@@ -137,7 +137,7 @@ struct mg_fate mg_fate_of(const struct mg_job *job, const struct mg_rank *rank)
         read_wait_status(&fate);
 
     /* Its MPI_Finalize may have gone by unseen. */
-    if (fate.kind == MG_FATE_EXIT && (rank->saw_no_calls || (rank->gaps & MG_GAP_CALLS)))
+    if (fate.kind == MG_FATE_EXIT && (rank->gaps & MG_GAP_CALLS))
         fate.kind = MG_FATE_FINISHED;
     return fate;
 }

@@ -91,16 +91,6 @@ static void list_gaps(const struct mg_job *job, struct mg_findings *findings)
         { MG_GAP_EVICTED, "the history of some freed communicators has been dropped" },
     };
     struct mg_arena *arena = &findings->arena;
-    struct mg_rankset blind = { 0 };
-    MG_EACH (rank, job->ranks)
-        if (rank->saw_no_calls)
-            mg_rankset_add(arena, &blind, rank->world_rank);
-    if (blind.spans.count)
-        ADD(findings,
-            "%s: no calls were seen, since this MPI's Fortran bindings bypass its C "
-            "interface",
-            mg_rankset_phrase(arena, &blind));
-
     for (size_t i = 0; i < MG_LENGTH(gaps); i++) {
         struct mg_rankset ranks = { 0 };
         MG_EACH (rank, job->ranks)

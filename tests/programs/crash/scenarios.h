@@ -1,0 +1,44 @@
+/* A main program that has the last rank run the scenario named by its first argument, while the
+   others wait in a barrier. With a second argument "all", every rank runs it. */
+#include <mpi.h>
+#include <stdio.h>
+#include <string.h>
+
+enum moment { RUNNING, BEFORE_INIT, AFTER_FINALIZE };
+
+struct scenario {
+    const char *name;
+    void (*run)(void);
+    enum moment moment;
+};
+
+#define SCENARIO(function) { #function, function, RUNNING }
+
+static int world_rank, world_size;
+
+static inline int play(const struct scenario *scenario, int argc, char **argv)
+{
+    while (scenario->name && strcmp(scenario->name, argv[1]) != 0)
+        scenario++;
+    if (!scenario->name) {
+        fprintf(stderr, "no scenario is called %s\n", argv[1]);
+        return 99;
+    }
+
+    int provided;
+    if (scenario->moment == BEFORE_INIT)
+        scenario->run();
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &world_size);
+    int chosen = world_rank == world_size - 1 || argc > 2;
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (scenario->moment == RUNNING && chosen)
+        scenario->run();
+    MPI_Barrier(MPI_COMM_WORLD); /* OTHERS */
+    MPI_Finalize();
+    if (scenario->moment == AFTER_FINALIZE && chosen)
+        scenario->run();
+    puts("OK");
+    return 0;
+}
