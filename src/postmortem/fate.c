@@ -135,9 +135,5 @@ struct mg_fate mg_fate_of(const struct mg_job *job, const struct mg_rank *rank)
         fate.kind = MG_FATE_FINISHED;
     else if (gone || fate.death->dying_status)
         read_wait_status(&fate);
-
-    /* Its MPI_Finalize may have gone by unseen. */
-    if (fate.kind == MG_FATE_EXIT && (rank->gaps & MG_GAP_CALLS))
-        fate.kind = MG_FATE_FINISHED;
     return fate;
 }
