@@ -76,10 +76,15 @@ uint64_t mg_events_longest_wait_ms(const struct mg_monitor *monitor)
     return longest_ms;
 }
 
+static void serve(struct mg_member *member)
+{
+    mg_member_tell(&member->record->header.alerts_served, member->alerts_seen);
+}
+
 void mg_events_serve_all(struct mg_monitor *monitor)
 {
     MG_EACH (member, monitor->watch.members)
-        mg_member_serve(*member, (*member)->alerts_seen);
+        serve(*member);
 }
 
 static void note_death(struct mg_monitor *monitor)
@@ -105,7 +110,7 @@ static void note_alert(struct mg_monitor *monitor, struct mg_member *member)
         if (mg_events_all_ended(monitor))
             return;
     }
-    mg_member_serve(member, member->alerts_seen);
+    serve(member);
 }
 
 static void note_changes(struct mg_monitor *monitor)

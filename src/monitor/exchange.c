@@ -150,6 +150,7 @@ static void follow_request(struct mg_monitor *monitor, const struct mg_bytes *te
 
 void mg_exchange_poll(struct mg_monitor *monitor)
 {
+    mg_strict_poll(monitor);
     struct mg_bytes text;
     int error = mg_store_read(&monitor->folder, REQUEST, &text);
     if (!error)

@@ -58,7 +58,7 @@ static bool is_news(const struct mg_monitor *monitor, const struct mg_finding *f
            !mg_keys_have(&monitor->ledger.other_signs, sign);
 }
 
-/* The kinds of finding that are news, as a set of bits. */
+/* The kinds of finding that are news, as a set of bits. All that ranks found count as usage. */
 static unsigned news_in(const struct mg_monitor *monitor, const struct mg_findings *findings,
                         const struct mg_keys *dismissed)
 {
@@ -66,7 +66,7 @@ static unsigned news_in(const struct mg_monitor *monitor, const struct mg_findin
     MG_EACH (finding, findings->all)
         if (is_news(monitor, finding) &&
             !(dismissed && mg_keys_have(dismissed, mg_finding_sign(finding))))
-            kinds |= 1U << finding->kind;
+            kinds |= 1U << (finding->check ? MG_FINDING_USAGE : finding->kind);
     return kinds;
 }
 
@@ -181,14 +181,14 @@ static bool inquire_of_all(struct mg_monitor *monitor, const struct mg_findings 
     bool done = judge(monitor, &bare, round, MG_DEPTH_BARE, occasion) &&
                 judge(monitor, &bare, round, MG_DEPTH_BARE, occasion);
     unsigned news = done ? news_in(monitor, &bare.findings, NULL) : 0;
-    if (news)
+    if (news && !mg_strict_release(monitor, &bare, true))
         done = !defer(monitor, &bare.job, news) &&
                investigate(monitor, &bare.findings, round, occasion);
     mg_account_free(&bare);
     return done;
 }
 
-static bool inquire_here(struct mg_monitor *monitor, const struct mg_account *local,
+static bool inquire_here(struct mg_monitor *monitor, struct mg_account *local,
                          enum mg_occasion occasion)
 {
     const struct mg_findings *findings = &local->findings;
@@ -199,7 +199,7 @@ static bool inquire_here(struct mg_monitor *monitor, const struct mg_account *lo
     unsigned news = news_in(monitor, findings, NULL);
     if (!news)
         monitor->deferred_ms = MG_NEVER;
-    return !news ||
+    return !news || mg_strict_release(monitor, local, false) ||
            (!defer(monitor, &local->job, news) && investigate(monitor, findings, NULL, occasion));
 }
 
@@ -237,7 +237,7 @@ static bool has_cause_to_ask(struct mg_monitor *monitor, const struct mg_account
     return news && !defer(monitor, &local->job, news);
 }
 
-static bool inquire_shared(struct mg_monitor *monitor, const struct mg_account *local,
+static bool inquire_shared(struct mg_monitor *monitor, struct mg_account *local,
                            enum mg_occasion occasion)
 {
     if (!has_cause_to_ask(monitor, local, occasion))
@@ -260,7 +260,8 @@ static bool inquire_shared(struct mg_monitor *monitor, const struct mg_account *
 
     monitor->ask_ms = done ? MG_NEVER : mg_monitor_now_ms(monitor);
     MG_EACH (finding, local->findings.all)
-        if (done && finding->kind != MG_FINDING_STALL)
+        if (done && (!mg_kind_is_hang(finding->kind) ||
+                     mg_ledger_has_open(&monitor->ledger, MG_FINDING_DEADLOCK)))
             mg_keys_add(&monitor->arena, &monitor->signs, mg_finding_sign(finding));
     return done;
 }

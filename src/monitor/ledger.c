@@ -41,7 +41,7 @@ uint64_t mg_finding_key(const struct mg_finding *finding)
      */
     uint64_t location = finding->sites.count ? finding->sites.items[0].location : 0;
     MG_EACH (site, finding->sites)
-        if (finding->kind == MG_FINDING_MISMATCH && site->location > location)
+        if (finding->kind == MG_FINDING_MISMATCH && !finding->check && site->location > location)
             location = site->location;
     if (finding->check)
         key = mg_hash_bytes(key, finding->check, strlen(finding->check));

@@ -204,6 +204,7 @@ static void part_from_other_hosts(struct mg_monitor *monitor)
     }
     mg_account_free(&account);
     mg_store_remove(&monitor->folder, MG_ROUND_LAST);
+    mg_store_remove(&monitor->folder, MG_STRICT_FOLDER);
     mg_exchange_release(monitor);
     mg_store_prune(&monitor->folder, "");
 }
@@ -254,6 +255,20 @@ static bool clear_segment(struct mg_monitor *monitor)
     return empty;
 }
 
+/* How long the monitor has nothing to do unless something happens. */
+static uint64_t idle_ms(struct mg_monitor *monitor)
+{
+    if (mg_events_all_ended(monitor) || monitor->first_death_ms != MG_NEVER)
+        return 0;
+    uint64_t now_ms = mg_monitor_now_ms(monitor);
+    uint64_t wait_ms = monitor->look_ms > now_ms ? monitor->look_ms - now_ms : 0;
+    if (mg_strict_call_roll(monitor))
+        wait_ms =
+            mg_clamp((now_ms - mg_clamp(monitor->strict.asked_ms, 0, now_ms)) / 4 + 1, 0, wait_ms);
+    return mg_monitor_is_shared(monitor) ? mg_clamp(wait_ms, 0, mg_exchange_due_in_ms(monitor))
+                                         : wait_ms;
+}
+
 static void watch_job(struct mg_monitor *monitor)
 {
     struct pace pace = { 0 };
@@ -277,15 +292,7 @@ static void watch_job(struct mg_monitor *monitor)
         }
         if (should_end_ranks(monitor))
             mg_publish_end_ranks(monitor);
-
-        uint64_t now_ms = mg_monitor_now_ms(monitor);
-        wait_ms = monitor->look_ms > now_ms ? monitor->look_ms - now_ms : 0;
-        if (pace.finished)
-            wait_ms = MG_NEVER;
-        else if (mg_events_all_ended(monitor) || monitor->first_death_ms != MG_NEVER)
-            wait_ms = 0;
-        else if (mg_monitor_is_shared(monitor))
-            wait_ms = mg_clamp(wait_ms, 0, mg_exchange_due_in_ms(monitor));
+        wait_ms = pace.finished ? MG_NEVER : idle_ms(monitor);
     }
 }
 

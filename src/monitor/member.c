@@ -414,11 +414,10 @@ void mg_member_capture(const struct mg_member *member, struct mg_job *job, struc
     madvise((char *)member->record + HOT_BYTES, sizeof *member->record - HOT_BYTES, MADV_DONTNEED);
 }
 
-void mg_member_serve(struct mg_member *member, uint32_t alerts)
+void mg_member_tell(uint32_t *word, uint32_t value)
 {
-    uint32_t *served = &member->record->header.alerts_served;
-    if (__atomic_exchange_n(served, alerts, __ATOMIC_SEQ_CST) != alerts)
-        syscall(SYS_futex, served, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    if (__atomic_exchange_n(word, value, __ATOMIC_SEQ_CST) != value)
+        syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
 void mg_member_signal(const struct mg_member *member, int signal_number)

@@ -84,8 +84,8 @@ bool mg_member_is_done(const struct mg_member *member);
 void mg_member_capture(const struct mg_member *member, struct mg_job *job, struct mg_rank *rank,
                        uint64_t now_ms);
 
-/* Lets a rank go on that waits in mg_session_alert. */
-void mg_member_serve(struct mg_member *member, uint32_t alerts);
+/* Sets a word of a record's header, and wakes the rank if it waits for that. */
+void mg_member_tell(uint32_t *word, uint32_t value);
 
 /* Never reaches another process that has since got the pid. */
 void mg_member_signal(const struct mg_member *member, int signal_number);

@@ -272,14 +272,6 @@ bool mg_publish_relief(struct mg_monitor *monitor)
     return true;
 }
 
-static bool has_first_rank(const struct mg_watch *watch)
-{
-    MG_EACH_RANK (member, watch)
-        if (member->world_rank == 0)
-            return true;
-    return false;
-}
-
 void mg_publish_last_word(struct mg_monitor *monitor)
 {
     if (monitor->ledger.closed || mg_ledger_has_open_hang(&monitor->ledger))
@@ -291,7 +283,7 @@ void mg_publish_last_word(struct mg_monitor *monitor)
     bool shared = mg_monitor_is_shared(monitor), writes = monitor->left_last_word;
     if (!shared) {
         mg_verdict_find(&account.job, &account.findings);
-    } else if ((writes &= has_first_rank(&monitor->watch))) {
+    } else if ((writes &= mg_watch_has_rank(&monitor->watch, 0))) {
         poll(NULL, 0, LAST_WORDS_MS);
         mg_account_free(&account);
         mg_ledger_read(&monitor->ledger, &monitor->folder);

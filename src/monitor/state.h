@@ -36,6 +36,15 @@ struct mg_exchange {
     uint64_t request_hash, request_since_ms; /* to notice a leader that has died */
 };
 
+#define MG_STRICT_FOLDER "strict"
+
+struct mg_strict {
+    uint64_t asked_ms; /* when the roll-call began here; 0 before */
+    bool voted;
+    enum mg_roll decision;
+    uint64_t release_token; /* of the latest release that another host asked for */
+};
+
 struct mg_monitor {
     struct mg_arena arena;
     struct mg_options options;
@@ -48,6 +57,7 @@ struct mg_monitor {
     bool rehoused; /* the proper folder has failed, and `folder` is one of this host's own */
     struct mg_ledger ledger;
     struct mg_exchange exchange;
+    struct mg_strict strict;
     struct mg_inspector *inspector; /* null until needed */
     struct mg_vigil *vigil;
 
@@ -161,6 +171,18 @@ void mg_exchange_remove_rounds(struct mg_monitor *monitor);
    the one before, or is empty, and then names this one. Returns false if it came to nothing. */
 bool mg_exchange_gather(struct mg_monitor *monitor, struct mg_job *job, char round[MG_ROUND_BYTES],
                         enum mg_depth depth, enum mg_occasion occasion);
+
+/* strict.c */
+
+/* Takes the roll-call a step further. Returns whether ranks are still waiting for its result. */
+bool mg_strict_call_roll(struct mg_monitor *monitor);
+
+/* If the account has a deadlock that strict mode has brought about, releases ranks from it, on this
+   host or `everywhere`, and returns true. */
+bool mg_strict_release(struct mg_monitor *monitor, struct mg_account *account, bool everywhere);
+
+/* Carries out a release that another host has asked for. */
+void mg_strict_poll(struct mg_monitor *monitor);
 
 /* answers.c */
 

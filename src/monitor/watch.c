@@ -245,6 +245,14 @@ void mg_watch_sample(struct mg_watch *watch, bool thorough)
     }
 }
 
+bool mg_watch_has_rank(const struct mg_watch *watch, int32_t world_rank)
+{
+    MG_EACH_RANK (member, watch)
+        if (member->world_rank == world_rank)
+            return true;
+    return false;
+}
+
 static void remark(struct mg_job *job, const char *text)
 {
     struct mg_host *host = &job->hosts.items[0];

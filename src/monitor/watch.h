@@ -77,6 +77,8 @@ static inline bool mg_watch_counts(const struct mg_member *member)
          member##_slot++)                                                                          \
         if (mg_watch_counts(member))
 
+bool mg_watch_has_rank(const struct mg_watch *watch, int32_t world_rank);
+
 /* Fills an empty job with this host's part. With an `inspector` it adds stacks. */
 void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, struct mg_inspector *inspector);
 

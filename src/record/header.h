@@ -9,6 +9,15 @@
 
 #define MG_RECORD_MAGIC UINT64_C(0x647261756769706d) /* "mpiguard" */
 
+/* Where a rank stands in the roll-call. */
+enum mg_roll {
+    MG_ROLL_NONE,
+    MG_ROLL_ASKED,
+    MG_ROLL_BOUND, /* the monitor has vouched for it, so it may no longer give up */
+    MG_ROLL_COMPLETE,
+    MG_ROLL_INCOMPLETE,
+};
+
 struct mg_record_header {
     uint64_t magic;   /* stored last, once the rest of the header is there */
     uint32_t version; /* MG_RECORD_VERSION */
@@ -22,6 +31,11 @@ struct mg_record_header {
     /* The rank raises `alerts` when it has written something that cannot wait, such as its death.
        The monitor copies the value to `alerts_served` once it has dealt with it. */
     uint32_t alerts, alerts_served;
+
+    uint32_t roll_call; /* enum mg_roll */
+
+    /* The monitor raises this to make a strict rank give up a wait that only the guard imposes. */
+    uint32_t releases;
 };
 
 static inline uint64_t mg_header_job(const char *job_id)

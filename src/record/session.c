@@ -36,7 +36,14 @@
 #define MG_COMMAND_FROM_LIBRARY "../bin/mpiguard"
 #endif
 
-enum { JOIN_WAIT_MS = 2000, JOIN_ATTEMPTS = 8, ALERT_SLICE_MS = 100, LEAVE_WAIT_MS = 1000 };
+enum {
+    JOIN_WAIT_MS = 2000,
+    JOIN_ATTEMPTS = 8,
+    SLICE_MS = 100,
+    LEAVE_WAIT_MS = 1000,
+    ROLL_CALL_WAIT_MS = 10000,
+    BOUND_WAIT_MS = 120000,
+};
 
 enum once { ONCE_NOT_BEGUN, ONCE_BEGUN, ONCE_DONE };
 
@@ -191,7 +198,7 @@ static void admit_monitor(void)
     char text[sizeof(int32_t) + 1];
     if (!mg_proc_read(text, sizeof text, "/proc/sys/kernel/yama/ptrace_scope") || text[0] != '1')
         return;
-    for (int waited_ms = 0; waited_ms < ALERT_SLICE_MS; waited_ms++) {
+    for (int waited_ms = 0; waited_ms < SLICE_MS; waited_ms++) {
         int32_t pid;
         if (mg_proc_read(text, sizeof text, "%s/" MG_SEGMENT_MONITOR, session.segment) ==
             sizeof pid) {
@@ -316,18 +323,28 @@ void mg_session_note_modules(void)
     errno = saved_errno;
 }
 
+/* Returns false if the word still holds `seen` at the deadline, or there is no monitor to change
+ * it. */
+static bool await_change(uint32_t *word, uint32_t seen, uint64_t deadline_ms)
+{
+    while (__atomic_load_n(word, __ATOMIC_ACQUIRE) == seen) {
+        uint64_t now_ms = mg_clock_ms();
+        if (now_ms >= deadline_ms || !mg_segment_has_monitor(session.segment))
+            return false;
+        struct timespec slice = { 0, (long)mg_clamp(deadline_ms - now_ms, 0, SLICE_MS) * 1000000 };
+        syscall(SYS_futex, word, FUTEX_WAIT, seen, &slice, NULL, 0);
+    }
+    return true;
+}
+
 static bool await_service(uint32_t *served, uint32_t ticket, uint32_t wait_ms)
 {
     for (uint64_t deadline_ms = mg_clock_ms() + wait_ms;;) {
         uint32_t seen = __atomic_load_n(served, __ATOMIC_ACQUIRE);
         if ((int32_t)(seen - ticket) >= 0)
             return true;
-        int64_t left_ms = (int64_t)(deadline_ms - mg_clock_ms());
-        if (left_ms <= 0 || !mg_segment_has_monitor(session.segment))
+        if (!await_change(served, seen, deadline_ms))
             return false;
-        struct timespec slice = { 0,
-                                  (left_ms < ALERT_SLICE_MS ? left_ms : ALERT_SLICE_MS) * 1000000 };
-        syscall(SYS_futex, served, FUTEX_WAIT, seen, &slice, NULL, 0);
     }
 }
 
@@ -342,6 +359,23 @@ bool mg_session_alert(uint32_t wait_ms)
     bool served = await_service(&record->header.alerts_served, ticket, wait_ms);
     errno = saved_errno;
     return served;
+}
+
+bool mg_session_roll_call(void)
+{
+    struct mg_record *record = session.record;
+    if (!record)
+        return false;
+    int saved_errno = errno;
+    uint32_t *word = &record->header.roll_call, state = MG_ROLL_ASKED;
+    __atomic_store_n(word, state, __ATOMIC_SEQ_CST);
+    mg_segment_ring(session.segment, MG_RING_ALERT);
+    await_change(word, MG_ROLL_ASKED, mg_clock_ms() + ROLL_CALL_WAIT_MS);
+    if (!__atomic_compare_exchange_n(word, &state, MG_ROLL_INCOMPLETE, false, __ATOMIC_SEQ_CST,
+                                     __ATOMIC_SEQ_CST))
+        await_change(word, MG_ROLL_BOUND, mg_clock_ms() + BOUND_WAIT_MS);
+    errno = saved_errno;
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE) == MG_ROLL_COMPLETE;
 }
 
 /* A mark in the job's folder decides if somebody is there to clear it away afterwards. Otherwise

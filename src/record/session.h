@@ -34,6 +34,10 @@ MG_EXPORT void mg_session_note_modules(void);
    false if it has not, and at once if there is no monitor. Async-signal-safe. */
 MG_EXPORT bool mg_session_alert(uint32_t wait_ms);
 
+/* Whether every rank of the job is guarded and has called this; all callers get the same answer.
+   Call it once, after MPI_Init and mg_session_identify. Takes a few seconds if the answer is no. */
+MG_EXPORT bool mg_session_roll_call(void);
+
 /* Prints a warning unless another rank of this job and host has printed one under the same `topic`,
    a short word. Works without a record. */
 MG_EXPORT void mg_session_warn_once(const char *topic, const char *format, ...) MG_PRINTF(2, 3);
