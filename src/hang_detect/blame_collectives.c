@@ -1,0 +1,337 @@
+/* Blame in a cycle of collectives: it goes to the minority, whether that skipped a call or made an
+   extra one. Monitor or offline. */
+#include "hang_detect/blame.h"
+
+#include "hang_detect/parting.h"
+#include "hang_detect/words.h"
+#include "record/calls.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void mark_culprits(struct mg_blame *blame, const struct mg_rankset *ranks)
+{
+    MG_EACH (span, ranks->spans)
+        for (int64_t world_rank = span->first; world_rank <= span->last; world_rank++)
+            mg_blame_mark(blame, mg_job_rank(blame->scene->job, (int32_t)world_rank),
+                          MG_PART_CULPRIT);
+}
+
+static void note_last_common_call(struct mg_blame *blame, const struct mg_rank *rank,
+                                  uint64_t comm_id, uint64_t seq)
+{
+    const struct mg_op *op = seq > 1 ? mg_disagreement_call_at(rank, comm_id, seq - 1) : NULL;
+
+    if (op)
+        mg_blame_note(blame, "last call made by all: %s #%" PRIu64 " at %s", mg_call_name(op->call),
+                      op->seq, mg_words_place(blame->scene, op->site));
+}
+
+static const char *name_call_at(struct mg_scene *scene, const struct mg_rank *rank,
+                                const struct mg_op *op)
+{
+    return mg_words(scene, "rank %" PRId32 " called %s at %s", rank->world_rank,
+                    mg_call_name(op->call), mg_words_place(scene, op->site));
+}
+
+static void note_parting(struct mg_blame *blame, const struct mg_rank *ranks[2],
+                         const struct mg_parting *parting)
+{
+    struct mg_scene *scene = blame->scene;
+    int shown = !parting->calls[0].kind;
+    const char *first = name_call_at(scene, ranks[shown], &parting->calls[shown]);
+    const char *when = mg_words(scene, "the histories part at #%" PRIu64 "%s", parting->seq,
+                                parting->may_be_earlier ? " or earlier" : "");
+
+    if (parting->kind == MG_PARTING_CALLS)
+        mg_blame_note(blame, "%s: %s, and %s", when, first,
+                      name_call_at(scene, ranks[1], &parting->calls[1]));
+    else if (parting->kind == MG_PARTING_LINE)
+        mg_blame_note(blame, "%s: %s, which rank %" PRId32 " never did", when, first,
+                      ranks[!shown]->world_rank);
+    else
+        mg_blame_note(blame, "%s: %s %" PRIu64 " times, and rank %" PRId32 " did %" PRIu64 " times",
+                      when, first, parting->counts[0], ranks[1]->world_rank, parting->counts[1]);
+}
+
+/* The hang may come long after the call that was skipped or added. `ranks` are one of the culprits
+   and one of the others. */
+static void trace_history(struct mg_blame *blame, const struct mg_rank *ranks[2], uint64_t comm_id,
+                          uint64_t seq)
+{
+    struct mg_scene *scene = blame->scene;
+    struct mg_parting parting = mg_parting_find(ranks, comm_id);
+
+    if (!parting.kind || parting.seq >= seq) {
+        note_last_common_call(blame, ranks[1], comm_id, seq);
+        return;
+    }
+    note_parting(blame, ranks, &parting);
+    for (int side = 0; side < (parting.kind == MG_PARTING_COUNTS ? 1 : 2); side++)
+        if (parting.calls[side].kind)
+            mg_blame_origin(blame, mg_rankset_of(&scene->arena, ranks[side]->world_rank),
+                            &parting.calls[side],
+                            mg_words(scene, "parted at %s #%" PRIu64,
+                                     mg_call_name(parting.calls[side].call), parting.seq));
+}
+
+static bool is_in(const struct mg_rank *rank, const struct mg_op *op)
+{
+    MG_EACH (thread, rank->threads)
+        if (thread->activity == MG_ACTIVITY_IN_CALL && thread->call.order == op->order &&
+            thread->call.site == op->site)
+            return true;
+    return false;
+}
+
+static void say_disagreement(struct mg_blame *blame, const struct mg_disagreement *found)
+{
+    struct mg_scene *scene = blame->scene;
+    const struct mg_side *many = &found->sides[0], *few = &found->sides[1];
+
+    if (found->aspect == MG_ASPECT_CALL && !found->tie && blame->proven)
+        mg_blame_say(blame, "%s %s missing from %s", mg_words_ranks(scene, &found->minority),
+                     mg_words_agree(&found->minority, "is", "are"),
+                     mg_words_collective(scene, many->first, many->op));
+    else
+        mg_blame_say(blame, "%s", mg_words_disagreement(scene, found));
+    if (found->aspect == MG_ASPECT_CALL &&
+        mg_call_family(few->op->call) == mg_call_family(many->op->call))
+        mg_blame_note(blame,
+                      "%s does not match %s: all ranks must use the same form of a collective",
+                      mg_call_name(few->op->call), mg_call_name(many->op->call));
+    if (found->tie)
+        mg_blame_note(blame, "neither side is in the majority, so both are named");
+    for (size_t i = 2; i < found->side_count; i++)
+        mg_blame_note(blame, "%s", mg_words_side(scene, &found->sides[i], found->aspect));
+}
+
+void mg_blame_disagreement(struct mg_blame *blame, struct mg_disagreement *found)
+{
+    struct mg_scene *scene = blame->scene;
+
+    mark_culprits(blame, &found->minority);
+    if (!mg_blame_next_cause(blame))
+        return;
+    say_disagreement(blame, found);
+    const struct mg_rank *ranks[2] = { found->sides[1].first, found->sides[0].first };
+    trace_history(blame, ranks, found->comm->sample->id, found->seq);
+    for (int i = 1; i >= 0; i--) {
+        const struct mg_side *side = &found->sides[i];
+        if (!is_in(side->first, side->op))
+            mg_blame_origin(
+                blame, side->ranks, side->op,
+                mg_words(scene, "called %s #%" PRIu64, mg_call_name(side->op->call), found->seq));
+    }
+}
+
+bool mg_blame_split(struct mg_blame *blame, struct mg_nodes cycle, bool at_once)
+{
+    MG_EACH (node, cycle) {
+        struct mg_waiter who = mg_wait_graph_who(blame->waits, *node);
+        if (!who.thread)
+            continue;
+        mg_needs_list(blame->scene, who.rank, who.thread, &blame->needs);
+        MG_EACH (need, blame->needs.all) {
+            if (need->whom != MG_WHOM_RIVALS && need->whom != MG_WHOM_ENTANGLED)
+                continue;
+            struct mg_disagreement *split = need->comm->split;
+            if (at_once && need->op->seq != split->seq)
+                continue;
+            if (!split->blamed)
+                mg_blame_disagreement(blame, split);
+            split->blamed = true;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The earliest collective that the cycle waits in on one communicator. */
+struct meeting {
+    const struct mg_rank *waiter;
+    struct mg_need need;
+    struct mg_rankset present;
+    struct mg_rankset missing; /* because they wait elsewhere for those present */
+};
+
+struct meetings {
+    MG_LIST(struct meeting) all;
+    struct mg_idmap index;
+};
+
+static void list_meetings(struct mg_blame *blame, struct mg_nodes cycle, struct meetings *meetings)
+{
+    struct mg_arena *arena = &blame->scene->arena;
+
+    MG_EACH (node, cycle) {
+        struct mg_waiter who = mg_wait_graph_who(blame->waits, *node);
+        if (!who.thread)
+            continue;
+        mg_needs_list(blame->scene, who.rank, who.thread, &blame->needs);
+        MG_EACH (need, blame->needs.all) {
+            if (!mg_op_is_collective(need->op->kind) || need->firmness > MG_NEED_UNSURE ||
+                !need->comm)
+                continue;
+            uint32_t *number = mg_idmap_at(arena, &meetings->index, need->op->comm_id);
+            if (!*number) {
+                *MG_PUSH(arena, meetings->all) = (struct meeting){ who.rank, .need = *need };
+                *number = (uint32_t)meetings->all.count;
+            }
+            struct meeting *known = &meetings->all.items[*number - 1];
+            if (need->op->seq < known->need.op->seq ||
+                (need->op->seq == known->need.op->seq && who.rank < known->waiter))
+                *known = (struct meeting){ who.rank, .need = *need };
+        }
+    }
+}
+
+static int by_world_rank(const void *a, const void *b)
+{
+    const struct mg_member *x = a, *y = b;
+    return (x->rank > y->rank) - (x->rank < y->rank);
+}
+
+static void take_attendance(struct mg_blame *blame, struct mg_nodes cycle, struct meeting *meeting)
+{
+    struct mg_scene *scene = blame->scene;
+    struct mg_job_comm *comm = meeting->need.comm;
+    MG_LIST(struct mg_member) members = { 0 };
+
+    for (int side = 0; side < 2; side++)
+        MG_EACH (member, mg_comms_roster(scene, comm, &comm->groups[side])->members)
+            *MG_PUSH(&scene->arena, members) = *member;
+    if (members.count)
+        qsort(members.items, members.count, sizeof *members.items, by_world_rank);
+    MG_EACH (member, members) {
+        if (member->entered >= meeting->need.op->seq)
+            mg_rankset_add(&scene->arena, &meeting->present, member->rank->world_rank);
+        else if (mg_scene_has_finished(member->rank) ||
+                 (mg_blame_in_cycle(blame, cycle, member->rank) &&
+                  mg_blame_waits_for(blame, member->rank, meeting->waiter)))
+            mg_rankset_add(&scene->arena, &meeting->missing, member->rank->world_rank);
+    }
+}
+
+static int64_t size_of(const struct meeting *meeting)
+{
+    const struct mg_comm_group *groups = meeting->need.comm->groups;
+    return (int64_t)groups[0].size + groups[1].size;
+}
+
+/* The smallest communicator first: there the fewest bystanders are counted. */
+static int by_size(const void *a, const void *b)
+{
+    const struct meeting *x = a, *y = b;
+
+    if (size_of(x) != size_of(y))
+        return size_of(x) < size_of(y) ? -1 : 1;
+    return (x->waiter > y->waiter) - (x->waiter < y->waiter);
+}
+
+static const struct mg_rank *first_of(const struct mg_scene *scene, const struct mg_rankset *ranks)
+{
+    return mg_job_rank(scene->job, ranks->spans.items[0].first);
+}
+
+/* Positive if those present are the majority, and 0 in a tie. */
+static int64_t margin_of(const struct meeting *meeting)
+{
+    return (int64_t)mg_rankset_count(&meeting->present) -
+           (int64_t)mg_rankset_count(&meeting->missing);
+}
+
+static void note_other_comm(struct mg_blame *blame, const struct meeting *meeting,
+                            const struct mg_rank *missing)
+{
+    const struct mg_op *op = meeting->need.op;
+
+    MG_EACH (thread, missing->threads)
+        if (mg_scene_blocks_on_call(thread) && thread->call.call == op->call &&
+            thread->call.site == op->site && thread->call.comm_id != op->comm_id)
+            mg_blame_note(blame, "rank %" PRId32 " makes the same call on another communicator: %s",
+                          missing->world_rank,
+                          mg_words_comm(blame->scene, missing, thread->call.comm_id));
+}
+
+static void say_meeting(struct mg_blame *blame, const struct meeting *meeting)
+{
+    struct mg_scene *scene = blame->scene;
+    const struct mg_op *op = meeting->need.op;
+    const struct mg_rank *absentee = first_of(scene, &meeting->missing);
+    const char *call = mg_words_collective(scene, meeting->waiter, op);
+    const char *present = mg_words_ranks(scene, &meeting->present);
+    const char *missing = mg_words_ranks(scene, &meeting->missing);
+    const char *is = mg_words_agree(&meeting->missing, "is", "are");
+    const char *calls = mg_words_agree(&meeting->present, "calls", "call");
+    const char *elsewhere = mg_blame_name_wait(blame, absentee);
+    int64_t margin = margin_of(meeting);
+
+    if (margin > 0)
+        mg_blame_say(blame, "%s %s missing from %s", missing, is, call);
+    else
+        mg_blame_say(blame, "%s%s %s %s, but %s %s %s", margin ? "only " : "", present, calls, call,
+                     missing, is, elsewhere);
+    if (!margin)
+        mg_blame_note(blame, "neither side is in the majority, so both are named");
+    size_t notes = blame->notes.count;
+    note_other_comm(blame, meeting, absentee);
+    if (margin > 0 && notes == blame->notes.count && !mg_scene_has_finished(absentee))
+        mg_blame_note(blame, "rank %" PRId32 " is %s instead", absentee->world_rank, elsewhere);
+
+    const struct mg_rank *ranks[2] = { absentee, meeting->waiter };
+    if (margin < 0) {
+        ranks[0] = meeting->waiter;
+        ranks[1] = absentee;
+    }
+    trace_history(blame, ranks, op->comm_id, op->seq);
+    mg_blame_trace_need(blame, meeting->waiter, &meeting->need);
+
+    const struct mg_disagreement *earlier =
+        mg_disagreement_in_calls(scene, meeting->need.comm, MG_ASPECT_TYPE);
+    if (earlier)
+        mg_blame_note(blame, "earlier, %s", mg_words_disagreement(scene, earlier));
+}
+
+bool mg_blame_collectives(struct mg_blame *blame, struct mg_nodes cycle)
+{
+    struct meetings meetings = { 0 };
+    const struct meeting *best = NULL;
+
+    list_meetings(blame, cycle, &meetings);
+    if (meetings.all.count)
+        qsort(meetings.all.items, meetings.all.count, sizeof *meetings.all.items, by_size);
+    MG_EACH (meeting, meetings.all) {
+        if (best && size_of(meeting) > size_of(best))
+            break;
+        take_attendance(blame, cycle, meeting);
+        if (!meeting->missing.spans.count || !meeting->present.spans.count)
+            continue;
+        if (margin_of(meeting) >= 0)
+            mark_culprits(blame, &meeting->missing);
+        if (margin_of(meeting) <= 0)
+            mark_culprits(blame, &meeting->present);
+        if (!best || (margin_of(best) <= 0 && margin_of(meeting) > 0))
+            best = meeting;
+    }
+    if (best && mg_blame_next_cause(blame))
+        say_meeting(blame, best);
+    return best;
+}
+
+void mg_blame_whole_cycle(struct mg_blame *blame, struct mg_nodes cycle)
+{
+    enum { MOST_TOLD = 3 };
+    struct mg_rankset members = mg_blame_cycle_ranks(blame, cycle);
+    int told = 0;
+
+    mark_culprits(blame, &members);
+    if (!mg_blame_next_cause(blame))
+        return;
+    mg_blame_say(blame, "%s %s in a cycle of calls on different communicators",
+                 mg_words_ranks(blame->scene, &members), mg_words_agree(&members, "waits", "wait"));
+    MG_EACH (span, members.spans)
+        for (int64_t at = span->first; at <= span->last && told < MOST_TOLD; at++, told++)
+            mg_blame_note(blame, "rank %" PRId64 " is %s", at,
+                          mg_blame_name_wait(blame, mg_job_rank(blame->scene->job, (int32_t)at)));
+}

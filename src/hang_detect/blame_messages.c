@@ -1,0 +1,214 @@
+/* Blame in a cycle that has an unmatched message or a held lock: it goes to their ends. Monitor or
+   offline.
+
+   A cycle may hold many such messages, most of them late only because their sender is stuck too.
+   So they are ranked by how well they explain it, and only the best count. */
+#include "hang_detect/blame.h"
+
+#include "base/units.h"
+#include "hang_detect/near_miss.h"
+#include "hang_detect/words.h"
+#include "record/calls.h"
+
+#include <inttypes.h>
+
+enum { MOST_LINKS_TOLD = 3 };
+
+enum weight {
+    WEIGHT_NONE,
+    WEIGHT_LINK,      /* the other end waits for a message too */
+    WEIGHT_WILDCARD,  /* nobody at all sends it */
+    WEIGHT_NEAR_MISS, /* it was sent, with another tag or on another communicator */
+    WEIGHT_PASSED,    /* the other end has gone on to a collective */
+    WEIGHT_AWAITED,   /* and there it waits for this very rank */
+};
+
+struct message {
+    struct mg_waiter waiter;
+    struct mg_need need;
+};
+
+struct suspects {
+    struct mg_blame *blame;
+    struct mg_nodes cycle;
+    struct mg_idmap stances; /* by rank index: enum stance */
+    enum weight weight;
+    size_t count, sends, receives;
+    struct message told[MOST_LINKS_TOLD]; /* the lowest ranks' */
+};
+
+enum stance { STANCE_UNKNOWN, STANCE_MESSAGE, STANCE_COLLECTIVE };
+
+static bool is_message(const struct mg_need *need)
+{
+    return !mg_op_is_collective(need->op->kind) &&
+           (need->whom == MG_WHOM_RANK || need->whom == MG_WHOM_ANY_MEMBER);
+}
+
+/* Whether any thread of the rank waits for a message or a lock. */
+static enum stance stance_of(struct suspects *suspects, const struct mg_rank *rank)
+{
+    struct mg_scene *scene = suspects->blame->scene;
+    enum stance stance = STANCE_COLLECTIVE;
+    bool is_dear = rank->requests.count > MG_RECORD_RING;
+
+    if (is_dear && mg_idmap_get(&suspects->stances, mg_scene_index(scene, rank)))
+        return (enum stance)mg_idmap_get(&suspects->stances, mg_scene_index(scene, rank));
+    MG_EACH (thread, rank->threads) {
+        if (!mg_scene_is_waiting(scene, rank, thread))
+            continue;
+        mg_needs_list(scene, rank, thread, &suspects->blame->peer_needs);
+        MG_EACH (need, suspects->blame->peer_needs.all)
+            if (is_message(need))
+                stance = STANCE_MESSAGE;
+    }
+    if (is_dear)
+        *mg_idmap_at(&scene->arena, &suspects->stances, mg_scene_index(scene, rank)) = stance;
+    return stance;
+}
+
+static enum weight weigh(struct suspects *suspects, const struct message *message)
+{
+    struct mg_scene *scene = suspects->blame->scene;
+    const struct mg_need *need = &message->need;
+    const struct mg_rank *rank = message->waiter.rank;
+
+    if (!is_message(need) ||
+        (need->rank && !mg_blame_in_cycle(suspects->blame, suspects->cycle, need->rank)))
+        return WEIGHT_NONE;
+    if (need->rank && stance_of(suspects, need->rank) == STANCE_COLLECTIVE)
+        return mg_blame_waits_for(suspects->blame, need->rank, rank) ? WEIGHT_AWAITED
+                                                                     : WEIGHT_PASSED;
+    enum mg_slip slip =
+        need->unmatched ? mg_near_miss_find(scene, rank, need->op, false).slip : MG_SLIP_NONE;
+    if (slip == MG_SLIP_TAG || slip == MG_SLIP_COMM)
+        return WEIGHT_NEAR_MISS;
+    return need->rank ? WEIGHT_LINK : WEIGHT_WILDCARD;
+}
+
+static void remember(struct suspects *suspects, const struct message *message)
+{
+    size_t at = suspects->count < MOST_LINKS_TOLD ? suspects->count : MOST_LINKS_TOLD;
+
+    for (; at > 0 && message->waiter.rank < suspects->told[at - 1].waiter.rank; at--)
+        if (at < MOST_LINKS_TOLD)
+            suspects->told[at] = suspects->told[at - 1];
+    if (at < MOST_LINKS_TOLD)
+        suspects->told[at] = *message;
+    suspects->count++;
+    suspects->sends += mg_op_is_send(message->need.op->kind);
+    suspects->receives += message->need.op->kind == MG_OP_RECV;
+}
+
+static void accuse(struct suspects *suspects, const struct message *message)
+{
+    mg_blame_mark(suspects->blame, message->waiter.rank, MG_PART_CULPRIT);
+    if (message->need.rank)
+        mg_blame_mark(suspects->blame, message->need.rank, MG_PART_CULPRIT);
+    remember(suspects, message);
+}
+
+/* The first pass finds the greatest weight, and the second accuses those that have it. */
+static void examine(struct suspects *suspects, bool accusing)
+{
+    struct mg_blame *blame = suspects->blame;
+
+    MG_EACH (node, suspects->cycle) {
+        struct message message = { .waiter = mg_wait_graph_who(blame->waits, *node) };
+        if (!message.waiter.thread)
+            continue;
+        mg_needs_list(blame->scene, message.waiter.rank, message.waiter.thread, &blame->needs);
+        MG_EACH (need, blame->needs.all) {
+            message.need = *need;
+            enum weight weight = weigh(suspects, &message);
+            if (accusing && weight == suspects->weight)
+                accuse(suspects, &message);
+            else if (weight > suspects->weight)
+                suspects->weight = weight;
+        }
+    }
+}
+
+static const char *name_wait(struct mg_scene *scene, const struct message *message)
+{
+    return mg_words(scene, "rank %" PRId32 " %s for %s", message->waiter.rank->world_rank,
+                    message->waiter.thread->activity == MG_ACTIVITY_POLLING ? "polls" : "waits",
+                    mg_words_need(scene, message->waiter.rank, &message->need));
+}
+
+static void note_buffering(struct mg_blame *blame, const struct mg_op *send)
+{
+    const char *size = mg_units_bytes(&blame->scene->arena, send->bytes);
+
+    if (send->kind == MG_OP_SSEND)
+        mg_blame_note(blame, "%s of %s returns only once the receive has been posted",
+                      mg_call_name(send->call), size);
+    else if (send->kind == MG_OP_SEND && !(send->flags & MG_OP_PARTITIONED))
+        mg_blame_note(blame,
+                      "the message has %s: this code works only while MPI buffers the message, as "
+                      "it does with small ones",
+                      size);
+}
+
+static void say_one(struct suspects *suspects)
+{
+    struct mg_blame *blame = suspects->blame;
+    const struct message *message = &suspects->told[0];
+    const struct mg_rank *peer = message->need.rank;
+    const char *wait = name_wait(blame->scene, message);
+
+    if (!peer)
+        mg_blame_say(blame, "%s, and all that could send one are waiting too", wait);
+    else if (peer == message->waiter.rank)
+        mg_blame_say(blame, "%s", wait);
+    else
+        mg_blame_say(blame, "%s, but rank %" PRId32 " is %s", wait, peer->world_rank,
+                     mg_blame_name_wait(blame, peer));
+    mg_blame_trace_need(blame, message->waiter.rank, &message->need);
+    if (mg_op_is_send(message->need.op->kind) && !(message->need.op->flags & MG_OP_UNREADY))
+        note_buffering(blame, message->need.op);
+    for (size_t i = 1; i < suspects->count && i < MOST_LINKS_TOLD; i++)
+        mg_blame_note(blame, "likewise, %s", name_wait(blame->scene, &suspects->told[i]));
+}
+
+static void say_ring(struct suspects *suspects)
+{
+    struct mg_blame *blame = suspects->blame;
+    struct mg_rankset members = mg_blame_cycle_ranks(blame, suspects->cycle);
+    const char *ranks = mg_words_ranks(blame->scene, &members);
+
+    if (suspects->sends == suspects->count) {
+        mg_blame_say(blame, "%s wait in a cycle of sends: each sends before it receives", ranks);
+        note_buffering(blame, suspects->told[0].need.op);
+        mg_blame_note(blame, "use MPI_Sendrecv, or post the receive first with MPI_Irecv");
+    } else if (suspects->receives == suspects->count) {
+        mg_blame_say(blame,
+                     "%s wait in a cycle of receives: each waits for a message that the "
+                     "next has not sent",
+                     ranks);
+    } else {
+        mg_blame_say(blame, "%s wait for each other in a cycle", ranks);
+    }
+    for (size_t i = 0; i < suspects->count && i < MOST_LINKS_TOLD; i++) {
+        mg_blame_note(blame, "%s", name_wait(blame->scene, &suspects->told[i]));
+        if (i < 2)
+            mg_blame_trace_need(blame, suspects->told[i].waiter.rank, &suspects->told[i].need);
+    }
+}
+
+bool mg_blame_messages(struct mg_blame *blame, struct mg_nodes cycle)
+{
+    struct suspects suspects = { .blame = blame, .cycle = cycle };
+
+    examine(&suspects, false);
+    if (!suspects.weight)
+        return false;
+    examine(&suspects, true);
+    if (!mg_blame_next_cause(blame))
+        return true;
+    if (suspects.weight == WEIGHT_LINK && suspects.count > 1)
+        say_ring(&suspects);
+    else
+        say_one(&suspects);
+    return true;
+}

@@ -1,0 +1,285 @@
+/* Finds deadlocks and stalls in the wait graph. Monitor or offline.
+
+   Both start from the nodes that can go on, and release whatever waits for them. For a deadlock
+   those are all that might go on; for a stall, only those that lately did. What remains is hung,
+   and the blame lies where its waits end. */
+#include "hang_detect/hangs.h"
+
+#include "base/options.h"
+#include "hang_detect/blame.h"
+#include "hang_detect/hang_detect.h"
+#include "hang_detect/words.h"
+
+#include <inttypes.h>
+
+/* A large job's start may take this long on a cold file system. */
+enum { LEAST_INIT_TIMEOUT_MS = 5 * 60 * 1000 };
+
+enum { MOST_CULPRIT_SITES = 5, MOST_ORIGIN_SITES = 3 };
+
+/* One flag for each node. */
+struct search {
+    const struct mg_wait_graph *waits;
+    bool *released;
+    bool *starts;    /* the threads that make it a finding */
+    bool *explained; /* held up by what has been found so far */
+};
+
+static bool *new_flags(const struct mg_wait_graph *waits)
+{
+    return MG_NEW(&waits->scene->arena, bool, waits->graph.flags.count);
+}
+
+static void blame_cycle(struct mg_blame *blame, struct mg_nodes cycle)
+{
+    if (!mg_blame_split(blame, cycle, true) && !mg_blame_messages(blame, cycle) &&
+        !mg_blame_split(blame, cycle, false) && !mg_blame_collectives(blame, cycle))
+        mg_blame_whole_cycle(blame, cycle);
+}
+
+/* MPI and unknown ranks are suspected only where no rank can be named. */
+static void blame_sinks(struct mg_blame *blame, const bool *explained)
+{
+    MG_LIST(uint32_t) singles = { 0 };
+
+    MG_EACH (sink, blame->sinks.all)
+        if (sink->count == 1 && !explained[sink->items[0]])
+            *MG_PUSH(&blame->scene->arena, singles) = sink->items[0];
+    struct mg_nodes ends = { singles.items, singles.count };
+    mg_blame_absent_ranks(blame, ends);
+    MG_EACH (sink, blame->sinks.all)
+        if (sink->count > 1 && !explained[sink->items[0]])
+            blame_cycle(blame, *sink);
+    if (!blame->causes && !mg_blame_unknown_ranks(blame))
+        mg_blame_library(blame, ends);
+}
+
+/* Marks the ranks of the threads that the sinks hold up, and returns how long the longest of the
+   hung ones has waited with nothing moving. */
+static uint64_t mark_victims(struct mg_blame *blame, struct search *search)
+{
+    const struct mg_wait_graph *waits = search->waits;
+    bool *held = new_flags(waits);
+    uint64_t waited_ms = UINT64_MAX;
+
+    for (uint32_t node = 0; node < waits->graph.flags.count; node++)
+        held[node] = blame->sinks.component[node] != 0;
+    mg_graph_spread(&waits->graph, held);
+    for (uint32_t node = 0; node < waits->graph.flags.count; node++) {
+        struct mg_waiter who = mg_wait_graph_who(waits, node);
+        if (!held[node] || search->explained[node])
+            continue;
+        search->explained[node] = true;
+        if (!who.thread)
+            continue;
+        mg_blame_mark(blame, who.rank, MG_PART_VICTIM);
+        if (search->starts[node] && who.thread->still_ms < waited_ms)
+            waited_ms = who.thread->still_ms;
+    }
+    return waited_ms == UINT64_MAX ? 0 : waited_ms;
+}
+
+static struct mg_places list_places(const struct mg_blame *blame, struct mg_findings *findings,
+                                    struct mg_finding *finding)
+{
+    struct mg_scene *scene = blame->scene;
+    struct mg_places places = { 0 };
+
+    MG_EACH (rank, scene->job->ranks) {
+        enum mg_part part = blame->parts[mg_scene_index(scene, rank)];
+        if (!part)
+            continue;
+        mg_rankset_add(&findings->arena,
+                       part == MG_PART_CULPRIT ? &finding->culprits : &finding->victims,
+                       rank->world_rank);
+        if (!rank->threads.count)
+            mg_places_add(scene, &places, rank, NULL, part);
+        MG_EACH (thread, rank->threads)
+            if (mg_places_is_telling(scene, rank, thread, part))
+                mg_places_add(scene, &places, rank, thread, part);
+    }
+    mg_places_sort(&places);
+    return places;
+}
+
+static void add_sites(const struct mg_blame *blame, const struct mg_places *places,
+                      struct mg_findings *findings, struct mg_finding *finding)
+{
+    size_t next = 0;
+
+    for (; next < places->all.count && next < MOST_CULPRIT_SITES &&
+           places->all.items[next].part > MG_PART_VICTIM;
+         next++) {
+        struct mg_site site = mg_places_site(blame->scene, &places->all.items[next]);
+        mg_findings_add_site(findings, finding, &site);
+    }
+    for (size_t i = 0; i < blame->origins.count && i < MOST_ORIGIN_SITES; i++)
+        mg_findings_add_site(findings, finding, &blame->origins.items[i]);
+    for (; next < places->all.count && finding->sites.count < MG_FINDING_MOST_SITES; next++) {
+        struct mg_site site = mg_places_site(blame->scene, &places->all.items[next]);
+        mg_findings_add_site(findings, finding, &site);
+    }
+}
+
+/* Why a cycle is no proof, from the culprit that shows it best. */
+static const char *name_doubt(struct mg_scene *scene, const struct mg_places *places)
+{
+    const char *doubt = NULL;
+
+    MG_EACH (place, places->all) {
+        const struct mg_rank *rank = place->rank;
+        if (place->part != MG_PART_CULPRIT || !place->thread || !mg_scene_is_in_mpi(scene, rank))
+            continue;
+        if (place->thread->activity == MG_ACTIVITY_OUTSIDE && place->thread->doing)
+            return mg_words(
+                scene, "another thread of rank %" PRId32 " could still end it: it is %s, at %s",
+                rank->world_rank, place->thread->doing, mg_words_place(scene, place->location));
+        if (place->thread->activity == MG_ACTIVITY_POLLING)
+            doubt = mg_words(scene, "rank %" PRId32 " polls, and could still do something else",
+                             rank->world_rank);
+        else if (!doubt && mg_scene_is_concurrent(rank))
+            doubt = mg_words(scene, "another thread of rank %" PRId32 " could still call MPI",
+                             rank->world_rank);
+        else if (!doubt && (rank->gaps & ~(uint32_t)(MG_GAP_TALLIES | MG_GAP_EVICTED)))
+            doubt =
+                mg_words(scene, "the record of rank %" PRId32 " is incomplete", rank->world_rank);
+    }
+    return doubt;
+}
+
+static void add_finding(const struct mg_blame *blame, uint64_t waited_ms,
+                        struct mg_findings *findings)
+{
+    struct mg_finding *finding = mg_findings_add(
+        findings, blame->proven ? MG_FINDING_DEADLOCK : MG_FINDING_STALL, "%s", blame->summary);
+    struct mg_places places = list_places(blame, findings, finding);
+    const char *doubt = blame->proven ? NULL : name_doubt(blame->scene, &places);
+    size_t untold = blame->causes - 1 - blame->further_causes.count;
+
+    finding->waited_ms = waited_ms;
+    add_sites(blame, &places, findings, finding);
+    MG_EACH (cause, blame->further_causes)
+        mg_findings_add_note(findings, finding, "also, %s", *cause);
+    if (untold)
+        mg_findings_add_note(findings, finding, "and %zu more, each independent of the others",
+                             untold);
+    MG_EACH (note, blame->notes)
+        mg_findings_add_note(findings, finding, "%s", *note);
+    if (doubt)
+        mg_findings_add_note(findings, finding, "not a proven deadlock, since %s", doubt);
+}
+
+static void report(struct search *search, bool proven, struct mg_findings *findings)
+{
+    const struct mg_wait_graph *waits = search->waits;
+    struct mg_scene *scene = waits->scene;
+    struct mg_blame blame = { .scene = scene, .waits = waits, .proven = proven };
+    bool hung = false;
+
+    mg_graph_release(&waits->graph, search->released);
+    for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
+        hung |= search->starts[node] && !search->released[node];
+    if (!hung)
+        return;
+    mg_graph_find_sinks(&waits->graph, search->released, search->starts, &blame.sinks);
+    blame.parts = MG_NEW(&scene->arena, uint8_t, scene->job->ranks.count);
+    blame_sinks(&blame, search->explained);
+    if (blame.causes)
+        add_finding(&blame, mark_victims(&blame, search), findings);
+}
+
+static void find_deadlock(struct search *search, struct mg_findings *findings)
+{
+    const struct mg_wait_graph *waits = search->waits;
+
+    for (uint32_t node = 0; node < waits->graph.flags.count; node++) {
+        search->released[node] = waits->graph.flags.items[node] & MG_NODE_FREE;
+        search->starts[node] = node >= waits->first_thread[0] && node < waits->first_set;
+    }
+    report(search, true, findings);
+}
+
+static bool has_moved(const struct mg_scene *scene, const struct mg_rank *rank, uint64_t timeout_ms)
+{
+    bool is_dead = rank->life == MG_LIFE_GONE && !scene->as_last_seen;
+
+    return rank->still_ms < timeout_ms && !is_dead && !mg_scene_has_finished(rank);
+}
+
+/* Ranks that are still arriving in MPI_Init show that the start goes on. */
+static bool is_starting(const struct mg_job *job, uint64_t timeout_ms)
+{
+    uint64_t limit_ms = timeout_ms > LEAST_INIT_TIMEOUT_MS ? timeout_ms : LEAST_INIT_TIMEOUT_MS;
+
+    MG_EACH (rank, job->ranks)
+        MG_EACH (thread, rank->threads)
+            if (thread->activity == MG_ACTIVITY_IN_CALL && thread->call.kind == MG_OP_INIT &&
+                thread->still_ms < limit_ms)
+                return true;
+    return false;
+}
+
+/* A call whose needs are not on record may be waiting for anybody. */
+static bool waits_for_anybody(const struct mg_wait_graph *waits, uint32_t node,
+                              struct mg_needs *needs)
+{
+    struct mg_waiter who = mg_wait_graph_who(waits, node);
+
+    if (!(waits->graph.flags.items[node] & MG_NODE_ANY))
+        return false;
+    mg_needs_list(waits->scene, who.rank, who.thread, needs);
+    return mg_needs_are_unsaid(needs);
+}
+
+static void find_stall(struct search *search, uint64_t timeout_ms, struct mg_findings *findings)
+{
+    const struct mg_wait_graph *waits = search->waits;
+    struct mg_scene *scene = waits->scene;
+    struct mg_needs needs = { 0 };
+    bool job_moves = false;
+
+    for (uint32_t node = 0; node < waits->graph.flags.count; node++) {
+        struct mg_waiter who = mg_wait_graph_who(waits, node);
+        bool waiting = who.thread && mg_scene_is_waiting(scene, who.rank, who.thread);
+        if (who.thread)
+            search->released[node] = !waiting || who.thread->still_ms < timeout_ms;
+        else
+            search->released[node] = who.rank && has_moved(scene, who.rank, timeout_ms);
+        job_moves |= !who.thread && search->released[node];
+        search->starts[node] = waiting && !search->released[node] && !search->explained[node] &&
+                               !(job_moves && waits_for_anybody(waits, node, &needs));
+    }
+    search->released[waits->unstarted] = is_starting(scene->job, timeout_ms);
+    report(search, false, findings);
+}
+
+void mg_hangs_find(const struct mg_wait_graph *waits, uint64_t timeout_ms,
+                   struct mg_findings *findings)
+{
+    struct search search = { waits, new_flags(waits), new_flags(waits), new_flags(waits) };
+
+    find_deadlock(&search, findings);
+    if (timeout_ms != MG_TIMEOUT_OFF)
+        find_stall(&search, timeout_ms, findings);
+}
+
+static bool anybody_waits(const struct mg_scene *scene)
+{
+    MG_EACH (rank, scene->job->ranks)
+        if (mg_scene_is_in_mpi(scene, rank))
+            return true;
+    return false;
+}
+
+void mg_hang_find(const struct mg_job *job, const struct mg_hang_query *query,
+                  struct mg_findings *findings)
+{
+    struct mg_scene scene = { .job = job, .as_last_seen = query->as_last_seen };
+    struct mg_wait_graph waits;
+
+    if (!anybody_waits(&scene))
+        return;
+    mg_wait_graph_build(&scene, &waits);
+    mg_hangs_find(&waits, query->timeout_ms, findings);
+    mg_arena_free(&scene.arena);
+}

@@ -1,0 +1,12 @@
+/* The search for hangs, for the callers that already have a wait graph. Monitor or offline. */
+#ifndef MG_HANG_DETECT_HANGS_H
+#define MG_HANG_DETECT_HANGS_H
+
+#include "findings/findings.h"
+#include "hang_detect/wait_graph.h"
+
+/* Appends at most one deadlock and one stall. */
+void mg_hangs_find(const struct mg_wait_graph *waits, uint64_t timeout_ms,
+                   struct mg_findings *findings);
+
+#endif

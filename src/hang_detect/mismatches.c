@@ -1,0 +1,299 @@
+/* Reports the collectives on which ranks disagreed without hanging. Monitor or offline. */
+#include "hang_detect/hang_detect.h"
+
+#include "hang_detect/parting.h"
+#include "hang_detect/words.h"
+#include "record/calls.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MOST_MISMATCHES = 8,
+
+    /* A disagreement that has only just happened may be a deadlock in a moment, and should then be
+       reported once, as that. */
+    GRACE_MS = 3000,
+};
+
+struct reporter {
+    struct mg_scene *scene;
+    struct mg_findings *findings;
+    size_t found;
+};
+
+static bool may_yet_deadlock(const struct mg_scene *scene, const struct mg_disagreement *found)
+{
+    bool fresh = false;
+
+    MG_EACH (holder, found->comm->holders) {
+        const struct mg_rank *rank = holder->rank;
+        if (rank->death || (rank->life == MG_LIFE_GONE && rank->phase != MG_PHASE_FINALIZED))
+            return false;
+        fresh |= holder->comm->digest.seq == found->seq && !mg_scene_is_settled(rank) &&
+                 rank->still_ms < GRACE_MS && mg_scene_is_in_mpi(scene, rank);
+    }
+    return fresh;
+}
+
+static bool is_explained(const struct mg_findings *findings, const struct mg_rankset *culprits,
+                         const char *summary)
+{
+    MG_EACH (finding, findings->all) {
+        if (finding->kind == MG_FINDING_DEADLOCK &&
+            mg_rankset_overlaps(&finding->culprits, culprits))
+            return true;
+        if (strcmp(finding->summary, summary) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Null if it needs no finding of its own. */
+static struct mg_finding *add_finding(struct reporter *reporter, const struct mg_rankset *culprits,
+                                      const struct mg_rankset *all, const char *summary)
+{
+    struct mg_findings *findings = reporter->findings;
+
+    if (is_explained(findings, culprits, summary) || ++reporter->found > MOST_MISMATCHES)
+        return NULL;
+    struct mg_finding *finding = mg_findings_add(findings, MG_FINDING_MISMATCH, "%s", summary);
+    mg_rankset_add_all(&findings->arena, &finding->culprits, culprits);
+    MG_EACH (span, all->spans)
+        for (int64_t world_rank = span->first; world_rank <= span->last; world_rank++)
+            if (!mg_rankset_has(culprits, (int32_t)world_rank))
+                mg_rankset_add(&findings->arena, &finding->victims, (int32_t)world_rank);
+    return finding;
+}
+
+static void add_site(struct reporter *reporter, struct mg_finding *finding,
+                     const struct mg_rankset *ranks, const struct mg_op *op, bool numbered)
+{
+    const char *state = mg_words(reporter->scene, "called %s", mg_call_name(op->call));
+
+    if (numbered)
+        state = mg_words(reporter->scene, "%s #%" PRIu64, state, op->seq);
+    struct mg_site site = { *ranks, MG_SITE_ORIGIN, op->call, op->site, state };
+    mg_findings_add_site(reporter->findings, finding, &site);
+}
+
+static const char *name_unplaced(struct mg_scene *scene, const struct mg_disagreement *found,
+                                 const struct mg_op *line)
+{
+    const struct mg_side *few = &found->sides[!found->tie], *many = &found->sides[found->tie];
+    const char *what = found->aspect == MG_ASPECT_SIZE ? "amount of data" : "datatype";
+    const char *where = mg_words(scene, "one of the first %" PRIu64 " collectives", found->seq);
+
+    if (found->aspect == MG_ASPECT_CALL)
+        what = line->kind ? "root" : "operation, root or reduction";
+    if (line->kind)
+        where = mg_words(scene, "an earlier %s", mg_call_name(line->call));
+    return mg_words(scene, "%s and %s disagree on the %s in %s on %s",
+                    mg_words_ranks(scene, &few->ranks), mg_words_ranks(scene, &many->ranks), what,
+                    where, mg_words_comm(scene, few->first, found->comm->sample->id));
+}
+
+static void note_sides(struct reporter *reporter, struct mg_finding *finding,
+                       const struct mg_disagreement *found, bool named)
+{
+    struct mg_scene *scene = reporter->scene;
+    struct mg_findings *findings = reporter->findings;
+    const struct mg_comm_group *groups = found->comm->groups;
+    size_t compared = mg_rankset_count(&found->all);
+
+    for (size_t i = 2; i < found->side_count; i++)
+        if (named && found->sides[i].op)
+            mg_findings_add_note(findings, finding, "%s",
+                                 mg_words_side(scene, &found->sides[i], found->aspect));
+    if (found->tie)
+        mg_findings_add_note(findings, finding,
+                             "neither side is in the majority, so both are named");
+    mg_findings_add_note(findings, finding,
+                         "MPI need not notice this: results from here on may be wrong even if the "
+                         "job ends normally");
+    if ((int64_t)compared < (int64_t)groups[0].size + groups[1].size)
+        mg_findings_add_note(findings, finding, "%zu of the %" PRId64 " members could be compared",
+                             compared, (int64_t)groups[0].size + groups[1].size);
+}
+
+/* Moves the disagreement to the earliest calls of its two largest sides that can be named. Returns
+   false if they cannot; `calls` may then still tell the line. */
+static bool place(struct mg_disagreement *found, struct mg_op calls[2])
+{
+    const struct mg_rank *ranks[2] = { found->sides[0].first, found->sides[1].first };
+    enum mg_aspect aspect = mg_parting_name(found->comm, ranks, calls);
+
+    if (aspect && (!found->sides[0].op || calls[0].seq < found->seq)) {
+        found->aspect = aspect;
+        found->seq = calls[0].seq;
+        for (size_t i = 0; i < found->side_count; i++)
+            found->sides[i].op = i < 2 ? &calls[i] : NULL;
+    }
+    return found->sides[0].op;
+}
+
+static void report_disagreement(struct reporter *reporter, struct mg_disagreement *found)
+{
+    struct mg_scene *scene = reporter->scene;
+    struct mg_op calls[2];
+
+    if (found->sides[0].op &&
+        is_explained(reporter->findings, &found->minority, mg_words_disagreement(scene, found)))
+        return;
+    bool named = place(found, calls);
+    const char *summary =
+        named ? mg_words_disagreement(scene, found) : name_unplaced(scene, found, &calls[1]);
+    struct mg_finding *finding = add_finding(reporter, &found->minority, &found->all, summary);
+    if (!finding)
+        return;
+    for (size_t i = 1; i <= found->side_count; i++) {
+        size_t number = i % found->side_count; /* the majority last */
+        const struct mg_side *side = &found->sides[number];
+        if (named && side->op)
+            add_site(reporter, finding, &side->ranks, side->op, true);
+        else if (!named && number < 2 && calls[number].kind)
+            add_site(reporter, finding, &side->ranks, &calls[number], false);
+    }
+    note_sides(reporter, finding, found, named);
+}
+
+static bool check_arguments(struct reporter *reporter, struct mg_job_comm *comm)
+{
+    struct mg_scene *scene = reporter->scene;
+    struct mg_disagreement *found = mg_disagreement_in_calls(scene, comm, MG_ASPECT_TYPE);
+    struct mg_disagreement *summed = mg_disagreement_in_digests(scene, comm);
+
+    /* The digests reach further back, and cover the ranks that were running too. */
+    if (summed && (!found || summed->seq < found->seq ||
+                   mg_rankset_count(&summed->all) > mg_rankset_count(&found->all)))
+        found = summed;
+    if (found && !may_yet_deadlock(scene, found))
+        report_disagreement(reporter, found);
+    return found;
+}
+
+static bool has_left(const struct mg_comm_holder *holder)
+{
+    return holder->rank->phase == MG_PHASE_FINALIZED && !holder->rank->uses_sessions &&
+           mg_scene_is_counted(holder->rank);
+}
+
+/* A broadcast's root, for one, returns whether or not the others ever call it. */
+static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
+{
+    struct mg_scene *scene = reporter->scene;
+    struct mg_rankset sides[2] = { 0 }, all = { 0 }; /* those that made the call, and the rest */
+    const struct mg_rank *ranks[2] = { 0 };
+    uint64_t least = UINT64_MAX;
+
+    MG_EACH (holder, comm->holders)
+        if (has_left(holder) && holder->comm->digest.seq < least)
+            least = holder->comm->digest.seq;
+    MG_EACH (holder, comm->holders) {
+        if (!has_left(holder))
+            continue;
+        int side = holder->comm->digest.seq == least;
+        ranks[side] = ranks[side] ? ranks[side] : holder->rank;
+        mg_rankset_add(&scene->arena, &sides[side], holder->rank->world_rank);
+        mg_rankset_add(&scene->arena, &all, holder->rank->world_rank);
+    }
+    if (!ranks[0])
+        return false;
+
+    const struct mg_op *op = mg_disagreement_call_at(ranks[0], comm->sample->id, least + 1);
+    const char *call = op ? mg_words_collective(scene, ranks[0], op)
+                          : mg_words(scene, "collective #%" PRIu64 " on %s", least + 1,
+                                     mg_words_comm(scene, ranks[0], comm->sample->id));
+    size_t callers = mg_rankset_count(&sides[0]), rest = mg_rankset_count(&sides[1]);
+    struct mg_finding *finding = add_finding(
+        reporter, callers == rest ? &all : &sides[callers > rest], &all,
+        mg_words(scene, "%s called %s, but %s finished without calling it",
+                 mg_words_ranks(scene, &sides[0]), call, mg_words_ranks(scene, &sides[1])));
+    struct mg_parting parting = mg_parting_find(ranks, comm->sample->id);
+    for (int side = 0; finding && side < 2; side++)
+        if (parting.calls[side].kind)
+            add_site(reporter, finding, &sides[side], &parting.calls[side], true);
+    if (finding && op)
+        add_site(reporter, finding, &sides[0], op, true);
+    return true;
+}
+
+static bool moves_data_in_pairs(unsigned call)
+{
+    unsigned family = mg_call_family(call);
+    return family >= MG_CALL_Gather && family <= MG_CALL_Alltoallw;
+}
+
+/* The sums name neither a rank nor a call, so the finding offers the lines that could be it. */
+static void report_balance(struct reporter *reporter, const struct mg_job_comm *comm, bool of_size)
+{
+    struct mg_scene *scene = reporter->scene;
+    const struct mg_rank *first = comm->holders.items[0].rank;
+    struct mg_rankset all = { 0 };
+    const struct mg_tally *only = NULL;
+    size_t lines = 0;
+
+    MG_EACH (holder, comm->holders)
+        mg_rankset_add(&scene->arena, &all, holder->rank->world_rank);
+    MG_EACH (tally, first->tallies)
+        if (tally->comm_id == comm->sample->id && moves_data_in_pairs(tally->call) && ++lines == 1)
+            only = tally;
+    struct mg_finding *finding = add_finding(
+        reporter, &(struct mg_rankset){ 0 }, &all,
+        mg_words(scene,
+                 "in %s on %s, the %s that a rank sends is not the one that its receiver expects",
+                 lines == 1 ? mg_call_name(only->call) : "a gather, scatter or all-to-all",
+                 mg_words_comm(scene, first, comm->sample->id),
+                 of_size ? "amount of data" : "datatype"));
+    if (!finding)
+        return;
+    MG_EACH (holder, comm->holders) {
+        struct mg_span span = { holder->rank->world_rank, holder->rank->world_rank };
+        struct mg_rankset one = { { &span, 1, 0 } };
+        MG_EACH (tally, holder->rank->tallies)
+            if (tally->comm_id == comm->sample->id && moves_data_in_pairs(tally->call))
+                add_site(reporter, finding, &one,
+                         &(struct mg_op){ .site = tally->site, .call = tally->call }, false);
+    }
+    mg_findings_add_note(reporter->findings, finding,
+                         "no rank is blamed: the sum over all pairs shows the difference, but not "
+                         "which pair has it");
+}
+
+static void check_balance(struct reporter *reporter, const struct mg_job_comm *comm)
+{
+    uint64_t sizes = 0, types = 0, packed = 0, untyped = 0;
+
+    if (comm->sample->kind != MG_COMM_INTRA || (int64_t)comm->holders.count != comm->sample->size)
+        return;
+    MG_EACH (holder, comm->holders) {
+        const struct mg_comm *own = holder->comm;
+        if (own->digest.seq != comm->sample->digest.seq || !own->digest.seq ||
+            !mg_scene_is_counted(holder->rank) || !mg_scene_is_settled(holder->rank))
+            return;
+        sizes += own->size_balance;
+        types += own->type_balance;
+        packed |= own->digest.packed;
+        untyped |= own->digest.untyped;
+    }
+    if (!packed && (sizes || (types && !untyped)))
+        report_balance(reporter, comm, sizes);
+}
+
+void mg_hang_find_mismatches(const struct mg_job *job, struct mg_findings *findings)
+{
+    struct mg_scene scene = { .job = job };
+    struct reporter reporter = { .scene = &scene, .findings = findings };
+
+    mg_comms_index(&scene);
+    for (size_t i = 0; i < scene.comms.count && reporter.found <= MOST_MISMATCHES; i++) {
+        struct mg_job_comm *comm = scene.comms.items[i];
+        if (comm->holders.count > 1 && !(comm->flags & MG_COMM_UNSURE_ID) &&
+            !check_arguments(&reporter, comm) && !check_counts(&reporter, comm))
+            check_balance(&reporter, comm);
+    }
+    if (reporter.found > MOST_MISMATCHES)
+        mg_findings_add_note(findings, &findings->all.items[findings->all.count - 1],
+                             "further communicators have mismatches too");
+    mg_arena_free(&scene.arena);
+}

@@ -1,0 +1,111 @@
+/* Near misses between messages that nobody receives and receives that get nothing. Monitor or
+   offline. */
+#include "hang_detect/near_miss.h"
+
+#include "hang_detect/words.h"
+
+#include <inttypes.h>
+
+/* `source` is the world rank that the receive names, if it names one. */
+static enum mg_slip slip_between(const struct mg_scene *scene, const struct mg_backlog *sent,
+                                 const struct mg_near_miss *miss, int32_t source)
+{
+    const struct mg_op *receive = miss->receive;
+    const struct mg_channel *channel = sent->channel;
+
+    if (!mg_traffic_unwanted(sent) || channel->tag < 0 || receive->tag < MG_TAG_ANY)
+        return MG_SLIP_NONE;
+    bool tag = receive->tag != MG_TAG_ANY && receive->tag != channel->tag;
+    bool comm = receive->comm_id != channel->comm_id;
+    bool destination = sent->receiver != mg_scene_index(scene, miss->receiver);
+    bool from =
+        receive->peer != MG_PEER_ANY && scene->job->ranks.items[sent->sender].world_rank != source;
+    if (tag + comm + destination + from != 1 || (destination && receive->peer == MG_PEER_ANY))
+        return MG_SLIP_NONE;
+    if (tag || comm)
+        return tag ? MG_SLIP_TAG : MG_SLIP_COMM;
+    return destination ? MG_SLIP_DESTINATION : MG_SLIP_SOURCE;
+}
+
+static void keep_better(struct mg_near_miss *best, struct mg_near_miss miss)
+{
+    if (miss.slip && (!best->slip || miss.slip < best->slip))
+        *best = miss;
+}
+
+static void try_receive(struct mg_scene *scene, const struct mg_rank *rank, const struct mg_op *op,
+                        struct mg_inbox inbox, struct mg_near_miss *best)
+{
+    struct mg_near_miss miss = { .receiver = rank, .receive = op };
+    int32_t source = mg_comms_peer_world_rank(scene, rank, op->comm_id, op->peer);
+
+    MG_EACH (sent, inbox) {
+        miss.sent = sent;
+        miss.slip = slip_between(scene, sent, &miss, source);
+        keep_better(best, miss);
+    }
+}
+
+static void try_receives(struct mg_scene *scene, const struct mg_rank *rank, struct mg_inbox sent,
+                         struct mg_near_miss *best)
+{
+    MG_EACH (request, rank->requests)
+        if (request->op.kind == MG_OP_RECV &&
+            mg_traffic_match_receive(scene, rank, &request->op) == MG_UNMATCHED)
+            try_receive(scene, rank, &request->op, sent, best);
+    MG_EACH (thread, rank->threads) {
+        const struct mg_op *op = mg_traffic_blocking_receive(thread);
+        if (op && mg_traffic_match_receive(scene, rank, op) == MG_UNMATCHED)
+            try_receive(scene, rank, op, sent, best);
+        MG_EACH (probe, thread->missed)
+            if (thread->activity == MG_ACTIVITY_POLLING && probe->comm_id)
+                try_receive(scene, rank, probe, sent, best);
+    }
+}
+
+struct mg_near_miss mg_near_miss_find(struct mg_scene *scene, const struct mg_rank *rank,
+                                      const struct mg_op *op, bool thorough)
+{
+    struct mg_near_miss best = { 0 };
+
+    if (op->kind == MG_OP_RECV || op->kind == MG_OP_PROBE) {
+        try_receive(scene, rank, op, mg_traffic_inbox(scene, thorough ? NULL : rank), &best);
+        return best;
+    }
+    const struct mg_backlog *sent =
+        mg_op_is_send(op->kind) ? mg_traffic_backlog_of(scene, rank, op) : NULL;
+    if (!sent)
+        return best;
+    struct mg_inbox one = { sent, 1 };
+    if (!thorough)
+        try_receives(scene, &scene->job->ranks.items[sent->receiver], one, &best);
+    else
+        MG_EACH (receiver, scene->job->ranks)
+            try_receives(scene, receiver, one, &best);
+    return best;
+}
+
+const char *mg_near_miss_words(struct mg_scene *scene, const struct mg_near_miss *miss)
+{
+    const struct mg_rank *sender = &scene->job->ranks.items[miss->sent->sender];
+    const struct mg_channel *channel = miss->sent->channel;
+    const struct mg_op *receive = miss->receive;
+    const char *sent = mg_words(scene, "rank %" PRId32 " sent %s", sender->world_rank,
+                                mg_words_tag(scene, channel->tag));
+    const char *waits = mg_words(scene, "rank %" PRId32 " waits for", miss->receiver->world_rank);
+
+    switch (miss->slip) {
+    case MG_SLIP_TAG:
+        return mg_words(scene, "%s; %s %s", sent, waits, mg_words_tag(scene, receive->tag));
+    case MG_SLIP_COMM:
+        return mg_words(scene, "%s on %s; %s it on %s", sent,
+                        mg_words_comm(scene, sender, channel->comm_id), waits,
+                        mg_words_comm(scene, miss->receiver, receive->comm_id));
+    case MG_SLIP_DESTINATION:
+        return mg_words(scene, "%s to rank %" PRId32 ", which has not received it; %s it", sent,
+                        scene->job->ranks.items[miss->sent->receiver].world_rank, waits);
+    default:
+        return mg_words(scene, "%s; %s it from %s", sent, waits,
+                        mg_words_peer(scene, miss->receiver, receive->comm_id, receive->peer));
+    }
+}

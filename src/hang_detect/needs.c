@@ -1,0 +1,303 @@
+/* A thread's needs, and those of point-to-point operations. Monitor or offline. */
+#include "hang_detect/needs.h"
+
+#include "hang_detect/traffic.h"
+#include "record/calls.h"
+
+void mg_needs_add(struct mg_scene *scene, struct mg_needs *needs, struct mg_need need,
+                  enum mg_firmness firmness, enum mg_whom whom)
+{
+    need.firmness = firmness;
+    need.whom = whom;
+    *MG_PUSH(&scene->arena, needs->all) = need;
+}
+
+void mg_needs_add_rank(struct mg_scene *scene, struct mg_needs *needs, struct mg_need need,
+                       enum mg_firmness firmness, const struct mg_rank *rank)
+{
+    need.rank = rank;
+    if (rank)
+        mg_needs_add(scene, needs, need, firmness, MG_WHOM_RANK);
+    else
+        mg_needs_add(scene, needs, need, MG_NEED_UNSURE, MG_WHOM_UNKNOWN);
+}
+
+static const struct mg_rank *peer_of(struct mg_scene *scene, const struct mg_rank *rank,
+                                     const struct mg_need *need)
+{
+    struct mg_comm_group *peers = mg_comms_peers(need->comm, rank);
+    return mg_job_rank(scene->job, mg_comms_world_rank(peers, need->op->peer));
+}
+
+/* MPI_Mprobe takes a message out of the matching, but only MPI_Mrecv lets its data flow. */
+static bool holds_probed_message(const struct mg_rank *rank)
+{
+    long held = 0;
+
+    MG_EACH (thread, rank->threads)
+        MG_EACH (op, thread->recent)
+            if (op->call == MG_CALL_Mprobe || op->call == MG_CALL_Improbe)
+                held++;
+            else if (mg_call_family(op->call) == MG_CALL_Mrecv && held)
+                held--;
+    return held > 0;
+}
+
+/* Most libraries move data only while both ends are inside MPI. */
+static void add_transfer(struct mg_scene *scene, struct mg_needs *needs, struct mg_need need,
+                         const struct mg_rank *peer, uint64_t bytes)
+{
+    bool driven = peer && (mg_scene_is_in_mpi(scene, peer) || mg_scene_has_finished(peer));
+
+    if (!driven || (mg_op_is_send(need.op->kind) && holds_probed_message(peer)))
+        mg_needs_add_rank(scene, needs, need, MG_NEED_UNSURE, peer);
+    else if (bytes <= MG_QUICK_TRANSFER_BYTES && mg_scene_is_steady(scene, peer))
+        mg_needs_add(scene, needs, need, MG_NEED_MET, MG_WHOM_NOBODY);
+    else
+        mg_needs_add(scene, needs, need, MG_NEED_AT_WORK, MG_WHOM_NOBODY);
+}
+
+/* Another thread may cancel a request that this one waits for. */
+static bool may_be_cancelled(const struct mg_rank *rank, const struct mg_need *need)
+{
+    return (need->op->flags & MG_OP_CANCELLING) ||
+           (need->requested && mg_scene_is_concurrent(rank) && mg_scene_mpi_threads(rank) > 1);
+}
+
+static void add_sources(struct mg_scene *scene, const struct mg_rank *rank, struct mg_need need,
+                        enum mg_firmness firmness, struct mg_needs *needs)
+{
+    struct mg_comm_group *peers = mg_comms_peers(need.comm, rank);
+
+    if (need.op->peer != MG_PEER_ANY || !peers) {
+        mg_needs_add_rank(scene, needs, need, firmness, peer_of(scene, rank, &need));
+        return;
+    }
+    need.roster = mg_comms_roster(scene, need.comm, peers);
+    mg_needs_add(scene, needs, need, firmness, MG_WHOM_ANY_MEMBER);
+}
+
+static void add_receive(struct mg_scene *scene, const struct mg_rank *rank, struct mg_need need,
+                        struct mg_needs *needs)
+{
+    enum mg_match match = mg_traffic_match_receive(scene, rank, need.op);
+
+    if (match == MG_MATCHED) {
+        const struct mg_backlog *backlog = mg_traffic_candidate(scene, rank, need.op);
+        bool size_is_known = backlog->count == 1 && need.op->peer != MG_PEER_ANY;
+        add_transfer(scene, needs, need, &scene->job->ranks.items[backlog->sender],
+                     size_is_known ? backlog->channel->last_bytes : need.op->bytes);
+        return;
+    }
+    need.unmatched = match == MG_UNMATCHED;
+    bool sure = need.unmatched && !may_be_cancelled(rank, &need);
+    add_sources(scene, rank, need, sure ? MG_NEED_SURE : MG_NEED_UNSURE, needs);
+}
+
+static void add_send(struct mg_scene *scene, const struct mg_rank *rank, struct mg_need need,
+                     struct mg_needs *needs)
+{
+    if (need.op->flags & MG_OP_UNREADY) {
+        need.unmatched = true;
+        mg_needs_add_rank(scene, needs, need, MG_NEED_SURE, rank);
+        return;
+    }
+    const struct mg_rank *peer = peer_of(scene, rank, &need);
+    enum mg_match match = mg_traffic_match_send(scene, rank, need.op);
+    if (match == MG_MATCHED) {
+        add_transfer(scene, needs, need, peer, need.op->bytes);
+        return;
+    }
+    need.unmatched = match == MG_UNMATCHED;
+    enum mg_firmness firmness = need.op->kind == MG_OP_SSEND ? MG_NEED_SURE : MG_NEED_LIKELY;
+    if (!need.unmatched || may_be_cancelled(rank, &need))
+        firmness = MG_NEED_UNSURE;
+    mg_needs_add_rank(scene, needs, need, firmness, peer);
+}
+
+/* The channels remember only their latest send, so that stands for the buffered ones. */
+static void add_buffered_sends(struct mg_scene *scene, const struct mg_rank *rank,
+                               struct mg_needs *needs)
+{
+    MG_EACH (channel, rank->channels) {
+        if (channel->kind != MG_CHANNEL_SENT || mg_call_family(channel->last_call) != MG_CALL_Bsend)
+            continue;
+        struct mg_op *op = MG_NEW(&scene->arena, struct mg_op, 1);
+        *op = (struct mg_op){ .site = channel->last_site,
+                              .comm_id = channel->comm_id,
+                              .seq = channel->count,
+                              .bytes = channel->last_bytes,
+                              .peer = channel->peer,
+                              .tag = channel->tag,
+                              .call = channel->last_call,
+                              .kind = MG_OP_BSEND };
+        struct mg_need need = { .op = op, .requested = true };
+        need.comm = mg_comms_find(scene, rank, op->comm_id);
+        if (need.comm && mg_traffic_match_send(scene, rank, op) != MG_MATCHED)
+            add_send(scene, rank, need, needs);
+        else if (op->bytes > MG_QUICK_TRANSFER_BYTES)
+            mg_needs_add(scene, needs, need, MG_NEED_AT_WORK, MG_WHOM_NOBODY);
+    }
+}
+
+static void add_operation(struct mg_scene *scene, const struct mg_rank *rank,
+                          const struct mg_op *op, bool requested, struct mg_needs *needs)
+{
+    struct mg_need need = { .op = op, .requested = requested };
+    bool receives = op->kind == MG_OP_RECV || op->kind == MG_OP_PROBE;
+    bool is_message = receives || mg_op_is_send(op->kind);
+
+    need.comm = mg_comms_find(scene, rank, op->comm_id);
+    if ((op->flags & MG_OP_COMPLETE) || op->kind == MG_OP_BSEND ||
+        (is_message && op->peer == MG_PEER_NONE))
+        mg_needs_add(scene, needs, need, MG_NEED_MET, MG_WHOM_NOBODY);
+    else if (!need.comm || !(is_message || op->kind >= MG_OP_LOCK))
+        mg_needs_add(scene, needs, need, MG_NEED_UNSURE, MG_WHOM_UNSAID);
+    else if (receives)
+        add_receive(scene, rank, need, needs);
+    else if (is_message)
+        add_send(scene, rank, need, needs);
+    else if (op->kind == MG_OP_LOCK)
+        mg_needs_of_lock(scene, rank, need, needs);
+    else
+        mg_needs_of_collective(scene, rank, need, needs);
+}
+
+static void add_awaited(struct mg_scene *scene, const struct mg_rank *rank,
+                        const struct mg_thread *thread, struct mg_needs *needs)
+{
+    MG_EACH (request, rank->requests)
+        if (request->awaited_by == thread - rank->threads.items)
+            add_operation(scene, rank, &request->op, true, needs);
+}
+
+static bool is_wait(const struct mg_op *op)
+{
+    return op->kind == MG_OP_WAIT_ALL || op->kind == MG_OP_WAIT_ANY;
+}
+
+static void add_unknown_request(struct mg_scene *scene, const struct mg_op *wait,
+                                struct mg_needs *needs)
+{
+    if (wait->flags & MG_OP_UNKNOWN_REQUEST)
+        mg_needs_add(scene, needs, (struct mg_need){ .op = wait }, MG_NEED_UNSURE, MG_WHOM_UNSAID);
+}
+
+static void add_polled(struct mg_scene *scene, const struct mg_rank *rank,
+                       const struct mg_thread *thread, struct mg_needs *needs)
+{
+    add_awaited(scene, rank, thread, needs);
+    MG_EACH (op, thread->missed) {
+        struct mg_need need = { .op = op, .unmatched = true };
+        need.comm = mg_comms_find(scene, rank, op->comm_id);
+        if (is_wait(op))
+            add_unknown_request(scene, op, needs);
+        else if (need.comm && op->peer != MG_PEER_NONE)
+            add_sources(scene, rank, need, MG_NEED_SURE, needs);
+    }
+}
+
+/* The remote leader's half of an MPI_Intercomm_create that answers this one. */
+static bool answers(struct mg_scene *scene, const struct mg_rank *peer,
+                    const struct mg_rank *leader, const struct mg_op *half)
+{
+    MG_EACH (thread, peer->threads) {
+        const struct mg_op *other = &thread->second;
+        if (other->kind == MG_OP_OTHER && other->comm_id == half->comm_id &&
+            other->tag == half->tag &&
+            mg_comms_peer_world_rank(scene, peer, other->comm_id, other->peer) ==
+                leader->world_rank)
+            return true;
+    }
+    return false;
+}
+
+static void add_remote_leader(struct mg_scene *scene, const struct mg_rank *rank,
+                              const struct mg_op *half, struct mg_needs *needs)
+{
+    struct mg_need need = { .op = half, .comm = mg_comms_find(scene, rank, half->comm_id) };
+    const struct mg_rank *peer = need.comm ? peer_of(scene, rank, &need) : NULL;
+
+    need.unmatched = peer && !answers(scene, peer, rank, half);
+    if (need.unmatched) {
+        /* The local half is done with, if it needs nobody. */
+        MG_EACH (local, needs->all)
+            if (local->firmness == MG_NEED_AT_WORK && local->roster && local->roster->all_steady)
+                local->firmness = MG_NEED_MET;
+    }
+    mg_needs_add_rank(scene, needs, need, need.unmatched ? MG_NEED_LIKELY : MG_NEED_UNSURE, peer);
+}
+
+static void add_call(struct mg_scene *scene, const struct mg_rank *rank,
+                     const struct mg_thread *thread, struct mg_needs *needs)
+{
+    const struct mg_op *call = &thread->call;
+    struct mg_need need = { .op = call };
+
+    if (!mg_scene_blocks_on_call(thread)) {
+        mg_needs_add(scene, needs, need, MG_NEED_UNSURE, MG_WHOM_UNSAID);
+    } else if (is_wait(call)) {
+        add_awaited(scene, rank, thread, needs);
+        add_unknown_request(scene, call, needs);
+    } else if (call->kind == MG_OP_INIT) {
+        mg_needs_add(scene, needs, need, MG_NEED_UNSURE, MG_WHOM_UNSTARTED);
+    } else if (call->kind == MG_OP_FINALIZE) {
+        mg_needs_add(scene, needs, need, MG_NEED_UNSURE, MG_WHOM_UNFINISHED);
+    } else if (call->kind == MG_OP_DETACH) {
+        add_buffered_sends(scene, rank, needs);
+    } else {
+        add_operation(scene, rank, call, false, needs);
+        if (thread->second.kind == MG_OP_OTHER)
+            add_remote_leader(scene, rank, &thread->second, needs);
+        else if (thread->second.kind != MG_OP_NONE)
+            add_operation(scene, rank, &thread->second, false, needs);
+    }
+}
+
+static void keep_up_to(struct mg_needs *needs, enum mg_firmness weakest)
+{
+    size_t kept = 0;
+
+    MG_EACH (need, needs->all)
+        if (need->firmness <= weakest)
+            needs->all.items[kept++] = *need;
+    needs->all.count = kept;
+}
+
+void mg_needs_list(struct mg_scene *scene, const struct mg_rank *rank,
+                   const struct mg_thread *thread, struct mg_needs *needs)
+{
+    bool polls = thread->activity == MG_ACTIVITY_POLLING;
+    bool wants_one = polls || thread->call.kind == MG_OP_WAIT_ANY;
+    size_t counts[MG_NEED_FIRMNESSES] = { 0 };
+
+    needs->all.count = 0;
+    if (polls)
+        add_polled(scene, rank, thread, needs);
+    else
+        add_call(scene, rank, thread, needs);
+    MG_EACH (need, needs->all)
+        counts[need->firmness]++;
+
+    /* Without a sure need, any of the likely ones may be what holds the thread, but only if nothing
+       else can be. */
+    bool has_sure = counts[MG_NEED_SURE] > 0;
+    size_t ways_out = counts[MG_NEED_UNSURE] + counts[MG_NEED_AT_WORK];
+    if (wants_one)
+        ways_out += counts[MG_NEED_MET];
+    needs->any = wants_one || !has_sure;
+    needs->provable =
+        !polls && (!needs->any || (!ways_out && (has_sure || counts[MG_NEED_LIKELY])));
+    if (!needs->any)
+        keep_up_to(needs, MG_NEED_SURE);
+    else if (counts[MG_NEED_MET] < needs->all.count)
+        keep_up_to(needs, MG_NEED_AT_WORK);
+}
+
+bool mg_needs_are_unsaid(const struct mg_needs *needs)
+{
+    MG_EACH (need, needs->all)
+        if (need->whom == MG_WHOM_UNSAID)
+            return true;
+    return !needs->all.count;
+}

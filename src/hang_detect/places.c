@@ -1,0 +1,119 @@
+/* Groups threads by state and line, without making a phrase for each. Monitor or offline. */
+#include "hang_detect/places.h"
+
+#include "base/hash.h"
+#include "hang_detect/words.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The rows of a process grid are different communicators, but one place in the program. */
+static uint64_t hash_origin(const struct mg_rank *rank, const struct mg_op *op)
+{
+    const struct mg_comm *comm =
+        mg_op_is_collective(op->kind) ? mg_comms_own(rank, op->comm_id) : NULL;
+
+    return comm ? mg_hash_extend(comm->site, comm->kind) : 0;
+}
+
+static uint64_t hash_state(const struct mg_rank *rank, const struct mg_thread *thread,
+                           uint64_t location, enum mg_part part)
+{
+    uint64_t hash = mg_hash_extend(mg_hash_word(location), (uint64_t)part << 8 | rank->life);
+
+    if (thread && thread->activity != MG_ACTIVITY_OUTSIDE) {
+        const struct mg_op *op = mg_words_waiting_call(thread);
+        hash = mg_hash_extend(hash, (uint64_t)op->call << 8 | thread->activity);
+        return mg_hash_extend(hash, hash_origin(rank, op));
+    }
+    hash = mg_hash_extend(hash, rank->phase);
+    return thread && thread->doing ? mg_hash_bytes(hash, thread->doing, strlen(thread->doing))
+                                   : hash;
+}
+
+uint32_t mg_places_add(struct mg_scene *scene, struct mg_places *places, const struct mg_rank *rank,
+                       const struct mg_thread *thread, enum mg_part part)
+{
+    uint64_t location = thread ? mg_job_thread_location(scene->job, thread) : 0;
+    uint64_t still_ms = thread && thread->progress ? thread->still_ms : rank->still_ms;
+    uint32_t *number =
+        mg_idmap_at(&scene->arena, &places->index, hash_state(rank, thread, location, part));
+
+    if (!*number) {
+        *number = (uint32_t)places->all.count + 1;
+        *MG_PUSH(&scene->arena, places->all) = (struct mg_place){ .part = part,
+                                                                  .rank = rank,
+                                                                  .thread = thread,
+                                                                  .location = location,
+                                                                  .still_ms = still_ms,
+                                                                  .one_number = true,
+                                                                  .id = *number - 1 };
+    }
+    struct mg_place *place = &places->all.items[*number - 1];
+    mg_rankset_add(&scene->arena, &place->ranks, rank->world_rank);
+    place->count++;
+    if (still_ms < place->still_ms)
+        place->still_ms = still_ms;
+    if (thread && place->thread && thread->call.seq != place->thread->call.seq)
+        place->one_number = false;
+    return place->id;
+}
+
+static bool runs_application(const struct mg_scene *scene, const struct mg_thread *thread)
+{
+    const struct mg_location *location =
+        mg_locations_find(&scene->job->locations, mg_job_thread_location(scene->job, thread));
+
+    return location && location->owner == MG_OWNER_APPLICATION;
+}
+
+bool mg_places_is_telling(const struct mg_scene *scene, const struct mg_rank *rank,
+                          const struct mg_thread *thread, enum mg_part part)
+{
+    if (thread->activity != MG_ACTIVITY_OUTSIDE)
+        return true;
+
+    /* While the one thread that may call MPI waits in it, the others do not matter. */
+    bool in_mpi = mg_scene_is_in_mpi(scene, rank);
+    if (in_mpi && (part != MG_PART_CULPRIT || !mg_scene_is_concurrent(rank)))
+        return false;
+    if (thread->progress || (!in_mpi && thread == rank->threads.items))
+        return true;
+    return part == MG_PART_CULPRIT && runs_application(scene, thread);
+}
+
+static int by_interest(const void *a, const void *b)
+{
+    const struct mg_place *x = a, *y = b;
+    bool x_calls_mpi = !x->thread || x->thread->progress;
+    bool y_calls_mpi = !y->thread || y->thread->progress;
+
+    if (x->part != y->part)
+        return x->part > y->part ? -1 : 1;
+    if (x_calls_mpi != y_calls_mpi)
+        return x_calls_mpi ? -1 : 1;
+    if (x->rank->life != y->rank->life && x->part == MG_PART_CULPRIT)
+        return x->rank->life > y->rank->life ? -1 : 1;
+    if (x->count != y->count)
+        return x->count > y->count ? -1 : 1;
+    return (x->id > y->id) - (x->id < y->id);
+}
+
+void mg_places_sort(struct mg_places *places)
+{
+    if (places->all.count)
+        qsort(places->all.items, places->all.count, sizeof *places->all.items, by_interest);
+}
+
+struct mg_site mg_places_site(struct mg_scene *scene, const struct mg_place *place)
+{
+    bool in_mpi = place->thread && place->thread->activity != MG_ACTIVITY_OUTSIDE;
+
+    return (struct mg_site){
+        .ranks = place->ranks,
+        .role = in_mpi ? MG_SITE_WAITING : MG_SITE_ELSEWHERE,
+        .call = in_mpi ? mg_words_waiting_call(place->thread)->call : 0,
+        .location = place->location,
+        .state = mg_words_state(scene, place->rank, place->thread, place->one_number),
+    };
+}

@@ -1,0 +1,283 @@
+/* Turns the threads' needs into the wait graph. Monitor or offline. */
+#include "hang_detect/wait_graph.h"
+
+#include "hang_detect/disagreement.h"
+
+static const uint32_t NO_NODE = UINT32_MAX;
+
+struct mg_waiter mg_wait_graph_who(const struct mg_wait_graph *waits, uint32_t node)
+{
+    const struct mg_job *job = waits->scene->job;
+
+    if (node < job->ranks.count)
+        return (struct mg_waiter){ &job->ranks.items[node], NULL };
+    if (node >= waits->first_set)
+        return (struct mg_waiter){ NULL, NULL };
+    uint32_t index = waits->thread_rank[node - job->ranks.count];
+    const struct mg_rank *rank = &job->ranks.items[index];
+    return (struct mg_waiter){ rank, &rank->threads.items[node - waits->first_thread[index]] };
+}
+
+static void link_rank(struct mg_wait_graph *waits, uint32_t parent, const struct mg_rank *rank)
+{
+    mg_graph_link(&waits->graph, parent, mg_scene_index(waits->scene, rank));
+}
+
+static uint32_t any_member_node(struct mg_wait_graph *waits, struct mg_roster *roster)
+{
+    if (roster->any_member_node)
+        return roster->any_member_node;
+    uint32_t node = roster->any_member_node = mg_graph_add(&waits->graph, MG_NODE_ANY);
+
+    MG_EACH (member, roster->members)
+        link_rank(waits, node, member->rank);
+    if (roster->has_unknown)
+        mg_graph_link(&waits->graph, node, waits->unknown);
+    return node;
+}
+
+/* Whoever is behind one collective is behind the later ones too. So each node holds only the
+   members that stand at one number, and the node before it. */
+static uint32_t *chain_members(struct mg_wait_graph *waits, const struct mg_roster *roster,
+                               unsigned flags)
+{
+    const struct mg_member *members = roster->members.items;
+    uint32_t *nodes = MG_NEW(&waits->scene->arena, uint32_t, roster->members.count + 1);
+    uint32_t node = NO_NODE;
+
+    for (size_t i = 0; i < roster->members.count; i++) {
+        if (i == 0 || members[i].entered != members[i - 1].entered) {
+            uint32_t before = node;
+            node = mg_graph_add(&waits->graph, flags);
+            if (before != NO_NODE)
+                mg_graph_link(&waits->graph, node, before);
+        }
+        link_rank(waits, node, members[i].rank);
+        nodes[i + 1] = node;
+    }
+    return nodes;
+}
+
+static uint32_t behind_node(struct mg_wait_graph *waits, const struct mg_need *need)
+{
+    bool all = need->whom == MG_WHOM_ALL_BEHIND;
+    uint32_t **nodes = all ? &need->roster->all_behind_nodes : &need->roster->any_behind_nodes;
+
+    if (!*nodes)
+        *nodes = chain_members(waits, need->roster, all ? 0 : MG_NODE_ANY);
+    return (*nodes)[mg_comms_behind(need->roster, need->op->seq)];
+}
+
+/* The member has entered a collective on `comm`, and the others may need more of it. */
+static bool is_absent(const struct mg_scene *scene, const struct mg_rank *rank, uint64_t comm_id)
+{
+    if (!mg_scene_is_running(scene, rank))
+        return !mg_scene_has_finished(rank);
+    MG_EACH (thread, rank->threads)
+        if (thread->second.kind == MG_OP_OTHER && thread->call.comm_id == comm_id)
+            return true;
+    if (mg_scene_is_in_mpi(scene, rank))
+        return false;
+    MG_EACH (request, rank->requests)
+        if (request->op.comm_id == comm_id && mg_op_is_collective(request->op.kind) &&
+            !(request->op.flags & MG_OP_COMPLETE))
+            return true;
+    return false;
+}
+
+static uint32_t absent_node(struct mg_wait_graph *waits, const struct mg_need *need)
+{
+    struct mg_roster *roster = need->roster;
+
+    if (roster->absent_node)
+        return roster->absent_node;
+    roster->absent_node = roster->has_unknown ? waits->unknown : NO_NODE;
+    uint32_t node = NO_NODE;
+    MG_EACH (member, roster->members) {
+        if (!is_absent(waits->scene, member->rank, need->op->comm_id))
+            continue;
+        if (node == NO_NODE)
+            node = roster->absent_node = mg_graph_add(&waits->graph, MG_NODE_FREE);
+        link_rank(waits, node, member->rank);
+    }
+    return roster->absent_node;
+}
+
+/* While one thread is in a collective, no other may start one on that communicator. So even under
+   MPI_THREAD_MULTIPLE the member can do nothing there before that thread does. */
+static void link_member(struct mg_wait_graph *waits, uint32_t parent, const struct mg_rank *rank,
+                        uint64_t comm_id)
+{
+    MG_EACH (thread, rank->threads) {
+        if (mg_scene_is_waiting(waits->scene, rank, thread) && mg_scene_blocks_on_call(thread) &&
+            mg_op_is_collective(thread->call.kind) && thread->call.comm_id == comm_id) {
+            mg_graph_link(&waits->graph, parent, mg_wait_graph_thread(waits, rank, thread));
+            return;
+        }
+    }
+    link_rank(waits, parent, rank);
+}
+
+static uint32_t rivals_node(struct mg_wait_graph *waits, const struct mg_need *need)
+{
+    if (need->side->rivals_node)
+        return need->side->rivals_node;
+    uint32_t node = need->side->rivals_node = mg_graph_add(&waits->graph, 0);
+
+    MG_EACH (holder, need->comm->holders) {
+        int32_t world_rank = holder->rank->world_rank;
+        if (mg_rankset_has(&need->comm->split->all, world_rank) &&
+            !mg_rankset_has(&need->side->ranks, world_rank))
+            link_member(waits, node, holder->rank, need->op->comm_id);
+    }
+    return node;
+}
+
+static uint32_t entangled_node(struct mg_wait_graph *waits, struct mg_job_comm *comm)
+{
+    if (comm->entangled_node)
+        return comm->entangled_node;
+    uint32_t node = comm->entangled_node = mg_graph_add(&waits->graph, MG_NODE_ANY);
+
+    for (int i = 0; i < 2; i++) {
+        const struct mg_roster *roster = mg_comms_roster(waits->scene, comm, &comm->groups[i]);
+        MG_EACH (member, roster->members)
+            link_member(waits, node, member->rank, comm->sample->id);
+    }
+    return node;
+}
+
+static uint32_t node_of(struct mg_wait_graph *waits, const struct mg_need *need)
+{
+    switch (need->whom) {
+    case MG_WHOM_UNKNOWN:
+        return waits->unknown;
+    case MG_WHOM_RANK:
+        return mg_scene_index(waits->scene, need->rank);
+    case MG_WHOM_ANY_MEMBER:
+        return any_member_node(waits, need->roster);
+    case MG_WHOM_ALL_BEHIND:
+    case MG_WHOM_ANY_BEHIND:
+        return behind_node(waits, need);
+    case MG_WHOM_ABSENT:
+        return absent_node(waits, need);
+    case MG_WHOM_RIVALS:
+        return rivals_node(waits, need);
+    case MG_WHOM_ENTANGLED:
+        return entangled_node(waits, need->comm);
+    case MG_WHOM_UNSTARTED:
+        return waits->unstarted;
+    case MG_WHOM_UNFINISHED:
+        return waits->unfinished;
+    default:
+        return NO_NODE;
+    }
+}
+
+/* Returns whether all that the thread waits for is a message from anybody. */
+static bool add_thread(struct mg_wait_graph *waits, const struct mg_rank *rank,
+                       const struct mg_thread *thread, struct mg_needs *needs)
+{
+    uint32_t node = mg_wait_graph_thread(waits, rank, thread), latest = NO_NODE;
+    bool listens = true;
+
+    mg_needs_list(waits->scene, rank, thread, needs);
+    MG_EACH (need, needs->all) {
+        uint32_t child = node_of(waits, need);
+        if (child != NO_NODE && child != latest)
+            mg_graph_link(&waits->graph, node, latest = child);
+        listens &= need->whom == MG_WHOM_ANY_MEMBER;
+    }
+    bool provable = needs->provable && mg_scene_is_steady(waits->scene, rank);
+    waits->graph.flags.items[node] = (needs->any ? MG_NODE_ANY : 0) | (provable ? 0 : MG_NODE_FREE);
+    if (thread->call.kind != MG_OP_FINALIZE)
+        mg_graph_link(&waits->graph, waits->everybody, node);
+    return listens && needs->all.count;
+}
+
+static bool has_mpi_thread_outside(const struct mg_rank *rank)
+{
+    MG_EACH (thread, rank->threads)
+        if (thread->activity == MG_ACTIVITY_OUTSIDE && thread->progress)
+            return true;
+    return false;
+}
+
+/* A finished rank is the end of no chain: its edge closes the cycle with whoever waits for it. */
+static void add_finished_rank(struct mg_wait_graph *waits, const struct mg_rank *rank)
+{
+    uint32_t node = mg_scene_index(waits->scene, rank);
+    bool believed = mg_scene_is_counted(rank) &&
+                    (mg_scene_is_steady(waits->scene, rank) || rank->phase == MG_PHASE_FINALIZED);
+
+    waits->graph.flags.items[node] = MG_NODE_NEVER | (believed ? 0 : MG_NODE_FREE);
+    mg_graph_link(&waits->graph, node, waits->everybody);
+}
+
+static void add_rank(struct mg_wait_graph *waits, const struct mg_rank *rank,
+                     struct mg_needs *needs)
+{
+    struct mg_scene *scene = waits->scene;
+    uint32_t node = mg_scene_index(scene, rank);
+    bool finished = mg_scene_has_finished(rank), blocked = false, finalizing = finished;
+    bool concurrent = mg_scene_is_concurrent(rank);
+
+    /* A listening thread is not what keeps a rank whose other thread is busy elsewhere. */
+    bool busy_elsewhere = concurrent && has_mpi_thread_outside(rank);
+    MG_EACH (thread, rank->threads) {
+        if (!mg_scene_is_waiting(scene, rank, thread))
+            continue;
+        bool listens = add_thread(waits, rank, thread, needs);
+        if (!finished && !(listens && busy_elsewhere))
+            mg_graph_link(&waits->graph, node, mg_wait_graph_thread(waits, rank, thread));
+        blocked = true;
+        finalizing |= thread->call.kind == MG_OP_FINALIZE;
+    }
+    if (finished)
+        add_finished_rank(waits, rank);
+    else if (blocked && !concurrent)
+        waits->graph.flags.items[node] = MG_NODE_ANY;
+    if (!finalizing)
+        link_rank(waits, waits->unfinished, rank);
+    if (rank->phase == MG_PHASE_BEFORE_INIT)
+        link_rank(waits, waits->unstarted, rank);
+}
+
+static void add_nodes(struct mg_wait_graph *waits)
+{
+    struct mg_scene *scene = waits->scene;
+    struct mg_graph *graph = &waits->graph;
+    size_t ranks = scene->job->ranks.count, threads = 0;
+
+    MG_EACH (rank, scene->job->ranks) {
+        mg_graph_add(graph, MG_NODE_ANY | MG_NODE_FREE);
+        threads += rank->threads.count;
+    }
+    waits->first_thread = MG_NEW(&scene->arena, uint32_t, ranks + 1);
+    waits->thread_rank = MG_NEW(&scene->arena, uint32_t, threads);
+    for (uint32_t index = 0; index < ranks; index++) {
+        waits->first_thread[index] = (uint32_t)graph->flags.count;
+        for (size_t i = 0; i < scene->job->ranks.items[index].threads.count; i++)
+            waits->thread_rank[mg_graph_add(graph, MG_NODE_FREE) - ranks] = index;
+    }
+    waits->first_set = waits->first_thread[ranks] = (uint32_t)graph->flags.count;
+    waits->unknown = mg_graph_add(graph, MG_NODE_FREE);
+    waits->unstarted = mg_graph_add(graph, MG_NODE_FREE);
+    waits->unfinished = mg_graph_add(graph, MG_NODE_ANY | MG_NODE_FREE);
+    waits->everybody = mg_graph_add(graph, MG_NODE_NEVER);
+}
+
+void mg_wait_graph_build(struct mg_scene *scene, struct mg_wait_graph *waits)
+{
+    struct mg_needs needs = { 0 };
+
+    *waits = (struct mg_wait_graph){ .scene = scene, .graph.arena = &scene->arena };
+    add_nodes(waits);
+    MG_EACH (rank, scene->job->ranks)
+        add_rank(waits, rank, &needs);
+    if ((int64_t)scene->job->ranks.count < scene->job->world_size) {
+        mg_graph_link(&waits->graph, waits->unstarted, waits->unknown);
+        mg_graph_link(&waits->graph, waits->unfinished, waits->unknown);
+    }
+    mg_graph_freeze(&waits->graph);
+}

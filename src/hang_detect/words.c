@@ -1,0 +1,283 @@
+/* Phrases for the findings' sentences. Monitor or offline.
+
+   People are told world ranks, as their launcher and their output number them. */
+#include "hang_detect/words.h"
+
+#include "base/units.h"
+#include "record/calls.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char *mg_words(struct mg_scene *scene, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    const char *text = mg_arena_vprintf(&scene->arena, format, values);
+    va_end(values);
+    return text;
+}
+
+const char *mg_words_ranks(struct mg_scene *scene, const struct mg_rankset *ranks)
+{
+    return mg_rankset_phrase(&scene->arena, ranks);
+}
+
+const char *mg_words_agree(const struct mg_rankset *ranks, const char *one, const char *many)
+{
+    return mg_rankset_count(ranks) == 1 ? one : many;
+}
+
+const char *mg_words_place(struct mg_scene *scene, uint64_t location)
+{
+    return mg_locations_phrase(&scene->arena, &scene->job->locations, location);
+}
+
+static const struct mg_comm *copy_of(struct mg_scene *scene, const struct mg_rank *rank,
+                                     uint64_t comm_id)
+{
+    const struct mg_comm *own = mg_comms_own(rank, comm_id);
+
+    if (own && own->name[0])
+        return own;
+    const struct mg_job_comm *comm = mg_comms_find(scene, rank, comm_id);
+    return comm && (!own || comm->sample->name[0]) ? comm->sample : own;
+}
+
+static const char *name_comm(struct mg_scene *scene, const struct mg_comm *comm)
+{
+    static const char *const nouns[MG_COMM_KINDS] = { "communicator", "intercommunicator", "file",
+                                                      "window", "persistent collective" };
+
+    if (!comm)
+        return "a communicator that is not on record";
+    const char *noun = nouns[comm->kind < MG_COMM_KINDS ? comm->kind : 0];
+    if (strcmp(comm->name, "MPI_COMM_WORLD") == 0 || strcmp(comm->name, "MPI_COMM_SELF") == 0)
+        return comm->name;
+    if (comm->name[0])
+        return mg_words(scene, "%s \"%s\"", noun, comm->name);
+    if (comm->id == MG_COMM_ID_WORLD)
+        return "MPI_COMM_WORLD";
+    if (!comm->call)
+        return mg_words(scene, "an unnamed %s", noun);
+    if (!comm->site)
+        return mg_words(scene, "a %s from %s", noun, mg_call_name(comm->call));
+    return mg_words(scene, "the %s from %s at %s", noun, mg_call_name(comm->call),
+                    mg_words_place(scene, comm->site));
+}
+
+const char *mg_words_comm(struct mg_scene *scene, const struct mg_rank *rank, uint64_t comm_id)
+{
+    return name_comm(scene, copy_of(scene, rank, comm_id));
+}
+
+const char *mg_words_collective(struct mg_scene *scene, const struct mg_rank *rank,
+                                const struct mg_op *op)
+{
+    const struct mg_comm *comm = copy_of(scene, rank, op->comm_id);
+
+    if (comm && comm->kind == MG_COMM_PERSISTENT)
+        return mg_words(scene, "start #%" PRIu64 " of %s on %s", op->seq, mg_call_name(comm->call),
+                        mg_words_comm(scene, rank, comm->parent_id));
+    if (op->call == MG_CALL_Comm_create_group || op->call == MG_CALL_Comm_create_from_group)
+        return mg_call_name(op->call);
+    return mg_words(scene, "%s #%" PRIu64 " on %s", mg_call_name(op->call), op->seq,
+                    name_comm(scene, comm));
+}
+
+const char *mg_words_peer(struct mg_scene *scene, const struct mg_rank *rank, uint64_t comm_id,
+                          int32_t peer)
+{
+    if (peer < 0)
+        return peer == MG_PEER_ANY ? "any rank" : "MPI_PROC_NULL";
+    int32_t world_rank = mg_comms_peer_world_rank(scene, rank, comm_id, peer);
+    if (world_rank >= 0)
+        return mg_words(scene, "rank %" PRId32, world_rank);
+    const struct mg_comm *own = mg_comms_own(rank, comm_id);
+    if (own && (own->flags & MG_COMM_FOREIGN))
+        return mg_words(scene, "process %" PRId32 " of another job", peer);
+    return mg_words(scene, "member %" PRId32, peer);
+}
+
+const char *mg_words_tag(struct mg_scene *scene, int32_t tag)
+{
+    switch (tag) {
+    case MG_TAG_ANY:
+        return "any tag";
+    case MG_TAG_OTHERS:
+        return "a tag that is not on record";
+    case MG_TAG_WIN_POST:
+        return "the notice of MPI_Win_post";
+    case MG_TAG_WIN_COMPLETE:
+        return "the notice of MPI_Win_complete";
+    default:
+        return mg_words(scene, "tag %" PRId32, tag);
+    }
+}
+
+const char *mg_words_data(struct mg_scene *scene, const struct mg_op *op)
+{
+    const char *type = mg_basic_type_name(op->basic_type);
+    const char *bytes = mg_units_bytes(&scene->arena, op->bytes);
+
+    if (!op->bytes || (op->flags & MG_OP_UNTYPED))
+        return bytes;
+    if (!op->elements || op->elements == UINT32_MAX)
+        return type ? mg_words(scene, "%s of %s", bytes, type) : bytes;
+    return mg_words(scene, "%" PRIu32 " %s in %s", op->elements,
+                    type ? type : "values of mixed types", bytes);
+}
+
+static const char *collective_arguments(struct mg_scene *scene, const struct mg_op *op)
+{
+    const char *text = "", *reduction = mg_reduction_name(op->reduction);
+
+    if (op->peer >= 0)
+        text = mg_words(scene, ", root %" PRId32, op->peer);
+    if (reduction)
+        text = mg_words(scene, "%s, %s", text, reduction);
+    if (op->bytes && !(op->flags & MG_OP_UNSIZED))
+        text = mg_words(scene, "%s, %s", text, mg_words_data(scene, op));
+    return text;
+}
+
+const char *mg_words_call(struct mg_scene *scene, const struct mg_rank *rank,
+                          const struct mg_op *op)
+{
+    const char *name = mg_call_name(op->call);
+
+    if (mg_op_is_collective(op->kind))
+        return mg_words(scene, "%s%s", mg_words_collective(scene, rank, op),
+                        collective_arguments(scene, op));
+    if (!op->comm_id)
+        return name;
+    const char *comm = mg_words_comm(scene, rank, op->comm_id);
+    const char *peer = mg_words_peer(scene, rank, op->comm_id, op->peer);
+    if (op->kind == MG_OP_LOCK)
+        return mg_words(scene, "%s for %s on %s", name, op->peer < 0 ? "all ranks" : peer, comm);
+    if (op->tag >= MG_TAG_ANY && mg_op_is_send(op->kind))
+        return mg_words(scene, "%s to %s, %s, %s, on %s", name, peer, mg_words_tag(scene, op->tag),
+                        mg_units_bytes(&scene->arena, op->bytes), comm);
+    if (op->tag >= MG_TAG_ANY && (op->kind == MG_OP_RECV || op->kind == MG_OP_PROBE))
+        return mg_words(scene, "%s from %s, %s, on %s", name, peer, mg_words_tag(scene, op->tag),
+                        comm);
+    return mg_words(scene, "%s on %s", name, comm);
+}
+
+static const char *name_lock(struct mg_scene *scene, const struct mg_rank *rank,
+                             const struct mg_need *need, const char *comm)
+{
+    const struct mg_op *op = need->op;
+    int32_t target = op->peer == MG_PEER_ANY && need->held ? need->held->peer : op->peer;
+    const char *lock = mg_words(scene, "the lock on %s's part of %s",
+                                mg_words_peer(scene, rank, op->comm_id, target), comm);
+
+    if (!need->held)
+        return lock;
+    return mg_words(scene, "%s, which rank %" PRId32 " %s", lock, need->rank->world_rank,
+                    need->held->flags & MG_OP_ACQUIRED ? "holds" : "has locked and not unlocked");
+}
+
+const char *mg_words_need(struct mg_scene *scene, const struct mg_rank *rank,
+                          const struct mg_need *need)
+{
+    const struct mg_op *op = need->op;
+
+    if (mg_op_is_collective(op->kind))
+        return mg_words_collective(scene, rank, op);
+    if (need->whom == MG_WHOM_UNSAID || !op->comm_id)
+        return op->flags & MG_OP_UNKNOWN_REQUEST ? "a request that is not on record"
+                                                 : mg_call_name(op->call);
+    const char *comm = mg_words_comm(scene, rank, op->comm_id);
+    const char *peer = mg_words_peer(scene, rank, op->comm_id, op->peer);
+    const char *tag = mg_words_tag(scene, op->tag);
+    if (op->kind == MG_OP_LOCK)
+        return name_lock(scene, rank, need, comm);
+    if (op->kind == MG_OP_OTHER)
+        return mg_words(scene, "%s to lead the other group with %s on %s", peer, tag, comm);
+    if (op->flags & MG_OP_UNREADY)
+        return mg_words(scene, "its own MPI_Pready on a partitioned send to %s with %s", peer, tag);
+    if (op->tag == MG_TAG_WIN_POST || op->tag == MG_TAG_WIN_COMPLETE)
+        return mg_words(scene, "%s to call %s on %s", peer,
+                        op->tag == MG_TAG_WIN_POST ? "MPI_Win_post" : "MPI_Win_complete", comm);
+    if (mg_op_is_send(op->kind))
+        return mg_words(scene, "%s to receive its message with %s on %s", peer, tag, comm);
+    return mg_words(scene, "a %smessage from %s with %s on %s",
+                    op->flags & MG_OP_PARTITIONED ? "partitioned " : "", peer, tag, comm);
+}
+
+const struct mg_op *mg_words_waiting_call(const struct mg_thread *thread)
+{
+    if (thread->activity == MG_ACTIVITY_POLLING && thread->missed.count)
+        return &thread->missed.items[0];
+    return &thread->call;
+}
+
+static const char *name_wait(struct mg_scene *scene, const struct mg_thread *thread,
+                             bool with_number)
+{
+    const struct mg_op *op = mg_words_waiting_call(thread);
+
+    if (thread->activity == MG_ACTIVITY_POLLING)
+        return mg_words(scene, "polling with %s", mg_call_name(op->call));
+    if (with_number && mg_op_is_collective(op->kind) && op->seq)
+        return mg_words(scene, "in %s #%" PRIu64, mg_call_name(op->call), op->seq);
+    return mg_words(scene, "in %s", mg_call_name(op->call));
+}
+
+const char *mg_words_state(struct mg_scene *scene, const struct mg_rank *rank,
+                           const struct mg_thread *thread, bool with_number)
+{
+    bool in_mpi = thread && thread->activity != MG_ACTIVITY_OUTSIDE;
+    const char *wait = in_mpi ? name_wait(scene, thread, with_number) : NULL;
+
+    if (rank->phase == MG_PHASE_FINALIZED && rank->life != MG_LIFE_STOPPED && !in_mpi)
+        return "past MPI_Finalize";
+    if (!mg_scene_is_running(scene, rank)) {
+        const char *life = rank->life == MG_LIFE_STOPPED ? "stopped" : "dead";
+        return wait ? mg_words(scene, "%s %s", life, wait) : life;
+    }
+    if (wait)
+        return wait;
+    if (thread && thread->doing)
+        return thread->doing;
+    return rank->phase == MG_PHASE_BEFORE_INIT ? "before MPI_Init" : "outside MPI";
+}
+
+static const char *name_value(struct mg_scene *scene, const struct mg_op *op, enum mg_aspect aspect)
+{
+    const char *reduction = mg_reduction_name(op->reduction);
+
+    switch (aspect) {
+    case MG_ASPECT_CALL:
+        return mg_call_name(op->call);
+    case MG_ASPECT_ROOT:
+        return mg_words(scene, "root %" PRId32, op->peer);
+    case MG_ASPECT_REDUCTION:
+        return reduction ? reduction : "no reduction";
+    default:
+        return mg_words_data(scene, op);
+    }
+}
+
+const char *mg_words_side(struct mg_scene *scene, const struct mg_side *side, enum mg_aspect aspect)
+{
+    const char *verb = aspect == MG_ASPECT_CALL ? mg_words_agree(&side->ranks, "calls", "call")
+                                                : mg_words_agree(&side->ranks, "passes", "pass");
+
+    return mg_words(scene, "%s %s %s", mg_words_ranks(scene, &side->ranks), verb,
+                    name_value(scene, side->op, aspect));
+}
+
+const char *mg_words_disagreement(struct mg_scene *scene, const struct mg_disagreement *found)
+{
+    const struct mg_side *few = &found->sides[!found->tie], *many = &found->sides[found->tie];
+    const char *first = mg_words_side(scene, few, found->aspect);
+    const char *second = mg_words_side(scene, many, found->aspect);
+
+    if (found->aspect == MG_ASPECT_CALL)
+        return mg_words(scene, "%s as collective #%" PRIu64 " on %s, but %s", first, found->seq,
+                        mg_words_comm(scene, few->first, found->comm->sample->id), second);
+    return mg_words(scene, "%s to %s, but %s", first,
+                    mg_words_collective(scene, few->first, few->op), second);
+}

@@ -1,0 +1,59 @@
+/* Phrases for the findings' sentences. They live in the scene's arena. Monitor or offline. */
+#ifndef MG_HANG_DETECT_WORDS_H
+#define MG_HANG_DETECT_WORDS_H
+
+#include "hang_detect/disagreement.h"
+#include "hang_detect/needs.h"
+
+const char *mg_words(struct mg_scene *scene, const char *format, ...) MG_PRINTF(2, 3);
+
+/* "ranks 0-1,3" */
+const char *mg_words_ranks(struct mg_scene *scene, const struct mg_rankset *ranks);
+
+/* `one` for a single rank and `many` for more: "is" and "are". */
+const char *mg_words_agree(const struct mg_rankset *ranks, const char *one, const char *many);
+
+/* "solver.c:24" */
+const char *mg_words_place(struct mg_scene *scene, uint64_t location);
+
+/* "MPI_COMM_WORLD", "file \"out.dat\"", "the communicator from MPI_Comm_split at grid.c:20" */
+const char *mg_words_comm(struct mg_scene *scene, const struct mg_rank *rank, uint64_t comm_id);
+
+/* "MPI_Allreduce #15 on MPI_COMM_WORLD" */
+const char *mg_words_collective(struct mg_scene *scene, const struct mg_rank *rank,
+                                const struct mg_op *op);
+
+/* "rank 2" by world rank, "any rank", or "a process outside this job". */
+const char *mg_words_peer(struct mg_scene *scene, const struct mg_rank *rank, uint64_t comm_id,
+                          int32_t peer);
+
+/* "tag 101", "any tag" */
+const char *mg_words_tag(struct mg_scene *scene, int32_t tag);
+
+/* "50 MPI_INTEGER, 200 bytes" */
+const char *mg_words_data(struct mg_scene *scene, const struct mg_op *op);
+
+/* Any call with its arguments: "MPI_Send to rank 1, tag 5, 8 bytes, on MPI_COMM_WORLD". */
+const char *mg_words_call(struct mg_scene *scene, const struct mg_rank *rank,
+                          const struct mg_op *op);
+
+/* What follows "waits for": "a message from rank 0 with tag 101 on MPI_COMM_WORLD". */
+const char *mg_words_need(struct mg_scene *scene, const struct mg_rank *rank,
+                          const struct mg_need *need);
+
+/* The call that a waiting thread is in, or polls with. */
+const struct mg_op *mg_words_waiting_call(const struct mg_thread *thread);
+
+/* What follows "is": "in MPI_Barrier #15", "polling with MPI_Test", "stopped". The thread may be
+   null. */
+const char *mg_words_state(struct mg_scene *scene, const struct mg_rank *rank,
+                           const struct mg_thread *thread, bool with_number);
+
+/* A sentence on the two largest sides, whose calls must be known. */
+const char *mg_words_disagreement(struct mg_scene *scene, const struct mg_disagreement *found);
+
+/* "rank 3 passes MPI_MAX" */
+const char *mg_words_side(struct mg_scene *scene, const struct mg_side *side,
+                          enum mg_aspect aspect);
+
+#endif
