@@ -1,0 +1,253 @@
+/* `mpiguard report`: analyses what a job left, and prints it. Offline. */
+#include "report/report.h"
+#include "base/message.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/report_paths.h"
+#include "monitor/account.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A terminal's progress line is redrawn; a log gets a new line each time, and so fewer. */
+enum { TERMINAL_PROGRESS_MS = 250, LOG_PROGRESS_MS = 2000 };
+
+static const char help[] =
+    "Usage: mpiguard report [OPTION...] [PATH...]\n\n"
+    "Analyses what a job left, and prints the report. PATH is a report folder, a\n"
+    "job's id, or a directory of reports, of which the newest is shown. The default\n"
+    "is MPIGUARD_DIR, or this directory. Folders that were copied from several hosts\n"
+    "of one job are merged. A job that was killed together with its monitor is\n"
+    "recovered from the records left on this host.\n\n"
+    "Options:\n"
+    "  -f, --format text|json|html  the default is as FILE ends, or else text\n"
+    "  -o, --output FILE            write to FILE instead of standard output\n"
+    "  -g, --debug-dir DIR          look in DIR too for debug files, by build id\n"
+    "  --save                       replace the folder's report.txt and report.json\n"
+    "  -h, --help                   print this help\n\n"
+    "The exit status is 1 if an unresolved error was found, 2 on unusable input,\n"
+    "and otherwise 0.\n\n"
+    "Examples:\n"
+    "  mpiguard report\n"
+    "  mpiguard report --output hang.html mpiguard-81723\n"
+    "  mpiguard report --debug-dir build mpiguard-81723\n";
+
+struct format {
+    const char *name, *extension;
+    bool (*write)(FILE *out, const struct mg_report *report);
+};
+
+static const struct format formats[] = {
+    { "text", ".txt", mg_report_write_text },
+    { "json", ".json", mg_report_write_json },
+    { "html", ".html", mg_report_write_html },
+};
+
+struct request {
+    struct mg_arena arena;
+    const struct format *format;
+    const char *output, *debug_dir; /* or null */
+    bool save;
+    struct mg_report_paths paths;
+};
+
+struct progress {
+    uint64_t shown_at_ms;
+    bool on_terminal, line_is_open;
+};
+
+static uint64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+static void clear_progress(struct progress *progress)
+{
+    if (progress->line_is_open)
+        fputs("\r\033[K", stderr);
+    progress->line_is_open = false;
+}
+
+static void show_progress(size_t files_done, size_t files, void *context)
+{
+    struct progress *progress = context;
+    uint64_t pause_ms = progress->on_terminal ? TERMINAL_PROGRESS_MS : LOG_PROGRESS_MS;
+    bool finishes_line = progress->line_is_open && files_done == files;
+    if (now_ms() - progress->shown_at_ms < pause_ms && !finishes_line)
+        return;
+    progress->shown_at_ms = now_ms();
+    progress->line_is_open = progress->on_terminal;
+    fprintf(stderr, "%smpiguard: read %zu of %zu snapshots%s%s", progress->on_terminal ? "\r" : "",
+            files_done, files, files_done == files ? ", analysing" : "",
+            progress->on_terminal ? "" : "\n");
+}
+
+static void show_refusal(const char *path, const char *why, void *context)
+{
+    clear_progress(context);
+    mg_message("%s %s", path, why);
+}
+
+static bool is_directory(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool write_file(const struct request *request, const struct mg_report *report,
+                       const char *path)
+{
+    FILE *out = fopen(path, "we");
+    bool written = out && request->format->write(out, report);
+    int error = errno;
+    if (out && fclose(out) != 0 && written) {
+        written = false;
+        error = errno;
+    }
+    if (!written)
+        mg_message("cannot write %s: %s", path, strerror(error));
+    return written;
+}
+
+static struct timespec left_at(struct request *request)
+{
+    const char *path = request->paths.all.items[0];
+    struct stat status = { 0 };
+    if (stat(mg_arena_printf(&request->arena, "%s/ledger.json", path), &status) != 0)
+        stat(path, &status);
+    return status.st_mtim;
+}
+
+static bool write_report(struct request *request, const struct mg_account *account)
+{
+    struct mg_report report = { .job = &account->job,
+                                .findings = &account->findings,
+                                .left_at = left_at(request) };
+    if (request->output && strcmp(request->output, "-") != 0)
+        return write_file(request, &report, request->output);
+
+    /* Nobody wants a page's source on a terminal. */
+    const char *folder = request->paths.all.items[0];
+    if (request->format->write == mg_report_write_html && !request->output &&
+        isatty(STDOUT_FILENO) && is_directory(folder)) {
+        const char *page = mg_arena_printf(&request->arena, "%s/report.html", folder);
+        bool written = write_file(request, &report, page);
+        if (written)
+            mg_message("wrote %s", page);
+        return written;
+    }
+
+    report.colour = mg_cli_wants_colour(stdout);
+    bool written = request->format->write(stdout, &report);
+    if (!written)
+        mg_message("cannot write to standard output: %s", strerror(errno));
+    return written;
+}
+
+static bool save(const struct request *request, const struct mg_account *account)
+{
+    const char *folder = request->paths.all.items[0];
+    int error = is_directory(folder) ? mg_account_write_reports(account, folder) : ENOTDIR;
+    if (error != 0)
+        mg_message("cannot save the report in %s: %s", folder, strerror(error));
+    return error == 0;
+}
+
+static int analyse(struct request *request)
+{
+    struct progress progress = { .shown_at_ms = now_ms(), .on_terminal = isatty(STDERR_FILENO) };
+    struct mg_account_source source = { .paths = request->paths.all.items,
+                                        .path_count = request->paths.all.count,
+                                        .debug_dir = request->debug_dir,
+                                        .progress = show_progress,
+                                        .refused = show_refusal,
+                                        .context = &progress };
+    struct mg_account account = { 0 };
+    bool loaded = mg_account_load(&account, &source);
+    clear_progress(&progress);
+
+    int status = mg_findings_have_unresolved_error(&account.findings) ? MG_EXIT_FOUND : MG_EXIT_OK;
+    if (!loaded || !write_report(request, &account) || (request->save && !save(request, &account)))
+        status = MG_EXIT_UNUSABLE;
+    mg_account_free(&account);
+    return status;
+}
+
+static const struct format *format_named(const char *name)
+{
+    for (size_t i = 0; i < MG_LENGTH(formats); i++) {
+        if (mg_text_is(mg_text_of(name), formats[i].name))
+            return &formats[i];
+    }
+    return NULL;
+}
+
+static const struct format *format_for(const char *output)
+{
+    const char *extension = output ? strrchr(output, '.') : NULL;
+    for (size_t i = 0; extension && i < MG_LENGTH(formats); i++) {
+        if (mg_text_is(mg_text_of(extension), formats[i].extension))
+            return &formats[i];
+    }
+    return &formats[0];
+}
+
+/* Returns an exit status, or -1 to go on. */
+static int read_flags(struct request *request, int argc, char **argv)
+{
+    static const struct option flags[] = {
+        { "format", required_argument, NULL, 'f' },
+        { "output", required_argument, NULL, 'o' },
+        { "debug-dir", required_argument, NULL, 'g' },
+        { "save", no_argument, NULL, 'S' },
+        { "help", no_argument, NULL, 'h' },
+        { 0 },
+    };
+    for (int flag; (flag = mg_cli_next_flag(argc, argv, "f:o:g:h", flags)) != -1;) {
+        if (flag == '?')
+            return MG_EXIT_UNUSABLE;
+        if (flag == 'h')
+            return fputs(help, stdout) < 0 ? MG_EXIT_UNUSABLE : MG_EXIT_OK;
+        if (flag == 'f' && !(request->format = format_named(optarg)))
+            return mg_cli_refuse("report", "--format takes text, json or html, not '%s'", optarg);
+        if (flag == 'g' && !is_directory(optarg))
+            return mg_cli_refuse("report", "--debug-dir takes a directory, which %s is not",
+                                 optarg);
+        request->debug_dir = flag == 'g' ? optarg : request->debug_dir;
+        request->output = flag == 'o' ? optarg : request->output;
+        request->save |= flag == 'S';
+    }
+    if (!request->format)
+        request->format = format_for(request->output);
+    return -1;
+}
+
+static bool read_paths(struct request *request, char **operands)
+{
+    struct mg_options *options = MG_NEW(&request->arena, struct mg_options, 1);
+    if (!mg_cli_read_options(options))
+        return false;
+    const char *directory = *options->dir ? options->dir : ".";
+    if (!*operands)
+        return mg_report_paths_add(&request->arena, &request->paths, NULL, directory);
+
+    /* One bad path does not spoil the others' data. */
+    for (; *operands; operands++)
+        mg_report_paths_add(&request->arena, &request->paths, *operands, directory);
+    return request->paths.all.count > 0;
+}
+
+int mg_cli_report(int argc, char **argv)
+{
+    struct request request = { 0 };
+    int status = read_flags(&request, argc, argv);
+    if (status < 0)
+        status = read_paths(&request, argv + optind) ? analyse(&request) : MG_EXIT_UNUSABLE;
+    mg_arena_free(&request.arena);
+    return status;
+}
