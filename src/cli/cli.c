@@ -28,12 +28,19 @@ static void explain_bad_flag(const char *verb, const char *argument, const struc
         return;
     }
     struct mg_spelling spelling = { .typed = { argument + 2, strcspn(argument + 2, "=") } };
-    for (; flags->name; flags++)
+    const char *completions[2] = { NULL, NULL };
+    for (; flags->name; flags++) {
         mg_spelling_offer(&spelling, flags->name);
+        if (strncmp(flags->name, spelling.typed.start, spelling.typed.length) == 0)
+            completions[completions[0] != NULL] = flags->name;
+    }
 
     int length = (int)spelling.typed.length + 2;
     if (optopt) /* getopt knows the flag */
         mg_cli_refuse(verb, "%.*s takes no value", length, argument);
+    else if (completions[1])
+        mg_cli_refuse(verb, "%.*s could mean --%s or --%s", length, argument, completions[0],
+                      completions[1]);
     else if (spelling.is_close)
         mg_cli_refuse(verb, "%s has no option %.*s (did you mean --%s?)", verb, length, argument,
                       spelling.nearest);

@@ -2,20 +2,10 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "monitor/monitor.h"
 
 #include <errno.h>
 #include <string.h>
-
-#if __has_include("monitor/monitor.h")
-#include "monitor/monitor.h"
-#else
-int mg_monitor_main(int argc, char **argv);
-#endif
-#pragma weak mg_cli_report
-#pragma weak mg_cli_status
-#if !__has_include("monitor/monitor.c") && !__has_include("monitor/main.c")
-#pragma weak mg_monitor_main
-#endif
 
 struct verb {
     const char *name;
@@ -71,7 +61,7 @@ static int refuse_verb(const char *typed)
 static int run_verb(int argc, char **argv)
 {
     for (size_t i = 0; i < MG_LENGTH(verbs); i++)
-        if (verbs[i].run && strcmp(argv[0], verbs[i].name) == 0)
+        if (strcmp(argv[0], verbs[i].name) == 0)
             return verbs[i].run(argc, argv);
     return refuse_verb(argv[0]);
 }
