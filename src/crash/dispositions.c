@@ -21,8 +21,6 @@
 enum { RESTORER_FLAG = 0x04000000 }; /* which libc adds to every action that it installs */
 #define HIDDEN_FLAGS ((unsigned)(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | RESTORER_FLAG))
 
-typedef void entry_fn(int, siginfo_t *, void *);
-
 static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGFPE,  SIGILL,
                                      SIGABRT, SIGSYS, SIGXCPU, SIGPIPE };
 
@@ -38,18 +36,26 @@ static struct {
 } slots[SLOTS];
 static atomic_uint slots_taken;
 
+__attribute__((noinline)) static mg_handler_fn *receive(int number, siginfo_t *info, void *context,
+                                                        unsigned slot, const void *caller_sp)
+{
+    return mg_handler_receive(
+        &(struct mg_delivery){ &slots[slot].disposition, number, info, context,
+                               mg_machine_is_frame(caller_sp, info, context) });
+}
+
+/* It ends in a jump, so that a runtime's own backtrace shows no frame of ours. */
 #define DEFINE_ENTRY(slot)                                                                         \
     static void entry_##slot(int number, siginfo_t *info, void *context)                           \
     {                                                                                              \
-        struct mg_delivery delivery = { &slots[slot].disposition, number, info, context,           \
-                                        mg_machine_is_frame(__builtin_dwarf_cfa(), info,           \
-                                                            context) };                            \
-        mg_handler_receive(&delivery);                                                             \
+        mg_handler_fn *next = receive(number, info, context, slot, __builtin_dwarf_cfa());         \
+        if (next)                                                                                  \
+            next(number, info, context);                                                           \
     }
 #define NAME_ENTRY(slot) entry_##slot,
 
 EACH_SLOT(DEFINE_ENTRY)
-static entry_fn *const entries[SLOTS] = { EACH_SLOT(NAME_ENTRY) };
+static mg_handler_fn *const entries[SLOTS] = { EACH_SLOT(NAME_ENTRY) };
 
 /* libc's second name for sigaction, which nobody interposes. */
 int mg_libc_sigaction(int, const struct sigaction *, struct sigaction *) __asm__("__sigaction");

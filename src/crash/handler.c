@@ -12,6 +12,7 @@
 #include "crash/process.h"
 #include "crash/threads.h"
 
+#include "record/clock.h"
 #include "record/identity.h"
 
 #include <dlfcn.h>
@@ -169,22 +170,12 @@ static void report(const struct mg_delivery *delivery, uint32_t flags)
             &(struct mg_ending){ .kind = MG_DEATH_SIGNAL, .flags = flags, .fault = &fault });
 }
 
-static void call_handler(const struct mg_delivery *delivery)
+/* Does what the kernel would on the way into the handler, and returns it. */
+static mg_handler_fn *enter_handler(const struct mg_delivery *delivery)
 {
-    const struct mg_disposition *disposition = delivery->disposition;
-    if (disposition->flags & SA_RESETHAND)
+    if (delivery->disposition->flags & SA_RESETHAND)
         mg_dispositions_reset(delivery->number);
-
-    /* The kernel passes all three whatever the flags, and some handlers count on it. */
-    void (*handler)(int, siginfo_t *, void *) = (void *)disposition->handler;
-    handler(delivery->number, delivery->info, delivery->context);
-}
-
-static uint64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return (mg_handler_fn *)(void *)delivery->disposition->handler;
 }
 
 /* Counts the fault, and says whether the same one has been coming back for long. */
@@ -194,10 +185,10 @@ static bool is_overdue(const struct mg_fault *fault, uint64_t digest)
     if (streak.count == 0 || streak.digest != digest) {
         streak.digest = digest;
         streak.count = 0;
-        streak.since_ms = now_ms();
+        streak.since_ms = mg_clock_ms();
     }
     return streak.count >= REPEATING_LEAST_COUNT &&
-           now_ms() - streak.since_ms >= REPEATING_LEAST_MS;
+           mg_clock_ms() - streak.since_ms >= REPEATING_LEAST_MS;
 }
 
 /* A loop may meet one fault again and again with equal registers, and recover each time. Then the
@@ -236,7 +227,7 @@ static void run_program_handler(const struct mg_delivery *delivery)
     uint64_t count = streak.count;
     streak.count = 0;
     mg_fault_in_hand = fault;
-    call_handler(delivery);
+    enter_handler(delivery)(delivery->number, delivery->info, delivery->context);
     mg_fault_in_hand.context = NULL;
 
     if (fault.number == SIGABRT && is_aborting())
@@ -267,7 +258,7 @@ static bool is_on_borrowed_stack(const struct mg_delivery *delivery)
            mg_machine_sp(delivery->context) - start >= stack->ss_size;
 }
 
-void mg_handler_receive(const struct mg_delivery *delivery)
+mg_handler_fn *mg_handler_receive(const struct mg_delivery *delivery)
 {
     int saved_errno = errno;
     enum mg_handler_kind kind = MG_HANDLER_UNKNOWN;
@@ -278,7 +269,7 @@ void mg_handler_receive(const struct mg_delivery *delivery)
         errno = saved_errno;
         if (!mg_machine_can_move_frames() || !is_on_borrowed_stack(delivery)) {
             run_program_handler(delivery);
-            return;
+            return NULL;
         }
         mg_machine_move_frame(delivery, resume_after_move);
         /* The stack is full, so the kernel could not have run the handler either. */
@@ -288,10 +279,10 @@ void mg_handler_receive(const struct mg_delivery *delivery)
     report(delivery, 0);
     if (kind == MG_HANDLER_UNKNOWN || kind == MG_HANDLER_PROGRAM) {
         take_default_action(delivery);
-        return;
+        return NULL;
     }
     if (kind == MG_HANDLER_RUNTIME && mg_crash_is_watched())
         limit_runtime_handler(delivery->number);
     errno = saved_errno;
-    call_handler(delivery);
+    return enter_handler(delivery);
 }

@@ -17,6 +17,10 @@ struct mg_delivery {
 /* Not for a signal handler. */
 void mg_handler_prepare(void);
 
-void mg_handler_receive(const struct mg_delivery *delivery);
+/* The kernel passes all three whatever the flags, and some handlers count on it. */
+typedef void mg_handler_fn(int number, siginfo_t *info, void *context);
+
+/* Returns a handler that the caller must go on to, or null. */
+mg_handler_fn *mg_handler_receive(const struct mg_delivery *delivery);
 
 #endif

@@ -251,7 +251,7 @@ TEST(the_hang_is_the_finding_when_a_hung_job_is_ended)
 {
     end_while_waiting(BUILD_TIMEOUT_MS + 1);
     assert_contains(expect("stall [2]"), "then the job was ended from outside by SIGINT");
-    build_enter(job, 2, recv_op(MG_COMM_ID_WORLD, 0, 7, there));
+    build_enter(job, 2, allreduce_op(MG_COMM_ID_WORLD, there));
     build_still(job, 2, 5000);
     expect("deadlock [2]");
 }
@@ -268,8 +268,9 @@ TEST(unknowns_name_hosts_ranks_and_gaps)
     build_forget(job, 4);
     build_forget(job, 5);
     build_rank(job, 1)->gaps = MG_GAP_REQUESTS;
-    *MG_PUSH(&job->arena, build_host(job, "node08", 2)->remarks) = "ptrace is denied";
-    *MG_PUSH(&job->arena, job->hosts.items[0].remarks) = "ptrace is denied";
+    build_host(job, "node08", 2);
+    MG_EACH (host, job->hosts)
+        *MG_PUSH(&job->arena, host->remarks) = "ptrace is denied";
     build_host(job, "node09", 4)->silent = true;
 
     struct mg_findings findings = { 0 };
