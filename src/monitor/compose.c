@@ -30,10 +30,11 @@ struct mg_finding *mg_compose_find(const struct mg_findings *findings, uint64_t 
     return NULL;
 }
 
-static void apply_entry(struct mg_findings *findings, struct mg_finding *finding,
-                        const struct mg_ledger_entry *entry)
+void mg_compose_apply(struct mg_findings *findings, struct mg_finding *finding,
+                      const struct mg_ledger_entry *entry)
 {
     finding->resolved = entry->resolved;
+    finding->waited_ms += entry->lasted_ms;
     finding->summary = mg_arena_printf(&findings->arena, "%s", entry->summary);
 }
 
@@ -53,7 +54,7 @@ static void carry_finding(struct mg_account *account, const struct mg_ledger_ent
     account->findings.arena = earlier.findings.arena;
     struct mg_finding *finding = mg_compose_find(&earlier.findings, entry->key);
     if (finding) {
-        apply_entry(&account->findings, finding, entry);
+        mg_compose_apply(&account->findings, finding, entry);
         *MG_PUSH(&account->findings.arena, account->findings.all) = *finding;
         MG_EACH (site, finding->sites)
             carry_location(&account->job, &earlier.job, site->location);
@@ -98,7 +99,7 @@ void mg_compose_history(struct mg_account *account, const char *round,
         bool current = !strcmp(entry->round, round);
         struct mg_finding *finding = mg_compose_find(findings, entry->key);
         if (finding && (current || !entry->resolved))
-            apply_entry(findings, finding, entry);
+            mg_compose_apply(findings, finding, entry);
         else if (!current && !(entry->kind == MG_FINDING_MISMATCH && has_deadlock(findings)))
             carry_finding(account, entry, store, inspector);
     }

@@ -10,7 +10,11 @@
 bool mg_compose_round(struct mg_account *account, struct mg_store *store, const char *round,
                       struct mg_inspector *inspector);
 
-/* Gives the findings of `round` their fate and the words that they were first printed in, and adds
+/* Gives a finding its fate, and the words that it was first printed in. */
+void mg_compose_apply(struct mg_findings *findings, struct mg_finding *finding,
+                      const struct mg_ledger_entry *entry);
+
+/* Does that for the findings of `round`, and adds
    those of earlier rounds that still belong in the report. */
 void mg_compose_history(struct mg_account *account, const char *round,
                         const struct mg_ledger *ledger, struct mg_store *store,

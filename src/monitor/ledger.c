@@ -172,10 +172,10 @@ static json_t *encode_entry(struct mg_arena *arena, const struct mg_ledger_entry
     json_t *waiters = json_array();
     MG_EACH (span, entry->waiters.spans)
         json_array_append_new(waiters, json_pack("[ii]", span->first, span->last));
-    return json_pack("{sI ss sb ss so so}", "key", (json_int_t)entry->key, "kind",
-                     mg_findings_kind_name(entry->kind), "resolved", entry->resolved, "round",
-                     entry->round, "summary", encode_bytes(arena, entry->summary), "waiters",
-                     waiters);
+    return json_pack("{sI sI ss sb ss so so}", "lasted_ms", (json_int_t)entry->lasted_ms, "key",
+                     (json_int_t)entry->key, "kind", mg_findings_kind_name(entry->kind), "resolved",
+                     entry->resolved, "round", entry->round, "summary",
+                     encode_bytes(arena, entry->summary), "waiters", waiters);
 }
 
 int mg_ledger_write(const struct mg_ledger *ledger, struct mg_store *store)
@@ -207,17 +207,19 @@ static bool is_round_name(const char *name)
 
 static bool decode_entry(struct mg_ledger *ledger, json_t *object)
 {
-    json_int_t key;
+    json_int_t key, lasted_ms;
     int resolved;
     const char *kind, *round, *summary;
     json_t *waiters;
-    if (json_unpack(object, "{sI ss sb ss ss so}", "key", &key, "kind", &kind, "resolved",
-                    &resolved, "round", &round, "summary", &summary, "waiters", &waiters) != 0 ||
+    if (json_unpack(object, "{sI sI ss sb ss ss so}", "lasted_ms", &lasted_ms, "key", &key, "kind",
+                    &kind, "resolved", &resolved, "round", &round, "summary", &summary, "waiters",
+                    &waiters) != 0 ||
         !is_round_name(round))
         return false;
     struct mg_ledger_entry *entry = MG_PUSH(&ledger->arena, ledger->entries);
     entry->key = (uint64_t)key;
     entry->resolved = resolved;
+    entry->lasted_ms = (uint64_t)lasted_ms;
     entry->round = mg_arena_printf(&ledger->arena, "%s", round);
     entry->summary = decode_bytes(&ledger->arena, summary);
     while (entry->kind < MG_FINDING_KINDS && strcmp(kind, mg_findings_kind_name(entry->kind)) != 0)

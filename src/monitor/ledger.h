@@ -17,6 +17,7 @@ struct mg_ledger_entry {
     uint64_t key; /* mg_finding_key */
     enum mg_finding_kind kind;
     bool resolved;
+    uint64_t lasted_ms;        /* how long a resolved stall went on after `round` */
     const char *round;         /* the latest in which it was found */
     const char *summary;       /* as it was printed */
     struct mg_rankset waiters; /* a stall is resolved when these go on */

@@ -233,16 +233,15 @@ static bool recompose(struct mg_monitor *monitor, struct mg_account *account)
 static void resolve(struct mg_monitor *monitor, struct mg_ledger_entry *entry)
 {
     entry->resolved = true;
+    entry->lasted_ms = mg_monitor_now_ms(monitor) - monitor->verdict_ms;
     monitor->ledger.hang_signs = (struct mg_keys){ 0 };
     struct mg_account account = { 0 }, then = { 0 };
-    const struct mg_finding *finding = mg_compose_round(&then, &monitor->folder, entry->round, NULL)
-                                           ? mg_compose_find(&then.findings, entry->key)
-                                           : NULL;
+    struct mg_finding *finding = mg_compose_round(&then, &monitor->folder, entry->round, NULL)
+                                     ? mg_compose_find(&then.findings, entry->key)
+                                     : NULL;
     if (finding) {
-        struct mg_finding resolved = *finding;
-        resolved.resolved = true;
-        resolved.summary = entry->summary;
-        print_finding(&then, &resolved);
+        mg_compose_apply(&then.findings, finding, entry);
+        print_finding(&then, finding);
     } else {
         mg_message("the stall in job %s is resolved", monitor->watch.card->job_id);
     }
