@@ -110,7 +110,8 @@ const struct mg_option mg_option_table[MG_OPTION_COUNT] = {
         .offset = FIELD(dir),
         .default_text = "the job's working directory",
         .summary = "where the report folder goes",
-        .meaning = "Where the report folder goes. On several hosts it must be shared.",
+        .meaning = "Where the report folder goes; it is made if need be. On several hosts it "
+                   "must be shared.",
     },
     {
         .variable = "MPIGUARD_VERBOSE",

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,7 +14,6 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -139,7 +139,12 @@ static void check_report_folder(struct mg_doctor *doctor)
     if (realpath(dir, resolved))
         dir = resolved;
     doctor->topic = "report folder";
-    int error = try_file(&doctor->arena, dir, 1);
+
+    /* A monitor makes the folder when it needs it, so a missing one is judged by its parent. */
+    char *existing = mg_arena_printf(&doctor->arena, "%s", dir);
+    while (access(existing, F_OK) != 0 && errno == ENOENT && strcmp(existing, ".") != 0)
+        existing = dirname(existing);
+    int error = try_file(&doctor->arena, existing, 1);
     if (error)
         mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
                            "set MPIGUARD_DIR to a writable folder that all hosts share",

@@ -71,6 +71,11 @@ def test_it_finds_what_is_wrong_with_the_host(jobs, setup, grade, words):
     assert job.status == (grade == "FAIL")
 
 
+def test_a_report_folder_that_can_be_made_is_fine(jobs):
+    job = jobs.mpiguard("doctor", "--no-job", dir="not/yet")
+    assert "not/yet is writable" in results(job, "ok") and os.listdir(job.cwd) == []
+
+
 def test_it_finds_a_missing_back_end(jobs, mpi):
     prefix = jobs.folder / "prefix"
     for part in ("bin", "lib"):
