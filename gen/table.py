@@ -109,7 +109,7 @@ def read_calls(path: Path) -> list[Call]:
 
 def fortran_symbols(call: Call, prefix: str) -> list[str]:
     lower = f"{prefix}_{call.name}".lower()
-    if call.number & LARGE:
+    if lower.endswith("_c"):
         # Only mpi_f08 has large counts. MPICH 4 says _large, and MPI-4.1 says _c.
         stem = lower.removesuffix("_c")
         return [f"{stem}_f08_large_", f"{stem}_f08ts_large_", f"{lower}_f08_", f"{lower}_f08ts_"]

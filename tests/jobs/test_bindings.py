@@ -1,0 +1,46 @@
+"""The less usual ways into MPI: Python, sessions, large counts, and beside another PMPI tool."""
+
+import subprocess
+import sys
+
+import pytest
+
+from harness import LIBRARY, PROGRAMS, marked_line
+
+
+def assert_names_the_skipper(jobs, command, app, **settings):
+    finding = jobs.start(command, **settings).wait_for_report().first
+    assert (finding.kind, finding.culprits) == ("deadlock", {2})
+    assert finding.site_at(app, "SKIPPED", world_rank=2)
+    assert finding.site_at(app, "WAITS", world_rank=0)
+
+
+@pytest.mark.parametrize("style", ["sessions", "large"])
+def test_newer_interfaces(jobs, mpich, style):
+    app = mpich.compile("bindings/skips.c")
+    job = jobs.run(mpich.launch(3, app, style, "correct"))
+    assert (job.status, job.stdout) == (0, "total 3\n")
+    job.assert_silent()
+    assert_names_the_skipper(jobs, mpich.launch(3, app, style), app)
+
+
+@pytest.mark.parametrize("order", ["before", "after"])
+def test_beside_another_tool(jobs, mpi, order):
+    app = mpi.compile("bindings/skips.c")
+    tools = [str(mpi.compile("bindings/profiler.c", shared=True)), str(LIBRARY)]
+    preload = "LD_PRELOAD=" + ":".join(tools if order == "before" else reversed(tools))
+    job = jobs.run(mpi.launch(3, "env", preload, app, "correct"), preload=False)
+    assert (job.status, job.stdout) == (0, "total 3\nprofiler saw 3\n")
+    job.assert_silent()
+    assert_names_the_skipper(jobs, mpi.launch(3, "env", preload, app), app, preload=False)
+
+
+def test_a_stuck_python_rank_shows_its_python_line(jobs, openmpi):
+    if subprocess.run([sys.executable, "-c", "import mpi4py"], check=False).returncode:
+        pytest.skip("mpi4py is not installed")
+    script = PROGRAMS / "bindings/stuck.py"
+    finding = jobs.start(openmpi.launch(2, sys.executable, script), timeout=1).wait_for_report(
+        lambda report: "MPI_Allreduce" in report.first.summary).first
+    assert (finding.kind, finding.culprits) == ("stall", {1})
+    assert [(site.file, site.line) for site in finding.sites] == [
+        (str(script), marked_line(script, mark)) for mark in ("ASLEEP", "WAITS")]

@@ -1,0 +1,106 @@
+"""The table of calls against the installed MPIs, and the generator against a mistaken table."""
+
+import fnmatch
+import re
+import subprocess
+import sys
+import zlib
+
+import pytest
+
+from harness import BUILD, LIBRARY, ROOT
+
+sys.path.insert(0, str(ROOT / "gen"))
+import table  # noqa: E402
+
+CALLS = table.read_calls(ROOT / "gen/calls.txt")
+IGNORED = dict(line.split(None, 1) for line in (ROOT / "gen/ignored.txt").read_text().splitlines()
+               if line and not line.startswith("#"))
+
+SAME_SHAPE = """
+#include <mpi.h>
+#include <type_traits>
+#ifndef MPI_SESSION_NULL
+typedef void *MPI_Session;
+#endif
+#include "signatures.inc"
+template <class R, class... A, class... B> constexpr bool same(R (*)(A...), R (*)(B...))
+{
+    return ((sizeof(A) == sizeof(B) && std::is_pointer_v<A> == std::is_pointer_v<B>) && ...);
+}
+"""
+
+
+def functions(library):
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    return set(re.findall(r" [TWi] (\w+)", listing))
+
+
+def mpi_functions(program):
+    """Those of the MPI libraries that a program is linked with."""
+    paths = re.findall(r"libmpi\S* => (\S+)", subprocess.check_output(["ldd", program], text=True))
+    return set().union(*map(functions, paths))
+
+
+def declarations(mpi):
+    return subprocess.check_output([f"mpicc.{mpi}", "-E", "-P", "-xc", "/dev/stdin"], text=True,
+                                   input="#include <mpi.h>")
+
+
+def test_each_export_is_wrapped_or_ignored_with_a_reason(mpi):
+    program = mpi.compile("bindings/absolute_bcast.f90", flags=["-Wl,--no-as-needed"])
+    theirs, ours = mpi_functions(program), functions(LIBRARY)
+    in_c = {name for name in theirs if re.fullmatch(r"MPIX?_[A-Z][a-z_]\w*", name)
+            and not re.search(r"_f(08)?$", name) and name != name.upper()}
+    assert len(in_c) > 400
+    assert [name for name in sorted(in_c - ours)
+            if not any(fnmatch.fnmatchcase(name, pattern) for pattern in IGNORED)] == []
+
+    stems = {f"mpi_{call.name.lower()}" for call in CALLS if call.call_class != "pass"}
+    suffix = r"(_cptr)?(_f08(ts)?(_large)?)?_*$"
+    in_fortran = {name for name in theirs if name in (name.lower(), name.upper())
+                  and re.sub(suffix, "", name.lower()) in stems}
+    assert len(in_fortran) > 1500
+    assert sorted(in_fortran - ours) == []
+
+
+def test_wrappers_have_the_prototypes_of_mpi_h(mpi):
+    declared = set(re.findall(r"\bMPI_(\w+) ?\(", declarations(mpi)))
+    checks = [f"static_assert(same(MPI_{call.name}, (mg_fn_{call.name} *)0));"
+              for call in CALLS if call.name in declared]
+    assert len(checks) > 300
+    subprocess.run([f"mpicxx.{mpi}", "-std=c++17", "-fsyntax-only", "-w", "-xc++",
+                    f"-I{BUILD / 'generated'}", "/dev/stdin"], input=SAME_SHAPE + "\n".join(checks),
+                   text=True, check=True)
+
+
+def test_every_data_buffer_has_a_role_that_translates_sentinels(mpi):
+    by_name = {call.name: call for call in CALLS}
+    buffers = [(by_name[name], index)
+               for name, listed in re.findall(r"\bint MPI_(\w+) ?\((.*?)\)", declarations(mpi), re.S)
+               if name in by_name and "Datatype" in listed and not re.search("attr|Type_", name)
+               for index, declared in enumerate(listed.split(",")) if "void" in declared]
+    assert len(buffers) > 150
+    assert [(call.name, index) for call, index in buffers
+            if call.parameters[index].role not in ("sendbuf", "recvbuf", "buffer")] == []
+
+
+def test_released_calls_keep_their_numbers():
+    """Snapshots store them. Rows after these are free to come, and then belong here too."""
+    released = " ".join(f"{call.number}={call.name}" for call in CALLS
+                        if call.number // table.FORMS <= 338)
+    assert zlib.crc32(released.encode()) == 0x3c892f0d
+
+
+@pytest.mark.parametrize("row, complaint", [
+    ("1 Again local - comm", "the number 1 is taken"),
+    ("2 Odd guessing - comm", "unknown class guessing"),
+    ("2 Odd local x comm", "unknown variants x"),
+    ("2 Odd local - thing", "parameter thing has the unknown role thing"),
+    ("Odd local - comm", "a row needs a number"),
+])
+def test_a_mistaken_row_is_refused_with_its_line(tmp_path, row, complaint):
+    path = tmp_path / "calls.txt"
+    path.write_text(f"1 Barrier collective:barrier i\n    comm\n{row}\n")
+    with pytest.raises(table.TableError, match=f"calls.txt:3: {complaint}"):
+        table.read_calls(path)

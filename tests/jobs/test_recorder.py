@@ -1,0 +1,31 @@
+"""What a rank writes into its record, checked by programs that read their own."""
+
+import pytest
+
+from harness import BUILD, ROOT
+
+RECORD_HEADERS = [f"-I{ROOT / 'src'}", f"-I{BUILD / 'generated'}", "-w"]
+
+
+def assert_all_ok(job, ranks):
+    assert (job.status, job.stdout.split()) == (0, ["OK"] * ranks), job.output
+    job.assert_silent()
+
+
+@pytest.mark.parametrize("source, ranks", [("messages.c", 2), ("communicators.c", 3)])
+def test_the_record_follows_the_program(jobs, mpi, source, ranks):
+    app = mpi.compile(f"recorder/{source}", flags=RECORD_HEADERS)
+    assert_all_ok(jobs.run(mpi.launch(ranks, app), limit_s=120), ranks)
+
+
+def test_calls_in_and_after_callbacks_count(jobs, mpi):
+    app = mpi.compile("recorder/callbacks.cc", "recorder/expect.c", flags=[*RECORD_HEADERS, "-O2"])
+    assert_all_ok(jobs.run(mpi.launch(1, app)), 1)
+
+
+@pytest.mark.parametrize("binding", range(3), ids=["mpif.h", "mpi", "mpi_f08"])
+def test_a_fortran_call_counts_once_at_its_own_line(jobs, mpi, binding):
+    large = ["-DLARGE"] if binding == 2 and mpi.name == "mpich" else []
+    app = mpi.compile("bindings/counted_once.F90", "recorder/expect.c",
+                      flags=[*RECORD_HEADERS, f"-DBINDING={binding}", *large])
+    assert_all_ok(jobs.run(mpi.launch(1, app)), 1)
