@@ -9,8 +9,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A holder is worth a line if it has this share of the memory that ran out. */
-enum { HOLDER_SHARE = 10 };
+enum {
+    /* A holder or a request matters if it has this share of the memory that ran out. */
+    NOTABLE_SHARE = 10,
+
+    /* An ending from outside has many causes, so only marked growth is brought up. */
+    NOTABLE_GROWTH_BYTES = 64 << 20,
+};
 
 void mg_memory_add_origin(const struct mg_memory_case *failure, int32_t world_rank, uint16_t call,
                           uint64_t location, const char *state)
@@ -83,12 +88,13 @@ static void advise_on_limit(const struct mg_memory_case *failure,
     uint64_t used_bytes = mg_memory_used_bytes(stock, limit);
     uint64_t needed_kib = (used_bytes + bytes) / 1024 + 1;
 
+    /* A small request is only the last straw, and says nothing of how much the program needs. */
     const char *target = "";
-    if (bytes && needed_kib > limit_bytes / 1024 && limit == MG_LIMIT_BUDGET)
-        target = mg_arena_printf(arena, " above %" PRIu64 "M", needed_kib / 1024 + 1);
-    else if (bytes && needed_kib > limit_bytes / 1024)
-        target = mg_arena_printf(arena, " from %" PRIu64 " to more than %" PRIu64,
-                                 limit_bytes / 1024, needed_kib);
+    if (bytes >= limit_bytes / NOTABLE_SHARE && needed_kib > limit_bytes / 1024)
+        target = limit == MG_LIMIT_BUDGET
+                     ? mg_arena_printf(arena, " above %" PRIu64 "MiB", needed_kib / 1024 + 1)
+                     : mg_arena_printf(arena, " from %" PRIu64 " to more than %" PRIu64,
+                                       limit_bytes / 1024, needed_kib);
     mg_findings_add_note(failure->findings, failure->finding,
                          "raise %s%s, or use less memory: it allows %s of %s, and %s were in use",
                          mg_memory_limit_name(limit), target, mg_units_bytes(arena, limit_bytes),
@@ -131,10 +137,12 @@ static void note_refused_stack(const struct mg_memory_case *failure,
     const struct mg_locations *table = &failure->job->locations;
     const char *text = mg_memory_allocator_name(refusal->allocator);
 
+    if (refusal->call && refusal->allocator != MG_ALLOCATOR_MPI)
+        text = mg_arena_printf(arena, "%s < %s", text, mg_call_name(refusal->call));
     for (size_t i = 0; i < count_frames(refusal->frames); i++) {
         const struct mg_location *location = mg_locations_find(table, refusal->frames[i]);
         const char *function = mg_locations_source(table, refusal->frames[i])->function;
-        if (location && location->owner == MG_OWNER_GUARD)
+        if (location && (location->owner == MG_OWNER_GUARD || location->owner == MG_OWNER_MPI))
             continue;
         text = mg_arena_printf(arena, "%s < %s%s%s", text, function ? function : "",
                                function ? " at " : "",
@@ -162,11 +170,32 @@ static const char *become_out_of_memory(const struct mg_memory_case *failure, co
     return earlier;
 }
 
-static void note_consumers(const struct mg_memory_case *failure, uint64_t lacking_bytes)
+static void note_mpi_resources(const struct mg_memory_case *failure)
 {
     mg_memory_note_floods(failure);
     mg_memory_note_leaked_objects(failure);
-    mg_memory_note_holders(failure, lacking_bytes / HOLDER_SHARE);
+}
+
+/* For a rank that ended without a word. */
+static void note_last_state(const struct mg_memory_case *failure)
+{
+    uint64_t resident_bytes = 0;
+    MG_EACH (sample, failure->rank->process.samples)
+        if (sample->resident_bytes > resident_bytes)
+            resident_bytes = sample->resident_bytes;
+
+    mg_memory_note_growth(failure);
+    note_mpi_resources(failure);
+    mg_memory_note_holders(failure, resident_bytes / NOTABLE_SHARE);
+}
+
+static void note_refusal_site(const struct mg_memory_case *failure,
+                              const struct mg_refusal *refusal)
+{
+    const char *state =
+        mg_arena_printf(failure->arena, "%s refused", mg_memory_allocator_name(refusal->allocator));
+    mg_memory_add_origin(failure, failure->rank->world_rank, refusal->call,
+                         location_of(failure->job, refusal), state);
 }
 
 static void explain_refusal(const struct mg_memory_case *failure, const struct mg_refusal *refusal)
@@ -175,13 +204,18 @@ static void explain_refusal(const struct mg_memory_case *failure, const struct m
     const char *ending = become_out_of_memory(
         failure, mg_arena_printf(arena, "was refused %s %s", request_phrase(failure, refusal),
                                  obstacle_phrase(arena, refusal->limit)));
-    mg_memory_add_origin(
-        failure, failure->rank->world_rank, refusal->call, location_of(failure->job, refusal),
-        mg_arena_printf(arena, "%s refused", mg_memory_allocator_name(refusal->allocator)));
+    note_refusal_site(failure, refusal);
 
+    /* When MPI is what ran out, a higher limit would only put off the end. */
+    if (refusal->call)
+        note_mpi_resources(failure);
     advise(failure, refusal);
-    if (refusal->limit != MG_LIMIT_SIZE)
-        note_consumers(failure, mg_memory_used_bytes(&refusal->stock, refusal->limit));
+    if (refusal->limit != MG_LIMIT_SIZE) {
+        if (!refusal->call)
+            note_mpi_resources(failure);
+        mg_memory_note_holders(failure, mg_memory_used_bytes(&refusal->stock, refusal->limit) /
+                                            NOTABLE_SHARE);
+    }
     if (refusal->flags & MG_REFUSAL_FATAL)
         ending = "MPIGUARD_MALLOC=abort ended the rank";
     mg_findings_add_note(failure->findings, failure->finding, "%s: %s",
@@ -209,9 +243,10 @@ static void explain_limit(const struct mg_memory_case *failure, enum mg_limit li
         become_out_of_memory(failure, mg_arena_printf(arena, "ran out of memory%s %s", where,
                                                       obstacle_phrase(arena, limit)));
 
+    note_mpi_resources(failure);
     advise_on_limit(failure, stock, limit, 0);
-    note_consumers(failure, mg_memory_used_bytes(stock, limit));
-    mg_findings_add_note(failure->findings, failure->finding, "it ended so: %s", ending);
+    mg_memory_note_holders(failure, mg_memory_used_bytes(stock, limit) / NOTABLE_SHARE);
+    mg_findings_add_note(failure->findings, failure->finding, "then: %s", ending);
     note_sizes(failure, stock);
 }
 
@@ -237,13 +272,7 @@ static void explain_kill(const struct mg_memory_case *failure)
                              "the cgroup's oom_kill count rose by %" PRIu64 " during the job",
                              host->oom_kills);
     }
-    mg_memory_note_growth(failure);
-
-    uint64_t resident_bytes = 0;
-    MG_EACH (sample, rank->process.samples)
-        if (sample->resident_bytes > resident_bytes)
-            resident_bytes = sample->resident_bytes;
-    note_consumers(failure, resident_bytes);
+    note_last_state(failure);
 }
 
 static void mention_refusal(const struct mg_memory_case *failure)
@@ -291,10 +320,59 @@ void mg_postmortem_explain_memory(const struct mg_job *job, const struct mg_rank
         explain_kill(&failure);
         earlier_notes = 0;
     } else if (mg_memory_mpi_failed(rank)) {
-        mg_memory_note_leaked_objects(&failure);
-        mg_memory_note_floods(&failure);
+        note_mpi_resources(&failure);
     }
     lead_with_notes(&failure, earlier_notes);
     if (!refusal)
         mention_refusal(&failure);
+}
+
+static void mention_standing_refusal(struct mg_memory_case *hang)
+{
+    MG_EACH (rank, hang->job->ranks) {
+        bool culprit = rank->memory && rank->memory->refused &&
+                       mg_rankset_has(&hang->finding->culprits, rank->world_rank);
+        const struct mg_refusal *refusal = mg_memory_standing_refusal(rank, culprit);
+        if (!refusal)
+            continue;
+
+        size_t earlier_notes = hang->finding->notes.count;
+        hang->rank = rank;
+        mg_findings_add_note(hang->findings, hang->finding,
+                             "rank %" PRId32
+                             " has completed no MPI call since it was refused %s %s",
+                             rank->world_rank, request_phrase(hang, refusal),
+                             obstacle_phrase(hang->arena, refusal->limit));
+        note_refusal_site(hang, refusal);
+        if (refusal->call) {
+            note_mpi_resources(hang);
+            advise(hang, refusal);
+            lead_with_notes(hang, earlier_notes);
+        }
+        return;
+    }
+}
+
+static void mention_fastest_growth(struct mg_memory_case *ending)
+{
+    uint64_t most_bytes = NOTABLE_GROWTH_BYTES;
+    MG_EACH (rank, ending->job->ranks) {
+        uint64_t bytes = mg_memory_late_growth_bytes(rank);
+        if (bytes > most_bytes) {
+            most_bytes = bytes;
+            ending->rank = rank;
+        }
+    }
+    if (ending->rank)
+        note_last_state(ending);
+}
+
+void mg_postmortem_mention_memory(const struct mg_job *job, struct mg_findings *findings,
+                                  struct mg_finding *finding)
+{
+    struct mg_memory_case subject = { job, NULL, findings, finding, &findings->arena };
+    if (finding->kind == MG_FINDING_TERMINATED)
+        mention_fastest_growth(&subject);
+    else if (finding->kind == MG_FINDING_DEADLOCK || finding->kind == MG_FINDING_STALL)
+        mention_standing_refusal(&subject);
 }

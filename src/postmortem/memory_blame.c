@@ -51,14 +51,17 @@ static bool faulted_on_null(const struct mg_death *death, uint64_t bytes)
     return death->address + NULL_MARGIN_BYTES < reach_bytes + 2 * (uint64_t)NULL_MARGIN_BYTES;
 }
 
-/* Soon after, and before the refused thread had been through another MPI call. */
+/* Progress is odd inside a call: the one that was refused may end, and the next one begin. */
+static bool made_no_call_since(const struct mg_refusal *refusal, uint64_t progress)
+{
+    return progress <= ((refusal->stock.progress + 1) | 1);
+}
+
 static bool came_straight_after(const struct mg_refusal *refusal,
                                 const struct mg_memory_stock *at_death, uint64_t within_ms)
 {
-    /* Progress is odd inside a call: the one that was refused may end, and the next one begin. */
-    uint64_t next_call = (refusal->stock.progress + 1) | 1;
     return at_death->at_ms - refusal->stock.at_ms <= within_ms &&
-           (at_death->tid != refusal->stock.tid || at_death->progress <= next_call);
+           (at_death->tid != refusal->stock.tid || made_no_call_since(refusal, at_death->progress));
 }
 
 static bool in_the_same_call(const struct mg_refusal *refusal, const struct mg_rank *rank)
@@ -112,6 +115,27 @@ const struct mg_refusal *mg_memory_fatal_refusal(const struct mg_rank *rank)
             best = refusal;
     }
     return best;
+}
+
+static bool stands_at(const struct mg_refusal *refusal, const struct mg_thread *thread,
+                      bool also_before)
+{
+    if (!refusal->number || thread->tid != refusal->stock.tid)
+        return false;
+    if (refusal->call && thread->activity != MG_ACTIVITY_OUTSIDE &&
+        thread->progress == refusal->stock.progress)
+        return true;
+    return also_before && !(refusal->flags & MG_REFUSAL_REPLACED) &&
+           made_no_call_since(refusal, thread->progress);
+}
+
+const struct mg_refusal *mg_memory_standing_refusal(const struct mg_rank *rank, bool also_before)
+{
+    for (size_t i = 0; rank->memory && i < MG_MEMORY_REFUSALS; i++)
+        MG_EACH (thread, rank->threads)
+            if (stands_at(&rank->memory->refusals[i], thread, also_before))
+                return &rank->memory->refusals[i];
+    return NULL;
 }
 
 enum mg_limit mg_memory_fatal_limit(const struct mg_rank *rank)

@@ -26,6 +26,14 @@ const struct mg_refusal *mg_memory_fatal_refusal(const struct mg_rank *rank);
 /* The limit that the rank died at although no allocator refused it, or MG_LIMIT_SYSTEM. */
 enum mg_limit mg_memory_fatal_limit(const struct mg_rank *rank);
 
+/* A refusal in the MPI call that a thread of the rank is still in, or null. With `also_before`, an
+   unanswered one after which the thread has completed no MPI call counts too. */
+const struct mg_refusal *mg_memory_standing_refusal(const struct mg_rank *rank, bool also_before);
+
+/* How much the resident size rose in the later half of the rank's life, if that was by a quarter or
+   more; else 0. */
+uint64_t mg_memory_late_growth_bytes(const struct mg_rank *rank);
+
 /* Whether the rank died in an MPI call, and not by its own request or for its own bad arguments. */
 bool mg_memory_mpi_failed(const struct mg_rank *rank);
 

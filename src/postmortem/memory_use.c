@@ -10,6 +10,7 @@
 enum {
     MIB = 1 << 20,
     CURVE_POINTS = 6,
+    SHORT_LIFE_MS = 10000,
     LEAST_GROWTH_BYTES = 4 * MIB,
     MOST_HOLDERS = 3,
     LEAST_HOLDER_BYTES = 4 * MIB, /* a stray sample or two says nothing */
@@ -32,20 +33,40 @@ static const char *curve_phrase(struct mg_arena *arena, const struct mg_memory_s
     const char *text = "";
     for (size_t i = 0; i < points; i++) {
         const struct mg_memory_sample *sample = &samples[i * (count - 1) / (points - 1)];
-        text =
-            mg_arena_printf(arena, "%s%s%" PRIu64 " MiB at %s", text, i ? ", " : "",
-                            sample->resident_bytes / MIB, mg_units_duration(arena, sample->at_ms));
+        const char *time = sample->at_ms < SHORT_LIFE_MS
+                               ? mg_arena_printf(arena, "%.1f s", (double)sample->at_ms / 1000)
+                               : mg_units_duration(arena, sample->at_ms);
+        text = mg_arena_printf(arena, "%s%s%" PRIu64 " MiB at %s", text, i ? ", " : "",
+                               sample->resident_bytes / MIB, time);
     }
     return text;
 }
 
-/* Over the later half of the rank's life, which leaves out its start-up. */
+/* Growth is measured from the middle of the rank's life, which leaves out its start-up. */
+static const struct mg_memory_sample *middle_of(const struct mg_memory_sample *samples,
+                                                size_t count)
+{
+    const struct mg_memory_sample *last = &samples[count - 1], *middle = last - 1;
+    while (middle > samples && middle->at_ms > samples->at_ms / 2 + last->at_ms / 2)
+        middle--;
+    return middle;
+}
+
+uint64_t mg_memory_late_growth_bytes(const struct mg_rank *rank)
+{
+    const struct mg_memory_sample *samples = rank->process.samples.items;
+    size_t count = count_living_samples(&rank->process);
+    if (count < 2)
+        return 0;
+    uint64_t from_bytes = middle_of(samples, count)->resident_bytes;
+    uint64_t last_bytes = samples[count - 1].resident_bytes;
+    return last_bytes > from_bytes + from_bytes / 4 ? last_bytes - from_bytes : 0;
+}
+
 static const char *rate_phrase(struct mg_arena *arena, const struct mg_memory_sample *samples,
                                size_t count)
 {
-    const struct mg_memory_sample *last = &samples[count - 1], *from = last - 1;
-    while (from > samples && from->at_ms > samples->at_ms / 2 + last->at_ms / 2)
-        from--;
+    const struct mg_memory_sample *last = &samples[count - 1], *from = middle_of(samples, count);
     if (last->at_ms <= from->at_ms)
         return "";
 
@@ -68,7 +89,8 @@ void mg_memory_note_growth(const struct mg_memory_case *failure)
         return;
 
     mg_findings_add_note(failure->findings, failure->finding,
-                         "when last seen, its resident size was %s%s",
+                         "when last seen, rank %" PRId32 " had a resident size of %s%s",
+                         failure->rank->world_rank,
                          mg_units_bytes(arena, samples[count - 1].resident_bytes),
                          count > 1 ? rate_phrase(arena, samples, count) : "");
     if (count > 1)

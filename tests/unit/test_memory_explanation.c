@@ -263,6 +263,39 @@ TEST(leaked_objects_explain_only_a_failure_of_mpi)
     assert_int_equal(explain(MG_FINDING_MPI_ERROR)->sites.count, 0);
 }
 
+static const char *mentions(enum mg_finding_kind kind)
+{
+    struct mg_finding *finding = mg_findings_add(&findings, kind, "rank 1 is at fault");
+    finding->culprits = mg_rankset_of(&findings.arena, 1);
+    mg_postmortem_mention_memory(&job, &findings, finding);
+    assert_int_equal(finding->kind, kind);
+    return notes_of(finding);
+}
+
+TEST(hang_mentions_a_refusal_in_the_stuck_call)
+{
+    start();
+    struct mg_thread *thread = MG_PUSH(&job.arena, rank->threads);
+    *thread = (struct mg_thread){ .tid = TID, .activity = MG_ACTIVITY_IN_CALL, .progress = 11 };
+    assert_string_equal(mentions(MG_FINDING_STALL), "");
+    refusal->call = MG_CALL_Recv;
+    refusal->stock.progress = 11;
+    assert_contains(mentions(MG_FINDING_STALL), "raise ulimit -v");
+    thread->progress = 13;
+    assert_string_equal(mentions(MG_FINDING_STALL), "");
+}
+
+TEST(ending_mentions_only_marked_growth)
+{
+    start_without_refusal(MG_DEATH_NONE);
+    for (uint64_t second = 0; second <= 10; second++)
+        *MG_PUSH(&job.arena, rank->process.samples) =
+            (struct mg_memory_sample){ second * 1000, second ? GIB : MIB, 4 * GIB };
+    assert_string_equal(mentions(MG_FINDING_TERMINATED), "");
+    rank->process.samples.items[10].resident_bytes = 2 * GIB;
+    assert_contains(mentions(MG_FINDING_TERMINATED), "rank 0 had a resident size of 2147483648");
+}
+
 TEST(scribbled_figures_are_harmless)
 {
     for (int byte = 0; byte < 256; byte++) {
@@ -288,6 +321,8 @@ int main(void)
         cmocka_unit_test(kill_needs_evidence),
         cmocka_unit_test(floods_are_told_by_sender),
         cmocka_unit_test(leaked_objects_explain_only_a_failure_of_mpi),
+        cmocka_unit_test(hang_mentions_a_refusal_in_the_stuck_call),
+        cmocka_unit_test(ending_mentions_only_marked_growth),
         cmocka_unit_test(scribbled_figures_are_harmless),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

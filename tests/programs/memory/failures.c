@@ -142,6 +142,15 @@ static void probed_then_null(void)
     nowhere[0] = 1;
 }
 
+static void skips_barrier(void)
+{
+    leave_room(RLIMIT_AS, 256 * MIB);
+    if (!(kept = malloc(3000000000))) { /* GIVES_UP */
+        MPI_Finalize();
+        exit(0);
+    }
+}
+
 /* For a budget of 200 MiB: what is freed does not count, and the small blocks do. */
 static void budget(void)
 {
@@ -204,6 +213,7 @@ static const struct {
     SCENARIO(handled),           SCENARIO(handled_then_null), SCENARIO(handled_then_abort),
     SCENARIO(went_on_then_null), SCENARIO(probed_then_null),  SCENARIO(budget),
     SCENARIO(requests),          SCENARIO(datatypes),         SCENARIO(leak),
+    SCENARIO(skips_barrier),
 };
 
 int main(int argc, char **argv)
