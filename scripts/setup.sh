@@ -56,7 +56,11 @@ need_packages() {
     local advice="have root run: apt-get install ${missing[*]}"
     if ((EUID != 0)); then
         as_root=(sudo)
-        { command -v sudo >/dev/null && sudo true; } || die "cannot become root; $advice"
+        if ! command -v sudo >/dev/null || ! sudo true; then
+            # On a cluster, modules may well provide what dpkg does not know of.
+            say "Cannot become root, so going on without. If that fails, $advice"
+            return 0
+        fi
     fi
     local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive
         apt-get -qq -o DPkg::Lock::Timeout=120 -o Acquire::Retries=3)
