@@ -426,11 +426,13 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     READ_PART(&reading, memory, locate_address);
     READ_PART(&reading, usage, locate_address);
 
-    /* In a rank that moved, an odd value is only a slot caught while it changed hands. */
+    /* In a rank that moved, an odd value is only a slot caught while it changed hands. One that
+       is in mid-update may merely have lost its CPU, unless it is dead or has been seen to stand.
+     */
     bool still = stood_still(&reading);
     if (reading.impossible)
         drop_evidence(rank);
-    if (still && (reading.impossible || reading.torn))
+    if (still && (reading.impossible || (reading.torn && (live_pid == 0 || rank->still_ms > 0))))
         rank->gaps |= MG_GAP_DAMAGED;
     if (!rank->process.program && reading.map.program)
         rank->process.program = mg_arena_printf(&job->arena, "%s", reading.map.program);

@@ -1,0 +1,100 @@
+/* Puts a job that a reader has accepted through all that comes after it. */
+#include "exercise.h"
+
+#include "base/text.h"
+#include "record/snapshot_file.h"
+#include "report/report.h"
+#include "verdict/verdict.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+
+/* Analyses rightly take time by the size of the job, which would only slow the search down. */
+enum { MOST_ANALYSED_RANKS = 4096 };
+
+struct capture {
+    FILE *stream;
+    char *text;
+    size_t bytes;
+};
+
+void mg_fuzz_require(bool holds, const char *complaint)
+{
+    if (!holds) {
+        fprintf(stderr, "%s\n", complaint);
+        abort();
+    }
+}
+
+static FILE *begin(struct capture *capture)
+{
+    capture->stream = open_memstream(&capture->text, &capture->bytes);
+    mg_fuzz_require(capture->stream, "no memory for a stream");
+    return capture->stream;
+}
+
+static void end(struct capture *capture, bool written)
+{
+    mg_fuzz_require(fclose(capture->stream) == 0 && written, "a writer failed");
+}
+
+static void require_plain_text(struct capture *capture, bool written, bool is_json)
+{
+    end(capture, written);
+    for (size_t at = 0, step; at < capture->bytes; at += step) {
+        char byte = capture->text[at];
+        step = byte == '\n' || (byte >= ' ' && byte <= '~')
+                   ? 1
+                   : mg_text_printable_bytes(capture->text + at);
+        mg_fuzz_require(step > 0, "the output holds a control character or invalid UTF-8");
+    }
+    if (is_json) {
+        json_t *parsed = json_loadb(capture->text, capture->bytes, JSON_REJECT_DUPLICATES, NULL);
+        mg_fuzz_require(parsed, "the JSON does not parse");
+        json_decref(parsed);
+    }
+    free(capture->text);
+}
+
+static void require_reloadable(const struct mg_job *job)
+{
+    struct mg_job again = { 0 };
+    struct capture out;
+
+    end(&out, mg_snapshot_write(begin(&out), job));
+    const char *refusal = mg_snapshot_merge(&again, out.text, out.bytes);
+    mg_fuzz_require(!refusal, refusal);
+    mg_fuzz_require(again.ranks.count == job->ranks.count, "ranks were lost in a snapshot");
+    free(out.text);
+    mg_arena_free(&again.arena);
+}
+
+static void require_in_job(const struct mg_rankset *ranks, const struct mg_job *job)
+{
+    MG_EACH (span, ranks->spans)
+        mg_fuzz_require(span->first >= 0 && span->last < job->world_size,
+                        "a finding names a rank outside the job");
+}
+
+void mg_fuzz_exercise(const struct mg_job *job)
+{
+    struct mg_findings findings = { 0 };
+    const struct mg_report report = { .job = job, .findings = &findings };
+    struct capture out;
+
+    require_reloadable(job);
+    if (job->world_size > MOST_ANALYSED_RANKS)
+        return;
+    mg_verdict_find(job, &findings);
+    mg_verdict_describe(job, &findings);
+    MG_EACH (finding, findings.all) {
+        require_in_job(&finding->culprits, job);
+        require_in_job(&finding->victims, job);
+        require_plain_text(&out, mg_report_write_verdict(begin(&out), &report, finding), false);
+    }
+    require_plain_text(&out, mg_report_write_text(begin(&out), &report), false);
+    require_plain_text(&out, mg_report_write_status(begin(&out), &report), false);
+    require_plain_text(&out, mg_report_write_html(begin(&out), &report), false);
+    require_plain_text(&out, mg_report_write_json(begin(&out), &report), true);
+    mg_arena_free(&findings.arena);
+}

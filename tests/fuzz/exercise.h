@@ -1,0 +1,17 @@
+/* What the fuzzers share. */
+#ifndef MG_TESTS_FUZZ_EXERCISE_H
+#define MG_TESTS_FUZZ_EXERCISE_H
+
+#include "record/snapshot.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
+
+/* Aborts with the complaint unless `holds`. */
+void mg_fuzz_require(bool holds, const char *complaint);
+
+/* Stores and reloads the job, finds its verdict and renders that in every format. Aborts if the
+   stored job is refused, a finding blames a rank outside the job, or the output is not plain text.
+ */
+void mg_fuzz_exercise(const struct mg_job *job);
+
+#endif
