@@ -72,6 +72,8 @@ static enum mg_handler_kind classify(sighandler_t handler)
                                             "libmpich" };
     struct mg_death_mapping mapping;
     mg_maps_find((uintptr_t)handler, NULL, &mapping, NULL);
+    if (!mapping.end)
+        return MG_HANDLER_UNKNOWN; /* no descriptor is free, or there is no /proc */
     const char *slash = strrchr(mapping.name, '/');
     const char *name = slash ? slash + 1 : mapping.name;
     for (size_t i = 0; i < MG_LENGTH(runtimes); i++)
@@ -85,7 +87,7 @@ enum mg_handler_kind mg_disposition_kind(struct mg_disposition *disposition)
 {
     if (disposition->kind == MG_HANDLER_UNKNOWN)
         disposition->kind = classify(disposition->handler);
-    return disposition->kind;
+    return disposition->kind == MG_HANDLER_UNKNOWN ? MG_HANDLER_PROGRAM : disposition->kind;
 }
 
 /* Null if the handler is none of our entry points. */

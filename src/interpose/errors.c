@@ -2,6 +2,7 @@
 #include "interpose/errors.h"
 
 #include "crash/crash.h"
+#include "interpose/entry.h"
 #include "record/predefined.h"
 
 #include <stdio.h>
@@ -17,6 +18,9 @@ static struct constant constants[MG_BASIC_LIMIT + MG_REDUCTION_LIMIT + 24];
 static size_t constant_count;
 
 static mg_fn_Abort *next_abort;
+
+_Atomic int mg_errors_postponed;
+static __thread void (*postponed_action)(void);
 
 static void add_constant(enum mg_role role, uint64_t value, const char *name)
 {
@@ -90,6 +94,31 @@ void mg_errors_report(int code, bool valid)
         MG_REAL(Error_string)(code, text, &length) != MPI_SUCCESS || length == 0)
         snprintf(text, sizeof text, "error code %d", code);
     mg_crash_report_mpi(MG_DEATH_MPI_ERROR, error_class, flags_of(error_class), text);
+}
+
+bool mg_errors_postpone(void (*action)(void))
+{
+    struct mg_active *active = (struct mg_active *)mg_context.frame;
+    if (!active)
+        return false;
+    if (!active->slow) {
+        active->slow = true;
+        active->nested = active->checked = false;
+        active->outer = NULL;
+    }
+    mg_errors_postponed += !postponed_action;
+    postponed_action = action;
+    return true;
+}
+
+void mg_errors_run_postponed(void)
+{
+    void (*action)(void) = postponed_action;
+    if (!action)
+        return;
+    postponed_action = NULL;
+    mg_errors_postponed--;
+    action();
 }
 
 static int report_abort(MPI_Comm comm, int code)

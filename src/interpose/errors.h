@@ -1,4 +1,5 @@
-/* Between errors.c and the two ways of hearing of a fatal error. Application thread. */
+/* Between errors.c, the wrappers and the two ways of hearing of a fatal error. Application thread.
+ */
 #ifndef MG_INTERPOSE_ERRORS_H
 #define MG_INTERPOSE_ERRORS_H
 
@@ -11,6 +12,13 @@
 /* Reports an error that is about to end the job. MPI is asked about the code only if `valid`,
    since it would answer a bad one with another error. */
 void mg_errors_report(int code, bool valid);
+
+/* Has the thread run `action` as its application's call returns. False if it is in no such call. */
+bool mg_errors_postpone(void (*action)(void));
+
+/* For the slow way out of a wrapper: call the second if the first is set. */
+extern _Atomic int mg_errors_postponed;
+void mg_errors_run_postponed(void);
 
 /* errors_open_mpi.c or errors_stand_in.c, by the ABI. */
 void mg_errors_listen_install(void);

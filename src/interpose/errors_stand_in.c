@@ -33,6 +33,22 @@ static _Atomic bool has_world;
    version 4.1, failing that, MPI_COMM_SELF's. Programs come to rely on it. */
 static bool falls_back_to_world, falls_back_to_self;
 
+/* What the program has set on those two. */
+static _Atomic enum choice { CHOICE_NONE, CHOICE_FATAL, CHOICE_OTHER } world_choice, self_choice;
+
+/* Where threads may call it at once, MPICH runs a handler under its global lock, and takes any
+   further call for a fault. The next step then has to wait until the failed call has returned. */
+static bool may_hold_lock;
+
+struct invocation {
+    MPI_Comm comm; /* whose handler to invoke */
+    int code;
+    bool ends_job;
+    MPI_Errhandler fatal; /* to put back first, if it does */
+};
+
+static __thread struct invocation postponed;
+
 static mg_fn_Comm_set_errhandler *next_Comm_set_errhandler;
 static mg_fn_Comm_get_errhandler *next_Comm_get_errhandler;
 static mg_fn_Errhandler_set *next_Errhandler_set;
@@ -56,42 +72,55 @@ static enum stand_in identify(MPI_Errhandler handler)
     return which;
 }
 
-static void end_job(MPI_Comm comm, MPI_Errhandler fatal, int code)
+static void invoke(const struct invocation *invocation)
 {
-    /* Only a code that the program itself passes in can be invalid. */
-    const struct mg_frame *frame = mg_context.frame;
-    bool from_program = frame && (frame->call == MG_CALL_Comm_call_errhandler ||
-                                  frame->call == MG_CALL_Win_call_errhandler ||
-                                  frame->call == MG_CALL_File_call_errhandler);
-    mg_errors_report(code, !from_program || code > 0);
-    if (comm != MPI_COMM_WORLD || has_world) {
-        MG_REAL(Comm_set_errhandler)(comm, fatal);
-        MG_REAL(Comm_call_errhandler)(comm, code);
+    MPI_Comm comm = invocation->comm;
+    if (!invocation->ends_job) {
+        MG_REAL(Comm_call_errhandler)(comm, invocation->code);
+        return;
     }
-    MG_REAL(Abort)(comm, code);
+    if (comm != MPI_COMM_WORLD || has_world) {
+        MG_REAL(Comm_set_errhandler)(comm, invocation->fatal);
+        MG_REAL(Comm_call_errhandler)(comm, invocation->code);
+    }
+    MG_REAL(Abort)(comm, invocation->code);
 }
 
-/* Invokes the communicator's handler if the program has set one. */
-static bool pass_error_to(MPI_Comm comm, int code)
+static void invoke_postponed(void)
 {
-    MPI_Errhandler handler;
-    if (MG_REAL(Comm_get_errhandler)(comm, &handler) != MPI_SUCCESS)
-        return false;
-    bool unset = handler == MPI_ERRORS_ARE_FATAL || identify(handler) == FOR_DEFAULT;
-    MG_REAL(Errhandler_free)(&handler);
-    if (!unset)
-        MG_REAL(Comm_call_errhandler)(comm, code);
-    return !unset;
+    invoke(&postponed);
+}
+
+static void invoke_when_possible(struct invocation invocation)
+{
+    postponed = invocation;
+    if (!may_hold_lock || !mg_errors_postpone(invoke_postponed))
+        invoke(&invocation);
+}
+
+static bool is_invoked_by_program(void)
+{
+    const struct mg_frame *frame = mg_context.frame;
+    return frame && (frame->call == MG_CALL_Comm_call_errhandler ||
+                     frame->call == MG_CALL_Win_call_errhandler ||
+                     frame->call == MG_CALL_File_call_errhandler);
+}
+
+static void end_job(MPI_Comm comm, MPI_Errhandler fatal, int code)
+{
+    mg_errors_report(code, code > 0 || !is_invoked_by_program());
+    invoke_when_possible((struct invocation){ comm, code, true, fatal });
 }
 
 static void on_default(MPI_Comm *comm, int *code, ...)
 {
-    bool invoked = mg_context.frame && mg_context.frame->call == MG_CALL_Comm_call_errhandler;
-    if (!invoked && has_world &&
-        ((falls_back_to_world && pass_error_to(MPI_COMM_WORLD, *code)) ||
-         (falls_back_to_self && pass_error_to(MPI_COMM_SELF, *code))))
-        return;
-    end_job(*comm, MPI_ERRORS_ARE_FATAL, *code);
+    bool to_world = falls_back_to_world && world_choice != CHOICE_NONE;
+    enum choice choice = to_world ? world_choice : falls_back_to_self ? self_choice : CHOICE_NONE;
+    if (choice != CHOICE_OTHER || is_invoked_by_program())
+        end_job(*comm, MPI_ERRORS_ARE_FATAL, *code);
+    else
+        invoke_when_possible((struct invocation){ .comm = to_world ? MPI_COMM_WORLD : MPI_COMM_SELF,
+                                                  .code = *code });
 }
 
 static void on_fatal(MPI_Comm *comm, int *code, ...)
@@ -144,13 +173,26 @@ static MPI_Errhandler for_comm(MPI_Errhandler handler)
     return handler == MPI_ERRORS_ABORT ? stand_in(FOR_ABORT, handler) : handler;
 }
 
-static MPI_Errhandler for_win(MPI_Errhandler handler)
+static MPI_Errhandler for_chosen(MPI_Comm comm, MPI_Errhandler handler)
 {
+    MPI_Errhandler used = for_comm(handler);
+    enum choice choice = identify(used) == STAND_INS ? CHOICE_OTHER : CHOICE_FATAL;
+    if (comm == MPI_COMM_WORLD)
+        world_choice = choice;
+    if (comm == MPI_COMM_SELF)
+        self_choice = choice;
+    return used;
+}
+
+static MPI_Errhandler for_win(MPI_Win window, MPI_Errhandler handler)
+{
+    (void)window;
     return handler == MPI_ERRORS_ARE_FATAL ? stand_in(FOR_WIN, handler) : handler;
 }
 
-static MPI_Errhandler for_file(MPI_Errhandler handler)
+static MPI_Errhandler for_file(MPI_File file, MPI_Errhandler handler)
 {
+    (void)file;
     return handler == MPI_ERRORS_ARE_FATAL ? stand_in(FOR_FILE, handler) : handler;
 }
 
@@ -167,15 +209,15 @@ static int read_back(int result, MPI_Errhandler *handler)
 #define DEFINE_PAIR(set, get, Object, substitute)                                                  \
     static int layer_##set(Object object, MPI_Errhandler handler)                                  \
     {                                                                                              \
-        return next_##set(object, substitute(handler));                                            \
+        return next_##set(object, substitute(object, handler));                                    \
     }                                                                                              \
     static int layer_##get(Object object, MPI_Errhandler *handler)                                 \
     {                                                                                              \
         return read_back(next_##get(object, handler), handler);                                    \
     }
 
-DEFINE_PAIR(Comm_set_errhandler, Comm_get_errhandler, MPI_Comm, for_comm)
-DEFINE_PAIR(Errhandler_set, Errhandler_get, MPI_Comm, for_comm)
+DEFINE_PAIR(Comm_set_errhandler, Comm_get_errhandler, MPI_Comm, for_chosen)
+DEFINE_PAIR(Errhandler_set, Errhandler_get, MPI_Comm, for_chosen)
 DEFINE_PAIR(Win_set_errhandler, Win_get_errhandler, MPI_Win, for_win)
 DEFINE_PAIR(File_set_errhandler, File_get_errhandler, MPI_File, for_file)
 
@@ -212,6 +254,7 @@ static int layer_Session_init(MPI_Info info, MPI_Errhandler handler, void *sessi
 {
     int result = next_Session_init(info, handler, session);
     instances += result == MPI_SUCCESS;
+    may_hold_lock = true;
     return result;
 }
 
@@ -280,6 +323,9 @@ void mg_errors_listen_after_init(void)
     instances++;
     has_world = true;
     learn_fallbacks();
+    int level = MPI_THREAD_MULTIPLE;
+    MG_REAL(Query_thread)(&level);
+    may_hold_lock |= level == MPI_THREAD_MULTIPLE;
     replace_default(MPI_COMM_WORLD);
     if (!falls_back_to_world)
         replace_default(MPI_COMM_SELF);

@@ -43,6 +43,19 @@ static const char *phase_phrase(const struct mg_fate *fate)
     return fate->rank->phase == MG_PHASE_FINALIZED ? ", after MPI_Finalize" : "";
 }
 
+/* The stack of an exit begins in the code that noticed it. */
+static uint32_t first_shown_frame(const struct mg_job *job, const struct mg_fate *fate)
+{
+    uint32_t first = 0;
+    for (; fate->kind == MG_FATE_EXIT && first < fate->death->frame_count; first++) {
+        const struct mg_location *location =
+            mg_locations_find(&job->locations, fate->death->frames[first]);
+        if (!location || location->owner != MG_OWNER_GUARD)
+            break;
+    }
+    return first;
+}
+
 static struct mg_finding *begin(const struct wording *wording, enum mg_finding_kind kind,
                                 const char *summary, const char *state)
 {
@@ -60,7 +73,8 @@ static struct mg_finding *begin(const struct wording *wording, enum mg_finding_k
         site.state = mg_arena_printf(inquest->arena, "%s %s", state, site.state);
     }
     mg_findings_add_site(inquest->findings, finding, &site);
-    for (uint32_t i = 0; fate->recorded && i < fate->death->frame_count; i++)
+    for (uint32_t i = first_shown_frame(inquest->job, fate);
+         fate->recorded && i < fate->death->frame_count; i++)
         *MG_PUSH(inquest->arena, finding->backtrace) = fate->death->frames[i];
     return finding;
 }
@@ -162,7 +176,8 @@ static void note_further_lines(const struct mg_inquest *inquest, struct mg_findi
 {
     for (int lines = 0; lines < MOST_ERROR_LINES && (text = strchr(text, '\n')); lines++) {
         int length = (int)strcspn(++text, "\n");
-        if (length)
+        if (length > 1 &&
+            strncmp(text + length - 2, ": ", 2) != 0) /* more than a function's name */
             mg_findings_add_note(inquest->findings, finding, "MPI says: %.*s", length, text);
     }
 }

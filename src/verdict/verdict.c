@@ -66,8 +66,7 @@ static bool has_site_of(const struct mg_finding *finding, const struct mg_rank *
 /* A truncation surfaces on whoever receives, and perhaps only in a later wait. */
 static bool concerns(const struct mg_finding *mismatch, const struct mg_rank *rank)
 {
-    return rank->death && rank->death->call &&
-           (has_site_of(mismatch, rank) ||
+    return (has_site_of(mismatch, rank) ||
             ((rank->death->flags & MG_DEATH_TRUNCATED) &&
              (mg_rankset_has(&mismatch->culprits, rank->world_rank) ||
               mg_rankset_has(&mismatch->victims, rank->world_rank))));
@@ -77,6 +76,13 @@ static void replace_error_by_mismatch(struct mg_findings *findings, size_t index
                                       const struct mg_rank *failed)
 {
     struct mg_finding *error = &findings->all.items[0], *mismatch = &findings->all.items[index];
+
+    /* The usual warning is out of place, since this time MPI did notice. */
+    size_t kept = 0;
+    MG_EACH (note, mismatch->notes)
+        if (!strstr(*note, "MPI need not notice"))
+            mismatch->notes.items[kept++] = *note;
+    mismatch->notes.count = kept;
     mg_findings_add_note(findings, mismatch, "as a result, %s", error->summary);
     mg_findings_add_note(findings, mismatch, "rank %d called %s", failed->world_rank,
                          mg_postmortem_call_phrase(&findings->arena, failed));
@@ -86,24 +92,50 @@ static void replace_error_by_mismatch(struct mg_findings *findings, size_t index
     remove_finding(findings, index);
 }
 
+/* The analysis trusts only the calls of ranks that have stood still for a while, and a dying rank
+   cannot wait that long. Its failure vouches for a disagreement in that one call, though. Returns
+   the index of the new finding, or 0. */
+static size_t find_mismatch_behind(const struct mg_job *job, struct mg_findings *findings,
+                                   const struct mg_rank *failed)
+{
+    struct mg_arena scratch = { 0 };
+    struct mg_job frozen = *job;
+    frozen.ranks.items =
+        mg_arena_copy(&scratch, job->ranks.items, job->ranks.count * sizeof *job->ranks.items);
+    MG_EACH (rank, frozen.ranks)
+        rank->steady = true;
+    size_t first = findings->all.count, found = 0;
+    find_mismatches(&frozen, findings);
+    mg_arena_free(&scratch);
+
+    for (size_t i = first; i < findings->all.count && !found; i++) {
+        if (concerns(&findings->all.items[i], failed)) {
+            findings->all.items[first] = findings->all.items[i];
+            found = first;
+        }
+    }
+    findings->all.count = first + (found != 0);
+    return found;
+}
+
 /* A failure in a call on which the ranks disagree is one finding. The disagreement is its cause,
    unless the failed rank's own arguments are invalid, which says more. */
-static void join_mismatch_to_failure(struct mg_findings *findings, const struct mg_rank *failed)
+static bool join_mismatch_to_failure(const struct mg_job *job, struct mg_findings *findings,
+                                     const struct mg_rank *failed)
 {
-    for (size_t i = 1; i < findings->all.count; i++) {
-        struct mg_finding *failure = &findings->all.items[0], *mismatch = &findings->all.items[i];
-        if (mismatch->kind != MG_FINDING_MISMATCH || mismatch->check || !concerns(mismatch, failed))
-            continue;
-        if (failure->kind == MG_FINDING_MPI_ERROR &&
-            !(failed->death->flags & MG_DEATH_BAD_ARGUMENT)) {
-            replace_error_by_mismatch(findings, i, failed);
-        } else {
-            mg_findings_add_note(findings, failure, "the ranks disagree on this call: %s",
-                                 mismatch->summary);
-            remove_finding(findings, i);
-        }
-        return;
+    size_t index =
+        failed->death && failed->death->call ? find_mismatch_behind(job, findings, failed) : 0;
+    if (!index)
+        return false;
+    struct mg_finding *failure = &findings->all.items[0];
+    if (failure->kind == MG_FINDING_MPI_ERROR && !(failed->death->flags & MG_DEATH_BAD_ARGUMENT)) {
+        replace_error_by_mismatch(findings, index, failed);
+    } else {
+        mg_findings_add_note(findings, failure, "the ranks disagree on this call: %s",
+                             findings->all.items[index].summary);
+        remove_finding(findings, index);
     }
+    return true;
 }
 
 static bool is_death(const struct mg_finding *finding)
@@ -129,18 +161,17 @@ static struct mg_finding *find_warning_sign(const struct mg_job *job, struct mg_
     return NULL;
 }
 
-static bool join_failure_to_usage(const struct mg_job *job, struct mg_findings *findings,
+static void join_failure_to_usage(const struct mg_job *job, struct mg_findings *findings,
                                   const struct mg_rank *failed)
 {
     const struct mg_finding *failure = &findings->all.items[0];
     struct mg_finding *sign = is_death(failure) ? find_warning_sign(job, findings, failed) : NULL;
     if (!sign)
-        return false;
+        return;
     mg_findings_add_note(findings, sign, "as a result, %s", failure->summary);
     if (!sign->backtrace.count)
         sign->backtrace = failure->backtrace;
     remove_finding(findings, 0);
-    return true;
 }
 
 /* An error that a strict check caught came before whatever stopped the job, and is the likelier
@@ -173,16 +204,38 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
     else if (postmortem.outcome == MG_OUTCOME_OUTSIDE)
         look_behind_ending(job, findings);
 
-    find_mismatches(job, findings);
+    const struct mg_rank *failed = postmortem.first;
+    if (!failed || !join_mismatch_to_failure(job, findings, failed))
+        find_mismatches(job, findings);
     mg_usage_find(job, findings);
-    if (postmortem.outcome == MG_OUTCOME_FAILURE &&
-        !join_failure_to_usage(job, findings, postmortem.first))
-        join_mismatch_to_failure(findings, postmortem.first);
+    if (failed)
+        join_failure_to_usage(job, findings, failed);
     sort_findings(findings);
+}
+
+/* From outside, a rank that waits for its own report merely looks blocked. */
+static void show_failures_in_groups(const struct mg_job *job, struct mg_findings *findings)
+{
+    MG_EACH (group, findings->groups) {
+        const struct mg_rankset *ranks = &group->site.ranks;
+        const struct mg_rank *rank =
+            ranks->spans.count ? mg_job_rank(job, ranks->spans.items[0].first) : NULL;
+        if (!rank || !rank->death || rank->death->kind == MG_DEATH_NONE)
+            continue;
+        MG_EACH (finding, findings->all) {
+            const struct mg_site *site = finding->sites.count ? finding->sites.items : NULL;
+            if (!site || site->role != MG_SITE_FAILED || finding->check ||
+                !mg_rankset_has(&site->ranks, rank->world_rank))
+                continue;
+            group->site =
+                (struct mg_site){ *ranks, site->role, site->call, site->location, site->state };
+        }
+    }
 }
 
 void mg_verdict_describe(const struct mg_job *job, struct mg_findings *findings)
 {
     mg_unknowns_list(job, findings);
     mg_hang_describe(job, findings);
+    show_failures_in_groups(job, findings);
 }

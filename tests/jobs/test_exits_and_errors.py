@@ -73,7 +73,7 @@ def test_exit_outside_mpi_is_the_programs_own_affair(jobs, any_mpi, scenario, st
 @pytest.mark.parametrize("scenario, words", [
     ("bad_rank", ["invalid rank", "count=3, datatype=mpi_int, dest=17, tag=5"]),
     ("fatal_again", ["invalid datatype", "datatype=mpi_datatype_null"]),
-    ("missing_file", ["mpi_file_open", "file"]),
+    ("bad_write", ["mpi_file_write", "invalid count", "count is negative: -3"]),
     ("bad_target", ["invalid rank", "mpi_put("]),
     ("aborts", ["error code 23"]),
     ("too_soon", ["mpi_barrier", "before mpi_init"]),

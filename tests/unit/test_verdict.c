@@ -157,6 +157,7 @@ TEST(an_error_that_a_mismatch_explains_is_one_finding)
     const char *text = expect("mismatch [2]");
     assert_contains(text, "40");
     assert_contains(text, "50");
+    assert_null(strstr(text, "not notice"));
     assert_contains(text, "as a result, rank 2 met a fatal error in MPI_Bcast");
 
     job->check = MG_CHECK_OFF;

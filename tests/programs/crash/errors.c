@@ -30,12 +30,12 @@ static void truncated(void)
         MPI_Recv(data, 2, MPI_INT, 0, 5, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* truncated_LINE */
 }
 
-static void missing_file(void)
+static void bad_write(void)
 {
     MPI_File file;
-    MPI_Info info = MPI_INFO_NULL;
-    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
-    MPI_File_open(MPI_COMM_SELF, "absent", MPI_MODE_RDONLY, info, &file); /* missing_file_LINE */
+    MPI_File_open(MPI_COMM_SELF, "output", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    MPI_File_set_errhandler(file, MPI_ERRORS_ARE_FATAL);
+    MPI_File_write(file, data, -3, MPI_INT, MPI_STATUS_IGNORE); /* bad_write_LINE */
 }
 
 static void bad_target(void)
@@ -77,7 +77,7 @@ int main(int argc, char **argv)
         SCENARIO(bad_rank),
         SCENARIO(fatal_again),
         SCENARIO(truncated),
-        SCENARIO(missing_file),
+        SCENARIO(bad_write),
         SCENARIO(bad_target),
         SCENARIO(aborts),
         SCENARIO(in_place),

@@ -18,6 +18,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#define UNDEFINED_INSTRUCTION "ud2"
+#else
+#define UNDEFINED_INSTRUCTION "udf #0"
+#endif
+
 static volatile int zero;
 static volatile int *volatile nowhere;
 
@@ -61,7 +67,7 @@ static void division(void)
 
 static void bad_instruction(void)
 {
-    __asm__ volatile(".byte 0x0f, 0x0b, 0x00, 0x00"); /* bad_instruction_LINE */
+    __asm__ volatile(UNDEFINED_INSTRUCTION); /* bad_instruction_LINE */
 }
 
 static void assertion(void)
@@ -99,10 +105,8 @@ static void broken_socket(void)
     zero = write(77, "x", 1); /* broken_socket_LINE */
 }
 
-static int descend(int depth)
-{
-    return zero ? 0 : descend(depth + 1) + zero; /* recursion_LINE */
-}
+/* On one line, since the fault may come in the prologue or at the call. */
+static int descend(int depth) { return zero ? 0 : descend(depth + 1) + zero; } /* recursion_LINE */
 
 static void recursion(void)
 {
@@ -170,6 +174,7 @@ static void damaged_heap(void)
 static void exhausted(void)
 {
     struct rlimit limit;
+    signal(SIGILL, SIG_DFL); /* MPI's own handler might not survive this */
     getrlimit(RLIMIT_AS, &limit);
     limit.rlim_cur = 1 << 20;
     setrlimit(RLIMIT_AS, &limit);
