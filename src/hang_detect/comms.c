@@ -212,15 +212,17 @@ struct mg_roster *mg_comms_roster(struct mg_scene *scene, const struct mg_job_co
     if (room > scene->job->ranks.count)
         room = scene->job->ranks.count;
     roster->members.items = MG_NEW(&scene->arena, struct mg_member, room);
-    roster->all_steady = true;
+    roster->all_steady = roster->all_in_mpi = true;
     for (int32_t comm_rank = 0; comm_rank < size && roster->members.count < room; comm_rank++) {
         struct mg_member member = { 0 };
         member.rank = mg_job_rank(scene->job, mg_comms_world_rank(group, comm_rank));
         if (!mg_comms_entered(comm, member.rank, &member.entered))
             continue;
         roster->members.items[roster->members.count++] = member;
-        if (!mg_scene_is_steady(scene, member.rank) && member.rank->phase != MG_PHASE_FINALIZED)
-            roster->all_steady = false;
+        if (member.rank->phase != MG_PHASE_FINALIZED) {
+            roster->all_steady &= mg_scene_is_steady(scene, member.rank);
+            roster->all_in_mpi &= mg_scene_is_in_mpi(scene, member.rank);
+        }
     }
     roster->has_unknown = (int64_t)roster->members.count < group->size || group->size <= 0;
     if (roster->has_unknown)

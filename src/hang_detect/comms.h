@@ -20,7 +20,7 @@ struct mg_member {
 struct mg_roster {
     MG_LIST(struct mg_member) members; /* those whose state is known, ascending by `entered` */
     bool has_unknown;
-    bool all_steady;
+    bool all_steady, all_in_mpi; /* neither asks anything of a member that is past MPI_Finalize */
 
     /* Nodes that the wait graph shares between waiters, or 0. The two arrays go by how many of the
        members are behind. */

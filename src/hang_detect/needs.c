@@ -264,6 +264,21 @@ static void keep_up_to(struct mg_needs *needs, enum mg_firmness weakest)
     needs->all.count = kept;
 }
 
+/* Every MPI buffers a message this small. Beside a transfer that should be over, it is the less
+   likely of the two to hold the thread. */
+static void discount_tiny_sends(struct mg_needs *needs)
+{
+    enum { TINY_BYTES = 256 };
+    bool has_transfer = false;
+
+    MG_EACH (need, needs->all)
+        has_transfer |= need->firmness >= MG_NEED_AT_WORK && need->op->peer != MG_PEER_NONE;
+    MG_EACH (need, needs->all)
+        if (has_transfer && need->firmness == MG_NEED_LIKELY && need->op->kind == MG_OP_SEND &&
+            need->op->bytes <= TINY_BYTES && !(need->op->flags & MG_OP_PARTITIONED))
+            need->firmness = MG_NEED_BUFFERED;
+}
+
 void mg_needs_list(struct mg_scene *scene, const struct mg_rank *rank,
                    const struct mg_thread *thread, struct mg_needs *needs)
 {
@@ -276,6 +291,7 @@ void mg_needs_list(struct mg_scene *scene, const struct mg_rank *rank,
         add_polled(scene, rank, thread, needs);
     else
         add_call(scene, rank, thread, needs);
+    discount_tiny_sends(needs);
     MG_EACH (need, needs->all)
         counts[need->firmness]++;
 
@@ -284,14 +300,16 @@ void mg_needs_list(struct mg_scene *scene, const struct mg_rank *rank,
     bool has_sure = counts[MG_NEED_SURE] > 0;
     size_t ways_out = counts[MG_NEED_UNSURE] + counts[MG_NEED_AT_WORK];
     if (wants_one)
-        ways_out += counts[MG_NEED_MET];
+        ways_out += counts[MG_NEED_MET] + counts[MG_NEED_BUFFERED];
     needs->any = wants_one || !has_sure;
     needs->provable =
         !polls && (!needs->any || (!ways_out && (has_sure || counts[MG_NEED_LIKELY])));
     if (!needs->any)
         keep_up_to(needs, MG_NEED_SURE);
-    else if (counts[MG_NEED_MET] < needs->all.count)
+    else if (counts[MG_NEED_MET] + counts[MG_NEED_BUFFERED] < needs->all.count)
         keep_up_to(needs, MG_NEED_AT_WORK);
+    else
+        keep_up_to(needs, MG_NEED_MET);
 }
 
 bool mg_needs_are_unsaid(const struct mg_needs *needs)

@@ -5,11 +5,12 @@
 #include "hang_detect/comms.h"
 
 enum mg_firmness {
-    MG_NEED_SURE,    /* the operation cannot complete until they act */
-    MG_NEED_LIKELY,  /* MPI may let it complete; if it has not, it will not until they act */
-    MG_NEED_UNSURE,  /* the record cannot tell: grounds for suspicion, never for proof */
-    MG_NEED_AT_WORK, /* everybody has done their part, and the rest is up to MPI */
-    MG_NEED_MET,     /* complete by now */
+    MG_NEED_SURE,     /* the operation cannot complete until they act */
+    MG_NEED_LIKELY,   /* MPI may let it complete; if it has not, it will not until they act */
+    MG_NEED_UNSURE,   /* the record cannot tell: grounds for suspicion, never for proof */
+    MG_NEED_AT_WORK,  /* everybody has done their part, and the rest is up to MPI */
+    MG_NEED_MET,      /* complete by now */
+    MG_NEED_BUFFERED, /* a send that needs no partner to complete */
     MG_NEED_FIRMNESSES
 };
 

@@ -3,6 +3,8 @@
    A member is missing only if it has not entered the call; one that is ahead is innocent. */
 #include "hang_detect/disagreement.h"
 #include "hang_detect/needs.h"
+#include "record/calls.h"
+#include "record/predefined.h"
 
 /* Beyond this a neighbourhood is treated as the whole communicator, which needs no edge for each
    pair of ranks. */
@@ -65,11 +67,25 @@ static enum mg_firmness loose_firmness(struct mg_scene *scene, struct mg_job_com
     return MG_NEED_LIKELY;
 }
 
+/* Once everybody is there, the call takes no time to speak of. */
+static bool is_quick(const struct mg_need *need)
+{
+    const struct mg_op *op = need->op;
+
+    if (need->comm->sample->kind == MG_COMM_FILE || need->comm->sample->kind == MG_COMM_WINDOW ||
+        op->reduction == MG_REDUCTION_USER)
+        return false;
+    if (op->flags & MG_OP_UNSIZED)
+        return mg_call_family(op->call) == MG_CALL_Barrier;
+    return op->bytes <= MG_QUICK_TRANSFER_BYTES;
+}
+
 static void add_at_work(struct mg_scene *scene, struct mg_need need, struct mg_needs *needs)
 {
     for (int i = 0; i < group_count(need.comm); i++) {
         need.roster = mg_comms_roster(scene, need.comm, &need.comm->groups[i]);
-        mg_needs_add(scene, needs, need, MG_NEED_AT_WORK, MG_WHOM_ABSENT);
+        bool done = is_quick(&need) && need.roster->all_steady && need.roster->all_in_mpi;
+        mg_needs_add(scene, needs, need, done ? MG_NEED_MET : MG_NEED_AT_WORK, MG_WHOM_ABSENT);
     }
 }
 

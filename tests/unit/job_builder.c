@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "record/calls.h"
+#include "record/predefined.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -183,6 +184,7 @@ struct mg_op collective_op(uint16_t call, enum mg_op_kind kind, uint64_t comm_id
     op.bytes = sizeof(int32_t);
     op.elements = 1;
     op.signature = INT_SIGNATURE;
+    op.basic_type = MG_BASIC_INT;
     return op;
 }
 
@@ -199,7 +201,7 @@ struct mg_op allreduce_op(uint64_t comm_id, uint64_t site)
 {
     struct mg_op op = collective_op(MG_CALL_Allreduce, MG_OP_COLL_ALL, comm_id, site);
 
-    op.reduction = 1;
+    op.reduction = MG_REDUCTION_SUM;
     return op;
 }
 
@@ -229,21 +231,30 @@ struct mg_op recv_op(uint64_t comm_id, int32_t peer, int32_t tag, uint64_t site)
     return op;
 }
 
+static struct mg_channel *find_channel(struct mg_rank *rank, const struct mg_op *op, int32_t tag,
+                                       enum mg_channel_kind kind)
+{
+    MG_EACH (channel, rank->channels)
+        if (channel->comm_id == op->comm_id && channel->peer == op->peer && channel->tag == tag &&
+            channel->kind == kind)
+            return channel;
+    return NULL;
+}
+
 static struct mg_channel *count_message(struct mg_job *job, struct mg_rank *rank,
                                         const struct mg_op *op, enum mg_channel_kind kind)
 {
-    struct mg_channel *found = NULL;
+    int32_t tag = op->tag;
 
     if (op->flags & MG_OP_PARTITIONED)
         kind += MG_CHANNEL_PARTITIONED_SENT;
-    MG_EACH (channel, rank->channels)
-        if (channel->comm_id == op->comm_id && channel->peer == op->peer &&
-            channel->tag == op->tag && channel->kind == kind)
-            found = channel;
+    if ((rank->gaps & MG_GAP_CHANNELS) && !find_channel(rank, op, tag, kind))
+        tag = MG_TAG_OTHERS;
+    struct mg_channel *found = find_channel(rank, op, tag, kind);
     if (!found) {
         found = MG_PUSH(&job->arena, rank->channels);
         *found = (struct mg_channel){
-            .comm_id = op->comm_id, .peer = op->peer, .tag = op->tag, .kind = (uint8_t)kind
+            .comm_id = op->comm_id, .peer = op->peer, .tag = tag, .kind = (uint8_t)kind
         };
     }
     found->count++;

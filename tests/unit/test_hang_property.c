@@ -1,0 +1,178 @@
+/* The analysis against a model of MPI, on 10,000 random programs and a random fault in each. A
+   failure names its seed. */
+#include "unit.h"
+
+#include "base/options.h"
+#include "hang_detect/hang_detect.h"
+#include "job_builder.h"
+#include "simulator.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { PROGRAMS = 10000 };
+
+static uint64_t make_program(struct program *program, uint64_t number)
+{
+    uint64_t seed = number;
+
+    program_generate(program, &seed, 2 + random_below(&seed, PROGRAM_RANKS - 1));
+    return seed;
+}
+
+static void require_silence(const struct mg_job *job, uint64_t number)
+{
+    struct mg_findings findings = { 0 };
+
+    mg_hang_find(job, &(struct mg_hang_query){ .timeout_ms = MG_TIMEOUT_OFF }, &findings);
+    mg_hang_find_mismatches(job, &findings);
+    if (findings.all.count)
+        fail_msg("correct program %" PRIu64 " is accused: %s", number,
+                 findings.all.items[0].summary);
+    mg_arena_free(&findings.arena);
+}
+
+/* The same moment as a monitor might see it, with one rank unknown and one's requests lost. */
+static void require_silence_with_gaps(const struct mg_job *job, uint64_t *seed, uint64_t number)
+{
+    struct mg_rank ranks[PROGRAM_RANKS];
+    struct mg_job partial = *job;
+    int unknown = random_below(seed, 2 * job->world_size);
+    int overflowed = random_below(seed, job->world_size);
+
+    partial.ranks.items = ranks;
+    partial.ranks.count = 0;
+    MG_EACH (rank, job->ranks) {
+        struct mg_rank *copy = &ranks[partial.ranks.count];
+        *copy = *rank;
+        if (rank->world_rank == overflowed && rank->requests.count &&
+            rank->threads.items[0].activity != MG_ACTIVITY_POLLING &&
+            rank->requests.items[rank->requests.count - 1].awaited_by < 0) {
+            copy->requests.count--;
+            copy->gaps |= MG_GAP_REQUESTS;
+        }
+        partial.ranks.count += rank->world_rank != unknown;
+    }
+    require_silence(&partial, number);
+}
+
+/* Every rank is passed off as steady, however briefly it stands where it is. */
+TEST(no_correct_program_is_accused_at_any_cut)
+{
+    static struct program program;
+    uint64_t cuts = 0;
+
+    for (uint64_t number = 0; number < PROGRAMS; number++) {
+        uint64_t seed = make_program(&program, number);
+        struct simulator *simulator = simulator_start(&program, seed);
+        struct mg_job *job = simulator_job(simulator);
+        for (; simulator_step(simulator); cuts++) {
+            if (number % 4 == 0 && random_below(&seed, 16) == 0)
+                build_rank(job, random_below(&seed, program.ranks))->gaps |= MG_GAP_CHANNELS;
+            require_silence(job, number);
+            if (number % 8 == 1)
+                require_silence_with_gaps(job, &seed, number);
+        }
+        if (!simulator_has_finished(simulator))
+            fail_msg("program %" PRIu64 " is not correct", number);
+        simulator_free(simulator);
+    }
+    print_message("%d correct programs, %" PRIu64 " cuts\n", PROGRAMS, cuts);
+}
+
+/* Proof is beyond the record where a rank polls, or where it cannot show which message a pending
+   wildcard has taken. */
+static bool is_beyond_proof(const struct mg_job *job)
+{
+    MG_EACH (rank, job->ranks) {
+        if (rank->threads.items[0].activity == MG_ACTIVITY_POLLING)
+            return true;
+        MG_EACH (request, rank->requests)
+            if (request->op.kind == MG_OP_RECV &&
+                (request->op.peer == MG_PEER_ANY || request->op.tag == MG_TAG_ANY))
+                return true;
+    }
+    return false;
+}
+
+struct score {
+    unsigned broken, hung, proven, named;
+};
+
+/* Returns whether any cut was called a deadlock. Here steadiness is earned. */
+static bool run_to_the_end(struct simulator *simulator, uint64_t *seed)
+{
+    struct mg_job *job = simulator_job(simulator);
+    bool accused = false;
+
+    while (simulator_step(simulator)) {
+        if (accused || random_below(seed, 2))
+            continue;
+        struct mg_findings findings = { 0 };
+        MG_EACH (rank, job->ranks)
+            rank->steady = simulator_is_steady(simulator, rank->world_rank);
+        mg_hang_find(job, &(struct mg_hang_query){ .timeout_ms = MG_TIMEOUT_OFF }, &findings);
+        accused = findings.all.count;
+        mg_arena_free(&findings.arena);
+    }
+    MG_EACH (rank, job->ranks)
+        rank->steady = true;
+    return accused;
+}
+
+static void judge_hang(const struct mg_job *job, int faulty, uint64_t number, struct score *score)
+{
+    struct mg_findings findings = { 0 };
+
+    mg_hang_find(job, &(struct mg_hang_query){ .timeout_ms = BUILD_TIMEOUT_MS }, &findings);
+    mg_hang_find_mismatches(job, &findings);
+    mg_hang_describe(job, &findings);
+    const struct mg_finding *first = findings.all.items;
+    if (!first || first->kind == MG_FINDING_MISMATCH) {
+        fail_msg("the hang of program %" PRIu64 " is not found", number);
+        return;
+    }
+    if (first->kind != MG_FINDING_DEADLOCK && !is_beyond_proof(job))
+        fail_msg("the deadlock of program %" PRIu64 " is not proven: %s", number, first->summary);
+    if (!first->culprits.spans.count || !first->sites.count)
+        fail_msg("program %" PRIu64 " has no culprit: %s", number, first->summary);
+    score->hung++;
+    score->proven += first->kind == MG_FINDING_DEADLOCK;
+    score->named += mg_rankset_has(&first->culprits, faulty);
+    mg_arena_free(&findings.arena);
+}
+
+TEST(every_injected_deadlock_is_found_and_no_other)
+{
+    static struct program program;
+    struct score score = { 0 };
+
+    for (uint64_t number = 0; number < PROGRAMS; number++) {
+        uint64_t seed = make_program(&program, number);
+        int faulty = -1;
+        for (uint64_t fault = number; faulty < 0 && fault < number + FAULTS; fault++)
+            faulty = program_break(&program, &seed, (enum fault)(fault % FAULTS));
+        score.broken += faulty >= 0;
+        struct simulator *simulator = simulator_start(&program, seed);
+        bool accused = run_to_the_end(simulator, &seed);
+        if (!simulator_has_finished(simulator))
+            judge_hang(simulator_job(simulator), faulty, number, &score);
+        else if (accused)
+            fail_msg("program %" PRIu64 " was called deadlocked, and then finished", number);
+        simulator_free(simulator);
+    }
+    print_message("%u faults, %u hangs, all found; %u proven; %u blame the changed rank\n",
+                  score.broken, score.hung, score.proven, score.named);
+    assert_true(score.hung > PROGRAMS / 2);
+    assert_true(score.proven > score.hung * 8 / 10);
+    assert_true(score.named > score.hung * 8 / 10);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_correct_program_is_accused_at_any_cut),
+        cmocka_unit_test(every_injected_deadlock_is_found_and_no_other),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
