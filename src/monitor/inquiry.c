@@ -15,7 +15,7 @@ enum {
     SETTLING_MS = 250,
     LEAD_PATIENCE_MS = 12000,
     INSPECTION_MS = 20000,
-    DEATH_INSPECTION_MS = 7000, /* a dying rank does not wait for ever */
+    DEATH_INSPECTION_MS = 5000, /* a dying rank does not wait for ever */
 };
 
 struct mg_inspector *mg_inquiry_inspector(struct mg_monitor *monitor)

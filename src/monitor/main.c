@@ -18,8 +18,11 @@
 
 enum {
     /* Ranks that fail together make one finding, and the others get to where they will wait. */
-    QUIET_AFTER_DEATH_MS = 100,
-    LONGEST_SETTLING_MS = 500,
+    QUIET_MS = 100,
+    PATTERN_QUIET_MS = 400,
+    LONGEST_QUIET_MS = 1000,
+    LONGEST_SETTLING_MS = 3000,
+    TURN_MS = 20, /* about as long as the scheduler lets one process run */
 
     LONGEST_LOOK_GAP_MS = 1000, /* between looks at waiting ranks, however dear they are */
     WAITING_LOOK_SHARE = 200,   /* of the time that passes, at most one part goes to such looks */
@@ -123,23 +126,35 @@ static void look_if_due(struct mg_monitor *monitor, struct pace *pace)
     pace->waits = waits;
 }
 
-static bool all_dying(const struct mg_watch *watch)
+/* Until when to wait for more deaths. That is longer once there is a pattern, and on a host with so
+   many ranks that some will not have had a processor since the first. */
+static uint64_t settled_at_ms(const struct mg_monitor *monitor)
 {
-    MG_EACH_RANK (member, watch)
-        if (!member->gone && member->record->death.kind == MG_DEATH_NONE)
-            return false;
-    return true;
+    uint64_t dying = 0, writing = 0, living = 0;
+    MG_EACH_RANK (member, &monitor->watch) {
+        const struct mg_death *death = &member->record->death;
+        if (death->kind == MG_DEATH_NONE)
+            living += !member->gone;
+        else if (member->gone || (death->flags & MG_DEATH_COMPLETE))
+            dying++;
+        else
+            writing++;
+    }
+    if (writing)
+        return monitor->first_death_ms + LONGEST_SETTLING_MS;
+    if (!living)
+        return 0;
+    uint64_t crowd_ms = TURN_MS * (dying + living) /
+                        mg_clamp((uint64_t)sysconf(_SC_NPROCESSORS_ONLN), 1, UINT32_MAX);
+    uint64_t quiet_ms = (dying > 1 ? PATTERN_QUIET_MS : QUIET_MS) + (dying ? crowd_ms : 0);
+    return mg_clamp(monitor->latest_death_ms + mg_clamp(quiet_ms, 0, LONGEST_QUIET_MS), 0,
+                    monitor->first_death_ms + (dying > 1 ? LONGEST_SETTLING_MS : LONGEST_QUIET_MS));
 }
 
 static void mourn(struct mg_monitor *monitor)
 {
-    while (!monitor->ledger.closed && !all_dying(&monitor->watch)) {
-        uint64_t until_ms = mg_clamp(monitor->latest_death_ms + QUIET_AFTER_DEATH_MS, 0,
-                                     monitor->first_death_ms + LONGEST_SETTLING_MS);
-        if (mg_monitor_now_ms(monitor) >= until_ms)
-            break;
-        mg_events_wait(monitor, until_ms - mg_monitor_now_ms(monitor));
-    }
+    while (!monitor->ledger.closed && mg_monitor_now_ms(monitor) < settled_at_ms(monitor))
+        mg_events_wait(monitor, TURN_MS);
     uint64_t latest_ms = monitor->latest_death_ms;
     mg_inquiry_look(monitor, MG_OCCASION_DEATH);
     if (monitor->ledger.closed || monitor->latest_death_ms == latest_ms) {

@@ -337,7 +337,10 @@ int mg_store_make(struct mg_store *store, const char *path)
 
 static int prune_folder(struct mg_errand *errand, int parent_fd, const char *name)
 {
-    (void)errand;
+    struct stat status;
+    if (!errand->store.offline && fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        status.st_uid != geteuid())
+        return EACCES;
     return unlinkat(parent_fd, name, AT_REMOVEDIR) == 0 ? 0 : errno;
 }
 

@@ -82,23 +82,26 @@ static const struct launcher *first_present(const struct launcher *launchers, si
     return NULL;
 }
 
-/* Hashes the mpiexec's address and the group's number, which spawned processes do not share, from
-   the command line of the proxy above this process. Returns 0 if there is no proxy. */
+/* The mpiexec's address, and the number of the group, which spawned processes do not share. */
+static uint64_t hash_proxy_arguments(const char *words, size_t length)
+{
+    uint64_t key = 0;
+    for (const char *word = words, *next; (next = word + strlen(word) + 1) < words + length;
+         word = next)
+        if (!strcmp(word, "--control-port") || (key && !strcmp(word, "--pgid")))
+            key = hash_text(key, next);
+    return key;
+}
+
+/* From the command line of the proxy above this process; 0 if there is none. */
 static uint64_t hydra_key(void)
 {
     struct mg_proc_stat ancestor = { .parent_pid = getppid() };
     for (int depth = 0; depth < MOST_ANCESTORS && ancestor.parent_pid > 0; depth++) {
         char words[2048];
         size_t length = mg_proc_read(words, sizeof words, "/proc/%d/cmdline", ancestor.parent_pid);
-        uint64_t key = 0;
-        for (const char *word = words, *next; word < words + length; word = next) {
-            next = word + strlen(word) + 1;
-            if (next < words + length && (!strcmp(word, "--control-port") ||
-                                          (strstr(words, "pmi_proxy") && !strcmp(word, "--pgid"))))
-                key = hash_text(key, next);
-        }
-        if (key && strstr(words, "pmi_proxy"))
-            return key;
+        if (strstr(words, "pmi_proxy"))
+            return hash_proxy_arguments(words, length);
         if (!mg_proc_stat(ancestor.parent_pid, 0, &ancestor))
             break;
     }

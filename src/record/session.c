@@ -93,11 +93,17 @@ struct mg_record *mg_session_record(void)
 static int enter_segment(const char *path)
 {
     for (int attempt = 0; attempt < JOIN_ATTEMPTS; attempt++) {
-        if (mkdir(path, 0700) != 0 && errno != EEXIST)
+        bool made = mkdir(path, 0700) == 0;
+        if (!made && errno != EEXIST)
             return -1;
         int fd = mg_segment_open(path);
-        if (fd < 0 && errno != ENOENT)
+        if (fd < 0 && errno != ENOENT) {
+            int error = errno;
+            if (made)
+                rmdir(path); /* as when descriptors have run out */
+            errno = error;
             return -1;
+        }
         if (fd < 0)
             continue;
         struct stat status;
@@ -110,10 +116,13 @@ static int enter_segment(const char *path)
     return -1;
 }
 
-/* The monitor has a copy of the descriptor until it runs, so closing alone would not unlock. */
-static void leave_segment(int folder_fd)
+/* The monitor has a copy of the descriptor until it runs, so closing alone would not unlock. A rank
+ * that has `failed` removes the folder if that is empty and no other rank is inside. */
+static void leave_segment(int folder_fd, bool failed)
 {
     flock(folder_fd, LOCK_UN);
+    if (failed && flock(folder_fd, LOCK_EX | LOCK_NB) == 0)
+        rmdir(session.segment);
     close(folder_fd);
 }
 
@@ -243,9 +252,8 @@ static void open_session(void (*find_identity)(struct mg_identity *))
         admit_monitor();
     }
     if (folder_fd >= 0)
-        leave_segment(folder_fd);
+        leave_segment(folder_fd, !record);
     if (!record) {
-        rmdir(session.segment);
         mg_session_warn_once("record", "cannot keep a record in %s: %s; running unguarded",
                              session.segment, strerror(error));
     }
@@ -287,12 +295,11 @@ static void move_out(struct mg_record *record)
     write_header(&record->header);
 
     int old_fd = mg_segment_open(old_segment), new_fd = enter_segment(session.segment);
-    if (renameat(old_fd, session.record_name, new_fd, session.record_name) == 0)
+    bool moved = renameat(old_fd, session.record_name, new_fd, session.record_name) == 0;
+    if (moved)
         summon_monitor(new_fd);
-    else
-        rmdir(session.segment);
     if (new_fd >= 0)
-        leave_segment(new_fd);
+        leave_segment(new_fd, !moved);
     if (old_fd >= 0)
         close(old_fd);
     mg_segment_ring(old_segment, MG_RING_JOIN);
