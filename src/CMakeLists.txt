@@ -55,7 +55,8 @@ foreach(abi IN LISTS MG_BACKENDS)
     set(target mpiguard_backend_${abi})
     add_library(${target} MODULE "${MG_GENERATED_DIR}/wrappers.c" ${sources})
     add_dependencies(${target} mg_generated)
-    target_compile_options(${target} PRIVATE ${MG_${abi}_FLAGS} -fno-stack-protector -fno-plt)
+    target_compile_options(${target} PRIVATE ${MG_${abi}_FLAGS} -fno-stack-protector -fno-plt
+                           -fno-tree-slp-vectorize)
     target_link_libraries(${target} PRIVATE mpiguard_preload mg_record Threads::Threads ${CMAKE_DL_LIBS})
     target_link_options(${target} PRIVATE LINKER:-z,defs)
     set_target_properties(${target} PROPERTIES

@@ -2,14 +2,73 @@
 #include "interpose/collectives.h"
 
 #include "interpose/handlers.h"
+#include "record/predefined.h"
 
-unsigned mg_reduction_identify(MPI_Op op)
+static unsigned identify_reduction(MPI_Op op)
 {
 #define RETURN_IF_EQUAL(name)                                                                      \
     if (op == MPI_##name)                                                                          \
         return MG_REDUCTION_##name;
     MG_REDUCTIONS(RETURN_IF_EQUAL)
     return MG_REDUCTION_USER;
+}
+
+static int32_t root_of(const struct mg_pattern *given)
+{
+    enum mg_mode mode = given->mode;
+
+    if (mode != MG_MODE_BCAST && mode != MG_MODE_REDUCE && mode != MG_MODE_GATHER &&
+        mode != MG_MODE_GATHERV && mode != MG_MODE_SCATTER && mode != MG_MODE_SCATTERV)
+        return MG_PEER_NONE;
+    return given->root >= 0 ? given->root : given->root == MPI_ROOT ? MG_PEER_ROOT : MG_PEER_NONE;
+}
+
+static unsigned reduction_of(const struct mg_pattern *given)
+{
+    enum mg_mode mode = given->mode;
+    bool reduces = mode == MG_MODE_ALLREDUCE || mode == MG_MODE_SCAN ||
+                   mode == MG_MODE_REDUCE_SCATTER ||
+                   (mode == MG_MODE_REDUCE && given->root != MPI_PROC_NULL);
+
+    return reduces ? identify_reduction(given->op) : MG_REDUCTION_NONE;
+}
+
+/* Posting one waits for nobody, but MPI may hold a persistent one's members at its creation. */
+static enum mg_op_kind kind_in_progress(unsigned call, enum mg_op_kind kind)
+{
+    return call & MG_FORM_NONBLOCKING  ? MG_OP_OTHER
+           : call & MG_FORM_PERSISTENT ? MG_OP_COLL_LOOSE
+                                       : kind;
+}
+
+void mg_collective_record(struct mg_active *active, const struct mg_pattern *given,
+                          struct mg_plan *plan)
+{
+    struct mg_comm_state *comm = mg_comm_lookup(MG_WORD(given->comm));
+    struct mg_plan unkept;
+
+    if (!plan)
+        plan = &unkept;
+    if (!comm->id) {
+        plan->era = 0;
+        mg_collective_enter(active, comm, MG_OP_OTHER, MG_PEER_NONE);
+        return;
+    }
+    struct mg_part part = mg_collective_part(comm, given);
+
+    plan->comm = active->comm = comm;
+    plan->kind = active->kind = part.kind;
+    mg_op_clear(&plan->op, active->frame.site, 0, given->call,
+                kind_in_progress(given->call, part.kind));
+    mg_op_set_amount(&plan->op, part.share);
+    plan->op.peer = root_of(given);
+    plan->op.reduction = (uint8_t)reduction_of(given);
+    if (!comm->remote_size)
+        part.agreement.operation = (uint64_t)(uint32_t)plan->op.peer << 8 | plan->op.reduction;
+    mg_digest_plan(plan, &part.agreement);
+    active->op = mg_recorder_follow(active->recorder, true, plan);
+    active->op->seq = mg_digest_add(plan, &part.agreement);
+    mg_recorder_enter(active->recorder);
 }
 
 void mg_collective_failed(struct mg_comm_state *comm)
@@ -34,7 +93,7 @@ void mg_collective_enter(struct mg_active *active, struct mg_comm_state *comm, e
     op->peer = root;
     op->flags = MG_OP_UNSIZED;
     if (comm->id)
-        mg_digest_add(comm, op, &(struct mg_agreement){ .operation = (uint32_t)root });
+        mg_digest_number(comm, op, &(struct mg_agreement){ .operation = (uint32_t)root });
     mg_recorder_enter(active->recorder);
 }
 

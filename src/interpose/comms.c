@@ -122,6 +122,7 @@ void mg_comm_bind(struct mg_comm_state *comm, uint64_t handle)
     mg_comm_unbind(mg_comm_find(handle));
     if (!comm->id)
         return;
+    mg_plans_outdate();
     mg_map_add(&mg_comms, &comm->node, handle);
     if (comm->shown->site)
         comm->origin = mg_origin_add(MG_RESOURCE_COMM, comm->shown->site, comm->shown->call);
@@ -131,6 +132,7 @@ void mg_comm_unbind(struct mg_comm_state *comm)
 {
     if (!comm->id || mg_comm_find(comm->node.key) != comm)
         return;
+    mg_plans_outdate();
     mg_map_remove(&mg_comms, &comm->node);
     mg_origin_remove(comm->origin);
     comm->shown->flags |= MG_COMM_FREED;

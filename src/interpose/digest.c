@@ -2,6 +2,7 @@
 #include "interpose/digest.h"
 
 #include "interpose/slots.h"
+#include "record/calls.h"
 
 enum { LONG_MARK_STEP = 16384 };
 
@@ -34,20 +35,39 @@ static struct mg_tally *find_or_add(struct mg_comm_state *comm, const struct mg_
         &mg_record->tallies[mg_slots_claim(&slots, bucket, &comm->tallies) - 1];
 
     *tally = (struct mg_tally){
-        .site = op->site, .first_seq = comm->seq, .call = op->call, .reduction = op->reduction
+        .site = op->site, .first_seq = comm->seq + 1, .call = op->call, .reduction = op->reduction
     };
     __atomic_store_n(&tally->comm_id, comm->id, __ATOMIC_RELEASE);
     mg_record->mpi.tallies_used = slots.ever_used;
     return tally;
 }
 
-struct mg_tally *mg_digest_find_tally(struct mg_comm_state *comm, const struct mg_op *op)
+void mg_digest_plan(struct mg_plan *plan, const struct mg_agreement *agreement)
 {
+    const uint64_t salt = MG_HASH_MULTIPLIER;
     bool locked = mg_tables_lock();
 
-    comm->latest_tally = find_or_add(comm, op);
+    plan->tally = find_or_add(plan->comm, &plan->op);
     mg_tables_unlock(locked);
-    return comm->latest_tally;
+    plan->op.comm_id = plan->comm->id;
+    plan->flags = agreement->flags;
+    plan->terms = (struct mg_terms){
+        .operation = mg_digest_mix(0, agreement->operation << 16 | plan->op.call | MG_FORM_LARGE),
+        .size = agreement->flags & MG_OP_UNSIZED ? 0 : mg_digest_mix(salt, agreement->size),
+        .type = agreement->flags ? 0 : mg_digest_mix(~salt, agreement->type),
+    };
+}
+
+void mg_digest_number(struct mg_comm_state *comm, struct mg_op *op,
+                      const struct mg_agreement *agreement)
+{
+    struct mg_plan plan;
+
+    plan.comm = comm;
+    plan.op = *op;
+    mg_digest_plan(&plan, agreement);
+    op->comm_id = comm->id;
+    op->seq = mg_digest_add(&plan, agreement);
 }
 
 void mg_digest_mark(struct mg_comm_state *comm)

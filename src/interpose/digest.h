@@ -27,10 +27,10 @@ MG_INLINE uint64_t mg_digest_salt(const struct mg_comm_state *comm)
     return (comm->seq + 1) * MG_HASH_MULTIPLIER;
 }
 
-/* For mg_digest_add. The first takes the tables' lock. */
-struct mg_tally *mg_digest_find_tally(struct mg_comm_state *comm, const struct mg_op *op);
-void mg_digest_mark(struct mg_comm_state *comm);
+/* Completes a plan that has its communicator and operation. Takes the tables' lock. */
+void mg_digest_plan(struct mg_plan *plan, const struct mg_agreement *agreement);
 
+void mg_digest_mark(struct mg_comm_state *comm);
 void mg_digest_release(struct mg_comm_state *comm);
 
 enum { MG_DIGEST_MARK_STEP = 64 };
@@ -38,49 +38,45 @@ enum { MG_DIGEST_MARK_STEP = 64 };
 /* Tells a reader that the digest, the balances or the tally are in mid-update. */
 #define MG_DIGEST_BUSY (UINT64_C(1) << 63)
 
-/* Gives `op`, which has its call and arguments, the next sequence number. */
-MG_INLINE void mg_digest_add(struct mg_comm_state *comm, struct mg_op *op,
-                             const struct mg_agreement *agreement)
+/* Counts a planned collective and returns its sequence number. `balances` is the agreement, or
+   null where its balances are zero. */
+MG_INLINE uint64_t mg_digest_add(const struct mg_plan *plan, const struct mg_agreement *balances)
 {
-    struct mg_tally *tally = comm->latest_tally;
-    struct mg_digest *digest = &comm->shown->digest;
-    uint64_t salt = mg_digest_salt(comm), seq = ++comm->seq;
-    uint64_t operation = mg_digest_mix(salt, agreement->operation << 16 | op->call | 1);
-    uint64_t size = mg_digest_mix(salt, agreement->size),
-             type = mg_digest_mix(~salt, agreement->type);
+    struct mg_comm_state *comm = plan->comm;
+    struct mg_tally *tally = plan->tally;
+    struct mg_comm *shown = comm->shown;
+    uint64_t weight = mg_digest_mix(0, comm->seq + 1) | 1, seq = ++comm->seq;
+    uint64_t operation = plan->terms.operation * weight, size = plan->terms.size * weight,
+             type = plan->terms.type * weight;
 
-    if (MG_UNLIKELY(!tally || tally->site != op->site || tally->call != op->call ||
-                    tally->reduction != op->reduction))
-        tally = mg_digest_find_tally(comm, op);
-    op->comm_id = comm->id;
-    op->seq = seq;
-
-    __atomic_store_n(&digest->seq, MG_DIGEST_BUSY | (seq - 1), __ATOMIC_RELAXED);
+    __atomic_store_n(&shown->digest.seq, MG_DIGEST_BUSY | (seq - 1), __ATOMIC_RELAXED);
     __atomic_thread_fence(__ATOMIC_RELEASE);
-    if (MG_UNLIKELY(agreement->flags)) {
-        digest->untyped += operation;
-        type = 0;
-        if (agreement->flags & MG_OP_UNSIZED) {
-            digest->packed += operation;
-            size = 0;
-        }
+    shown->digest.operation += operation;
+    shown->digest.size += size;
+    shown->digest.type += type;
+    if (MG_UNLIKELY(plan->flags)) {
+        shown->digest.untyped += weight;
+        shown->digest.packed += plan->flags & MG_OP_UNSIZED ? weight : 0;
     }
-    digest->operation += operation;
-    digest->size += size;
-    digest->type += type;
-    if (agreement->size_balance | agreement->type_balance) {
-        comm->shown->size_balance += agreement->size_balance;
-        comm->shown->type_balance += agreement->type_balance;
+    if (balances) {
+        shown->size_balance += balances->size_balance;
+        shown->type_balance += balances->type_balance;
     }
     tally->count++;
     tally->last_seq = seq;
     tally->digest += operation + size + type;
-    tally->last_bytes = op->bytes;
-    tally->last_root = op->peer;
-    tally->last_basic_type = op->basic_type;
-    __atomic_store_n(&digest->seq, seq, __ATOMIC_RELEASE);
+    tally->last_bytes = plan->op.bytes;
+    tally->last_root = plan->op.peer;
+    tally->last_basic_type = plan->op.basic_type;
+    __atomic_store_n(&shown->digest.seq, seq, __ATOMIC_RELEASE);
     if (MG_UNLIKELY(seq % MG_DIGEST_MARK_STEP == 0))
         mg_digest_mark(comm);
+    return seq;
 }
+
+/* Gives `op`, which has its call and arguments, the communicator's next sequence number. Takes the
+   tables' lock. */
+void mg_digest_number(struct mg_comm_state *comm, struct mg_op *op,
+                      const struct mg_agreement *agreement);
 
 #endif

@@ -23,6 +23,7 @@ struct mg_active {
     /* What a class's first handler leaves for its second. */
     struct mg_op *op;
     enum mg_op_kind kind;
+    uint32_t flags;
     struct mg_comm_state *comm;
     struct mg_channel *channel, *second_channel;
     struct mg_comm made; /* described before the call, whose callbacks may advance the parent */

@@ -1,5 +1,4 @@
-/* What each rank must agree on, and whom it needs, in the collectives whose members play different
-   parts. Application thread.
+/* What each rank must agree on in a collective, and whom it needs. Application thread.
 
    Where no single share is common to all, each message of the pattern goes into the balances: its
    sender adds a hash of it, and its receiver takes the same hash away. */
@@ -9,11 +8,20 @@
 static const struct mg_amount irregular = { .flags = MG_OP_UNSIZED };
 
 struct exchange {
-    const struct mg_arguments *given;
+    const struct mg_pattern *given;
     int32_t me, size;
     uint64_t salt;
     struct mg_part part;
 };
+
+/* A part in which every rank has the same share. With no data, MPI need not wait. */
+static struct mg_part uniform(enum mg_op_kind kind, struct mg_amount share)
+{
+    return (
+        struct mg_part){ share.bytes ? kind : MG_OP_COLL_LOOSE,
+                         share,
+                         { .size = share.bytes, .type = share.signature, .flags = share.flags } };
+}
 
 /* The w forms have a type for each peer, and the v forms a count. */
 static struct mg_amount measure_at(const struct exchange *exchange, const void *counts,
@@ -26,7 +34,7 @@ static struct mg_amount measure_at(const struct exchange *exchange, const void *
 
 static struct mg_amount sent_to(const struct exchange *exchange, int32_t peer)
 {
-    const struct mg_arguments *given = exchange->given;
+    const struct mg_pattern *given = exchange->given;
 
     return given->sendcounts
                ? measure_at(exchange, given->sendcounts, given->sendtypes, given->sendtype, peer)
@@ -35,7 +43,7 @@ static struct mg_amount sent_to(const struct exchange *exchange, int32_t peer)
 
 static struct mg_amount expected_from(const struct exchange *exchange, int32_t peer)
 {
-    const struct mg_arguments *given = exchange->given;
+    const struct mg_pattern *given = exchange->given;
     MPI_Datatype type = given->mode == MG_MODE_REDUCE_SCATTER ? given->datatype : given->recvtype;
 
     return given->recvcounts ? measure_at(exchange, given->recvcounts, given->recvtypes, type, peer)
@@ -83,16 +91,16 @@ static bool balance_others(struct exchange *exchange, bool sends, bool in_place)
 /* Gather, scatter, allgather and all-to-all: one share, given on the side that is significant. */
 static void regular(struct exchange *exchange)
 {
-    const struct mg_arguments *given = exchange->given;
+    const struct mg_pattern *given = exchange->given;
     bool gathers = given->mode == MG_MODE_GATHER, scatters = given->mode == MG_MODE_SCATTER;
     bool central = given->mode == MG_MODE_ALLGATHER || given->root == exchange->me;
     struct mg_amount share =
         central == scatters ? sent_to(exchange, 0) : expected_from(exchange, 0);
 
-    exchange->part = mg_collective_uniform(gathers    ? MG_OP_COLL_TO_ROOT
-                                           : scatters ? MG_OP_COLL_FROM_ROOT
-                                                      : MG_OP_COLL_ALL,
-                                           share);
+    exchange->part = uniform(gathers    ? MG_OP_COLL_TO_ROOT
+                             : scatters ? MG_OP_COLL_FROM_ROOT
+                                        : MG_OP_COLL_ALL,
+                             share);
     if (central)
         balance_own(exchange, scatters ? given->recvbuf : given->sendbuf);
 }
@@ -100,7 +108,7 @@ static void regular(struct exchange *exchange)
 /* Gatherv and scatterv. */
 static void rooted(struct exchange *exchange)
 {
-    const struct mg_arguments *given = exchange->given;
+    const struct mg_pattern *given = exchange->given;
     bool gathers = given->mode == MG_MODE_GATHERV;
 
     if (given->root != exchange->me) {
@@ -151,7 +159,7 @@ static void pairwise(struct exchange *exchange)
 /* The two groups may pass different amounts, so only the call is compared. */
 static enum mg_op_kind between_groups(const struct exchange *exchange)
 {
-    const struct mg_arguments *given = exchange->given;
+    const struct mg_pattern *given = exchange->given;
     bool is_root = given->root == MPI_ROOT, has_root = given->root >= 0;
 
     switch (given->mode) {
@@ -177,28 +185,50 @@ static enum mg_op_kind between_groups(const struct exchange *exchange)
     }
 }
 
-struct mg_part mg_collective_exchange(struct mg_comm_state *comm, struct mg_arguments given)
+static void among_neighbours(struct exchange *exchange, struct mg_comm_state *comm)
 {
-    struct exchange exchange = { &given,
+    if (!comm->knows_neighbours)
+        comm->shown->neighbours = mg_members_neighbours(exchange->given->comm);
+    comm->knows_neighbours = true;
+    exchange->part.kind = MG_OP_COLL_NEIGHBOURS;
+}
+
+struct mg_part mg_collective_part(struct mg_comm_state *comm, const struct mg_pattern *given)
+{
+    struct exchange exchange = { given,
                                  comm->comm_rank,
                                  comm->size,
                                  mg_digest_salt(comm),
                                  { MG_OP_COLL_LOOSE, irregular, { 0 } } };
 
-    if (comm->remote_size) {
-        exchange.part.kind = between_groups(&exchange);
-    } else if (given.mode == MG_MODE_NEIGHBOURS) {
-        if (!comm->knows_neighbours)
-            comm->shown->neighbours = mg_members_neighbours(given.comm);
-        comm->knows_neighbours = true;
-        exchange.part.kind = MG_OP_COLL_NEIGHBOURS;
-    } else if (given.mode == MG_MODE_GATHERV || given.mode == MG_MODE_SCATTERV) {
+    if (comm->remote_size && given->mode != MG_MODE_BARRIER)
+        return (struct mg_part){ .kind = between_groups(&exchange), .share = irregular };
+    switch (given->mode) {
+    case MG_MODE_BARRIER:
+        return (struct mg_part){ .kind = MG_OP_COLL_ALL };
+    case MG_MODE_ALLREDUCE:
+        return uniform(MG_OP_COLL_ALL, mg_type_measure(given->count, given->datatype));
+    case MG_MODE_BCAST:
+        return uniform(MG_OP_COLL_FROM_ROOT, mg_type_measure(given->count, given->datatype));
+    case MG_MODE_REDUCE:
+        return uniform(MG_OP_COLL_TO_ROOT, mg_type_measure(given->count, given->datatype));
+    case MG_MODE_SCAN:
+        return uniform(MG_OP_COLL_LOOSE, mg_type_measure(given->count, given->datatype));
+    case MG_MODE_NEIGHBOURS:
+        among_neighbours(&exchange, comm);
+        break;
+    case MG_MODE_GATHERV:
+    case MG_MODE_SCATTERV:
         rooted(&exchange);
-    } else if (given.mode == MG_MODE_ALLGATHERV || given.mode == MG_MODE_REDUCE_SCATTER) {
+        break;
+    case MG_MODE_ALLGATHERV:
+    case MG_MODE_REDUCE_SCATTER:
         listed(&exchange);
-    } else if (given.mode == MG_MODE_ALLTOALLV) {
+        break;
+    case MG_MODE_ALLTOALLV:
         pairwise(&exchange);
-    } else {
+        break;
+    default:
         regular(&exchange);
     }
     return exchange.part;

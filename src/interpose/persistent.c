@@ -18,11 +18,11 @@ static void start(MPI_Request handle, uint64_t order)
 
     op.order = order;
     if (mg_op_is_collective(op.kind))
-        mg_digest_add(tracked->comm, &op, &(struct mg_agreement){ 0 });
+        mg_digest_number(tracked->comm, &op, &(struct mg_agreement){ 0 });
     locked = mg_tables_lock();
     tracked->persistent->ready = 0;
     if (mg_op_is_send(op.kind) && !(op.flags & MG_OP_UNREADY))
-        mg_channel_count_send(tracked->channel, &op);
+        op.seq = mg_channel_count_send(tracked->channel, &op);
     mg_request_activate(tracked, &op);
     mg_tables_unlock(locked);
 }
@@ -95,7 +95,7 @@ void mg_ready_before(struct mg_active *active, struct mg_arguments *given)
         (persistent->ready += count) >= persistent->partitions) {
         struct mg_op hidden = persistent->op, *op = tracked->shown ? &tracked->shown->op : &hidden;
 
-        mg_channel_count_send(tracked->channel, op);
+        op->seq = mg_channel_count_send(tracked->channel, op);
         op->flags &= ~MG_OP_UNREADY;
     }
     mg_tables_unlock(locked);

@@ -1,4 +1,4 @@
-/* The handlers of Sendrecv and of probes, as far as they are not inlined. Application thread. */
+/* Plans for messages, and the handlers of Sendrecv and of probes. Application thread. */
 #include "interpose/point_to_point.h"
 
 void mg_message_failed(struct mg_comm_state *comm)
@@ -7,6 +7,60 @@ void mg_message_failed(struct mg_comm_state *comm)
 
     mg_comm_lose_count(comm);
     mg_tables_unlock(locked);
+}
+
+/* Fills in a send and returns its channel; null for MPI_PROC_NULL. Under the lock. */
+static struct mg_channel *address_send(struct mg_op *op, enum mg_op_kind kind,
+                                       struct mg_comm_state *comm, int dest, int tag)
+{
+    op->comm_id = comm->id;
+    op->tag = tag;
+    if (MG_UNLIKELY(dest < 0))
+        return NULL;
+    op->peer = dest;
+    op->kind = (uint8_t)kind;
+    return mg_channel_find(comm, MG_CHANNEL_SENT, dest, tag);
+}
+
+/* Fills in a receive or probe, and returns the flags of a request for it: none for MPI_PROC_NULL.
+ */
+static uint32_t address_recv(struct mg_op *op, enum mg_op_kind kind,
+                             const struct mg_comm_state *comm, int source, int tag)
+{
+    op->comm_id = comm->id;
+    op->tag = tag == MPI_ANY_TAG ? MG_TAG_ANY : tag;
+    if (MG_UNLIKELY(source < 0 && source != MPI_ANY_SOURCE))
+        return 0;
+    op->peer = source < 0 ? MG_PEER_ANY : source;
+    op->kind = (uint8_t)kind;
+    return MG_TRACKED_RECEIVES | (source < 0 || tag < 0 ? MG_TRACKED_WILDCARD : 0);
+}
+
+/* Null unless the source and tag are known beforehand. Under the lock. */
+static struct mg_channel *recv_channel(struct mg_comm_state *comm, uint32_t flags, int source,
+                                       int tag)
+{
+    return flags == MG_TRACKED_RECEIVES ? mg_channel_find(comm, MG_CHANNEL_RECEIVED, source, tag)
+                                        : NULL;
+}
+
+void mg_message_plan(struct mg_plan *plan, enum mg_op_kind kind)
+{
+    const struct mg_plan_key *key = &plan->key;
+    struct mg_op *op = &plan->op;
+    int tag = (int)key->detail;
+
+    mg_op_clear(op, key->site, 0, key->call, MG_OP_OTHER);
+    mg_op_set_amount(op, mg_type_measure(key->count, (MPI_Datatype)(intptr_t)key->datatype));
+    bool locked = mg_tables_lock();
+    plan->comm = mg_comm_find(key->comm);
+    plan->flags = kind == MG_OP_RECV ? address_recv(op, kind, plan->comm, key->peer, tag) : 0;
+    plan->channel = kind == MG_OP_RECV ? recv_channel(plan->comm, plan->flags, key->peer, tag)
+                                       : address_send(op, kind, plan->comm, key->peer, tag);
+    mg_tables_unlock(locked);
+    plan->kind = op->kind;
+    if (mg_call_only_posts(key->call))
+        op->kind = MG_OP_OTHER;
 }
 
 static void post_both(struct mg_active *active, MPI_Request handle, const struct mg_op *recv,
@@ -49,11 +103,11 @@ static uint32_t record_both(struct mg_active *active, const struct mg_arguments 
 
     bool locked = mg_tables_lock();
     struct mg_comm_state *comm = active->comm = mg_comm_find(MG_WORD(given->comm));
-    active->second_channel = mg_send_address(send, MG_OP_SEND, comm, given->dest, given->sendtag);
+    active->second_channel = address_send(send, MG_OP_SEND, comm, given->dest, given->sendtag);
     if (active->second_channel)
-        mg_channel_count_send(active->second_channel, send);
-    uint32_t flags = mg_recv_address(recv, MG_OP_RECV, comm, given->source, given->recvtag);
-    active->channel = mg_recv_channel(comm, flags, given->source, given->recvtag);
+        send->seq = mg_channel_count_send(active->second_channel, send);
+    uint32_t flags = address_recv(recv, MG_OP_RECV, comm, given->source, given->recvtag);
+    active->channel = recv_channel(comm, flags, given->source, given->recvtag);
     if (mg_call_only_posts(given->call))
         post_both(active, *given->request, recv, flags);
     mg_tables_unlock(locked);
@@ -88,8 +142,7 @@ void mg_probe_before(struct mg_active *active, struct mg_arguments *given)
 
     active->comm = mg_comm_lookup(MG_WORD(given->comm));
     op->flags = MG_OP_UNSIZED;
-    mg_recv_address(op, matches ? MG_OP_RECV : MG_OP_PROBE, active->comm, given->source,
-                    given->tag);
+    address_recv(op, matches ? MG_OP_RECV : MG_OP_PROBE, active->comm, given->source, given->tag);
     if (matches)
         mg_recv_want_status(active, given, MG_TRACKED_WILDCARD);
     mg_recorder_enter(active->recorder);
@@ -108,7 +161,7 @@ void mg_iprobe_record_miss(struct mg_active *active, struct mg_op *missed, MPI_C
     mg_op_clear(missed, active->frame.site, active->recorder->progress, active->frame.call,
                 MG_OP_OTHER);
     missed->flags = MG_OP_UNSIZED;
-    mg_recv_address(missed, MG_OP_PROBE, mg_comm_lookup(MG_WORD(comm)), source, tag);
+    address_recv(missed, MG_OP_PROBE, mg_comm_lookup(MG_WORD(comm)), source, tag);
 }
 
 void mg_iprobe_record_match(struct mg_active *active, MPI_Comm comm, int source, int tag,
@@ -119,7 +172,7 @@ void mg_iprobe_record_match(struct mg_active *active, MPI_Comm comm, int source,
                                            active->frame.call, MG_OP_OTHER);
 
     op->flags = MG_OP_UNSIZED;
-    mg_recv_address(op, MG_OP_RECV, state, source, tag);
+    address_recv(op, MG_OP_RECV, state, source, tag);
     mg_recorder_leave(active->recorder);
     mg_recv_count(state, NULL, source, status);
 }

@@ -1,8 +1,8 @@
 /* The handlers of sends, receives and probes. Application thread.
 
-   They are inlined into the wrappers, where the call's form is a constant. Whatever can be done
-   after the call is done there, while the message is on its way. A call that only posts an
-   operation shows as MG_OP_OTHER while in progress, since it waits for no peer. */
+   They are inlined into the wrappers, where the call's form is a constant. A call that only posts
+   an operation shows as MG_OP_OTHER while in progress, since it waits for no peer, and its
+   bookkeeping comes afterwards, while the message is on its way. */
 #ifndef MG_INTERPOSE_POINT_TO_POINT_H
 #define MG_INTERPOSE_POINT_TO_POINT_H
 
@@ -26,41 +26,6 @@ MG_INLINE void mg_active_enter_plainly(struct mg_active *active, const struct mg
 {
     mg_active_prepare(active, given, MG_OP_OTHER);
     mg_recorder_enter(active->recorder);
-}
-
-/* Fills in a send and returns its channel; null for MPI_PROC_NULL. Under the lock. */
-MG_INLINE struct mg_channel *mg_send_address(struct mg_op *op, enum mg_op_kind kind,
-                                             struct mg_comm_state *comm, int dest, int tag)
-{
-    op->comm_id = comm->id;
-    op->tag = tag;
-    if (MG_UNLIKELY(dest < 0))
-        return NULL;
-    op->peer = dest;
-    op->kind = (uint8_t)kind;
-    return mg_channel_find(comm, MG_CHANNEL_SENT, dest, tag);
-}
-
-/* Fills in a receive or probe, and returns the flags of a request for it: none for MPI_PROC_NULL.
- */
-MG_INLINE uint32_t mg_recv_address(struct mg_op *op, enum mg_op_kind kind,
-                                   const struct mg_comm_state *comm, int source, int tag)
-{
-    op->comm_id = comm->id;
-    op->tag = tag == MPI_ANY_TAG ? MG_TAG_ANY : tag;
-    if (MG_UNLIKELY(source < 0 && source != MPI_ANY_SOURCE))
-        return 0;
-    op->peer = source < 0 ? MG_PEER_ANY : source;
-    op->kind = (uint8_t)kind;
-    return MG_TRACKED_RECEIVES | (source < 0 || tag < 0 ? MG_TRACKED_WILDCARD : 0);
-}
-
-/* Null unless the source and tag are known beforehand. Under the lock. */
-MG_INLINE struct mg_channel *mg_recv_channel(struct mg_comm_state *comm, uint32_t flags, int source,
-                                             int tag)
-{
-    return flags == MG_TRACKED_RECEIVES ? mg_channel_find(comm, MG_CHANNEL_RECEIVED, source, tag)
-                                        : NULL;
 }
 
 /* A wildcard's real source is only in the status. */
@@ -87,85 +52,103 @@ MG_INLINE void mg_recv_count(struct mg_comm_state *comm, struct mg_channel *chan
     mg_tables_unlock(locked);
 }
 
-/* Describes a send, and counts or follows it as its form requires. */
-MG_INLINE void mg_send_record(struct mg_active *active, const struct mg_arguments *given,
-                              struct mg_op *op)
+/* Completes a plan that has its key. */
+void mg_message_plan(struct mg_plan *plan, enum mg_op_kind kind);
+
+/* Starts the call's entry in the ring, and leaves the rest of its plan in `active`. */
+MG_INLINE const struct mg_plan *mg_message_prepare(struct mg_active *active,
+                                                   const struct mg_arguments *given,
+                                                   enum mg_op_kind kind, int peer)
 {
-    enum mg_op_kind kind = given->mode == MG_MODE_SYNCHRONOUS ? MG_OP_SSEND
-                           : given->mode == MG_MODE_BUFFERED  ? MG_OP_BSEND
-                                                              : MG_OP_SEND;
+    struct mg_plan_key key = { active->frame.site, MG_WORD(given->comm), MG_WORD(given->datatype),
+                               given->count,       MG_WORD(given->tag),  peer,
+                               given->call };
+    struct mg_plan *plan = mg_plan_slot(active->recorder->plans, key);
 
-    mg_op_set_amount(op, mg_type_measure(given->count, given->datatype));
+    if (MG_UNLIKELY(!mg_plan_fits(plan, key))) {
+        mg_plan_begin(plan, key);
+        mg_message_plan(plan, kind);
+    }
+    active->comm = plan->comm;
+    active->channel = plan->channel;
+    if (mg_call_only_posts(given->call)) {
+        active->kind = plan->kind;
+        active->flags = plan->flags;
+    }
+    active->op = mg_recorder_follow(active->recorder, false, plan);
+    return plan;
+}
+
+/* Follows the request that the call has made. The entry is copied before it is changed: reading
+   back a fresh narrow store would wait for the message's own stores to reach the other core. */
+MG_INLINE void mg_message_post(struct mg_active *active, const struct mg_arguments *given,
+                               bool sends)
+{
+    struct mg_op *op = active->op;
+    struct mg_channel *channel = active->channel;
     bool locked = mg_tables_lock();
-    struct mg_comm_state *comm = active->comm = mg_comm_find(MG_WORD(given->comm));
-    struct mg_channel *channel = mg_send_address(op, kind, comm, given->dest, given->tag);
 
-    if (given->call & MG_FORM_PERSISTENT)
-        mg_request_post_persistent(*given->request, op, comm, channel, 0);
-    else if (MG_LIKELY(channel))
-        mg_channel_count_send(channel, op);
-    if (given->call & MG_FORM_NONBLOCKING)
-        mg_request_post(*given->request, op, comm, channel, 0);
+    if (given->call & MG_FORM_PERSISTENT) {
+        op->kind = (uint8_t)active->kind;
+        mg_request_post_persistent(*given->request, op, active->comm, channel, active->flags);
+    } else {
+        struct mg_op *shown =
+            mg_request_post(*given->request, op, active->comm, channel, sends ? 0 : active->flags);
+        uint64_t seq = sends && MG_LIKELY(channel) ? mg_channel_count_send(channel, op) : 0;
+
+        if (shown) {
+            shown->seq = seq;
+            shown->kind = (uint8_t)active->kind;
+        }
+        op->seq = seq;
+        op->kind = (uint8_t)active->kind;
+    }
     mg_tables_unlock(locked);
 }
 
 MG_INLINE void mg_send_before(struct mg_active *active, struct mg_arguments *given)
 {
-    struct mg_op *op = mg_active_prepare(active, given, MG_OP_OTHER);
+    enum mg_op_kind kind = given->mode == MG_MODE_SYNCHRONOUS ? MG_OP_SSEND
+                           : given->mode == MG_MODE_BUFFERED  ? MG_OP_BSEND
+                                                              : MG_OP_SEND;
+    const struct mg_plan *plan = mg_message_prepare(active, given, kind, given->dest);
 
-    if (!mg_call_only_posts(given->call))
-        mg_send_record(active, given, op);
+    if (!mg_call_only_posts(given->call) && MG_LIKELY(plan->channel)) {
+        bool locked = mg_tables_lock();
+
+        active->op->seq = mg_channel_count_send(plan->channel, &plan->op);
+        mg_tables_unlock(locked);
+    }
     mg_recorder_enter(active->recorder);
 }
 
 MG_INLINE void mg_send_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     mg_recorder_leave(active->recorder);
-    if (mg_call_only_posts(given->call) && MG_LIKELY(result == MPI_SUCCESS))
-        mg_send_record(active, given, active->op);
-    else if (MG_UNLIKELY(result != MPI_SUCCESS) && !mg_call_only_posts(given->call))
+    if (MG_UNLIKELY(result != MPI_SUCCESS))
         mg_message_failed(active->comm);
-}
-
-/* Describes a receive, and follows it if its form requires. Returns the flags of its request. */
-MG_INLINE uint32_t mg_recv_record(struct mg_active *active, const struct mg_arguments *given,
-                                  struct mg_op *op)
-{
-    mg_op_set_amount(op, mg_type_measure(given->count, given->datatype));
-    bool locked = mg_tables_lock();
-    struct mg_comm_state *comm = active->comm = mg_comm_find(MG_WORD(given->comm));
-    uint32_t flags = mg_recv_address(op, MG_OP_RECV, comm, given->source, given->tag);
-    struct mg_channel *channel = active->channel =
-        mg_recv_channel(comm, flags, given->source, given->tag);
-
-    if (given->call & MG_FORM_PERSISTENT)
-        mg_request_post_persistent(*given->request, op, comm, channel, flags);
-    else if (given->call & MG_FORM_NONBLOCKING)
-        mg_request_post(*given->request, op, comm, channel, flags);
-    mg_tables_unlock(locked);
-    return flags;
+    else if (mg_call_only_posts(given->call))
+        mg_message_post(active, given, true);
 }
 
 MG_INLINE void mg_recv_before(struct mg_active *active, struct mg_arguments *given)
 {
-    struct mg_op *op = mg_active_prepare(active, given, MG_OP_OTHER);
+    const struct mg_plan *plan = mg_message_prepare(active, given, MG_OP_RECV, given->source);
 
     if (!mg_call_only_posts(given->call))
-        mg_recv_want_status(active, given, mg_recv_record(active, given, op));
+        mg_recv_want_status(active, given, plan->flags);
     mg_recorder_enter(active->recorder);
 }
 
 MG_INLINE void mg_recv_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     mg_recorder_leave(active->recorder);
-    if (mg_call_only_posts(given->call)) {
-        if (MG_LIKELY(result == MPI_SUCCESS))
-            mg_recv_record(active, given, active->op);
-    } else if (MG_LIKELY(result == MPI_SUCCESS)) {
-        mg_recv_count(active->comm, active->channel, given->source, given->status);
-    } else {
+    if (MG_UNLIKELY(result != MPI_SUCCESS))
         mg_message_failed(active->comm);
-    }
+    else if (mg_call_only_posts(given->call))
+        mg_message_post(active, given, false);
+    else
+        mg_recv_count(active->comm, active->channel, given->source, given->status);
 }
 
 void mg_iprobe_record_miss(struct mg_active *active, struct mg_op *missed, MPI_Comm comm,

@@ -16,6 +16,7 @@ struct hidden_thread {
 };
 
 struct mg_record *mg_record;
+uint64_t mg_plan_era = 1;
 bool mg_tables_are_shared;
 pthread_mutex_t mg_tables_mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -50,6 +51,7 @@ static void release(void *value)
     struct mg_recorder *recorder = value;
 
     own = mg_context.recorder = NULL;
+    free(recorder->plans);
     pthread_mutex_lock(&slots_mutex);
     live_threads--;
     if (recorder->index < MG_RECORD_THREADS) {
@@ -87,31 +89,45 @@ static struct mg_recorder *claim_hidden(void)
 {
     struct hidden_thread *hidden = mg_tables_alloc(sizeof *hidden);
 
-    mg_record_add_gap(hidden ? MG_GAP_THREADS : MG_GAP_CALLS);
     if (!hidden)
         return NULL;
+    mg_record_add_gap(MG_GAP_THREADS);
     hidden_threads++;
     hidden->recorder.index = MG_RECORD_THREADS;
     hidden->recorder.shown = &hidden->shown;
     return &hidden->recorder;
 }
 
+static struct mg_recorder *claim(void)
+{
+    pthread_mutex_lock(&slots_mutex);
+    if (!has_exit_key)
+        has_exit_key = pthread_key_create(&exit_key, release) == 0;
+    struct mg_recorder *recorder = claim_slot();
+    if (!recorder)
+        recorder = claim_hidden();
+
+    /* Whatever level was granted: a program that oversteps it must not break our tables too. */
+    if (recorder && ++live_threads > 1)
+        __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
+    pthread_mutex_unlock(&slots_mutex);
+    return recorder;
+}
+
 struct mg_recorder *mg_recorder_get(void)
 {
     if (MG_LIKELY(own) || !mg_record)
         return own;
-    pthread_mutex_lock(&slots_mutex);
-    if (!has_exit_key)
-        has_exit_key = pthread_key_create(&exit_key, release) == 0;
-    own = claim_slot();
-    if (!own)
-        own = claim_hidden();
+    struct mg_plan *plans = mg_tables_alloc(sizeof *plans << MG_PLAN_BITS);
 
-    /* Whatever level was granted: a program that oversteps it must not break our tables too. */
-    if (own && ++live_threads > 1)
-        __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
-    pthread_mutex_unlock(&slots_mutex);
-    if (own && has_exit_key)
+    own = plans ? claim() : NULL;
+    if (!own) {
+        free(plans);
+        mg_record_add_gap(MG_GAP_CALLS);
+        return NULL;
+    }
+    own->plans = plans;
+    if (has_exit_key)
         pthread_setspecific(exit_key, own);
     mg_crash_adopt_thread();
     return own;
@@ -119,7 +135,9 @@ struct mg_recorder *mg_recorder_get(void)
 
 void mg_recorder_suspend(struct mg_suspended *saved)
 {
-    saved->slot = own && own->progress % 2 ? own->current : NULL;
+    saved->slot = own && own->progress % 2
+                      ? &own->shown->ring[own->shown->current % MG_LENGTH(own->shown->ring)]
+                      : NULL;
     if (!saved->slot)
         return;
     saved->op = *saved->slot;
@@ -148,7 +166,6 @@ void mg_recorder_resume(const struct mg_suspended *saved)
         own->shown->second = saved->second;
         own->shown->second.order = order;
     }
-    own->current = saved->slot;
     own->shown->current = (uint32_t)(saved->slot - own->shown->ring);
     if (saved->phase == MG_PHASE_FINALIZING)
         mg_record_set_phase(MG_PHASE_FINALIZING);

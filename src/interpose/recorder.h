@@ -5,6 +5,7 @@
 #ifndef MG_INTERPOSE_RECORDER_H
 #define MG_INTERPOSE_RECORDER_H
 
+#include "interpose/plans.h"
 #include "record/context.h"
 #include "record/layout.h"
 
@@ -18,7 +19,7 @@ struct mg_poll_key {
 struct mg_recorder {
     struct mg_thread_record
         *shown; /* in the record, or on the heap for a thread that found no slot */
-    struct mg_op *current;
+    struct mg_plan *plans;
     uint64_t progress, polls;
     uint32_t index;
     uint32_t cursors[2]; /* in the two halves of the ring */
@@ -93,17 +94,34 @@ MG_INLINE void mg_op_clear(struct mg_op *op, uint64_t site, uint64_t order, unsi
                           .kind = (uint8_t)kind };
 }
 
+MG_INLINE struct mg_op *mg_recorder_advance(struct mg_recorder *recorder, bool collective)
+{
+    uint32_t index =
+        recorder->cursors[!collective]++ % MG_RECORD_RING + (collective ? 0 : MG_RECORD_RING);
+
+    recorder->shown->current = index;
+    return &recorder->shown->ring[index];
+}
+
 /* Takes the next entry of the ring, for the caller to fill before mg_recorder_enter. */
 MG_INLINE struct mg_op *mg_recorder_prepare(struct mg_recorder *recorder, bool collective,
                                             uint64_t site, unsigned call, enum mg_op_kind kind)
 {
-    uint32_t index =
-        recorder->cursors[!collective]++ % MG_RECORD_RING + (collective ? 0 : MG_RECORD_RING);
-    struct mg_op *op = &recorder->shown->ring[index];
+    struct mg_op *op = mg_recorder_advance(recorder, collective);
 
     mg_op_clear(op, site, mg_recorder_next_order(recorder), call, kind);
-    recorder->shown->current = index;
-    recorder->current = op;
+    return op;
+}
+
+/* The same, filled from a plan. */
+MG_INLINE struct mg_op *mg_recorder_follow(struct mg_recorder *recorder, bool collective,
+                                           const struct mg_plan *plan)
+{
+    uint64_t order = mg_recorder_next_order(recorder);
+    struct mg_op *op = mg_recorder_advance(recorder, collective);
+
+    *op = plan->op;
+    op->order = order;
     return op;
 }
 

@@ -98,21 +98,25 @@ MG_INLINE struct mg_tracked *mg_request_find(MPI_Request handle)
     return mg_map_find(&mg_requests.by_handle, MG_WORD(handle));
 }
 
-/* Follows what a non-blocking call has started, unless it is over already. */
-MG_INLINE void mg_request_post(MPI_Request handle, const struct mg_op *op,
-                               struct mg_comm_state *comm, struct mg_channel *channel,
-                               uint32_t flags)
+/* Follows what a non-blocking call has started, unless it is over already. Returns the record's
+   copy of `op`, or null if there is none. */
+MG_INLINE struct mg_op *mg_request_post(MPI_Request handle, const struct mg_op *op,
+                                        struct mg_comm_state *comm, struct mg_channel *channel,
+                                        uint32_t flags)
 {
     if (mg_abi_request_is_born_complete(handle)) {
-        if (MG_UNLIKELY(flags & MG_TRACKED_RECEIVES))
-            channel ? (void)channel->count++ : mg_comm_lose_count(comm);
-        return;
+        if (MG_UNLIKELY(flags & MG_TRACKED_WILDCARD))
+            mg_comm_lose_count(comm);
+        else if (MG_UNLIKELY(flags & MG_TRACKED_RECEIVES))
+            channel->count++;
+        return NULL;
     }
     struct mg_tracked *tracked = mg_request_new(comm, channel, flags);
-    if (MG_LIKELY(tracked)) {
-        mg_request_activate(tracked, op);
-        mg_request_bind(tracked, handle);
-    }
+    if (MG_UNLIKELY(!tracked))
+        return NULL;
+    mg_request_activate(tracked, op);
+    mg_request_bind(tracked, handle);
+    return MG_LIKELY(tracked->shown) ? &tracked->shown->op : NULL;
 }
 
 MG_INLINE void mg_request_hide(struct mg_tracked *tracked)

@@ -6,18 +6,13 @@
 
 enum reading { RAW = 1, PACKED, TEXT, SIGNED, UNSIGNED, REAL, COMPLEX, LOGICAL };
 
-struct mg_map mg_types = MG_MAP_EMPTY(mg_types);
+static struct mg_map types = MG_MAP_EMPTY(types);
 
 static const struct mg_type unknown = { .signature = {
                                             .power = 1, .elements = 1, .flags = MG_OP_UNSIZED } };
 
 /* Freed entries are kept for reuse, so that a thread that still reads one comes to no harm. */
 static struct mg_node *spare;
-
-uint32_t mg_type_hash_mixture(const struct mg_type *type, uint64_t count)
-{
-    return mg_signature_hash(&type->signature, count);
-}
 
 static uint64_t size_of(MPI_Datatype handle)
 {
@@ -29,7 +24,8 @@ static uint64_t size_of(MPI_Datatype handle)
 
 static void drop(struct mg_type *type)
 {
-    mg_map_remove(&mg_types, &type->node);
+    mg_map_remove(&types, &type->node);
+    mg_plans_outdate();
     mg_origin_remove(type->origin);
     type->node.next = spare;
     spare = &type->node;
@@ -40,8 +36,9 @@ static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_
                                  const struct mg_frame *maker)
 {
     bool locked = mg_tables_lock();
-    struct mg_type *type = mg_map_find(&mg_types, MG_WORD(handle));
+    struct mg_type *type = mg_map_find(&types, MG_WORD(handle));
 
+    mg_plans_outdate();
     if (type && maker) {
         drop(type);
         type = NULL;
@@ -55,7 +52,7 @@ static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_
                                       .references = maker != NULL };
             type->origin =
                 maker ? mg_origin_add(MG_RESOURCE_DATATYPE, maker->site, maker->call) : NULL;
-            mg_map_add(&mg_types, &type->node, MG_WORD(handle));
+            mg_map_add(&types, &type->node, MG_WORD(handle));
         }
     }
     mg_tables_unlock(locked);
@@ -113,7 +110,8 @@ static const struct mg_type *learn_pair(MPI_Datatype handle)
     return &unknown;
 }
 
-const struct mg_type *mg_type_learn(MPI_Datatype handle)
+/* A predefined type is entered at its first use. */
+static const struct mg_type *learn(MPI_Datatype handle)
 {
     /* Outside MPI's lifetime even a question about MPI_INT is an error. */
     uint32_t phase = mg_record ? mg_record->mpi.phase : MG_PHASE_BEFORE_INIT;
@@ -123,6 +121,32 @@ const struct mg_type *mg_type_learn(MPI_Datatype handle)
         return &unknown;
     const struct mg_type *basic = learn_basic(handle);
     return basic ? basic : learn_pair(handle);
+}
+
+const struct mg_type *mg_type_find(MPI_Datatype handle)
+{
+    bool locked = mg_tables_lock();
+    const struct mg_type *type = mg_map_find(&types, MG_WORD(handle));
+
+    mg_tables_unlock(locked);
+    return type ? type : learn(handle);
+}
+
+struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle)
+{
+    if (MG_UNLIKELY(count <= 0))
+        return (struct mg_amount){ 0 };
+    const struct mg_type *type = mg_type_find(handle);
+    const struct mg_signature *signature = &type->signature;
+    uint64_t elements = signature->elements * (uint64_t)count;
+
+    return (struct mg_amount){
+        .bytes = type->bytes * (uint64_t)count,
+        .signature = mg_signature_hash(signature, (uint64_t)count),
+        .elements = elements < UINT32_MAX ? (uint32_t)elements : UINT32_MAX,
+        .flags = signature->flags,
+        .basic_type = signature->basic_type,
+    };
 }
 
 static struct mg_signature struct_signature(const struct mg_arguments *given)
@@ -201,7 +225,7 @@ void mg_type_contents_after(struct mg_active *active, struct mg_arguments *given
 
     (void)active;
     for (MPI_Count i = 0; i < count; i++) {
-        struct mg_type *type = mg_map_find(&mg_types, MG_WORD(given->datatypes[i]));
+        struct mg_type *type = mg_map_find(&types, MG_WORD(given->datatypes[i]));
 
         if (type && type->references > 0)
             type->references++;
@@ -213,8 +237,7 @@ void mg_type_contents_after(struct mg_active *active, struct mg_arguments *given
 void mg_type_free_before(struct mg_active *active, struct mg_arguments *given)
 {
     bool locked = mg_tables_lock();
-    struct mg_type *type =
-        given->type_ref ? mg_map_find(&mg_types, MG_WORD(*given->type_ref)) : NULL;
+    struct mg_type *type = given->type_ref ? mg_map_find(&types, MG_WORD(*given->type_ref)) : NULL;
 
     (void)active;
     if (type && type->references > 0 && --type->references == 0)

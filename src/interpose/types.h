@@ -25,43 +25,12 @@ struct mg_amount {
     uint8_t basic_type;
 };
 
-extern __attribute__((visibility("hidden"))) struct mg_map mg_types;
-
-/* For a handle that is not in the table: a predefined type at its first use, or else a type of no
-   size that is flagged MG_OP_UNSIZED. */
-const struct mg_type *mg_type_learn(MPI_Datatype handle);
-
-uint32_t mg_type_hash_mixture(const struct mg_type *type, uint64_t count);
-
-/* Never null. Takes the tables' lock. */
-MG_INLINE const struct mg_type *mg_type_find(MPI_Datatype handle)
-{
-    bool locked = mg_tables_lock();
-    const struct mg_type *type = mg_map_find(&mg_types, MG_WORD(handle));
-
-    mg_tables_unlock(locked);
-    return MG_LIKELY(type) ? type : mg_type_learn(handle);
-}
+/* Never null: an unknown handle is a type of no size, flagged MG_OP_UNSIZED. Takes the tables'
+ * lock. */
+const struct mg_type *mg_type_find(MPI_Datatype handle);
 
 /* Takes the tables' lock. No data is the same amount whatever its type. */
-MG_INLINE struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle)
-{
-    if (MG_UNLIKELY(count <= 0))
-        return (struct mg_amount){ 0 };
-    const struct mg_type *type = mg_type_find(handle);
-    const struct mg_signature *signature = &type->signature;
-    uint64_t elements = signature->elements * (uint64_t)count;
-
-    return (struct mg_amount){
-        .bytes = type->bytes * (uint64_t)count,
-        .signature = MG_LIKELY(signature->unit)
-                         ? mg_signature_hash_uniform(signature->unit, elements)
-                         : mg_type_hash_mixture(type, (uint64_t)count),
-        .elements = elements < UINT32_MAX ? (uint32_t)elements : UINT32_MAX,
-        .flags = signature->flags,
-        .basic_type = signature->basic_type,
-    };
-}
+struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle);
 
 MG_INLINE void mg_op_set_amount(struct mg_op *op, struct mg_amount amount)
 {

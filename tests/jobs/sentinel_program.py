@@ -129,12 +129,12 @@ def steps(left_out):
         at_root = case.at_root or case.arguments
         for name, request in ((f"MPI_{case.call}", ""), (f"MPI_I{case.call.lower()}", ", request")):
             wait = "call MPI_Wait(request, MPI_STATUS_IGNORE, ierr)" if request else ""
-            if name not in left_out:
+            if not f"{name}({at_root})".startswith(left_out):
                 yield STEP.format(case=case, name=name, at_root=at_root, request=request, wait=wait)
 
 
 def write(path, binding, left_out=()):
-    """Returns the number of calls that the program checks."""
+    """Returns how many calls the program checks. `left_out` holds the beginnings of calls."""
     modern = binding == "mpi_f08"
     types = {name: f"type(MPI_{name})" if modern else "integer"
              for name in ("Datatype", "Comm", "Op", "Request")}

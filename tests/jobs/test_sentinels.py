@@ -9,7 +9,7 @@ import sentinel_program
 LENIENT = ["-fallow-argument-mismatch", "-ffree-line-length-none", "-w"]
 
 # Open MPI 4.1 crashes in the wait for these when Fortran calls them, also unguarded.
-BROKEN = {"openmpi": ("MPI_Ialltoallw", "MPI_Ineighbor_alltoallw")}
+BROKEN = {"openmpi": ("MPI_Ialltoallw", "MPI_Ineighbor_alltoallw", "MPI_Ireduce(MPI_BOTTOM")}
 
 
 @pytest.mark.parametrize("binding", sentinel_program.BINDINGS)

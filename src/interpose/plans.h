@@ -1,0 +1,71 @@
+/* Remembers what a call's arguments came to. Application thread; each thread has its own plans.
+
+   Programs repeat the same few calls, so the look-ups of communicator, type and channel, and the
+   hashing, are done once. A repeat only compares its arguments and copies the result. */
+#ifndef MG_INTERPOSE_PLANS_H
+#define MG_INTERPOSE_PLANS_H
+
+#include "base/compiler.h"
+#include "base/hash.h"
+#include "record/op.h"
+
+enum { MG_PLAN_BITS = 6 };
+
+struct mg_plan_key {
+    uint64_t site, comm, datatype;
+    int64_t count;
+    uint64_t detail; /* a message's tag, or a collective's reduction */
+    int32_t peer;    /* or root */
+    uint32_t call;
+};
+
+/* What one collective adds to the sums of its communicator, before its sequence number goes in. */
+struct mg_terms {
+    uint64_t operation, size, type;
+};
+
+struct mg_plan {
+    struct mg_plan_key key;
+    uint64_t era;
+    struct mg_comm_state *comm;
+    struct mg_op op; /* as it shows while the call is in progress, but for `order` and `seq` */
+    struct mg_channel *channel;
+    struct mg_tally *tally;
+    struct mg_terms terms;
+    uint32_t flags; /* of a request for it, or of a collective's agreement */
+    uint32_t kind;  /* of the operation itself, which a non-blocking call only posts */
+};
+
+/* Rises whenever a handle changes its meaning, which outdates every plan. Never 0. */
+extern __attribute__((visibility("hidden"))) uint64_t mg_plan_era;
+
+static inline void mg_plans_outdate(void)
+{
+    __atomic_fetch_add(&mg_plan_era, 1, __ATOMIC_RELAXED);
+}
+
+/* Where the plan for this key is, or would go. */
+MG_INLINE struct mg_plan *mg_plan_slot(struct mg_plan *plans, struct mg_plan_key key)
+{
+    uint32_t mixed = (uint32_t)key.site + 61U * (uint32_t)key.peer + 1021U * (uint32_t)key.detail;
+
+    return &plans[((mixed + (uint32_t)key.count) * 0x9e3779b1U) >> (32 - MG_PLAN_BITS)];
+}
+
+MG_INLINE bool mg_plan_fits(const struct mg_plan *plan, struct mg_plan_key key)
+{
+    return MG_LIKELY(plan->key.site == key.site) && MG_LIKELY(plan->key.comm == key.comm) &&
+           MG_LIKELY(plan->key.datatype == key.datatype) &&
+           MG_LIKELY(plan->key.count == key.count) && MG_LIKELY(plan->key.detail == key.detail) &&
+           MG_LIKELY(plan->key.peer == key.peer) && MG_LIKELY(plan->key.call == key.call) &&
+           MG_LIKELY(plan->era == __atomic_load_n(&mg_plan_era, __ATOMIC_RELAXED));
+}
+
+/* The era is read before the look-ups, so that a change during them outdates the plan. */
+MG_INLINE void mg_plan_begin(struct mg_plan *plan, struct mg_plan_key key)
+{
+    plan->key = key;
+    plan->era = __atomic_load_n(&mg_plan_era, __ATOMIC_RELAXED);
+}
+
+#endif
