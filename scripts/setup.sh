@@ -15,7 +15,7 @@ BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config python3
 OPENMPI_PACKAGES=(openmpi-bin libopenmpi-dev)
 MPICH_PACKAGES=(mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${OPENMPI_PACKAGES[@]}" "${MPICH_PACKAGES[@]}"
-    g++ gfortran binutils libcmocka-dev libjemalloc2 libtcmalloc-minimal4 valgrind
+    g++ gfortran binutils libcmocka-dev libjemalloc2 libtcmalloc-minimal4 valgrind gdb clang
     python3-pytest python3-pytest-xdist python3-jsonschema python3-mpi4py
     git iproute2 procps util-linux mount dpkg-dev file groff-base environment-modules)
 # Ubuntu's chromium is only a stub for a snap. Without it, the test of the HTML page is skipped.
