@@ -81,7 +81,7 @@ struct mg_rank {
     enum mg_phase phase;
     enum mg_thread_level thread_level;
     uint32_t gaps; /* enum mg_gap */
-    bool uses_sessions, saw_no_calls;
+    bool uses_sessions;
 
     MG_LIST(struct mg_thread) threads; /* those that call MPI first, in slot order */
     MG_LIST(struct mg_comm) comms;

@@ -177,16 +177,21 @@ static void open_thread(struct loading *loading, struct mg_rank *rank)
     bool sound = stored.activity < MG_ACTIVITIES && stored.sched < MG_SCHEDS &&
                  mg_check_op(&stored.call) && mg_check_op(&stored.second) &&
                  rank->threads.count < rank->threads.capacity;
-    if (require(loading, sound, impossible))
-        rank->threads.items[rank->threads.count++] = (struct mg_thread){
-            .tid = stored.tid,
-            .activity = stored.activity,
-            .progress = stored.progress,
-            .still_ms = stored.still_ms,
-            .call = stored.call,
-            .second = stored.second,
-            .sched = stored.sched,
-        };
+    if (!require(loading, sound, impossible))
+        return;
+
+    struct mg_thread *thread = &rank->threads.items[rank->threads.count++];
+    thread->tid = stored.tid;
+    thread->activity = stored.activity;
+    thread->progress = stored.progress;
+    thread->still_ms = stored.still_ms;
+    thread->call = stored.call;
+    thread->second = stored.second;
+    thread->sched = stored.sched;
+
+    /* Unless a history follows, the call is all of it. */
+    thread->recent.items = &thread->call;
+    thread->recent.count = thread->call.kind != MG_OP_NONE;
 }
 
 static void load_into_rank(struct loading *loading, struct mg_rank *rank)
@@ -268,6 +273,7 @@ static void load_into_location(struct loading *loading, struct mg_location *loca
     }
 }
 
+/* The tags of format 1 run in the order of their objects. A later one needs a case up front. */
 static void load_section(struct loading *loading)
 {
     unsigned tag = loading->section.tag;
@@ -361,16 +367,18 @@ static const char *check_same_job(const struct loading *loading)
     return NULL;
 }
 
-/* Grows in long steps that end at the job's size, since the arena keeps every outgrown array. */
+/* The arena keeps every outgrown array, so grow in long steps, and go to the job's full size early.
+   Not at once, since that size is only the file's word. */
 static void reserve_ranks(struct mg_job *job, size_t more)
 {
-    size_t needed = job->ranks.count + more, capacity = 16 * needed;
+    enum { GROWTH = 8 };
+    size_t needed = job->ranks.count + more, capacity = GROWTH * needed;
+    size_t world_size = (size_t)job->world_size;
 
     if (needed <= job->ranks.capacity || more == 0)
         return;
-    if (capacity > (size_t)job->world_size)
-        capacity =
-            needed <= (size_t)job->world_size ? (size_t)job->world_size : needed + needed / 4;
+    if (GROWTH * capacity > world_size)
+        capacity = needed <= world_size ? world_size : needed + needed / 4;
 
     struct mg_rank *ranks = MG_NEW(&job->arena, struct mg_rank, capacity);
     if (job->ranks.count > 0)

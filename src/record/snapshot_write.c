@@ -3,20 +3,11 @@
 
 #include "base/hash.h"
 
-enum { THINNED_RECENT = 2, THINNED_SAMPLES = 2, MOST_STATES = 64 };
+enum { MOST_STATES = 64 };
 
 #define PUT_ONE(writer, tag, item) mg_section_write(writer, tag, item, 1, sizeof *(item))
 #define PUT_LIST(writer, tag, list)                                                                \
     mg_section_write(writer, tag, (list).items, (list).count, sizeof *(list).items)
-
-/* Keeps the latest `most` items of a list. */
-#define KEEP_LATEST(list, most)                                                                    \
-    do {                                                                                           \
-        if ((list).count > (most)) {                                                               \
-            (list).items += (list).count - (most);                                                 \
-            (list).count = (most);                                                                 \
-        }                                                                                          \
-    } while (0)
 
 /* With its terminator, so that an empty text differs from none. */
 static void put_text(struct mg_section_writer *writer, enum mg_tag tag, const char *text)
@@ -50,11 +41,10 @@ static void put_thread(struct mg_section_writer *writer, struct mg_thread thread
                                        .activity = (uint8_t)thread.activity,
                                        .sched = (uint8_t)thread.sched };
 
-    if (thinned)
-        KEEP_LATEST(thread.recent, THINNED_RECENT);
     PUT_ONE(writer, MG_STORED_THREAD, &stored);
     PUT_LIST(writer, MG_STORED_MISSED, thread.missed);
-    PUT_LIST(writer, MG_STORED_RECENT, thread.recent);
+    if (!thinned)
+        PUT_LIST(writer, MG_STORED_RECENT, thread.recent);
     put_text(writer, MG_STORED_DOING, thread.doing);
     PUT_LIST(writer, MG_STORED_STACK, thread.stack.frames);
 }
@@ -86,9 +76,9 @@ static void put_rank(struct mg_section_writer *writer, struct mg_rank rank, bool
 {
     struct mg_stored_rank stored = stored_rank(&rank);
 
-    if (thinned) {
-        KEEP_LATEST(rank.process.samples, THINNED_SAMPLES);
-        rank.memory = NULL;
+    if (thinned && rank.process.samples.count > 1) {
+        rank.process.samples.items += rank.process.samples.count - 1;
+        rank.process.samples.count = 1;
     }
     PUT_ONE(writer, MG_STORED_RANK, &stored);
     put_text(writer, MG_STORED_PROGRAM, rank.process.program);
@@ -101,7 +91,7 @@ static void put_rank(struct mg_section_writer *writer, struct mg_rank rank, bool
     PUT_LIST(writer, MG_STORED_ORIGINS, rank.origins);
     if (rank.death)
         PUT_ONE(writer, MG_STORED_DEATH, rank.death);
-    if (rank.memory)
+    if (rank.memory && !thinned)
         PUT_ONE(writer, MG_STORED_MEMORY, rank.memory);
     if (rank.usage)
         PUT_ONE(writer, MG_STORED_USAGE, rank.usage);

@@ -298,7 +298,7 @@ TEST(a_huge_job_keeps_one_history_for_each_state)
 
     MG_EACH (rank, loaded.ranks) {
         const struct mg_thread *thread = rank->threads.items;
-        assert_int_equal(thread->recent.count, rank->world_rank == 1 ? 2 : 11);
+        assert_int_equal(thread->recent.count, rank->world_rank == 1 ? 1 : 11);
         assert_int_equal(thread->recent.items[thread->recent.count - 1].seq, 11);
     }
     assert_ptr_equal(loaded.ranks.items[0].tallies.items, loaded.ranks.items[1].tallies.items);
