@@ -15,8 +15,8 @@ enum {
 
 /* The deaths on one host. */
 struct toll {
-    const struct mg_fate *first; /* or null */
-    bool has_waves;
+    const struct mg_fate *first;     /* or null */
+    size_t first_count, later_count; /* by `wave` */
     bool signalled_first; /* a lesser signal came first, so its SIGKILLs are the launcher's */
     bool outlived;        /* a rank there was well while the first ones died */
 };
@@ -44,12 +44,20 @@ static bool launcher_kills_at_once(const struct mg_job *job)
     return !job->mpi_library || !strstr(job->mpi_library, "Open MPI");
 }
 
+/* A first wave of several ranks, and of half or more, is a loop of kills that the launcher has
+   overtaken. */
+static bool has_clear_waves(const struct toll *toll)
+{
+    return toll->later_count > 0 &&
+           (toll->first_count < 2 || toll->first_count < toll->later_count);
+}
+
 static bool is_in_first_wave(const struct mg_job *job, const struct mg_fate *fate,
                              const struct toll *toll)
 {
     if (!mg_fate_is_from_outside(fate))
         return false;
-    if (toll->has_waves && launcher_kills_at_once(job))
+    if (has_clear_waves(toll) && launcher_kills_at_once(job))
         return fate->death->wave == MG_WAVE_FIRST;
     return is_soon_after(fate, toll->first);
 }
@@ -60,7 +68,8 @@ static struct toll *count_tolls(const struct mg_inquest *inquest)
     struct toll *tolls = MG_NEW(inquest->arena, struct toll, job->hosts.count);
     MG_EACH (fate, inquest->fates) {
         struct toll *toll = &tolls[fate->rank->host];
-        toll->has_waves |= fate->death->wave == MG_WAVE_LATER;
+        toll->first_count += fate->death->wave == MG_WAVE_FIRST;
+        toll->later_count += fate->death->wave == MG_WAVE_LATER;
         if (mg_fate_is_from_outside(fate) && (!toll->first || died_before(fate, toll->first)))
             toll->first = fate;
     }

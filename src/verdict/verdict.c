@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "base/units.h"
 #include "hang_detect/hang_detect.h"
+#include "postmortem/memory.h"
 #include "postmortem/postmortem.h"
 #include "usage_report/usage_report.h"
 #include "verdict/unknowns.h"
@@ -211,6 +212,8 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
     if (failed)
         join_failure_to_usage(job, findings, failed);
     sort_findings(findings);
+    MG_EACH (finding, findings->all)
+        mg_postmortem_mention_memory(job, findings, finding);
 }
 
 /* From outside, a rank that waits for its own report merely looks blocked. */

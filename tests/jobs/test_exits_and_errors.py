@@ -119,6 +119,18 @@ def test_error_handlers_behave_as_they_do_unguarded(jobs, mpi, arguments):
         only_finding(job, "mpi_error", {0})
 
 
+@pytest.mark.parametrize("scenario, kind", [
+    ("ok", None), ("exit", "early_exit"), ("error", "mpi_error"),
+])
+def test_program_that_uses_only_sessions(jobs, mpich, scenario, kind):
+    app = mpich.compile("crash/sessions.c")
+    job = jobs.run(mpich.launch(2, app, scenario))
+    if kind:
+        only_finding(job, kind, {1}).site_at(app, f"{scenario}_LINE")
+    else:
+        job.assert_silent()
+
+
 def test_error_handlers_in_fortran(jobs, mpi):
     app = mpi.compile("crash/endings.f90")
     job = jobs.run(mpi.launch(2, app, "bad_count"))

@@ -181,6 +181,10 @@ TEST(a_kill_is_told_from_the_launchers_answer_to_it)
 
     job->mpi_library = "Open MPI v4.1.4"; /* whose launcher is not that quick */
     expect("terminated []");
+
+    job->mpi_library = "MPICH";
+    build_kill(job, 0, SIGKILL, 0, MG_WAVE_FIRST);
+    expect("terminated []");
 }
 
 TEST(ranks_that_die_together_blame_nobody)
