@@ -1,0 +1,202 @@
+/* Jobs for the monitor to watch: `scenes CUES SCENE [RANK]`, where RANK is the one that acts.
+
+   Every rank first says "rank R pid P on HOST", and rank 0 then "ready". A test steers a scene by
+   creating files in the folder CUES. */
+#define _GNU_SOURCE
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static int me, actor;
+static const char *cues;
+
+static int is_cued(const char *cue)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s", cues, cue);
+    return access(path, F_OK) == 0;
+}
+
+static void await_cue(const char *cue)
+{
+    while (!is_cued(cue))
+        usleep(10000); /* AWAY */
+}
+
+static void sum(void)
+{
+    int total;
+    MPI_Allreduce(&me, &total, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD); /* SUM */
+}
+
+static void work(long microseconds)
+{
+    struct timespec start, now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+    do
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    while ((now.tv_sec - start.tv_sec) * 1000000 + (now.tv_nsec - start.tv_nsec) / 1000 <
+           microseconds);
+}
+
+static void step_until(const char *cue)
+{
+    for (int stop = 0; !stop; usleep(5000)) {
+        int seen = me == 0 && is_cued(cue);
+        MPI_Allreduce(&seen, &stop, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD); /* STEP */
+    }
+}
+
+static void healthy(void)
+{
+    sum();
+}
+
+static void busy(void)
+{
+    step_until("end");
+}
+
+static void deadlock(void)
+{
+    if (me == actor)
+        MPI_Barrier(MPI_COMM_WORLD); /* STRAY */
+    sum();
+}
+
+/* Ranks 0 and 1 wait for each other while the rest go on working. */
+static void partial_deadlock(void)
+{
+    MPI_Comm rest;
+    int word = 0;
+    MPI_Comm_split(MPI_COMM_WORLD, me < 2, me, &rest);
+    if (me < 2)
+        MPI_Recv(&word, 1, MPI_INT, 1 - me, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (;; usleep(5000))
+        MPI_Barrier(rest);
+}
+
+static void stall(void)
+{
+    if (me == actor)
+        await_cue("go");
+    sum();
+}
+
+static void stall_then_deadlock(void)
+{
+    stall();
+    step_until("again");
+    deadlock();
+}
+
+static void crash(void)
+{
+    if (me == actor)
+        *(volatile int *)NULL = 0; /* CRASH */
+    sum();
+}
+
+/* The others sleep outside MPI, so nothing seems wrong on their hosts. */
+static void lone_crash(void)
+{
+    if (me != actor)
+        await_cue("end");
+    crash();
+}
+
+static void mismatch(void)
+{
+    int total;
+    MPI_Allreduce(&me, &total, 1, MPI_INT, me == actor ? MPI_MAX : MPI_SUM, MPI_COMM_WORLD);
+}
+
+static void mismatch_and_go_on(void)
+{
+    mismatch();
+    busy();
+}
+
+static void probe_until_cued(void (*between_probes)(void))
+{
+    int arrived;
+    for (int round = 0; round % 16 || !is_cued("end"); round++) {
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &arrived, MPI_STATUS_IGNORE); /* PROBE */
+        between_probes();
+    }
+}
+
+static void compute_a_little(void)
+{
+    work(300);
+}
+
+static void doze(void)
+{
+    usleep(50000);
+}
+
+static void compute_and_probe(void)
+{
+    probe_until_cued(compute_a_little);
+}
+
+static void doze_and_probe(void)
+{
+    probe_until_cued(doze);
+}
+
+/* As a program does that saves its state when the scheduler warns it. */
+static void survive_term(void)
+{
+    busy();
+}
+
+static const struct {
+    const char *name;
+    void (*play)(void);
+} scenes[] = {
+#define SCENE(name) { #name, name }
+    SCENE(healthy),
+    SCENE(busy),
+    SCENE(deadlock),
+    SCENE(partial_deadlock),
+    SCENE(stall),
+    SCENE(stall_then_deadlock),
+    SCENE(crash),
+    SCENE(lone_crash),
+    SCENE(mismatch),
+    SCENE(mismatch_and_go_on),
+    SCENE(compute_and_probe),
+    SCENE(doze_and_probe),
+    SCENE(survive_term),
+};
+
+int main(int argc, char **argv)
+{
+    char host[256] = "";
+    size_t scene = 0;
+    while (argc > 2 && scene < sizeof scenes / sizeof *scenes && strcmp(scenes[scene].name, argv[2]))
+        scene++;
+    if (argc < 3 || scene == sizeof scenes / sizeof *scenes)
+        return 2;
+    cues = argv[1];
+    actor = argc > 3 ? atoi(argv[3]) : 1;
+
+    MPI_Init(&argc, &argv);
+    if (scenes[scene].play == survive_term)
+        signal(SIGTERM, SIG_IGN);
+    MPI_Comm_rank(MPI_COMM_WORLD, &me);
+    gethostname(host, sizeof host - 1);
+    dprintf(STDOUT_FILENO, "rank %d pid %d on %s\n", me, getpid(), host);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (me == 0)
+        dprintf(STDOUT_FILENO, "ready\n");
+    scenes[scene].play();
+    MPI_Finalize();
+    return 0;
+}
