@@ -1,6 +1,7 @@
 /* The slow path into and out of a wrapper. Application thread. */
 #include "interpose/entry.h"
 
+#include "interpose/errors.h"
 #include "malloc_guard/malloc_guard.h"
 #include "record/session.h"
 #include "usage_check/usage_check.h"
@@ -103,6 +104,8 @@ int mg_call_leave_slowly(struct mg_active *active, int result)
 {
     if (active->nested)
         return result;
+    if (MG_UNLIKELY(mg_errors_postponed))
+        mg_errors_run_postponed();
     if (active->checked)
         mg_usage_after(&active->frame, result);
     if (active->outer)
