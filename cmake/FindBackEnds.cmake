@@ -38,8 +38,13 @@ endfunction()
 
 set(wrappers ${MPIGUARD_MPICC})
 if(NOT wrappers)
-    set(wrappers ${MPI_C_COMPILER} mpicc.openmpi mpicc.mpich mpicc mpiicx mpicc_abi
-                 /usr/lib64/openmpi/bin/mpicc /usr/lib64/mpich/bin/mpicc)
+    set(wrappers ${MPI_C_COMPILER})
+    foreach(name mpicc.openmpi mpicc.mpich mpicc mpiicx mpicc_abi)
+        find_program(MG_WRAPPER_${name} ${name})
+        mark_as_advanced(MG_WRAPPER_${name})
+        list(APPEND wrappers ${MG_WRAPPER_${name}})
+    endforeach()
+    list(APPEND wrappers /usr/lib64/openmpi/bin/mpicc /usr/lib64/mpich/bin/mpicc) # Fedora, RHEL
 endif()
 
 set(MG_BACKENDS "")

@@ -107,8 +107,6 @@ struct mg_mpi_state {
     uint32_t threads_used, comms_used, runs_used, tallies_used;
     uint32_t channels_used, requests_used, origins_used;
 
-    /* Set in a process that made Fortran MPI calls of which none reached the C interface. */
-    uint32_t saw_no_calls;
     char library[128]; /* the first line of MPI_Get_library_version */
 };
 

@@ -47,21 +47,23 @@ def declarations(mpi):
                                    input="#include <mpi.h>")
 
 
-def test_each_export_is_wrapped_or_ignored_with_a_reason(mpi):
-    program = mpi.compile("bindings/absolute_bcast.f90", flags=["-Wl,--no-as-needed"])
-    theirs, ours = mpi_functions(program), functions(LIBRARY)
+def unaccounted(theirs):
+    """The C functions that are neither wrapped nor ignored, and Fortran forms that lack a shim."""
     in_c = {name for name in theirs if re.fullmatch(r"MPIX?_[A-Z][a-z_]\w*", name)
             and not re.search(r"_f(08)?$", name) and name != name.upper()}
     assert len(in_c) > 400
-    assert [name for name in sorted(in_c - ours)
-            if not any(fnmatch.fnmatchcase(name, pattern) for pattern in IGNORED)] == []
-
+    in_c = {name for name in in_c if not any(fnmatch.fnmatchcase(name, each) for each in IGNORED)}
     stems = {f"mpi_{call.name.lower()}" for call in CALLS if call.call_class != "pass"}
-    suffix = r"(_cptr)?(_f08(ts)?(_large)?)?_*$"
     in_fortran = {name for name in theirs if name in (name.lower(), name.upper())
-                  and re.sub(suffix, "", name.lower()) in stems}
-    assert len(in_fortran) > 1500
-    assert sorted(in_fortran - ours) == []
+                  and re.sub(r"(_cptr)?(_f08(ts)?(_large)?)?_*$", "", name.lower()) in stems}
+    return sorted((in_c | in_fortran) - functions(LIBRARY))
+
+
+def test_each_export_is_wrapped_or_ignored_with_a_reason(mpi):
+    theirs = mpi_functions(mpi.compile("bindings/absolute_bcast.f90", flags=["-Wl,--no-as-needed"]))
+    assert {"mpi_bcast_", "mpi_barrier_f08_"} <= theirs
+    assert unaccounted(theirs) == []
+    assert unaccounted(theirs | {"MPI_Novelty"}) == ["MPI_Novelty"]
 
 
 def test_wrappers_have_the_prototypes_of_mpi_h(mpi):

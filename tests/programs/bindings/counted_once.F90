@@ -58,8 +58,8 @@ program counted_once
 end program counted_once
 
 subroutine synchronise(comm, key, attribute, state, ierr)
-  use mpi
   implicit none
+  include 'mpif.h'
   integer :: comm, key, ierr
   integer(MPI_ADDRESS_KIND) :: attribute, state
   call MPI_Barrier(MPI_COMM_WORLD, ierr)
