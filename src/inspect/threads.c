@@ -125,6 +125,10 @@ static void store_stack(struct inspection *inspection, struct mg_stack *stack)
         uint64_t id =
             mg_address_map_locate(map, job, address, mg_address_map_callee(map, address, inner));
         *MG_PUSH(&job->arena, stack->frames) = id;
+
+        /* The entry point, which a stripped program cannot tell us by name. */
+        if (native->whole && i == native->count - 1 && native->count < MG_UNWIND_MOST_FRAMES)
+            mg_locations_intern(&job->arena, &job->locations, id)->owner = MG_OWNER_RUNTIME;
     }
     mg_python_take_frames(interpreted, true, &job->arena, stack);
 }

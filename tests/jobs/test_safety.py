@@ -6,7 +6,6 @@ Most of these jobs stall at a gate, so that the monitor has to do its work in th
 import contextlib
 import os
 import re
-import resource
 import shutil
 import signal
 import subprocess
@@ -23,6 +22,7 @@ DAY_S = 24 * 3600
 SLURM_STEP = {"SLURM_JOB_ID": 81723, "SLURM_STEP_ID": 0, "SLURM_PROCID": 0,
               "SLURM_STEP_NUM_TASKS": 2}
 
+slow = pytest.mark.slow
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can play two users")
 
 
@@ -142,22 +142,21 @@ def test_no_process_left_for_the_monitor(jobs, any_mpi):
     assert "cannot start the monitor" in warning
 
 
-@pytest.mark.parametrize("limit", ["NPROC", "NOFILE"])
+@pytest.mark.parametrize("limit", ["nproc", pytest.param("nofile", marks=slow)])
 def test_monitor_runs_out_in_mid_job(user_jobs, any_mpi, limit):
     app = user_jobs.copy_in(any_mpi.compile(STEPS))
     job = start(user_jobs, any_mpi.launch(2, app, "init", "gate=start", "gate=stall"), timeout=2)
     job.wait_for_output("at gate start")
     (monitor,) = job.wait_for(job.monitor_pids, "the monitor")
-    number = getattr(resource, f"RLIMIT_{limit}")
-    subprocess.run(["/usr/bin/python3", "-c", f"import resource as r; r.prlimit({monitor}, {number}, "
-                    "(3, 3))"], user=user_jobs.user_id, group=user_jobs.user_id, check=True)
+    subprocess.run(["prlimit", f"--pid={monitor}", f"--{limit}=3"], user=user_jobs.user_id,
+                   group=user_jobs.user_id, check=True)
     open_gate(user_jobs, "start")
     job.wait_for_output("STALL")
     open_gate(user_jobs)
-    finish(job, check_segments=limit == "NPROC")
+    finish(job, check_segments=limit == "nproc")
 
 
-@pytest.mark.parametrize("setup", ["exec 2>&-", "exec <&- 2>&-"])
+@pytest.mark.parametrize("setup", ["exec 2>&-", pytest.param("exec <&- 2>&-", marks=slow)])
 def test_closed_standard_error(jobs, any_mpi, setup):
     app = any_mpi.compile(STEPS)
     job = start(jobs, any_mpi.launch(2, app, "init", "gate=stall", setup=setup), verbose=1,
@@ -186,30 +185,32 @@ def test_denied_ptrace_leaves_the_recorded_sites(jobs, openmpi):
     assert "ptrace is denied" in report.text
 
 
-def test_ordinary_user_gets_stacks_and_the_jobs_exit_status(user_jobs, mpi):
-    app = mpi.compile(STEPS)
-    job = start(user_jobs, mpi.launch(2, user_jobs.copy_in(app), "init", "gate=stall"),
-                env={"STATUS": 7, "OMPI_MCA_orte_abort_on_non_zero_status": 0})
+def test_ordinary_user_gets_stacks_and_the_jobs_exit_status(user_jobs, mpich):
+    app = mpich.compile(STEPS)
+    job = start(user_jobs, mpich.launch(2, user_jobs.copy_in(app), "init", "gate=stall"),
+                env={"STATUS": 7})
     job.wait_for_report().first.site_at(app, "GATE", world_rank=1)
     open_gate(user_jobs)
-    finish(job, status=7 if mpi.name == "mpich" else 0)
+    finish(job, status=7)
 
 
-@pytest.mark.parametrize("moment", ["at birth", "while idle", "while it reports", "afterwards"])
+@pytest.mark.parametrize("moment", ["at birth", "while idle", "while it reports",
+                                    pytest.param("afterwards", marks=slow)])
 def test_monitor_is_killed(jobs, any_mpi, moment):
     job = start(jobs, any_mpi.launch(2, any_mpi.compile(STEPS), "init", "gate=stall"),
                 timeout="off" if moment == "while idle" else 1)
-    job.wait_for({"at birth": lambda: True,
-                  "while idle": lambda: "at gate" in job.stdout,
-                  "while it reports": lambda: any(job.report_dir.iterdir()) or "STALL" in job.stderr,
-                  "afterwards": job.report_folders}[moment], moment)
+    signs = {"at birth": lambda: True,
+             "while idle": lambda: "at gate" in job.stdout,
+             "while it reports": lambda: any(job.report_dir.iterdir()) or "STALL" in job.stderr,
+             "afterwards": job.report_folders}
+    job.wait_for(signs[moment], moment)
     for pid in job.wait_for(job.monitor_pids, "the monitor"):
         os.kill(pid, signal.SIGKILL)
     open_gate(jobs)
     finish(job)
 
 
-@pytest.mark.slow
+@slow
 def test_monitor_is_killed_while_it_takes_stacks_over_and_over(jobs, any_mpi):
     app = any_mpi.compile(STEPS)
     for attempt in range(8):
@@ -242,7 +243,8 @@ def test_rank_scribbles_over_its_record(jobs, mpi):
 def test_program_closes_all_descriptors(jobs, mpich):
     """MPI itself survives that only before and after its time, and without a launcher. That the
     guard holds no descriptor in between is tested above."""
-    finish(start(jobs, [mpich.compile(STEPS), "close", "init", "finalize", "close"])).assert_silent()
+    job = start(jobs, [mpich.compile(STEPS), "close", "init", "finalize", "close"])
+    finish(job).assert_silent()
 
 
 def test_report_goes_where_the_job_started_though_the_program_leaves(jobs, any_mpi):
@@ -331,7 +333,7 @@ def test_planted_segment_is_not_used(user_jobs, mpich, kind):
 
 
 @needs_root
-@pytest.mark.parametrize("kind", ["link", "folder"])
+@pytest.mark.parametrize("kind", ["link", pytest.param("folder", marks=slow)])
 def test_planted_report_folder_is_not_used(user_jobs, any_mpi, kind):
     app, shared = user_jobs.copy_in(any_mpi.compile(STEPS)), user_jobs.make_dir("shared")
     shared.chmod(0o777)

@@ -17,6 +17,10 @@ SYSTEM_PYTHON = "/usr/bin/python3"
 PYTHONS = os.environ.get("MG_TEST_PYTHONS", SYSTEM_PYTHON).split()
 
 
+def slowly(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 def hang(jobs, command, **settings):
     job = jobs.start(command, timeout=1, **settings)
     report = job.wait_for_report()
@@ -36,9 +40,8 @@ def report_again(jobs, report, *flags):
     return Report(jobs.mpiguard("report", "--format", "json", *flags, report.folder).stdout)
 
 
-@pytest.mark.parametrize("flags", ["-O2", "-O2 -gdwarf-4",
-                                   pytest.param("-O2 -gsplit-dwarf", marks=pytest.mark.slow),
-                                   pytest.param("-O2 -flto -gz", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("flags", ["-O2", slowly("-O2 -gdwarf-4"), slowly("-O2 -gsplit-dwarf"),
+                                   slowly("-O2 -flto -gz")])
 def test_tail_calls_and_inlined_functions_keep_their_lines(jobs, any_mpi, flags):
     app = any_mpi.compile("inspect/tail_calls.c", flags=flags.split())
     report = hang(jobs, any_mpi.launch(3, app))
@@ -48,7 +51,7 @@ def test_tail_calls_and_inlined_functions_keep_their_lines(jobs, any_mpi, flags)
     assert re.search(rf"main .*{app.where('MAIN')}", report.text)
 
 
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("level", ["-O0", slowly("-O2")])
 def test_cxx_is_shown_at_the_users_line_and_not_in_the_standard_library(jobs, any_mpi, level):
     app = any_mpi.compile("inspect/grid.cpp", flags=[level])
     site = hang(jobs, any_mpi.launch(2, app)).first.site_at(app, "SLEEP", world_rank=1)
@@ -62,7 +65,7 @@ def test_fortran_module_and_contained_procedures(jobs, any_mpi):
     assert finding.site_at(app, "BARRIER", world_rank=0).function == "solver::relax"
 
 
-@pytest.mark.parametrize("build_id", ["sha1", "none"])
+@pytest.mark.parametrize("build_id", ["sha1", slowly("none")])
 def test_debug_link_beside_the_program(jobs, any_mpi, build_id):
     app = jobs.copy_in(any_mpi.compile(LONELY, flags=[f"-Wl,--build-id={build_id}"]))
     debug_file = jobs.make_dir(".debug") / "lonely.dbg"
@@ -97,7 +100,7 @@ def test_stripped_program_gets_its_lines_afterwards_from_the_right_file_only(job
     report_again(jobs, report, "--debug-dir", jobs.folder / "debug").first.site_at(LONELY, "WAIT")
 
 
-@pytest.mark.parametrize("build_id", ["sha1", "none"])
+@pytest.mark.parametrize("build_id", [slowly("sha1"), "none"])
 def test_program_rebuilt_during_and_after_the_job(jobs, any_mpi, build_id):
     flags = [f"-Wl,--build-id={build_id}"]
     app = jobs.copy_in(any_mpi.compile("safety/steps.c", flags=flags))
@@ -122,6 +125,22 @@ def test_rebuilt_program_without_a_build_id_lends_no_lines(jobs, any_mpi):
     assert "line" not in waiting_site(report_again(jobs, report))
 
 
+def test_program_too_large_to_map_under_the_ranks_limit(jobs, mpich):
+    app = jobs.copy_in(mpich.compile("inspect/grid.cpp"))
+    os.truncate(app, 4 << 30)
+    report = hang(jobs, mpich.launch(2, app, setup="ulimit -v 500000"))
+    report.first.site_at("inspect/grid.cpp", "SLEEP", world_rank=1)
+
+
+@pytest.mark.slow
+def test_corrupt_debug_information_leaves_the_names(jobs, any_mpi):
+    app, junk = jobs.copy_in(any_mpi.compile(LONELY)), jobs.folder / "junk"
+    junk.write_bytes(bytes(range(256)) * 16)
+    tool("objcopy", f"--update-section=.debug_abbrev={junk}", app)
+    site = waiting_site(hang(jobs, [app]))
+    assert site.function == "await_reply" and "line" not in site
+
+
 def assert_python_lines(report):
     assert report.first.site_at(SCRIPT, "SLEEP", world_rank=1).function == "größe_laden"
     assert report.first.site_at(SCRIPT, "BARRIER", world_rank=0).function == "step"
@@ -134,6 +153,7 @@ def test_mpi4py_ranks_are_shown_at_their_python_lines(jobs, openmpi):
     assert_python_lines(hang(jobs, openmpi.launch(2, SYSTEM_PYTHON, PROGRAMS / SCRIPT)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("python", PYTHONS)
 def test_python_version(jobs, mpich, python):
     assert_python_lines(hang(jobs, mpich.launch(2, python, PROGRAMS / SCRIPT, "ctypes")))
