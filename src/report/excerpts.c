@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    LINES_AROUND = 3,
+    LINES_AROUND = 2,
     WIDEST_LINE = 200,
     TAB_WIDTH = 4,
     MOST_EXCERPTS = 64,

@@ -72,14 +72,15 @@ static void print_sites(struct mg_printer *printer, const struct mg_finding *fin
                         bool full_paths)
 {
     struct mg_table table = { 0 };
-    const char *last_process = "";
+    struct mg_rankset located = { 0 };
     for (size_t i = 0; i < count; i++) {
         const struct mg_site *site = &finding->sites.items[i];
         bool blamed = mg_rankset_overlaps(&site->ranks, &finding->culprits);
-        const char *process = blamed ? mg_print_process(printer, &site->ranks) : NULL;
-        if (process && strcmp(process, last_process) == 0)
-            process = NULL;
-        last_process = process ? process : last_process;
+        const char *process = blamed && !mg_rankset_overlaps(&site->ranks, &located)
+                                  ? mg_print_process(printer, &site->ranks)
+                                  : NULL;
+        if (process)
+            mg_rankset_add_all(&printer->arena, &located, &site->ranks);
 
         const char *ranks =
             site->ranks.spans.count ? mg_rankset_phrase(&printer->arena, &site->ranks) : NULL;

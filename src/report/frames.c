@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "record/calls.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
@@ -33,17 +34,22 @@ static const char *function_at(const struct folder *folder, size_t index)
     return location->sources.items[location->sources.count - 1].function;
 }
 
+static struct mg_frame *last_frame(const struct folder *folder)
+{
+    size_t count = folder->frames.all.count;
+    return count > 0 ? &folder->frames.all.items[count - 1] : NULL;
+}
+
 static void push(struct folder *folder, struct mg_frame frame)
 {
-    struct mg_frames *frames = &folder->frames;
-    struct mg_frame *last = frames->all.count ? &frames->all.items[frames->all.count - 1] : NULL;
+    struct mg_frame *last = last_frame(folder);
     if (last && last->location && last->location == frame.location &&
         frame.location->sources.count <= 1) {
         last->repeats++;
         return;
     }
     frame.repeats = 1;
-    *MG_PUSH(folder->arena, frames->all) = frame;
+    *MG_PUSH(folder->arena, folder->frames.all) = frame;
 }
 
 static void push_unfolded(struct folder *folder)
@@ -79,29 +85,75 @@ static void fold_runtime(struct folder *folder)
     push_fold(folder, start, MG_OWNER_RUNTIME, name);
 }
 
-static const char *as_mpi_name(const char *function)
+/* The C name of an MPI function in any binding: "PMPI_Send", "MPI_SEND", "mpi_send_f08_". */
+static const char *as_mpi_name(struct mg_arena *arena, const char *function)
 {
+    static const char prefix[] = "MPI_";
     if (function && (function[0] == 'P' || function[0] == 'p'))
         function++;
-    return function && strncasecmp(function, "MPI_", strlen("MPI_")) == 0 ? function : NULL;
+    if (!function || strncasecmp(function, prefix, strlen(prefix)) != 0)
+        return NULL;
+
+    char *name = mg_arena_printf(arena, "%s%s", prefix, function + strlen(prefix));
+    char *first = name + strlen(prefix);
+    for (char *letter = first; *letter; letter++)
+        *letter = (char)(letter == first ? toupper((unsigned char)*letter)
+                                         : tolower((unsigned char)*letter));
+    char *end = strstr(first, "_f08");
+    for (end = end ? end : strchr(first, '\0'); end > first && end[-1] == '_';)
+        end--;
+    *end = '\0';
+    return name;
+}
+
+/* Takes back a runtime's fold that has just been pushed, so that the next fold includes it. */
+static const struct mg_frame *take_back_runtime(struct folder *folder)
+{
+    const struct mg_frame *last = last_frame(folder);
+    if (!last || last->owner != MG_OWNER_RUNTIME)
+        return NULL;
+    folder->frames.all.count--;
+    folder->end += last->folded.frames.count;
+    return last;
 }
 
 /* Only a callback into the application ends the fold: MPI calls libraries of all kinds. */
 static void fold_mpi(struct folder *folder, uint16_t call)
 {
     size_t start = folder->end;
-    const char *name = NULL;
+    const char *name = NULL, *entry = function_at(folder, folder->end - 1);
     bool entered_mpi = false;
     for (; start > 0 && owner_at(folder, start - 1) != MG_OWNER_APPLICATION; start--) {
         entered_mpi |= owner_at(folder, start - 1) == MG_OWNER_MPI;
-        name = name ? name : as_mpi_name(function_at(folder, start - 1));
+        name = name ? name : as_mpi_name(folder->arena, function_at(folder, start - 1));
     }
     if (call != 0 && start == 0)
         name = mg_call_name(call);
+
+    /* The runtime leads to MPI from an interpreter, and to the guard from exit or a signal. */
+    const struct mg_frame *runtime = take_back_runtime(folder);
     if (name || entered_mpi)
         push_fold(folder, start, MG_OWNER_MPI, name);
+    else if (runtime && runtime->source.function && !strstr(runtime->source.function, "restore_rt"))
+        push_fold(folder, start, MG_OWNER_RUNTIME, runtime->source.function);
     else
-        push_fold(folder, start, MG_OWNER_GUARD, function_at(folder, folder->end - 1));
+        push_fold(folder, start, MG_OWNER_GUARD, runtime ? "signal handler" : entry);
+}
+
+/* A Fortran compiler writes a `main` of its own, which calls the program. */
+static void drop_fortran_main(struct mg_frames *frames)
+{
+    if (frames->all.count < 2)
+        return;
+    const struct mg_source *outer = &frames->all.items[0].source;
+    const struct mg_source *inner = &frames->all.items[1].source;
+    const char *extension = outer->file ? strrchr(outer->file, '.') : NULL;
+    if (!extension || tolower((unsigned char)extension[1]) != 'f' || !outer->function ||
+        strcmp(outer->function, "main") != 0 || !inner->file ||
+        strcmp(inner->file, outer->file) != 0)
+        return;
+    *frames = (struct mg_frames){ { frames->all.items + 1, frames->all.count - 1, 0 } };
+    frames->all.items[0].inlined = false;
 }
 
 /* A stack that holds nothing else keeps its start-up code. */
@@ -132,6 +184,7 @@ struct mg_frames mg_frames_fold(struct mg_arena *arena, const struct mg_location
         else
             push_unfolded(&folder);
     }
+    drop_fortran_main(&folder.frames);
     return folder.frames;
 }
 

@@ -46,6 +46,13 @@ static const char *label_of(struct mg_printer *printer, const struct mg_branch *
     return mg_arena_printf(&printer->arena, "%s, %zu threads", ranks, branch->threads);
 }
 
+/* No call of the program leads to such a stack. */
+static bool is_helper_of_mpi(const struct mg_branch *branch)
+{
+    const struct mg_frame *first = branch->frames.all.items;
+    return !branch->has_application && first->owner == MG_OWNER_MPI && !first->source.function;
+}
+
 static void print_children(struct mg_printer *printer, const struct mg_branch *parent,
                            const char *margin)
 {
@@ -53,8 +60,12 @@ static void print_children(struct mg_printer *printer, const struct mg_branch *p
         const struct mg_branch *branch = parent->children.items[i];
         bool last = i + 1 == parent->children.count;
         const char *inner = mg_arena_printf(&printer->arena, "%s%s", margin, last ? "   " : "|  ");
-        mg_print_line(printer, MG_STYLE_NORMAL, "%s%s %s", margin, last ? "`-" : "+-",
-                      label_of(printer, branch));
+        const char *fork = last ? "`-" : "+-", *label = label_of(printer, branch);
+        if (is_helper_of_mpi(branch)) {
+            mg_print_line(printer, MG_STYLE_FAINT, "%s%s %s (MPI's own)", margin, fork, label);
+            continue;
+        }
+        mg_print_line(printer, MG_STYLE_NORMAL, "%s%s %s", margin, fork, label);
         print_frames(printer, branch, inner);
         print_children(printer, branch, inner);
     }

@@ -44,7 +44,7 @@ static void print_groups(struct mg_printer *printer)
                               .cells = { mg_rankset_phrase(arena, &site->ranks), site->state,
                                          mg_print_function(printer, site->location),
                                          mg_print_place(printer, site->location),
-                                         group->still_ms > 0 ? still : NULL,
+                                         group->still_ms >= 1000 ? still : NULL,
                                          mg_print_process(printer, &site->ranks) } };
         mg_print_add_row(printer, &table, row);
     }
@@ -99,8 +99,13 @@ static void add_history(struct mg_printer *printer, struct mg_table *table,
         }
         const struct mg_history_call *call = &history->calls.items[i];
         struct mg_row row = { .style = i == parting ? MG_STYLE_STRONG : MG_STYLE_NORMAL,
-                              .cells = { ranks, call->text, mg_print_place(printer, call->location),
-                                         i == parting ? "<- they part here" : NULL } };
+                              .cells = {
+                                  ranks,
+                                  mg_print_place(printer, call->location),
+                                  call->text,
+                              } };
+        if (i == parting)
+            row.cells[2] = mg_arena_printf(&printer->arena, "%s  <- they part here", call->text);
         mg_print_add_row(printer, table, row);
         ranks = NULL;
         hidden = 0;

@@ -73,6 +73,20 @@ TEST(a_callback_from_mpi_stays_in_sight)
     build_free(job);
 }
 
+TEST(the_way_through_a_runtime_or_binding_joins_the_fold)
+{
+    struct mg_job *job = build_job(1);
+    uint64_t generated = build_line(job, "main", "/src/heat.f90", 30);
+    uint64_t program = build_line(job, "heat", "/src/heat.f90", 12);
+    BUILD_STACK(job, thread_of(job, 0), generated, program, RUNTIME("glue"), MPI("mpi_send_f08_"));
+    assert_string_equal(folded(job, 0), "heat heat.f90:12 > MPI_Send (inside MPI)");
+    BUILD_STACK(job, thread_of(job, 0), program, RUNTIME("exit"), GUARD("note_exit"));
+    assert_string_equal(folded(job, 0), "heat heat.f90:12 > exit (inside the runtime)");
+    BUILD_STACK(job, thread_of(job, 0), program, RUNTIME("__restore_rt"), GUARD("entry"));
+    assert_string_equal(folded(job, 0), "heat heat.f90:12 > signal handler (inside mpiguard)");
+    build_free(job);
+}
+
 TEST(inlined_calls_get_frames_and_recursion_gets_one)
 {
     struct mg_job *job = build_job(1);
@@ -145,6 +159,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(all_that_runs_inside_mpi_folds_into_the_call),
         cmocka_unit_test(a_callback_from_mpi_stays_in_sight),
+        cmocka_unit_test(the_way_through_a_runtime_or_binding_joins_the_fold),
         cmocka_unit_test(inlined_calls_get_frames_and_recursion_gets_one),
         cmocka_unit_test(ranks_that_spin_in_one_call_share_a_branch_and_the_culprit_leads),
         cmocka_unit_test(a_stack_may_be_the_beginning_of_another),

@@ -44,10 +44,8 @@ function drawChart(series) {
 function drawMemory() {
     const memory = report.memory;
     if (memory.notable.length === 0) return null;
-    let next = 0;
-    const series = memory.notable.map((one) => ({
-        ...one, colour: culprits.has(one.rank) ? CULPRIT_COLOUR : COLOURS[next++] ?? OTHER_COLOUR,
-    }));
+    const colours = [...(culprits.has(memory.notable[0].rank) ? [CULPRIT_COLOUR] : []), ...COLOURS];
+    const series = memory.notable.map((one, index) => ({ ...one, colour: colours[index] ?? OTHER_COLOUR }));
     const isAll = series.length === memory.ranks_measured;
     return [
         hint(isAll ? "Memory in RAM since the job began."

@@ -1,7 +1,9 @@
 // The wait graph: culprits on top, and each group below those that it waits for.
 
-const GRAPH = { width: 1040, nodeWidth: 232, nodeHeight: 76, rowPitch: 164, perRow: 4, mostRows: 5 };
-const MOST_LABELS = 8;
+const GRAPH = {
+    width: 1040, widestNode: 320, nodeGap: 64, nodeHeight: 76, rowPitch: 152, margin: 52,
+    perRow: 4, mostRows: 5, mostNumbered: 12,
+};
 
 // Groups by their distance from a culprit, or failing that from a group that waits for nobody.
 function layersOfGroups() {
@@ -27,106 +29,102 @@ function layersOfGroups() {
 
 // A layer that is too wide is cut, so that an arrow seldom has to pass behind a box.
 function placeGroups(layers) {
-    const centres = new Map();
+    const boxes = new Map();
     layers.slice(0, GRAPH.mostRows).forEach((layer, row) => {
-        const above = (group) => report.waits.some((w) => w.from === group && centres.has(w.to));
-        const attached = row > 0 && layer.some(above) ? layer.filter(above) : layer;
-        const shown = attached.slice(0, GRAPH.perRow);
-        shown.forEach((group, column) => centres.set(group, {
-            x: GRAPH.width * (column + 0.5) / shown.length,
-            y: row * GRAPH.rowPitch + GRAPH.rowPitch / 2 + 16,
+        const above = (group) => report.waits.some((w) => w.from === group && boxes.has(w.to));
+        const shown = (layer.some(above) ? layer.filter(above) : layer).slice(0, GRAPH.perRow);
+        const pitch = GRAPH.width / shown.length;
+        shown.forEach((group, column) => boxes.set(group, {
+            row, column, width: Math.min(GRAPH.widestNode, pitch - GRAPH.nodeGap),
+            x: pitch * (column + 0.5), y: GRAPH.margin + GRAPH.nodeHeight / 2 + row * GRAPH.rowPitch,
         }));
     });
-    return centres;
+    return boxes;
 }
 
 // The four points of a Bézier curve. Arrows in opposite directions take different ways.
 function route(from, to, hasOpposite) {
     const half = GRAPH.nodeHeight / 2;
-    const lean = Math.sign(to.x - from.x) * 40;
+    const [across, down] = [Math.sign(to.x - from.x), Math.sign(to.y - from.y)];
     if (from === to) {
         const y = from.y - half;
-        return [[from.x - 30, y], [from.x - 60, y - 50], [from.x + 60, y - 50], [from.x + 30, y]];
+        return [[from.x - 24, y], [from.x - 50, y - 46], [from.x + 50, y - 46], [from.x + 24, y]];
     }
-    if (from.y === to.y) {
-        const side = from.x < to.x ? -1 : 1;
-        const y = from.y + side * half;
-        const bow = y + side * (28 + Math.abs(to.x - from.x) / 26);
-        return [[from.x + lean, y], [from.x + lean, bow], [to.x - lean, bow], [to.x - lean, y]];
+    if (down === 0 && Math.abs(to.column - from.column) === 1) {
+        const y = from.y - (hasOpposite ? across * 16 : 0);
+        const [start, end] = [from.x + across * from.width / 2, to.x - across * to.width / 2];
+        return [[start, y], [(start + end) / 2, y], [(start + end) / 2, y], [end, y]];
     }
-    if (Math.abs(to.y - from.y) > GRAPH.rowPitch) {
-        const side = to.y > from.y ? 1 : -1;
-        const [start, end] = [from, to].map((at) => at.x + side * GRAPH.nodeWidth / 2);
-        return [[start, from.y], [start + side * 150, from.y], [end + side * 150, to.y], [end, to.y]];
+    if (down === 0) {
+        const y = from.y - across * half;
+        const [start, end, bow] = [from.x + across * 64, to.x - across * 64, y - across * 40];
+        return [[start, y], [start, bow], [end, bow], [end, y]];
     }
-    const way = Math.sign(to.y - from.y);
-    const shift = hasOpposite ? way * 70 : 0;
-    const [start, end] = [from.x + shift, to.x + shift + (from.x - to.x) / 8];
+    if (Math.abs(to.row - from.row) > 1) {
+        const [start, end] = [from, to].map((box) => box.x + down * box.width / 2);
+        return [[start, from.y], [start + down * 90, from.y], [end + down * 90, to.y], [end, to.y]];
+    }
+    const shift = hasOpposite ? down * 28 : 0;
+    const [start, end] = [from.x + shift + (to.x - from.x) / 14, to.x + shift + (from.x - to.x) / 14];
     const middle = (from.y + to.y) / 2;
-    return [[start, from.y + way * half], [start, middle], [end, middle], [end, to.y - way * half]];
+    return [[start, from.y + down * half], [start, middle], [end, middle], [end, to.y - down * half]];
 }
 
-function drawArrow(wait, centres, labelled) {
-    const [from, to] = [centres.get(wait.from), centres.get(wait.to)];
+// An arrow bears the number of its row in the table: the reasons are too long to fit beside it.
+function drawArrow(wait, boxes, label) {
     const hasOpposite = report.waits.some((w) => w.from === wait.to && w.to === wait.from);
-    const points = route(from, to, hasOpposite);
-    const path = svg("path", {
-        d: `M${points[0]} C${points.slice(1).join(" ")}`,
-        class: report.groups[wait.from].waits_for_any ? "arrow any" : "arrow",
-        "marker-end": "url(#arrowhead)",
-    }, svg("title", {}, wait.reason));
-    if (!labelled || !wait.reason) return { path };
-
+    const points = route(boxes.get(wait.from), boxes.get(wait.to), hasOpposite);
+    const at = 0.4;
+    const weights = [(1 - at) ** 3, 3 * at * (1 - at) ** 2, 3 * at ** 2 * (1 - at), at ** 3];
     const [x, y] = [0, 1].map((axis) =>
-        (points[0][axis] + 3 * points[1][axis] + 3 * points[2][axis] + points[3][axis]) / 8);
-    const beside = hasOpposite && Math.abs(from.y - to.y) === GRAPH.rowPitch && from.x === to.x;
-    const shift = !beside ? "-50%" : to.y > from.y ? "6px" : "calc(-100% - 6px)";
-    const style = `left: ${x}px; top: ${y}px; transform: translate(${shift}, -50%)`;
-    return { path, label: html("div.reason", { style, title: wait.reason }, wait.reason) };
+        points.reduce((sum, point, index) => sum + point[axis] * weights[index], 0));
+    return svg("g", {}, svg("title", {}, wait.reason),
+        svg("path", {
+            d: `M${points[0]} C${points.slice(1).join(" ")}`, "marker-end": "url(#arrowhead)",
+            class: report.groups[wait.from].waits_for_any ? "arrow any" : "arrow",
+        }),
+        label && [svg("circle", { cx: x, cy: y, r: 10 }), svg("text", { x, y: y + 4 }, label)]);
 }
 
-function drawNode(group, centre) {
-    const style = `left: ${centre.x - GRAPH.nodeWidth / 2}px; width: ${GRAPH.nodeWidth}px; ` +
-        `top: ${centre.y - GRAPH.nodeHeight / 2}px; height: ${GRAPH.nodeHeight}px; ` +
-        `border-color: ${colourOf(group)}`;
-    return html(isBlamed(group) ? "div.node.blamed" : "div.node", { style },
+function drawNode(group, box) {
+    const style = `left: ${box.x - box.width / 2}px; top: ${box.y - GRAPH.nodeHeight / 2}px; ` +
+        `width: ${box.width}px; height: ${GRAPH.nodeHeight}px; border-color: ${colourOf(group)}`;
+    const title = [rankPhrase(group.ranks), group.state, group.function, placeText(group)];
+    return html(isBlamed(group) ? "div.node.blamed" : "div.node",
+        { style, title: title.filter(Boolean).join("\n") },
         html("div", isBlamed(group) && html("span.badge", "culprit"), html("b", rankPhrase(group.ranks))),
-        html("div", { title: group.state ?? "" }, group.state),
-        html("div", place(group), " ", functionName(group)));
+        html("div", group.state),
+        html("div", html("span.place", placeText(group))));
 }
 
 // One arrow for each pair of groups, with all their reasons.
-function arrowsBetween(centres) {
-    const arrows = new Map();
-    for (const wait of report.waits.filter((w) => centres.has(w.from) && centres.has(w.to))) {
-        const known = arrows.get(`${wait.from} ${wait.to}`);
+function pairsThatWait() {
+    const pairs = new Map();
+    for (const wait of report.waits) {
+        const known = pairs.get(`${wait.from} ${wait.to}`);
         const reason = [known?.reason, wait.reason].filter(Boolean).join("; ");
-        arrows.set(`${wait.from} ${wait.to}`, { ...wait, reason });
+        pairs.set(`${wait.from} ${wait.to}`, { ...wait, reason });
     }
-    return [...arrows.values()];
-}
-
-function drawWaitTable() {
-    const chip = (index) => rankChip(report.groups[index].ranks, isBlamed(report.groups[index]));
-    return longTable(["Who waits", "For whom", "Why"], report.waits,
-        (wait) => [chip(wait.from), chip(wait.to), wait.reason], 8);
+    return [...pairs.values()];
 }
 
 function drawWaitGraph() {
     if (report.waits.length === 0) return null;
     const { layers, count } = layersOfGroups();
-    const centres = placeGroups(layers);
-    const waits = arrowsBetween(centres);
-    const labelled = waits.length <= MOST_LABELS;
-    const arrows = waits.map((wait) => drawArrow(wait, centres, labelled));
-    const height = Math.min(layers.length, GRAPH.mostRows) * GRAPH.rowPitch + 24;
+    const boxes = placeGroups(layers);
+    const pairs = pairsThatWait();
+    const drawn = pairs.filter((wait) => boxes.has(wait.from) && boxes.has(wait.to));
+    const labelOf = (wait) => drawn.length <= GRAPH.mostNumbered && drawn.includes(wait) &&
+        String(drawn.indexOf(wait) + 1);
+    const chip = (index) => rankChip(report.groups[index].ranks, isBlamed(report.groups[index]));
+    const height = [...boxes.values()].at(-1).y + GRAPH.nodeHeight / 2 + GRAPH.margin;
     const arrowhead = svg("marker", {
         id: "arrowhead", viewBox: "0 0 10 10", refX: 9, refY: 5, markerWidth: 7, markerHeight: 7,
         orient: "auto",
     }, svg("path", { d: "M0,0 L10,5 L0,10 z" }));
 
-    const hasAny = report.groups.some((group) => group.waits_for_any);
-    const hidden = count - centres.size;
+    const hasAny = drawn.some((wait) => report.groups[wait.from].waits_for_any);
+    const hidden = count - boxes.size;
     return [
         hint("An arrow points from those who wait to those they wait for." +
             (hasAny ? " Of a group's dashed arrows, any one would release it." : "") +
@@ -134,9 +132,9 @@ function drawWaitGraph() {
         html("div.panel.scroll",
             html("div.graph", { style: `width: ${GRAPH.width}px; height: ${height}px` },
                 svg("svg", { width: GRAPH.width, height, role: "img", "aria-label": "wait graph" },
-                    arrowhead, arrows.map((arrow) => arrow.path)),
-                [...centres].map(([group, centre]) => drawNode(report.groups[group], centre)),
-                arrows.map((arrow) => arrow.label))),
-        (hidden > 0 || !labelled) && drawWaitTable(),
+                    arrowhead, drawn.map((wait) => drawArrow(wait, boxes, labelOf(wait)))),
+                [...boxes].map(([group, box]) => drawNode(report.groups[group], box)))),
+        longTable(["Arrow", "Who waits", "For whom", "Why"], [...new Set([...drawn, ...pairs])],
+            (wait) => [labelOf(wait), chip(wait.from), chip(wait.to), wait.reason], GRAPH.mostNumbered),
     ];
 }
