@@ -87,8 +87,7 @@ static uint32_t flags_of(int error_class)
 
 void mg_errors_report(int code, bool valid)
 {
-    /* The library that runs may allow more than the one whose header we have. */
-    char text[4 * MG_DEATH_TEXT_BYTES + MPI_MAX_ERROR_STRING];
+    char text[MG_ERRORS_TEXT_BYTES];
     int error_class = code, length = 0;
     if (!valid || MG_REAL(Error_class)(code, &error_class) != MPI_SUCCESS ||
         MG_REAL(Error_string)(code, text, &length) != MPI_SUCCESS || length == 0)

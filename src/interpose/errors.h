@@ -9,6 +9,9 @@
 #define MG_ERRORS_OPEN_MPI 1
 #endif
 
+/* The library that runs may allow more than the one whose header we have. */
+enum { MG_ERRORS_TEXT_BYTES = 4096 + MPI_MAX_ERROR_STRING };
+
 /* Reports an error that is about to end the job. MPI is asked about the code only if `valid`,
    since it would answer a bad one with another error. */
 void mg_errors_report(int code, bool valid);

@@ -2,7 +2,7 @@
    ABI. Application thread.
 
    A handler of ours stands in wherever a fatal one is set, and reads back as that one. It reports,
-   puts the real handler back and invokes it. */
+   and then ends the job as the real one would. */
 #include "interpose/errors.h"
 
 #ifndef MG_ERRORS_OPEN_MPI
@@ -10,6 +10,7 @@
 #include "record/context.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #ifndef MPI_ERRORS_ABORT
@@ -44,7 +45,7 @@ struct invocation {
     MPI_Comm comm; /* whose handler to invoke */
     int code;
     bool ends_job;
-    MPI_Errhandler fatal; /* to put back first, if it does */
+    MPI_Errhandler fatal; /* as which, if it does */
 };
 
 static __thread struct invocation postponed;
@@ -72,18 +73,40 @@ static enum stand_in identify(MPI_Errhandler handler)
     return which;
 }
 
+/* MPICH's own way out, which prints its usual message. Returns if there is none. */
+static void fail_as_mpich_does(const char *function, int code)
+{
+#ifdef MG_ABI_STANDARD
+    (void)function, (void)code;
+#else
+    int (*return_error)(void *, const char *, int) = mg_abi_find_data("MPIR_Err_return_comm");
+    if (return_error && has_world &&
+        MG_REAL(Comm_set_errhandler)(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL) == MPI_SUCCESS)
+        return_error(NULL, function, code);
+#endif
+}
+
+/* To put the fatal handler back and invoke it will not do: MPICH then ends only this process, and
+   the ranks on other hosts wait for ever. */
+static void fail(MPI_Comm comm, MPI_Errhandler fatal, int code)
+{
+    const char *function = mg_context.frame ? mg_call_name(mg_context.frame->call) : "MPI";
+    if (fatal == MPI_ERRORS_ARE_FATAL)
+        fail_as_mpich_does(function, code);
+
+    static char text[MG_ERRORS_TEXT_BYTES];
+    int length;
+    if (code > 0 && MG_REAL(Error_string)(code, text, &length) == MPI_SUCCESS)
+        fprintf(stderr, "Fatal error in %s: %s\n", function, text);
+    MG_REAL(Abort)(fatal == MPI_ERRORS_ARE_FATAL && has_world ? MPI_COMM_WORLD : comm, code);
+}
+
 static void invoke(const struct invocation *invocation)
 {
-    MPI_Comm comm = invocation->comm;
-    if (!invocation->ends_job) {
-        MG_REAL(Comm_call_errhandler)(comm, invocation->code);
-        return;
-    }
-    if (comm != MPI_COMM_WORLD || has_world) {
-        MG_REAL(Comm_set_errhandler)(comm, invocation->fatal);
-        MG_REAL(Comm_call_errhandler)(comm, invocation->code);
-    }
-    MG_REAL(Abort)(comm, invocation->code);
+    if (invocation->ends_job)
+        fail(invocation->comm, invocation->fatal, invocation->code);
+    else
+        MG_REAL(Comm_call_errhandler)(invocation->comm, invocation->code);
 }
 
 static void invoke_postponed(void)

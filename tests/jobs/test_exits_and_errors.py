@@ -96,6 +96,11 @@ def test_truncated_receive(jobs, mpi):
     assert "truncated" in finding.summary and finding.victims == {0}
 
 
+def test_mpich_still_aborts_the_whole_job(jobs, mpich):
+    job = jobs.run(mpich.launch(2, mpich.compile("crash/errors.c"), "fatal_again"))
+    assert "(rank 1 in comm 0): Fatal error in MPI_Type_size: Invalid datatype" in job.stderr
+
+
 @pytest.mark.parametrize("scenario, kinds, words", [
     ("in_place", {"crash", "mpi_error"}, "MPI_IN_PLACE is misplaced as recvbuf"),
     ("displacement", {"crash"}, "displs[0] is negative: -1294967296"),
