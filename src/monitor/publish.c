@@ -20,6 +20,7 @@
 
 enum {
     CLOCK_SKEW_S = 10,
+    LAUNCHER_TURN_MS = 2500,
     LAST_WORDS_MS = 30, /* for the other hosts' snapshots, when SIGKILL may be 100 ms away */
 };
 
@@ -115,11 +116,18 @@ static bool calls_for_abort(const struct mg_monitor *monitor)
             mg_ledger_has_open(&monitor->ledger, MG_FINDING_DEADLOCK));
 }
 
-/* SIGKILL, since a program that catches SIGTERM might hang again, or exit with status 0. */
+/* SIGKILL, since a program that catches SIGTERM might hang again, or exit with status 0. Ranks in
+   MPI_Finalize are left to the launcher at first: Open MPI 4's may itself hang if they die before
+   the others. */
 void mg_publish_end_ranks(struct mg_monitor *monitor)
 {
+    uint64_t now_ms = mg_monitor_now_ms(monitor);
+    if (!monitor->aborted_ms)
+        monitor->aborted_ms = now_ms;
     MG_EACH_RANK (member, &monitor->watch)
-        mg_member_signal(member, SIGKILL);
+        if (member->seen->phase < MG_PHASE_FINALIZING ||
+            now_ms - monitor->aborted_ms >= LAUNCHER_TURN_MS)
+            mg_member_signal(member, SIGKILL);
 }
 
 /* When a job that is known to hang is killed, the report of the hang has all there is to say. */

@@ -65,6 +65,7 @@ struct mg_monitor {
     uint64_t sampled_ms;
     uint64_t first_death_ms, latest_death_ms; /* not yet looked into; MG_NEVER if there is none */
     uint64_t signalled_ms;                    /* when card->ending_signal came */
+    uint64_t aborted_ms;                      /* when it began to end the ranks; 0 before */
     bool left_last_word;                      /* in MG_ROUND_LAST, and perhaps a report on it */
 
     uint64_t look_ms;     /* when a look is due for a reason other than waiting, or MG_NEVER */
