@@ -2,6 +2,7 @@
 #include "usage_check/faults.h"
 
 #include "record/session.h"
+#include "usage_check/sites.h"
 #include "usage_check/usage_check.h"
 
 #include <errno.h>
@@ -41,12 +42,12 @@ static struct mg_usage_entry *claim_entry(struct mg_usage *usage, const struct m
 
     for (uint32_t i = 0; i < used; i++) {
         if (keys[i] == key) {
-            usage->entries[i].count += 1 + fault->repeats;
+            usage->entries[i].count++;
             return NULL;
         }
     }
     if (used == MG_USAGE_ENTRIES || (is_mild(fault) && mild_entries == MOST_MILD_ENTRIES)) {
-        usage->lost += 1 + fault->repeats;
+        usage->lost++;
         return NULL;
     }
     mild_entries += is_mild(fault);
@@ -65,7 +66,7 @@ static MG_PRINTF(3, 0) bool write_entry(struct mg_usage *usage, const struct mg_
         *entry = (struct mg_usage_entry){
             .site = fault->at.site,
             .other_site = fault->other.site,
-            .count = 1 + fault->repeats,
+            .count = 1,
             .at_ns = mg_death_now_ns(),
             .flags = fault->flags,
             .peer_world_rank = fault->has_peer ? fault->peer_world_rank : -1,
@@ -80,8 +81,24 @@ static MG_PRINTF(3, 0) bool write_entry(struct mg_usage *usage, const struct mg_
     return entry != NULL;
 }
 
-void mg_fault_report(const struct mg_fault *fault, const char *format, ...)
+/* Where two ranks disagree, either line may be the one that cannot be changed. */
+static bool is_silenced(const struct mg_fault *fault)
 {
+    return mg_sites_silence(mg_sites_find(fault->at.site), fault->check) ||
+           (fault->has_peer && fault->other.site &&
+            mg_sites_silence(mg_sites_find(fault->other.site), fault->check));
+}
+
+void mg_fault_report(const struct mg_fault *reported, const char *format, ...)
+{
+    struct mg_fault copy = *reported, *fault = &copy;
+
+    if (is_silenced(fault))
+        fault->flags |= MG_USAGE_SILENCED;
+
+    /* The hang analysis finds this kind too, and has to be told. */
+    if (fault->flags & MG_USAGE_SILENCED && fault->check != MG_USAGE_COLLECTIVE_MISMATCH)
+        return;
     int saved_errno = errno;
     struct mg_record *record = mg_session_open();
     va_list values;

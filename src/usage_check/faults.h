@@ -18,7 +18,6 @@ struct mg_fault {
     bool has_peer;
     int32_t peer_world_rank;
     uint64_t variant; /* tells apart faults of one check at one line that each deserve an entry */
-    uint64_t repeats; /* beyond the first */
 };
 
 static inline struct mg_place mg_place_of(const struct mg_frame *frame)

@@ -1,19 +1,134 @@
-/* Hands each call to the checks that concern it. Application thread. */
+/* Stands between a wrapper and MPI, and hands each call to the checks that concern it. Application
+   thread.
+
+   One function serves every call, since all their parameters are integers or pointers and travel
+   alike. It runs while the call is recorded as in progress, so whatever blocking it adds is seen by
+   the hang analysis. Calls that MPI or another tool makes within a call never come here. */
 #include "usage_check/usage_check.h"
 
-#include "usage_check/faults.h"
+#include "usage_check/arguments.h"
+#include "usage_check/collectives.h"
+#include "usage_check/lifetime.h"
+#include "usage_check/messages.h"
+#include "usage_check/objects.h"
+#include "usage_check/pending.h"
+#include "usage_check/windows.h"
 
-void mg_usage_install(void)
+#include <stdarg.h>
+
+static MG_THREAD_LOCAL void *next_function;
+
+/* The innermost call of this thread that has not returned, or was left by longjmp. */
+static MG_THREAD_LOCAL uintptr_t open_call;
+
+static int run_by_family(struct mg_use *use)
 {
+    switch (use->family) {
+    case MG_CALL_Init:
+    case MG_CALL_Init_thread:
+    case MG_CALL_Finalize:
+    case MG_CALL_Session_init:
+        return mg_lifetime_run(use);
+    case MG_CALL_Send ... MG_CALL_Sendrecv_replace:
+        return mg_messages_transfer(use);
+    case MG_CALL_Mprobe:
+    case MG_CALL_Improbe:
+        return mg_messages_probe(use);
+    case MG_CALL_Mrecv:
+        return mg_messages_receive_probed(use);
+    case MG_CALL_Start:
+    case MG_CALL_Startall:
+        return mg_pending_start(use);
+    case MG_CALL_Wait ... MG_CALL_Request_get_status_some:
+        return mg_pending_wait(use);
+    case MG_CALL_Request_free:
+        return mg_pending_free(use);
+    case MG_CALL_Cancel:
+        return mg_pending_cancel(use);
+    default:
+        return use->window ? mg_windows_run(use) : mg_objects_forward(use);
+    }
 }
 
-void mg_usage_before(const struct mg_frame *frame)
+/* Arguments that MPI ignores, outside the collectives. */
+static void mark_ignored_parts(struct mg_use *use)
 {
-    (void)frame;
+    if (use->family == MG_CALL_Mrecv && use->args[3] &&
+        *(const MPI_Message *)use->args[3] == MPI_MESSAGE_NO_PROC)
+        use->parts[0].is_significant = false;
+    if (mg_use_has(use, MG_ROLE_TARGET) && mg_use_has(use, MG_ROLE_OP) &&
+        MG_ARG(use, OP, MPI_Op) == MPI_NO_OP)
+        use->parts[0].is_significant = false;
 }
 
-void mg_usage_after(const struct mg_frame *frame, int result)
+static int check_and_run(struct mg_use *use, bool in_callback)
 {
-    (void)frame;
-    (void)result;
+    mg_parcels_tend();
+    mg_use_list_parts(use);
+    mg_arguments_check_addressing(use, in_callback);
+    if (mg_collectives_include(use->family))
+        return mg_collectives_run(use, in_callback);
+    mark_ignored_parts(use);
+    mg_arguments_check_data(use, in_callback);
+    if (use->form->part_count > 0) {
+        mg_arguments_check_reduction(use);
+        mg_buffers_check(use);
+    }
+    return run_by_family(use);
+}
+
+/* Variadic, so that it reads no more words than the wrapper has passed. */
+static int intercept(uintptr_t first, ...)
+{
+    const struct mg_frame *frame = mg_context.frame;
+    struct mg_use use;
+    va_list rest;
+
+    use.call = frame->call;
+    use.family = mg_call_family(frame->call);
+    use.place = mg_place_of(frame);
+    use.form = mg_use_form(frame->call);
+    use.args = frame->args;
+    use.next = next_function;
+    use.team = NULL;
+    use.window = NULL;
+    use.is_invalid = false;
+    use.words[0] = first;
+    va_start(rest, first);
+    for (size_t i = 1; i < MG_MOST_PARAMS; i++)
+        use.words[i] = i < use.form->params.count ? va_arg(rest, uintptr_t) : 0;
+    va_end(rest);
+    if (!mg_lifetime_enter(&use))
+        return mg_lifetime_run(&use);
+
+    /* Stacks grow downwards, so a call that was left by longjmp is soon found out. */
+    uintptr_t outer = open_call > (uintptr_t)&use ? open_call : 0;
+
+    open_call = (uintptr_t)&use;
+    int result = check_and_run(&use, outer != 0);
+
+    open_call = outer;
+    mg_lifetime_leave();
+    if (MG_UNLIKELY(mg_strict_is_incomplete))
+        mg_memos_spread_incompleteness();
+    return result;
+}
+
+void *mg_usage_intercept(unsigned call, void *next)
+{
+    if (!mg_use_form(call))
+        return next;
+    next_function = next;
+    return (void *)intercept;
+}
+
+void mg_usage_explain_truncation(void)
+{
+#ifndef OPEN_MPI
+    /* MPICH holds a lock around an error handler that the calls to read memos would want. */
+    if (mg_strict_is_shared)
+        return;
+#endif
+    if (mg_memos.is_open)
+        mg_matching_explain_truncation();
 }

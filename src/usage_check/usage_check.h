@@ -4,13 +4,17 @@
 
 #include "record/context.h"
 
-/* Strict mode only. Sets up the layers while the back end loads. */
+/* The same as mg_usage_intercept, for a wrapper that has only the frame. */
 void mg_usage_install(void);
-
-/* Strict mode only. Around each call of the application: before it is recorded and before MPI sees
-   it, and after it has returned and been recorded. */
 void mg_usage_before(const struct mg_frame *frame);
 void mg_usage_after(const struct mg_frame *frame, int result);
+
+/* Strict mode only, for a call of the application whose frame is mg_context.frame. Returns the
+   function that the wrapper must forward to in place of `next`. */
+void *mg_usage_intercept(unsigned call, void *next);
+
+/* Any mode. MPI is about to end the job over a truncated message. */
+void mg_usage_explain_truncation(void);
 
 /* Any mode. An untranslated Fortran sentinel was repaired. Both strings must be static. */
 void mg_usage_note_repair(unsigned call, uint64_t site, const char *sentinel,

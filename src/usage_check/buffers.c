@@ -1,0 +1,246 @@
+/* Aliased, overlapping, overrun and changed buffers. Application thread. */
+#include "usage_check/buffers.h"
+
+#include "malloc_guard/malloc_guard.h"
+
+#include <inttypes.h>
+#include <link.h>
+#include <string.h>
+
+/* Interleaved receives all overlap in their bounds, and comparing every pair would be quadratic. */
+enum { MOST_COMPARISONS = 256 };
+
+struct search {
+    const struct mg_region *region;
+    struct mg_place place;
+    int comparisons;
+};
+
+static struct mg_span_node *claims;
+static bool has_devices;
+
+static int is_device_library(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    static const char *const names[] = { "/libcuda.", "/libamdhip64.", "/libhsa-runtime64.",
+                                         "/libze_loader." };
+
+    (void)bytes, (void)context;
+    for (size_t i = 0; i < MG_LENGTH(names); i++)
+        if (strstr(module->dlpi_name, names[i]))
+            return true;
+    return false;
+}
+
+void mg_buffers_learn_devices(void)
+{
+    has_devices = dl_iterate_phdr(is_device_library, NULL);
+}
+
+static bool find_block(const struct mg_region *region, struct mg_heap_block *block)
+{
+    return mg_malloc_find_block((const void *)mg_region_bounds(region).start, block);
+}
+
+bool mg_buffers_can_read(const struct mg_region *region)
+{
+    struct mg_heap_block block;
+
+    return !has_devices || (find_block(region, &block) &&
+                            mg_region_bounds(region).end <= block.start + block.bytes);
+}
+
+/* An irregular type may lead from one block into another, unless one item of it stays inside. */
+static bool overruns(const struct mg_region *region, const struct mg_heap_block *block)
+{
+    struct mg_region first = { region->address, 1, region->type };
+    uint64_t end = block->start + block->bytes;
+
+    return mg_region_bounds(region).end > end &&
+           (!region->type->irregular || mg_region_is_dense(region) ||
+            mg_region_bounds(&first).end <= end);
+}
+
+/* Returns whether it is sound. */
+static bool check_heap_block(struct mg_use *use, const struct mg_part *part,
+                             const struct mg_region *region)
+{
+    struct mg_heap_block block;
+
+    if (!find_block(region, &block) || !overruns(region, &block))
+        return true;
+    struct mg_bounds bounds = mg_region_bounds(region);
+
+    mg_fault_report(
+        &(struct mg_fault){
+            .check = MG_USAGE_BUFFER_OVERRUN, .at = use->place, .other = { block.site, 0 } },
+        "%s %s in '%s', which ends %" PRIu64 " bytes past a heap block of %zu bytes",
+        part->is_written ? "may write" : "reads", mg_amount_text(mg_region_amount(region)).text,
+        mg_use_name(use, part->form->buffer), bounds.end - block.start - block.bytes, block.bytes);
+    return false;
+}
+
+static bool report_if_shared(const struct mg_span_node *node, void *context)
+{
+    const struct mg_claim *claim = (const struct mg_claim *)node;
+    struct search *search = context;
+    uint64_t shared = mg_region_find_overlap(search->region, &claim->region);
+
+    if (shared)
+        mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_OVERLAPPING_RECEIVES,
+                                            .at = search->place,
+                                            .other = claim->place },
+                        "receives into memory that a pending %s also writes, from byte %" PRIu64
+                        " of its buffer",
+                        mg_call_name(claim->place.call),
+                        shared - mg_region_bounds(search->region).start);
+    return shared || ++search->comparisons == MOST_COMPARISONS;
+}
+
+static bool accept_any(const struct mg_span_node *node, void *context)
+{
+    (void)node, (void)context;
+    return true;
+}
+
+static bool search_claims(struct search *search,
+                          bool (*accept)(const struct mg_span_node *node, void *context))
+{
+    struct mg_bounds bounds = mg_region_bounds(search->region);
+    MG_STRICT_LOCKED;
+
+    return mg_spans_search(claims, bounds.start, bounds.end, accept, search);
+}
+
+void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_place place)
+{
+    struct search search = { region, place, 0 };
+
+    if (!mg_strict_is_incomplete && search_claims(&search, accept_any)) {
+        mg_region_prepare(region);
+        search_claims(&search, report_if_shared);
+    }
+}
+
+/* A part that varies has a stretch of memory for each block, and any other has just one. The
+   blocks of MPI_Reduce_scatter have no displacements, and are not followed. */
+static int32_t count_stretches(const struct mg_part *part)
+{
+    if (!part->moves_data || part->form->buffer == MG_ABSENT)
+        return 0;
+    if (!mg_part_varies(part))
+        return 1;
+    return part->form->displs != MG_ABSENT ? part->blocks : 0;
+}
+
+static struct mg_region stretch_at(const struct mg_use *use, const struct mg_part *part,
+                                   int32_t index)
+{
+    return mg_part_varies(part) ? mg_part_block(use, part, index) : mg_part_whole(part);
+}
+
+static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
+{
+    if (!mg_region_has_data(a) || !mg_region_has_data(b))
+        return false;
+    struct mg_bounds of_a = mg_region_bounds(a), of_b = mg_region_bounds(b);
+
+    if (MG_LIKELY(of_a.end <= of_b.start || of_b.end <= of_a.start))
+        return false;
+    mg_region_prepare(a);
+    mg_region_prepare(b);
+    MG_STRICT_LOCKED;
+    return mg_region_find_overlap(a, b) != 0;
+}
+
+/* Where both vary, only the blocks of the same peer are compared, to keep it linear. */
+static void check_aliasing(struct mg_use *use, const struct mg_part *read,
+                           const struct mg_part *written)
+{
+    int32_t reads = count_stretches(read), writes = count_stretches(written);
+
+    for (int32_t i = 0; reads > 0 && writes > 0 && (i < reads || i < writes); i++) {
+        struct mg_region from = stretch_at(use, read, i < reads ? i : reads - 1);
+        struct mg_region into = stretch_at(use, written, i < writes ? i : writes - 1);
+
+        if (share_bytes(&from, &into)) {
+            MG_FAULT(MG_USAGE_ALIASED_BUFFERS, use->place, "passes %s as '%s' and '%s'",
+                     read->region.address == written->region.address ? "the same buffer"
+                                                                     : "overlapping memory",
+                     mg_use_name(use, read->form->buffer), mg_use_name(use, written->form->buffer));
+            return;
+        }
+    }
+}
+
+void mg_buffers_check(struct mg_use *use)
+{
+    bool receives_now = mg_use_has(use, MG_ROLE_COMM) && !(use->call & MG_FORM_PERSISTENT) &&
+                        use->family != MG_CALL_Precv_init;
+
+    for (unsigned i = 0; i < use->form->part_count; i++) {
+        struct mg_part *part = &use->parts[i];
+
+        for (int32_t j = 0; j < count_stretches(part); j++) {
+            struct mg_region region = stretch_at(use, part, j);
+
+            if (!mg_region_has_data(&region))
+                continue;
+            part->overruns = part->overruns || !check_heap_block(use, part, &region);
+            if (part->is_written && claims && (receives_now || use->family == MG_CALL_Mrecv))
+                mg_buffers_check_unclaimed(&region, use->place);
+        }
+        for (unsigned j = 0; j < i && part->is_written; j++)
+            if (!use->parts[j].is_written && !use->parts[j].overruns && !part->overruns)
+                check_aliasing(use, &use->parts[j], part);
+    }
+}
+
+void mg_buffers_stake(struct mg_claim *claim)
+{
+    if (claim->is_staked || !mg_region_has_data(&claim->region))
+        return;
+    struct mg_bounds bounds = mg_region_bounds(&claim->region);
+
+    claim->span.start = bounds.start;
+    claim->span.end = bounds.end;
+    claim->is_staked = true;
+    claims = mg_spans_add(claims, &claim->span);
+}
+
+void mg_buffers_unstake(struct mg_claim *claim)
+{
+    if (claim->is_staked)
+        claims = mg_spans_remove(claims, &claim->span);
+    claim->is_staked = false;
+}
+
+void mg_buffers_seal(struct mg_seal *seal)
+{
+    struct mg_heap_block block;
+
+    seal->is_set = mg_region_has_data(&seal->region) && mg_buffers_can_read(&seal->region) &&
+                   mg_region_hash(&seal->region, &seal->hash);
+    seal->is_on_heap = seal->is_set && find_block(&seal->region, &block);
+}
+
+void mg_buffers_unseal(struct mg_seal *seal, struct mg_place posted, struct mg_place completed)
+{
+    struct mg_fault fault = { .check = MG_USAGE_SEND_BUFFER_CHANGED,
+                              .at = posted,
+                              .other = completed };
+    struct mg_heap_block block;
+    uint64_t hash = 0;
+
+    if (!seal->is_set)
+        return;
+    seal->is_set = false;
+
+    /* A freed block may no longer be mapped. */
+    bool is_freed =
+        seal->is_on_heap && (!find_block(&seal->region, &block) || overruns(&seal->region, &block));
+
+    if (is_freed || (mg_region_hash(&seal->region, &hash) && hash != seal->hash))
+        mg_fault_report(&fault, "had its send buffer of %s %s while the request was pending",
+                        mg_amount_text(mg_region_amount(&seal->region)).text,
+                        is_freed ? "freed" : "changed");
+}

@@ -1,0 +1,50 @@
+/* What a datatype holds and where it puts it. Application thread; these take the tables' lock. */
+#ifndef MG_USAGE_CHECK_DATATYPES_H
+#define MG_USAGE_CHECK_DATATYPES_H
+
+#include "interpose/types.h"
+#include "usage_check/handles.h"
+
+/* Adjacent elements of one basic type. */
+struct mg_piece {
+    int64_t offset;
+    uint32_t bytes, unit; /* `unit` as in struct mg_signature */
+};
+
+/* One item of a type, piece by piece. */
+struct mg_layout {
+    size_t count;
+    const struct mg_piece *by_offset;
+    struct mg_piece in_order[]; /* as they are sent */
+};
+
+struct mg_datatype {
+    struct mg_handle handle;
+    MPI_Datatype value;
+    bool committed;
+    bool irregular; /* built from displacements, which may lead from one variable into another */
+
+    /* The rest is filled at its first use for data. */
+    bool described;
+    bool has_tried_layout;
+    uint64_t serial; /* never used again, unlike its handle and its address */
+    int64_t bytes, extent, true_lb, true_extent;
+    struct mg_signature signature;
+    struct mg_layout *layout; /* null until asked for, and where it cannot be had */
+};
+
+/* A described type, or null for a handle that is invalid or unknown. */
+struct mg_datatype *mg_datatypes_describe(MPI_Datatype value);
+
+/* Under the lock. */
+struct mg_datatype *mg_datatypes_add(MPI_Datatype value, struct mg_place made);
+
+/* Fills `layout` if it can. The program must not have freed the type yet. */
+void mg_datatypes_lay_out(struct mg_datatype *type);
+
+/* How many types MPI_Type_get_contents returns for this one. */
+int64_t mg_datatypes_count_contents(MPI_Datatype value);
+
+bool mg_datatypes_is_predefined(MPI_Datatype value);
+
+#endif

@@ -1,0 +1,465 @@
+/* The exchange as a state machine, which each memo that arrives drives on. Application thread. */
+#include "usage_check/exchange.h"
+
+#include "usage_check/holding.h"
+#include "usage_check/regions.h"
+#include "usage_check/sites.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* After a disagreement, members may also disagree on who sends what to whom. */
+#define EXPLAINING_WAIT_S 10.0
+#define LATE_MEMO_WAIT_S 0.1
+#define FINAL_WAIT_S 2.0
+
+enum phase { UNSTARTED, COMPARING, PAIRING, SETTLING, DONE };
+
+/* A memo's `step` counts on from here in the second round. */
+enum { SECOND_ROUND = 64 };
+
+struct early_memo {
+    SLIST_ENTRY(early_memo) link;
+    struct mg_memo memo;
+};
+
+struct mg_exchange {
+    struct mg_node node;
+    LIST_ENTRY(mg_exchange) link;
+    SLIST_HEAD(, early_memo) early;
+    struct mg_team *team;
+    struct mg_place place;
+    struct mg_memo own, sum;
+    struct mg_transfer *transfers;
+    size_t transfer_count, pairs_due;
+    enum phase phase;
+    int step;
+    bool has_sent;   /* the memo of this step */
+    bool is_flushed; /* all its memos have left early */
+    bool is_awaited; /* so a thread will free it */
+    bool went_ahead; /* the program's call returned before all members had arrived */
+};
+
+/* -1 for none. */
+struct partners {
+    int32_t to, from;
+};
+
+static struct mg_map exchanges_by_key = MG_MAP_EMPTY(exchanges_by_key);
+static LIST_HEAD(, mg_exchange) exchanges;
+
+static struct mg_exchange *find(uint64_t team_id, uint32_t collective)
+{
+    uint64_t key = mg_hash_extend(team_id, collective);
+    struct mg_exchange *exchange = mg_map_find(&exchanges_by_key, key);
+
+    if (exchange || !(exchange = mg_strict_alloc(sizeof *exchange)))
+        return exchange;
+    exchange->phase = UNSTARTED;
+    SLIST_INIT(&exchange->early);
+    LIST_INSERT_HEAD(&exchanges, exchange, link);
+    mg_map_add(&exchanges_by_key, &exchange->node, key);
+    return exchange;
+}
+
+static void discard(struct mg_exchange *exchange)
+{
+    for (struct early_memo *early; (early = SLIST_FIRST(&exchange->early));) {
+        SLIST_REMOVE_HEAD(&exchange->early, link);
+        mg_strict_free(early);
+    }
+    mg_map_remove(&exchanges_by_key, &exchange->node);
+    LIST_REMOVE(exchange, link);
+    mg_handles_drop(exchange->team);
+    mg_strict_free(exchange->transfers);
+    mg_strict_free(exchange);
+}
+
+static int doubling_steps(const struct mg_team *team)
+{
+    return 31 - __builtin_clz((unsigned)team->members);
+}
+
+/* Members beyond the largest power of two hand in their memo first and get the result last. */
+static struct partners partners_at(const struct mg_team *team, int step)
+{
+    int32_t core = 1 << doubling_steps(team), own = team->own_index;
+    int32_t twin = (own ^ core) < team->members ? own ^ core : -1;
+
+    if (step == 0 || step > doubling_steps(team))
+        return (own < core) == (step == 0) ? (struct partners){ -1, twin }
+                                           : (struct partners){ twin, -1 };
+    int32_t partner = own < core ? own ^ 1 << (step - 1) : -1;
+    return (struct partners){ partner, partner };
+}
+
+static bool agree(const struct mg_memo *a, const struct mg_memo *b)
+{
+    if (!mg_call_matches(a->call, b->call))
+        return false;
+    return (a->flags | b->flags) & MG_EXCHANGE_VAGUE ||
+           ((a->root == b->root || a->root < 0 || b->root < 0) &&
+            (a->reduction == b->reduction || !a->reduction || !b->reduction) &&
+            mg_amounts_agree(&a->amount, &b->amount));
+}
+
+static unsigned vagueness(const struct mg_memo *memo)
+{
+    return (memo->flags & MG_EXCHANGE_VAGUE ? 8U : 0) +
+           (memo->amount.flags & MG_OP_UNSIZED ? 4 : 0) +
+           (memo->amount.flags & MG_OP_UNTYPED ? 2 : 0) + (memo->root < 0);
+}
+
+/* Both partners must get the same result, so the lower member's memo comes first. */
+static struct mg_memo merge(const struct mg_memo *low, const struct mg_memo *high)
+{
+    bool agreed = agree(low, high);
+    bool high_wins = agreed ? vagueness(high) < vagueness(low) : high->votes > low->votes;
+    struct mg_memo sum = high_wins ? *high : *low;
+
+    sum.flags |= (low->flags | high->flags) & ~MG_EXCHANGE_VAGUE;
+    if (!agreed)
+        sum.flags |= MG_EXCHANGE_DISAGREES;
+    if (!mg_call_matches(low->call, high->call))
+        sum.flags |= MG_EXCHANGE_CALLS_DIFFER;
+    sum.votes = agreed ? low->votes + high->votes : 2 * sum.votes - low->votes - high->votes;
+    sum.size_balance = low->size_balance + high->size_balance;
+    sum.type_balance = low->type_balance + high->type_balance;
+    return sum;
+}
+
+static void add_to_balance(struct mg_memo *memo, const struct mg_transfer *transfer, int32_t own)
+{
+    uint64_t from = (uint32_t)(transfer->is_sent ? own : transfer->member);
+    uint64_t to = (uint32_t)(transfer->is_sent ? transfer->member : own);
+    uint64_t size = mg_hash_extend(from << 32 | to, transfer->amount.bytes);
+    uint64_t type = mg_hash_extend(size, transfer->amount.signature);
+
+    memo->size_balance += transfer->is_sent ? size : -size;
+    memo->type_balance += transfer->is_sent ? type : -type;
+    if (transfer->amount.flags & MG_OP_UNSIZED)
+        memo->flags |= MG_EXCHANGE_UNSIZED;
+    if (transfer->amount.flags & MG_OP_UNTYPED)
+        memo->flags |= MG_EXCHANGE_UNTYPED;
+}
+
+static bool is_balanced(const struct mg_memo *sum)
+{
+    return sum->flags & MG_EXCHANGE_UNSIZED ||
+           (sum->size_balance == 0 && (sum->flags & MG_EXCHANGE_UNTYPED || sum->type_balance == 0));
+}
+
+static struct mg_fault mismatch_with(const struct mg_exchange *exchange,
+                                     const struct mg_memo *other)
+{
+    return (struct mg_fault){ .check = MG_USAGE_COLLECTIVE_MISMATCH,
+                              .at = exchange->place,
+                              .other = { mg_sites_localise(other->site), other->call },
+                              .has_peer = true,
+                              .peer_world_rank =
+                                  mg_team_world_rank(exchange->team, other->sender) };
+}
+
+static MG_COLD void report_dissent(const struct mg_exchange *exchange)
+{
+    const struct mg_memo *own = &exchange->own, *other = &exchange->sum;
+    struct mg_fault fault = mismatch_with(exchange, other);
+    int32_t peer = fault.peer_world_rank;
+
+    if (other->votes == 0)
+        fault.flags = MG_USAGE_BLAMES_PEER;
+    if (!mg_call_matches(own->call, other->call))
+        mg_fault_report(&fault, "meets %s on rank %" PRId32, mg_call_name(other->call), peer);
+    else if (own->root != other->root && own->root >= 0 && other->root >= 0)
+        mg_fault_report(&fault,
+                        "takes world rank %" PRId32 " as root, but rank %" PRId32 " takes %" PRId32,
+                        mg_team_world_rank(exchange->team, own->root), peer,
+                        mg_team_world_rank(exchange->team, other->root));
+    else if (own->reduction != other->reduction && own->reduction && other->reduction)
+        mg_fault_report(&fault, "reduces with %s, but rank %" PRId32 " with %s",
+                        mg_reduction_name(own->reduction), peer,
+                        mg_reduction_name(other->reduction));
+    else
+        mg_fault_report(&fault, "passes %s, but rank %" PRId32 " passes %s",
+                        mg_amount_text(own->amount).text, peer, mg_amount_text(other->amount).text);
+}
+
+/* A neighbour may be one twice over, and then either amount will do. */
+static void compare_pair(const struct mg_exchange *exchange, const struct mg_memo *memo)
+{
+    struct mg_amount expected = { 0 };
+    bool agreed = false;
+
+    for (size_t i = 0; i < exchange->transfer_count; i++) {
+        const struct mg_transfer *transfer = &exchange->transfers[i];
+
+        if (!transfer->is_sent && transfer->member == memo->sender) {
+            expected = transfer->amount;
+            agreed = agreed || mg_amounts_agree(&expected, &memo->amount);
+        }
+    }
+    if (agreed || mg_amounts_agree(&expected, &memo->amount))
+        return;
+    struct mg_fault fault = mismatch_with(exchange, memo);
+
+    fault.flags = MG_USAGE_BLAMES_PEER;
+    mg_fault_report(&fault, "expects %s from rank %" PRId32 ", which sends %s",
+                    mg_amount_text(expected).text, fault.peer_world_rank,
+                    mg_amount_text(memo->amount).text);
+}
+
+static void send_pairs(struct mg_exchange *exchange)
+{
+    struct mg_memo memo = exchange->own;
+
+    memo.kind = MG_MEMO_PAIR;
+    for (size_t i = 0; i < exchange->transfer_count; i++) {
+        const struct mg_transfer *transfer = &exchange->transfers[i];
+
+        memo.amount = transfer->amount;
+        if (transfer->is_sent)
+            mg_memos_queue(mg_team_world_rank(exchange->team, transfer->member), &memo);
+        else
+            exchange->pairs_due++;
+    }
+}
+
+static bool take_early(struct mg_exchange *exchange, enum mg_memo_kind kind, int step,
+                       struct mg_memo *memo)
+{
+    for (struct early_memo **link = &SLIST_FIRST(&exchange->early), *early; (early = *link);
+         link = &SLIST_NEXT(early, link)) {
+        if (early->memo.kind == kind && early->memo.step == step) {
+            *link = SLIST_NEXT(early, link);
+            *memo = early->memo;
+            mg_strict_free(early);
+            return true;
+        }
+    }
+    return false;
+}
+
+static int label_of(const struct mg_exchange *exchange, int step)
+{
+    return exchange->phase == SETTLING ? SECOND_ROUND + step : step;
+}
+
+static void send_step(struct mg_exchange *exchange, int step)
+{
+    int32_t to = partners_at(exchange->team, step).to;
+
+    exchange->sum.step = (uint8_t)label_of(exchange, step);
+    if (to >= 0)
+        mg_memos_queue(mg_team_world_rank(exchange->team, to), &exchange->sum);
+}
+
+/* Returns whether the round is over. */
+static bool run_round(struct mg_exchange *exchange)
+{
+    const struct mg_team *team = exchange->team;
+    int last = doubling_steps(team) + 1;
+
+    for (; exchange->step <= last; exchange->step++, exchange->has_sent = false) {
+        int32_t from = partners_at(team, exchange->step).from;
+        struct mg_memo memo;
+
+        if (!exchange->has_sent && !exchange->is_flushed)
+            send_step(exchange, exchange->step);
+        exchange->has_sent = true;
+        if (from < 0)
+            continue;
+        if (!take_early(exchange, MG_MEMO_STEP, label_of(exchange, exchange->step), &memo))
+            return false;
+        exchange->sum = exchange->step == last   ? memo
+                        : from < team->own_index ? merge(&memo, &exchange->sum)
+                                                 : merge(&exchange->sum, &memo);
+    }
+    exchange->step = 0;
+    return true;
+}
+
+static enum phase conclude_comparison(struct mg_exchange *exchange)
+{
+    const struct mg_memo *sum = &exchange->sum;
+    bool is_whole = !(sum->flags & MG_EXCHANGE_PARTIAL) && !exchange->is_flushed;
+
+    if (exchange->team->out_of_step || mg_strict_is_incomplete)
+        return DONE;
+    if (exchange->went_ahead && !(sum->flags & MG_EXCHANGE_DISAGREES))
+        MG_FAULT(MG_USAGE_COLLECTIVE_ORDER, exchange->place,
+                 "relies on returning before all ranks have entered it: some of them wait for "
+                 "what this rank does afterwards");
+    if (!is_whole)
+        return DONE;
+    if (sum->flags & MG_EXCHANGE_DISAGREES) {
+        if (!agree(&exchange->own, sum))
+            report_dissent(exchange);
+        exchange->team->out_of_step = sum->flags & MG_EXCHANGE_CALLS_DIFFER;
+        return SETTLING;
+    }
+    if (is_balanced(sum))
+        return DONE;
+    send_pairs(exchange);
+    return PAIRING;
+}
+
+/* It may be gone afterwards, unless it is awaited. */
+static void advance(struct mg_exchange *exchange)
+{
+    struct mg_memo memo;
+
+    if (exchange->phase == COMPARING && run_round(exchange))
+        exchange->phase = conclude_comparison(exchange);
+    if (exchange->phase == PAIRING) {
+        for (; take_early(exchange, MG_MEMO_PAIR, 0, &memo); exchange->pairs_due--)
+            compare_pair(exchange, &memo);
+        if ((ptrdiff_t)exchange->pairs_due <= 0)
+            exchange->phase = SETTLING;
+    }
+    if (exchange->phase == SETTLING && run_round(exchange))
+        exchange->phase = DONE;
+    if (exchange->phase == DONE && !exchange->is_awaited)
+        discard(exchange);
+}
+
+void mg_exchange_take_memo(const struct mg_memo *memo)
+{
+    struct mg_exchange *exchange = find(memo->team_id, memo->collective);
+    struct early_memo *early = exchange ? mg_strict_alloc(sizeof *early) : NULL;
+
+    if (!early)
+        return;
+    early->memo = *memo;
+    SLIST_INSERT_HEAD(&exchange->early, early, link);
+    advance(exchange);
+}
+
+struct mg_exchange *mg_exchange_start(struct mg_team *team, const struct mg_memo *own,
+                                      struct mg_transfer *transfers, size_t transfer_count,
+                                      struct mg_place place)
+{
+    MG_STRICT_LOCKED;
+    struct mg_exchange *exchange = find(team->id, (uint32_t)++team->collectives);
+
+    if (!exchange) {
+        mg_strict_free(transfers);
+        return NULL;
+    }
+    *exchange = (struct mg_exchange){ .node = exchange->node,
+                                      .link = exchange->link,
+                                      .early = exchange->early,
+                                      .team = mg_handles_hold(team),
+                                      .place = place,
+                                      .own = *own,
+                                      .transfers = transfers,
+                                      .transfer_count = transfer_count,
+                                      .phase = COMPARING,
+                                      .is_awaited = true };
+    exchange->own.team_id = team->id;
+    exchange->own.collective = (uint32_t)team->collectives;
+    exchange->own.kind = MG_MEMO_STEP;
+    exchange->own.sender = team->own_index;
+    exchange->own.votes = 1;
+    for (size_t i = 0; i < transfer_count; i++)
+        add_to_balance(&exchange->own, &transfers[i], team->own_index);
+    exchange->sum = exchange->own;
+    advance(exchange);
+    return exchange;
+}
+
+void mg_exchange_leave(struct mg_exchange *exchange)
+{
+    {
+        MG_STRICT_LOCKED;
+        exchange->is_awaited = false;
+        if (exchange->phase == DONE)
+            discard(exchange);
+    }
+    mg_memos_flush();
+}
+
+static enum phase phase_of(const struct mg_exchange *exchange)
+{
+    return __atomic_load_n(&exchange->phase, __ATOMIC_ACQUIRE);
+}
+
+/* The rank is about to block in MPI, where it passes no memos on, so it sends them all now. */
+static void flush(struct mg_exchange *exchange)
+{
+    MG_STRICT_LOCKED;
+
+    if (exchange->phase != COMPARING)
+        return;
+    exchange->is_flushed = true;
+    exchange->sum.flags |= MG_EXCHANGE_PARTIAL;
+    for (int step = exchange->step + 1; step <= doubling_steps(exchange->team) + 1; step++)
+        send_step(exchange, step);
+}
+
+static void read_memos_for(const struct mg_exchange *exchange, enum phase until, double seconds)
+{
+    if (phase_of(exchange) >= until)
+        return;
+    for (double until_s = mg_memos_now_s() + seconds;
+         phase_of(exchange) < until && mg_memos_now_s() < until_s;)
+        mg_memos_read();
+}
+
+bool mg_exchange_await(struct mg_exchange *exchange, bool synchronise)
+{
+    struct mg_holding holding = { 0 };
+    bool released = false;
+
+    mg_memos_flush();
+    while (phase_of(exchange) == COMPARING && !mg_strict_is_incomplete && !released) {
+        if (!mg_memos_read() && !synchronise)
+            break;
+        released = !mg_holding_continues(&holding) && phase_of(exchange) == COMPARING;
+    }
+    mg_holding_end(&holding);
+    if (phase_of(exchange) == COMPARING) {
+        flush(exchange);
+        mg_memos_flush();
+    } else {
+        read_memos_for(exchange, DONE, EXPLAINING_WAIT_S);
+    }
+    if (!released)
+        mg_exchange_leave(exchange);
+    return !released;
+}
+
+/* The rank may have been released for another's fault. Then MPI has made it wait for all members
+   anyway, and their memos are here. */
+void mg_exchange_judge(struct mg_exchange *exchange)
+{
+    read_memos_for(exchange, PAIRING, LATE_MEMO_WAIT_S);
+    {
+        MG_STRICT_LOCKED;
+        exchange->went_ahead = exchange->phase == COMPARING;
+        mg_sites_find(exchange->place.site)->relaxed |= exchange->went_ahead;
+    }
+    mg_exchange_leave(exchange);
+}
+
+bool mg_exchange_any_is_open(void)
+{
+    return __atomic_load_n(&exchanges.lh_first, __ATOMIC_RELAXED) != NULL;
+}
+
+static const struct mg_exchange *find_unfinished(void)
+{
+    MG_STRICT_LOCKED;
+    const struct mg_exchange *exchange;
+
+    LIST_FOREACH(exchange, &exchanges, link)
+    if (exchange->phase != UNSTARTED)
+        break;
+    return exchange;
+}
+
+void mg_exchange_finish_all(void)
+{
+    for (double until_s = mg_memos_now_s() + FINAL_WAIT_S;
+         find_unfinished() && mg_memos_now_s() < until_s;)
+        mg_memos_read();
+}

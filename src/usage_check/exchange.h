@@ -1,0 +1,57 @@
+/* Compares a collective's arguments among all members, before MPI gets the call. Application
+   thread; these take the tables' lock unless one says otherwise.
+
+   The members reduce their memos by recursive doubling. That yields whether any two disagree, the
+   majority's version (by Boyer and Moore's vote) and, where amounts go pair by pair, the sums of
+   struct mg_comm. Only if those do not balance is a memo sent for each pair. After any
+   disagreement a second round keeps all members from MPI until the culprits have reported. */
+#ifndef MG_USAGE_CHECK_EXCHANGE_H
+#define MG_USAGE_CHECK_EXCHANGE_H
+
+#include "usage_check/memos.h"
+#include "usage_check/teams.h"
+
+/* In `flags` of a memo. */
+enum mg_exchange_flag {
+    MG_EXCHANGE_VAGUE = 1 << 0,     /* its arguments were invalid, so only the call counts */
+    MG_EXCHANGE_DISAGREES = 1 << 1, /* some two members do */
+    MG_EXCHANGE_CALLS_DIFFER = 1 << 2,
+    MG_EXCHANGE_PARTIAL = 1 << 3, /* a member went ahead without waiting, so nothing is known */
+    MG_EXCHANGE_UNSIZED = 1 << 4, /* neither sum means anything */
+    MG_EXCHANGE_UNTYPED = 1 << 5, /* the sum over types means nothing */
+};
+
+/* What this rank sends to one member, or expects from it. */
+struct mg_transfer {
+    struct mg_amount amount;
+    int32_t member;
+    bool is_sent;
+};
+
+struct mg_exchange;
+
+/* Of `own`, set the site, call, root, reduction, amount and flags. Takes over `transfers`, which is
+   from mg_strict_alloc or null. Returns null without memory. Follow it with one of the next two. */
+struct mg_exchange *mg_exchange_start(struct mg_team *team, const struct mg_memo *own,
+                                      struct mg_transfer *transfers, size_t transfer_count,
+                                      struct mg_place place);
+
+/* Lets it run its course whenever memos are read. */
+void mg_exchange_leave(struct mg_exchange *exchange);
+
+/* Waits for all members to arrive, unless the wait is given up. That may happen at once, or at the
+   monitor's word. In the second case alone it returns false; then make the program's call, and
+   follow it with mg_exchange_judge. */
+bool mg_exchange_await(struct mg_exchange *exchange, bool synchronise);
+void mg_exchange_judge(struct mg_exchange *exchange);
+
+/* Under the lock. */
+void mg_exchange_take_memo(const struct mg_memo *memo);
+
+/* Whether any is still under way, so that memos should be read. */
+bool mg_exchange_any_is_open(void);
+
+/* At the end, when every rank has started all that it ever will. */
+void mg_exchange_finish_all(void);
+
+#endif

@@ -1,0 +1,243 @@
+/* Carries memos between the ranks. Application thread. */
+#include "usage_check/memos.h"
+
+#include "record/session.h"
+#include "usage_check/exchange.h"
+#include "usage_check/matching.h"
+#include "usage_check/tables.h"
+
+#include <string.h>
+#include <sys/queue.h>
+#include <time.h>
+
+#define CLOSING_WAIT_S 1.0
+
+struct letter {
+    STAILQ_ENTRY(letter) link;
+    MPI_Request request;
+    int32_t world_rank;
+    struct mg_memo memo;
+};
+
+STAILQ_HEAD(letters, letter);
+
+struct mg_memos mg_memos;
+
+static MPI_Comm comm;
+static struct letters queued = STAILQ_HEAD_INITIALIZER(queued);
+static struct letters in_flight = STAILQ_HEAD_INITIALIZER(in_flight);
+
+static MPI_Request inbox;
+static struct mg_memo incoming;
+static bool is_reading; /* one thread at a time, which keeps the memos in order */
+
+/* Memos of messages, counted so that the last of them can be awaited at the end. */
+static uint32_t *sent_to, read_count;
+static bool has_spread_incompleteness;
+
+double mg_memos_now_s(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static bool is_about_messages(const struct mg_memo *memo)
+{
+    return memo->kind == MG_MEMO_MESSAGE || memo->kind == MG_MEMO_DISORDER;
+}
+
+static void listen(void)
+{
+    MG_REAL(Irecv)(&incoming, sizeof incoming, MPI_BYTE, MPI_ANY_SOURCE, 0, comm, &inbox);
+}
+
+void mg_memos_open(void)
+{
+    MG_REAL(Comm_rank)(MPI_COMM_WORLD, &mg_memos.world_rank);
+    MG_REAL(Comm_size)(MPI_COMM_WORLD, &mg_memos.world_size);
+    mg_session_identify(mg_memos.world_rank, mg_memos.world_size);
+    size_t bytes = (size_t)mg_memos.world_size * sizeof *sent_to;
+
+    sent_to = mg_strict_alloc(bytes);
+    if (!sent_to || (mg_memos.world_size > 1 && !mg_session_roll_call())) {
+        mg_session_warn_once("roll-call", "not every rank answered strict mode's roll-call, so "
+                                          "arguments are not compared between ranks");
+        return;
+    }
+    memset(sent_to, 0, bytes);
+    if (MG_REAL(Comm_dup)(MPI_COMM_WORLD, &comm) != MPI_SUCCESS)
+        return;
+    MG_REAL(Comm_set_errhandler)(comm, MPI_ERRORS_RETURN);
+    listen();
+    mg_memos.is_open = true;
+}
+
+static struct letter *take_first(struct letters *letters)
+{
+    if (!__atomic_load_n(&letters->stqh_first, __ATOMIC_RELAXED))
+        return NULL;
+    MG_STRICT_LOCKED;
+    struct letter *letter = STAILQ_FIRST(letters);
+
+    if (letter)
+        STAILQ_REMOVE_HEAD(letters, link);
+    return letter;
+}
+
+/* Returns whether the letter has left, and is gone. */
+static bool see_off(struct letter *letter)
+{
+    int done = 0;
+
+    MG_REAL(Test)(&letter->request, &done, MPI_STATUS_IGNORE);
+    if (done) {
+        mg_strict_free(letter);
+        return true;
+    }
+    MG_STRICT_LOCKED;
+    STAILQ_INSERT_TAIL(&in_flight, letter, link);
+    return false;
+}
+
+static void see_off_earlier(void)
+{
+    for (struct letter *letter; (letter = take_first(&in_flight)) && see_off(letter);)
+        continue;
+}
+
+static void post(struct letter *letter)
+{
+    int bytes = sizeof letter->memo;
+
+    if (is_about_messages(&letter->memo)) {
+        MG_STRICT_LOCKED;
+        bytes = offsetof(struct mg_memo, collective);
+        sent_to[letter->world_rank]++;
+    }
+    MG_REAL(Isend)(&letter->memo, bytes, MPI_BYTE, letter->world_rank, 0, comm, &letter->request);
+    see_off_earlier();
+    see_off(letter);
+}
+
+static struct letter *write_letter(int32_t world_rank, const struct mg_memo *memo)
+{
+    struct letter *letter = mg_strict_alloc(sizeof *letter);
+
+    if (letter)
+        *letter =
+            (struct letter){ .request = MPI_REQUEST_NULL, .world_rank = world_rank, .memo = *memo };
+    return letter;
+}
+
+void mg_memos_send(int32_t world_rank, const struct mg_memo *memo)
+{
+    struct letter *letter = write_letter(world_rank, memo);
+
+    if (letter)
+        post(letter);
+}
+
+void mg_memos_queue(int32_t world_rank, const struct mg_memo *memo)
+{
+    struct letter *letter = write_letter(world_rank, memo);
+
+    if (letter)
+        STAILQ_INSERT_TAIL(&queued, letter, link);
+}
+
+void mg_memos_flush(void)
+{
+    for (struct letter *letter; (letter = take_first(&queued));)
+        post(letter);
+}
+
+static void deliver(const struct mg_memo *memo, int32_t world_rank)
+{
+    MG_STRICT_LOCKED;
+
+    if (is_about_messages(memo)) {
+        read_count++;
+        mg_matching_take_memo(memo, world_rank);
+    } else if (memo->kind == MG_MEMO_GIVE_UP) {
+        mg_strict_is_incomplete = has_spread_incompleteness = true;
+    } else {
+        mg_exchange_take_memo(memo);
+    }
+}
+
+bool mg_memos_read(void)
+{
+    bool shared = mg_strict_is_shared;
+    MPI_Status status;
+    int arrived = 0;
+
+    if (!mg_memos.is_open || (shared && __atomic_test_and_set(&is_reading, __ATOMIC_ACQUIRE)))
+        return false;
+    if (inbox == MPI_REQUEST_NULL)
+        listen();
+    MG_REAL(Test)(&inbox, &arrived, &status);
+    if (arrived)
+        deliver(&incoming, status.MPI_SOURCE);
+    if (shared)
+        __atomic_clear(&is_reading, __ATOMIC_RELEASE);
+    mg_memos_flush();
+    return arrived;
+}
+
+/* From static memory, since there may be no other. */
+void mg_memos_spread_incompleteness(void)
+{
+    static const struct mg_memo memo = { .kind = MG_MEMO_GIVE_UP };
+
+    if (!mg_memos.is_open ||
+        __atomic_exchange_n(&has_spread_incompleteness, true, __ATOMIC_RELAXED))
+        return;
+    for (int32_t world_rank = 0; world_rank < mg_memos.world_size; world_rank++) {
+        MPI_Request request;
+
+        if (MG_REAL(Isend)(&memo, sizeof memo, MPI_BYTE, world_rank, 0, comm, &request) ==
+            MPI_SUCCESS)
+            MG_REAL(Request_free)(&request);
+    }
+}
+
+/* Other ranks may need this one to pass their memos on. */
+static void read_until_complete(MPI_Request *request)
+{
+    for (int done = 0; !done;) {
+        mg_memos_read();
+        if (MG_REAL(Test)(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+            return;
+    }
+}
+
+void mg_memos_drain(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    uint32_t expected = 0;
+
+    MG_REAL(Ireduce_scatter_block)(sent_to, &expected, 1, MPI_UINT32_T, MPI_SUM, comm, &request);
+    read_until_complete(&request);
+    while (read_count != expected && !mg_strict_is_incomplete)
+        mg_memos_read();
+}
+
+void mg_memos_close(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+
+    MG_REAL(Ibarrier)(comm, &request);
+    read_until_complete(&request);
+    while (mg_memos_read())
+        continue;
+    mg_memos.is_open = false;
+    for (double until_s = mg_memos_now_s() + CLOSING_WAIT_S;
+         !STAILQ_EMPTY(&in_flight) && mg_memos_now_s() < until_s;)
+        see_off_earlier();
+    if (inbox != MPI_REQUEST_NULL)
+        MG_REAL(Cancel)(&inbox);
+    MG_REAL(Wait)(&inbox, MPI_STATUS_IGNORE);
+    MG_REAL(Comm_free)(&comm);
+}

@@ -1,0 +1,69 @@
+/* Memos: the small messages in which ranks tell each other what they passed to MPI. Application
+   thread; call these without the tables' lock unless one says otherwise.
+
+   All go over one private copy of MPI_COMM_WORLD, so the program's own messages and its supply of
+   communicators are left alone. Sending one never waits. They are read whenever a check looks. */
+#ifndef MG_USAGE_CHECK_MEMOS_H
+#define MG_USAGE_CHECK_MEMOS_H
+
+#include "interpose/types.h"
+
+#include <stddef.h>
+
+enum mg_memo_kind {
+    MG_MEMO_MESSAGE,  /* goes ahead of a point-to-point message */
+    MG_MEMO_DISORDER, /* the memos of this channel no longer line up with its messages */
+    MG_MEMO_STEP,     /* of the exchange before a collective */
+    MG_MEMO_PAIR,     /* what a collective sends to this very rank */
+    MG_MEMO_GIVE_UP,  /* the sender's tables are incomplete: wait for none of its memos */
+};
+
+struct mg_memo {
+    uint64_t team_id;
+    uint64_t site; /* portable; see sites.h */
+    struct mg_amount amount;
+    int32_t sender; /* of a message, its comm_rank; otherwise the member that the memo describes */
+    union {
+        int32_t tag;
+        int32_t root; /* a member's index, or -1 */
+    };
+    uint16_t call;
+    uint8_t kind; /* enum mg_memo_kind */
+    uint8_t step, reduction, flags;
+
+    /* A message's memo ends before these. See exchange.h. */
+    uint32_t collective;
+    int32_t votes;
+    uint64_t size_balance, type_balance;
+};
+
+struct mg_memos {
+    bool is_open;
+    int32_t world_rank, world_size;
+};
+
+extern __attribute__((visibility("hidden"))) struct mg_memos mg_memos;
+
+/* Holds the roll-call, and opens the channel if every rank has answered. */
+void mg_memos_open(void);
+
+void mg_memos_send(int32_t world_rank, const struct mg_memo *memo);
+
+/* For use under the lock: the memo leaves with the next mg_memos_flush or mg_memos_read. */
+void mg_memos_queue(int32_t world_rank, const struct mg_memo *memo);
+void mg_memos_flush(void);
+
+/* Hands one memo that has arrived to its check. Returns false if there was none. */
+bool mg_memos_read(void);
+
+/* Tells the other ranks, once, if the tables have become incomplete. */
+void mg_memos_spread_incompleteness(void);
+
+/* These two are collective over the job. After the first, every message's memo has been read. */
+void mg_memos_drain(void);
+void mg_memos_close(void);
+
+/* Seconds on a clock that never jumps. */
+double mg_memos_now_s(void);
+
+#endif

@@ -1,0 +1,258 @@
+/* Sends, receives and matching probes. Application thread. */
+#include "usage_check/messages.h"
+
+#include "usage_check/pending.h"
+#include "usage_check/sites.h"
+
+enum { SENDER_SLOTS = 4096 };
+
+/* A message that a probe has matched. */
+struct probed {
+    struct mg_handle handle;
+    struct mg_receipt *receipt;
+};
+
+/* How many threads are between a memo and its message, by a hash of the channel. */
+static uint16_t senders[SENDER_SLOTS];
+
+static bool takes_memos(const struct mg_envelope *to)
+{
+    return to->team && to->team->id && to->peer >= 0 && to->peer < to->team->peers &&
+           mg_memos.is_open;
+}
+
+static uint16_t *senders_of(const struct mg_envelope *to)
+{
+    return &senders[mg_hash_extend(to->team->id, (uint64_t)to->peer << 32 | (uint32_t)to->tag) %
+                    SENDER_SLOTS];
+}
+
+static void send_memo(const struct mg_envelope *to, struct mg_memo *memo)
+{
+    const struct mg_team *team = to->team;
+
+    memo->team_id = team->id;
+    memo->sender = team->comm_rank;
+    memo->tag = to->tag;
+    mg_memos_send(mg_team_world_rank(team, team->first_peer_index + to->peer), memo);
+}
+
+void mg_messages_retract(const struct mg_envelope *to)
+{
+    if (takes_memos(to))
+        send_memo(to, &(struct mg_memo){ .kind = MG_MEMO_DISORDER });
+}
+
+void mg_messages_announce(const struct mg_envelope *to, struct mg_amount amount,
+                          struct mg_place place)
+{
+    if (!takes_memos(to))
+        return;
+
+    /* The messages of two threads may overtake each other, and their memos need not. */
+    if (mg_strict_is_shared && __atomic_fetch_add(senders_of(to), 1, __ATOMIC_ACQ_REL) > 0)
+        mg_messages_retract(to);
+    else if (!mg_strict_is_incomplete)
+        send_memo(to, &(struct mg_memo){ .kind = MG_MEMO_MESSAGE,
+                                         .site = mg_sites_find(place.site)->portable,
+                                         .call = (uint16_t)place.call,
+                                         .amount = amount });
+}
+
+void mg_messages_posted(const struct mg_envelope *to, bool succeeded)
+{
+    if (mg_strict_is_shared && takes_memos(to))
+        __atomic_fetch_sub(senders_of(to), 1, __ATOMIC_ACQ_REL);
+    if (!succeeded)
+        mg_messages_retract(to);
+}
+
+/* Gives the call a status to fill if the program ignores it. */
+static MPI_Status *want_status(struct mg_use *use, MPI_Status *room)
+{
+    if (!mg_use_has(use, MG_ROLE_STATUS))
+        return NULL;
+    if (MG_PASSED(use, STATUS) == MG_WORD(MPI_STATUS_IGNORE))
+        MG_PASSED(use, STATUS) = MG_WORD(room);
+    return (MPI_Status *)MG_PASSED(use, STATUS);
+}
+
+static struct mg_envelope source_of(const struct mg_use *use)
+{
+    return (struct mg_envelope){ use->team, MG_ARG(use, SOURCE, int), MG_ARG(use, RECVTAG, int) };
+}
+
+/* A tool that comes after mpiguard is left to see the call that the program made. */
+static bool should_synchronise(const struct mg_use *use, const struct mg_envelope *to)
+{
+    const struct mg_call_site *site = mg_sites_find(use->place.site);
+
+    return to->peer != MPI_PROC_NULL && !use->is_invalid && !site->relaxed &&
+           !mg_sites_silence(site, MG_USAGE_SEND_BUFFERING) && use->next == mg_next[use->call];
+}
+
+/* Turns MPI_Send into MPI_Ssend, and likewise its other forms. */
+static void make_synchronous(struct mg_use *use)
+{
+    void *synchronous = mg_next[MG_CALL_Ssend + use->call % MG_FORMS];
+
+    use->next = synchronous ? synchronous : use->next;
+}
+
+static int send_standard(struct mg_use *use, struct mg_posting *posting, MPI_Request *own_request)
+{
+    const struct mg_part *part = &use->parts[0];
+    MPI_Request *request =
+        mg_use_is_blocking(use) ? own_request : MG_ARG(use, REQUEST, MPI_Request *);
+    int result = MPI_SUCCESS;
+
+    if (!(use->call & MG_FORM_PERSISTENT) && !part->overruns)
+        posting->parcel =
+            mg_parcels_send(&part->region, &posting->to, use->place, request, &result);
+    if (posting->parcel)
+        return result;
+    make_synchronous(use);
+    return mg_use_forward(use);
+}
+
+/* The receive stays MPI's own blocking call, so that its errors are raised as ever. */
+static int send_and_receive(struct mg_use *use, struct mg_posting *posting, MPI_Request *request)
+{
+    const struct mg_part *into = &use->parts[use->form->part_count - 1];
+    int result = MPI_SUCCESS;
+
+    if (use->call == use->family && !use->parts[0].overruns && use->parts[0].region.type)
+        posting->parcel =
+            mg_parcels_send(&use->parts[0].region, &posting->to, use->place, request, &result);
+    if (!posting->parcel)
+        return mg_use_forward(use);
+    if (result != MPI_SUCCESS)
+        return result;
+    return MG_REAL(Recv)((void *)into->region.address, (int)into->region.count,
+                         (MPI_Datatype)use->args[into->form->type], posting->from.peer,
+                         posting->from.tag, use->team->value, (MPI_Status *)MG_PASSED(use, STATUS));
+}
+
+static int hand_to_mpi(struct mg_use *use, struct mg_posting *posting, MPI_Request *request)
+{
+    bool both = use->family == MG_CALL_Sendrecv || use->family == MG_CALL_Sendrecv_replace;
+
+    if ((use->family != MG_CALL_Send && !both) || !should_synchronise(use, &posting->to))
+        return mg_use_forward(use);
+    return both ? send_and_receive(use, posting, request) : send_standard(use, posting, request);
+}
+
+static struct mg_posting describe(const struct mg_use *use)
+{
+    struct mg_posting posting = { 0 };
+
+    if (mg_use_has(use, MG_ROLE_DEST)) {
+        posting.to =
+            (struct mg_envelope){ use->team, MG_ARG(use, DEST, int), MG_ARG(use, TAG, int) };
+        posting.amount = mg_region_amount(&use->parts[0].region);
+    }
+    if (mg_use_has(use, MG_ROLE_SOURCE)) {
+        posting.from = source_of(use);
+        posting.into = use->parts[use->form->part_count - 1].region;
+        if (posting.into.type && !posting.into.type->signature.unit)
+            mg_region_prepare(&posting.into);
+    }
+    return posting;
+}
+
+static int finish_blocking(struct mg_posting *posting, MPI_Request *request,
+                           const MPI_Status *status, int result)
+{
+    mg_matching_complete(posting->receipt, status, result);
+    if (!posting->parcel)
+        return result;
+    int sent = mg_parcels_await(posting->parcel, request);
+
+    return result != MPI_SUCCESS ? result : sent;
+}
+
+int mg_messages_transfer(struct mg_use *use)
+{
+    struct mg_posting posting = describe(use);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Status room;
+    const MPI_Status *status = want_status(use, &room);
+    bool happens_now = !(use->call & MG_FORM_PERSISTENT);
+
+    if (happens_now) {
+        mg_messages_announce(&posting.to, posting.amount, use->place);
+        posting.receipt = mg_matching_post(&posting.from, &posting.into, use->place);
+    }
+    int result = hand_to_mpi(use, &posting, &request);
+
+    if (happens_now)
+        mg_messages_posted(&posting.to, result == MPI_SUCCESS);
+    if (mg_use_is_blocking(use))
+        return finish_blocking(&posting, &request, status, result);
+    if (result == MPI_SUCCESS) {
+        mg_matching_posted(posting.receipt);
+        mg_pending_adopt(use, &posting);
+    } else {
+        mg_matching_withdraw(posting.receipt);
+        mg_parcels_free(posting.parcel);
+    }
+    return result;
+}
+
+/* It comes just before the status or request. */
+static const MPI_Message *message_of(const struct mg_use *use)
+{
+    return (const MPI_Message *)use->args[use->form->params.count - 2];
+}
+
+int mg_messages_probe(struct mg_use *use)
+{
+    struct mg_envelope from = source_of(use);
+    MPI_Status room;
+    const MPI_Status *status = want_status(use, &room);
+    struct mg_receipt *receipt = mg_matching_post(&from, NULL, use->place);
+    int result = mg_use_forward(use);
+
+    if (result != MPI_SUCCESS || from.peer == MPI_PROC_NULL ||
+        (mg_use_has(use, MG_ROLE_INT_OUT) && !*MG_ARG(use, INT_OUT, const int *))) {
+        mg_matching_withdraw(receipt);
+        return result;
+    }
+    mg_matching_probed(receipt, status);
+    MG_STRICT_LOCKED;
+    struct probed *probed =
+        mg_handles_add(MG_HANDLE_MESSAGE, MG_WORD(*message_of(use)), sizeof *probed, use->place);
+
+    if (probed)
+        probed->receipt = receipt;
+    return result;
+}
+
+static struct mg_receipt *take_probed(const MPI_Message *message)
+{
+    MG_STRICT_LOCKED;
+    struct probed *probed = message ? mg_handles_find(MG_HANDLE_MESSAGE, MG_WORD(*message)) : NULL;
+    struct mg_receipt *receipt = probed ? probed->receipt : NULL;
+
+    mg_handles_forget(probed);
+    return receipt;
+}
+
+int mg_messages_receive_probed(struct mg_use *use)
+{
+    struct mg_posting posting = { .receipt = take_probed(message_of(use)) };
+    MPI_Status room;
+    const MPI_Status *status = want_status(use, &room);
+
+    mg_region_prepare(&use->parts[0].region);
+    mg_matching_aim(posting.receipt, &use->parts[0].region, use->place);
+    int result = mg_use_forward(use);
+
+    if (mg_use_is_blocking(use))
+        mg_matching_complete(posting.receipt, status, result);
+    else if (result == MPI_SUCCESS)
+        mg_pending_adopt(use, &posting);
+    else
+        mg_matching_abandon(posting.receipt);
+    return result;
+}

@@ -1,0 +1,25 @@
+/* Point-to-point calls: each is announced, made synchronous where it is a standard send, and
+   matched. Application thread. The functions that take a use make the program's call. */
+#ifndef MG_USAGE_CHECK_MESSAGES_H
+#define MG_USAGE_CHECK_MESSAGES_H
+
+#include "usage_check/matching.h"
+#include "usage_check/use.h"
+
+/* Sends, receives and both at once, in every form. */
+int mg_messages_transfer(struct mg_use *use);
+
+/* MPI_Mprobe and MPI_Improbe; MPI_Mrecv and MPI_Imrecv. */
+int mg_messages_probe(struct mg_use *use);
+int mg_messages_receive_probed(struct mg_use *use);
+
+/* Sends a message's memo. Follow it with mg_messages_posted once MPI has the message, with whether
+   it took it. */
+void mg_messages_announce(const struct mg_envelope *to, struct mg_amount amount,
+                          struct mg_place place);
+void mg_messages_posted(const struct mg_envelope *to, bool succeeded);
+
+/* Tells the receiver that a message that was announced may never come. */
+void mg_messages_retract(const struct mg_envelope *to);
+
+#endif

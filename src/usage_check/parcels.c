@@ -1,0 +1,165 @@
+/* Copies of small messages, and the sends that nobody waits for any more. Application thread. */
+#include "usage_check/parcels.h"
+
+#include "usage_check/buffers.h"
+#include "usage_check/holding.h"
+#include "usage_check/sites.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The largest eager limit that common libraries have by default, and a bound on all copies. */
+enum { MOST_PARCEL_BYTES = 65 * 1024, MOST_COPIED_BYTES = 2 << 20 };
+
+#define FINAL_WAIT_S 0.2
+
+struct mg_parcel {
+    STAILQ_ENTRY(mg_parcel) link;
+    MPI_Request request;
+    struct mg_place place;
+    struct mg_amount amount;
+    int32_t peer_world_rank; /* -1: unknown */
+    int32_t comm_rank, tag;
+    bool deadlocked;
+    _Alignas(16) char data[];
+};
+
+static STAILQ_HEAD(, mg_parcel) adrift = STAILQ_HEAD_INITIALIZER(adrift);
+static size_t copied_bytes;
+
+static struct mg_parcel *allocate(struct mg_amount amount)
+{
+    size_t bytes = sizeof(struct mg_parcel) + amount.bytes;
+    MG_STRICT_LOCKED;
+
+    if (amount.bytes > MOST_PARCEL_BYTES || copied_bytes + bytes > MOST_COPIED_BYTES)
+        return NULL;
+    struct mg_parcel *parcel = mg_strict_alloc(bytes);
+
+    copied_bytes += parcel ? bytes : 0;
+    return parcel;
+}
+
+void mg_parcels_free(struct mg_parcel *parcel)
+{
+    if (!parcel)
+        return;
+    MG_STRICT_LOCKED;
+    copied_bytes -= sizeof *parcel + parcel->amount.bytes;
+    mg_strict_free(parcel);
+}
+
+/* Some libraries refuse to pack from MPI_BOTTOM. */
+static bool can_copy(const struct mg_region *region)
+{
+    return region->count == 0 || (region->type && (region->address || region->type->bytes == 0));
+}
+
+struct mg_parcel *mg_parcels_send(const struct mg_region *region, const struct mg_envelope *to,
+                                  struct mg_place place, MPI_Request *request, int *result)
+{
+    const struct mg_team *team = to->team;
+    struct mg_amount amount = mg_region_amount(region);
+    struct mg_parcel *parcel = team && can_copy(region) ? allocate(amount) : NULL;
+    MPI_Datatype type = MPI_PACKED;
+    int count = 0;
+
+    if (!parcel)
+        return NULL;
+    *parcel = (struct mg_parcel){
+        .place = place,
+        .amount = amount,
+        .peer_world_rank =
+            team->id ? mg_team_world_rank(team, team->first_peer_index + to->peer) : -1,
+        .comm_rank = to->peer,
+        .tag = to->tag,
+    };
+    if (amount.bytes > 0 && region->type->handle.permanent && mg_region_is_dense(region) &&
+        mg_buffers_can_read(region)) {
+        memcpy(parcel->data, (const void *)region->address, amount.bytes);
+        type = region->type->value;
+        count = (int)region->count;
+    } else if (amount.bytes > 0) {
+        MG_REAL(Pack)
+        ((const void *)region->address, (int)region->count, region->type->value, parcel->data,
+         (int)amount.bytes, &count, team->value);
+    }
+    *result = MG_REAL(Issend)(parcel->data, count, type, to->peer, to->tag, team->value, request);
+    return parcel;
+}
+
+void mg_parcels_set_adrift(struct mg_parcel *parcel, MPI_Request request, bool deadlocked)
+{
+    MG_STRICT_LOCKED;
+
+    parcel->request = request;
+    parcel->deadlocked = deadlocked;
+    if (deadlocked)
+        mg_sites_find(parcel->place.site)->relaxed = true;
+    STAILQ_INSERT_TAIL(&adrift, parcel, link);
+}
+
+int mg_parcels_await(struct mg_parcel *parcel, MPI_Request *request)
+{
+    struct mg_holding holding = { 0 };
+    int done = 0, result;
+
+    do
+        result = MG_REAL(Test)(request, &done, MPI_STATUS_IGNORE);
+    while (result == MPI_SUCCESS && !done && mg_holding_continues(&holding));
+    mg_holding_end(&holding);
+    if (result == MPI_SUCCESS && !done)
+        mg_parcels_set_adrift(parcel, *request, true);
+    else
+        mg_parcels_free(parcel);
+    return result;
+}
+
+static void report_reliance(const struct mg_parcel *parcel)
+{
+    bool knows_peer = parcel->peer_world_rank >= 0;
+
+    MG_FAULT(MG_USAGE_SEND_BUFFERING, parcel->place,
+             "relies on MPI to buffer %s with tag %" PRId32 ": rank %" PRId32
+             "%s posts the receive only after this send has completed",
+             parcel->amount.bytes ? mg_amount_text(parcel->amount).text : "an empty message",
+             parcel->tag, knows_peer ? parcel->peer_world_rank : parcel->comm_rank,
+             knows_peer ? "" : " of its communicator");
+}
+
+static struct mg_parcel *take_adrift(void)
+{
+    if (MG_LIKELY(!__atomic_load_n(&adrift.stqh_first, __ATOMIC_RELAXED)))
+        return NULL;
+    MG_STRICT_LOCKED;
+    struct mg_parcel *parcel = STAILQ_FIRST(&adrift);
+
+    if (parcel)
+        STAILQ_REMOVE_HEAD(&adrift, link);
+    return parcel;
+}
+
+void mg_parcels_tend(void)
+{
+    int done = 1;
+
+    for (struct mg_parcel *parcel; done && (parcel = take_adrift());) {
+        MG_REAL(Test)(&parcel->request, &done, MPI_STATUS_IGNORE);
+        if (done && parcel->deadlocked)
+            report_reliance(parcel);
+        if (done)
+            mg_parcels_free(parcel);
+        else
+            mg_parcels_set_adrift(parcel, parcel->request, parcel->deadlocked);
+    }
+}
+
+/* The copies of the rest stay, since MPI may yet read them. */
+void mg_parcels_finish_all(void)
+{
+    for (double until_s = mg_memos_now_s() + FINAL_WAIT_S;
+         !STAILQ_EMPTY(&adrift) && mg_memos_now_s() < until_s;)
+        mg_parcels_tend();
+    for (struct mg_parcel *parcel; (parcel = take_adrift());)
+        MG_REAL(Request_free)(&parcel->request);
+}

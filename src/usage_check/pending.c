@@ -1,0 +1,275 @@
+/* Makes, starts, cancels and frees requests. Application thread. */
+#include "usage_check/pending.h"
+
+#include "usage_check/messages.h"
+#include "usage_check/objects.h"
+#include "usage_check/sites.h"
+
+#define CANCEL_WAIT_S 0.05
+
+static void destroy(struct mg_handle *handle)
+{
+    struct mg_pending *pending = (struct mg_pending *)handle;
+
+    mg_buffers_unstake(&pending->claim);
+    mg_handles_drop(pending->posting.to.team);
+    mg_handles_drop(pending->posting.from.team);
+    mg_handles_drop(pending->posting.into.type);
+    mg_handles_drop(pending->claim.region.type);
+    mg_handles_drop(pending->seal.region.type);
+}
+
+/* A one-sided call's buffer is also released by a flush, and a partitioned one is filled while its
+   request is active. */
+static bool guards_its_buffers(const struct mg_use *use)
+{
+    return !mg_use_has(use, MG_ROLE_WIN) && use->family != MG_CALL_Psend_init &&
+           use->family != MG_CALL_Precv_init;
+}
+
+static struct mg_region find_buffer(const struct mg_use *use, bool is_written)
+{
+    for (unsigned i = 0; i < use->form->part_count && guards_its_buffers(use); i++) {
+        const struct mg_part *part = &use->parts[i];
+
+        if (part->moves_data && part->is_written == is_written && !mg_part_varies(part) &&
+            !part->overruns) {
+            struct mg_region region = mg_part_whole(part);
+
+            mg_region_prepare(&region);
+            return region;
+        }
+    }
+    return (struct mg_region){ 0 };
+}
+
+/* A value that comes twice stands for all operations that completed at once, and tells nothing.
+   It is kept as permanent from then on. */
+static struct mg_pending *add(MPI_Request value, struct mg_place place)
+{
+    struct mg_pending *old = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
+
+    if (old && !mg_handles_is_freed(&old->handle) && !old->is_taken) {
+        mg_buffers_unstake(&old->claim);
+        old->handle.permanent = true;
+    }
+    if (mg_abi_request_is_born_complete(value) || (old && old->handle.permanent))
+        return NULL;
+    return mg_handles_add(MG_HANDLE_REQUEST, MG_WORD(value), sizeof *old, place);
+}
+
+static struct mg_pending *enter(const struct mg_use *use, const struct mg_posting *posting)
+{
+    struct mg_region read = find_buffer(use, false), written = find_buffer(use, true);
+    MG_STRICT_LOCKED;
+    struct mg_pending *pending = add(*MG_ARG(use, REQUEST, MPI_Request *), use->place);
+
+    if (!pending)
+        return NULL;
+    pending->handle.destroy = destroy;
+    pending->posting = *posting;
+    pending->claim = (struct mg_claim){ .region = written, .place = use->place };
+    pending->seal.region = read;
+    pending->is_persistent = use->call & MG_FORM_PERSISTENT || use->family == MG_CALL_Psend_init ||
+                             use->family == MG_CALL_Precv_init;
+    mg_handles_hold(posting->to.team);
+    mg_handles_hold(posting->from.team);
+    mg_handles_hold(posting->into.type);
+    mg_handles_hold(written.type);
+    mg_handles_hold(read.type);
+    return pending;
+}
+
+static void activate(struct mg_pending *pending)
+{
+    if (pending->seal.region.type &&
+        !mg_sites_silence(mg_sites_find(pending->handle.made.site), MG_USAGE_SEND_BUFFER_CHANGED))
+        mg_buffers_seal(&pending->seal);
+    MG_STRICT_LOCKED;
+    pending->is_active = true;
+    mg_buffers_stake(&pending->claim);
+}
+
+void mg_pending_adopt(const struct mg_use *use, const struct mg_posting *posting)
+{
+    struct mg_pending *pending = enter(use, posting);
+
+    if (pending && !pending->is_persistent)
+        activate(pending);
+    if (pending)
+        return;
+    mg_matching_abandon(posting->receipt);
+    if (!mg_strict_is_incomplete)
+        mg_parcels_free(posting->parcel);
+}
+
+struct mg_pending *mg_pending_take(const struct mg_use *use, MPI_Request value)
+{
+    MG_STRICT_LOCKED;
+    struct mg_pending *pending = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
+
+    if (!pending || pending->handle.permanent || pending->is_taken)
+        return NULL;
+    if (mg_handles_is_freed(&pending->handle)) {
+        if (mg_use_has(use, MG_ROLE_REQUESTS))
+            mg_objects_report_freed(&pending->handle, use->place,
+                                    mg_use_has(use, MG_ROLE_LENGTH) ? "requests" : "request");
+        return NULL;
+    }
+    pending->is_taken = true;
+    return mg_handles_hold(pending);
+}
+
+void mg_pending_put_back(struct mg_pending *pending)
+{
+    MG_STRICT_LOCKED;
+
+    if (pending)
+        pending->is_taken = false;
+    mg_handles_drop(pending);
+}
+
+void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *status, int result,
+                              struct mg_place place)
+{
+    struct mg_posting *posting = &pending->posting;
+
+    /* Libraries differ in what the status of MPI_Isendrecv holds. */
+    if (posting->to.team)
+        mg_matching_abandon(posting->receipt);
+    else
+        mg_matching_complete(posting->receipt, status, result);
+    posting->receipt = NULL;
+    mg_buffers_unseal(&pending->seal, pending->handle.made, place);
+    mg_parcels_free(posting->parcel);
+    posting->parcel = NULL;
+    MG_STRICT_LOCKED;
+    mg_buffers_unstake(&pending->claim);
+}
+
+void mg_pending_complete(struct mg_pending *pending, const MPI_Status *status, int result,
+                         struct mg_place place)
+{
+    mg_pending_end_operation(pending, status, result, place);
+    MG_STRICT_LOCKED;
+    pending->is_active = pending->is_cancelled = false;
+    if (!pending->is_persistent)
+        mg_handles_note_free(&pending->handle, place);
+}
+
+/* For the calls that allow no null request. */
+static struct mg_pending *take_existing(struct mg_use *use, const MPI_Request *request)
+{
+    if (!request)
+        MG_INVALID(use, MG_USAGE_NULL_BUFFER, "passes a null pointer as its request");
+    else if (mg_handles_is_null(MG_HANDLE_REQUEST, MG_WORD(*request)))
+        MG_INVALID(use, MG_USAGE_NULL_HANDLE, "passes MPI_REQUEST_NULL as its request");
+    else
+        return mg_pending_take(use, *request);
+    return NULL;
+}
+
+static bool check_startable(const struct mg_use *use, const struct mg_pending *pending)
+{
+    if (pending->is_active)
+        mg_fault_report(
+            &(struct mg_fault){
+                .check = MG_USAGE_REQUEST_STATE, .at = use->place, .other = pending->handle.made },
+            "starts a request of %s, which is %s", mg_call_name(pending->handle.made.call),
+            pending->is_persistent ? "still active" : "not persistent");
+    return !pending->is_active;
+}
+
+static int start_one(struct mg_use *use, MPI_Request *request)
+{
+    struct mg_pending *pending = take_existing(use, request);
+    struct mg_posting *posting =
+        pending && check_startable(use, pending) ? &pending->posting : NULL;
+
+    if (posting) {
+        if (mg_region_has_data(&pending->claim.region))
+            mg_buffers_check_unclaimed(&pending->claim.region, use->place);
+        mg_messages_announce(&posting->to, posting->amount, pending->handle.made);
+        posting->receipt = mg_matching_post(&posting->from, &posting->into, pending->handle.made);
+    }
+    MG_PASSED(use, REQUESTS) = MG_WORD(request);
+    int result = mg_use_forward(use);
+
+    if (posting) {
+        mg_messages_posted(&posting->to, result == MPI_SUCCESS);
+        mg_matching_posted(posting->receipt);
+        if (result == MPI_SUCCESS)
+            activate(pending);
+        else
+            mg_pending_end_operation(pending, NULL, result, use->place);
+    }
+    mg_pending_put_back(pending);
+    return result;
+}
+
+/* MPI_Startall may take its requests in any order, so they are started one by one. */
+int mg_pending_start(struct mg_use *use)
+{
+    MPI_Request *requests = MG_ARG(use, REQUESTS, MPI_Request *);
+    int count = mg_use_has(use, MG_ROLE_LENGTH) ? MG_ARG(use, LENGTH, int) : 1;
+    int result = MPI_SUCCESS;
+
+    if (count <= 0)
+        return mg_use_forward(use);
+    if (mg_use_has(use, MG_ROLE_LENGTH))
+        MG_PASSED(use, LENGTH) = 1;
+    for (int i = 0; i < count && result == MPI_SUCCESS; i++)
+        result = start_one(use, requests ? &requests[i] : NULL);
+    return result;
+}
+
+/* A library that cannot cancel a send relies on having buffered it. */
+int mg_pending_cancel(struct mg_use *use)
+{
+    MPI_Request *request = MG_ARG(use, REQUESTS, MPI_Request *);
+    struct mg_pending *pending = take_existing(use, request);
+    int result = mg_use_forward(use), done = 0;
+
+    if (pending && pending->posting.parcel) {
+        for (double until_s = mg_memos_now_s() + CANCEL_WAIT_S;
+             !done && mg_memos_now_s() < until_s;)
+            MG_REAL(Request_get_status)(*request, &done, MPI_STATUS_IGNORE);
+        pending->is_cancelled = !done;
+    }
+    if (pending)
+        mg_messages_retract(&pending->posting.to);
+    mg_pending_put_back(pending);
+    return result;
+}
+
+/* The program learns by other means when the buffers are its own again. */
+int mg_pending_free(struct mg_use *use)
+{
+    MPI_Request *request = MG_ARG(use, REQUESTS, MPI_Request *);
+    struct mg_pending *pending = take_existing(use, request);
+    int result = MPI_SUCCESS;
+
+    if (pending && pending->posting.parcel) {
+        mg_parcels_set_adrift(pending->posting.parcel, *request, false);
+        pending->posting.parcel = NULL;
+        *request = MPI_REQUEST_NULL;
+    } else {
+        result = mg_use_forward(use);
+    }
+    if (pending && result == MPI_SUCCESS) {
+        mg_matching_abandon(pending->posting.receipt);
+        pending->posting.receipt = NULL;
+        pending->seal.is_set = pending->is_persistent = false;
+        mg_pending_complete(pending, NULL, result, use->place);
+    }
+    mg_pending_put_back(pending);
+    return result;
+}
+
+bool mg_pending_report_leak(const struct mg_pending *pending)
+{
+    if (pending->is_active && !pending->is_taken)
+        MG_FAULT(MG_USAGE_REQUEST_LEAK, pending->handle.made,
+                 "made a request that no Wait or Test had completed by MPI_Finalize");
+    return pending->is_active;
+}

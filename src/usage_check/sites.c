@@ -1,0 +1,112 @@
+/* Finds the module of a call site, once. Application thread. */
+#include "usage_check/sites.h"
+
+#include "usage_check/suppress.h"
+#include "usage_check/tables.h"
+
+#include <link.h>
+
+/* A portable site is a hash of its module above its offset in that module. */
+enum { OFFSET_BITS = 36, CACHE_BITS = 8 };
+#define OFFSET_MASK ((UINT64_C(1) << OFFSET_BITS) - 1)
+
+struct search {
+    uint64_t address, portable;
+    const char *path;
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct mg_map sites = MG_MAP_EMPTY(sites);
+static struct mg_call_site *cache[1 << CACHE_BITS];
+
+/* The program headers hold the size of every segment, and the notes hold the build id. */
+static uint64_t identify(const struct dl_phdr_info *module)
+{
+    uint64_t hash = mg_hash_bytes(0, module->dlpi_phdr, module->dlpi_phnum * sizeof(ElfW(Phdr)));
+
+    for (unsigned i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+
+        if (segment->p_type == PT_NOTE && segment->p_vaddr)
+            hash = mg_hash_bytes(hash, (const void *)(module->dlpi_addr + segment->p_vaddr),
+                                 segment->p_memsz);
+    }
+    return hash & ~OFFSET_MASK;
+}
+
+static int match_address(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    struct search *search = context;
+    uint64_t offset = search->address - module->dlpi_addr;
+
+    (void)bytes;
+    for (unsigned i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+
+        if (segment->p_type == PT_LOAD && offset - segment->p_vaddr <= segment->p_memsz) {
+            search->portable = identify(module) | (offset & OFFSET_MASK);
+            search->path = module->dlpi_name;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int match_identity(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    struct search *search = context;
+
+    (void)bytes;
+    if (identify(module) == (search->portable & ~OFFSET_MASK))
+        search->address = module->dlpi_addr + (search->portable & OFFSET_MASK);
+    return search->address != 0;
+}
+
+static struct mg_call_site *describe(uint64_t address)
+{
+    static struct mg_call_site unknown;
+    struct mg_call_site *site = mg_strict_alloc(sizeof *site);
+    struct search search = { .address = address };
+
+    if (!site)
+        return &unknown;
+    dl_iterate_phdr(match_address, &search);
+    *site = (struct mg_call_site){
+        .portable = search.portable,
+        .silenced = mg_suppress_at(search.path, search.portable & OFFSET_MASK),
+    };
+    mg_map_add(&sites, &site->node, address);
+    return site;
+}
+
+struct mg_call_site *mg_sites_find(uint64_t address)
+{
+    struct mg_call_site **slot = &cache[(address * MG_HASH_MULTIPLIER) >> (64 - CACHE_BITS)];
+    struct mg_call_site *site = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+
+    if (MG_LIKELY(site && site->node.key == address))
+        return site;
+    pthread_mutex_lock(&mutex);
+    site = mg_map_find(&sites, address);
+    if (!site)
+        site = describe(address);
+    pthread_mutex_unlock(&mutex);
+    __atomic_store_n(slot, site, __ATOMIC_RELEASE);
+    return site;
+}
+
+uint64_t mg_sites_localise(uint64_t portable)
+{
+    /* A fault that repeats asks for the same line each time. */
+    static MG_THREAD_LOCAL uint64_t last_portable, last_address;
+
+    if (portable != last_portable) {
+        struct search search = { .portable = portable };
+
+        if (portable)
+            dl_iterate_phdr(match_identity, &search);
+        last_portable = portable;
+        last_address = search.address;
+    }
+    return last_address;
+}

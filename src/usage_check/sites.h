@@ -1,0 +1,29 @@
+/* What strict mode knows of each line that calls MPI. Application thread, with or without the
+   tables' lock. */
+#ifndef MG_USAGE_CHECK_SITES_H
+#define MG_USAGE_CHECK_SITES_H
+
+#include "interpose/map.h"
+#include "record/usage.h"
+
+struct mg_call_site {
+    struct mg_node node;
+    uint64_t portable; /* names the line in any process that has the same module; 0: unknown */
+    uint32_t silenced; /* a bit for each check */
+    bool relaxed;      /* it has been caught in a latent deadlock, and is not made to wait again */
+};
+
+_Static_assert(MG_USAGE_CHECKS <= 32, "a check needs a bit in `silenced`");
+
+/* Never null, and valid for good. */
+struct mg_call_site *mg_sites_find(uint64_t address);
+
+/* The address here of another rank's line, or 0. */
+uint64_t mg_sites_localise(uint64_t portable);
+
+static inline bool mg_sites_silence(const struct mg_call_site *site, enum mg_usage_check check)
+{
+    return site->silenced >> check & 1;
+}
+
+#endif

@@ -1,0 +1,15 @@
+/* MPIGUARD_SUPPRESS: rules of the form CHECK or CHECK@PLACE, separated by commas or spaces.
+   Application thread. */
+#ifndef MG_USAGE_CHECK_SUPPRESS_H
+#define MG_USAGE_CHECK_SUPPRESS_H
+
+#include <stdint.h>
+
+/* Warns of the rules that make no sense. They are ignored, and the others hold. */
+void mg_suppress_warn_of_mistakes(void);
+
+/* The checks that are silenced at a return address, as one bit for each. The module's path is as
+   the loader has it: empty for the program, and null if unknown. Not for two threads at once. */
+uint32_t mg_suppress_at(const char *module_path, uint64_t offset);
+
+#endif
