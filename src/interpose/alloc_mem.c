@@ -1,5 +1,5 @@
-/* Puts MPI_Alloc_mem under the allocator guard, since an MPI library may have an allocator of its
-   own. Application thread. */
+/* Puts MPI_Alloc_mem and MPI_Win_allocate under the allocator guard, since an MPI library may have
+   an allocator of its own. Application thread. */
 #include "interpose/backend.h"
 #include "malloc_guard/malloc_guard.h"
 
@@ -7,6 +7,7 @@ enum { NULL_PAGE_BYTES = 4096 };
 
 static mg_fn_Alloc_mem *next_alloc_mem;
 static mg_fn_Free_mem *next_free_mem;
+static mg_fn_Win_allocate *next_win_allocate, *next_win_allocate_shared;
 
 /* Through the layers, which show the handlers as the program set them. */
 #define LAYERED(name) ((mg_fn_##name *)mg_next[MG_CALL_##name])
@@ -61,8 +62,27 @@ static int guard_free_mem(void *block)
     return next_free_mem(block);
 }
 
+/* MPICH 4.0 does not fail on a window that cannot fit, but stays in the call. */
+static int guard_win_allocate(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *base,
+                              MPI_Win *win)
+{
+    if (bytes > 0)
+        mg_malloc_before_window((size_t)bytes);
+    return next_win_allocate(bytes, unit, info, comm, base, win);
+}
+
+static int guard_win_allocate_shared(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm,
+                                     void *base, MPI_Win *win)
+{
+    if (bytes > 0)
+        mg_malloc_before_window((size_t)bytes);
+    return next_win_allocate_shared(bytes, unit, info, comm, base, win);
+}
+
 void mg_alloc_mem_install(void)
 {
     next_alloc_mem = MG_LAYER(Alloc_mem, guard_alloc_mem);
     next_free_mem = MG_LAYER(Free_mem, guard_free_mem);
+    next_win_allocate = MG_LAYER(Win_allocate, guard_win_allocate);
+    next_win_allocate_shared = MG_LAYER(Win_allocate_shared, guard_win_allocate_shared);
 }

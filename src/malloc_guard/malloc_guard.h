@@ -33,6 +33,10 @@ MG_EXPORT bool mg_malloc_before_alloc_mem(size_t bytes);
 MG_EXPORT void mg_malloc_after_alloc_mem(const void *block, size_t bytes);
 MG_EXPORT void mg_malloc_before_free_mem(const void *block);
 
+/* Records a refusal if a window of this size cannot fit. The call is collective, so make it anyway.
+ */
+MG_EXPORT void mg_malloc_before_window(size_t bytes);
+
 struct mg_heap_block {
     uintptr_t start;
     size_t bytes;  /* as requested */

@@ -123,8 +123,7 @@ static _Noreturn void end_rank(void)
 
 static bool returns_pointer(enum mg_allocator allocator)
 {
-    return allocator != MG_ALLOCATOR_POSIX_MEMALIGN && allocator != MG_ALLOCATOR_MPI &&
-           allocator != MG_ALLOCATOR_THREAD;
+    return allocator < MG_ALLOCATOR_MPI && allocator != MG_ALLOCATOR_POSIX_MEMALIGN;
 }
 
 void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit)

@@ -1,5 +1,5 @@
 /* The slow path, for large requests, sampled ones, failures, and all of them under a budget or
-   strict checks; and for memory that does not come from malloc. Application thread. */
+   strict checks. Application thread. */
 #include "malloc_guard/serve.h"
 
 #include "malloc_guard/index.h"
@@ -92,6 +92,11 @@ static bool admit(const struct mg_allocation *allocation, const struct old_block
     errno = ENOMEM;
     mg_refusals_add(allocation, limit);
     return false;
+}
+
+bool mg_serve_admits(const struct mg_allocation *allocation)
+{
+    return admit(allocation, &(struct old_block){ 0 });
 }
 
 /* Random, so that a loop's rhythm cannot hide one of its allocations; and longer than any small
@@ -232,81 +237,4 @@ void mg_serve_free(void *block)
         mg_refusals_note_release();
     mg_guard_leave();
     mg_next.free(block);
-}
-
-/* The thread's counts when it entered MPI_Alloc_mem, to tell whether MPI went to malloc. */
-static MG_THREAD_LOCAL uint64_t large_blocks_before, refusal_before;
-
-static struct mg_allocation mpi_allocation(size_t bytes, const void *caller)
-{
-    return (struct mg_allocation){ MG_ALLOCATOR_MPI, 1, bytes, .caller = caller };
-}
-
-bool mg_malloc_before_alloc_mem(size_t bytes)
-{
-    if (!mg_guard_enter())
-        return true;
-    int saved_errno = errno;
-    struct mg_allocation allocation = mpi_allocation(bytes, __builtin_return_address(0));
-    bool admitted = admit(&allocation, &(struct old_block){ 0 });
-    large_blocks_before = mg_guard_thread.large_blocks;
-    refusal_before = mg_guard_thread.refusal_number;
-    errno = saved_errno;
-    mg_guard_leave();
-    return admitted;
-}
-
-void mg_malloc_after_alloc_mem(const void *block, size_t bytes)
-{
-    if (!bytes || !mg_guard_enter())
-        return;
-    struct mg_allocation allocation = mpi_allocation(bytes, __builtin_return_address(0));
-    if (!block && mg_guard_thread.refusal_number == refusal_before) {
-        mg_refusals_add(&allocation, MG_LIMIT_SYSTEM);
-    } else if (block && bytes >= MG_MEMORY_LARGE_BYTES &&
-               mg_guard_thread.large_blocks == large_blocks_before) {
-        mg_ledger_add(block, bytes, MG_LEDGER_MPI, allocation.caller);
-        if (mg_ledger_lists(block))
-            mg_limits_charge((int64_t)bytes);
-    }
-    mg_guard_leave();
-}
-
-void mg_malloc_before_free_mem(const void *block)
-{
-    if (!mg_guard_enter())
-        return;
-    struct mg_ledger_entry entry = mg_ledger_take(block);
-    if (entry.kind == MG_LEDGER_MPI) {
-        mg_ledger_drop(entry);
-        mg_limits_charge(-(int64_t)entry.bytes);
-    } else {
-        mg_ledger_put_back(block, entry);
-    }
-    mg_guard_leave();
-}
-
-static size_t stack_bytes_of(const pthread_attr_t *attributes)
-{
-    size_t bytes = 0;
-    pthread_attr_t defaults;
-    pthread_attr_init(&defaults);
-    pthread_attr_getstacksize(attributes ? attributes : &defaults, &bytes);
-    pthread_attr_destroy(&defaults);
-    return bytes;
-}
-
-void mg_malloc_note_thread_failure(const pthread_attr_t *attributes, const void *caller)
-{
-    enum { GUARD_PAGES_BYTES = 64 << 10 };
-
-    if (!mg_guard.uses_mpi || !mg_guard_enter())
-        return;
-    struct mg_allocation stack = { MG_ALLOCATOR_THREAD, 1, stack_bytes_of(attributes),
-                                   .caller = caller };
-    struct mg_memory_stock stock = mg_limits_take_stock();
-    enum mg_limit limit = mg_memory_limit_passed(&stock, stack.item_bytes + GUARD_PAGES_BYTES);
-    if (limit != MG_LIMIT_SYSTEM)
-        mg_refusals_add(&stack, limit);
-    mg_guard_leave();
 }

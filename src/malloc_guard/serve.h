@@ -10,6 +10,9 @@ void *mg_serve_allocation(const struct mg_allocation *allocation);
 /* Records that the allocator has failed a request that took the fast path. */
 void mg_serve_failure(const struct mg_allocation *allocation);
 
+/* For a busy thread: the check alone. A request that fails it has been recorded as refused. */
+bool mg_serve_admits(const struct mg_allocation *allocation);
+
 void mg_serve_free(void *block);
 
 #endif

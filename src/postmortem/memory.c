@@ -125,7 +125,8 @@ static void note_sizes(const struct mg_memory_case *failure, const struct mg_mem
 {
     if (stock->virtual_bytes)
         mg_findings_add_note(failure->findings, failure->finding,
-                             "the rank had %s of address space, of which %s were resident",
+                             "rank %" PRId32 " had %s of address space, of which %s were resident",
+                             failure->rank->world_rank,
                              mg_units_bytes(failure->arena, stock->virtual_bytes),
                              mg_units_bytes(failure->arena, stock->resident_bytes));
 }
@@ -154,19 +155,19 @@ static void note_refused_stack(const struct mg_memory_case *failure,
 }
 
 /* Returns the summary that the finding had. */
-static const char *become_out_of_memory(const struct mg_memory_case *failure, const char *what)
+static const char *become_out_of_memory(const struct mg_memory_case *failure,
+                                        const struct mg_rankset *subjects, const char *predicate)
 {
     struct mg_finding *finding = failure->finding;
-    const char *earlier = finding->summary;
-    const char *others =
-        mg_rankset_count(&finding->culprits) > 1
-            ? mg_arena_printf(failure->arena, "; %s failed alike",
-                              mg_rankset_phrase(failure->arena, &finding->culprits))
-            : "";
+    struct mg_arena *arena = failure->arena;
+    const char *earlier = finding->summary, *others = "";
 
+    if (mg_rankset_count(&finding->culprits) > mg_rankset_count(subjects))
+        others = mg_arena_printf(arena, "; %s failed in the same place",
+                                 mg_rankset_phrase(arena, &finding->culprits));
     finding->kind = MG_FINDING_OUT_OF_MEMORY;
-    finding->summary = mg_arena_printf(failure->arena, "rank %" PRId32 " %s%s",
-                                       failure->rank->world_rank, what, others);
+    finding->summary =
+        mg_arena_printf(arena, "%s %s%s", mg_rankset_phrase(arena, subjects), predicate, others);
     return earlier;
 }
 
@@ -189,22 +190,44 @@ static void note_last_state(const struct mg_memory_case *failure)
     mg_memory_note_holders(failure, resident_bytes / NOTABLE_SHARE);
 }
 
-static void note_refusal_site(const struct mg_memory_case *failure,
-                              const struct mg_refusal *refusal)
+static void add_refusal_site(const struct mg_memory_case *failure, const struct mg_refusal *refusal,
+                             struct mg_rankset ranks)
 {
     const char *state =
         mg_arena_printf(failure->arena, "%s refused", mg_memory_allocator_name(refusal->allocator));
-    mg_memory_add_origin(failure, failure->rank->world_rank, refusal->call,
-                         location_of(failure->job, refusal), state);
+    struct mg_site site = { ranks, MG_SITE_ORIGIN, refusal->call,
+                            location_of(failure->job, refusal), state };
+    mg_findings_add_site(failure->findings, failure->finding, &site);
+}
+
+/* The culprits that died of the same request, the rank in hand among them. */
+static struct mg_rankset refused_alike(const struct mg_memory_case *failure,
+                                       const struct mg_refusal *refusal)
+{
+    const struct mg_job *job = failure->job;
+    struct mg_rankset ranks = { 0 };
+
+    MG_EACH (rank, job->ranks) {
+        const struct mg_refusal *other = mg_memory_fatal_refusal(job, rank);
+        if (other == refusal ||
+            (other && other->limit == refusal->limit &&
+             mg_memory_refused_bytes(other) == mg_memory_refused_bytes(refusal) &&
+             location_of(job, other) == location_of(job, refusal) &&
+             mg_rankset_has(&failure->finding->culprits, rank->world_rank)))
+            mg_rankset_add(failure->arena, &ranks, rank->world_rank);
+    }
+    return ranks;
 }
 
 static void explain_refusal(const struct mg_memory_case *failure, const struct mg_refusal *refusal)
 {
     struct mg_arena *arena = failure->arena;
-    const char *ending = become_out_of_memory(
-        failure, mg_arena_printf(arena, "was refused %s %s", request_phrase(failure, refusal),
-                                 obstacle_phrase(arena, refusal->limit)));
-    note_refusal_site(failure, refusal);
+    struct mg_rankset ranks = refused_alike(failure, refusal);
+    const char *predicate = mg_arena_printf(
+        arena, "%s refused %s %s", mg_rankset_count(&ranks) > 1 ? "were each" : "was",
+        request_phrase(failure, refusal), obstacle_phrase(arena, refusal->limit));
+    const char *ending = become_out_of_memory(failure, &ranks, predicate);
+    add_refusal_site(failure, refusal, ranks);
 
     /* When MPI is what ran out, a higher limit would only put off the end. */
     if (refusal->call)
@@ -239,9 +262,10 @@ static void explain_limit(const struct mg_memory_case *failure, enum mg_limit li
         where =
             mg_arena_printf(arena, " in %s at %s", mg_call_name(death->call),
                             mg_locations_phrase(arena, &failure->job->locations, death->call_site));
-    const char *ending =
-        become_out_of_memory(failure, mg_arena_printf(arena, "ran out of memory%s %s", where,
-                                                      obstacle_phrase(arena, limit)));
+    struct mg_rankset itself = mg_rankset_of(arena, failure->rank->world_rank);
+    const char *ending = become_out_of_memory(
+        failure, &itself,
+        mg_arena_printf(arena, "ran out of memory%s %s", where, obstacle_phrase(arena, limit)));
 
     note_mpi_resources(failure);
     advise_on_limit(failure, stock, limit, 0);
@@ -258,7 +282,8 @@ static void explain_kill(const struct mg_memory_case *failure)
     struct mg_arena *arena = failure->arena;
 
     if (host->oom_kills) {
-        become_out_of_memory(failure, "was killed by the kernel for lack of memory");
+        struct mg_rankset itself = mg_rankset_of(arena, rank->world_rank);
+        become_out_of_memory(failure, &itself, "was killed by the kernel for lack of memory");
         failure->finding->notes.count = 0;
         if (host->cgroup_limit_bytes)
             mg_findings_add_note(failure->findings, failure->finding,
@@ -308,8 +333,8 @@ void mg_postmortem_explain_memory(const struct mg_job *job, const struct mg_rank
                                   struct mg_findings *findings, struct mg_finding *finding)
 {
     const struct mg_memory_case failure = { job, rank, findings, finding, &findings->arena };
-    const struct mg_refusal *refusal = mg_memory_fatal_refusal(rank);
-    enum mg_limit limit = mg_memory_fatal_limit(rank);
+    const struct mg_refusal *refusal = mg_memory_fatal_refusal(job, rank);
+    enum mg_limit limit = mg_memory_fatal_limit(job, rank);
     size_t earlier_notes = finding->notes.count;
 
     if (refusal) {
@@ -343,7 +368,7 @@ static void mention_standing_refusal(struct mg_memory_case *hang)
                              " has completed no MPI call since it was refused %s %s",
                              rank->world_rank, request_phrase(hang, refusal),
                              obstacle_phrase(hang->arena, refusal->limit));
-        note_refusal_site(hang, refusal);
+        add_refusal_site(hang, refusal, mg_rankset_of(hang->arena, rank->world_rank));
         if (refusal->call) {
             note_mpi_resources(hang);
             advise(hang, refusal);

@@ -4,6 +4,8 @@
    must fit the way the rank died, and the program must show no sign of having dealt with it. */
 #include "postmortem/memory_parts.h"
 
+#include "record/calls.h"
+
 #include <errno.h>
 #include <signal.h>
 
@@ -71,7 +73,18 @@ static bool in_the_same_call(const struct mg_refusal *refusal, const struct mg_r
            refusal->stock.tid == at_death->tid && refusal->stock.progress == at_death->progress;
 }
 
-static bool explains(const struct mg_refusal *refusal, const struct mg_rank *rank)
+/* MPI's own threads are in no call, and what they make of a null pointer is anybody's guess. */
+static bool broke_mpi_thread(const struct mg_job *job, const struct mg_refusal *refusal,
+                             const struct mg_rank *rank)
+{
+    const struct mg_location *caller = mg_locations_find(&job->locations, refusal->frames[0]);
+    return !refusal->call && caller && caller->owner == MG_OWNER_MPI &&
+           rank->death->kind == MG_DEATH_SIGNAL && refusal->stock.tid == rank->death->tid &&
+           came_straight_after(refusal, &rank->memory->at_death, FAULT_WITHIN_MS);
+}
+
+static bool explains(const struct mg_job *job, const struct mg_refusal *refusal,
+                     const struct mg_rank *rank)
 {
     if (refusal->flags & MG_REFUSAL_FATAL)
         return true;
@@ -81,7 +94,10 @@ static bool explains(const struct mg_refusal *refusal, const struct mg_rank *ran
     const struct mg_death *death = rank->death;
     const struct mg_memory_stock *at_death = &rank->memory->at_death;
     bool mpi_failed = mg_memory_mpi_failed(rank);
-    if (in_the_same_call(refusal, rank) && (mpi_failed || refusal->allocator == MG_ALLOCATOR_MPI))
+    if (in_the_same_call(refusal, rank) && (mpi_failed || refusal->allocator == MG_ALLOCATOR_MPI ||
+                                            refusal->allocator == MG_ALLOCATOR_WINDOW))
+        return true;
+    if (broke_mpi_thread(job, refusal, rank))
         return true;
 
     bool replaced = refusal->flags & MG_REFUSAL_REPLACED;
@@ -103,14 +119,15 @@ static bool explains(const struct mg_refusal *refusal, const struct mg_rank *ran
     return mpi_failed && refusal->call;
 }
 
-const struct mg_refusal *mg_memory_fatal_refusal(const struct mg_rank *rank)
+const struct mg_refusal *mg_memory_fatal_refusal(const struct mg_job *job,
+                                                 const struct mg_rank *rank)
 {
     const struct mg_refusal *best = NULL;
 
     /* Once memory is gone the error path is refused its own scraps, so the largest is the cause. */
     for (size_t i = 0; rank->memory && i < MG_MEMORY_REFUSALS; i++) {
         const struct mg_refusal *refusal = &rank->memory->refusals[i];
-        if (refusal->number && explains(refusal, rank) &&
+        if (refusal->number && explains(job, refusal, rank) &&
             (!best || mg_memory_refused_bytes(refusal) > mg_memory_refused_bytes(best)))
             best = refusal;
     }
@@ -138,7 +155,24 @@ const struct mg_refusal *mg_memory_standing_refusal(const struct mg_rank *rank, 
     return NULL;
 }
 
-enum mg_limit mg_memory_fatal_limit(const struct mg_rank *rank)
+/* What a call that allocates a window may have to map: the shares of all ranks of the host. */
+static uint64_t window_bytes(const struct mg_job *job, const struct mg_rank *rank)
+{
+    const struct mg_death *death = rank->death;
+    if (!mg_call_matches(death->call, MG_CALL_Win_allocate) &&
+        !mg_call_matches(death->call, MG_CALL_Win_allocate_shared))
+        return 0;
+    if (!death->argument_count || (int64_t)death->arguments[0].value < 0)
+        return 0;
+
+    uint64_t neighbours = 0, bytes;
+    MG_EACH (other, job->ranks)
+        neighbours += other->host == rank->host;
+    return __builtin_mul_overflow(death->arguments[0].value, neighbours, &bytes) ? UINT64_MAX
+                                                                                 : bytes;
+}
+
+enum mg_limit mg_memory_fatal_limit(const struct mg_job *job, const struct mg_rank *rank)
 {
     if (!has_died(rank))
         return MG_LIMIT_SYSTEM;
@@ -152,6 +186,11 @@ enum mg_limit mg_memory_fatal_limit(const struct mg_rank *rank)
                    ? mg_memory_limit_passed(stock, stack_bytes)
                    : MG_LIMIT_SYSTEM;
     }
+
+    /* Open MPI calls a window that it cannot map an invalid one. */
+    enum mg_limit window_limit = mg_memory_limit_passed(stock, window_bytes(job, rank));
+    if (window_limit != MG_LIMIT_SYSTEM && !death->sender_pid)
+        return window_limit;
 
     /* A failed mmap leaves only errno behind, and so does any refusal, however long ago. */
     bool mapping_failed = stock->error_number == ENOMEM && !rank->memory->refused;

@@ -21,10 +21,11 @@ void mg_memory_add_origin(const struct mg_memory_case *failure, int32_t world_ra
 uint64_t mg_memory_pick_frame(const struct mg_job *job, const uint64_t frames[MG_MEMORY_FRAMES]);
 
 /* The refusal that the rank's death followed from, or null. */
-const struct mg_refusal *mg_memory_fatal_refusal(const struct mg_rank *rank);
+const struct mg_refusal *mg_memory_fatal_refusal(const struct mg_job *job,
+                                                 const struct mg_rank *rank);
 
 /* The limit that the rank died at although no allocator refused it, or MG_LIMIT_SYSTEM. */
-enum mg_limit mg_memory_fatal_limit(const struct mg_rank *rank);
+enum mg_limit mg_memory_fatal_limit(const struct mg_job *job, const struct mg_rank *rank);
 
 /* A refusal in the MPI call that a thread of the rank is still in, or null. With `also_before`, an
    unanswered one after which the thread has completed no MPI call counts too. */

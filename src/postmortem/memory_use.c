@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MIB = 1 << 20,
@@ -106,6 +107,14 @@ struct line {
     struct mg_holder totals;
 };
 
+/* A Fortran compiler makes up a C main, which calls the program. */
+static bool is_made_up(const struct mg_source *source)
+{
+    const char *suffix = source->file ? strrchr(source->file, '.') : NULL;
+    return suffix && (suffix[1] == 'f' || suffix[1] == 'F') && source->function &&
+           strcmp(source->function, "main") == 0;
+}
+
 static uint64_t caller_of(const struct mg_job *job, const struct mg_holder *holder,
                           uint64_t location)
 {
@@ -113,7 +122,9 @@ static uint64_t caller_of(const struct mg_job *job, const struct mg_holder *hold
         if (holder->frames[i] != location)
             continue;
         const struct mg_location *next = mg_locations_find(&job->locations, holder->frames[i + 1]);
-        return next && next->owner <= MG_OWNER_LIBRARY ? next->id : 0;
+        bool tells = next && next->owner <= MG_OWNER_LIBRARY &&
+                     !is_made_up(mg_locations_source(&job->locations, next->id));
+        return tells ? next->id : 0;
     }
     return 0;
 }

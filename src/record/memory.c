@@ -51,6 +51,7 @@ const char *mg_memory_allocator_name(enum mg_allocator allocator)
         [MG_ALLOCATOR_PVALLOC] = "pvalloc",
         [MG_ALLOCATOR_MPI] = "MPI_Alloc_mem",
         [MG_ALLOCATOR_THREAD] = "pthread_create",
+        [MG_ALLOCATOR_WINDOW] = "window allocation",
     };
     return names[allocator];
 }

@@ -27,6 +27,7 @@ enum mg_allocator {
     MG_ALLOCATOR_PVALLOC,
     MG_ALLOCATOR_MPI,    /* MPI_Alloc_mem */
     MG_ALLOCATOR_THREAD, /* a new thread's stack */
+    MG_ALLOCATOR_WINDOW, /* MPI_Win_allocate or its shared form */
     MG_ALLOCATORS
 };
 

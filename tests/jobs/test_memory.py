@@ -4,6 +4,7 @@ import ctypes.util
 import re
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -98,6 +99,13 @@ def test_alloc_mem(jobs, mpi):
     assert "3000000000 bytes" in finding.summary and "MPI_Alloc_mem" in finding.summary
 
 
+def test_window_that_cannot_be_mapped(jobs, mpi):
+    app = failures(mpi)
+    job = jobs.run(mpi.launch(1, app, "window"))
+    only_finding(job, "out_of_memory", 0).site_at(app, "WINDOW", 0)
+    assert "3000000000 bytes" in job.report.text and "raise ulimit -v" in job.report.text
+
+
 def test_report_needs_no_room_in_the_rank_and_little_in_the_monitor(jobs, mpi):
     app = failures(mpi)
     job = jobs.run(mpi.launch(2, app, "exhausted", setup="ulimit -v 393216"))
@@ -155,15 +163,48 @@ def test_budget(jobs, any_mpi):
 
 def test_killed_rank_shows_its_growth_and_holders(jobs, any_mpi):
     app = failures(any_mpi)
-    job = jobs.run(any_mpi.launch(1, app, "leak"))
-    finding = only_finding(job, "killed", 0)
+    job = jobs.run(any_mpi.launch(2, app, "leak"))
+    finding = only_finding(job, "killed", 1)
     for mark in ("LARGE_LEAK", "SMALL_LEAK", "EARLY_LEAK"):
-        finding.site_at(app, mark, 0)
+        finding.site_at(app, mark, 1)
     text = " ".join(job.report.text.split())
     assert f"125829120 bytes (120.0 MiB) in 30 blocks from {app.where('LARGE_LEAK')}" in text
     estimate = re.search(rf"about (\d+) MiB in small blocks from {app.where('SMALL_LEAK')}", text)
     assert 45 <= int(estimate[1]) <= 70
     assert "growing by" in text and "resident size over time" in text
+
+
+def memory_cgroup_files():
+    """Where this process's cgroup keeps its count of kills and its limit."""
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    if "memory" in groups:
+        folder = f"/sys/fs/cgroup/memory{groups['memory']}"
+        return folder, f"{folder}/memory.oom_control", f"{folder}/memory.limit_in_bytes"
+    folder = f"/sys/fs/cgroup{groups['']}"
+    return folder, f"{folder}/memory.events", f"{folder}/memory.max"
+
+
+def test_kill_with_the_cgroups_evidence_is_out_of_memory(jobs, any_mpi):
+    if " /sys/fs/cgroup" not in Path("/proc/self/mounts").read_text():
+        pytest.skip("no cgroup is mounted")
+    folder, counter, limit = memory_cgroup_files()
+    mock = ["unshare", "--map-root-user", "--mount", "sh", "-ec",
+            'mount -t tmpfs mock /sys/fs/cgroup; mkdir -p "$1"; echo oom_kill 0 >"$2"; '
+            'echo 2147483648 >"$3"; shift 3; exec "$@"', "sh", folder, counter, limit]
+    if jobs.run([*mock, "true"], preload=False).status != 0:
+        pytest.skip("namespaces are not allowed here")
+    app = failures(any_mpi)
+    job = jobs.run([*mock, *any_mpi.launch(2, app, "oom_killer")], env={"OOM_COUNTER": counter})
+    only_finding(job, "out_of_memory", 1).site_at(app, "OVERSIZED", 1)
+    assert "oom_kill count rose by 1" in job.report.text and "2147483648 bytes" in job.report.text
+
+
+def test_hang_that_follows_a_refusal_mentions_it(jobs, any_mpi):
+    app = failures(any_mpi)
+    report = jobs.start(any_mpi.launch(2, app, "skips_barrier"), timeout=2).wait_for_report()
+    assert report.first.kind == "deadlock"
+    report.first.site_at(app, "GIVES_UP", 1)
+    assert "since it was refused 3000000000 bytes" in report.text
 
 
 @pytest.mark.parametrize("scenario, call", [

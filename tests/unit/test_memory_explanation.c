@@ -169,6 +169,39 @@ TEST(largest_refusal_is_the_cause)
     assert_contains(explain(MG_FINDING_CRASH)->summary, "2147483648 bytes");
 }
 
+TEST(ranks_that_were_refused_alike_are_named_together)
+{
+    start();
+    job.ranks.items[1].memory = mg_arena_copy(&job.arena, rank->memory, sizeof *rank->memory);
+    job.ranks.items[1].death = death;
+    struct mg_finding *finding = mg_findings_add(&findings, MG_FINDING_CRASH, "all crashed");
+    mg_rankset_add_span(&findings.arena, &finding->culprits, 0, 2);
+    mg_postmortem_explain_memory(&job, rank, &findings, finding);
+    assert_contains(finding->summary, "ranks 0-1 were each refused");
+    assert_contains(finding->summary, "ranks 0-2 failed in the same place");
+}
+
+TEST(any_fault_counts_on_a_thread_of_mpi)
+{
+    start();
+    death->signal = SIGFPE;
+    death->tid = TID;
+    assert_false(is_blamed());
+    mg_locations_intern(&job.arena, &job.locations, ALLOCATION)->owner = MG_OWNER_MPI;
+    assert_true(is_blamed());
+}
+
+TEST(window_needs_room_for_all_ranks_of_the_host)
+{
+    start_without_refusal(MG_DEATH_MPI_ERROR);
+    death->call = MG_CALL_Win_allocate_shared;
+    death->argument_count = 1;
+    death->arguments[0].value = 100 * MIB;
+    assert_false(is_blamed());
+    death->arguments[0].value = 400 * MIB;
+    assert_true(is_blamed());
+}
+
 TEST(overflow_is_spelt_out)
 {
     start();
@@ -316,6 +349,9 @@ int main(void)
         cmocka_unit_test(recovery_clears_a_refusal),
         cmocka_unit_test(unrelated_deaths_are_never_blamed),
         cmocka_unit_test(largest_refusal_is_the_cause),
+        cmocka_unit_test(ranks_that_were_refused_alike_are_named_together),
+        cmocka_unit_test(any_fault_counts_on_a_thread_of_mpi),
+        cmocka_unit_test(window_needs_room_for_all_ranks_of_the_host),
         cmocka_unit_test(overflow_is_spelt_out),
         cmocka_unit_test(mpi_that_fails_at_the_limit_is_out_of_memory),
         cmocka_unit_test(kill_needs_evidence),

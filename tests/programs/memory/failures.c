@@ -51,6 +51,14 @@ static void alloc_mem(void)
     MPI_Alloc_mem(3000000000, MPI_INFO_NULL, &block); /* ALLOC_MEM */
 }
 
+static void window(void)
+{
+    void *base;
+    MPI_Win win;
+    leave_room(RLIMIT_AS, 256 * MIB);
+    MPI_Win_allocate_shared(3000000000, 1, MPI_INFO_NULL, MPI_COMM_SELF, &base, &win); /* WINDOW */
+}
+
 static void *idle(void *unused)
 {
     return unused;
@@ -181,6 +189,15 @@ static void datatypes(void)
         MPI_Type_vector(2, 1, 2, MPI_INT, &type); /* DATATYPES */
 }
 
+/* Plays the kernel's part, on a mock of the cgroup's files. */
+static void oom_killer(void)
+{
+    memset(kept = malloc(64 * MIB), 1, 64 * MIB); /* OVERSIZED */
+    sleep(1);
+    REQUIRE(system("echo oom_kill 1 >\"$OOM_COUNTER\"") == 0);
+    raise(SIGKILL);
+}
+
 static void leak(void)
 {
     for (int step = 0; step < 30; step++) {
@@ -207,12 +224,26 @@ static const struct {
     const char *name;
     void (*run)(void);
 } scenarios[] = {
-    SCENARIO(unchecked),         SCENARIO(null_buffer),       SCENARIO(data_limit),
-    SCENARIO(negative_size),     SCENARIO(alloc_mem),         SCENARIO(thread),
-    SCENARIO(exhausted),         SCENARIO(map_failed),        SCENARIO(stack),
-    SCENARIO(handled),           SCENARIO(handled_then_null), SCENARIO(handled_then_abort),
-    SCENARIO(went_on_then_null), SCENARIO(probed_then_null),  SCENARIO(budget),
-    SCENARIO(requests),          SCENARIO(datatypes),         SCENARIO(leak),
+    SCENARIO(unchecked),
+    SCENARIO(null_buffer),
+    SCENARIO(data_limit),
+    SCENARIO(negative_size),
+    SCENARIO(alloc_mem),
+    SCENARIO(thread),
+    SCENARIO(exhausted),
+    SCENARIO(map_failed),
+    SCENARIO(stack),
+    SCENARIO(handled),
+    SCENARIO(handled_then_null),
+    SCENARIO(handled_then_abort),
+    SCENARIO(went_on_then_null),
+    SCENARIO(probed_then_null),
+    SCENARIO(budget),
+    SCENARIO(requests),
+    SCENARIO(datatypes),
+    SCENARIO(leak),
+    SCENARIO(window),
+    SCENARIO(oom_killer),
     SCENARIO(skips_barrier),
 };
 
