@@ -42,6 +42,15 @@ static void print_hold_up(struct mg_printer *printer, uint64_t waited_ms)
                       mg_units_duration(arena, waited_ms));
 }
 
+/* Without a stack, all that is known of a rank outside MPI is the call that it last left. */
+static bool is_past_its_place(const struct mg_job *job, const struct mg_site *site)
+{
+    if (site->role != MG_SITE_ELSEWHERE || site->ranks.spans.count == 0)
+        return false;
+    const struct mg_rank *rank = mg_job_rank(job, site->ranks.spans.items[0].first);
+    return rank && rank->threads.count > 0 && rank->threads.items[0].stack.frames.count == 0;
+}
+
 static struct mg_row group_row(struct mg_printer *printer, const struct mg_group *group)
 {
     struct mg_arena *arena = &printer->arena;
@@ -49,7 +58,9 @@ static struct mg_row group_row(struct mg_printer *printer, const struct mg_group
     struct mg_load load = mg_overview_load(printer->job, &site->ranks);
     const char *function = mg_print_function(printer, site->location);
     const char *place = mg_print_place(printer, site->location);
-    if (function && place)
+    if (place && is_past_its_place(printer->job, site))
+        place = mg_arena_printf(arena, "after the call at %s", place);
+    else if (function && place)
         place = mg_arena_printf(arena, "%s at %s", function, place);
     const char *memory =
         mg_arena_printf(arena, "%.1f MiB", (double)load.most_resident_bytes / (1 << 20));

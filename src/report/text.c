@@ -7,13 +7,14 @@
 #include "report/sections.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { MOST_ROWS = 32, MOST_HOSTS = 16, MOST_HISTORIES = 8, CALLS_SHOWN = 8, CALLS_IN_COMMON = 3 };
 
 static void print_left_out(struct mg_printer *printer, size_t count, size_t shown)
 {
     if (count > shown)
-        mg_print_line(printer, MG_STYLE_FAINT, "  ... and %zu more in report.json", count - shown);
+        mg_print_line(printer, MG_STYLE_FAINT, "  ... and %zu more in the JSON", count - shown);
 }
 
 void mg_section_unknowns(struct mg_printer *printer)
@@ -53,29 +54,56 @@ static void print_groups(struct mg_printer *printer)
     print_left_out(printer, count, MOST_ROWS);
 }
 
-void mg_section_waits(struct mg_printer *printer)
+static bool is_same_wait(const struct mg_wait_edge *a, const struct mg_wait_edge *b)
+{
+    return a->from == b->from &&
+           strcmp(a->reason ? a->reason : "", b->reason ? b->reason : "") == 0;
+}
+
+/* One row for all that a group waits for in one call; `done` marks the edges that it took. */
+static struct mg_row wait_row(struct mg_printer *printer, size_t first, bool *done)
 {
     struct mg_arena *arena = &printer->arena;
     const struct mg_findings *findings = printer->findings;
-    if (findings->edges.count == 0)
+    const struct mg_wait_edge *edges = findings->edges.items;
+    struct mg_rankset awaited = { 0 };
+    bool only_itself = true;
+    for (size_t i = first; i < findings->edges.count; i++) {
+        if (!is_same_wait(&edges[first], &edges[i]))
+            continue;
+        done[i] = true;
+        only_itself &= edges[i].to == edges[i].from;
+        mg_rankset_add_all(arena, &awaited, &findings->groups.items[edges[i].to].site.ranks);
+    }
+
+    const struct mg_group *from = &findings->groups.items[edges[first].from];
+    bool several = mg_rankset_count(&from->site.ranks) > 1;
+    const char *whom = mg_rankset_phrase(arena, &awaited);
+    if (only_itself)
+        whom = several ? "each other" : "itself";
+    else if (from->waits_for_any && mg_rankset_count(&awaited) > 1)
+        whom = mg_arena_printf(arena, "any of %s", whom);
+    return (struct mg_row){ .cells = { mg_rankset_phrase(arena, &from->site.ranks),
+                                       several ? "wait for" : "waits for", whom,
+                                       edges[first].reason } };
+}
+
+void mg_section_waits(struct mg_printer *printer)
+{
+    size_t count = printer->findings->edges.count, left_out = 0;
+    if (count == 0)
         return;
 
     struct mg_table table = { 0 };
-    for (size_t i = 0; i < findings->edges.count && i < MOST_ROWS; i++) {
-        const struct mg_wait_edge *edge = &findings->edges.items[i];
-        const struct mg_group *from = &findings->groups.items[edge->from];
-        const struct mg_group *to = &findings->groups.items[edge->to];
-        bool several = mg_rankset_count(&from->site.ranks) > 1;
-        const char *whom =
-            from == to && several ? "each other" : mg_rankset_phrase(arena, &to->site.ranks);
-        struct mg_row row = { .cells = { mg_rankset_phrase(arena, &from->site.ranks),
-                                         several ? "wait for" : "waits for", whom, edge->reason,
-                                         from->waits_for_any ? "(any one would do)" : NULL } };
-        mg_print_add_row(printer, &table, row);
+    bool *done = MG_NEW(&printer->arena, bool, count);
+    for (size_t i = 0; i < count; i++) {
+        if (!done[i] && table.rows.count < MOST_ROWS)
+            mg_print_add_row(printer, &table, wait_row(printer, i, done));
+        left_out += !done[i];
     }
     mg_print_heading(printer, "Who waits for whom");
     mg_print_table(printer, &table);
-    print_left_out(printer, findings->edges.count, MOST_ROWS);
+    print_left_out(printer, left_out, 0);
 }
 
 /* Shows the latest calls, and those around the parting if it lies further back. */

@@ -1,5 +1,7 @@
 // The findings, each with its sites, their source lines, and its backtrace.
 
+const OPEN_SITES = 3;
+
 function findingTitle(finding) {
     const kind = finding.kind.replaceAll("_", " ").replace("mpi", "MPI");
     if (finding.resolved) return `${kind}, resolved`;
@@ -20,13 +22,18 @@ function drawExcerpt(site) {
     }));
 }
 
-function drawSite(site, finding) {
+// The first few sites show their source at once, and the others on a click.
+function drawSite(site, index, finding) {
     const blamed = isGrave(finding) && areAllCulprits(site.ranks);
-    return html(blamed ? "div.site.blamed" : "div.site",
-        html("div.caption", site.ranks && rankChip(site.ranks, blamed), html("b", site.state),
-            functionName(site), place(site),
-            site.pid && html("span.process", `${site.host} pid ${site.pid}`)),
-        drawExcerpt(site));
+    const excerpt = drawExcerpt(site);
+    const caption = [
+        site.ranks && rankChip(site.ranks, blamed), html("b", site.state), functionName(site),
+        place(site), site.pid && html("span.process", `${site.host} pid ${site.pid}`),
+    ];
+    const classes = blamed ? "site.blamed" : "site";
+    if (!excerpt) return html(`div.${classes}`, html("div.caption", caption));
+    return html(`details.${classes}`, index < OPEN_SITES ? { open: "" } : {},
+        html("summary.caption", caption), excerpt);
 }
 
 function drawFinding(finding, index) {
@@ -42,7 +49,7 @@ function drawFinding(finding, index) {
             facts.filter(Boolean).map((fact) => html("span", fact))),
         html(index === 0 ? "h1" : "h3", finding.summary),
         finding.notes.length > 0 && html("ul.notes", finding.notes.map((note) => html("li", note))),
-        html("div.sites", finding.sites.map((site) => drawSite(site, finding))),
+        html("div.sites", finding.sites.map((site, at) => drawSite(site, at, finding))),
         finding.backtrace && html("div.backtrace", html("h4", "Backtrace, innermost call first"),
             finding.backtrace.map(drawFrame).reverse()));
 }

@@ -24,7 +24,7 @@ function layersOfGroups() {
         layer.forEach((group) => placed.add(group));
         layers.push(layer);
     }
-    return { layers, count: linked.length };
+    return layers;
 }
 
 // A layer that is too wide is cut, so that an arrow seldom has to pass behind a box.
@@ -108,12 +108,19 @@ function pairsThatWait() {
     return [...pairs.values()];
 }
 
+// In a crowd, only the arrows that lead towards the top are worth following.
+function arrowsToDraw(pairs, boxes) {
+    const visible = pairs.filter((wait) => boxes.has(wait.from) && boxes.has(wait.to));
+    if (visible.length <= GRAPH.mostNumbered) return visible;
+    return visible.filter((wait) => boxes.get(wait.from).row === 0 ||
+        boxes.get(wait.to).row < boxes.get(wait.from).row);
+}
+
 function drawWaitGraph() {
     if (report.waits.length === 0) return null;
-    const { layers, count } = layersOfGroups();
-    const boxes = placeGroups(layers);
+    const boxes = placeGroups(layersOfGroups());
     const pairs = pairsThatWait();
-    const drawn = pairs.filter((wait) => boxes.has(wait.from) && boxes.has(wait.to));
+    const drawn = arrowsToDraw(pairs, boxes);
     const labelOf = (wait) => drawn.length <= GRAPH.mostNumbered && drawn.includes(wait) &&
         String(drawn.indexOf(wait) + 1);
     const chip = (index) => rankChip(report.groups[index].ranks, isBlamed(report.groups[index]));
@@ -124,11 +131,11 @@ function drawWaitGraph() {
     }, svg("path", { d: "M0,0 L10,5 L0,10 z" }));
 
     const hasAny = drawn.some((wait) => report.groups[wait.from].waits_for_any);
-    const hidden = count - boxes.size;
+    const hidden = pairs.length - drawn.length;
     return [
         hint("An arrow points from those who wait to those they wait for." +
             (hasAny ? " Of a group's dashed arrows, any one would release it." : "") +
-            (hidden ? ` Not drawn: ${plural(hidden, "more group")}, listed below.` : "")),
+            (hidden ? ` Not drawn: ${plural(hidden, "more wait")}, listed below.` : "")),
         html("div.panel.scroll",
             html("div.graph", { style: `width: ${GRAPH.width}px; height: ${height}px` },
                 svg("svg", { width: GRAPH.width, height, role: "img", "aria-label": "wait graph" },
