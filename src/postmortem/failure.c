@@ -67,10 +67,8 @@ static struct mg_finding *begin(const struct wording *wording, enum mg_finding_k
     struct mg_site site = { *wording->culprits, MG_SITE_FAILED, (uint16_t)fate->death->call,
                             fate->location, state };
     if (!fate->location) {
-        site = mg_whereabouts_of(inquest, fate->rank);
+        site = mg_whereabouts_last_seen(inquest, fate->rank);
         site.ranks = *wording->culprits;
-        site.role = MG_SITE_FAILED;
-        site.state = mg_arena_printf(inquest->arena, "%s %s", state, site.state);
     }
     mg_findings_add_site(inquest->findings, finding, &site);
     for (uint32_t i = first_shown_frame(inquest->job, fate);
@@ -116,8 +114,9 @@ static struct mg_finding *add_crash(const struct wording *wording)
     const char *summary =
         mg_arena_printf(arena, "%s crashed with %s%s%s%s%s", wording->who, name, cause,
                         at_call ? call : "", place_phrase(wording, !at_call), phase_phrase(fate));
-    struct mg_finding *finding =
-        begin(wording, MG_FINDING_CRASH, summary, mg_arena_printf(arena, "%s%s", name, call));
+    const char *state = death->call ? mg_arena_printf(arena, "crashed%s", call)
+                                    : mg_arena_printf(arena, "crashed with %s", name);
+    struct mg_finding *finding = begin(wording, MG_FINDING_CRASH, summary, state);
     if (!fate->recorded) {
         mg_findings_add_note(inquest->findings, finding, "%s",
                              advice_on_silent_crash(fate->signal));
@@ -144,7 +143,8 @@ static struct mg_finding *add_exit(const struct wording *wording)
                            : mg_arena_printf(arena, " without calling %s", missing);
     const char *summary = mg_arena_printf(arena, "%s exited%s%s%s", wording->who, status,
                                           place_phrase(wording, false), lack);
-    struct mg_finding *finding = begin(wording, MG_FINDING_EARLY_EXIT, summary, "exited");
+    struct mg_finding *finding =
+        begin(wording, MG_FINDING_EARLY_EXIT, summary, mg_arena_printf(arena, "exited%s", status));
 
     if (!fate->recorded)
         mg_findings_add_note(inquest->findings, finding,
@@ -193,8 +193,8 @@ static struct mg_finding *add_mpi_error(const struct wording *wording)
         death->kind == MG_DEATH_EXIT
             ? mg_arena_printf(arena, "the library exited with status %d", fate->status)
             : first_line(arena, death->text);
-    const char *summary = mg_arena_printf(arena, "%s met a fatal error in %s%s%s%s%s", wording->who,
-                                          call, place_phrase(wording, false), phase_phrase(fate),
+    const char *summary = mg_arena_printf(arena, "%s failed on %s%s%s%s%s", call, wording->who,
+                                          place_phrase(wording, false), phase_phrase(fate),
                                           *reason ? ": " : "", reason);
     struct mg_finding *finding =
         begin(wording, MG_FINDING_MPI_ERROR, summary, mg_arena_printf(arena, "failed in %s", call));

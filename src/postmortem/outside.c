@@ -154,16 +154,15 @@ static struct mg_finding *add_killed(const struct mg_inquest *inquest, const str
     MG_EACH (other, inquest->fates) {
         if (!mg_rankset_has(&culprits, other->rank->world_rank))
             continue;
-        struct mg_site site = mg_whereabouts_of(inquest, other->rank);
-        site.role = MG_SITE_FAILED;
-        site.state = mg_arena_printf(inquest->arena, "killed %s", site.state);
+        struct mg_site site = mg_whereabouts_last_seen(inquest, other->rank);
         mg_findings_add_site(findings, finding, &site);
     }
-    mg_findings_add_note(findings, finding,
-                         "SIGKILL names no sender: the usual ones are the kernel when memory runs "
-                         "out (see dmesg on %s), a scheduler's limit, and a person",
-                         inquest->job->hosts.items[fate->rank->host].name);
     mg_postmortem_explain_memory(inquest->job, fate->rank, findings, finding);
+    if (finding->kind == MG_FINDING_KILLED)
+        mg_findings_add_note(findings, finding,
+                             "the sender is unknown: usually the kernel when memory runs out (see "
+                             "dmesg on %s), a scheduler, or a person",
+                             inquest->job->hosts.items[fate->rank->host].name);
     return finding;
 }
 
@@ -199,6 +198,14 @@ static const char *usual_sender(int signal_number)
     }
 }
 
+static bool are_all_starting(const struct mg_job *job)
+{
+    MG_EACH (rank, job->ranks)
+        if (rank->phase > MG_PHASE_IN_INIT)
+            return false;
+    return true;
+}
+
 /* `first_ranks` is empty unless the others outlived them. */
 static struct mg_finding *add_terminated(const struct mg_inquest *inquest, int signal_number,
                                          const struct mg_rankset *first_ranks)
@@ -209,6 +216,10 @@ static struct mg_finding *add_terminated(const struct mg_inquest *inquest, int s
                       : "";
     struct mg_finding *finding = mg_findings_add(inquest->findings, MG_FINDING_TERMINATED,
                                                  "the job was ended from outside%s", how);
+    if (are_all_starting(inquest->job) && signal_number != SIGINT)
+        mg_findings_add_note(inquest->findings, finding,
+                             "no rank had got past MPI_Init: the launcher also does this when MPI "
+                             "cannot start or a rank exits before it, so look for a message above");
     mg_findings_add_note(inquest->findings, finding, "%s", usual_sender(signal_number));
     if (first_ranks->spans.count)
         mg_findings_add_note(inquest->findings, finding, "%s went first, while the others lived",

@@ -113,8 +113,8 @@ static const char *mapping_phrase(struct mg_arena *arena, const struct mg_death_
         what = "the stack";
     else if (!*what)
         what = "an anonymous mapping";
-    return mg_arena_printf(arena, "%s (0x%" PRIx64 "-0x%" PRIx64 " %s)", what, mapping->start,
-                           mapping->end, mapping->permissions);
+    return mg_arena_printf(arena, "%s (%s at 0x%" PRIx64 ")", what, mapping->permissions,
+                           mapping->start);
 }
 
 static bool is_accessible(const struct mg_death_mapping *mapping)
@@ -152,7 +152,7 @@ static const char *address_phrase(struct mg_arena *arena, const struct mg_death 
                                                             : "";
         return mg_arena_printf(arena, "in %s%s", mapping_phrase(arena, within), lack);
     }
-    const char *where = within->end ? "in an inaccessible mapping" : "not mapped";
+    const char *where = within->end ? "inaccessible" : "not mapped";
     const char *neighbour = neighbour_phrase(arena, death);
     return neighbour ? mg_arena_printf(arena, "%s, %s", where, neighbour)
                      : mg_arena_printf(arena, "%s, and far from any usable memory", where);
@@ -172,8 +172,12 @@ static void explain_address(const struct cause *cause)
                     "vector instruction");
     if (!has_address(death))
         return;
-    NOTE(cause, "it %s address 0x%" PRIx64 ": %s", verbs[death->access], death->address,
-         address_phrase(cause->arena, death));
+    if (lacks_ierror(cause->job, death))
+        NOTE(cause, "it %s address 0x%" PRIx64 ", which it took for that of ierror",
+             verbs[death->access], death->address);
+    else
+        NOTE(cause, "it %s address 0x%" PRIx64 ": %s", verbs[death->access], death->address,
+             address_phrase(cause->arena, death));
     if (death->signal != SIGBUS)
         return;
     if (death->code == BUS_ADRERR)

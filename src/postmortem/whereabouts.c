@@ -20,11 +20,11 @@ static const char *state_outside(struct mg_arena *arena, const struct mg_rank *r
     if (thread->stack.frames.count)
         return thread->doing ? thread->doing : "outside MPI";
     if (thread->call.call)
-        return mg_arena_printf(arena, "somewhere after %s", mg_call_name(thread->call.call));
+        return mg_arena_printf(arena, "after %s", mg_call_name(thread->call.call));
     return "outside MPI";
 }
 
-struct mg_site mg_whereabouts_of(const struct mg_inquest *inquest, const struct mg_rank *rank)
+static struct mg_site site_of(const struct mg_inquest *inquest, const struct mg_rank *rank)
 {
     struct mg_arena *arena = inquest->arena;
     struct mg_site site = { .ranks = mg_rankset_of(arena, rank->world_rank),
@@ -47,13 +47,28 @@ struct mg_site mg_whereabouts_of(const struct mg_inquest *inquest, const struct 
     return site;
 }
 
+struct mg_site mg_whereabouts_last_seen(const struct mg_inquest *inquest,
+                                        const struct mg_rank *rank)
+{
+    struct mg_site site = site_of(inquest, rank);
+    const struct mg_thread *thread = telling_thread(rank);
+
+    /* A stack that no longer holds the program's frames has led to the latest call's line. */
+    if (thread && site.role == MG_SITE_ELSEWHERE && site.location == thread->call.site &&
+        thread->call.call)
+        site.state = mg_arena_printf(inquest->arena, "after %s", mg_call_name(thread->call.call));
+    site.role = MG_SITE_FAILED;
+    site.state = mg_arena_printf(inquest->arena, "last seen %s", site.state);
+    return site;
+}
+
 void mg_whereabouts_add_others(const struct mg_inquest *inquest, struct mg_finding *finding,
                                const struct mg_rankset *culprits)
 {
     MG_EACH (fate, inquest->fates) {
         if (fate->kind == MG_FATE_FINISHED || mg_rankset_has(culprits, fate->rank->world_rank))
             continue;
-        struct mg_site site = mg_whereabouts_of(inquest, fate->rank);
+        struct mg_site site = site_of(inquest, fate->rank);
         mg_findings_add_site(inquest->findings, finding, &site);
         mg_rankset_add(inquest->arena, &finding->victims, fate->rank->world_rank);
     }

@@ -30,7 +30,7 @@ def only_crash(job, culprits=frozenset({0})):
 
 @pytest.mark.parametrize("scenario, mark, number, words", [
     ("null_function", None, signal.SIGSEGV, ["null pointer", "jumped to address 0x0"]),
-    ("read_only", None, signal.SIGSEGV, ["/faults (0x", "read-only"]),
+    ("read_only", None, signal.SIGSEGV, ["/faults (r", "read-only"]),
     ("past_mapping", None, signal.SIGSEGV, ["not mapped, 24 bytes past the end of"]),
     ("short_file", None, signal.SIGBUS, ["memfd:results", "too short"]),
     ("division", None, signal.SIGFPE, ["integer division by zero"] if ON_X86 else []),
