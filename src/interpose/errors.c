@@ -4,6 +4,7 @@
 #include "crash/crash.h"
 #include "interpose/entry.h"
 #include "record/predefined.h"
+#include "usage_check/usage_check.h"
 
 #include <stdio.h>
 
@@ -92,6 +93,8 @@ void mg_errors_report(int code, bool valid)
     if (!valid || MG_REAL(Error_class)(code, &error_class) != MPI_SUCCESS ||
         MG_REAL(Error_string)(code, text, &length) != MPI_SUCCESS || length == 0)
         snprintf(text, sizeof text, "error code %d", code);
+    if (error_class == MPI_ERR_TRUNCATE)
+        mg_usage_explain_truncation();
     mg_crash_report_mpi(MG_DEATH_MPI_ERROR, error_class, flags_of(error_class), text);
 }
 

@@ -154,7 +154,8 @@ static struct mg_finding *find_warning_sign(const struct mg_job *job, struct mg_
     MG_EACH (finding, findings->all) {
         if (!finding->check || finding->severity != MG_SEVERITY_ERROR)
             continue;
-        if (truncated && strcmp(finding->check, "collective-mismatch") == 0)
+        if (truncated && (strcmp(finding->check, "collective-mismatch") == 0 ||
+                          strcmp(finding->check, "truncation") == 0))
             return finding;
         if (in_checked_call && has_site_of(finding, failed))
             return finding;
