@@ -1,7 +1,8 @@
-/* The system calls that a thread can be stuck in. The inspector's child. */
+/* The system calls that a thread can be stuck in. The inspector's child.
+
+   Ranks are grouped by what they are doing, so the words hold no thread or descriptor number. */
 #include "inspect/syscalls.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <poll.h>
@@ -96,7 +97,7 @@ static const struct syscall syscalls[] = {
     CALL(vfork, "starting a child process", NOTHING, DISTURBS),
 #endif
     /* What a sleep, or a poll or futex with a timeout, turns into once it has been stopped. */
-    { SYS_restart_syscall, "a timed wait", NULL, NOTHING, RESUMES },
+    CALL(restart_syscall, "waiting with a time limit", NOTHING, RESUMES),
 };
 
 static const struct syscall *find(long number)
@@ -119,13 +120,12 @@ static const char *name_descriptor(struct mg_arena *arena, const struct mg_task 
     bool is_file = starts_with(target, "/") && !starts_with(target, "/dev/pts/");
 
     if (fd >= 0 && fd < (int)MG_LENGTH(standard))
-        return is_file ? mg_arena_printf(arena, "%s (%s)", standard[fd], target) : standard[fd];
+        return is_file ? mg_arena_printf(arena, "%s at %s", standard[fd], target) : standard[fd];
     if (starts_with(target, "/"))
         return target;
-    if (starts_with(target, "pipe:") || starts_with(target, "socket:"))
-        return mg_arena_printf(arena, "a %.*s (descriptor %d)", (int)strcspn(target, ":"), target,
-                               fd);
-    return mg_arena_printf(arena, "descriptor %d", fd);
+    if (starts_with(target, "pipe:"))
+        return "a pipe";
+    return starts_with(target, "socket:") ? "a socket" : "a descriptor";
 }
 
 static const char *name_path(struct mg_arena *arena, struct mg_peek *peek, uint64_t address)
@@ -153,8 +153,7 @@ static const char *name_polled(struct mg_arena *arena, const struct mg_task *tas
 }
 
 /* The C library's locks, joins and conditions differ in the operation and the awaited value. */
-static const char *name_futex(struct mg_arena *arena, const struct mg_task *task,
-                              struct mg_peek *peek)
+static const char *name_futex(const struct mg_task *task, struct mg_peek *peek)
 {
     enum { CONTENDED = 2 };
     int operation = (int)task->arguments[1] & FUTEX_CMD_MASK;
@@ -163,7 +162,7 @@ static const char *name_futex(struct mg_arena *arena, const struct mg_task *task
     pthread_mutex_t mutex;
 
     if (!is_private && value > CONTENDED && mg_task_has_sibling(task, value))
-        return mg_arena_printf(arena, "thread %" PRIu32 " to end", value);
+        return "another thread to end";
     if (operation != FUTEX_LOCK_PI && (operation != FUTEX_WAIT || value != CONTENDED))
         return "another thread";
     if (!mg_peek_read(peek, task->arguments[0], &mutex, sizeof mutex) ||
@@ -171,7 +170,8 @@ static const char *name_futex(struct mg_arena *arena, const struct mg_task *task
         return "a lock";
     if (mutex.__data.__owner == task->tid)
         return "a lock that it holds itself";
-    return mg_arena_printf(arena, "a lock that thread %d holds", mutex.__data.__owner);
+    return mutex.__data.__owner == task->pid ? "a lock that the main thread holds"
+                                             : "a lock that another thread holds";
 }
 
 static const char *name_object(struct mg_arena *arena, const struct mg_task *task,
@@ -186,7 +186,7 @@ static const char *name_object(struct mg_arena *arena, const struct mg_task *tas
     case POLLED:
         return name_polled(arena, task, peek, call);
     case FUTEX:
-        return name_futex(arena, task, peek);
+        return name_futex(task, peek);
     default:
         return NULL;
     }
@@ -199,12 +199,11 @@ const char *mg_syscalls_describe(struct mg_arena *arena, const struct mg_task *t
 
     if (!call)
         return mg_arena_printf(arena, "blocked in system call %ld", task->syscall);
-    if (!call->phrase)
-        return mg_arena_printf(arena, "blocked in %s", call->name);
 
     const char *object = name_object(arena, task, peek, call);
-    return mg_arena_printf(arena, "blocked in %s, %s%s%s", call->name, call->phrase,
-                           object ? " " : "", object ? object : "");
+    bool says_so = call->phrase == sleeping || starts_with(call->phrase, "waiting");
+    return mg_arena_printf(arena, "%s%s%s%s (%s)", says_so ? "" : "blocked ", call->phrase,
+                           object ? " " : "", object ? object : "", call->name);
 }
 
 bool mg_syscalls_bears_halt(struct mg_arena *arena, const struct mg_task *task)

@@ -4,7 +4,7 @@
 
 #include "inspect/task.h"
 
-/* "blocked in read, reading stdin". */
+/* "blocked reading stdin (read)". */
 const char *mg_syscalls_describe(struct mg_arena *arena, const struct mg_task *task,
                                  struct mg_peek *peek);
 

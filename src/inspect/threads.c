@@ -141,7 +141,7 @@ static const char *describe_blocked(struct inspection *inspection)
 
     if (task->syscall != MG_NO_SYSCALL)
         doing = mg_syscalls_describe(arena, task, &inspection->target.peek);
-    return task->state == 'D' ? mg_arena_printf(arena, "%s (uninterruptible)", doing) : doing;
+    return task->state == 'D' ? mg_arena_printf(arena, "%s, uninterruptible", doing) : doing;
 }
 
 static void add_thread(struct inspection *inspection, struct mg_rank *rank, int32_t tid)

@@ -49,6 +49,20 @@ static uint64_t called_before(struct mg_peek *peek, uint64_t return_address)
     return 0;
 }
 
+/* Compilers split a function into a quick check and a body that the check jumps to. */
+static bool leads_to(struct mg_peek *peek, uint64_t function, uint64_t start)
+{
+    enum { CHECK_BYTES = 128, JUMP = 0xe9, JUMP_BYTES = 5 };
+    uint8_t code[CHECK_BYTES];
+
+    if (function == start || !mg_peek_read(peek, function, code, sizeof code))
+        return function == start;
+    for (size_t at = 0; at + JUMP_BYTES <= sizeof code; at++)
+        if (code[at] == JUMP && displaced(code + at + 1, function + at + JUMP_BYTES) == start)
+            return true;
+    return false;
+}
+
 static uint64_t function_start(struct mg_target *target, uint64_t address)
 {
     const struct mg_mapped_module *mapped = mg_address_map_find(&target->map, address);
@@ -73,7 +87,8 @@ static void seek_frame_pointer(struct mg_target *target, struct mg_registers reg
     for (uint64_t slot = sp; start != 0 && slot - sp < MOST_FRAME_BYTES; slot += WORD_BYTES) {
         if (!mg_peek_read(&target->peek, slot + WORD_BYTES, &word, sizeof word))
             return;
-        if (!mg_address_map_find(&target->map, word) || called_before(&target->peek, word) != start)
+        if (!mg_address_map_find(&target->map, word) ||
+            !leads_to(&target->peek, called_before(&target->peek, word), start))
             continue;
         registers.values[MG_REGISTER_FP] = slot;
         mg_unwind(target, &registers, &longer);

@@ -160,8 +160,11 @@ const char *mg_locations_phrase(struct mg_arena *arena, const struct mg_location
 
     if (source->file && source->line)
         return mg_arena_printf(arena, "%s:%" PRIu32, base_name(source->file), source->line);
-    if (location && location->module)
-        return mg_arena_printf(arena, "%s+0x%" PRIx64, base_name(location->module),
-                               location->offset);
-    return "an unknown place";
+    if (!location || !location->module)
+        return "an unknown place";
+    if (strstr(location->module, "/mpi4py/"))
+        return "an unknown line of Python";
+    if (location->owner == MG_OWNER_RUNTIME && strstr(base_name(location->module), "python3"))
+        return "the Python interpreter";
+    return mg_arena_printf(arena, "%s+0x%" PRIx64, base_name(location->module), location->offset);
 }

@@ -71,7 +71,8 @@ uint64_t mg_locations_pick(const struct mg_locations *table, const uint64_t *fra
    Never null: what is unknown is blank. */
 const struct mg_source *mg_locations_source(const struct mg_locations *table, uint64_t id);
 
-/* For a sentence: "solver.c:24", else "app+0x12f4", else "an unknown place". */
+/* For a sentence: "solver.c:24", else "app+0x12f4", else "an unknown place". An offset in the
+   Python interpreter or in mpi4py would help nobody, so those get a few words. */
 const char *mg_locations_phrase(struct mg_arena *arena, const struct mg_locations *table,
                                 uint64_t id);
 

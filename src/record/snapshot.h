@@ -33,7 +33,7 @@ struct mg_thread {
 
     /* Filled only when the monitor inspects the process, which it does once something is wrong. */
     enum mg_sched sched;
-    const char *doing; /* "computing", "blocked in read, reading stdin"; or null */
+    const char *doing; /* "computing", "blocked reading stdin (read)"; or null */
     struct mg_stack stack;
 };
 

@@ -187,8 +187,8 @@ static void in_own_mutex(void)
 
 BLOCKED_TEST(in_sleep, "sleeping")
 BLOCKED_TEST(in_epoll, "waiting for events")
-BLOCKED_TEST(in_stdin, "blocked in read, reading stdin")
-BLOCKED_TEST(in_long_write, "blocked in write, writing a pipe")
+BLOCKED_TEST(in_stdin, "blocked reading stdin (read)")
+BLOCKED_TEST(in_long_write, "blocked writing a pipe (write)")
 BLOCKED_TEST(in_open, mg_arena_printf(&job.arena, "opening %s", path))
 BLOCKED_TEST(in_file_lock, mg_arena_printf(&job.arena, "waiting for a lock on %s", path))
 BLOCKED_TEST(in_own_mutex, "waiting for a lock that it holds itself")
@@ -278,7 +278,8 @@ TEST(an_uninterruptible_thread_is_described_and_not_traced)
 
     start(in_state_d, 'D');
     assert_null(inspect());
-    assert_contains(rank.threads.items[0].doing, "starting a child process (uninterruptible)");
+    assert_contains(rank.threads.items[0].doing,
+                    "starting a child process (clone), uninterruptible");
     assert_true(rank.threads.items[0].stack.frames.count > 0);
     assert_true(mg_task_read(&task, subject, subject) && !task.traced);
 }
@@ -305,14 +306,15 @@ TEST(other_threads_are_added_with_whom_they_wait_for)
     uint32_t line;
 
     start(joins, 'S');
-    do
+    for (int look = 0; look < 1000; look++, poll(NULL, 0, 10)) {
         assert_null(inspect());
-    while (!strstr(rank.threads.items[0].doing, " to end") ||
-           !strstr(rank.threads.items[1].doing, "a lock"));
-    assert_contains(rank.threads.items[0].doing,
-                    mg_arena_printf(&job.arena, "thread %u to end", rank.threads.items[1].tid));
-    assert_contains(rank.threads.items[1].doing,
-                    mg_arena_printf(&job.arena, "a lock that thread %d holds", subject));
+        if (strstr(rank.threads.items[0].doing, "futex") &&
+            strstr(rank.threads.items[1].doing, "futex"))
+            break;
+    }
+    assert_contains(rank.threads.items[0].doing, "waiting for another thread to end");
+    assert_string_equal(rank.threads.items[1].doing,
+                        "waiting for a lock that the main thread holds (futex)");
     assert_string_equal(own_frames(&rank.threads.items[1], &line), "wants_channel ");
 }
 
