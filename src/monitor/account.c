@@ -91,8 +91,7 @@ static bool load_records(struct loading *loading, const char *path)
 /* What the hosts left as they were killed is newer than the ledger, unless that was final. */
 static const char *choose_round(const struct mg_ledger *ledger, const struct mg_names *names)
 {
-    bool decided = ledger->closed || mg_ledger_has_open_hang(ledger);
-    if (!decided && mg_names_have(names, MG_ROUND_LAST))
+    if (!mg_ledger_is_decided(ledger) && mg_names_have(names, MG_ROUND_LAST))
         return MG_ROUND_LAST;
     const char *round = ledger->round ? ledger->round : first_with_prefix(names, MG_ROUND_PREFIX);
     return round ? round : "";
@@ -215,7 +214,7 @@ int mg_account_save(const struct mg_account *account, const char *folder)
     /* A verdict that the monitor did get out has stacks, and is the better one. */
     struct mg_ledger ledger = { 0 };
     mg_ledger_read(&ledger, &store);
-    if (!error && !ledger.closed && !mg_ledger_has_open_hang(&ledger))
+    if (!error && !mg_ledger_is_decided(&ledger))
         error = mg_compose_write(account, &store);
     mg_arena_free(&ledger.arena);
     mg_arena_free(&scratch);

@@ -30,6 +30,7 @@ enum {
     ROSTER_SETTLED_MS = 5000, /* by this age all monitors of a job have joined */
     LATECOMER_MS = 1500,
     DEAD_LEADER_MS = 60000,
+    DYING_JOB_LEADER_MS = 15000,
 };
 
 struct request {
@@ -143,7 +144,8 @@ static void follow_request(struct mg_monitor *monitor, const struct mg_bytes *te
             answer(monitor, &request);
         mg_watch_advance(&monitor->watch);
         exchange->busy_until_ms = mg_monitor_now_ms(monitor) + BUSY_MS;
-    } else if (now_ms - exchange->request_since_ms >= DEAD_LEADER_MS) {
+    } else if (now_ms - exchange->request_since_ms >=
+               (monitor->first_death_ms == MG_NEVER ? DEAD_LEADER_MS : DYING_JOB_LEADER_MS)) {
         mg_store_remove(&monitor->folder, REQUEST);
     }
 }

@@ -13,7 +13,7 @@ enum {
     PROOF_PATIENCE_MS = 5000,    /* how long a stall waits for starved ranks to allow a proof */
     MISMATCH_PATIENCE_MS = 1500, /* for the other ranks to reach the call, and make a majority */
     SETTLING_MS = 250,
-    LEAD_PATIENCE_MS = 12000,
+    LEAD_PATIENCE_MS = 25000,
     INSPECTION_MS = 20000,
     DEATH_INSPECTION_MS = 5000, /* a dying rank does not wait for ever */
 };
@@ -39,7 +39,7 @@ static bool has_dead_rank(const struct mg_watch *watch)
 void mg_inquiry_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_depth depth,
                         enum mg_occasion occasion)
 {
-    if (has_dead_rank(&monitor->watch))
+    if (has_dead_rank(&monitor->watch) && !monitor->watch.card->ending_signal)
         mg_vigil_settle(monitor->vigil);
     mg_watch_capture(&monitor->watch, job,
                      depth == MG_DEPTH_STACKS ? mg_inquiry_inspector(monitor) : NULL);

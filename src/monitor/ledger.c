@@ -76,6 +76,11 @@ bool mg_ledger_has_open_hang(const struct mg_ledger *ledger)
            mg_ledger_has_open(ledger, MG_FINDING_STALL);
 }
 
+bool mg_ledger_is_decided(const struct mg_ledger *ledger)
+{
+    return ledger->closed || mg_ledger_has_open_hang(ledger);
+}
+
 bool mg_ledger_uses_round(const struct mg_ledger *ledger, const char *round)
 {
     MG_EACH (entry, ledger->entries)

@@ -48,6 +48,9 @@ struct mg_ledger_entry *mg_ledger_find(const struct mg_ledger *ledger, uint64_t 
 
 bool mg_ledger_has_open(const struct mg_ledger *ledger, enum mg_finding_kind kind);
 bool mg_ledger_has_open_hang(const struct mg_ledger *ledger);
+/* Whether its verdict says more than a snapshot of the job's end could. */
+bool mg_ledger_is_decided(const struct mg_ledger *ledger);
+
 bool mg_ledger_uses_round(const struct mg_ledger *ledger, const char *round);
 
 /* Enters the findings of a round, and drops what they supersede. */

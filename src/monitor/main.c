@@ -151,10 +151,28 @@ static uint64_t settled_at_ms(const struct mg_monitor *monitor)
                     monitor->first_death_ms + (dying > 1 ? LONGEST_SETTLING_MS : LONGEST_QUIET_MS));
 }
 
+static bool all_gone(const struct mg_watch *watch)
+{
+    MG_EACH_RANK (member, watch)
+        if (!member->gone)
+            return false;
+    return true;
+}
+
+static bool has_confession(const struct mg_watch *watch)
+{
+    MG_EACH_RANK (member, watch)
+        if (member->record->death.kind != MG_DEATH_NONE)
+            return true;
+    return false;
+}
+
 static void mourn(struct mg_monitor *monitor)
 {
     while (!monitor->ledger.closed && mg_monitor_now_ms(monitor) < settled_at_ms(monitor))
         mg_events_wait(monitor, TURN_MS);
+    if (!monitor->left_last_word && all_gone(&monitor->watch) && !has_confession(&monitor->watch))
+        mg_publish_last_word(monitor); /* whoever ended the ranks may come for the monitor next */
     uint64_t latest_ms = monitor->latest_death_ms;
     mg_inquiry_look(monitor, MG_OCCASION_DEATH);
     if (monitor->ledger.closed || monitor->latest_death_ms == latest_ms) {
@@ -163,11 +181,12 @@ static void mourn(struct mg_monitor *monitor)
     }
 }
 
-/* Some launchers leave the survivors of a death waiting for ever. */
+/* A host that took no part in the verdict ends nothing: the ledger might be another job's. Some
+ * launchers leave the survivors of a death waiting for ever. */
 static bool should_end_ranks(const struct mg_monitor *monitor)
 {
     const struct mg_options *options = &monitor->options;
-    return monitor->ledger.abort ||
+    return (monitor->ledger.abort && monitor->verdict_ms) ||
            (monitor->ledger.closed && options->on_hang == MG_ON_HANG_ABORT &&
             options->on_crash != MG_ON_CRASH_WAIT && !monitor->watch.suspended &&
             mg_monitor_now_ms(monitor) - monitor->verdict_ms >= options->timeout_ms &&
@@ -242,20 +261,12 @@ static void finish(struct mg_monitor *monitor)
             break;
         mg_events_wait(monitor, 20);
     }
-    if (ended_well(&monitor->watch)) {
+    if (ended_well(&monitor->watch) || monitor->ledger.closed) {
         mg_publish_withdraw(monitor);
         mg_inquiry_look(monitor, MG_OCCASION_END);
     }
     if (mg_monitor_is_shared(monitor))
         part_from_other_hosts(monitor);
-}
-
-static bool all_gone(const struct mg_watch *watch)
-{
-    MG_EACH_RANK (member, watch)
-        if (!member->gone)
-            return false;
-    return true;
 }
 
 /* Returns false if another rank has come at the last moment. */

@@ -279,25 +279,35 @@ bool mg_publish_relief(struct mg_monitor *monitor)
     return true;
 }
 
+/* Brings the ledger up to date, and returns whether it holds a better verdict than a last word. */
+static bool is_decided(struct mg_monitor *monitor)
+{
+    if (mg_monitor_is_shared(monitor))
+        mg_ledger_read(&monitor->ledger, &monitor->folder);
+    else if (!monitor->ledger.round)
+        mg_publish_recall(monitor);
+    return mg_ledger_is_decided(&monitor->ledger);
+}
+
 void mg_publish_last_word(struct mg_monitor *monitor)
 {
-    if (monitor->ledger.closed || mg_ledger_has_open_hang(&monitor->ledger))
+    if (is_decided(monitor))
         return;
     struct mg_account account = { 0 };
     mg_inquiry_capture(monitor, &account.job, MG_DEPTH_BARE, MG_OCCASION_DEATH);
-    monitor->left_last_word = mg_round_write(&monitor->folder, MG_ROUND_LAST, monitor->author,
+    mg_verdict_find(&account.job, &account.findings);
+    monitor->left_last_word = account.findings.all.count &&
+                              mg_round_write(&monitor->folder, MG_ROUND_LAST, monitor->author,
                                              &account.job, MG_STORE_MAKE_FOLDERS) == 0;
-    bool shared = mg_monitor_is_shared(monitor), writes = monitor->left_last_word;
-    if (!shared) {
-        mg_verdict_find(&account.job, &account.findings);
-    } else if ((writes &= mg_watch_has_rank(&monitor->watch, 0))) {
-        poll(NULL, 0, LAST_WORDS_MS);
+
+    /* On several hosts, the one with rank 0 writes the report from whatever has come by then. */
+    bool writes = monitor->left_last_word;
+    if (writes && mg_monitor_is_shared(monitor)) {
         mg_account_free(&account);
-        mg_ledger_read(&monitor->ledger, &monitor->folder);
-        writes = !monitor->ledger.closed &&
+        writes = mg_watch_has_rank(&monitor->watch, 0) && poll(NULL, 0, LAST_WORDS_MS) == 0 &&
                  mg_compose_round(&account, &monitor->folder, MG_ROUND_LAST, NULL);
     }
-    if (writes && account.findings.all.count) {
+    if (writes) {
         mg_verdict_describe(&account.job, &account.findings);
         mg_compose_history(&account, MG_ROUND_LAST, &monitor->ledger, &monitor->folder, NULL);
         mg_compose_write(&account, &monitor->folder);
@@ -308,13 +318,15 @@ void mg_publish_last_word(struct mg_monitor *monitor)
 void mg_publish_withdraw(struct mg_monitor *monitor)
 {
     monitor->watch.card->ending_signal = 0;
-    if (!monitor->left_last_word || monitor->ledger.closed)
+    if (!monitor->left_last_word)
         return;
     monitor->left_last_word = false;
     mg_store_remove(
         &monitor->folder,
         mg_arena_printf(&monitor->arena, MG_ROUND_LAST "/%s" MG_SNAPSHOT_SUFFIX, monitor->author));
     mg_store_prune(&monitor->folder, MG_ROUND_LAST);
+    if (mg_monitor_is_shared(monitor) && !mg_watch_has_rank(&monitor->watch, 0))
+        return;
     struct mg_account account = { 0 };
     if (recompose(monitor, &account)) {
         mg_compose_write(&account, &monitor->folder);

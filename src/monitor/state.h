@@ -134,7 +134,7 @@ bool mg_publish_relief(struct mg_monitor *monitor);
 /* Stores a snapshot, and a report without stacks or lines, before anything can go wrong. */
 void mg_publish_last_word(struct mg_monitor *monitor);
 
-/* Takes that back: the job has lived on. */
+/* Takes that back, since the job has lived on or another host has made a full report. */
 void mg_publish_withdraw(struct mg_monitor *monitor);
 
 /* Reads the ledger that an earlier monitor of this job may have left. */

@@ -52,6 +52,7 @@ static const struct launcher nested[] = {
 static const struct launcher generic[] = {
     { "PMIX_RANK", NULL, NULL, NULL, { "PMIX_NAMESPACE" } },
     { "PMI_RANK", "PMI_SIZE", NULL, NULL, { "PMI_JOBID" } },
+    { "PMI_RANK", "PMI_SIZE", NULL, NULL, { MG_LAUNCH_VARIABLE } },
 };
 
 static int32_t number(const char *name)

@@ -292,10 +292,9 @@ static void move_out(struct mg_record *record)
     memcpy(old_segment, session.segment, sizeof old_segment);
     mg_identity_set_alone(&session.identity);
     mg_segment_path(session.segment, session.identity.job_id);
-    write_header(&record->header);
-
     int old_fd = mg_segment_open(old_segment), new_fd = enter_segment(session.segment);
     bool moved = renameat(old_fd, session.record_name, new_fd, session.record_name) == 0;
+    write_header(&record->header);
     if (moved)
         summon_monitor(new_fd);
     if (new_fd >= 0)

@@ -160,7 +160,10 @@ static const struct {
     const char *name;
     void (*play)(void);
 } scenes[] = {
-#define SCENE(name) { #name, name }
+#define SCENE(name)                                                                                \
+    {                                                                                              \
+#name, name                                                                                \
+    }
     SCENE(healthy),
     SCENE(busy),
     SCENE(deadlock),
@@ -180,7 +183,8 @@ int main(int argc, char **argv)
 {
     char host[256] = "";
     size_t scene = 0;
-    while (argc > 2 && scene < sizeof scenes / sizeof *scenes && strcmp(scenes[scene].name, argv[2]))
+    while (argc > 2 && scene < sizeof scenes / sizeof *scenes &&
+           strcmp(scenes[scene].name, argv[2]))
         scene++;
     if (argc < 3 || scene == sizeof scenes / sizeof *scenes)
         return 2;
