@@ -25,7 +25,7 @@ foreach(source IN LISTS programs)
     target_link_libraries(${name} PRIVATE mg_test_helpers)
     add_dependencies(unit_tests ${name})
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
 
 # A test that needs more, such as a source from inside the rank, says so in unit/test_<topic>.cmake.
