@@ -40,8 +40,8 @@ static void note_parting(struct mg_blame *blame, const struct mg_rank *ranks[2],
     struct mg_scene *scene = blame->scene;
     int shown = !parting->calls[0].kind;
     const char *first = name_call_at(scene, ranks[shown], &parting->calls[shown]);
-    const char *when = mg_words(scene, "the histories part at #%" PRIu64 "%s", parting->seq,
-                                parting->may_be_earlier ? " or earlier" : "");
+    const char *when = mg_words(scene, "the cause may lie earlier, at #%" PRIu64 "%s", parting->seq,
+                                parting->may_be_earlier ? " or before" : "");
 
     if (parting->kind == MG_PARTING_CALLS)
         mg_blame_note(blame, "%s: %s, and %s", when, first,
@@ -54,25 +54,43 @@ static void note_parting(struct mg_blame *blame, const struct mg_rank *ranks[2],
                       when, first, parting->counts[0], ranks[1]->world_rank, parting->counts[1]);
 }
 
-/* The hang may come long after the call that was skipped or added. `ranks` are one of the culprits
-   and one of the others. */
-static void trace_history(struct mg_blame *blame, const struct mg_rank *ranks[2], uint64_t comm_id,
-                          uint64_t seq)
+/* Those of the ranks that have ever called from this line. */
+static struct mg_rankset callers_of(struct mg_scene *scene, const struct mg_rankset *among,
+                                    const struct mg_rank *witness, const struct mg_op *op)
+{
+    struct mg_rankset callers = { 0 };
+
+    MG_EACH (rank, scene->job->ranks) {
+        bool called = rank == witness;
+        MG_EACH (tally, rank->tallies)
+            called |= tally->site == op->site && tally->comm_id == op->comm_id &&
+                      tally->first_seq <= op->seq;
+        if (called && mg_rankset_has(among, rank->world_rank))
+            mg_rankset_add(&scene->arena, &callers, rank->world_rank);
+    }
+    return callers;
+}
+
+/* The hang may come long after the call that was skipped or added. The culprits come first in
+   `sides`, and `ranks` has one of each. */
+static void trace_history(struct mg_blame *blame, const struct mg_rankset *sides[2],
+                          const struct mg_rank *ranks[2], const struct mg_op *op)
 {
     struct mg_scene *scene = blame->scene;
-    struct mg_parting parting = mg_parting_find(ranks, comm_id);
+    struct mg_parting parting = mg_parting_find(ranks, op->comm_id);
 
-    if (!parting.kind || parting.seq >= seq) {
-        note_last_common_call(blame, ranks[1], comm_id, seq);
+    if (!parting.kind || parting.seq >= op->seq) {
+        note_last_common_call(blame, ranks[1], op->comm_id, op->seq);
         return;
     }
     note_parting(blame, ranks, &parting);
-    for (int side = 0; side < (parting.kind == MG_PARTING_COUNTS ? 1 : 2); side++)
-        if (parting.calls[side].kind)
-            mg_blame_origin(blame, mg_rankset_of(&scene->arena, ranks[side]->world_rank),
-                            &parting.calls[side],
-                            mg_words(scene, "parted at %s #%" PRIu64,
-                                     mg_call_name(parting.calls[side].call), parting.seq));
+    for (int side = 0; side < (parting.kind == MG_PARTING_COUNTS ? 1 : 2); side++) {
+        const struct mg_op *call = &parting.calls[side];
+        if (call->kind)
+            mg_blame_origin(
+                blame, callers_of(scene, sides[side], ranks[side], call), call,
+                mg_words(scene, "first differed in %s", mg_words_numbered(scene, call)));
+    }
 }
 
 static bool is_in(const struct mg_rank *rank, const struct mg_op *op)
@@ -98,7 +116,7 @@ static void say_disagreement(struct mg_blame *blame, const struct mg_disagreemen
     if (found->aspect == MG_ASPECT_CALL &&
         mg_call_family(few->op->call) == mg_call_family(many->op->call))
         mg_blame_note(blame,
-                      "%s does not match %s: all ranks must use the same form of a collective",
+                      "%s never matches %s: all ranks must use the same form of a collective",
                       mg_call_name(few->op->call), mg_call_name(many->op->call));
     if (found->tie)
         mg_blame_note(blame, "neither side is in the majority, so both are named");
@@ -115,13 +133,13 @@ void mg_blame_disagreement(struct mg_blame *blame, struct mg_disagreement *found
         return;
     say_disagreement(blame, found);
     const struct mg_rank *ranks[2] = { found->sides[1].first, found->sides[0].first };
-    trace_history(blame, ranks, found->comm->sample->id, found->seq);
+    const struct mg_rankset *sides[2] = { &found->sides[1].ranks, &found->sides[0].ranks };
+    trace_history(blame, sides, ranks, found->sides[0].op);
     for (int i = 1; i >= 0; i--) {
         const struct mg_side *side = &found->sides[i];
         if (!is_in(side->first, side->op))
-            mg_blame_origin(
-                blame, side->ranks, side->op,
-                mg_words(scene, "called %s #%" PRIu64, mg_call_name(side->op->call), found->seq));
+            mg_blame_origin(blame, side->ranks, side->op,
+                            mg_words(scene, "called %s", mg_words_numbered(scene, side->op)));
     }
 }
 
@@ -274,17 +292,15 @@ static void say_meeting(struct mg_blame *blame, const struct meeting *meeting)
                      missing, is, elsewhere);
     if (!margin)
         mg_blame_note(blame, "neither side is in the majority, so both are named");
-    size_t notes = blame->notes.count;
     note_other_comm(blame, meeting, absentee);
-    if (margin > 0 && notes == blame->notes.count && !mg_scene_has_finished(absentee))
-        mg_blame_note(blame, "rank %" PRId32 " is %s instead", absentee->world_rank, elsewhere);
 
-    const struct mg_rank *ranks[2] = { absentee, meeting->waiter };
-    if (margin < 0) {
-        ranks[0] = meeting->waiter;
-        ranks[1] = absentee;
-    }
-    trace_history(blame, ranks, op->comm_id, op->seq);
+    const struct mg_rank *ranks[2];
+    const struct mg_rankset *sides[2];
+    ranks[margin < 0] = absentee;
+    sides[margin < 0] = &meeting->missing;
+    ranks[margin >= 0] = meeting->waiter;
+    sides[margin >= 0] = &meeting->present;
+    trace_history(blame, sides, ranks, op);
     mg_blame_trace_need(blame, meeting->waiter, &meeting->need);
 
     const struct mg_disagreement *earlier =

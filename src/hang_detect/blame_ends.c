@@ -105,21 +105,21 @@ static void say_absent(struct mg_blame *blame, const struct mg_rankset *absent,
 {
     struct mg_scene *scene = blame->scene;
     struct mg_need need = need_for(blame, waiter, example);
-    const char *who = mg_words(scene, "%s %s %s", mg_words_ranks(scene, absent),
-                               mg_words_agree(absent, "is", "are"), name_absence(scene, example));
+    const char *who = mg_words_ranks(scene, absent), *is = mg_words_agree(absent, "is", "are");
+    const char *state = name_absence(scene, example);
     const char *what = mg_words_need(scene, waiter.rank, &need);
 
     if (need.whom == MG_WHOM_UNSTARTED)
-        mg_blame_say(blame, "%s %s not called MPI_Init, where the others wait",
-                     mg_words_ranks(scene, absent), mg_words_agree(absent, "has", "have"));
+        mg_blame_say(blame, "%s %s not called MPI_Init, where the others wait", who,
+                     mg_words_agree(absent, "has", "have"));
     else if (need.whom == MG_WHOM_ABSENT)
-        mg_blame_say(blame, "%s, and %s cannot finish without %s", who, what,
-                     mg_words_agree(absent, "it", "them"));
+        mg_blame_say(blame, "%s cannot finish: %s %s %s", what, who, is, state);
     else if (mg_op_is_collective(need.op->kind) || need.whom == MG_WHOM_UNFINISHED)
-        mg_blame_say(blame, "%s and missing from %s", who, what);
+        mg_blame_say(blame, "%s %s missing from %s: %s %s", who, is, what,
+                     mg_words_agree(absent, "it is", "they are"), state);
     else
-        mg_blame_say(blame, "%s while rank %" PRId32 " waits for %s", who, waiter.rank->world_rank,
-                     what);
+        mg_blame_say(blame, "rank %" PRId32 " waits for %s, but %s %s %s", waiter.rank->world_rank,
+                     what, who, is, state);
     mg_blame_trace_need(blame, waiter.rank, &need);
 }
 
@@ -134,8 +134,8 @@ static void note_doing(struct mg_blame *blame, const struct mg_rank *rank)
                       "; after SIGSTOP, \"kill -CONT %" PRId32 "\" on its host resumes it",
                       rank->world_rank, rank->process.pid);
     else if (thread && thread->activity == MG_ACTIVITY_OUTSIDE && thread->call.kind)
-        mg_blame_note(blame, "rank %" PRId32 "'s last MPI call was %s, at %s", rank->world_rank,
-                      mg_words_call(scene, rank, &thread->call),
+        mg_blame_note(blame, "rank %" PRId32 "'s last recorded call: %s at %s", rank->world_rank,
+                      mg_words_numbered(scene, &thread->call),
                       mg_words_place(scene, thread->call.site));
 }
 

@@ -12,7 +12,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_LINKS_TOLD = 3 };
+enum { MOST_LINKS_TOLD = 3, MOST_HOPS_TOLD = 8 };
 
 enum weight {
     WEIGHT_NONE,
@@ -150,6 +150,36 @@ static void note_buffering(struct mg_blame *blame, const struct mg_op *send)
                       size);
 }
 
+static void say_lock(struct mg_blame *blame, const struct message *message)
+{
+    const struct mg_need *need = &message->need;
+    const struct mg_rank *rank = message->waiter.rank;
+    struct mg_need bare = { .op = need->op->peer == MG_PEER_ANY ? need->held : need->op };
+
+    mg_blame_say(blame, "rank %" PRId32 " waits for a lock that rank %" PRId32 " %s while %s",
+                 rank->world_rank, need->rank->world_rank, mg_words_holding(need->held),
+                 mg_blame_name_wait(blame, need->rank));
+    mg_blame_note(blame, "it is %s", mg_words_need(blame->scene, rank, &bare));
+}
+
+/* Why the other end will not get round to it. */
+static void note_knot(struct suspects *suspects, const struct message *message)
+{
+    const struct mg_need *need = &message->need;
+
+    if (!need->unmatched || need->op->tag < MG_TAG_ANY || need->op->kind > MG_OP_PROBE ||
+        suspects->weight < WEIGHT_PASSED)
+        return;
+    const char *lack = mg_op_is_send(need->op->kind) ? "posted no receive for it" : "not sent it";
+    if (mg_scene_has_finished(need->rank))
+        mg_blame_note(suspects->blame, "rank %" PRId32 " has %s, and now never will",
+                      need->rank->world_rank, lack);
+    else
+        mg_blame_note(suspects->blame,
+                      "rank %" PRId32 " has %s, and cannot while it waits for rank %" PRId32,
+                      need->rank->world_rank, lack, message->waiter.rank->world_rank);
+}
+
 static void say_one(struct suspects *suspects)
 {
     struct mg_blame *blame = suspects->blame;
@@ -158,17 +188,53 @@ static void say_one(struct suspects *suspects)
     const char *wait = name_wait(blame->scene, message);
 
     if (!peer)
-        mg_blame_say(blame, "%s, and all that could send one are waiting too", wait);
+        mg_blame_say(blame, "%s, but all that could send one are waiting or done", wait);
     else if (peer == message->waiter.rank)
         mg_blame_say(blame, "%s", wait);
+    else if (message->need.held)
+        say_lock(blame, message);
     else
         mg_blame_say(blame, "%s, but rank %" PRId32 " is %s", wait, peer->world_rank,
                      mg_blame_name_wait(blame, peer));
     mg_blame_trace_need(blame, message->waiter.rank, &message->need);
+    note_knot(suspects, message);
     if (mg_op_is_send(message->need.op->kind) && !(message->need.op->flags & MG_OP_UNREADY))
         note_buffering(blame, message->need.op);
     for (size_t i = 1; i < suspects->count && i < MOST_LINKS_TOLD; i++)
         mg_blame_note(blame, "likewise, %s", name_wait(blame->scene, &suspects->told[i]));
+}
+
+/* The next rank on the way round, or failing that the same one. */
+static uint32_t next_in_cycle(const struct mg_blame *blame, uint32_t node)
+{
+    const uint32_t *component = blame->sinks.component;
+
+    for (uint32_t at = node, steps = 0; steps < 2; steps++) {
+        struct mg_nodes children = mg_graph_children(&blame->waits->graph, at);
+        for (size_t i = children.count; i-- > 0;)
+            if (component[children.items[i]] == component[node])
+                at = children.items[i];
+        if (at < blame->scene->job->ranks.count)
+            return at;
+    }
+    return node;
+}
+
+/* "0 -> 1 -> 2 -> 0" */
+static const char *name_cycle(struct mg_blame *blame, const struct mg_rank *first)
+{
+    const struct mg_rank *ranks = blame->scene->job->ranks.items;
+    const char *text = mg_words(blame->scene, "%" PRId32, first->world_rank);
+    uint32_t path[MOST_HOPS_TOLD] = { mg_scene_index(blame->scene, first) };
+
+    for (size_t hops = 1; hops < MOST_HOPS_TOLD; hops++) {
+        path[hops] = next_in_cycle(blame, path[hops - 1]);
+        text = mg_words(blame->scene, "%s -> %" PRId32, text, ranks[path[hops]].world_rank);
+        for (size_t i = 0; i < hops; i++)
+            if (path[i] == path[hops])
+                return text;
+    }
+    return mg_words(blame->scene, "%s -> ...", text);
 }
 
 static void say_ring(struct suspects *suspects)
@@ -176,23 +242,25 @@ static void say_ring(struct suspects *suspects)
     struct mg_blame *blame = suspects->blame;
     struct mg_rankset members = mg_blame_cycle_ranks(blame, suspects->cycle);
     const char *ranks = mg_words_ranks(blame->scene, &members);
+    bool all_send = suspects->sends == suspects->count;
 
-    if (suspects->sends == suspects->count) {
+    if (all_send)
         mg_blame_say(blame, "%s wait in a cycle of sends: each sends before it receives", ranks);
+    else if (suspects->receives == suspects->count)
+        mg_blame_say(blame, "%s wait in a cycle of receives: none has sent what another waits for",
+                     ranks);
+    else
+        mg_blame_say(blame, "%s wait for each other in a cycle", ranks);
+    if (all_send) {
         note_buffering(blame, suspects->told[0].need.op);
         mg_blame_note(blame, "use MPI_Sendrecv, or post the receive first with MPI_Irecv");
-    } else if (suspects->receives == suspects->count) {
-        mg_blame_say(blame,
-                     "%s wait in a cycle of receives: each waits for a message that the "
-                     "next has not sent",
-                     ranks);
-    } else {
-        mg_blame_say(blame, "%s wait for each other in a cycle", ranks);
     }
-    for (size_t i = 0; i < suspects->count && i < MOST_LINKS_TOLD; i++) {
+    if (mg_rankset_count(&members) > 2)
+        mg_blame_note(blame, "who waits for whom: %s",
+                      name_cycle(blame, suspects->told[0].waiter.rank));
+    for (size_t i = 0; i < (all_send ? 1 : 2); i++) {
         mg_blame_note(blame, "%s", name_wait(blame->scene, &suspects->told[i]));
-        if (i < 2)
-            mg_blame_trace_need(blame, suspects->told[i].waiter.rank, &suspects->told[i].need);
+        mg_blame_trace_need(blame, suspects->told[i].waiter.rank, &suspects->told[i].need);
     }
 }
 

@@ -74,7 +74,7 @@ static void add_groups(struct picture *picture)
             left_out += place->count;
             continue;
         }
-        struct mg_site site = mg_places_site(picture->scene, place);
+        struct mg_site site = mg_places_site(picture->scene, &picture->places, i);
         site.ranks = (struct mg_rankset){ 0 };
         mg_rankset_add_all(&findings->arena, &site.ranks, &place->ranks);
         site.state = mg_arena_printf(&findings->arena, "%s", site.state);
@@ -108,9 +108,11 @@ static void map_nodes_to_groups(struct picture *picture)
         bit_of[picture->places.all.items[i].id + 1] = UINT64_C(1) << i;
     picture->groups = MG_NEW(arena, uint64_t, waits->graph.flags.count);
     for (uint32_t node = 0; node < waits->first_set; node++) {
-        const struct mg_rank *rank = mg_wait_graph_who(waits, node).rank;
+        struct mg_waiter who = mg_wait_graph_who(waits, node);
+        uint64_t *of_rank = &picture->groups[mg_scene_index(picture->scene, who.rank)];
         picture->groups[node] |= bit_of[picture->place_of[node]];
-        picture->groups[mg_scene_index(picture->scene, rank)] |= picture->groups[node];
+        if (who.thread && (who.thread->progress || !*of_rank))
+            *of_rank |= picture->groups[node];
     }
     for (uint32_t node = waits->first_set; node < waits->graph.flags.count; node++)
         picture->groups[node] = groups_below(picture, node);

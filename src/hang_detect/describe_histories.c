@@ -2,16 +2,10 @@
    offline. */
 #include "hang_detect/describe.h"
 
+#include "hang_detect/parting.h"
 #include "hang_detect/words.h"
 
 enum { MOST_HISTORIES = 6, CALLS_SHOWN = 10, CALLS_BEFORE_PARTING = 2, MOST_CALLS_SHOWN = 24 };
-
-static bool is_same_call(const struct mg_op *a, const struct mg_op *b)
-{
-    return a->call == b->call && a->site == b->site &&
-           (!mg_op_is_collective(a->kind) ||
-            (a->comm_id == b->comm_id && a->peer == b->peer && a->reduction == b->reduction));
-}
 
 /* The index of the other thread's collective with the same number, or its count of calls. */
 static size_t counterpart(const struct mg_thread *other, const struct mg_op *op)
@@ -27,36 +21,66 @@ static size_t counterpart(const struct mg_thread *other, const struct mg_op *op)
     return at;
 }
 
-/* Collectives tie two histories together. They part at the first of those that the two made
-   differently, or else at the first different call after the last that they share. Returns an index
-   in the thread's calls, or their count. */
-static size_t find_parting(const struct mg_thread *thread, const struct mg_thread *other)
+static bool involves_all(const struct mg_op *op)
 {
+    return mg_op_is_collective(op->kind) || op->kind == MG_OP_FINALIZE;
+}
+
+static size_t next_involving_all(const struct mg_thread *thread, size_t at)
+{
+    while (at < thread->recent.count && !involves_all(&thread->recent.items[at]))
+        at++;
+    return at;
+}
+
+/* One of the two has made a call on a communicator that both have, and the other has not. */
+static bool is_skipped(const struct mg_op *op, const struct mg_rank *other)
+{
+    const struct mg_comm *comm =
+        mg_op_is_collective(op->kind) ? mg_comms_own(other, op->comm_id) : NULL;
+    return comm && comm->digest.seq < op->seq;
+}
+
+/* Calls that match may still be the wrong pair, which only their lines show. That is worth a mark
+   between a culprit and the others. */
+static bool part_here(struct mg_scene *scene, const struct mg_place *sides[2],
+                      const struct mg_op *op, const struct mg_op *twin)
+{
+    const struct mg_job_comm *comm = mg_comms_find(scene, sides[0]->rank, op->comm_id);
+    const struct mg_rank *ranks[2] = { sides[0]->rank, sides[1]->rank };
+
+    if (comm && mg_disagreement_between(comm, op, twin))
+        return true;
+    if (op->site == twin->site || sides[0]->part == sides[1]->part)
+        return false;
+    struct mg_parting parting = mg_parting_find(ranks, op->comm_id);
+    return parting.kind && parting.seq == op->seq;
+}
+
+/* Messages differ between ranks as a matter of course, so only collectives tie two histories
+   together. They part at the first that the two made differently, or else where each went on to a
+   call that the other has not made. Returns an index in the first side's calls, or their count. */
+static size_t find_parting(struct mg_scene *scene, const struct mg_place *sides[2])
+{
+    const struct mg_thread *thread = sides[0]->thread, *other = sides[1]->thread;
     size_t count = thread->recent.count, at = 0, other_at = 0;
-    bool tied = false;
 
     for (size_t i = 0; i < count; i++) {
         const struct mg_op *op = &thread->recent.items[i];
         size_t twin = mg_op_is_collective(op->kind) ? counterpart(other, op) : other->recent.count;
         if (twin == other->recent.count)
             continue;
-        if (!is_same_call(op, &other->recent.items[twin]))
+        if (part_here(scene, sides, op, &other->recent.items[twin]))
             return i;
-        tied = true;
         at = i + 1;
         other_at = twin + 1;
     }
-    bool from_the_start = count && other->recent.count &&
-                          thread->recent.items[0].kind == MG_OP_INIT &&
-                          other->recent.items[0].kind == MG_OP_INIT;
-    if (!tied && !from_the_start)
+    at = next_involving_all(thread, at);
+    other_at = next_involving_all(other, other_at);
+    if (at == count || other_at == other->recent.count)
         return count;
-    while (at < count && other_at < other->recent.count &&
-           is_same_call(&thread->recent.items[at], &other->recent.items[other_at])) {
-        at++;
-        other_at++;
-    }
-    return at;
+    const struct mg_op *mine = &thread->recent.items[at], *theirs = &other->recent.items[other_at];
+    return is_skipped(mine, sides[1]->rank) || is_skipped(theirs, sides[0]->rank) ? at : count;
 }
 
 static bool has_history(const struct mg_place *place)
@@ -85,7 +109,8 @@ static void add_history(struct mg_scene *scene, const struct mg_place *place,
 {
     struct mg_history *history = MG_PUSH(&findings->arena, findings->histories);
     size_t count = place->thread->recent.count;
-    size_t parting = rival ? find_parting(place->thread, rival->thread) : count;
+    size_t parting =
+        rival ? find_parting(scene, (const struct mg_place *[]){ place, rival }) : count;
     size_t first = count > CALLS_SHOWN ? count - CALLS_SHOWN : 0;
 
     if (parting < first + CALLS_BEFORE_PARTING && count - parting < MOST_CALLS_SHOWN)

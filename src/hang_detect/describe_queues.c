@@ -56,6 +56,10 @@ static void add_pending(struct table *table, const struct mg_rank *rank, const s
     if ((!sends && op->kind != MG_OP_RECV) || op->peer == MG_PEER_NONE ||
         (op->flags & MG_OP_COMPLETE))
         return;
+    /* A send whose receive has completed is no longer in any queue. */
+    if (sends && op->seq && !mg_traffic_backlog_of(table->scene, rank, op) &&
+        mg_traffic_match_send(table->scene, rank, op) == MG_MATCHED)
+        return;
     if (op->peer != MG_PEER_ANY)
         peer = mg_comms_peer_world_rank(table->scene, rank, op->comm_id, op->peer);
     add_row(table, rank, op->comm_id,

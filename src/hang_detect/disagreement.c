@@ -12,7 +12,7 @@
 /* One holder's stand on the matter in dispute. */
 struct vote {
     uint64_t value;
-    const struct mg_rank *rank;
+    const struct mg_rank *rank, *witness; /* the latter's record has `op` */
     const struct mg_op *op;
 };
 
@@ -98,7 +98,7 @@ static struct mg_idmap pick_sides(struct mg_scene *scene, const struct ballot *b
         uint32_t *number = mg_idmap_at(&scene->arena, &index, vote->value);
         if (!*number) {
             *MG_PUSH(&scene->arena, sides) =
-                (struct mg_side){ .first = vote->rank, .op = vote->op };
+                (struct mg_side){ .first = vote->witness, .op = vote->op };
             *number = (uint32_t)sides.count;
         }
         sides.items[*number - 1].count++;
@@ -111,7 +111,7 @@ static struct mg_idmap pick_sides(struct mg_scene *scene, const struct ballot *b
         found->sides[found->side_count] = sides.items[found->side_count];
     MG_EACH (vote, ballot->votes)
         for (uint32_t i = 0; i < found->side_count; i++)
-            if (vote->rank == found->sides[i].first)
+            if (vote->witness == found->sides[i].first)
                 *mg_idmap_at(&scene->arena, &kept, vote->value) = i + 1;
     return kept;
 }
@@ -211,12 +211,52 @@ static bool have_one_digest(const struct mg_job_comm *comm)
 static void offer_calls(struct search *search, const struct mg_job_comm *comm,
                         const struct mg_rank *rank, enum mg_aspect finest)
 {
-    MG_EACH (thread, rank->threads)
+    MG_EACH (thread, rank->threads) {
+        offer_call(search, comm, &thread->call, finest);
         MG_EACH (op, thread->recent)
             if (op->order <= thread->progress)
                 offer_call(search, comm, op, finest);
+    }
     MG_EACH (request, rank->requests)
         offer_call(search, comm, &request->op, finest);
+}
+
+static uint64_t hash_digest(const struct mg_digest *digest)
+{
+    const uint64_t words[] = { digest->operation, digest->size, digest->type, digest->packed,
+                               digest->untyped };
+    uint64_t hash = mg_hash_word(digest->seq);
+
+    for (size_t i = 0; i < MG_LENGTH(words); i++)
+        hash = mg_hash_extend(hash, words[i]);
+    return hash;
+}
+
+/* A holder whose recent calls are torn, or were left out of a large snapshot, votes as one with the
+   same digest does. */
+static void cast_votes(struct search *search, const struct mg_job_comm *comm, struct ballot *ballot)
+{
+    struct vote *votes = MG_NEW(&search->arena, struct vote, comm->holders.count);
+    struct mg_idmap by_digest = { 0 };
+
+    for (uint32_t i = 0; i < comm->holders.count; i++) {
+        const struct mg_comm_holder *holder = &comm->holders.items[i];
+        if (has_sound_calls(holder))
+            votes[i].op = mg_disagreement_call_at(holder->rank, comm->sample->id, search->seq);
+        votes[i].witness = holder->rank;
+        if (votes[i].op && !mg_idmap_get(&by_digest, hash_digest(&holder->comm->digest)))
+            *mg_idmap_at(&search->arena, &by_digest, hash_digest(&holder->comm->digest)) = i + 1;
+    }
+    for (uint32_t i = 0; i < comm->holders.count; i++) {
+        const struct mg_comm_holder *holder = &comm->holders.items[i];
+        uint32_t proxy = votes[i].op || !is_comparable(holder)
+                             ? 0
+                             : mg_idmap_get(&by_digest, hash_digest(&holder->comm->digest));
+        struct vote vote = votes[proxy ? proxy - 1 : i];
+        vote.rank = holder->rank;
+        if (vote.op && value_of(comm, vote.op, search->aspect, &vote.value))
+            *MG_PUSH(&search->arena, ballot->votes) = vote;
+    }
 }
 
 struct mg_disagreement *mg_disagreement_in_calls(struct mg_scene *scene, struct mg_job_comm *comm,
@@ -224,21 +264,17 @@ struct mg_disagreement *mg_disagreement_in_calls(struct mg_scene *scene, struct 
 {
     struct search search = { 0 };
     struct ballot ballot = { 0 };
+    struct mg_disagreement *found = NULL;
 
     if (have_one_digest(comm))
         return NULL;
     MG_EACH (holder, comm->holders)
         if (has_sound_calls(holder))
             offer_calls(&search, comm, holder->rank, finest);
-    MG_EACH (holder, comm->holders) {
-        struct vote vote = { .rank = holder->rank };
-        if (search.aspect && has_sound_calls(holder))
-            vote.op = mg_disagreement_call_at(holder->rank, comm->sample->id, search.seq);
-        if (vote.op && value_of(comm, vote.op, search.aspect, &vote.value))
-            *MG_PUSH(&search.arena, ballot.votes) = vote;
+    if (search.aspect) {
+        cast_votes(&search, comm, &ballot);
+        found = count_votes(scene, comm, &ballot, search.aspect, search.seq);
     }
-    struct mg_disagreement *found =
-        search.aspect ? count_votes(scene, comm, &ballot, search.aspect, search.seq) : NULL;
     mg_arena_free(&search.arena);
     return found;
 }
@@ -305,7 +341,8 @@ struct mg_disagreement *mg_disagreement_in_digests(struct mg_scene *scene, struc
             search.aspect && is_comparable(holder) ? digest_at(holder->comm, search.seq) : NULL;
         if (digest && digest_class(digest, search.aspect) == search.class)
             *MG_PUSH(&search.arena, ballot.votes) =
-                (struct vote){ digest_value(digest, search.aspect), holder->rank, NULL };
+                (struct vote){ digest_value(digest, search.aspect), holder->rank, holder->rank,
+                               NULL };
     }
     struct mg_disagreement *found =
         search.aspect ? count_votes(scene, comm, &ballot, search.aspect, search.seq) : NULL;

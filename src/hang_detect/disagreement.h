@@ -22,9 +22,9 @@ enum { MG_MOST_SIDES = 4 };
 struct mg_side {
     struct mg_rankset ranks;
     size_t count;
-    const struct mg_rank *first;
-    const struct mg_op *op; /* the first rank's call; null if it is no longer in the record */
-    uint32_t rivals_node;   /* the wait graph's, or 0 */
+    const struct mg_rank *first; /* one of them */
+    const struct mg_op *op;      /* that rank's call; null if it is no longer in the record */
+    uint32_t rivals_node;        /* the wait graph's, or 0 */
 };
 
 struct mg_disagreement {

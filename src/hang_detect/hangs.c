@@ -102,23 +102,29 @@ static struct mg_places list_places(const struct mg_blame *blame, struct mg_find
     return places;
 }
 
+/* Culprits and victims at one line stay apart, which mg_findings_add_site alone would not do. */
+static void add_place(struct mg_scene *scene, const struct mg_places *places, size_t index,
+                      struct mg_findings *findings, struct mg_finding *finding)
+{
+    struct mg_site site = mg_places_site(scene, places, index);
+    struct mg_finding apart = { 0 };
+
+    mg_findings_add_site(findings, &apart, &site);
+    *MG_PUSH(&findings->arena, finding->sites) = apart.sites.items[0];
+}
+
 static void add_sites(const struct mg_blame *blame, const struct mg_places *places,
                       struct mg_findings *findings, struct mg_finding *finding)
 {
     size_t next = 0;
 
-    for (; next < places->all.count && next < MOST_CULPRIT_SITES &&
-           places->all.items[next].part > MG_PART_VICTIM;
-         next++) {
-        struct mg_site site = mg_places_site(blame->scene, &places->all.items[next]);
-        mg_findings_add_site(findings, finding, &site);
-    }
+    while (next < places->all.count && next < MOST_CULPRIT_SITES &&
+           places->all.items[next].part > MG_PART_VICTIM)
+        add_place(blame->scene, places, next++, findings, finding);
     for (size_t i = 0; i < blame->origins.count && i < MOST_ORIGIN_SITES; i++)
         mg_findings_add_site(findings, finding, &blame->origins.items[i]);
-    for (; next < places->all.count && finding->sites.count < MG_FINDING_MOST_SITES; next++) {
-        struct mg_site site = mg_places_site(blame->scene, &places->all.items[next]);
-        mg_findings_add_site(findings, finding, &site);
-    }
+    while (next < places->all.count && finding->sites.count < MG_FINDING_MOST_SITES)
+        add_place(blame->scene, places, next++, findings, finding);
 }
 
 /* Why a cycle is no proof, from the culprit that shows it best. */
@@ -130,19 +136,16 @@ static const char *name_doubt(struct mg_scene *scene, const struct mg_places *pl
         const struct mg_rank *rank = place->rank;
         if (place->part != MG_PART_CULPRIT || !place->thread || !mg_scene_is_in_mpi(scene, rank))
             continue;
-        if (place->thread->activity == MG_ACTIVITY_OUTSIDE && place->thread->doing)
-            return mg_words(
-                scene, "another thread of rank %" PRId32 " could still end it: it is %s, at %s",
-                rank->world_rank, place->thread->doing, mg_words_place(scene, place->location));
         if (place->thread->activity == MG_ACTIVITY_POLLING)
-            doubt = mg_words(scene, "rank %" PRId32 " polls, and could still do something else",
-                             rank->world_rank);
-        else if (!doubt && mg_scene_is_concurrent(rank))
+            return mg_words(scene, "rank %" PRId32 " is polling, and may yet give up",
+                            rank->world_rank);
+        if (rank->gaps & ~(uint32_t)(MG_GAP_TALLIES | MG_GAP_EVICTED))
+            return mg_words(scene, "the record of rank %" PRId32 " is incomplete",
+                            rank->world_rank);
+        if (mg_scene_is_concurrent(rank) &&
+            (!doubt || place->thread->activity == MG_ACTIVITY_OUTSIDE))
             doubt = mg_words(scene, "another thread of rank %" PRId32 " could still call MPI",
                              rank->world_rank);
-        else if (!doubt && (rank->gaps & ~(uint32_t)(MG_GAP_TALLIES | MG_GAP_EVICTED)))
-            doubt =
-                mg_words(scene, "the record of rank %" PRId32 " is incomplete", rank->world_rank);
     }
     return doubt;
 }
@@ -166,7 +169,7 @@ static void add_finding(const struct mg_blame *blame, uint64_t waited_ms,
     MG_EACH (note, blame->notes)
         mg_findings_add_note(findings, finding, "%s", *note);
     if (doubt)
-        mg_findings_add_note(findings, finding, "not a proven deadlock, since %s", doubt);
+        mg_findings_add_note(findings, finding, "not proven: %s", doubt);
 }
 
 static void report(struct search *search, bool proven, struct mg_findings *findings)

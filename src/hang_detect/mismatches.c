@@ -66,13 +66,16 @@ static struct mg_finding *add_finding(struct reporter *reporter, const struct mg
     return finding;
 }
 
+/* Without an aspect, only the line is known and not which of its calls. */
 static void add_site(struct reporter *reporter, struct mg_finding *finding,
-                     const struct mg_rankset *ranks, const struct mg_op *op, bool numbered)
+                     const struct mg_rankset *ranks, const struct mg_op *op, enum mg_aspect aspect)
 {
-    const char *state = mg_words(reporter->scene, "called %s", mg_call_name(op->call));
+    struct mg_scene *scene = reporter->scene;
+    const char *state = mg_words(scene, "called %s",
+                                 aspect ? mg_words_numbered(scene, op) : mg_call_name(op->call));
 
-    if (numbered)
-        state = mg_words(reporter->scene, "%s #%" PRIu64, state, op->seq);
+    if (aspect > MG_ASPECT_CALL)
+        state = mg_words(scene, "%s, %s", state, mg_words_value(scene, op, aspect));
     struct mg_site site = { *ranks, MG_SITE_ORIGIN, op->call, op->site, state };
     mg_findings_add_site(reporter->findings, finding, &site);
 }
@@ -150,9 +153,9 @@ static void report_disagreement(struct reporter *reporter, struct mg_disagreemen
         size_t number = i % found->side_count; /* the majority last */
         const struct mg_side *side = &found->sides[number];
         if (named && side->op)
-            add_site(reporter, finding, &side->ranks, side->op, true);
+            add_site(reporter, finding, &side->ranks, side->op, found->aspect);
         else if (!named && number < 2 && calls[number].kind)
-            add_site(reporter, finding, &side->ranks, &calls[number], false);
+            add_site(reporter, finding, &side->ranks, &calls[number], MG_ASPECT_NONE);
     }
     note_sides(reporter, finding, found, named);
 }
@@ -212,9 +215,9 @@ static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
     struct mg_parting parting = mg_parting_find(ranks, comm->sample->id);
     for (int side = 0; finding && side < 2; side++)
         if (parting.calls[side].kind)
-            add_site(reporter, finding, &sides[side], &parting.calls[side], true);
+            add_site(reporter, finding, &sides[side], &parting.calls[side], MG_ASPECT_CALL);
     if (finding && op)
-        add_site(reporter, finding, &sides[0], op, true);
+        add_site(reporter, finding, &sides[0], op, MG_ASPECT_CALL);
     return true;
 }
 
@@ -253,7 +256,8 @@ static void report_balance(struct reporter *reporter, const struct mg_job_comm *
         MG_EACH (tally, holder->rank->tallies)
             if (tally->comm_id == comm->sample->id && moves_data_in_pairs(tally->call))
                 add_site(reporter, finding, &one,
-                         &(struct mg_op){ .site = tally->site, .call = tally->call }, false);
+                         &(struct mg_op){ .site = tally->site, .call = tally->call },
+                         MG_ASPECT_NONE);
     }
     mg_findings_add_note(reporter->findings, finding,
                          "no rank is blamed: the sum over all pairs shows the difference, but not "

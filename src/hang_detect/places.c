@@ -82,6 +82,14 @@ bool mg_places_is_telling(const struct mg_scene *scene, const struct mg_rank *ra
     return part == MG_PART_CULPRIT && runs_application(scene, thread);
 }
 
+/* Of a message's two ends, the summary starts with the one that waits for it. */
+static bool has_gone_on(const struct mg_place *place)
+{
+    return place->thread && place->thread->activity == MG_ACTIVITY_IN_CALL &&
+           (mg_op_is_collective(place->thread->call.kind) ||
+            place->thread->call.kind == MG_OP_FINALIZE);
+}
+
 static int by_interest(const void *a, const void *b)
 {
     const struct mg_place *x = a, *y = b;
@@ -94,6 +102,8 @@ static int by_interest(const void *a, const void *b)
         return x_calls_mpi ? -1 : 1;
     if (x->rank->life != y->rank->life && x->part == MG_PART_CULPRIT)
         return x->rank->life > y->rank->life ? -1 : 1;
+    if (has_gone_on(x) != has_gone_on(y) && x->part == MG_PART_CULPRIT)
+        return has_gone_on(x) ? 1 : -1;
     if (x->count != y->count)
         return x->count > y->count ? -1 : 1;
     return (x->id > y->id) - (x->id < y->id);
@@ -105,15 +115,47 @@ void mg_places_sort(struct mg_places *places)
         qsort(places->all.items, places->all.count, sizeof *places->all.items, by_interest);
 }
 
-struct mg_site mg_places_site(struct mg_scene *scene, const struct mg_place *place)
+static const struct mg_op *collective_of(const struct mg_place *place)
 {
+    bool in_call = place->thread && place->thread->activity == MG_ACTIVITY_IN_CALL;
+    return in_call && mg_op_is_collective(place->thread->call.kind) ? &place->thread->call : NULL;
+}
+
+/* Two places at one line would read the same without the argument in which they differ. */
+static const char *tell_apart(struct mg_scene *scene, const struct mg_places *places,
+                              const struct mg_place *place, const char *state)
+{
+    const struct mg_op *op = collective_of(place);
+
+    for (size_t i = 0; op && i < places->all.count && i < MG_FINDING_MOST_SITES; i++) {
+        const struct mg_place *rival = &places->all.items[i];
+        const struct mg_op *other = collective_of(rival);
+        if (!other || rival->location != place->location || other->call != op->call)
+            continue;
+        if (hash_origin(rival->rank, other) != hash_origin(place->rank, op))
+            return mg_words(scene, "%s on %s", state,
+                            mg_words_comm(scene, place->rank, op->comm_id));
+        const struct mg_job_comm *comm = mg_comms_find(scene, place->rank, op->comm_id);
+        bool comparable = comm && other->comm_id == op->comm_id && other->seq == op->seq;
+        enum mg_aspect aspect =
+            comparable ? mg_disagreement_between(comm, op, other) : MG_ASPECT_NONE;
+        if (aspect)
+            return mg_words(scene, "%s, %s", state, mg_words_value(scene, op, aspect));
+    }
+    return state;
+}
+
+struct mg_site mg_places_site(struct mg_scene *scene, const struct mg_places *places, size_t index)
+{
+    const struct mg_place *place = &places->all.items[index];
     bool in_mpi = place->thread && place->thread->activity != MG_ACTIVITY_OUTSIDE;
+    const char *state = mg_words_state(scene, place->rank, place->thread, place->one_number);
 
     return (struct mg_site){
         .ranks = place->ranks,
         .role = in_mpi ? MG_SITE_WAITING : MG_SITE_ELSEWHERE,
         .call = in_mpi ? mg_words_waiting_call(place->thread)->call : 0,
         .location = place->location,
-        .state = mg_words_state(scene, place->rank, place->thread, place->one_number),
+        .state = tell_apart(scene, places, place, state),
     };
 }

@@ -42,6 +42,6 @@ bool mg_places_is_telling(const struct mg_scene *scene, const struct mg_rank *ra
 void mg_places_sort(struct mg_places *places);
 
 /* Its ranks and state are in the scene's arena. */
-struct mg_site mg_places_site(struct mg_scene *scene, const struct mg_place *place);
+struct mg_site mg_places_site(struct mg_scene *scene, const struct mg_places *places, size_t index);
 
 #endif

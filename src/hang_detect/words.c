@@ -71,6 +71,13 @@ const char *mg_words_comm(struct mg_scene *scene, const struct mg_rank *rank, ui
     return name_comm(scene, copy_of(scene, rank, comm_id));
 }
 
+const char *mg_words_numbered(struct mg_scene *scene, const struct mg_op *op)
+{
+    if (!mg_op_is_collective(op->kind) || !op->seq)
+        return mg_call_name(op->call);
+    return mg_words(scene, "%s #%" PRIu64, mg_call_name(op->call), op->seq);
+}
+
 const char *mg_words_collective(struct mg_scene *scene, const struct mg_rank *rank,
                                 const struct mg_op *op)
 {
@@ -81,8 +88,7 @@ const char *mg_words_collective(struct mg_scene *scene, const struct mg_rank *ra
                         mg_words_comm(scene, rank, comm->parent_id));
     if (op->call == MG_CALL_Comm_create_group || op->call == MG_CALL_Comm_create_from_group)
         return mg_call_name(op->call);
-    return mg_words(scene, "%s #%" PRIu64 " on %s", mg_call_name(op->call), op->seq,
-                    name_comm(scene, comm));
+    return mg_words(scene, "%s on %s", mg_words_numbered(scene, op), name_comm(scene, comm));
 }
 
 const char *mg_words_peer(struct mg_scene *scene, const struct mg_rank *rank, uint64_t comm_id,
@@ -124,8 +130,10 @@ const char *mg_words_data(struct mg_scene *scene, const struct mg_op *op)
         return bytes;
     if (!op->elements || op->elements == UINT32_MAX)
         return type ? mg_words(scene, "%s of %s", bytes, type) : bytes;
-    return mg_words(scene, "%" PRIu32 " %s in %s", op->elements,
-                    type ? type : "values of mixed types", bytes);
+    const char *count =
+        mg_words(scene, "%" PRIu32 " %s", op->elements, type ? type : "values of mixed types");
+    return strchr(bytes, '(') ? mg_words(scene, "%s, %s", count, bytes)
+                              : mg_words(scene, "%s (%s)", count, bytes);
 }
 
 static const char *collective_arguments(struct mg_scene *scene, const struct mg_op *op)
@@ -149,7 +157,7 @@ const char *mg_words_call(struct mg_scene *scene, const struct mg_rank *rank,
     if (mg_op_is_collective(op->kind))
         return mg_words(scene, "%s%s", mg_words_collective(scene, rank, op),
                         collective_arguments(scene, op));
-    if (!op->comm_id)
+    if (!copy_of(scene, rank, op->comm_id))
         return name;
     const char *comm = mg_words_comm(scene, rank, op->comm_id);
     const char *peer = mg_words_peer(scene, rank, op->comm_id, op->peer);
@@ -164,6 +172,11 @@ const char *mg_words_call(struct mg_scene *scene, const struct mg_rank *rank,
     return mg_words(scene, "%s on %s", name, comm);
 }
 
+const char *mg_words_holding(const struct mg_op *epoch)
+{
+    return epoch->flags & MG_OP_ACQUIRED ? "holds" : "has taken and not released";
+}
+
 static const char *name_lock(struct mg_scene *scene, const struct mg_rank *rank,
                              const struct mg_need *need, const char *comm)
 {
@@ -175,7 +188,7 @@ static const char *name_lock(struct mg_scene *scene, const struct mg_rank *rank,
     if (!need->held)
         return lock;
     return mg_words(scene, "%s, which rank %" PRId32 " %s", lock, need->rank->world_rank,
-                    need->held->flags & MG_OP_ACQUIRED ? "holds" : "has locked and not unlocked");
+                    mg_words_holding(need->held));
 }
 
 const char *mg_words_need(struct mg_scene *scene, const struct mg_rank *rank,
@@ -220,9 +233,8 @@ static const char *name_wait(struct mg_scene *scene, const struct mg_thread *thr
 
     if (thread->activity == MG_ACTIVITY_POLLING)
         return mg_words(scene, "polling with %s", mg_call_name(op->call));
-    if (with_number && mg_op_is_collective(op->kind) && op->seq)
-        return mg_words(scene, "in %s #%" PRIu64, mg_call_name(op->call), op->seq);
-    return mg_words(scene, "in %s", mg_call_name(op->call));
+    return mg_words(scene, "in %s",
+                    with_number ? mg_words_numbered(scene, op) : mg_call_name(op->call));
 }
 
 const char *mg_words_state(struct mg_scene *scene, const struct mg_rank *rank,
@@ -244,7 +256,7 @@ const char *mg_words_state(struct mg_scene *scene, const struct mg_rank *rank,
     return rank->phase == MG_PHASE_BEFORE_INIT ? "before MPI_Init" : "outside MPI";
 }
 
-static const char *name_value(struct mg_scene *scene, const struct mg_op *op, enum mg_aspect aspect)
+const char *mg_words_value(struct mg_scene *scene, const struct mg_op *op, enum mg_aspect aspect)
 {
     const char *reduction = mg_reduction_name(op->reduction);
 
@@ -266,7 +278,7 @@ const char *mg_words_side(struct mg_scene *scene, const struct mg_side *side, en
                                                 : mg_words_agree(&side->ranks, "passes", "pass");
 
     return mg_words(scene, "%s %s %s", mg_words_ranks(scene, &side->ranks), verb,
-                    name_value(scene, side->op, aspect));
+                    mg_words_value(scene, side->op, aspect));
 }
 
 const char *mg_words_disagreement(struct mg_scene *scene, const struct mg_disagreement *found)

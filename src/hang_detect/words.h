@@ -19,6 +19,9 @@ const char *mg_words_place(struct mg_scene *scene, uint64_t location);
 /* "MPI_COMM_WORLD", "file \"out.dat\"", "the communicator from MPI_Comm_split at grid.c:20" */
 const char *mg_words_comm(struct mg_scene *scene, const struct mg_rank *rank, uint64_t comm_id);
 
+/* "MPI_Allreduce #15", or for another call its name. */
+const char *mg_words_numbered(struct mg_scene *scene, const struct mg_op *op);
+
 /* "MPI_Allreduce #15 on MPI_COMM_WORLD" */
 const char *mg_words_collective(struct mg_scene *scene, const struct mg_rank *rank,
                                 const struct mg_op *op);
@@ -30,7 +33,7 @@ const char *mg_words_peer(struct mg_scene *scene, const struct mg_rank *rank, ui
 /* "tag 101", "any tag" */
 const char *mg_words_tag(struct mg_scene *scene, int32_t tag);
 
-/* "50 MPI_INTEGER, 200 bytes" */
+/* "50 MPI_INTEGER (200 bytes)" */
 const char *mg_words_data(struct mg_scene *scene, const struct mg_op *op);
 
 /* Any call with its arguments: "MPI_Send to rank 1, tag 5, 8 bytes, on MPI_COMM_WORLD". */
@@ -51,6 +54,12 @@ const char *mg_words_state(struct mg_scene *scene, const struct mg_rank *rank,
 
 /* A sentence on the two largest sides, whose calls must be known. */
 const char *mg_words_disagreement(struct mg_scene *scene, const struct mg_disagreement *found);
+
+/* "holds", if the lock is known to have been granted. */
+const char *mg_words_holding(const struct mg_op *epoch);
+
+/* "root 1", "MPI_MAX" */
+const char *mg_words_value(struct mg_scene *scene, const struct mg_op *op, enum mg_aspect aspect);
 
 /* "rank 3 passes MPI_MAX" */
 const char *mg_words_side(struct mg_scene *scene, const struct mg_side *side,
