@@ -111,6 +111,18 @@ static void add_unreceived(struct table *table, const struct mg_rank *receiver,
                                      .location = channel->last_site });
 }
 
+static bool is_holding_up(struct mg_scene *scene, const struct mg_rank *rank,
+                          const struct mg_request *request)
+{
+    const struct mg_op *op = &request->op;
+
+    if (request->awaited_by < 0)
+        return false;
+    if (op->kind == MG_OP_RECV)
+        return mg_traffic_match_receive(scene, rank, op) != MG_MATCHED;
+    return mg_op_is_send(op->kind) && mg_traffic_match_send(scene, rank, op) != MG_MATCHED;
+}
+
 static void add_rank(struct table *table, const struct mg_rank *rank)
 {
     table->first_of_rank = table->findings->messages.count;
@@ -121,13 +133,13 @@ static void add_rank(struct table *table, const struct mg_rank *rank)
         }
     }
     MG_EACH (request, rank->requests)
-        if (request->awaited_by >= 0)
+        if (is_holding_up(table->scene, rank, request))
             add_pending(table, rank, &request->op);
     struct mg_inbox inbox = mg_traffic_inbox(table->scene, rank);
     MG_EACH (backlog, inbox)
         add_unreceived(table, rank, backlog);
     MG_EACH (request, rank->requests)
-        if (request->awaited_by < 0)
+        if (!is_holding_up(table->scene, rank, request))
             add_pending(table, rank, &request->op);
 }
 
