@@ -90,7 +90,9 @@ const struct mg_option mg_option_table[MG_OPTION_COUNT] = {
         .offset = FIELD(suppress),
         .default_text = "none",
         .summary = "strict checks to silence",
-        .meaning = "Strict checks to silence, by name and by module or function.",
+        .meaning =
+            "Strict checks to silence, separated by commas. `CHECK` silences one everywhere, "
+            "and `CHECK@PLACE` in one module or function. `all` stands for every check.",
     },
     {
         .variable = "MPIGUARD_SENTINELS",
