@@ -78,7 +78,8 @@ static void count(struct mg_ledger_entry entry, int64_t sign)
     }
     if (entry.kind == MG_LEDGER_LARGE)
         large_bytes += change_bytes;
-    mg_guard.figures->heap_bytes = heap_bytes += change_bytes;
+    heap_bytes += change_bytes;
+    mg_guard.figures->heap_bytes = heap_bytes;
     if (heap_bytes > peak_heap_bytes)
         peak_heap_bytes = heap_bytes;
     show(holder);

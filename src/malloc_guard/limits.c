@@ -29,7 +29,7 @@ static struct {
 void mg_limits_charge(int64_t bytes)
 {
     _Atomic int64_t *share = &shares[mg_hash_word((uintptr_t)&mg_guard_thread) % SHARES].bytes;
-    int64_t gathered_bytes = *share += bytes;
+    int64_t gathered_bytes = atomic_fetch_add(share, bytes) + bytes;
     if (gathered_bytes > SHARE_BATCH_BYTES || gathered_bytes < -SHARE_BATCH_BYTES)
         charged_bytes += atomic_exchange(share, 0);
 }

@@ -39,6 +39,19 @@ uint64_t mg_memory_pick_frame(const struct mg_job *job, const uint64_t frames[MG
     return mg_locations_pick(&job->locations, frames, count_frames(frames), frames[0]);
 }
 
+bool mg_memory_is_own_frame(const struct mg_job *job, uint64_t frame)
+{
+    const struct mg_location *location = mg_locations_find(&job->locations, frame);
+    const struct mg_source *source = mg_locations_source(&job->locations, frame);
+    const char *suffix = source->file ? strrchr(source->file, '.') : NULL;
+
+    /* A Fortran compiler makes up a C main, which calls the program. */
+    if (suffix && (suffix[1] == 'f' || suffix[1] == 'F') && source->function &&
+        strcmp(source->function, "main") == 0)
+        return false;
+    return location && location->owner <= MG_OWNER_LIBRARY;
+}
+
 static uint64_t location_of(const struct mg_job *job, const struct mg_refusal *refusal)
 {
     return refusal->call ? refusal->call_site : mg_memory_pick_frame(job, refusal->frames);
@@ -93,12 +106,14 @@ static void advise_on_limit(const struct mg_memory_case *failure,
     if (bytes >= limit_bytes / NOTABLE_SHARE && needed_kib > limit_bytes / 1024)
         target = limit == MG_LIMIT_BUDGET
                      ? mg_arena_printf(arena, " above %" PRIu64 "MiB", needed_kib / 1024 + 1)
-                     : mg_arena_printf(arena, " from %" PRIu64 " to more than %" PRIu64,
+                     : mg_arena_printf(arena, " from %" PRIu64 " to more than %" PRIu64 " (KiB)",
                                        limit_bytes / 1024, needed_kib);
+    mg_findings_add_note(failure->findings, failure->finding, "use less memory, or raise %s%s",
+                         mg_memory_limit_name(limit), target);
     mg_findings_add_note(failure->findings, failure->finding,
-                         "raise %s%s, or use less memory: it allows %s of %s, and %s were in use",
-                         mg_memory_limit_name(limit), target, mg_units_bytes(arena, limit_bytes),
-                         things[limit], mg_units_bytes(arena, used_bytes));
+                         "%s allows %s of %s, and %s were in use", mg_memory_limit_name(limit),
+                         mg_units_bytes(arena, limit_bytes), things[limit],
+                         mg_units_bytes(arena, used_bytes));
 }
 
 static void advise(const struct mg_memory_case *failure, const struct mg_refusal *refusal)
@@ -131,27 +146,26 @@ static void note_sizes(const struct mg_memory_case *failure, const struct mg_mem
                              mg_units_bytes(failure->arena, stock->resident_bytes));
 }
 
+/* Worth a line only if the program has more frames in it than the one that the site shows. */
 static void note_refused_stack(const struct mg_memory_case *failure,
                                const struct mg_refusal *refusal)
 {
     struct mg_arena *arena = failure->arena;
     const struct mg_locations *table = &failure->job->locations;
-    const char *text = mg_memory_allocator_name(refusal->allocator);
+    const char *text = "";
+    size_t shown = 0;
 
-    if (refusal->call && refusal->allocator != MG_ALLOCATOR_MPI)
-        text = mg_arena_printf(arena, "%s < %s", text, mg_call_name(refusal->call));
     for (size_t i = 0; i < count_frames(refusal->frames); i++) {
-        const struct mg_location *location = mg_locations_find(table, refusal->frames[i]);
         const char *function = mg_locations_source(table, refusal->frames[i])->function;
-        if (location && (location->owner == MG_OWNER_GUARD || location->owner == MG_OWNER_MPI))
-            continue;
-        text = mg_arena_printf(arena, "%s < %s%s%s", text, function ? function : "",
-                               function ? " at " : "",
-                               mg_locations_phrase(arena, table, refusal->frames[i]));
+        if (mg_memory_is_own_frame(failure->job, refusal->frames[i]))
+            text = mg_arena_printf(arena, "%s%s %s (%s)", text, shown++ ? ", called from" : " in",
+                                   function ? function : "?",
+                                   mg_locations_phrase(arena, table, refusal->frames[i]));
         if (function && strcmp(function, "main") == 0)
             break;
     }
-    mg_findings_add_note(failure->findings, failure->finding, "the refused call: %s", text);
+    if (shown > 1)
+        mg_findings_add_note(failure->findings, failure->finding, "the request was made%s", text);
 }
 
 /* Returns the summary that the finding had. */
@@ -188,6 +202,7 @@ static void note_last_state(const struct mg_memory_case *failure)
     mg_memory_note_growth(failure);
     note_mpi_resources(failure);
     mg_memory_note_holders(failure, resident_bytes / NOTABLE_SHARE);
+    mg_memory_note_curve(failure);
 }
 
 static void add_refusal_site(const struct mg_memory_case *failure, const struct mg_refusal *refusal,
@@ -229,22 +244,20 @@ static void explain_refusal(const struct mg_memory_case *failure, const struct m
     const char *ending = become_out_of_memory(failure, &ranks, predicate);
     add_refusal_site(failure, refusal, ranks);
 
-    /* When MPI is what ran out, a higher limit would only put off the end. */
-    if (refusal->call)
+    if (refusal->flags & MG_REFUSAL_FATAL)
+        ending = "MPIGUARD_MALLOC=abort ended the job";
+    mg_findings_add_note(failure->findings, failure->finding, "%s %s",
+                         refusal->flags & MG_REFUSAL_UNCHECKED ? "the result was not checked, and"
+                                                               : "after that,",
+                         ending);
+
+    /* These come first, since against them a higher limit would only put off the end. */
+    if (refusal->limit != MG_LIMIT_SIZE)
         note_mpi_resources(failure);
     advise(failure, refusal);
-    if (refusal->limit != MG_LIMIT_SIZE) {
-        if (!refusal->call)
-            note_mpi_resources(failure);
+    if (refusal->limit != MG_LIMIT_SIZE)
         mg_memory_note_holders(failure, mg_memory_used_bytes(&refusal->stock, refusal->limit) /
                                             NOTABLE_SHARE);
-    }
-    if (refusal->flags & MG_REFUSAL_FATAL)
-        ending = "MPIGUARD_MALLOC=abort ended the rank";
-    mg_findings_add_note(failure->findings, failure->finding, "%s: %s",
-                         refusal->flags & MG_REFUSAL_UNCHECKED ? "the result was not checked; then"
-                                                               : "then",
-                         ending);
     note_sizes(failure, &refusal->stock);
     note_refused_stack(failure, refusal);
 }
@@ -267,10 +280,10 @@ static void explain_limit(const struct mg_memory_case *failure, enum mg_limit li
         failure, &itself,
         mg_arena_printf(arena, "ran out of memory%s %s", where, obstacle_phrase(arena, limit)));
 
+    mg_findings_add_note(failure->findings, failure->finding, "as a result, %s", ending);
     note_mpi_resources(failure);
     advise_on_limit(failure, stock, limit, 0);
     mg_memory_note_holders(failure, mg_memory_used_bytes(stock, limit) / NOTABLE_SHARE);
-    mg_findings_add_note(failure->findings, failure->finding, "then: %s", ending);
     note_sizes(failure, stock);
 }
 

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 
 enum {
     /* How soon a failure must come to count as the program's answer. Runtimes print a backtrace
@@ -73,6 +74,13 @@ static bool in_the_same_call(const struct mg_refusal *refusal, const struct mg_r
            refusal->stock.tid == at_death->tid && refusal->stock.progress == at_death->progress;
 }
 
+/* The C library gives a reason when it aborts, and only a failed assertion can be about a refusal.
+ */
+static bool libc_found_damage(const struct mg_death *death)
+{
+    return death->text[0] && !strstr(death->text, "Assertion");
+}
+
 /* MPI's own threads are in no call, and what they make of a null pointer is anybody's guess. */
 static bool broke_mpi_thread(const struct mg_job *job, const struct mg_refusal *refusal,
                              const struct mg_rank *rank)
@@ -115,7 +123,7 @@ static bool explains(const struct mg_job *job, const struct mg_refusal *refusal,
     if (death->kind == MG_DEATH_EXIT || death->kind == MG_DEATH_MPI_ABORT)
         return !death->signal;
     if (death->kind == MG_DEATH_SIGNAL && death->signal == SIGABRT && !released)
-        return true;
+        return !libc_found_damage(death);
     return mpi_failed && refusal->call;
 }
 

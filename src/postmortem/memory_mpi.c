@@ -36,12 +36,13 @@ static int by_live_descending(const void *a, const void *b)
     return (a_live < b_live) - (a_live > b_live);
 }
 
-static void note_origin(const struct mg_memory_case *failure, const struct mg_origin *origin)
+static void note_origin(const struct mg_memory_case *failure, const struct mg_origin *origin,
+                        bool advises)
 {
-    static const char *const names[MG_RESOURCES][2] = {
-        [MG_RESOURCE_COMM] = { "communicators", "freed" },
-        [MG_RESOURCE_REQUEST] = { "requests", "completed" },
-        [MG_RESOURCE_DATATYPE] = { "datatypes", "freed" },
+    static const char *const names[MG_RESOURCES][3] = {
+        [MG_RESOURCE_COMM] = { "communicators", "freed", "MPI_Comm_free" },
+        [MG_RESOURCE_REQUEST] = { "requests", "completed", "MPI_Wait or MPI_Request_free" },
+        [MG_RESOURCE_DATATYPE] = { "datatypes", "freed", "MPI_Type_free" },
     };
     const char *const *name = names[origin->resource];
     struct mg_arena *arena = failure->arena;
@@ -51,6 +52,10 @@ static void note_origin(const struct mg_memory_case *failure, const struct mg_or
         "rank %" PRId32 " has %" PRIu64 " %s from %s at %s that it has not %s",
         failure->rank->world_rank, origin->live, name[0], mg_call_name(origin->call),
         mg_locations_phrase(arena, &failure->job->locations, origin->site), name[1]);
+    if (advises)
+        mg_findings_add_note(failure->findings, failure->finding,
+                             "MPI may have run out of room for %s: each needs its %s", name[0],
+                             name[2]);
     mg_memory_add_origin(failure, failure->rank->world_rank, origin->call, origin->site,
                          mg_arena_printf(arena, "holds %" PRIu64 " %s", origin->live, name[0]));
 }
@@ -75,7 +80,7 @@ void mg_memory_note_leaked_objects(const struct mg_memory_case *failure)
     MG_EACH (origin, origins.all) {
         uint64_t total = totals[origin->resource];
         if (total >= MANY_OBJECTS && origin->live >= total / 10 && noted++ < MOST_LINES)
-            note_origin(failure, origin);
+            note_origin(failure, origin, noted == 1 && mg_memory_mpi_failed(failure->rank));
     }
 }
 

@@ -20,6 +20,9 @@ void mg_memory_add_origin(const struct mg_memory_case *failure, int32_t world_ra
 /* The frame of a stored stack that a person should open. */
 uint64_t mg_memory_pick_frame(const struct mg_job *job, const uint64_t frames[MG_MEMORY_FRAMES]);
 
+/* Whether the frame is in code of the program or of a library that it chose. */
+bool mg_memory_is_own_frame(const struct mg_job *job, uint64_t frame);
+
 /* The refusal that the rank's death followed from, or null. */
 const struct mg_refusal *mg_memory_fatal_refusal(const struct mg_job *job,
                                                  const struct mg_rank *rank);
@@ -40,6 +43,7 @@ bool mg_memory_mpi_failed(const struct mg_rank *rank);
 
 /* Each adds notes, and the lines to open, where it has something to say. */
 void mg_memory_note_growth(const struct mg_memory_case *failure);
+void mg_memory_note_curve(const struct mg_memory_case *failure);
 void mg_memory_note_holders(const struct mg_memory_case *failure, uint64_t least_bytes);
 void mg_memory_note_leaked_objects(const struct mg_memory_case *failure);
 void mg_memory_note_floods(const struct mg_memory_case *failure);

@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     MIB = 1 << 20,
@@ -77,7 +76,7 @@ static const char *rate_phrase(struct mg_arena *arena, const struct mg_memory_sa
     double mib_per_s = (double)(last->resident_bytes - from->resident_bytes) / MIB * 1000 /
                        (double)(last->at_ms - from->at_ms);
     bool slow = mib_per_s < 1;
-    return mg_arena_printf(arena, ", and growing by %.1f MiB/%s over the last %s",
+    return mg_arena_printf(arena, ", growing by %.1f MiB/%s over the last %s",
                            slow ? mib_per_s * 3600 : mib_per_s, slow ? "h" : "s", span);
 }
 
@@ -86,17 +85,21 @@ void mg_memory_note_growth(const struct mg_memory_case *failure)
     const struct mg_memory_sample *samples = failure->rank->process.samples.items;
     size_t count = count_living_samples(&failure->rank->process);
     struct mg_arena *arena = failure->arena;
-    if (!count)
-        return;
+    if (count)
+        mg_findings_add_note(failure->findings, failure->finding,
+                             "rank %" PRId32 "'s resident size was %s when last seen%s",
+                             failure->rank->world_rank,
+                             mg_units_bytes(arena, samples[count - 1].resident_bytes),
+                             count > 1 ? rate_phrase(arena, samples, count) : "");
+}
 
-    mg_findings_add_note(failure->findings, failure->finding,
-                         "when last seen, rank %" PRId32 " had a resident size of %s%s",
-                         failure->rank->world_rank,
-                         mg_units_bytes(arena, samples[count - 1].resident_bytes),
-                         count > 1 ? rate_phrase(arena, samples, count) : "");
+void mg_memory_note_curve(const struct mg_memory_case *failure)
+{
+    size_t count = count_living_samples(&failure->rank->process);
     if (count > 1)
-        mg_findings_add_note(failure->findings, failure->finding, "resident size over time: %s",
-                             curve_phrase(arena, samples, count));
+        mg_findings_add_note(
+            failure->findings, failure->finding, "resident size over time: %s",
+            curve_phrase(failure->arena, failure->rank->process.samples.items, count));
 }
 
 /* The holders that share a line of the program. */
@@ -107,25 +110,12 @@ struct line {
     struct mg_holder totals;
 };
 
-/* A Fortran compiler makes up a C main, which calls the program. */
-static bool is_made_up(const struct mg_source *source)
-{
-    const char *suffix = source->file ? strrchr(source->file, '.') : NULL;
-    return suffix && (suffix[1] == 'f' || suffix[1] == 'F') && source->function &&
-           strcmp(source->function, "main") == 0;
-}
-
 static uint64_t caller_of(const struct mg_job *job, const struct mg_holder *holder,
                           uint64_t location)
 {
-    for (size_t i = 0; i + 1 < MG_MEMORY_FRAMES; i++) {
-        if (holder->frames[i] != location)
-            continue;
-        const struct mg_location *next = mg_locations_find(&job->locations, holder->frames[i + 1]);
-        bool tells = next && next->owner <= MG_OWNER_LIBRARY &&
-                     !is_made_up(mg_locations_source(&job->locations, next->id));
-        return tells ? next->id : 0;
-    }
+    for (size_t i = 0; i + 1 < MG_MEMORY_FRAMES; i++)
+        if (holder->frames[i] == location && mg_memory_is_own_frame(job, holder->frames[i + 1]))
+            return holder->frames[i + 1];
     return 0;
 }
 
@@ -186,9 +176,9 @@ static void note_line(const struct mg_memory_case *failure, const struct line *l
             arena, ", %scalled from %s",
             line->largest_bytes < mg_memory_held_bytes(&line->totals) ? "above all when " : "",
             mg_locations_phrase(arena, table, line->caller));
-    mg_findings_add_note(failure->findings, failure->finding, "still allocated: %s from %s%s%s%s",
-                         amount_phrase(arena, &line->totals), call ? call : "", call ? " at " : "",
-                         mg_locations_phrase(arena, table, line->location), caller);
+    mg_findings_add_note(failure->findings, failure->finding, "%s%s%s holds %s%s", call ? call : "",
+                         call ? " at " : "", mg_locations_phrase(arena, table, line->location),
+                         amount_phrase(arena, &line->totals), caller);
     mg_memory_add_origin(
         failure, failure->rank->world_rank, line->totals.call, line->location,
         mg_arena_printf(arena, "holds %" PRIu64 " MiB", mg_memory_held_bytes(&line->totals) / MIB));

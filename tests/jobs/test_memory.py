@@ -66,6 +66,7 @@ def test_unchecked_result_is_blamed_however_late_it_is_used(jobs, any_mpi, optim
     assert finding.site_at(app, "UNCHECKED", 1).role == "origin"
     finding.site_at(app, "USES_NULL", 1)
     assert "3000000000 bytes" in finding.summary and "raise ulimit -v" in job.stderr
+    assert f"in unchecked ({app.where('UNCHECKED')}), called from main" in job.report.text
     assert re.search(r"of address space, of which \d+ bytes .* were resident", job.report.text)
 
 
@@ -110,7 +111,7 @@ def test_report_needs_no_room_in_the_rank_and_little_in_the_monitor(jobs, mpi):
     app = failures(mpi)
     job = jobs.run(mpi.launch(2, app, "exhausted", setup="ulimit -v 393216"))
     only_finding(job, "out_of_memory", 1).site_at(app, "EXHAUSTED", 1)
-    assert f"MiB in small blocks from {app.where('EXHAUSTED')}" in job.report.text
+    assert f"{app.where('EXHAUSTED')} holds about" in job.report.text
 
 
 def test_new_is_traced_to_the_programs_lines(jobs, any_mpi):
@@ -158,7 +159,7 @@ def test_budget(jobs, any_mpi):
     job = jobs.run(any_mpi.launch(2, app, "budget"), mem_limit="200MiB")
     assert "WRONG" not in job.stdout
     only_finding(job, "out_of_memory", 1).site_at(app, "BUDGET", 1)
-    assert "raise MPIGUARD_MEM_LIMIT" in job.stderr and "209715200 bytes" in job.stderr
+    assert "raise MPIGUARD_MEM_LIMIT" in job.stderr and "209715200 bytes" in job.report.text
 
 
 def test_killed_rank_shows_its_growth_and_holders(jobs, any_mpi):
@@ -168,8 +169,8 @@ def test_killed_rank_shows_its_growth_and_holders(jobs, any_mpi):
     for mark in ("LARGE_LEAK", "SMALL_LEAK", "EARLY_LEAK"):
         finding.site_at(app, mark, 1)
     text = " ".join(job.report.text.split())
-    assert f"125829120 bytes (120.0 MiB) in 30 blocks from {app.where('LARGE_LEAK')}" in text
-    estimate = re.search(rf"about (\d+) MiB in small blocks from {app.where('SMALL_LEAK')}", text)
+    assert f"{app.where('LARGE_LEAK')} holds 125829120 bytes (120.0 MiB) in 30 blocks" in text
+    estimate = re.search(rf"{app.where('SMALL_LEAK')} holds about (\d+) MiB in small blocks", text)
     assert 45 <= int(estimate[1]) <= 70
     assert "growing by" in text and "resident size over time" in text
 

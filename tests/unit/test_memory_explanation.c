@@ -95,8 +95,8 @@ TEST(names_size_line_and_limit)
     const struct mg_finding *finding = explain(MG_FINDING_CRASH);
     assert_int_equal(finding->kind, MG_FINDING_OUT_OF_MEMORY);
     assert_contains(finding->summary, "rank 0 was refused 2147483648 bytes");
-    assert_contains(finding->notes.items[0], "raise ulimit -v from 1048576 to more than 2301953");
-    assert_contains(notes_of(finding), "then: rank 0 failed");
+    assert_contains(finding->notes.items[1], "raise ulimit -v from 1048576 to more than 2301953");
+    assert_contains(finding->notes.items[0], "after that, rank 0 failed");
     assert_contains(notes_of(finding), "an earlier note");
     assert_int_equal(finding->sites.items[0].location, ALLOCATION);
 }
@@ -152,6 +152,9 @@ TEST(unrelated_deaths_are_never_blamed)
     assert_false(is_blamed());
     death->signal = SIGABRT;
     assert_true(is_blamed());
+    strcpy(death->text, "free(): invalid pointer");
+    assert_false(is_blamed());
+    death->text[0] = '\0';
     death->sender_pid = 99;
     assert_false(is_blamed());
 
@@ -209,7 +212,7 @@ TEST(overflow_is_spelt_out)
     refusal->items = UINT64_C(1) << 40;
     const struct mg_finding *finding = explain(MG_FINDING_CRASH);
     assert_contains(finding->summary, "1099511627776 x 2147483648 bytes");
-    assert_contains(finding->notes.items[0], "overflows");
+    assert_contains(finding->notes.items[1], "overflows");
 }
 
 TEST(mpi_that_fails_at_the_limit_is_out_of_memory)
@@ -326,7 +329,7 @@ TEST(ending_mentions_only_marked_growth)
             (struct mg_memory_sample){ second * 1000, second ? GIB : MIB, 4 * GIB };
     assert_string_equal(mentions(MG_FINDING_TERMINATED), "");
     rank->process.samples.items[10].resident_bytes = 2 * GIB;
-    assert_contains(mentions(MG_FINDING_TERMINATED), "rank 0 had a resident size of 2147483648");
+    assert_contains(mentions(MG_FINDING_TERMINATED), "rank 0's resident size was 2147483648");
 }
 
 TEST(scribbled_figures_are_harmless)
