@@ -171,6 +171,7 @@ struct meeting {
     struct mg_need need;
     struct mg_rankset present;
     struct mg_rankset missing; /* because they wait elsewhere for those present */
+    bool passed;               /* some have made the call and gone on to another */
 };
 
 struct meetings {
@@ -210,6 +211,14 @@ static int by_world_rank(const void *a, const void *b)
     return (x->rank > y->rank) - (x->rank < y->rank);
 }
 
+static bool has_gone_on(const struct mg_rank *rank, uint64_t comm_id)
+{
+    MG_EACH (thread, rank->threads)
+        if (mg_scene_blocks_on_call(thread) && mg_op_is_collective(thread->call.kind))
+            return thread->call.comm_id != comm_id;
+    return false;
+}
+
 static void take_attendance(struct mg_blame *blame, struct mg_nodes cycle, struct meeting *meeting)
 {
     struct mg_scene *scene = blame->scene;
@@ -222,12 +231,14 @@ static void take_attendance(struct mg_blame *blame, struct mg_nodes cycle, struc
     if (members.count)
         qsort(members.items, members.count, sizeof *members.items, by_world_rank);
     MG_EACH (member, members) {
-        if (member->entered >= meeting->need.op->seq)
+        if (member->entered >= meeting->need.op->seq) {
             mg_rankset_add(&scene->arena, &meeting->present, member->rank->world_rank);
-        else if (mg_scene_has_finished(member->rank) ||
-                 (mg_blame_in_cycle(blame, cycle, member->rank) &&
-                  mg_blame_waits_for(blame, member->rank, meeting->waiter)))
+            meeting->passed |= has_gone_on(member->rank, comm->sample->id);
+        } else if (mg_scene_has_finished(member->rank) ||
+                   (mg_blame_in_cycle(blame, cycle, member->rank) &&
+                    mg_blame_waits_for(blame, member->rank, meeting->waiter))) {
             mg_rankset_add(&scene->arena, &meeting->missing, member->rank->world_rank);
+        }
     }
 }
 
@@ -309,19 +320,41 @@ static void say_meeting(struct mg_blame *blame, const struct meeting *meeting)
         mg_blame_note(blame, "earlier, %s", mg_words_disagreement(scene, earlier));
 }
 
+static bool has_two_sides(const struct meeting *meeting)
+{
+    return meeting->present.spans.count && meeting->missing.spans.count;
+}
+
+/* Takes attendance up to the smallest size at which a meeting has two sides. Returns whether one of
+   those has been passed: it then comes first in the program, and the others only follow from it. */
+static bool survey(struct mg_blame *blame, struct mg_nodes cycle, struct meetings *meetings)
+{
+    int64_t smallest = INT64_MAX;
+    bool passed = false;
+
+    if (meetings->all.count)
+        qsort(meetings->all.items, meetings->all.count, sizeof(struct meeting), by_size);
+    MG_EACH (meeting, meetings->all) {
+        if (size_of(meeting) > smallest)
+            break;
+        take_attendance(blame, cycle, meeting);
+        if (has_two_sides(meeting)) {
+            smallest = size_of(meeting);
+            passed |= meeting->passed;
+        }
+    }
+    return passed;
+}
+
 bool mg_blame_collectives(struct mg_blame *blame, struct mg_nodes cycle)
 {
     struct meetings meetings = { 0 };
     const struct meeting *best = NULL;
 
     list_meetings(blame, cycle, &meetings);
-    if (meetings.all.count)
-        qsort(meetings.all.items, meetings.all.count, sizeof *meetings.all.items, by_size);
+    bool passed = survey(blame, cycle, &meetings);
     MG_EACH (meeting, meetings.all) {
-        if (best && size_of(meeting) > size_of(best))
-            break;
-        take_attendance(blame, cycle, meeting);
-        if (!meeting->missing.spans.count || !meeting->present.spans.count)
+        if (!has_two_sides(meeting) || meeting->passed != passed)
             continue;
         if (margin_of(meeting) >= 0)
             mark_culprits(blame, &meeting->missing);

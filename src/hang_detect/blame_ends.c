@@ -123,6 +123,21 @@ static void say_absent(struct mg_blame *blame, const struct mg_rankset *absent,
     mg_blame_trace_need(blame, waiter.rank, &need);
 }
 
+/* It does too much between its tests to count as polling, but may be waiting all the same. */
+static void note_misses(struct mg_blame *blame, const struct mg_rank *rank,
+                        const struct mg_thread *thread)
+{
+    struct mg_need need = { .op = thread->missed.items };
+
+    MG_EACH (request, rank->requests)
+        if (request->awaited_by == thread - rank->threads.items && !need.requested)
+            need = (struct mg_need){ .op = &request->op, .requested = true };
+    mg_blame_note(blame, "rank %" PRId32 " has called %s at %s, in vain, for %s", rank->world_rank,
+                  mg_call_name(thread->missed.items[0].call),
+                  mg_words_place(blame->scene, thread->missed.items[0].site),
+                  mg_words_need(blame->scene, rank, &need));
+}
+
 static void note_doing(struct mg_blame *blame, const struct mg_rank *rank)
 {
     struct mg_scene *scene = blame->scene;
@@ -133,6 +148,8 @@ static void note_doing(struct mg_blame *blame, const struct mg_rank *rank)
                       "a signal, a debugger or a frozen cgroup has stopped rank %" PRId32
                       "; after SIGSTOP, \"kill -CONT %" PRId32 "\" on its host resumes it",
                       rank->world_rank, rank->process.pid);
+    else if (thread && thread->activity == MG_ACTIVITY_OUTSIDE && thread->missed.count)
+        note_misses(blame, rank, thread);
     else if (thread && thread->activity == MG_ACTIVITY_OUTSIDE && thread->call.kind)
         mg_blame_note(blame, "rank %" PRId32 "'s last recorded call: %s at %s", rank->world_rank,
                       mg_words_numbered(scene, &thread->call),

@@ -159,7 +159,7 @@ static void say_lock(struct mg_blame *blame, const struct message *message)
     mg_blame_say(blame, "rank %" PRId32 " waits for a lock that rank %" PRId32 " %s while %s",
                  rank->world_rank, need->rank->world_rank, mg_words_holding(need->held),
                  mg_blame_name_wait(blame, need->rank));
-    mg_blame_note(blame, "it is %s", mg_words_need(blame->scene, rank, &bare));
+    mg_blame_note(blame, "they compete for %s", mg_words_need(blame->scene, rank, &bare));
 }
 
 /* Why the other end will not get round to it. */

@@ -161,8 +161,8 @@ const char *mg_words_call(struct mg_scene *scene, const struct mg_rank *rank,
         return name;
     const char *comm = mg_words_comm(scene, rank, op->comm_id);
     const char *peer = mg_words_peer(scene, rank, op->comm_id, op->peer);
-    if (op->kind == MG_OP_LOCK)
-        return mg_words(scene, "%s for %s on %s", name, op->peer < 0 ? "all ranks" : peer, comm);
+    if (op->kind == MG_OP_LOCK && op->peer >= 0)
+        return mg_words(scene, "%s for %s on %s", name, peer, comm);
     if (op->tag >= MG_TAG_ANY && mg_op_is_send(op->kind))
         return mg_words(scene, "%s to %s, %s, %s, on %s", name, peer, mg_words_tag(scene, op->tag),
                         mg_units_bytes(&scene->arena, op->bytes), comm);

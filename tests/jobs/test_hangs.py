@@ -11,7 +11,12 @@ import pytest
 
 from harness import MPICH, MPIS, OPENMPI, Report
 
-NEEDS_MPI_4 = {"partitioned", "persistent_collective"}
+# Open MPI 4 lacks the first two, and MPICH catches the others itself.
+ONLY_WITH = {"partitioned": MPICH, "persistent_collective": MPICH,
+             "bytes": OPENMPI, "old_size": OPENMPI}
+
+# Open MPI's shared-memory transport does not reach spawned processes.
+OVER_LOOPBACK = ["--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo"]
 
 
 class Case(NamedTuple):
@@ -63,7 +68,7 @@ HANGS = [
     Case("collectives", "never_posted", "deadlock", {0, 1}, "to call MPI_Win_post", "WIN_START"),
     Case("collectives", "never_completed", "deadlock", {0, 1}, "to call MPI_Win_complete",
          "WIN_WAIT"),
-    Case("collectives", "lock_all", "deadlock", {1, 2}, "a lock that rank 2 holds"),
+    Case("collectives", "lock_all", "stall", {1, 2}, "a lock that rank 2 has taken"),
     Case("collectives", "callback", "deadlock", {1}, "missing from MPI_Barrier #1"),
     Case("collectives", "old_extra_call", "deadlock", {2}, "may lie earlier, at #6"),
     Case("threads", "other_call", "deadlock", {1}, "missing from MPI_Allreduce #1"),
@@ -87,15 +92,15 @@ def in_turns(items, name=str):
     """Each item with both MPIs, of which one is left to the slow run."""
     params = []
     for number, item in enumerate(items):
-        usual = MPICH if name(item) in NEEDS_MPI_4 else MPIS[number % 2]
-        for mpi in [MPICH] if name(item) in NEEDS_MPI_4 else MPIS:
+        usual = ONLY_WITH.get(name(item), MPIS[number % 2])
+        for mpi in [usual] if name(item) in ONLY_WITH else MPIS:
             marks = [] if mpi is usual else [pytest.mark.slow]
             params.append(pytest.param(item, mpi, id=f"{name(item)}-{mpi}", marks=marks))
     return params
 
 
 def build(mpi, source):
-    return mpi.require().compile(f"hangs/{source}.c", flags=["-pthread"])
+    return mpi.require().compile(f"hangs/{source}.c")
 
 
 def judge(case, app, report):
@@ -107,7 +112,7 @@ def judge(case, app, report):
 
 
 def until_reported(job):
-    """Waits for report.txt too, and for a last word on the verdict."""
+    """Waits for report.txt too."""
     job.wait_for_output("full report in")
     return job.wait_for_report()
 
@@ -115,8 +120,8 @@ def until_reported(job):
 @pytest.mark.parametrize("case, library", in_turns(HANGS, lambda case: case.name))
 def test_a_hang_is_traced_to_its_root(jobs, case, library):
     app = build(library, case.source)
-    timeout = 1 if case.kind == "stall" else "off"
-    job = jobs.start(library.launch(3, app, "guilty", case.name), timeout=timeout)
+    timeout = 2.5 if case.kind == "stall" else "off"
+    job = jobs.start(library.launch(3, app, "guilty", case.name), timeout=timeout, limit_s=30)
     judge(case, app, until_reported(job))
 
 
@@ -136,7 +141,8 @@ def run_look_alikes(jobs, mpi, source, names, **settings):
 
 def look_alikes(mpi, source):
     return [case.name for case in HANGS + MISMATCHES
-            if case.source == source and (mpi is MPICH or case.name not in NEEDS_MPI_4)]
+            if case.source == source
+            and (mpi is MPICH or ONLY_WITH.get(case.name) is not MPICH)]
 
 
 # One of each mechanism; every look-alike takes a second and a half.
@@ -218,9 +224,9 @@ def test_an_empty_hdf5_write_is_silent(jobs, hdf5_app):
 
 def test_spawned_processes_get_their_own_verdict(jobs, openmpi):
     app = build(openmpi, "spawn")
-    job = jobs.start(openmpi.launch(1, app, "guilty"), timeout=2)
+    job = jobs.start(openmpi.launch(1, app, "guilty", flags=OVER_LOOPBACK), timeout=2)
     job.wait_for(lambda: job.output.count("full report in") == 2, "two verdicts")
-    found = {report.first.kind: report.first for report in map(Report, job.report_folders)}
+    found = {report.first.kind: report.first for report in map(Report, job.report_folders())}
     assert found["deadlock"].culprits == {0, 1}
     found["deadlock"].site_at(app, "CHILD")
     assert not found["stall"].culprits and "of another job" in found["stall"].summary
@@ -228,7 +234,8 @@ def test_spawned_processes_get_their_own_verdict(jobs, openmpi):
 
 
 def test_waiting_for_spawned_processes_is_no_deadlock(jobs, openmpi):
-    job = jobs.run(openmpi.launch(1, build(openmpi, "spawn"), "correct"), on_hang="abort-deadlock")
+    command = openmpi.launch(1, build(openmpi, "spawn"), "correct", flags=OVER_LOOPBACK)
+    job = jobs.run(command, on_hang="abort-deadlock")
     job.assert_silent()
     assert job.stdout == "sum 1\n"
 

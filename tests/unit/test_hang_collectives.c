@@ -117,6 +117,18 @@ TEST(a_symmetric_cycle_of_collectives_blames_all_its_members)
     assert_verdict("deadlock culprits=0-2 victims=3: ranks 0-2 wait in a cycle");
 }
 
+TEST(a_call_that_some_have_passed_comes_before_the_one_that_they_wait_in)
+{
+    start_job(3);
+    build_comm(job, ROW, MG_COMM_INTRA, "copy", MEMBERS(0, 1, 2));
+    struct mg_op gather = collective_op(MG_CALL_Gather, MG_OP_COLL_TO_ROOT, ROW, line(5));
+    gather.peer = 0;
+    build_enter(job, 0, gather);
+    build_call(job, 1, gather);
+    enter_all_but(0, barrier_op(WORLD, line(6)));
+    assert_verdict("deadlock culprits=2 victims=0-1: rank 2 is missing from MPI_Gather #1");
+}
+
 TEST(a_broadcast_needs_only_its_root)
 {
     start_job(3);
@@ -402,6 +414,7 @@ int main(void)
         HANG_TEST(a_row_outvotes_the_ranks_that_do_not_belong_to_it),
         HANG_TEST(a_rank_that_is_missing_because_it_waits_is_a_victim),
         HANG_TEST(a_symmetric_cycle_of_collectives_blames_all_its_members),
+        HANG_TEST(a_call_that_some_have_passed_comes_before_the_one_that_they_wait_in),
         HANG_TEST(a_broadcast_needs_only_its_root),
         HANG_TEST(a_loose_collective_is_released_by_any_member_that_can_go_on),
         HANG_TEST(a_neighbourhood_collective_waits_only_for_neighbours),

@@ -30,7 +30,7 @@ static void persistent_collective(void)
     MPI_Start(&requests[0]);
     if (me != 1)
         MPI_Start(&requests[1]);
-    MPI_Waitall(2, requests, statuses);
+    MPI_Waitall(guilty && me == 1 ? 1 : 2, requests, statuses);
     MPI_Request_free(&requests[0]);
     MPI_Request_free(&requests[1]);
 }

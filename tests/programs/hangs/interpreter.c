@@ -18,8 +18,8 @@ static MPI_Request requests[PROGRAM_STEPS];
 static MPI_Status statuses[PROGRAM_STEPS];
 static int pending, outgoing[LARGE_INTS], incoming[PROGRAM_STEPS][LARGE_INTS];
 
-#define START(blocking, nonblocking, ...)                                                          \
-    (step->nonblocking ? nonblocking(__VA_ARGS__, &requests[pending++]) : blocking(__VA_ARGS__))
+#define START(blocking, immediate, ...)                                                          \
+    (step->nonblocking ? immediate(__VA_ARGS__, &requests[pending++]) : blocking(__VA_ARGS__))
 
 static int receive(void *in, int count, MPI_Datatype type, int source, int tag, MPI_Comm comm)
 {
