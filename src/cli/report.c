@@ -136,6 +136,7 @@ static bool write_report(struct request *request, const struct mg_account *accou
     if (request->format->write == mg_report_write_html && !request->output &&
         isatty(STDOUT_FILENO) && is_directory(folder)) {
         const char *page = mg_arena_printf(&request->arena, "%s/report.html", folder);
+        umask(S_IRWXG | S_IRWXO); /* as private as the rest of the folder */
         bool written = write_file(request, &report, page);
         if (written)
             mg_message("wrote %s", page);

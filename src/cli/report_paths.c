@@ -60,6 +60,11 @@ static bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
+bool mg_report_paths_is_in(struct mg_arena *arena, const char *folder, const char *directory)
+{
+    return is_same_file(parent_of(arena, folder), directory);
+}
+
 /* Goes by contents, since a copy may have been renamed. A lone report.json could be anybody's. */
 static bool is_report_folder(struct mg_arena *arena, const char *path)
 {
@@ -167,7 +172,7 @@ static bool is_folder_of(struct mg_arena *arena, const char *path, const struct 
 {
     return is_same_file(path, entry->folder) ||
            (strcmp(name_of(arena, path), name_of(arena, entry->folder)) == 0 &&
-            is_same_file(parent_of(arena, path), parent_of(arena, entry->folder)));
+            mg_report_paths_is_in(arena, entry->folder, parent_of(arena, path)));
 }
 
 static bool add_abandoned(struct mg_arena *arena, struct mg_report_paths *paths,
@@ -201,7 +206,7 @@ static bool add_from_parent(struct mg_arena *arena, struct mg_report_paths *path
 {
     struct search search = { .arena = arena };
     MG_EACH (entry, jobs->all) {
-        if (entry->abandoned && is_same_file(parent, parent_of(arena, entry->folder)) &&
+        if (entry->abandoned && mg_report_paths_is_in(arena, entry->folder, parent) &&
             recover(entry) == entry->path)
             add_candidate(&search, entry->path, entry->id);
     }

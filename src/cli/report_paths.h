@@ -18,4 +18,7 @@ struct mg_report_paths {
 bool mg_report_paths_add(struct mg_arena *arena, struct mg_report_paths *paths, const char *operand,
                          const char *directory);
 
+/* Whether a report folder, which need not exist, belongs directly in `directory`. */
+bool mg_report_paths_is_in(struct mg_arena *arena, const char *folder, const char *directory);
+
 #endif

@@ -4,6 +4,7 @@
 #include "base/quantity.h"
 #include "base/units.h"
 #include "cli/cli.h"
+#include "cli/report_paths.h"
 #include "monitor/account.h"
 #include "monitor/jobs.h"
 #include "report/document.h"
@@ -44,6 +45,7 @@ struct request {
     struct mg_arena arena;
     const char *job_id; /* or null */
     const char *directory;
+    bool directory_was_named;
     bool stacks, json, watch, all;
     uint64_t interval_ms;
     struct mg_job_entries jobs;
@@ -57,12 +59,20 @@ static bool is_named(const struct mg_job_entry *entry, const char *job_id)
            (entry->id[length] == '\0' || entry->id[length] == '.' || entry->id[length] == '-');
 }
 
+static bool is_meant(struct request *request, const struct mg_job_entry *entry)
+{
+    if (request->job_id)
+        return is_named(entry, request->job_id);
+    return !request->directory_was_named ||
+           mg_report_paths_is_in(&request->arena, entry->folder, request->directory);
+}
+
 /* Counts the running jobs that the request could mean, and gives one of them. */
-static size_t find_candidates(const struct request *request, const struct mg_job_entry **found)
+static size_t find_candidates(struct request *request, const struct mg_job_entry **found)
 {
     size_t count = 0;
     MG_EACH (entry, request->jobs.all) {
-        if (entry->abandoned || (request->job_id && !is_named(entry, request->job_id)))
+        if (entry->abandoned || !is_meant(request, entry))
             continue;
         *found = entry;
         if (request->job_id && strcmp(entry->id, request->job_id) == 0)
@@ -151,7 +161,7 @@ static bool print_list(struct request *request, size_t running)
     struct mg_printer printer = mg_print_begin(stdout, &blank);
     if (request->jobs.all.count > 0)
         print_job_table(request, &printer);
-    if (running > 0)
+    if (running > 0 || (request->directory_was_named && request->jobs.all.count > 0))
         mg_print_line(&printer, MG_STYLE_NORMAL, "'mpiguard status JOB' shows one of them.");
     else
         mg_print_line(&printer, MG_STYLE_NORMAL,
@@ -285,7 +295,8 @@ static int serve_from_directory(struct request *request)
     struct stat status;
     if (request->directory && (stat(request->directory, &status) != 0 || !S_ISDIR(status.st_mode)))
         return mg_cli_refuse("status", "%s is not a directory", request->directory);
-    if (!request->directory)
+    request->directory_was_named = request->directory != NULL;
+    if (!request->directory_was_named)
         request->directory = *options->dir ? options->dir : ".";
     return serve(request);
 }

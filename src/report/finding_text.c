@@ -178,9 +178,11 @@ static struct shares share_lines(struct shares wanted, size_t lines)
 
 static void print_verdict(struct mg_printer *printer, const struct mg_finding *finding)
 {
-    mg_print_line(printer, style_of(finding), "mpiguard: %s in job %s: %s%s",
+    const char *check =
+        finding->check ? mg_arena_printf(&printer->arena, ", check %s", finding->check) : "";
+    mg_print_line(printer, style_of(finding), "mpiguard: %s in job %s: %s%s%s",
                   mg_section_finding_title(&printer->arena, finding), printer->job->id,
-                  mg_print_job_size(printer), extent_of(printer, finding));
+                  mg_print_job_size(printer), check, extent_of(printer, finding));
     mg_print_line(printer, MG_STYLE_STRONG, "mpiguard: %s", finding->summary);
 
     /* A lone frame says no more than the site does. */

@@ -134,6 +134,17 @@ def test_of_several_jobs_the_newest_is_shown_and_two_are_not_mixed(jobs, origina
     assert str(older) in shown.stderr and "job" in shown.stderr
 
 
+def test_copies_from_several_hosts_are_found_under_any_name(jobs, folder, tmp_path):
+    for copy in (f"nested/a/{folder.name}", f"nested/b/{folder.name}", "flat/a", "flat/b"):
+        shutil.copytree(folder, tmp_path / copy)
+    for parent in (tmp_path / "nested", tmp_path / "flat"):
+        for snapshot in (parent / "b").rglob("*.snapshot"):
+            snapshot.write_text("cut short")
+        shown = jobs.mpiguard("report", parent)
+        assert shown.status == 1 and Report(folder).first.summary in shown.stdout
+        assert str(parent / "b") in shown.stderr and "newest" not in shown.stderr
+
+
 def test_unusable_input_is_named(jobs, folder, tmp_path):
     empty = jobs.make_dir("empty")
     foreign = tmp_path / "notes.txt"

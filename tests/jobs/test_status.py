@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 from harness import Report, wait_until
 
@@ -58,7 +59,7 @@ def test_several_jobs_are_listed_and_one_is_chosen(jobs, any_mpi, tmp_path):
     table = jobs.mpiguard("status").stdout
     for entry in listed:
         assert re.search(rf"{re.escape(entry['id'])} +{entry['ranks']} +1 .*scenes", table)
-        for name in (entry["id"], entry["folder"]):
+        for name in (entry["id"], entry["folder"], Path(entry["folder"]).parent):
             shown = jobs.mpiguard("status", name)
             assert shown.stdout.startswith(f"job {entry['id']}: {entry['ranks']} rank")
 
