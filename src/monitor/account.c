@@ -55,12 +55,9 @@ static bool any_rank_lives(const struct mg_watch *watch)
 /* Through the stored form, which is how one job takes in another's hosts. */
 static const char *merge_job(struct mg_job *job, const struct mg_job *part)
 {
-    struct mg_bytes contents = { 0 };
-    FILE *out = open_memstream(&contents.data, &contents.count);
-    bool written = out && mg_snapshot_write(out, part);
-    written = out && fclose(out) == 0 && written;
-    const char *refusal =
-        written ? mg_snapshot_merge(job, contents.data, contents.count) : "does not fit in memory";
+    struct mg_bytes contents = mg_round_encode(part);
+    const char *refusal = contents.data ? mg_snapshot_merge(job, contents.data, contents.count)
+                                        : "does not fit in memory";
     free(contents.data);
     return refusal;
 }
@@ -204,10 +201,8 @@ int mg_account_save(const struct mg_account *account, const char *folder)
         slash ? mg_store_at(mg_arena_printf(&scratch, "%.*s", (int)(slash + 1 - folder), folder),
                             slash + 1)
               : mg_store_at(".", folder);
-    char *author = mg_arena_printf(
-        &scratch, "%s@recovered", account->job.hosts.count ? account->job.hosts.items[0].name : "");
-    for (char *letter = author; (letter = strchr(letter, '/'));)
-        *letter = '_';
+    const char *host_name = account->job.hosts.count ? account->job.hosts.items[0].name : "";
+    const char *author = mg_round_author(&scratch, host_name, "recovered");
     int error = mg_round_write(&store, MG_ROUND_LAST, author, &account->job,
                                MG_STORE_MAKE_FOLDERS | MG_STORE_DURABLE);
 

@@ -310,6 +310,7 @@ bool mg_exchange_gather(struct mg_monitor *monitor, struct mg_job *job, char rou
     bool waited = asked && await_answers(monitor, job, &tally, &request);
     bool gathered = waited && job->hosts.count;
     monitor->exchange.failed = !asked || (waited && !gathered);
+    monitor->exchange.missed_hosts = !mg_round_is_complete(&tally.roster, &tally.answers);
     if (gathered && depth > MG_DEPTH_BARE)
         note_silent_hosts(monitor, job, &tally, round);
     mg_arena_free(&tally.arena);

@@ -162,14 +162,6 @@ void mg_jobs_list(struct mg_arena *arena, const char *directory, struct mg_job_e
         qsort(entries->all.items, entries->all.count, sizeof *entries->all.items, compare_ages);
 }
 
-static bool all_answered(const struct mg_names *roster, const struct mg_names *answers)
-{
-    MG_EACH (author, roster->all)
-        if (!mg_round_has_answer(answers, *author))
-            return false;
-    return answers->all.count > 0;
-}
-
 /* Asks the monitor on this host through shared memory, or else all through the report's directory.
  */
 static const char *collect(struct mg_job *job, const struct mg_job_entry *entry, bool here,
@@ -187,8 +179,8 @@ static const char *collect(struct mg_job *job, const struct mg_job_entry *entry,
     struct mg_store reports = mg_store_at(directory, slash + 1);
     struct mg_names roster = { 0 }, answers = { 0 };
     uint64_t patience_ms = stacks ? STACKS_MS : here ? LOCAL_MS : REMOTE_MS;
-    while (!error && !all_answered(&roster, &answers) && keep_waiting(&question, patience_ms) &&
-           (!here || mg_segment_has_monitor(entry->path))) {
+    while (!error && !mg_round_is_complete(&roster, &answers) &&
+           keep_waiting(&question, patience_ms) && (!here || mg_segment_has_monitor(entry->path))) {
         if (!here)
             mg_store_list(&reports, MG_ROSTER, &question.arena, &roster);
         mg_store_list(&question.folder, question.name, &question.arena, &answers);

@@ -11,8 +11,6 @@
 #include "monitor/state.h"
 #include "record/clock.h"
 
-#include <signal.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -181,18 +179,6 @@ static void mourn(struct mg_monitor *monitor)
     }
 }
 
-/* A host that took no part in the verdict ends nothing: the ledger might be another job's. Some
- * launchers leave the survivors of a death waiting for ever. */
-static bool should_end_ranks(const struct mg_monitor *monitor)
-{
-    const struct mg_options *options = &monitor->options;
-    return (monitor->ledger.abort && monitor->verdict_ms) ||
-           (monitor->ledger.closed && options->on_hang == MG_ON_HANG_ABORT &&
-            options->on_crash != MG_ON_CRASH_WAIT && !monitor->watch.suspended &&
-            mg_monitor_now_ms(monitor) - monitor->verdict_ms >= options->timeout_ms &&
-            mg_events_longest_wait_ms(monitor) >= options->timeout_ms);
-}
-
 static void keep_in_touch(struct mg_monitor *monitor, struct pace *pace)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor);
@@ -316,8 +302,7 @@ static void watch_job(struct mg_monitor *monitor)
             mg_publish_relief(monitor);
             look_if_due(monitor, &pace);
         }
-        if (should_end_ranks(monitor))
-            mg_publish_end_ranks(monitor);
+        mg_abort_if_due(monitor);
         wait_ms = pace.finished ? MG_NEVER : idle_ms(monitor);
     }
 }

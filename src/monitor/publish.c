@@ -1,4 +1,4 @@
-/* Tells the user: prints verdicts, stores reports, and ends the job if that was asked for. Monitor
+/* Tells the user: prints verdicts and stores reports. Monitor
    only. On several hosts, the caller is the one that leads. */
 #include "base/message.h"
 #include "monitor/compose.h"
@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,7 +19,7 @@
 
 enum {
     CLOCK_SKEW_S = 10,
-    LAUNCHER_TURN_MS = 2500,
+
     LAST_WORDS_MS = 30, /* for the other hosts' snapshots, when SIGKILL may be 100 ms away */
 };
 
@@ -108,28 +107,6 @@ static void store_elsewhere(struct mg_monitor *monitor, const struct mg_account 
     }
 }
 
-static bool calls_for_abort(const struct mg_monitor *monitor)
-{
-    return (monitor->options.on_hang == MG_ON_HANG_ABORT &&
-            mg_ledger_has_open_hang(&monitor->ledger)) ||
-           (monitor->options.on_hang == MG_ON_HANG_ABORT_DEADLOCK &&
-            mg_ledger_has_open(&monitor->ledger, MG_FINDING_DEADLOCK));
-}
-
-/* SIGKILL, since a program that catches SIGTERM might hang again, or exit with status 0. Ranks in
-   MPI_Finalize are left to the launcher at first: Open MPI 4's may itself hang if they die before
-   the others. */
-void mg_publish_end_ranks(struct mg_monitor *monitor)
-{
-    uint64_t now_ms = mg_monitor_now_ms(monitor);
-    if (!monitor->aborted_ms)
-        monitor->aborted_ms = now_ms;
-    MG_EACH_RANK (member, &monitor->watch)
-        if (member->seen->phase < MG_PHASE_FINALIZING ||
-            now_ms - monitor->aborted_ms >= LAUNCHER_TURN_MS)
-            mg_member_signal(member, SIGKILL);
-}
-
 /* When a job that is known to hang is killed, the report of the hang has all there is to say. */
 static bool only_follows_hang(const struct mg_ledger *ledger, const struct mg_findings *findings)
 {
@@ -183,7 +160,7 @@ void mg_publish_verdict(struct mg_monitor *monitor, struct mg_account *account, 
     char new_round[MG_ROUND_BYTES];
     mg_exchange_name_round(new_round);
     mg_ledger_enter(ledger, &account->findings, round ? round : new_round);
-    ledger->abort = !ledger->closed && calls_for_abort(monitor);
+    ledger->abort = !ledger->closed && mg_abort_is_asked_for(monitor);
     ledger->closed |= ledger->abort;
     mg_compose_history(account, ledger->round, ledger, &monitor->folder, NULL);
 

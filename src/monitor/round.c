@@ -7,16 +7,33 @@
 #include <stdlib.h>
 #include <string.h>
 
-int mg_round_write(struct mg_store *store, const char *round, const char *author,
-                   const struct mg_job *job, unsigned store_flags)
+struct mg_bytes mg_round_encode(const struct mg_job *job)
 {
     struct mg_bytes contents = { 0 };
     FILE *out = open_memstream(&contents.data, &contents.count);
     bool written = out && mg_snapshot_write(out, job);
-    written = out && fclose(out) == 0 && written;
+    if (out && fclose(out) == 0 && written)
+        return contents;
+    free(contents.data);
+    return (struct mg_bytes){ 0 };
+}
+
+const char *mg_round_author(struct mg_arena *arena, const char *host_name, const char *mark)
+{
+    char *author = mg_arena_printf(arena, "%.72s@%s", host_name, mark);
+    for (char *letter = author; *letter; letter++)
+        if (*letter == '/' || (*letter == '.' && letter == author))
+            *letter = '_';
+    return author;
+}
+
+int mg_round_write(struct mg_store *store, const char *round, const char *author,
+                   const struct mg_job *job, unsigned store_flags)
+{
+    struct mg_bytes contents = mg_round_encode(job);
     char path[2 * NAME_MAX];
     snprintf(path, sizeof path, "%s/%s" MG_SNAPSHOT_SUFFIX, round, author);
-    int error = written ? mg_store_write(store, path, contents, store_flags) : ENOMEM;
+    int error = contents.data ? mg_store_write(store, path, contents, store_flags) : ENOMEM;
     free(contents.data);
     return error;
 }
@@ -64,6 +81,14 @@ bool mg_round_has_answer(const struct mg_names *answers, const char *author)
     char name[NAME_MAX + sizeof MG_SNAPSHOT_SUFFIX];
     snprintf(name, sizeof name, "%s" MG_SNAPSHOT_SUFFIX, author);
     return mg_names_have(answers, name);
+}
+
+bool mg_round_is_complete(const struct mg_names *roster, const struct mg_names *answers)
+{
+    MG_EACH (author, roster->all)
+        if (!mg_round_has_answer(answers, *author))
+            return false;
+    return answers->all.count > 0;
 }
 
 void mg_round_add_silent(struct mg_job *job, const struct mg_names *roster,

@@ -11,9 +11,15 @@
    name, "<host>@<token>", is also that of the monitor's snapshots. */
 #define MG_ROSTER "hosts"
 
+/* The job in its stored form, for the caller to free; `data` is null if memory ran out. */
+struct mg_bytes mg_round_encode(const struct mg_job *job);
+
 /* Writes "<round>/<author>.snapshot". Returns 0 or an errno value. */
 int mg_round_write(struct mg_store *store, const char *round, const char *author,
                    const struct mg_job *job, unsigned store_flags);
+
+/* "<host>@<mark>", safe in a file name. */
+const char *mg_round_author(struct mg_arena *arena, const char *host_name, const char *mark);
 
 /* Merges one file into the job, or tells `source`, which may be null, why not. */
 bool mg_round_merge_file(struct mg_job *job, struct mg_store *store, const char *path,
@@ -25,6 +31,9 @@ size_t mg_round_merge(struct mg_job *job, struct mg_store *store, const char *ro
 
 /* Whether `answers`, the sorted names in a round, include this author's. */
 bool mg_round_has_answer(const struct mg_names *answers, const char *author);
+
+/* Whether there are answers, and one from every author on the roster. */
+bool mg_round_is_complete(const struct mg_names *roster, const struct mg_names *answers);
 
 /* Adds the authors on the roster that have not answered to the job, as silent hosts. */
 void mg_round_add_silent(struct mg_job *job, const struct mg_names *roster,

@@ -3,6 +3,7 @@
 
 #include "base/message.h"
 #include "monitor/question.h"
+#include "monitor/round.h"
 #include "monitor/vigil.h"
 
 #include <errno.h>
@@ -80,11 +81,8 @@ static void place_folder(struct mg_monitor *monitor)
         mg_store_at(card->directory, mg_arena_printf(&monitor->arena, "mpiguard-%s", card->job_id));
     monitor->question_folder = mg_question_folder(card->directory);
 
-    char *author = mg_arena_printf(&monitor->arena, "%s@%06x", monitor->watch.host_name,
-                                   (uint32_t)mg_identity_token() >> 8);
-    for (char *slash = author; (slash = strchr(slash, '/'));)
-        *slash = '_';
-    monitor->author = author;
+    const char *mark = mg_arena_printf(&monitor->arena, "%06x", (uint32_t)mg_identity_token() >> 8);
+    monitor->author = mg_round_author(&monitor->arena, monitor->watch.host_name, mark);
 }
 
 bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char *start_directory)

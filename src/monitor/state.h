@@ -1,8 +1,9 @@
 /* A running monitor, and the parts that act on it. Monitor only.
 
    main.c decides when to look; events.c keeps the watch current, also while another part waits;
-   inquiry.c decides whether there is news; publish.c prints and stores it; exchange.c talks to the
-   other hosts, and answers.c to `mpiguard status`. */
+   inquiry.c decides whether there is news; publish.c prints and stores it; abort.c ends the job;
+   exchange.c talks to the other hosts, strict.c to strict ranks, and answers.c to `mpiguard
+   status`. */
 #ifndef MG_MONITOR_STATE_H
 #define MG_MONITOR_STATE_H
 
@@ -27,8 +28,9 @@ enum mg_occasion {
 
 /* Times in this file are on the job's clock. */
 struct mg_exchange {
-    bool joined; /* this host is on the roster */
-    bool failed; /* a round could not be stored or read */
+    bool joined;       /* this host is on the roster */
+    bool missed_hosts; /* some on the roster did not answer the latest round */
+    bool failed;       /* a round could not be stored or read */
     uint64_t polled_ms;
     uint64_t busy_until_ms; /* another round is likely until then */
     char answered[MG_ROUND_BYTES];
@@ -140,7 +142,12 @@ void mg_publish_withdraw(struct mg_monitor *monitor);
 /* Reads the ledger that an earlier monitor of this job may have left. */
 void mg_publish_recall(struct mg_monitor *monitor);
 
-void mg_publish_end_ranks(struct mg_monitor *monitor);
+/* abort.c */
+
+/* Whether MPIGUARD_ON_HANG calls for an end to the job, by the ledger. */
+bool mg_abort_is_asked_for(const struct mg_monitor *monitor);
+
+void mg_abort_if_due(struct mg_monitor *monitor);
 
 /* exchange.c */
 

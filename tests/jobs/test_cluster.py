@@ -115,6 +115,18 @@ def test_a_crash_shows_the_ranks_of_hosts_that_see_nothing(jobs, any_mpi, stage)
     assert stage.app.where("AWAY") in job.report.text
 
 
+@pytest.mark.slow
+def test_only_ranks_that_an_overlooked_exit_has_stranded_are_ended(jobs, mpich):
+    stage = Stage(jobs, mpich)
+    working = jobs.start(spread(mpich, 3, *stage.scene("early_exit_of_all")))
+    working.wait_for_report()
+    stranded = jobs.run(spread(mpich, 3, *stage.scene("early_exit")))
+    assert stranded.status != 0
+    assert_one_verdict(stranded, "early_exit", {1})
+    stage.cue("end")
+    assert working.wait().stdout.count("done") == 2 and "ending the job" not in working.stderr
+
+
 def test_a_frozen_host_is_named_as_silent(jobs, any_mpi, stage):
     job = jobs.start(spread(any_mpi, 3, *stage.scene("busy")), timeout=1)
     signal_all([monitors_of(job)["n2"], rank_pids(job, 3)[1]], signal.SIGSTOP)

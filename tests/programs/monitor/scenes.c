@@ -109,6 +109,29 @@ static void lone_crash(void)
     crash();
 }
 
+static void early_exit(void)
+{
+    if (me == actor)
+        exit(0);
+    sum();
+}
+
+/* Ranks 0 and 2 have work left that does not need the actor. */
+static void early_exit_of_all(void)
+{
+    if (me == 0)
+        await_cue("end");
+    if (me != actor) {
+        int word = 0;
+        if (me == 0)
+            MPI_Send(&word, 1, MPI_INT, 2, 0, MPI_COMM_WORLD);
+        else
+            MPI_Recv(&word, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        dprintf(STDOUT_FILENO, "done\n");
+    }
+    exit(0);
+}
+
 static void mismatch(void)
 {
     int total;
@@ -172,6 +195,8 @@ static const struct {
     SCENE(stall_then_deadlock),
     SCENE(crash),
     SCENE(lone_crash),
+    SCENE(early_exit),
+    SCENE(early_exit_of_all),
     SCENE(mismatch),
     SCENE(mismatch_and_go_on),
     SCENE(compute_and_probe),

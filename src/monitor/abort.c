@@ -1,0 +1,100 @@
+/* Ends a job that is lost. Monitor only.
+
+   That is done when MPIGUARD_ON_HANG asks for it, and in one case besides. Hydra ends a job when a
+   rank exits without MPI_Finalize, but overlooks one that exits with status 0 and was the last on
+   its host. If all the other ranks then sit in MPI for good, the monitors finish its work. */
+#include "base/message.h"
+#include "monitor/compose.h"
+#include "monitor/state.h"
+#include "record/clock.h"
+
+#include <signal.h>
+
+enum { LAUNCHER_TURN_MS = 2500, STRANDED_MS = 5000 };
+
+bool mg_abort_is_asked_for(const struct mg_monitor *monitor)
+{
+    enum mg_on_hang on_hang = monitor->options.on_hang;
+    return (on_hang == MG_ON_HANG_ABORT && mg_ledger_has_open_hang(&monitor->ledger)) ||
+           (on_hang == MG_ON_HANG_ABORT_DEADLOCK &&
+            mg_ledger_has_open(&monitor->ledger, MG_FINDING_DEADLOCK));
+}
+
+/* SIGKILL, since a program that catches SIGTERM might hang again, or exit with status 0. Ranks in
+   MPI_Finalize are left to the launcher at first: Open MPI 4's may itself hang if they die before
+   the others. */
+static void end_ranks(struct mg_monitor *monitor)
+{
+    uint64_t now_ms = mg_monitor_now_ms(monitor);
+    if (!monitor->aborted_ms)
+        monitor->aborted_ms = now_ms;
+    MG_EACH_RANK (member, &monitor->watch)
+        if (member->seen->phase < MG_PHASE_FINALIZING ||
+            now_ms - monitor->aborted_ms >= LAUNCHER_TURN_MS)
+            mg_member_signal(member, SIGKILL);
+}
+
+static bool is_stranded(const struct mg_rank *rank)
+{
+    bool in_call = false;
+    MG_EACH (thread, rank->threads)
+        in_call |= thread->activity == MG_ACTIVITY_IN_CALL;
+    return in_call && rank->steady && rank->still_ms >= STRANDED_MS &&
+           rank->thread_level != MG_THREAD_MULTIPLE;
+}
+
+/* Ranks that are absent now have left with their host, provided that the report knew them all. */
+static bool all_are_stranded(struct mg_monitor *monitor)
+{
+    struct mg_account reported = { 0 };
+    struct mg_job job = { 0 };
+    char round[MG_ROUND_BYTES] = "";
+    bool stranded = mg_compose_round(&reported, &monitor->folder, monitor->ledger.round, NULL) &&
+                    reported.job.ranks.count == (size_t)reported.job.world_size;
+    for (int rounds = 0; rounds < 2 && stranded; rounds++)
+        stranded = mg_exchange_gather(monitor, &job, round, MG_DEPTH_BARE, MG_OCCASION_ROUTINE) &&
+                   !monitor->exchange.missed_hosts;
+    MG_EACH (rank, job.ranks)
+        stranded &= rank->life == MG_LIFE_GONE || is_stranded(rank);
+    mg_arena_free(&job.arena);
+    mg_account_free(&reported);
+    return stranded;
+}
+
+static void look_for_stranded_ranks(struct mg_monitor *monitor)
+{
+    uint64_t now_ms = mg_monitor_now_ms(monitor), wait_ms = mg_events_longest_wait_ms(monitor);
+    if (!mg_monitor_is_shared(monitor) ||
+        !mg_ledger_has_open(&monitor->ledger, MG_FINDING_EARLY_EXIT) ||
+        wait_ms < STRANDED_MS + MG_STEADY_MS ||
+        now_ms - monitor->exchange.answered_ms < mg_clamp(wait_ms / 2, STRANDED_MS, MG_NEVER))
+        return;
+    monitor->exchange.answered_ms = now_ms;
+    if (mg_exchange_lead(monitor) != 0)
+        return;
+    if (!monitor->ledger.abort && all_are_stranded(monitor)) {
+        mg_message("ending the job: the launcher has overlooked the exit, and all other ranks are "
+                   "left waiting");
+        monitor->ledger.abort = true;
+        mg_ledger_write(&monitor->ledger, &monitor->folder);
+    }
+    mg_exchange_release(monitor);
+}
+
+void mg_abort_if_due(struct mg_monitor *monitor)
+{
+    /* A host that took no part in the verdict ends nothing: the ledger might be another job's. */
+    const struct mg_options *options = &monitor->options;
+    if (!monitor->ledger.closed || !monitor->verdict_ms)
+        return;
+    bool may_end = options->on_crash != MG_ON_CRASH_WAIT && !monitor->watch.suspended;
+    if (may_end && !monitor->ledger.abort)
+        look_for_stranded_ranks(monitor);
+
+    /* After a death there is no verdict of a stall, but the survivors may be in one. */
+    bool stalled = may_end && options->on_hang == MG_ON_HANG_ABORT &&
+                   mg_monitor_now_ms(monitor) - monitor->verdict_ms >= options->timeout_ms &&
+                   mg_events_longest_wait_ms(monitor) >= options->timeout_ms;
+    if (monitor->ledger.abort || stalled)
+        end_ranks(monitor);
+}
