@@ -11,6 +11,9 @@
 
 enum { MOST_ROWS = 32, MOST_HOSTS = 16, MOST_HISTORIES = 8, CALLS_SHOWN = 8, CALLS_IN_COMMON = 3 };
 
+/* Anything shorter is only the time that the snapshot took. */
+enum { LEAST_STILL_MS = 500 };
+
 static void print_left_out(struct mg_printer *printer, size_t count, size_t shown)
 {
     if (count > shown)
@@ -45,7 +48,7 @@ static void print_groups(struct mg_printer *printer)
                               .cells = { mg_rankset_phrase(arena, &site->ranks), site->state,
                                          mg_print_function(printer, site->location),
                                          mg_print_place(printer, site->location),
-                                         group->still_ms >= 1000 ? still : NULL,
+                                         group->still_ms >= LEAST_STILL_MS ? still : NULL,
                                          mg_print_process(printer, &site->ranks) } };
         mg_print_add_row(printer, &table, row);
     }
