@@ -433,15 +433,11 @@ static void detach_forked_child(void)
     errno = saved_errno;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, detach_forked_child);
-}
-
 /* The monitor clears up after a healthy job, unless it is dead. Slurm kills it the moment that the
    last task has gone, so there the ranks give it its turn first. */
-__attribute__((destructor)) static void leave_job(void)
+static void leave_job(int status, void *unused)
 {
+    (void)status, (void)unused;
     struct mg_record *record = session.record;
     if (!record || record->mpi.phase != MG_PHASE_FINALIZED || getpid() != session.pid)
         return;
@@ -454,4 +450,12 @@ __attribute__((destructor)) static void leave_job(void)
         record->header.leaving = 1;
         mg_session_alert(getenv("SLURM_JOB_ID") ? LEAVE_WAIT_MS : 0);
     }
+}
+
+/* First of all, so that leave_job runs after every destructor and exit handler: a rank can still
+   die in those. */
+__attribute__((constructor(101))) static void follow_process(void)
+{
+    pthread_atfork(NULL, NULL, detach_forked_child);
+    on_exit(leave_job, NULL);
 }
