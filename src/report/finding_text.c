@@ -12,7 +12,7 @@
 
 /* Below the verdict's two opening lines, each part is sure of its share. Lines that one leaves
    unused go to the others, in this order. */
-enum { VERDICT_BODY_LINES = 10, SITES_SHARE = 4, NOTES_SHARE = 3, FRAMES_SHARE = 3 };
+enum { VERDICT_BODY_LINES = 9, SITES_SHARE = 4, NOTES_SHARE = 3, FRAMES_SHARE = 3 };
 
 struct shares {
     size_t sites, notes, frames;
