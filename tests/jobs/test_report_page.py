@@ -61,6 +61,12 @@ def draw(page, *flags):
     return Drawn(browser.stdout)
 
 
+def build(mpi, source):
+    """Not from the cache, whose programs may be older than a checkout's files."""
+    subprocess.run([f"mpicc.{mpi}", "-g", source, "-o", source.with_suffix("")], check=True)
+    return source.with_suffix("")
+
+
 def page_of(jobs, path):
     page = jobs.folder / "page.html"
     assert jobs.mpiguard("report", "--output", page, path).status == 1
@@ -69,7 +75,7 @@ def page_of(jobs, path):
 
 @needs_browser
 def test_the_page_of_a_real_job(jobs, any_mpi):
-    app = any_mpi.compile("report/scenes.c")
+    app = build(any_mpi, jobs.copy_in(PROGRAMS / "report/scenes.c"))
     report = jobs.run(any_mpi.launch(4, app, "deadlock"), on_hang="abort").report
     drawn = draw(page_of(jobs, report.folder))
 
@@ -103,18 +109,14 @@ def test_the_page_of_100000_ranks_stays_small_and_marks_the_culprit(jobs, tmp_pa
 
 
 def test_source_that_may_have_changed_is_not_quoted(jobs, any_mpi):
-    source, app = jobs.copy_in(PROGRAMS / "report/scenes.c"), jobs.folder / "scenes"
-
-    def build():
-        subprocess.run([f"mpicc.{any_mpi}", "-g", source, "-o", app], check=True)
-
-    build()
+    source = jobs.copy_in(PROGRAMS / "report/scenes.c")
+    app = build(any_mpi, source)
     folder = jobs.run(any_mpi.launch(3, app, "deadlock"), on_hang="abort").report.folder
     assert MARKED_LINE in page_of(jobs, folder).read_text()
 
     source.write_text("\n" + source.read_text())
     for change, reason in [(lambda: None, "has changed since the program was built"),
-                           (build, "has been rebuilt since the job"),
+                           (lambda: build(any_mpi, source), "has been rebuilt since the job"),
                            (app.unlink, "has changed since the job")]:
         change()
         page = page_of(jobs, folder).read_text()
