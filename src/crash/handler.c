@@ -10,7 +10,6 @@
 #include "crash/machine.h"
 #include "crash/maps.h"
 #include "crash/process.h"
-#include "crash/threads.h"
 
 #include "record/clock.h"
 #include "record/identity.h"
@@ -252,8 +251,7 @@ static bool is_on_borrowed_stack(const struct mg_delivery *delivery)
 {
     const stack_t *stack = &delivery->context->uc_stack;
     uintptr_t start = (uintptr_t)stack->ss_sp;
-    bool asked = (delivery->disposition->flags & SA_ONSTACK) && !mg_threads_is_our_stack(stack);
-    return !asked && delivery->from_kernel &&
+    return !(delivery->disposition->flags & SA_ONSTACK) && delivery->from_kernel &&
            (uintptr_t)delivery->context - start < stack->ss_size &&
            mg_machine_sp(delivery->context) - start >= stack->ss_size;
 }

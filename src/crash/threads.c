@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -64,7 +65,7 @@ static void unmap_stack(void *stack, size_t bytes)
     munmap((char *)stack - page_bytes, page_bytes + bytes);
 }
 
-bool mg_threads_is_our_stack(const stack_t *stack)
+static bool is_ours(const stack_t *stack)
 {
     return stack->ss_sp && stack->ss_sp == own.signal_stack.ss_sp;
 }
@@ -74,8 +75,7 @@ static void release_stack(void *unused)
     (void)unused;
     stack_t current;
     if (next_sigaltstack()(NULL, &current) != 0 ||
-        (mg_threads_is_our_stack(&current) &&
-         next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) != 0))
+        (is_ours(&current) && next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) != 0))
         return;
     unmap_stack(own.signal_stack.ss_sp, own.signal_stack.ss_size);
     own.signal_stack.ss_sp = NULL;
@@ -118,7 +118,7 @@ void mg_crash_adopt_thread(void)
 MG_EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
 {
     int result = next_sigaltstack()(stack, old);
-    if (result == 0 && old && mg_threads_is_our_stack(old))
+    if (result == 0 && old && is_ours(old))
         *old = (stack_t){ .ss_flags = SS_DISABLE };
 
     stack_t current;

@@ -4,13 +4,8 @@
 
 #include "record/death.h"
 
-#include <signal.h>
-
 /* Not for a signal handler. */
 void mg_threads_prepare(void);
-
-/* Whether it is the alternate stack that we gave the calling thread. */
-bool mg_threads_is_our_stack(const stack_t *stack);
 
 /* If a fault at `address` shows that the calling thread has run out of stack, says so in the slot.
  */

@@ -62,6 +62,16 @@ static bool is_heap_complaint(const char *text)
     return false;
 }
 
+static bool is_uncaught_exception(const struct mg_job *job, const struct mg_death *death)
+{
+    for (uint32_t i = 0; i < death->frame_count; i++) {
+        const char *function = mg_locations_source(&job->locations, death->frames[i])->function;
+        if (function && strncmp(function, "std::terminate", strlen("std::terminate")) == 0)
+            return true;
+    }
+    return false;
+}
+
 static const char *arithmetic_phrase(int code)
 {
     static const char *const phrases[] = {
@@ -90,6 +100,8 @@ const char *mg_signal_cause_brief(const struct mg_job *job, const struct mg_deat
     case SIGFPE:
         return arithmetic_phrase(death->code);
     case SIGABRT:
+        if (is_uncaught_exception(job, death))
+            return "uncaught C++ exception";
         if (strstr(death->text, "Assertion `") && !is_heap_complaint(death->text))
             return "failed assertion";
         return is_heap_complaint(death->text) ? "damaged heap" : NULL;

@@ -64,6 +64,13 @@ def test_large_array_on_a_thread_is_an_overflow(jobs, any_mpi):
     assert "stack overflow" in only_crash(jobs.run([app, "thread_array"])).summary
 
 
+def test_uncaught_exception_is_placed_at_its_throw(jobs, any_mpi):
+    app = any_mpi.compile("crash/throws.cpp")
+    finding = only_crash(jobs.run([app]))
+    assert "uncaught C++ exception" in finding.summary
+    finding.site_at(app, "THROW")
+
+
 def test_first_rank_is_the_culprit_and_the_others_are_shown(jobs, mpi):
     app = mpi.compile("crash/faults.c", flags=["-O2"])
     job = jobs.run(mpi.launch(3, app, "null_pointer"))
@@ -179,6 +186,13 @@ def test_process_without_mpi_is_reported_only_on_request(jobs):
     assert job.status == -signal.SIGSEGV
     assert only_crash(job).summary.startswith("no_mpi (pid ")
     job.report.first.site_at(app, "FAULT")
+
+
+def test_forked_child_is_reported_apart_on_request(jobs, any_mpi):
+    job = jobs.run([any_mpi.compile("crash/ok_signals.c"), 0], crash="all")
+    assert job.status == 0 and "child: 0xb" in job.stdout
+    assert re.search(r"ok_signals \(pid \d+, no MPI rank\) crashed", job.stderr)
+    assert "rank 0 crashed" not in job.stderr
 
 
 def test_launcher_gets_a_backtrace_on_request(jobs, openmpi):
