@@ -6,6 +6,7 @@
 #include "base/compiler.h"
 #include "record/death.h"
 
+#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -19,6 +20,9 @@ MG_EXPORT void mg_crash_after_mpi_init(void);
 
 /* Gives the calling thread a stack for signals if it has none, so that an overflow is reported. */
 MG_EXPORT void mg_crash_adopt_thread(void);
+
+/* The stack that a thread gets with these attributes, which may be null. */
+size_t mg_crash_thread_stack_bytes(const pthread_attr_t *attributes);
 
 /* Reports that MPI is about to end the job, and returns once the report is out. `kind` is
    MG_DEATH_MPI_ERROR or MG_DEATH_MPI_ABORT; `flags` are of enum mg_death_flag. */

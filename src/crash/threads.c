@@ -143,7 +143,7 @@ static void *run_thread(void *stack)
     return start.routine(start.argument);
 }
 
-static size_t stack_bytes_of(const pthread_attr_t *attributes)
+size_t mg_crash_thread_stack_bytes(const pthread_attr_t *attributes)
 {
     size_t bytes = 0;
     pthread_attr_t defaults;
@@ -160,7 +160,7 @@ MG_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes
     struct start *start = wants_stacks() ? (struct start *)map_stack(SIGNAL_STACK_BYTES) : NULL;
     errno = saved_errno;
     if (start) {
-        *start = (struct start){ routine, argument, stack_bytes_of(attributes) };
+        *start = (struct start){ routine, argument, mg_crash_thread_stack_bytes(attributes) };
         if (next_pthread_create()(thread, attributes, run_thread, start) == 0)
             return 0;
         unmap_stack(start, SIGNAL_STACK_BYTES); /* it may have been the last straw */

@@ -50,9 +50,9 @@ static bool is_applications(const struct mg_job *job, uint64_t id)
     return location && location->owner == MG_OWNER_APPLICATION;
 }
 
-static uint64_t failure_location(const struct mg_job *job, const struct mg_rank *rank)
+static uint64_t failure_location(const struct mg_job *job, const struct mg_fate *fate)
 {
-    const struct mg_death *death = rank->death;
+    const struct mg_death *death = fate->death;
     uint64_t own = mg_locations_pick(&job->locations, death->frames, death->frame_count, 0);
 
     /* Only the call's own site tells tail calls apart, and a damaged stack may not reach it. */
@@ -63,7 +63,7 @@ static uint64_t failure_location(const struct mg_job *job, const struct mg_rank 
         return own;
 
     /* The monitor's view has the lines of an interpreted program, and may go deeper. */
-    const struct mg_thread *thread = mg_fate_thread(rank);
+    const struct mg_thread *thread = mg_fate_thread(fate->rank);
     uint64_t seen = thread ? mg_locations_pick(&job->locations, thread->stack.frames.items,
                                                thread->stack.frames.count, 0)
                            : 0;
@@ -89,7 +89,7 @@ static void read_last_words(const struct mg_job *job, struct mg_fate *fate)
     fate->recorded = true;
     fate->at_ns = death->at_ns;
     fate->signal = death->signal;
-    fate->location = failure_location(job, fate->rank);
+    fate->location = failure_location(job, fate);
     if (death->kind == MG_DEATH_SIGNAL) {
         fate->kind = MG_FATE_CRASH;
     } else if (mg_fate_is_request_to_end(death->signal)) {

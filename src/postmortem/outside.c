@@ -104,7 +104,7 @@ static const struct toll *find_origin(const struct mg_inquest *inquest, const st
     const struct toll *found = NULL;
     for (size_t i = 0; i < inquest->job->hosts.count; i++) {
         const struct toll *toll = &tolls[i];
-        if (!toll->outlived || !is_soon_after(toll->first, earliest))
+        if (!toll->first || !toll->outlived || !is_soon_after(toll->first, earliest))
             continue;
         if (!found || (found->signalled_first && !toll->signalled_first) ||
             (found->signalled_first == toll->signalled_first &&
@@ -239,7 +239,7 @@ static struct mg_finding *judge(const struct mg_inquest *inquest)
 
     struct mg_rankset first_ranks = { 0 };
     MG_EACH (fate, inquest->fates) {
-        if (&tolls[fate->rank->host] != origin || !is_in_first_wave(job, fate, origin) ||
+        if (!origin || &tolls[fate->rank->host] != origin || !is_in_first_wave(job, fate, origin) ||
             (origin->signalled_first && fate->kind != MG_FATE_SIGNALLED))
             continue;
         mg_rankset_add(inquest->arena, &first_ranks, fate->rank->world_rank);
