@@ -51,7 +51,17 @@ static int spawn(const char *const *command, int sink, pid_t *child)
     posix_spawn_file_actions_adddup2(&actions, sink, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, sink, STDERR_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    int error = posix_spawnp(child, command[0], &actions, NULL, (char *const *)command, environ);
+
+    sigset_t none;
+    posix_spawnattr_t attributes;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+    int error =
+        posix_spawnp(child, command[0], &actions, &attributes, (char *const *)command, environ);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return error;
 }

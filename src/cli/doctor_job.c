@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <libgen.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,9 +136,16 @@ static void run_job(struct mg_doctor *doctor, const char *launcher, const struct
         *MG_PUSH(arena, guarded.words) = *word;
     *MG_PUSH(arena, guarded.words) = NULL;
 
+    /* Ctrl-C ends the job at once, and the doctor when it has tidied up. */
+    sigset_t interrupt, before;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_BLOCK, &interrupt, &before);
     const char *output = mg_doctor_capture(doctor, guarded.words.items, JOB_LIMIT_S);
-    judge(doctor, launcher, output, reported_deadlock(arena, scratch));
+    const char *summary = reported_deadlock(arena, scratch);
     nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    judge(doctor, launcher, output, summary);
 }
 
 static void check_launcher(struct mg_doctor *doctor, const char *launcher, const char *mpi_library)

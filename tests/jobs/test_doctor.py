@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 
 import pytest
 
@@ -43,13 +44,29 @@ def test_it_takes_a_launcher_with_flags(jobs, openmpi):
     assert job.status == 0 and "started 2 ranks of Open MPI" in results(job, "ok")
 
 
-def test_it_notices_a_job_that_runs_unguarded(jobs, mpich):
+def start_unguarded(jobs, mpich):
+    """The doctor, once its job is hanging under a launcher that drops the library."""
+    started = jobs.folder / "started"
     launcher = jobs.folder / "launcher"
-    launcher.write_text(f'#!/bin/sh\nexec timeout 3 env -u LD_PRELOAD {mpich.mpirun} "$@"\n')
+    launcher.write_text(f'#!/bin/sh\nunset LD_PRELOAD\n{mpich.mpirun} "$@" | tee {started}\n')
     launcher.chmod(0o755)
-    job = jobs.mpiguard("doctor", "--launcher", launcher, "--mpi-library", "libmpich.so.12")
-    assert job.status == 1 and str(launcher) in results(job, "FAIL")
-    assert "deadlock was found" not in job.stdout
+    job = jobs.start([jobs.command, "doctor", "--launcher", launcher,
+                      "--mpi-library", "libmpich.so.12"], preload=False)
+    job.wait_for(lambda: started.exists() and started.read_text(), "the ranks to start")
+    return job
+
+
+def test_it_notices_a_deadlock_that_goes_unreported(jobs, mpich):
+    job = start_unguarded(jobs, mpich)
+    os.kill(job.rank_pid(0), signal.SIGKILL)
+    assert job.wait().status == 1 and "deadlock was not reported" in results(job, "FAIL")
+
+
+def test_it_tidies_up_after_ctrl_c(jobs, mpich):
+    job = start_unguarded(jobs, mpich)
+    assert os.listdir(job.report_dir)
+    os.killpg(job.pid, signal.SIGINT)
+    assert job.wait().status == -signal.SIGINT and os.listdir(job.report_dir) == []
 
 
 def test_it_quotes_a_job_that_cannot_start(jobs, mpich):

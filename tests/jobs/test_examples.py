@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ROOT, marked_line
+from harness import BUILD, ROOT, marked_line
 
 
 @pytest.mark.parametrize("name, kind, culprit", [
@@ -18,8 +18,8 @@ def test_the_report_points_at_the_bug(jobs, any_mpi, name, kind, culprit):
 
 @pytest.mark.slow
 def test_the_demo_shows_a_verdict(jobs):
-    """Slow because it builds. Its example is also the one that the installation tests run."""
+    """It runs CMake on the build under test, so no other test may run beside it."""
     job = jobs.run([ROOT / "scripts/demo"], preload=False, limit_s=900,
-                   env={"MG_BUILD_DIR": jobs.folder / "build"})
+                   env={"MG_BUILD_DIR": BUILD})
     assert job.status == 0
     assert "rank 2 is missing from MPI_Allreduce" in job.stdout and "hang.c:" in job.stdout
