@@ -1,6 +1,6 @@
 /* Analyses hung jobs of 1,048,576 ranks on 8,192 hosts, and of a tenth of that.
 
-       scale [missing|ring|halo]...
+       scale [missing|ring|halo|waitall]...      by default the first three
 
    Each run is a process of its own. It loads one snapshot file for each host, finds and describes
    the hang, and renders the verdict and both reports. The files are made in memory, which is not
@@ -21,7 +21,7 @@
 
 enum { MOST_S = 10, MOST_MIB = 2048, MOST_RATIO = 12, MOST_VERDICT_LINES = 24 };
 
-static const char *const shape_names[SHAPES] = { "missing", "ring", "halo" };
+static const char *const shape_names[SHAPES] = { "missing", "ring", "halo", "waitall" };
 static const struct grid full = { 128, 64 }, tenth = { 39, 21 };
 
 struct result {
@@ -160,11 +160,11 @@ int main(int argc, char **argv)
         while (shape < SHAPES && strcmp(argv[i], shape_names[shape]) != 0)
             shape++;
         if (shape == SHAPES)
-            give_up("the shapes are missing, ring and halo");
+            give_up("the shapes are missing, ring, halo and waitall");
         chosen[shape] = true;
     }
     for (enum shape shape = 0; shape < SHAPES; shape++)
-        if (chosen[shape] || argc == 1)
+        if (chosen[shape] || (argc == 1 && shape != SHAPE_WAITALL))
             passed &= benchmark(shape);
     return !passed;
 }

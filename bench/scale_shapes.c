@@ -1,17 +1,16 @@
-/* The benchmark's three hangs:
+/* The benchmark's hangs:
 
    missing  One rank computes while all others wait in MPI_Allreduce.
    ring     Every rank is in a large MPI_Send to the next.
-   halo     Every step receives from six neighbours with MPI_Irecv and MPI_Waitall, and sends them
-            small messages. One rank computes, and each other has come as far as its distance from
-            that one allows. */
+   halo     Every step shifts data across the six faces with MPI_Sendrecv. One rank computes, and
+            each other has come as far as its distance from that one allows.
+   waitall  The same with six MPI_Irecv and one MPI_Waitall, whose pending requests take more room.
+*/
 #include "scale_shapes.h"
 
 #include "base/hash.h"
 #include "record/calls.h"
 #include "record/predefined.h"
-
-#include <stdlib.h>
 
 enum { STEPS = 1000, STILL_MS = 600 * 1000, TIMEOUT_MS = 300 * 1000, FACES = 6 };
 enum { LINE_REDUCE = 40, LINE_SEND = 52, LINE_RECEIVE = 57, LINE_WAIT = 63, LINE_COMPUTE = 88 };
@@ -120,34 +119,95 @@ static void fill_ring(struct mg_job *job, struct mg_rank *rank)
     enter(job, rank, send);
 }
 
+static int32_t size_along(struct grid grid, int axis)
+{
+    return axis == 0 ? RANKS_PER_HOST : axis == 1 ? grid.rows : grid.planes;
+}
+
+static int32_t stride_along(struct grid grid, int axis)
+{
+    return axis == 0 ? 1 : axis == 1 ? RANKS_PER_HOST : RANKS_PER_HOST * grid.rows;
+}
+
+/* Even faces look up their axis, and odd ones down. */
+static int32_t neighbour(struct grid grid, int32_t world_rank, int face)
+{
+    int32_t size = size_along(grid, face / 2), stride = stride_along(grid, face / 2);
+    int32_t at = world_rank / stride % size;
+
+    return world_rank + ((at + (face % 2 ? size - 1 : 1)) % size - at) * stride;
+}
+
+/* How many shifts across this face bring the culprit's data level with the rank. */
+static int32_t hops_from_culprit(struct grid grid, int32_t world_rank, int face)
+{
+    int32_t size = size_along(grid, face / 2), stride = stride_along(grid, face / 2);
+    int32_t up = world_rank / stride % size - culprit_of(grid) / stride % size;
+
+    return ((face % 2 ? -up : up) + size) % size;
+}
+
+/* Returns the receive; both halves have the face for their tag. */
+static struct mg_op add_face(struct mg_job *job, struct mg_rank *rank, struct grid grid, int face,
+                             const uint64_t counts[2], struct mg_op *send)
+{
+    struct mg_op receive = make_op(MG_CALL_Irecv, MG_OP_RECV, LINE_RECEIVE);
+
+    *send = make_op(MG_CALL_Sendrecv, MG_OP_SEND, LINE_SEND);
+    send->peer = neighbour(grid, rank->world_rank, face);
+    send->seq = counts[0];
+    receive.peer = neighbour(grid, rank->world_rank, face ^ 1);
+    receive.tag = send->tag = face;
+    add_channel(job, rank, send, counts[0]);
+    add_channel(job, rank, &receive, counts[1]);
+    return receive;
+}
+
 static void fill_halo(struct mg_job *job, struct mg_rank *rank, struct grid grid)
 {
-    const int32_t sizes[3] = { RANKS_PER_HOST, grid.rows, grid.planes };
-    uint64_t distance = 0;
+    int32_t stuck_in = -1; /* the shift, counted from the first that the culprit has not made */
 
-    for (int32_t axis = 0, stride = 1; axis < 3; stride *= sizes[axis++]) {
-        int32_t apart =
-            abs(rank->world_rank / stride % sizes[axis] - culprit_of(grid) / stride % sizes[axis]);
-        distance += (uint64_t)(apart < sizes[axis] - apart ? apart : sizes[axis] - apart);
+    for (int face = 0; face < FACES; face += 2) {
+        int32_t up = FACES * (hops_from_culprit(grid, rank->world_rank, face) - 1) + face;
+        int32_t down = FACES * (hops_from_culprit(grid, rank->world_rank, face + 1) - 1) + face + 1;
+        int32_t sooner = up < down ? up : down;
+        stuck_in = sooner > stuck_in ? sooner : stuck_in;
     }
-    for (int32_t face = 0, stride = 1; face < FACES;
-         stride *= face % 2 ? sizes[face / 2] : 1, face++) {
-        int32_t size = sizes[face / 2], at = rank->world_rank / stride % size;
-        struct mg_op send = make_op(MG_CALL_Isend, MG_OP_SEND, LINE_SEND);
-        struct mg_op receive = make_op(MG_CALL_Irecv, MG_OP_RECV, LINE_RECEIVE);
-        send.peer = rank->world_rank + ((at + (face % 2 ? 1 : size - 1)) % size - at) * stride;
-        send.tag = face;
-        receive.peer = send.peer;
-        receive.tag = face ^ 1;
-        add_channel(job, rank, &send, STEPS + distance);
-        add_channel(job, rank, &receive, STEPS + distance - (distance > 0));
+    for (int face = 0; face < FACES; face++) {
+        uint64_t sent = STEPS + (uint64_t)((stuck_in + FACES - face) / FACES);
+        bool is_current = stuck_in % FACES == face;
+        struct mg_op send;
+        struct mg_op receive =
+            add_face(job, rank, grid, face, (uint64_t[]){ sent, sent - is_current }, &send);
+        if (is_current) {
+            enter(job, rank, send);
+            receive.call = send.call;
+            receive.site = send.site;
+            receive.order = rank->threads.items[0].progress;
+            rank->threads.items[0].second = receive;
+        }
+    }
+}
+
+static void fill_waitall(struct mg_job *job, struct mg_rank *rank, struct grid grid)
+{
+    uint64_t distance = 0;
+    struct mg_op send,
+        wait = { .site = location_of(LINE_WAIT), .call = MG_CALL_Waitall, .kind = MG_OP_WAIT_ALL };
+
+    for (int face = 0; face < FACES; face += 2) {
+        int32_t up = hops_from_culprit(grid, rank->world_rank, face);
+        int32_t down = hops_from_culprit(grid, rank->world_rank, face + 1);
+        distance += (uint64_t)(up < down ? up : down);
+    }
+    for (int face = 0; face < FACES; face++) {
+        const uint64_t counts[2] = { STEPS + distance, STEPS + distance - (distance > 0) };
+        struct mg_op receive = add_face(job, rank, grid, face, counts, &send);
         if (distance)
             *MG_PUSH(&job->arena, rank->requests) =
                 (struct mg_request){ receive, (uint64_t)face, 0 };
     }
-    enter(job, rank,
-          (struct mg_op){
-              .site = location_of(LINE_WAIT), .call = MG_CALL_Waitall, .kind = MG_OP_WAIT_ALL });
+    enter(job, rank, wait);
 }
 
 static void fill_rank(struct mg_job *job, struct mg_rank *rank, enum shape shape, struct grid grid)
@@ -172,6 +232,8 @@ static void fill_rank(struct mg_job *job, struct mg_rank *rank, enum shape shape
         fill_ring(job, rank);
     if (shape == SHAPE_HALO)
         fill_halo(job, rank, grid);
+    if (shape == SHAPE_WAITALL)
+        fill_waitall(job, rank, grid);
     if (is_culprit)
         go_computing(job, rank);
 }

@@ -7,7 +7,7 @@
 
 enum { RANKS_PER_HOST = 128 };
 
-enum shape { SHAPE_MISSING, SHAPE_RING, SHAPE_HALO, SHAPES };
+enum shape { SHAPE_MISSING, SHAPE_RING, SHAPE_HALO, SHAPE_WAITALL, SHAPES };
 
 /* The ranks form a periodic grid of RANKS_PER_HOST x rows x planes, with a host for each row. */
 struct grid {

@@ -79,6 +79,8 @@ bool mg_backlog_is_counted(struct mg_scene *scene, const struct mg_rank *rank, u
     const struct mg_job_comm *comm = rank ? mg_comms_find(scene, rank, comm_id) : NULL;
     uint64_t entered;
 
+    if (comm && comm->all_counted)
+        return true;
     if (!comm || !mg_comms_entered(comm, rank, &entered))
         return false;
     const struct mg_comm *own = mg_comms_own(rank, comm_id);
@@ -100,8 +102,8 @@ static const struct mg_rank *far_end(struct mg_scene *scene, const struct mg_ran
         return NULL;
     *key = (struct mg_channel_key){ channel->comm_id, own->comm_rank, channel->tag,
                                     is_sent(channel) ? channel->kind + 1U : channel->kind - 1U };
-    return mg_job_rank(scene->job,
-                       mg_comms_peer_world_rank(scene, rank, channel->comm_id, channel->peer));
+    return mg_scene_rank(scene,
+                         mg_comms_peer_world_rank(scene, rank, channel->comm_id, channel->peer));
 }
 
 static void add_backlog(struct collector *collector, struct mg_backlog backlog, uint64_t sent,
@@ -109,8 +111,11 @@ static void add_backlog(struct collector *collector, struct mg_backlog backlog, 
 {
     if (sent <= received)
         return;
+    backlog.comm_id = backlog.channel->comm_id;
+    backlog.tag = backlog.channel->tag;
+    backlog.kind = backlog.channel->kind;
     backlog.count = sent - received < UINT32_MAX ? (uint32_t)(sent - received) : UINT32_MAX;
-    *MG_PUSH(&collector->arena, collector->found) = backlog;
+    *MG_PUSH(&collector->scene->arena, collector->found) = backlog;
 }
 
 /* `lump` is the key of the receiver's channel for its further tags, which it need not have. */
@@ -183,10 +188,8 @@ static void settle_pools(struct collector *collector)
 
 static struct mg_channel_key backlog_key(const struct mg_backlog *backlog)
 {
-    struct mg_channel_key key = key_of(backlog->channel);
-
-    key.peer = backlog->source;
-    return key;
+    return (struct mg_channel_key){ backlog->comm_id, backlog->source, backlog->tag,
+                                    backlog->kind };
 }
 
 static int by_key(const void *a, const void *b)
@@ -194,29 +197,39 @@ static int by_key(const void *a, const void *b)
     return compare_keys(backlog_key(a), backlog_key(b));
 }
 
+/* In place, since these can be the largest table of the analysis. */
 static void sort_by_receiver(struct collector *collector)
 {
-    struct mg_arena *arena = &collector->scene->arena;
     size_t ranks = collector->scene->job->ranks.count;
-    uint32_t *first = collector->backlogs->first = MG_NEW(arena, uint32_t, ranks + 1);
-    struct mg_backlog *items = collector->backlogs->items =
-        MG_NEW(arena, struct mg_backlog, collector->found.count);
+    uint32_t *first = collector->backlogs->first =
+        MG_NEW(&collector->scene->arena, uint32_t, ranks + 1);
+    uint32_t *filled = MG_NEW(&collector->arena, uint32_t, ranks);
+    struct mg_backlog *items = collector->backlogs->items = collector->found.items;
 
     MG_EACH (backlog, collector->found)
-        first[backlog->receiver]++;
+        first[backlog->receiver + 1]++;
     for (size_t i = 0; i < ranks; i++)
         first[i + 1] += first[i];
-    MG_EACH (backlog, collector->found)
-        items[--first[backlog->receiver]] = *backlog;
-    for (size_t i = 0; i < ranks; i++)
-        if (first[i + 1] - first[i] > 1)
-            qsort(items + first[i], first[i + 1] - first[i], sizeof *items, by_key);
+    for (size_t i = 0; i < ranks; i++) {
+        while (first[i] + filled[i] < first[i + 1]) {
+            struct mg_backlog *here = &items[first[i] + filled[i]], moved = *here;
+            struct mg_backlog *home = &items[first[moved.receiver] + filled[moved.receiver]++];
+            *here = *home;
+            *home = moved;
+        }
+        if (filled[i] > 1)
+            qsort(items + first[i], filled[i], sizeof *items, by_key);
+    }
 }
 
 void mg_backlog_collect(struct mg_scene *scene, struct mg_backlogs *backlogs)
 {
     struct collector collector = { .scene = scene, .backlogs = backlogs };
 
+    /* Growing would copy, and room that is never written costs nothing. */
+    MG_EACH (rank, scene->job->ranks)
+        collector.found.capacity += rank->channels.count;
+    collector.found.items = MG_NEW(&scene->arena, struct mg_backlog, collector.found.capacity);
     index_channels(scene, backlogs);
     MG_EACH (rank, scene->job->ranks)
         MG_EACH (channel, rank->channels)

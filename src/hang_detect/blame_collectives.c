@@ -13,8 +13,7 @@ static void mark_culprits(struct mg_blame *blame, const struct mg_rankset *ranks
 {
     MG_EACH (span, ranks->spans)
         for (int64_t world_rank = span->first; world_rank <= span->last; world_rank++)
-            mg_blame_mark(blame, mg_job_rank(blame->scene->job, (int32_t)world_rank),
-                          MG_PART_CULPRIT);
+            mg_blame_mark(blame, mg_scene_rank(blame->scene, (int32_t)world_rank), MG_PART_CULPRIT);
 }
 
 static void note_last_common_call(struct mg_blame *blame, const struct mg_rank *rank,
@@ -235,6 +234,7 @@ static void take_attendance(struct mg_blame *blame, struct mg_nodes cycle, struc
             mg_rankset_add(&scene->arena, &meeting->present, member->rank->world_rank);
             meeting->passed |= has_gone_on(member->rank, comm->sample->id);
         } else if (mg_scene_has_finished(member->rank) ||
+                   mg_comms_has_freed(scene, member->rank, comm->sample->id) ||
                    (mg_blame_in_cycle(blame, cycle, member->rank) &&
                     mg_blame_waits_for(blame, member->rank, meeting->waiter))) {
             mg_rankset_add(&scene->arena, &meeting->missing, member->rank->world_rank);
@@ -260,7 +260,7 @@ static int by_size(const void *a, const void *b)
 
 static const struct mg_rank *first_of(const struct mg_scene *scene, const struct mg_rankset *ranks)
 {
-    return mg_job_rank(scene->job, ranks->spans.items[0].first);
+    return mg_scene_rank(scene, ranks->spans.items[0].first);
 }
 
 /* Positive if those present are the majority, and 0 in a tie. */
@@ -303,6 +303,9 @@ static void say_meeting(struct mg_blame *blame, const struct meeting *meeting)
                      missing, is, elsewhere);
     if (!margin)
         mg_blame_note(blame, "neither side is in the majority, so both are named");
+    if (mg_comms_has_freed(scene, absentee, op->comm_id))
+        mg_blame_note(blame, "rank %" PRId32 " has already freed %s", absentee->world_rank,
+                      mg_words_comm(scene, absentee, op->comm_id));
     note_other_comm(blame, meeting, absentee);
 
     const struct mg_rank *ranks[2];
@@ -382,5 +385,5 @@ void mg_blame_whole_cycle(struct mg_blame *blame, struct mg_nodes cycle)
     MG_EACH (span, members.spans)
         for (int64_t at = span->first; at <= span->last && told < MOST_TOLD; at++, told++)
             mg_blame_note(blame, "rank %" PRId64 " is %s", at,
-                          mg_blame_name_wait(blame, mg_job_rank(blame->scene->job, (int32_t)at)));
+                          mg_blame_name_wait(blame, mg_scene_rank(blame->scene, (int32_t)at)));
 }

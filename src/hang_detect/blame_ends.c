@@ -8,6 +8,8 @@
 
 #include <inttypes.h>
 
+enum { MOST_SPANS_TOLD = 3 };
+
 /* The threads that wait for some nodes, with only sets in between. */
 struct nearest {
     bool *threads; /* by node */
@@ -169,11 +171,15 @@ static void note_chain(struct mg_blame *blame, const struct nearest *nearest,
             !mg_rankset_has(absent, world_rank))
             mg_rankset_add(&scene->arena, &further, world_rank);
     }
-    if (further.spans.count)
-        mg_blame_note(
-            blame, "%s %s for %s directly, and so %s up %s", mg_words_ranks(scene, &nearest->ranks),
-            mg_words_agree(&nearest->ranks, "waits", "wait"), mg_words_ranks(scene, absent),
-            mg_words_agree(&nearest->ranks, "holds", "hold"), mg_words_ranks(scene, &further));
+    if (!further.spans.count)
+        return;
+    const char *others = further.spans.count > MOST_SPANS_TOLD
+                             ? mg_words(scene, "%zu more ranks", mg_rankset_count(&further))
+                             : mg_words_ranks(scene, &further);
+    mg_blame_note(blame, "%s %s for %s directly, and so %s up %s",
+                  mg_words_ranks(scene, &nearest->ranks),
+                  mg_words_agree(&nearest->ranks, "waits", "wait"), mg_words_ranks(scene, absent),
+                  mg_words_agree(&nearest->ranks, "holds", "hold"), others);
 }
 
 /* The rank that this sink stands for, if others wait for it and it waits for nobody. */
@@ -252,11 +258,11 @@ static struct mg_rankset list_unknown(struct mg_scene *scene, const struct mg_ne
             int32_t world_rank = mg_comms_world_rank(group, i);
             if (world_rank >= 0 && world_rank < scene->job->world_size)
                 is_unknown[world_rank] =
-                    !mg_comms_entered(need->comm, mg_job_rank(scene->job, world_rank), &entered);
+                    !mg_comms_entered(need->comm, mg_scene_rank(scene, world_rank), &entered);
         }
     }
     for (int32_t world_rank = 0; world_rank < scene->job->world_size; world_rank++)
-        if (need->comm ? is_unknown[world_rank] : !mg_job_rank(scene->job, world_rank))
+        if (need->comm ? is_unknown[world_rank] : !mg_scene_rank(scene, world_rank))
             mg_rankset_add(&scene->arena, &unknown, world_rank);
     return unknown;
 }

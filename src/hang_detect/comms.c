@@ -35,6 +35,7 @@ static struct mg_job_comm *add_holder(struct mg_scene *scene, const struct mg_ra
     if (own->kind != comm->sample->kind)
         comm->flags |= MG_COMM_UNSURE_ID;
     comm->flags |= own->flags;
+    comm->all_counted = (comm->all_counted || !comm->holders.count) && mg_scene_is_counted(rank);
     *MG_PUSH(&scene->arena, comm->holders) = (struct mg_comm_holder){ rank, own };
     return comm;
 }
@@ -98,6 +99,9 @@ static void list_members(struct mg_scene *scene, struct mg_job_comm *comm)
     } else if (!comm->groups[0].stretches.count) {
         list_claims(scene, comm);
     }
+    comm->all_counted &=
+        !(comm->flags & MG_COMM_UNCOUNTED) &&
+        (int64_t)comm->holders.count == (int64_t)comm->groups[0].size + comm->groups[1].size;
 }
 
 void mg_comms_index(struct mg_scene *scene)
@@ -191,6 +195,13 @@ bool mg_comms_entered(const struct mg_job_comm *comm, const struct mg_rank *memb
     return own || (!(comm->flags & MG_COMM_UNSURE_ID) && has_yet_to_make(comm, member));
 }
 
+bool mg_comms_has_freed(const struct mg_scene *scene, const struct mg_rank *member,
+                        uint64_t comm_id)
+{
+    const struct mg_comm *own = mg_comms_own(member, comm_id);
+    return own && (own->flags & MG_COMM_FREED) && mg_scene_is_steady(scene, member);
+}
+
 static int by_entered(const void *a, const void *b)
 {
     const struct mg_member *x = a, *y = b;
@@ -215,7 +226,7 @@ struct mg_roster *mg_comms_roster(struct mg_scene *scene, const struct mg_job_co
     roster->all_steady = roster->all_in_mpi = true;
     for (int32_t comm_rank = 0; comm_rank < size && roster->members.count < room; comm_rank++) {
         struct mg_member member = { 0 };
-        member.rank = mg_job_rank(scene->job, mg_comms_world_rank(group, comm_rank));
+        member.rank = mg_scene_rank(scene, mg_comms_world_rank(group, comm_rank));
         if (!mg_comms_entered(comm, member.rank, &member.entered))
             continue;
         roster->members.items[roster->members.count++] = member;

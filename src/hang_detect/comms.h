@@ -47,6 +47,8 @@ struct mg_job_comm {
     struct mg_comm_group groups[2];
     uint8_t flags; /* enum mg_comm_flag, of all holders together */
 
+    bool all_counted; /* every member holds it, and has counted all its messages */
+
     bool compared; /* whether `split` has been looked for */
     struct mg_disagreement *split;
     uint32_t entangled_node;
@@ -81,6 +83,10 @@ int32_t mg_comms_peer_world_rank(struct mg_scene *scene, const struct mg_rank *r
 /* How many collectives a member has entered. False if its record cannot tell, or it is null. */
 bool mg_comms_entered(const struct mg_job_comm *comm, const struct mg_rank *member,
                       uint64_t *entered);
+
+/* The member has freed the communicator, so it will enter no further collective there. */
+bool mg_comms_has_freed(const struct mg_scene *scene, const struct mg_rank *member,
+                        uint64_t comm_id);
 
 struct mg_roster *mg_comms_roster(struct mg_scene *scene, const struct mg_job_comm *comm,
                                   struct mg_comm_group *group);

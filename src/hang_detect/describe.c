@@ -115,7 +115,8 @@ static void map_nodes_to_groups(struct picture *picture)
             *of_rank |= picture->groups[node];
     }
     for (uint32_t node = waits->first_set; node < waits->graph.flags.count; node++)
-        picture->groups[node] = groups_below(picture, node);
+        if (node != waits->everybody)
+            picture->groups[node] = groups_below(picture, node);
 }
 
 static const char *name_reason(struct picture *picture, struct mg_waiter who, uint64_t group,

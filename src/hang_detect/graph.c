@@ -1,6 +1,12 @@
 /* The AND/OR graph and its walks. Monitor or offline. */
 #include "hang_detect/graph.h"
 
+void mg_graph_reserve(struct mg_graph *graph, size_t edges)
+{
+    graph->edges.items = MG_NEW(&graph->edge_arena, struct mg_graph_edge, edges);
+    graph->edges.capacity = edges;
+}
+
 uint32_t mg_graph_add(struct mg_graph *graph, unsigned flags)
 {
     *MG_PUSH(graph->arena, graph->flags) = (uint8_t)flags;

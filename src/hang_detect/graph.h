@@ -43,6 +43,9 @@ struct mg_sinks {
     uint32_t *component; /* for each node; equal within a set, and 0 if the walk never came there */
 };
 
+/* Growing would copy the edges, while room that is never written costs nothing. */
+void mg_graph_reserve(struct mg_graph *graph, size_t edges);
+
 uint32_t mg_graph_add(struct mg_graph *graph, unsigned flags);
 void mg_graph_link(struct mg_graph *graph, uint32_t parent, uint32_t child);
 void mg_graph_freeze(struct mg_graph *graph);

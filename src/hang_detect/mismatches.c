@@ -28,7 +28,8 @@ static bool may_yet_deadlock(const struct mg_scene *scene, const struct mg_disag
 
     MG_EACH (holder, found->comm->holders) {
         const struct mg_rank *rank = holder->rank;
-        if (rank->death || (rank->life == MG_LIFE_GONE && rank->phase != MG_PHASE_FINALIZED))
+        if ((rank->death && rank->death->kind != MG_DEATH_NONE) ||
+            (rank->life == MG_LIFE_GONE && rank->phase != MG_PHASE_FINALIZED))
             return false;
         fresh |= holder->comm->digest.seq == found->seq && !mg_scene_is_settled(rank) &&
                  rank->still_ms < GRACE_MS && mg_scene_is_in_mpi(scene, rank);

@@ -26,7 +26,7 @@ static const struct mg_rank *peer_of(struct mg_scene *scene, const struct mg_ran
                                      const struct mg_need *need)
 {
     struct mg_comm_group *peers = mg_comms_peers(need->comm, rank);
-    return mg_job_rank(scene->job, mg_comms_world_rank(peers, need->op->peer));
+    return mg_scene_rank(scene, mg_comms_world_rank(peers, need->op->peer));
 }
 
 /* MPI_Mprobe takes a message out of the matching, but only MPI_Mrecv lets its data flow. */
@@ -228,6 +228,25 @@ static void add_remote_leader(struct mg_scene *scene, const struct mg_rank *rank
     mg_needs_add_rank(scene, needs, need, need.unmatched ? MG_NEED_LIKELY : MG_NEED_UNSURE, peer);
 }
 
+/* A wait for all requests that lacks a message for sure is explained by such messages alone, which
+   spares a look at the other end of every transfer. */
+static bool add_missing_messages(struct mg_scene *scene, const struct mg_rank *rank,
+                                 const struct mg_thread *thread, struct mg_needs *needs)
+{
+    MG_EACH (request, rank->requests) {
+        const struct mg_op *op = &request->op;
+        if (request->awaited_by == thread - rank->threads.items &&
+            (op->kind != MG_OP_SEND || (op->flags & MG_OP_UNREADY)) &&
+            (op->kind != MG_OP_RECV || mg_traffic_match_receive(scene, rank, op) == MG_UNMATCHED))
+            add_operation(scene, rank, op, true, needs);
+    }
+    MG_EACH (need, needs->all)
+        if (need->firmness == MG_NEED_SURE)
+            return true;
+    needs->all.count = 0;
+    return false;
+}
+
 static void add_call(struct mg_scene *scene, const struct mg_rank *rank,
                      const struct mg_thread *thread, struct mg_needs *needs)
 {
@@ -237,7 +256,8 @@ static void add_call(struct mg_scene *scene, const struct mg_rank *rank,
     if (!mg_scene_blocks_on_call(thread)) {
         mg_needs_add(scene, needs, need, MG_NEED_UNSURE, MG_WHOM_UNSAID);
     } else if (is_wait(call)) {
-        add_awaited(scene, rank, thread, needs);
+        if (call->kind == MG_OP_WAIT_ANY || !add_missing_messages(scene, rank, thread, needs))
+            add_awaited(scene, rank, thread, needs);
         add_unknown_request(scene, call, needs);
     } else if (call->kind == MG_OP_INIT) {
         mg_needs_add(scene, needs, need, MG_NEED_UNSURE, MG_WHOM_UNSTARTED);

@@ -46,7 +46,7 @@ static bool add_sure(struct mg_scene *scene, const struct mg_rank *rank, struct 
         return add_behind(scene, need, peers, MG_NEED_SURE, needs);
     if (need.op->kind != MG_OP_COLL_FROM_ROOT)
         return false;
-    const struct mg_rank *root = mg_job_rank(scene->job, mg_comms_world_rank(peers, need.op->peer));
+    const struct mg_rank *root = mg_scene_rank(scene, mg_comms_world_rank(peers, need.op->peer));
     if (!mg_comms_entered(need.comm, root, &entered) || entered >= need.op->seq)
         return false;
     mg_needs_add_rank(scene, needs, need, MG_NEED_SURE, root);
@@ -118,7 +118,7 @@ static bool add_neighbour(struct mg_scene *scene, struct mg_need need, int32_t c
                           struct mg_needs *needs)
 {
     const struct mg_rank *neighbour =
-        mg_job_rank(scene->job, mg_comms_world_rank(&need.comm->groups[0], comm_rank));
+        mg_scene_rank(scene, mg_comms_world_rank(&need.comm->groups[0], comm_rank));
     uint64_t entered;
 
     if (!mg_comms_entered(need.comm, neighbour, &entered)) {

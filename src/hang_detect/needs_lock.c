@@ -135,8 +135,7 @@ void mg_needs_of_lock(struct mg_scene *scene, const struct mg_rank *rank, struct
 
     /* Without hardware support, the target's library has to serve the request. */
     struct mg_comm_group *group = &need.comm->groups[0];
-    const struct mg_rank *target =
-        mg_job_rank(scene->job, mg_comms_world_rank(group, need.op->peer));
+    const struct mg_rank *target = mg_scene_rank(scene, mg_comms_world_rank(group, need.op->peer));
     if (need.op->peer != MG_PEER_ANY && (!target || !mg_scene_is_in_mpi(scene, target)))
         mg_needs_add_rank(scene, needs, need, MG_NEED_UNSURE, target);
     else if (needs->all.count == first)

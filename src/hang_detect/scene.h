@@ -24,6 +24,16 @@ static inline uint32_t mg_scene_index(const struct mg_scene *scene, const struct
     return (uint32_t)(rank - scene->job->ranks.items);
 }
 
+/* mg_job_rank, without touching the rank: in a large job that is a cache miss. */
+static inline const struct mg_rank *mg_scene_rank(const struct mg_scene *scene, int32_t world_rank)
+{
+    const struct mg_job *job = scene->job;
+
+    if (job->ranks.count != (size_t)job->world_size)
+        return mg_job_rank(job, world_rank);
+    return world_rank >= 0 && world_rank < job->world_size ? &job->ranks.items[world_rank] : NULL;
+}
+
 /* Neither stopped nor dead. */
 bool mg_scene_is_running(const struct mg_scene *scene, const struct mg_rank *rank);
 

@@ -50,12 +50,10 @@ static unsigned sent_kind(const struct mg_op *op)
 
 static bool accepts(const struct mg_op *receive, const struct mg_backlog *backlog)
 {
-    const struct mg_channel *channel = backlog->channel;
-
-    return receive->comm_id == channel->comm_id && sent_kind(receive) == channel->kind &&
+    return receive->comm_id == backlog->comm_id && sent_kind(receive) == backlog->kind &&
            (receive->peer == MG_PEER_ANY || receive->peer == backlog->source) &&
-           (receive->tag == MG_TAG_ANY || receive->tag == channel->tag ||
-            channel->tag == MG_TAG_OTHERS);
+           (receive->tag == MG_TAG_ANY || receive->tag == backlog->tag ||
+            backlog->tag == MG_TAG_OTHERS);
 }
 
 const struct mg_op *mg_traffic_blocking_receive(const struct mg_thread *thread)
@@ -133,7 +131,7 @@ static enum mg_match deal_wildcard(struct dealer *dealer, const struct mg_op *op
         const struct mg_backlog *backlog = &backlogs->items[i];
         if (!accepts(op, backlog))
             continue;
-        vague |= backlog->channel->tag == MG_TAG_OTHERS;
+        vague |= backlog->tag == MG_TAG_OTHERS;
         most += backlog->count - (dealer->ordered ? dealer->surely_taken[i] : 0);
         least += backlog->count - backlog->claimed;
     }
@@ -270,7 +268,7 @@ static bool senders_are_counted(struct mg_scene *scene, const struct mg_rank *ra
     if (op->peer == MG_PEER_ANY)
         return !(mg_comms_find(scene, rank, op->comm_id)->flags & MG_COMM_UNCOUNTED);
     int32_t sender = mg_comms_peer_world_rank(scene, rank, op->comm_id, op->peer);
-    return mg_backlog_is_counted(scene, mg_job_rank(scene->job, sender), op->comm_id);
+    return mg_backlog_is_counted(scene, mg_scene_rank(scene, sender), op->comm_id);
 }
 
 enum mg_match mg_traffic_match_receive(struct mg_scene *scene, const struct mg_rank *rank,
@@ -287,7 +285,7 @@ enum mg_match mg_traffic_match_receive(struct mg_scene *scene, const struct mg_r
 static const struct mg_rank *receiver_of(struct mg_scene *scene, const struct mg_rank *rank,
                                          const struct mg_op *op)
 {
-    return mg_job_rank(scene->job, mg_comms_peer_world_rank(scene, rank, op->comm_id, op->peer));
+    return mg_scene_rank(scene, mg_comms_peer_world_rank(scene, rank, op->comm_id, op->peer));
 }
 
 const struct mg_backlog *mg_traffic_backlog_of(struct mg_scene *scene, const struct mg_rank *rank,
@@ -317,7 +315,7 @@ enum mg_match mg_traffic_match_send(struct mg_scene *scene, const struct mg_rank
     const struct mg_backlog *backlog = mg_traffic_backlog_of(scene, rank, op);
     if (!backlog)
         return MG_MATCHED;
-    if (backlog->channel->tag == MG_TAG_OTHERS)
+    if (backlog->tag == MG_TAG_OTHERS)
         return MG_MAYBE_MATCHED;
 
     /* The newest messages are the ones left over. */

@@ -5,6 +5,9 @@
 
 static const uint32_t NO_NODE = UINT32_MAX;
 
+/* Typically, besides those of its requests. */
+enum { EDGES_OF_A_THREAD = 6 };
+
 struct mg_waiter mg_wait_graph_who(const struct mg_wait_graph *waits, uint32_t node)
 {
     const struct mg_job *job = waits->scene->job;
@@ -38,9 +41,11 @@ static uint32_t any_member_node(struct mg_wait_graph *waits, struct mg_roster *r
 
 /* Whoever is behind one collective is behind the later ones too. So each node holds only the
    members that stand at one number, and the node before it. */
-static uint32_t *chain_members(struct mg_wait_graph *waits, const struct mg_roster *roster,
-                               unsigned flags)
+static uint32_t *chain_members(struct mg_wait_graph *waits, const struct mg_need *need)
 {
+    const struct mg_roster *roster = need->roster;
+    bool all = need->whom == MG_WHOM_ALL_BEHIND;
+    bool may_be_freed = all && (need->comm->flags & MG_COMM_FREED);
     const struct mg_member *members = roster->members.items;
     uint32_t *nodes = MG_NEW(&waits->scene->arena, uint32_t, roster->members.count + 1);
     uint32_t node = NO_NODE;
@@ -48,11 +53,13 @@ static uint32_t *chain_members(struct mg_wait_graph *waits, const struct mg_rost
     for (size_t i = 0; i < roster->members.count; i++) {
         if (i == 0 || members[i].entered != members[i - 1].entered) {
             uint32_t before = node;
-            node = mg_graph_add(&waits->graph, flags);
+            node = mg_graph_add(&waits->graph, all ? 0 : MG_NODE_ANY);
             if (before != NO_NODE)
                 mg_graph_link(&waits->graph, node, before);
         }
         link_rank(waits, node, members[i].rank);
+        if (may_be_freed && mg_comms_has_freed(waits->scene, members[i].rank, need->op->comm_id))
+            mg_graph_link(&waits->graph, node, waits->everybody);
         nodes[i + 1] = node;
     }
     return nodes;
@@ -64,7 +71,7 @@ static uint32_t behind_node(struct mg_wait_graph *waits, const struct mg_need *n
     uint32_t **nodes = all ? &need->roster->all_behind_nodes : &need->roster->any_behind_nodes;
 
     if (!*nodes)
-        *nodes = chain_members(waits, need->roster, all ? 0 : MG_NODE_ANY);
+        *nodes = chain_members(waits, need);
     return (*nodes)[mg_comms_behind(need->roster, need->op->seq)];
 }
 
@@ -203,7 +210,6 @@ static bool has_mpi_thread_outside(const struct mg_rank *rank)
     return false;
 }
 
-/* A finished rank is the end of no chain: its edge closes the cycle with whoever waits for it. */
 static void add_finished_rank(struct mg_wait_graph *waits, const struct mg_rank *rank)
 {
     uint32_t node = mg_scene_index(waits->scene, rank);
@@ -247,12 +253,14 @@ static void add_nodes(struct mg_wait_graph *waits)
 {
     struct mg_scene *scene = waits->scene;
     struct mg_graph *graph = &waits->graph;
-    size_t ranks = scene->job->ranks.count, threads = 0;
+    size_t ranks = scene->job->ranks.count, threads = 0, requests = 0;
 
     MG_EACH (rank, scene->job->ranks) {
         mg_graph_add(graph, MG_NODE_ANY | MG_NODE_FREE);
         threads += rank->threads.count;
+        requests += rank->requests.count;
     }
+    mg_graph_reserve(graph, EDGES_OF_A_THREAD * threads + requests);
     waits->first_thread = MG_NEW(&scene->arena, uint32_t, ranks + 1);
     waits->thread_rank = MG_NEW(&scene->arena, uint32_t, threads);
     for (uint32_t index = 0; index < ranks; index++) {

@@ -22,7 +22,9 @@ struct mg_wait_graph {
     uint32_t *thread_rank;  /* for each thread: the node of its rank */
     uint32_t first_set;
     uint32_t unknown, unstarted, unfinished; /* as in enum mg_whom */
-    uint32_t everybody;                      /* the threads that wait, but not in MPI_Finalize */
+    /* Never released, and waits for all threads that wait, except in MPI_Finalize. An edge to it
+ says that a rank will never come, and closes the cycle with whoever waits for that rank. */
+    uint32_t everybody;
 };
 
 struct mg_waiter {

@@ -215,6 +215,17 @@ TEST(a_member_may_have_yet_to_make_the_communicator_or_have_lost_it)
     assert_verdict("stall culprits= ");
 }
 
+TEST(a_member_that_has_freed_the_communicator_will_never_come)
+{
+    start_job(3);
+    build_comm(job, ROW, MG_COMM_INTRA, "row", MEMBERS(0, 1, 2));
+    enter_all_but(2, barrier_op(ROW, line(5)));
+    build_rank_comm(job, 2, ROW)->flags = MG_COMM_FREED;
+    assert_verdict("deadlock culprits=2 victims=0-1: rank 2 is missing from MPI_Barrier #1");
+    assert_verdict("rank 2 has already freed communicator \"row\"");
+    assert_int_equal(findings.all.count, 1);
+}
+
 TEST(members_are_known_from_their_own_claims)
 {
     start_job(4);
@@ -423,6 +434,7 @@ int main(void)
         HANG_TEST(different_sizes_explain_a_call_that_never_returns),
         HANG_TEST(an_unknown_rank_is_not_called_missing),
         HANG_TEST(a_member_may_have_yet_to_make_the_communicator_or_have_lost_it),
+        HANG_TEST(a_member_that_has_freed_the_communicator_will_never_come),
         HANG_TEST(members_are_known_from_their_own_claims),
         HANG_TEST(finalize_is_no_proof_while_its_callbacks_run_or_with_sessions),
         HANG_TEST(waiting_in_finalize_for_ranks_that_communicate_is_no_stall),

@@ -75,8 +75,8 @@ static void perform(const struct step *step, int *in, uint64_t *seed)
 static void run(uint64_t seed, int me, int ranks, bool broken)
 {
     program_generate(&program, &seed, ranks);
-    if (broken && program_break(&program, &seed, FAULT_DROP_SEND) < 0)
-        MPI_Abort(MPI_COMM_WORLD, 3);
+    while (broken && program_break(&program, &seed, FAULT_DROP_SEND) < 0)
+        program_generate(&program, &seed, ranks);
     seed += (uint64_t)me;
     comms[0] = MPI_COMM_WORLD;
     for (int comm = 1; comm < program.comms; comm++) {
