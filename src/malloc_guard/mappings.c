@@ -1,5 +1,6 @@
 /* Memory that need not come from malloc: MPI's blocks and windows, and the stacks of new threads.
    Application thread. */
+#include "crash/crash.h"
 #include "malloc_guard/ledger.h"
 #include "malloc_guard/limits.h"
 #include "malloc_guard/malloc_guard.h"
@@ -71,23 +72,13 @@ void mg_malloc_before_window(size_t bytes)
     mg_guard_leave();
 }
 
-static size_t stack_bytes_of(const pthread_attr_t *attributes)
-{
-    size_t bytes = 0;
-    pthread_attr_t defaults;
-    pthread_attr_init(&defaults);
-    pthread_attr_getstacksize(attributes ? attributes : &defaults, &bytes);
-    pthread_attr_destroy(&defaults);
-    return bytes;
-}
-
 void mg_malloc_note_thread_failure(const pthread_attr_t *attributes, const void *caller)
 {
     enum { GUARD_PAGES_BYTES = 64 << 10 };
 
     if (!mg_guard.uses_mpi || !mg_guard_enter())
         return;
-    struct mg_allocation stack = { MG_ALLOCATOR_THREAD, 1, stack_bytes_of(attributes),
+    struct mg_allocation stack = { MG_ALLOCATOR_THREAD, 1, mg_crash_thread_stack_bytes(attributes),
                                    .caller = caller };
     struct mg_memory_stock stock = mg_limits_take_stock();
     enum mg_limit limit = mg_memory_limit_passed(&stock, stack.item_bytes + GUARD_PAGES_BYTES);

@@ -7,5 +7,6 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     volatile char *block = malloc(1 << 20); /* OVERRUN_BLOCK */
     MPI_Finalize();
-    return block[1 << 20] & 0;
+    block[0] = block[1 << 20];
+    return 0;
 }
