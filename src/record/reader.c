@@ -356,6 +356,11 @@ static uint64_t locate_address(uint64_t address, bool exact, void *context)
     return locate_with_callee(context, address, exact, MG_CALLEE_UNKNOWN);
 }
 
+static uint64_t locate_call(uint64_t address, uint16_t call, void *context)
+{
+    return locate_site(context, address, call);
+}
+
 /* For addresses that come as a stack, innermost first. */
 static uint64_t locate_frame(uint64_t address, bool exact, void *context)
 {
@@ -424,7 +429,7 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     read_origins(&reading);
     READ_PART(&reading, death, locate_frame);
     READ_PART(&reading, memory, locate_address);
-    READ_PART(&reading, usage, locate_address);
+    READ_PART(&reading, usage, locate_call);
 
     /* In a rank that moved, an odd value is only a slot caught while it changed hands. One that
        is in mid-update may merely have lost its CPU, unless it is dead or has been seen to stand.

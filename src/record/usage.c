@@ -63,12 +63,12 @@ void mg_usage_sanitize(struct mg_usage *usage)
     usage->used = kept;
 }
 
-void mg_usage_locate(struct mg_usage *usage, mg_locate_fn *locate, void *context)
+void mg_usage_locate(struct mg_usage *usage, mg_locate_call_fn *locate, void *context)
 {
     for (uint32_t i = 0; i < usage->used; i++) {
         struct mg_usage_entry *entry = &usage->entries[i];
 
-        entry->site = locate(entry->site, false, context);
-        entry->other_site = locate(entry->other_site, false, context);
+        entry->site = locate(entry->site, entry->call, context);
+        entry->other_site = locate(entry->other_site, entry->other_call, context);
     }
 }

@@ -81,7 +81,10 @@ bool mg_usage_is_used(const struct mg_usage *usage);
 /* Makes an untrusted copy safe to use: counts in range, strings terminated. */
 void mg_usage_sanitize(struct mg_usage *usage);
 
+/* Returns the location id for the return address of an MPI call, and 0 for 0. `call` may be 0. */
+typedef uint64_t mg_locate_call_fn(uint64_t address, uint16_t call, void *context);
+
 /* Replaces each code address of a sanitized copy with its location id. */
-void mg_usage_locate(struct mg_usage *usage, mg_locate_fn *locate, void *context);
+void mg_usage_locate(struct mg_usage *usage, mg_locate_call_fn *locate, void *context);
 
 #endif

@@ -103,6 +103,23 @@ TEST(one_line_has_one_id_wherever_its_module_is_loaded)
     assert_true(mg_locations_same_address(&job.locations, rank.threads.items[0].call.site, site));
 }
 
+TEST(a_misuse_keeps_its_location_when_the_rank_moves_on)
+{
+    struct mg_op send = mg_test_record_op(MG_OP_SEND, MG_CALL_Send, 0x200);
+
+    record->usage.used = 1;
+    record->usage.entries[0] =
+        (struct mg_usage_entry){ .site = send.site, .check = MG_USAGE_TAG, .call = send.call };
+    mg_test_record_enter(record, send);
+    read_rank();
+    uint64_t site = rank.threads.items[0].call.site;
+    assert_int_equal(rank.usage->entries[0].site, site);
+
+    mg_test_record_leave(record);
+    read_rank();
+    assert_int_equal(rank.usage->entries[0].site, site);
+}
+
 TEST(requests_and_polls_count_only_for_the_present_progress)
 {
     struct mg_op recv = mg_test_record_op(MG_OP_RECV, MG_CALL_Irecv, 0x300);
@@ -269,6 +286,7 @@ int main(void)
         CASE(reads_the_call_in_progress_and_its_place),
         CASE(a_sample_of_an_earlier_state_does_not_apply),
         CASE(one_line_has_one_id_wherever_its_module_is_loaded),
+        CASE(a_misuse_keeps_its_location_when_the_rank_moves_on),
         CASE(requests_and_polls_count_only_for_the_present_progress),
         CASE(a_communicator_left_in_mid_update_keeps_its_identity_and_marks),
         CASE(a_ring_entry_left_half_replaced_is_dropped),
