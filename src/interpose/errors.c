@@ -105,7 +105,7 @@ bool mg_errors_postpone(void (*action)(void))
         return false;
     if (!active->slow) {
         active->slow = true;
-        active->nested = active->checked = false;
+        active->nested = false;
         active->outer = NULL;
     }
     mg_errors_postponed += !postponed_action;

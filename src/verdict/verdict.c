@@ -177,12 +177,14 @@ static void join_failure_to_usage(const struct mg_job *job, struct mg_findings *
 }
 
 /* An error that a strict check caught came before whatever stopped the job, and is the likelier
-   cause. Warnings and notices come last. */
+   cause. That the job was ended explains nothing. Warnings and notices come last. */
 static int precedence(const struct mg_finding *finding)
 {
-    if (finding->severity == MG_SEVERITY_ERROR)
-        return finding->check ? 0 : 1;
-    return finding->severity == MG_SEVERITY_WARNING ? 2 : 3;
+    if (finding->severity != MG_SEVERITY_ERROR)
+        return finding->severity == MG_SEVERITY_WARNING ? 3 : 4;
+    if (finding->kind == MG_FINDING_TERMINATED)
+        return 2;
+    return finding->check ? 0 : 1;
 }
 
 /* Stable, and the list is short. */

@@ -171,6 +171,16 @@ TEST(an_invalid_argument_explains_a_mismatch)
     assert_contains(expect("mpi_error [2]"), "the ranks disagree on this call");
 }
 
+TEST(a_mismatch_comes_before_the_end_of_the_job)
+{
+    disagree_on_a_broadcast();
+    for (int32_t i = 0; i < 3; i++) {
+        build_leave(job, i);
+        build_kill(job, i, SIGTERM, 0, MG_WAVE_FIRST);
+    }
+    expect("mismatch [2], terminated []");
+}
+
 TEST(a_kill_is_told_from_the_launchers_answer_to_it)
 {
     begin(3);
@@ -312,6 +322,7 @@ int main(void)
         CASE(an_error_passed_on_by_a_collective_is_no_finding),
         CASE(an_error_that_a_mismatch_explains_is_one_finding),
         CASE(an_invalid_argument_explains_a_mismatch),
+        CASE(a_mismatch_comes_before_the_end_of_the_job),
         CASE(a_kill_is_told_from_the_launchers_answer_to_it),
         CASE(ranks_that_die_together_blame_nobody),
         CASE(a_rank_that_resists_sigterm_is_not_the_culprit),
