@@ -3,6 +3,7 @@
 
 #include "base/message.h"
 #include "base/text.h"
+#include "record/usage_rules.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -71,7 +72,9 @@ static void print_complaint(const char *sentence, void *context)
 
 bool mg_cli_read_options(struct mg_options *options)
 {
-    return mg_options_parse(options, environ, print_complaint, NULL) == 0;
+    int mistakes = mg_options_parse(options, environ, print_complaint, NULL);
+
+    return mistakes + mg_usage_check_rules(options->suppress, print_complaint, NULL) == 0;
 }
 
 bool mg_cli_wants_colour(FILE *out)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* A type of more pieces is checked by its bounds alone. */
-enum { MOST_PIECES = 1 << 15, FIRST_PIECES = 16, MOST_DIMENSIONS = 32 };
+enum { MOST_PIECES = 1 << 16, FIRST_PIECES = 16, MOST_DIMENSIONS = 32 };
 
 struct envelope {
     MPI_Count integers, addresses, large_counts, types;

@@ -68,10 +68,19 @@ static void remove_all(char *name, const char *part)
         memmove(found, found + strlen(part), strlen(found + strlen(part)) + 1);
 }
 
+/* A C program may have loaded its C++ library locally, or that may need no runtime at all. */
+static demangle_fn *find_demangler(void)
+{
+    void *found = dlsym(RTLD_DEFAULT, "__cxa_demangle");
+    void *runtime = found ? NULL : dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL);
+
+    return (demangle_fn *)(runtime ? dlsym(runtime, "__cxa_demangle") : found);
+}
+
 /* Leaves out the return type, the parameters and the arguments of templates. */
 static void name_cxx(const char *symbol, char *name)
 {
-    demangle_fn *demangle = (demangle_fn *)dlsym(RTLD_DEFAULT, "__cxa_demangle");
+    demangle_fn *demangle = find_demangler();
     char *signature = demangle ? demangle(symbol, NULL, NULL, NULL) : NULL;
     size_t length = 0;
     int depth = 0;

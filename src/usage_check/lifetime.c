@@ -4,6 +4,7 @@
 #include "usage_check/arguments.h"
 #include "usage_check/collectives.h"
 #include "usage_check/exchange.h"
+#include "usage_check/messages.h"
 #include "usage_check/objects.h"
 #include "usage_check/pending.h"
 #include "usage_check/suppress.h"
@@ -91,6 +92,7 @@ static int end_checks(MPI_Comm comm, int keyval, void *value, void *state)
     if (mg_strict_is_incomplete)
         mg_memos_spread_incompleteness();
     if (mg_memos.is_open) {
+        mg_messages_flush();
         mg_collectives_finalize(ended);
         mg_memos_drain();
         mg_exchange_finish_all();

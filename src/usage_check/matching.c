@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* More receives than this without a memo mean that their senders go unseen. */
-enum { MOST_UNSETTLED = 1 << 16 };
+enum { MOST_UNSETTLED = 1 << 18 };
 
 /* A memo leaves before its message, but nothing makes it arrive first. */
 #define LATE_MEMO_WAIT_S 0.05
@@ -156,8 +156,10 @@ static bool settle_first(struct channel *channel)
             return false;
         }
         compare(channel, receipt, &announcement->memo);
-        STAILQ_REMOVE_HEAD(&channel->announcements, link);
-        mg_strict_free(announcement);
+        if (--announcement->memo.messages == 0) {
+            STAILQ_REMOVE_HEAD(&channel->announcements, link);
+            mg_strict_free(announcement);
+        }
     } else if (receipt->state == RECEIVED && !channel->uncounted) {
         return false;
     }
@@ -409,6 +411,7 @@ static void explain_by_channel(const struct channel *channel)
 {
     const struct announcement *announcement = STAILQ_FIRST(&channel->announcements);
     const struct mg_receipt *receipt;
+    unsigned used = 0;
 
     TAILQ_FOREACH(receipt, &channel->receipts, link)
     {
@@ -418,7 +421,9 @@ static void explain_by_channel(const struct channel *channel)
             return;
         if (mg_region_fit(&receipt->into, &announcement->memo.amount) == MG_TOO_LARGE)
             report_misfit(receipt, &announcement->memo, channel->world_rank, MG_TOO_LARGE);
-        announcement = STAILQ_NEXT(announcement, link);
+        used = (used + 1) % announcement->memo.messages;
+        if (used == 0)
+            announcement = STAILQ_NEXT(announcement, link);
     }
 
     /* What is left over goes to a wildcard. It is certain which only if there is just one. */
@@ -476,6 +481,7 @@ void mg_matching_report_unreceived(void)
         if (channel->uncounted || is_awaited)
             continue;
         STAILQ_FOREACH(announcement, &channel->announcements, link)
-        report_unreceived(&announcement->memo, channel->world_rank);
+        for (unsigned i = 0; i < announcement->memo.messages; i++)
+            report_unreceived(&announcement->memo, channel->world_rank);
     }
 }

@@ -30,6 +30,7 @@ struct mg_memo {
     uint16_t call;
     uint8_t kind; /* enum mg_memo_kind */
     uint8_t step, reduction, flags;
+    uint8_t messages; /* how many in a row it stands for */
 
     /* A message's memo ends before these. See exchange.h. */
     uint32_t collective;

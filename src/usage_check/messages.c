@@ -4,13 +4,22 @@
 #include "usage_check/pending.h"
 #include "usage_check/sites.h"
 
-enum { SENDER_SLOTS = 4096 };
+enum { SENDER_SLOTS = 4096, RUN_SLOTS = 64, LONGEST_RUN = 16 };
 
 /* A message that a probe has matched. */
 struct probed {
     struct mg_handle handle;
     struct mg_receipt *receipt;
 };
+
+/* Like messages in a row on one channel. */
+struct run {
+    struct mg_memo memo;
+    int32_t world_rank;
+    uint8_t owed; /* how many of them the receiver has not been told of */
+};
+
+static struct run runs[RUN_SLOTS];
 
 /* How many threads are between a memo and its message, by a hash of the channel. */
 static uint16_t senders[SENDER_SLOTS];
@@ -21,26 +30,81 @@ static bool takes_memos(const struct mg_envelope *to)
            mg_memos.is_open;
 }
 
-static uint16_t *senders_of(const struct mg_envelope *to)
+static uint64_t hash_channel(const struct mg_envelope *to)
 {
-    return &senders[mg_hash_extend(to->team->id, (uint64_t)to->peer << 32 | (uint32_t)to->tag) %
-                    SENDER_SLOTS];
+    return mg_hash_extend(to->team->id, (uint64_t)to->peer << 32 | (uint32_t)to->tag);
 }
 
-static void send_memo(const struct mg_envelope *to, struct mg_memo *memo)
+static uint16_t *senders_of(const struct mg_envelope *to)
 {
-    const struct mg_team *team = to->team;
+    return &senders[hash_channel(to) % SENDER_SLOTS];
+}
 
-    memo->team_id = team->id;
-    memo->sender = team->comm_rank;
-    memo->tag = to->tag;
-    mg_memos_send(mg_team_world_rank(team, team->first_peer_index + to->peer), memo);
+static struct mg_memo memo_to(const struct mg_envelope *to, enum mg_memo_kind kind)
+{
+    return (struct mg_memo){ .team_id = to->team->id,
+                             .sender = to->team->comm_rank,
+                             .tag = to->tag,
+                             .kind = (uint8_t)kind,
+                             .messages = 1 };
+}
+
+static int32_t world_rank_of(const struct mg_envelope *to)
+{
+    return mg_team_world_rank(to->team, to->team->first_peer_index + to->peer);
 }
 
 void mg_messages_retract(const struct mg_envelope *to)
 {
-    if (takes_memos(to))
-        send_memo(to, &(struct mg_memo){ .kind = MG_MEMO_DISORDER });
+    if (!takes_memos(to))
+        return;
+    struct mg_memo memo = memo_to(to, MG_MEMO_DISORDER);
+
+    mg_memos_send(world_rank_of(to), &memo);
+}
+
+static void send_owed(struct run *run)
+{
+    struct mg_memo memo = run->memo;
+
+    memo.messages = __atomic_exchange_n(&run->owed, 0, __ATOMIC_RELAXED);
+    if (memo.messages > 0)
+        mg_memos_send(run->world_rank, &memo);
+}
+
+void mg_messages_flush(void)
+{
+    for (size_t i = 0; i < MG_LENGTH(runs); i++)
+        send_owed(&runs[i]);
+}
+
+static bool continues(const struct run *run, int32_t world_rank, const struct mg_memo *memo)
+{
+    const struct mg_memo *last = &run->memo;
+
+    return run->world_rank == world_rank && last->team_id == memo->team_id &&
+           last->tag == memo->tag && last->site == memo->site && last->call == memo->call &&
+           last->amount.bytes == memo->amount.bytes && last->amount.flags == memo->amount.flags &&
+           last->amount.signature == memo->amount.signature;
+}
+
+/* A memo costs as much as a small message. So one that merely repeats the last on its channel is
+   counted, and goes with the rest of its run. With threads the order of that could not be kept. */
+static void send_memo(const struct mg_envelope *to, const struct mg_memo *memo)
+{
+    struct run *run = &runs[hash_channel(to) % MG_LENGTH(runs)];
+    int32_t world_rank = world_rank_of(to);
+
+    if (!mg_strict_is_shared && continues(run, world_rank, memo)) {
+        if (++run->owed == LONGEST_RUN)
+            send_owed(run);
+        return;
+    }
+    if (run->owed > 0)
+        send_owed(run);
+    if (!mg_strict_is_shared)
+        *run = (struct run){ *memo, world_rank, 0 };
+    mg_memos_send(world_rank, memo);
 }
 
 void mg_messages_announce(const struct mg_envelope *to, struct mg_amount amount,
@@ -48,15 +112,17 @@ void mg_messages_announce(const struct mg_envelope *to, struct mg_amount amount,
 {
     if (!takes_memos(to))
         return;
+    struct mg_memo memo = memo_to(to, MG_MEMO_MESSAGE);
+
+    memo.site = mg_sites_find(place.site)->portable;
+    memo.call = (uint16_t)place.call;
+    memo.amount = amount;
 
     /* The messages of two threads may overtake each other, and their memos need not. */
     if (mg_strict_is_shared && __atomic_fetch_add(senders_of(to), 1, __ATOMIC_ACQ_REL) > 0)
         mg_messages_retract(to);
     else if (!mg_strict_is_incomplete)
-        send_memo(to, &(struct mg_memo){ .kind = MG_MEMO_MESSAGE,
-                                         .site = mg_sites_find(place.site)->portable,
-                                         .call = (uint16_t)place.call,
-                                         .amount = amount });
+        send_memo(to, &memo);
 }
 
 void mg_messages_posted(const struct mg_envelope *to, bool succeeded)

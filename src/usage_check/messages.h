@@ -19,6 +19,9 @@ void mg_messages_announce(const struct mg_envelope *to, struct mg_amount amount,
                           struct mg_place place);
 void mg_messages_posted(const struct mg_envelope *to, bool succeeded);
 
+/* Sends the memos that were kept back as repeats. */
+void mg_messages_flush(void);
+
 /* Tells the receiver that a message that was announced may never come. */
 void mg_messages_retract(const struct mg_envelope *to);
 

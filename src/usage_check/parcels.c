@@ -108,10 +108,12 @@ int mg_parcels_await(struct mg_parcel *parcel, MPI_Request *request)
         result = MG_REAL(Test)(request, &done, MPI_STATUS_IGNORE);
     while (result == MPI_SUCCESS && !done && mg_holding_continues(&holding));
     mg_holding_end(&holding);
-    if (result == MPI_SUCCESS && !done)
+    if (result == MPI_SUCCESS && !done) {
         mg_parcels_set_adrift(parcel, *request, true);
-    else
+        mg_holding_linger();
+    } else {
         mg_parcels_free(parcel);
+    }
     return result;
 }
 

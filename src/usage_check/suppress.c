@@ -1,8 +1,8 @@
-/* Reads the rules of MPIGUARD_SUPPRESS and holds call sites against them. Application thread. */
+/* Holds call sites against the rules of MPIGUARD_SUPPRESS. Application thread. */
 #include "usage_check/suppress.h"
 
-#include "base/text.h"
 #include "record/session.h"
+#include "record/usage_rules.h"
 #include "usage_check/function_names.h"
 
 #include <errno.h>
@@ -12,73 +12,22 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SEPARATORS ", \t\n"
 #define PROGRAM "/proc/self/exe"
 
-enum { PATTERN_BYTES = 256 };
-
-struct rule {
-    struct mg_text whole, check;
-    uint32_t checks; /* 0 if the name is unknown */
-    bool has_place;
-    char place[PATTERN_BYTES];
-};
-
-static uint32_t checks_named(struct mg_text name)
+static void warn(const char *sentence, void *context)
 {
-    if (mg_text_is_one_of(name, "all *"))
-        return UINT32_MAX;
-    for (unsigned check = 1; check < MG_USAGE_CHECKS; check++)
-        if (mg_text_is(name, mg_usage_check_name(check)))
-            return 1U << check;
-    return 0;
-}
+    unsigned *count = context;
+    char topic[32];
 
-static bool next_rule(const char **cursor, struct rule *rule)
-{
-    const char *start = *cursor + strspn(*cursor, SEPARATORS);
-    size_t length = strcspn(start, SEPARATORS), name_length = strcspn(start, SEPARATORS "@");
-
-    *cursor = start + length;
-    *rule = (struct rule){ .whole = { start, length },
-                           .check = { start, name_length },
-                           .has_place = name_length < length };
-    rule->checks = checks_named(rule->check);
-    if (rule->has_place && length - name_length <= sizeof rule->place)
-        memcpy(rule->place, start + name_length + 1, length - name_length - 1);
-    return length > 0;
-}
-
-static void warn_of_name(const struct rule *rule, const char *topic)
-{
-    struct mg_spelling spelling = { .typed = rule->check };
-
-    mg_spelling_offer(&spelling, "all");
-    for (unsigned check = 1; check < MG_USAGE_CHECKS; check++)
-        mg_spelling_offer(&spelling, mg_usage_check_name(check));
-    mg_session_warn_once(topic,
-                         "MPIGUARD_SUPPRESS: ignoring '%.*s', which names no check; the nearest is "
-                         "'%s', and a rule is CHECK or CHECK@PLACE",
-                         (int)rule->whole.length, rule->whole.start, spelling.nearest);
+    (void)snprintf(topic, sizeof topic, "suppress%u", ++*count);
+    mg_session_warn_once(topic, "%s", sentence);
 }
 
 void mg_suppress_warn_of_mistakes(void)
 {
-    const char *cursor = mg_session_options()->suppress;
-    struct rule rule;
+    unsigned count = 0;
 
-    for (unsigned index = 0; next_rule(&cursor, &rule); index++) {
-        char topic[32];
-
-        (void)snprintf(topic, sizeof topic, "suppress%u", index);
-        if (!rule.checks)
-            warn_of_name(&rule, topic);
-        else if (rule.has_place && !rule.place[0])
-            mg_session_warn_once(topic,
-                                 "MPIGUARD_SUPPRESS: ignoring '%.*s': a module or function of 1 to "
-                                 "%d characters must follow the '@'",
-                                 (int)rule.whole.length, rule.whole.start, PATTERN_BYTES - 1);
-    }
+    mg_usage_check_rules(mg_session_options()->suppress, warn, &count);
 }
 
 /* libhdf5.so.103 also answers to libhdf5.so and libhdf5. */
@@ -116,9 +65,9 @@ uint32_t mg_suppress_at(const char *module_path, uint64_t offset)
     bool looked_up = false, has_names = false;
     int saved_errno = errno;
     uint32_t silenced = 0;
-    struct rule rule;
+    struct mg_usage_rule rule;
 
-    while (next_rule(&cursor, &rule)) {
+    while (mg_usage_next_rule(&cursor, &rule)) {
         if (!rule.has_place ||
             (rule.place[0] && module_path && module_matches(rule.place, module_path))) {
             silenced |= rule.checks;

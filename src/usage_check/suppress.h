@@ -1,5 +1,4 @@
-/* MPIGUARD_SUPPRESS: rules of the form CHECK or CHECK@PLACE, separated by commas or spaces.
-   Application thread. */
+/* Applies MPIGUARD_SUPPRESS in a rank. Application thread. */
 #ifndef MG_USAGE_CHECK_SUPPRESS_H
 #define MG_USAGE_CHECK_SUPPRESS_H
 

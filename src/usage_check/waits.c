@@ -86,9 +86,12 @@ static void hold_for_parcels(struct wait *wait)
         is_clear = is_clear_of_parcels(wait, &cleared);
     while (!is_clear && mg_holding_continues(&holding));
     mg_holding_end(&holding);
-    for (int i = 0; i < wait->count && !is_clear; i++)
+    if (is_clear)
+        return;
+    for (int i = 0; i < wait->count; i++)
         if (parcel_at(wait, i) && !is_complete(wait->requests[i]))
             give_up_send(wait, i, true);
+    mg_holding_linger();
 }
 
 static void complete(const struct wait *wait, int index, int status_index, int result)

@@ -178,6 +178,59 @@ static struct fault gather_sightings(const struct mg_job *job, struct mg_finding
     return (struct fault){ all.items, all.count };
 }
 
+static bool points_at(const struct mg_job *job, const struct mg_finding *finding,
+                      const struct mg_usage_entry *entry)
+{
+    MG_EACH (site, finding->sites)
+        if (mg_locations_same_address(&job->locations, site->location, entry->site) ||
+            (entry->other_site &&
+             mg_locations_same_address(&job->locations, site->location, entry->other_site)))
+            return true;
+    return false;
+}
+
+/* A silenced mismatch that a rank has died of is no longer the user's to excuse. */
+static bool is_known_to_ranks(const struct mg_job *job, const struct mg_finding *mismatch)
+{
+    bool is_silenced = false, has_killed = false;
+
+    MG_EACH (rank, job->ranks) {
+        has_killed = has_killed || (rank->death && rank->death->kind != MG_DEATH_NONE);
+        for (uint32_t i = 0; rank->usage && i < rank->usage->used; i++) {
+            const struct mg_usage_entry *entry = &rank->usage->entries[i];
+
+            if (entry->check != MG_USAGE_COLLECTIVE_MISMATCH || !points_at(job, mismatch, entry))
+                continue;
+            if (!(entry->flags & MG_USAGE_SILENCED))
+                return true;
+            is_silenced = true;
+        }
+    }
+    return is_silenced && !has_killed;
+}
+
+/* The hang analysis finds disagreements in collectives too, afterwards and with less detail. */
+static void drop_known_mismatches(const struct mg_job *job, struct mg_findings *findings)
+{
+    size_t kept = 0;
+
+    MG_EACH (finding, findings->all)
+        if (finding->kind != MG_FINDING_MISMATCH || !is_known_to_ranks(job, finding))
+            findings->all.items[kept++] = *finding;
+    findings->all.count = kept;
+}
+
+/* Then the deadlock is the finding, and it names the disagreement as its cause. */
+static bool has_deadlocked(const struct mg_job *job, const struct mg_findings *findings,
+                           const struct mg_usage_entry *entry)
+{
+    MG_EACH (finding, findings->all)
+        if (entry->check == MG_USAGE_COLLECTIVE_MISMATCH && finding->kind == MG_FINDING_DEADLOCK &&
+            points_at(job, finding, entry))
+            return true;
+    return false;
+}
+
 void mg_usage_find(const struct mg_job *job, struct mg_findings *findings)
 {
     struct fault all = gather_sightings(job, findings);
@@ -189,9 +242,11 @@ void mg_usage_find(const struct mg_job *job, struct mg_findings *findings)
             faults[count++].sightings = &all.sightings[i];
         faults[count - 1].count++;
     }
+    drop_known_mismatches(job, findings);
     qsort(faults, count, sizeof *faults, by_severity_and_time);
     for (size_t i = 0; i < count && i < MOST_FINDINGS; i++)
-        add_finding(job, &faults[i], findings);
+        if (!has_deadlocked(job, findings, faults[i].sightings->entry))
+            add_finding(job, &faults[i], findings);
     if (count > MOST_FINDINGS)
         *MG_PUSH(&findings->arena, findings->unknowns) = mg_arena_printf(
             &findings->arena, "further usage findings, left out: %zu", count - MOST_FINDINGS);

@@ -7,7 +7,8 @@
 #include "record/snapshot.h"
 
 /* Appends one finding for each check and line: errors, warnings and then notices, each from the
-   earliest on. A summary stays the same while further ranks and repeats come in. */
+   earliest on. A summary stays the same while further ranks and repeats come in. A mismatch
+   among the findings so far is dropped if the ranks have reported it themselves. */
 void mg_usage_find(const struct mg_job *job, struct mg_findings *findings);
 
 /* Whether the rank has reported an error in this call at this location, so that a fatal MPI error

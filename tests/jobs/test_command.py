@@ -37,6 +37,7 @@ def test_version(jobs):
     ("run --timeout 5x echo", "--timeout='5x' is not valid"),
     ("run --on-hang abrt echo", "did you mean 'abort'?"),
     ("run -np 4 echo", "no option -n"),
+    ("run --suppress nonsense echo", "names no check"),
     ("options --json=yes", "--json takes no value"),
     ("options extra", "takes no argument"),
 ])

@@ -1,0 +1,188 @@
+"""Strict mode: each check finds its fault at the right line, and correct programs stay silent."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import PROGRAMS, ROOT, rank_set
+
+MARK = re.compile(r"(WARNING )?EXPECT ([a-z-]+) ([\d,-]+): (.*?)(?: \*/)?$")
+FATAL = {"ERRORS_ARE_FATAL": "1"}
+
+
+def marks(source):
+    """What a program's comments say must be found, by line."""
+    lines = enumerate(Path(source).read_text().splitlines(), 1)
+    return {number: found for number, line in lines if (found := MARK.search(line))}
+
+
+def assert_found_as_marked(job, app):
+    assert job.status == 0 and "OK" in job.stdout
+    expected = marks(app.source)
+    findings = job.report.findings
+    assert (sorted((each.sites[0].line, each.get("check", each.kind)) for each in findings)
+            == [(line, mark[2]) for line, mark in expected.items()])
+    for finding in findings:
+        is_warning, _, culprits, words = expected[finding.sites[0].line].groups()
+        assert words in finding.summary
+        assert finding.culprits == rank_set(culprits), finding.summary
+        assert finding.severity == ("warning" if is_warning else "error"), finding.summary
+
+
+def finding_at(job, app, mark):
+    return next(each for each in job.report.findings if each.sites[0].line == app.line(mark))
+
+
+def test_survivable_misuse(jobs, mpi):
+    app = mpi.compile("strict/guilty.c", flags=["-w"])
+    job = jobs.run(mpi.launch(2, app), check="strict")
+    assert_found_as_marked(job, app)
+
+    repeated = finding_at(job, app, "REPEATED")
+    assert repeated["count"] == 2000 and job.stderr.count(repeated.summary) == 1
+    assert finding_at(job, app, "TWICE_IN_A_RUN")["count"] == 2
+    assert finding_at(job, app, "LEAKS_COMMS")["count"] == 6
+    finding_at(job, app, "READS_DOUBLES").site_at(app, "SENDS_INTS", world_rank=0)
+    finding_at(job, app, "SECOND_RECEIVE").site_at(app, "FIRST_RECEIVE")
+    finding_at(job, app, "READS_PAST").site_at(app, "ALLOCATES", world_rank=0)
+    by_check = {each.check: each for each in reversed(job.report.findings)}
+    by_check["uncommitted-type"].site_at(app, "MAKES_TYPE")
+    by_check["freed-handle"].site_at(app, "FREES_TYPE")
+
+
+def test_collective_mismatches(jobs, mpi):
+    app = mpi.compile("strict/collectives.c")
+    assert_found_as_marked(jobs.run(mpi.launch(3, app), check="strict"), app)
+
+
+def test_job_gets_past_latent_deadlocks(jobs, mpi):
+    app = mpi.compile("strict/latent.c")
+    job = jobs.run(mpi.launch(3, app), check="strict")
+    assert_found_as_marked(job, app)
+    assert "DEADLOCK" not in job.stderr
+
+
+@pytest.mark.parametrize("ranks", [2, pytest.param(5, marks=pytest.mark.slow)])
+def test_correct_look_alikes(jobs, mpi, ranks):
+    app = mpi.compile("strict/correct.c", flags=["-w"])
+    job = jobs.run(mpi.launch(ranks, app), check="strict", env=FATAL, limit_s=300)
+    job.assert_silent()
+    assert "OK" in job.stdout
+
+
+def test_concurrent_threads_are_not_accused(jobs, mpi):
+    job = jobs.run(mpi.launch(2, mpi.compile("strict/threads.c")), check="strict", env=FATAL)
+    job.assert_silent()
+    assert "OK" in job.stdout
+
+
+def test_serialized_threads_must_take_turns(jobs, any_mpi):
+    app = any_mpi.compile("strict/threads.c", flags=["-DSERIALIZED"])
+    finding, = jobs.run(any_mpi.launch(2, app), check="strict").report.findings
+    assert finding.check == "thread-level" and finding.culprits == {1}
+    finding.site_at(app, "INTRUDES")
+    finding.site_at(app, "IS_INSIDE")
+
+
+@pytest.mark.parametrize("flags", [[], ["-DF08"]], ids=["mpi", "mpi_f08"])
+def test_fortran(jobs, mpi, flags):
+    app = mpi.compile("strict/bindings.F90", flags=[*flags, "-w", "-ffree-line-length-none"])
+    assert_found_as_marked(jobs.run(mpi.launch(2, app), check="strict"), app)
+
+
+def test_sessions(jobs, mpich):
+    app = mpich.compile("strict/sessions.c")
+    assert_found_as_marked(jobs.run(mpich.launch(2, app), check="strict"), app)
+
+
+def test_python(jobs, openmpi):
+    command = openmpi.launch(2, "/usr/bin/python3", PROGRAMS / "strict/arrays.py")
+    job = jobs.run(command, check="strict")
+    finding, = job.report.findings
+    assert finding.check == "type-mismatch" and finding.culprits == {1}
+    assert job.status == 0 and "OK" in job.stdout
+
+
+@pytest.mark.parametrize("scenario, check, culprit, lines", [
+    ("bad_rank", "invalid-rank", 1, ["BAD_RANK"]),
+    ("truncated", "truncation", 1, ["TAKES_FOUR", "SENDS_EIGHT"]),
+    ("short_scatter", "collective-mismatch", 2, ["SHORT_SCATTER"]),
+    ("in_place_at_leaf", "in-place", 1, ["AT_LEAF"]),
+    ("after_finalize", "outside-mpi", 1, ["TOO_LATE", "FINALIZES"]),
+])
+def test_fatal_misuse_is_one_finding(jobs, mpi, scenario, check, culprit, lines):
+    app = mpi.compile("strict/fatal.c")
+    job = jobs.run(mpi.launch(3, app, scenario), check="strict", env=FATAL)
+    finding, = job.report.findings
+    assert finding.check == check and finding.culprits == {culprit}
+    for mark in lines:
+        finding.site_at(app, mark)
+    assert job.status != 0 and job.stderr.count(finding.summary) == 1
+
+
+def test_call_before_init(jobs, mpi):
+    app = mpi.compile("strict/fatal.c")
+    job = jobs.run(mpi.launch(1, app), check="strict", env={"CALL_TOO_EARLY": "1"})
+    finding, = job.report.findings
+    assert finding.check == "outside-mpi" and "before MPI_Init" in finding.summary
+    finding.site_at(app, "TOO_EARLY")
+
+
+@pytest.mark.parametrize("scenario, culprit, words", [
+    ("skipped_reduction", 1, "meets MPI_Allreduce"), ("two_roots", 2, "world rank 1 as root")])
+def test_mismatch_that_may_hang_is_caught_at_the_call(jobs, any_mpi, scenario, culprit, words):
+    app = any_mpi.compile("strict/fatal.c")
+    job = jobs.start(any_mpi.launch(3, app, scenario), check="strict")
+    finding = job.wait_for_report().first
+    assert finding.check == "collective-mismatch" and finding.culprits == {culprit}
+    assert words in finding.summary
+    finding.site_at(app, scenario.upper())
+
+
+def test_real_deadlock_is_not_put_down_to_buffering(jobs, any_mpi):
+    app = any_mpi.compile("strict/fatal.c")
+    job = jobs.run(any_mpi.launch(2, app, "wrong_tag"), check="strict", on_hang="abort-deadlock")
+    finding, = job.report.findings
+    assert finding.kind == "deadlock"
+    finding.site_at(app, "WRONG_TAG", world_rank=1)
+
+
+def test_partly_strict_job_runs_with_local_checks(jobs, mpi):
+    app = mpi.compile("strict/correct.c", flags=["-w"])
+    unguard_rank_1 = 'test "$PMI_RANK$OMPI_COMM_WORLD_RANK" = 1 && unset LD_PRELOAD'
+    job = jobs.run(mpi.launch(2, app, setup=unguard_rank_1), check="strict", env=FATAL)
+    assert job.status == 0 and "OK" in job.stdout
+    assert job.stderr.count("roll-call") == 1 and not job.report_folders()
+
+
+def test_suppression_by_name_module_and_function(jobs, any_mpi):
+    library = any_mpi.compile("strict/library.cc", shared=True)
+    app = any_mpi.compile("strict/library_user.c", library)
+    rules = ("send-buffering@grid::Halo::swap, handle-leak@liblibrary,ALL@excus*,invalid_tag "
+             "collective-mismatch@use_library, handle-leek, epoch@")
+    job = jobs.run(any_mpi.launch(2, app), check="strict", suppress=rules)
+    assert_found_as_marked(job, app)
+    assert len(re.findall(r"'handle-leek'.*'handle-leak'", job.stderr)) == 1
+    assert len(re.findall(r"'epoch@'.*must follow", job.stderr)) == 1
+
+
+def test_suppression_by_fortran_procedure(jobs, any_mpi):
+    app = any_mpi.compile("strict/bindings.F90", flags=["-w", "-ffree-line-length-none"])
+    rules = "type-mismatch@Swap_Counts,handle-leak@bindings"
+    jobs.run(any_mpi.launch(2, app), check="strict", suppress=rules).assert_silent()
+
+
+@pytest.mark.parametrize("rules, fails", [("", True), ("type-mismatch", False)])
+def test_run_fails_on_an_error_but_not_on_a_warning(jobs, any_mpi, rules, fails):
+    app = any_mpi.compile("strict/bindings.F90", flags=["-w", "-ffree-line-length-none"])
+    job = jobs.mpiguard("run", "--check", "strict", "--", *any_mpi.launch(2, app), suppress=rules)
+    assert "OK" in job.stdout and "never freed" in job.stderr
+    assert (job.status != 0) == fails
+
+
+def test_every_check_is_in_the_manual():
+    names = re.findall(r'\] = "([a-z-]+)"', (ROOT / "src/record/usage.c").read_text())
+    manual = (ROOT / "docs/strict.md").read_text()
+    assert len(names) > 20
+    assert [name for name in names if f"| `{name}` |" not in manual] == []
