@@ -42,10 +42,24 @@ static bool count_copy(enum mg_handle_kind kind, uint64_t value)
     return true;
 }
 
+/* MPI makes some predefined types on demand, perhaps with the value of a freed one. Returns false
+   for a derived type. */
+static bool adopt_if_predefined(MPI_Datatype value)
+{
+    if (!mg_datatypes_is_predefined(value))
+        return false;
+    MG_STRICT_LOCKED;
+    struct mg_handle *known = mg_handles_find(MG_HANDLE_TYPE, MG_WORD(value));
+
+    if (known && !known->permanent)
+        mg_handles_forget(known);
+    return true;
+}
+
 /* For a type that MPI returns as part of something else. Whether it is committed is not defined. */
 static void adopt_returned_type(MPI_Datatype value, struct mg_place place)
 {
-    if (value == MPI_DATATYPE_NULL || mg_datatypes_is_predefined(value))
+    if (value == MPI_DATATYPE_NULL || adopt_if_predefined(value))
         return;
     MG_STRICT_LOCKED;
     struct mg_datatype *type =
@@ -64,7 +78,7 @@ static bool lays_out_regularly(unsigned family)
 
 static void adopt_type(const struct mg_use *use, MPI_Datatype value)
 {
-    if (mg_datatypes_is_predefined(value))
+    if (adopt_if_predefined(value))
         return;
     MG_STRICT_LOCKED;
     const struct mg_datatype *old =

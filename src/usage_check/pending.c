@@ -44,8 +44,8 @@ static struct mg_region find_buffer(const struct mg_use *use, bool is_written)
 }
 
 /* A value that comes twice stands for all operations that completed at once, and tells nothing.
-   It is kept as permanent from then on. */
-static struct mg_pending *add(MPI_Request value, struct mg_place place)
+   It is kept as permanent, until it comes for an operation that needs a request of its own. */
+static struct mg_pending *add(MPI_Request value, bool is_unique, struct mg_place place)
 {
     struct mg_pending *old = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
 
@@ -53,7 +53,7 @@ static struct mg_pending *add(MPI_Request value, struct mg_place place)
         mg_buffers_unstake(&old->claim);
         old->handle.permanent = true;
     }
-    if (mg_abi_request_is_born_complete(value) || (old && old->handle.permanent))
+    if (mg_abi_request_is_born_complete(value) || (old && old->handle.permanent && !is_unique))
         return NULL;
     return mg_handles_add(MG_HANDLE_REQUEST, MG_WORD(value), sizeof *old, place);
 }
@@ -62,7 +62,8 @@ static struct mg_pending *enter(const struct mg_use *use, const struct mg_postin
 {
     struct mg_region read = find_buffer(use, false), written = find_buffer(use, true);
     MG_STRICT_LOCKED;
-    struct mg_pending *pending = add(*MG_ARG(use, REQUEST, MPI_Request *), use->place);
+    struct mg_pending *pending =
+        add(*MG_ARG(use, REQUEST, MPI_Request *), posting->parcel || posting->receipt, use->place);
 
     if (!pending)
         return NULL;
@@ -103,19 +104,27 @@ void mg_pending_adopt(const struct mg_use *use, const struct mg_posting *posting
         mg_parcels_free(posting->parcel);
 }
 
+static struct mg_pending *find_live(const struct mg_use *use, MPI_Request value)
+{
+    struct mg_pending *pending = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
+
+    if (!pending || pending->handle.permanent)
+        return NULL;
+    if (!mg_handles_is_freed(&pending->handle))
+        return pending;
+    if (mg_use_has(use, MG_ROLE_REQUESTS))
+        mg_objects_report_freed(&pending->handle, use->place,
+                                mg_use_has(use, MG_ROLE_LENGTH) ? "requests" : "request");
+    return NULL;
+}
+
 struct mg_pending *mg_pending_take(const struct mg_use *use, MPI_Request value)
 {
     MG_STRICT_LOCKED;
-    struct mg_pending *pending = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
+    struct mg_pending *pending = find_live(use, value);
 
-    if (!pending || pending->handle.permanent || pending->is_taken)
+    if (!pending || pending->is_taken)
         return NULL;
-    if (mg_handles_is_freed(&pending->handle)) {
-        if (mg_use_has(use, MG_ROLE_REQUESTS))
-            mg_objects_report_freed(&pending->handle, use->place,
-                                    mg_use_has(use, MG_ROLE_LENGTH) ? "requests" : "request");
-        return NULL;
-    }
     pending->is_taken = true;
     return mg_handles_hold(pending);
 }
@@ -158,15 +167,20 @@ void mg_pending_complete(struct mg_pending *pending, const MPI_Status *status, i
 }
 
 /* For the calls that allow no null request. */
-static struct mg_pending *take_existing(struct mg_use *use, const MPI_Request *request)
+static bool check_existing(struct mg_use *use, const MPI_Request *request)
 {
     if (!request)
         MG_INVALID(use, MG_USAGE_NULL_BUFFER, "passes a null pointer as its request");
     else if (mg_handles_is_null(MG_HANDLE_REQUEST, MG_WORD(*request)))
         MG_INVALID(use, MG_USAGE_NULL_HANDLE, "passes MPI_REQUEST_NULL as its request");
     else
-        return mg_pending_take(use, *request);
-    return NULL;
+        return true;
+    return false;
+}
+
+static struct mg_pending *take_existing(struct mg_use *use, const MPI_Request *request)
+{
+    return check_existing(use, request) ? mg_pending_take(use, *request) : NULL;
 }
 
 static bool check_startable(const struct mg_use *use, const struct mg_pending *pending)
@@ -223,11 +237,20 @@ int mg_pending_start(struct mg_use *use)
     return result;
 }
 
+/* It is not marked as taken, since another thread may be waiting for it, or about to. */
+static struct mg_pending *hold_for_cancel(struct mg_use *use, const MPI_Request *request)
+{
+    if (!check_existing(use, request))
+        return NULL;
+    MG_STRICT_LOCKED;
+    return mg_handles_hold(find_live(use, *request));
+}
+
 /* A library that cannot cancel a send relies on having buffered it. */
 int mg_pending_cancel(struct mg_use *use)
 {
     MPI_Request *request = MG_ARG(use, REQUESTS, MPI_Request *);
-    struct mg_pending *pending = take_existing(use, request);
+    struct mg_pending *pending = hold_for_cancel(use, request);
     int result = mg_use_forward(use), done = 0;
 
     if (pending && pending->posting.parcel) {
@@ -238,7 +261,8 @@ int mg_pending_cancel(struct mg_use *use)
     }
     if (pending)
         mg_messages_retract(&pending->posting.to);
-    mg_pending_put_back(pending);
+    MG_STRICT_LOCKED;
+    mg_handles_drop(pending);
     return result;
 }
 

@@ -60,7 +60,7 @@ static void describe_form(struct mg_form *form, unsigned call)
     for (int i = form->part_count - 2; i >= 0 && form->parts[i + 1].type != MG_ABSENT; i--) {
         int8_t buffer = form->parts[i].buffer;
 
-        if (is_bare(&form->parts[i])) {
+        if (is_bare(&form->parts[i]) && form->parts[i + 1].buffer == buffer + 1) {
             form->parts[i] = form->parts[i + 1];
             form->parts[i].buffer = buffer;
         }

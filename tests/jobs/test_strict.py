@@ -185,4 +185,4 @@ def test_every_check_is_in_the_manual():
     names = re.findall(r'\] = "([a-z-]+)"', (ROOT / "src/record/usage.c").read_text())
     manual = (ROOT / "docs/strict.md").read_text()
     assert len(names) > 20
-    assert [name for name in names if f"| `{name}` |" not in manual] == []
+    assert [name for name in names if f"\n| `{name}` " not in manual] == []

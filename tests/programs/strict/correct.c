@@ -135,6 +135,24 @@ static void compatible_signatures(void)
     MPI_Type_free(&reversed);
 }
 
+/* Packed data is smaller than the memory that it is spread over. */
+static void unpacking(void)
+{
+    char *packed = malloc(8);
+    MPI_Datatype strided;
+    MPI_Aint position = 0;
+
+    MPI_Type_vector(2, 1, 9, MPI_INT, &strided);
+    strided = committed(strided);
+    fill(ints, 10, 1);
+    MPI_Pack_external("external32", ints, 1, strided, packed, 8, &position);
+    position = 0;
+    MPI_Unpack_external("external32", packed, 8, &position, more_ints, 1, strided);
+    EXPECT(more_ints[9] == 10);
+    MPI_Type_free(&strided);
+    free(packed);
+}
+
 /* Types alternate on one channel, wildcards are mixed in, and requests complete in any order. */
 static void alternating_types(void)
 {
@@ -462,4 +480,4 @@ MAIN(MPI_THREAD_SINGLE, SCENARIO(reused_handles), SCENARIO(nothing_to_move),
      SCENARIO(interleaved_buffers), SCENARIO(other_endings), SCENARIO(cancelled_send),
      SCENARIO(in_place_and_ignored), SCENARIO(overlapping_collectives), SCENARIO(between_groups),
      SCENARIO(neighbours), SCENARIO(epochs), SCENARIO(files), SCENARIO(cleanup_in_finalize),
-     SCENARIO(large_counts_and_persistence))
+     SCENARIO(large_counts_and_persistence), SCENARIO(unpacking))
