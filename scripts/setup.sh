@@ -17,7 +17,9 @@ MPICH_PACKAGES=(mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${OPENMPI_PACKAGES[@]}" "${MPICH_PACKAGES[@]}"
     g++ gfortran binutils libcmocka-dev libjemalloc2 libtcmalloc-minimal4 valgrind gdb clang
     python3-pytest python3-pytest-xdist python3-jsonschema python3-mpi4py
-    git iproute2 procps util-linux mount dpkg-dev file groff-base environment-modules)
+    git iproute2 procps util-linux mount dpkg-dev file groff-base)
+# Either module system will do, and installing one would remove the other.
+[[ -d /usr/share/lmod/lmod ]] || TEST_PACKAGES+=(environment-modules)
 # Ubuntu's chromium is only a stub for a snap. Without it, the test of the HTML page is skipped.
 if grep -qsx ID=debian /etc/os-release; then
     TEST_PACKAGES+=(chromium)
@@ -66,7 +68,7 @@ need_packages() {
         apt-get -qq -o DPkg::Lock::Timeout=120 -o Acquire::Retries=3)
     # One broken repository fails the update, though the others may have all that is needed.
     "${apt[@]}" update || say "apt-get update failed; trying with the lists that there are"
-    quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
+    quietly "${apt[@]}" install -y --no-install-recommends --no-remove "${missing[@]}" ||
         die "the installation failed; $advice"
 }
 

@@ -10,7 +10,7 @@ import pytest
 
 from harness import BUILD, MPIS, ROOT
 
-MODULES_INIT = Path("/usr/share/modules/init/bash")
+MODULE_SYSTEMS = [Path("/usr/share/modules/init/bash"), Path("/usr/share/lmod/lmod/init/bash")]
 
 
 def run(*command, **settings):
@@ -132,13 +132,14 @@ def test_completion(unpacked, typed, offered):
 
 
 def test_the_modules_find_their_prefix_through_a_link(jobs, unpacked):
-    if not MODULES_INIT.exists():
-        pytest.skip("Environment Modules is not installed")
+    init = next((path for path in MODULE_SYSTEMS if path.exists()), None)
+    if not init:
+        pytest.skip("neither Environment Modules nor Lmod is installed")
     site = jobs.make_dir("site")
     for name in ("mpiguard", "mpiguard-always"):
         (site / name).symlink_to(unpacked / "share/mpiguard/modulefiles" / name)
     job = jobs.run(["bash", "-c", f"""
-        source {MODULES_INIT}; module use {site}
+        source {init}; module use {site}
         module load mpiguard; command -v mpiguard; echo "[$LD_PRELOAD]"
         module load mpiguard-always; echo "[$LD_PRELOAD]"
         module unload mpiguard-always; echo "[$LD_PRELOAD]" """], preload=False)
