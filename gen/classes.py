@@ -21,7 +21,7 @@ FIELDS = {
     "recv": _MESSAGE,
     "sendrecv": f"{_MESSAGE} sendcount sendtype sendtag recvcount recvtype recvtag",
     "probe": _MESSAGE,
-    "iprobe": f"{_MESSAGE} flag",
+    "iprobe": "status flag",
     "partitioned": f"{_MESSAGE} partitions",
     "ready": "request_value partition_low partition_high length",
     "arrived": "request_value flag",

@@ -3,8 +3,6 @@
 
 #include "interpose/entry.h"
 #include "interpose/plugin.h"
-#include "record/session.h"
-#include "usage_check/usage_check.h"
 
 #include <string.h>
 
@@ -60,7 +58,5 @@ const struct mg_backend *mg_backend_start(const struct mg_front *front)
             mg_next[call] = mg_real[call] = find_real(call);
     mg_errors_install();
     mg_alloc_mem_install();
-    if (mg_session_options()->check == MG_CHECK_STRICT)
-        mg_usage_install();
     return &backend;
 }

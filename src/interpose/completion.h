@@ -146,8 +146,7 @@ MG_INLINE void mg_wait_after(struct mg_active *active, struct mg_arguments *give
 MG_INLINE void mg_completion_miss(struct mg_active *active, enum mg_op_kind kind)
 {
     struct mg_recorder *recorder = active->recorder;
-    struct mg_op *missed =
-        mg_recorder_miss(recorder, (struct mg_poll_key){ active->frame.site, 0, active->unknown });
+    struct mg_op *missed = mg_recorder_miss(recorder, active->frame.site, active->unknown);
 
     if (MG_UNLIKELY(missed)) {
         mg_op_clear(missed, active->frame.site, recorder->progress, active->frame.call, kind);

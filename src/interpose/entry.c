@@ -91,10 +91,9 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
 
     if (MG_UNLIKELY(!mg_record))
         open_record(frame->call);
-    active->checked = mg_session_options()->check == MG_CHECK_STRICT;
     active->recorder = recorded ? mg_recorder_get() : NULL;
-    if (active->checked)
-        mg_usage_before(frame);
+    if (mg_session_options()->check == MG_CHECK_STRICT)
+        active->next = mg_usage_intercept(frame->call, active->next);
     else if (active->recorder)
         mg_context.recorder = active->recorder;
     return active->recorder != NULL;
@@ -106,8 +105,6 @@ int mg_call_leave_slowly(struct mg_active *active, int result)
         return result;
     if (MG_UNLIKELY(mg_errors_postponed))
         mg_errors_run_postponed();
-    if (active->checked)
-        mg_usage_after(&active->frame, result);
     if (active->outer)
         mg_recorder_resume(&active->suspended);
     mg_context.frame = active->outer;

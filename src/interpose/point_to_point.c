@@ -155,24 +155,31 @@ void mg_probe_after(struct mg_active *active, struct mg_arguments *given, int re
         mg_recv_count(active->comm, NULL, given->source, given->status);
 }
 
-void mg_iprobe_record_miss(struct mg_active *active, struct mg_op *missed, MPI_Comm comm,
-                           int source, int tag)
+static struct mg_comm_state *describe_iprobe(struct mg_op *op, enum mg_op_kind kind,
+                                             const uint64_t *args)
 {
-    mg_op_clear(missed, active->frame.site, active->recorder->progress, active->frame.call,
-                MG_OP_OTHER);
-    missed->flags = MG_OP_UNSIZED;
-    address_recv(missed, MG_OP_PROBE, mg_comm_lookup(MG_WORD(comm)), source, tag);
-}
-
-void mg_iprobe_record_match(struct mg_active *active, MPI_Comm comm, int source, int tag,
-                            const MPI_Status *status)
-{
-    struct mg_comm_state *state = mg_comm_lookup(MG_WORD(comm));
-    struct mg_op *op = mg_recorder_prepare(active->recorder, false, active->frame.site,
-                                           active->frame.call, MG_OP_OTHER);
+    struct mg_comm_state *comm = mg_comm_lookup(args[MG_IPROBE_COMM]);
 
     op->flags = MG_OP_UNSIZED;
-    address_recv(op, MG_OP_RECV, state, source, tag);
+    address_recv(op, kind, comm, (int)args[MG_IPROBE_SOURCE], (int)args[MG_IPROBE_TAG]);
+    return comm;
+}
+
+void mg_iprobe_record_miss(const struct mg_active *active, struct mg_op *missed)
+{
+    const struct mg_frame *frame = &active->frame;
+
+    mg_op_clear(missed, frame->site, active->recorder->progress, frame->call, MG_OP_OTHER);
+    describe_iprobe(missed, MG_OP_PROBE, frame->args);
+}
+
+void mg_iprobe_record_match(const struct mg_active *active, const MPI_Status *status)
+{
+    const struct mg_frame *frame = &active->frame;
+    struct mg_op *op =
+        mg_recorder_prepare(active->recorder, false, frame->site, frame->call, MG_OP_OTHER);
+    struct mg_comm_state *comm = describe_iprobe(op, MG_OP_RECV, frame->args);
+
     mg_recorder_leave(active->recorder);
-    mg_recv_count(state, NULL, source, status);
+    mg_recv_count(comm, NULL, (int)frame->args[MG_IPROBE_SOURCE], status);
 }

@@ -151,10 +151,12 @@ MG_INLINE void mg_recv_after(struct mg_active *active, struct mg_arguments *give
         mg_recv_count(active->comm, active->channel, given->source, given->status);
 }
 
-void mg_iprobe_record_miss(struct mg_active *active, struct mg_op *missed, MPI_Comm comm,
-                           int source, int tag);
-void mg_iprobe_record_match(struct mg_active *active, MPI_Comm comm, int source, int tag,
-                            const MPI_Status *status);
+/* These take the source, tag and communicator from the frame, so that the wrapper need not keep
+   them in registers across the call. */
+void mg_iprobe_record_miss(const struct mg_active *active, struct mg_op *missed);
+void mg_iprobe_record_match(const struct mg_active *active, const MPI_Status *status);
+
+enum { MG_IPROBE_SOURCE, MG_IPROBE_TAG, MG_IPROBE_COMM };
 
 MG_INLINE void mg_iprobe_before(struct mg_active *active, struct mg_arguments *given)
 {
@@ -168,15 +170,16 @@ MG_INLINE void mg_iprobe_after(struct mg_active *active, struct mg_arguments *gi
     if (MG_UNLIKELY(result != MPI_SUCCESS))
         return;
     if (!*given->flag) {
-        uint64_t envelope = (uint64_t)(uint32_t)given->source << 32 | (uint32_t)given->tag;
-        struct mg_op *missed = mg_recorder_miss(
-            active->recorder,
-            (struct mg_poll_key){ active->frame.site, MG_WORD(given->comm), envelope });
+        const uint64_t *args = active->frame.args;
+        uint64_t what =
+            ((args[MG_IPROBE_SOURCE] << 32) + args[MG_IPROBE_TAG]) * MG_HASH_MULTIPLIER ^
+            args[MG_IPROBE_COMM];
+        struct mg_op *missed = mg_recorder_miss(active->recorder, active->frame.site, what);
 
         if (MG_UNLIKELY(missed))
-            mg_iprobe_record_miss(active, missed, given->comm, given->source, given->tag);
+            mg_iprobe_record_miss(active, missed);
     } else if (given->mode == MG_MODE_MATCH) {
-        mg_iprobe_record_match(active, given->comm, given->source, given->tag, given->status);
+        mg_iprobe_record_match(active, given->status);
     }
 }
 

@@ -133,6 +133,20 @@ struct mg_recorder *mg_recorder_get(void)
     return own;
 }
 
+struct mg_op *mg_recorder_miss_again(struct mg_recorder *recorder, uint64_t key)
+{
+    struct mg_op *missed = recorder->shown->missed;
+
+    for (uint32_t i = 1; i < MG_RECORD_POLLS; i++)
+        if (recorder->polled[i] == key)
+            return NULL;
+    if (missed[0].order != recorder->progress)
+        recorder->next_missed = 0;
+    uint32_t index = recorder->next_missed++ % MG_RECORD_POLLS;
+    recorder->polled[index] = key;
+    return &missed[index];
+}
+
 void mg_recorder_suspend(struct mg_suspended *saved)
 {
     saved->slot = own && own->progress % 2

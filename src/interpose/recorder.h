@@ -11,21 +11,15 @@
 
 #include <pthread.h>
 
-/* What tells one Test or probe of a polling loop from another. */
-struct mg_poll_key {
-    uint64_t site, comm, envelope;
-};
-
 struct mg_recorder {
     struct mg_thread_record
         *shown; /* in the record, or on the heap for a thread that found no slot */
     struct mg_plan *plans;
-    uint64_t progress, polls;
+    uint64_t progress;
     uint32_t index;
     uint32_t cursors[2]; /* in the two halves of the ring */
-    uint32_t polled_count;
-    uint64_t polled_at; /* the progress at which `polled` holds */
-    struct mg_poll_key polled[MG_RECORD_POLLS];
+    uint32_t next_missed;
+    uint64_t polled[MG_RECORD_POLLS]; /* a key for each entry of `missed` */
 };
 
 /* A call that was in progress when a user callback began. */
@@ -47,6 +41,9 @@ struct mg_recorder *mg_recorder_get(void);
 /* While user code runs inside an MPI call, the thread is shown as outside MPI. */
 void mg_recorder_suspend(struct mg_suspended *saved);
 void mg_recorder_resume(const struct mg_suspended *saved);
+
+/* For mg_recorder_miss. */
+struct mg_op *mg_recorder_miss_again(struct mg_recorder *recorder, uint64_t key);
 
 void mg_record_add_gap(enum mg_gap gap);
 void mg_record_set_phase(enum mg_phase phase);
@@ -137,25 +134,15 @@ MG_INLINE void mg_recorder_leave(struct mg_recorder *recorder)
     mg_recorder_publish(recorder, (recorder->progress | 1) + 1);
 }
 
-/* Counts a miss. Returns an entry for the caller to fill if this poll is new since the thread's
-   last progress, and otherwise null. */
-MG_INLINE struct mg_op *mg_recorder_miss(struct mg_recorder *recorder, struct mg_poll_key key)
+/* Counts a miss. `what` tells one poll of a loop from another at the same site. Returns an entry
+   for the caller to fill if this poll is new since the thread's last progress, and otherwise null.
+ */
+MG_INLINE struct mg_op *mg_recorder_miss(struct mg_recorder *recorder, uint64_t site, uint64_t what)
 {
-    recorder->shown->polls = ++recorder->polls;
-    if (MG_UNLIKELY(recorder->polled_at != recorder->progress)) {
-        recorder->polled_at = recorder->progress;
-        recorder->polled_count = 0;
-    }
-    for (uint32_t i = 0; i < recorder->polled_count && i < MG_RECORD_POLLS; i++) {
-        const struct mg_poll_key *known = &recorder->polled[i];
+    uint64_t key = recorder->progress * MG_HASH_MULTIPLIER + site + what;
 
-        if (MG_LIKELY(known->site == key.site && known->comm == key.comm &&
-                      known->envelope == key.envelope))
-            return NULL;
-    }
-    uint32_t index = recorder->polled_count++ % MG_RECORD_POLLS;
-    recorder->polled[index] = key;
-    return &recorder->shown->missed[index];
+    recorder->shown->polls++;
+    return MG_LIKELY(recorder->polled[0] == key) ? NULL : mg_recorder_miss_again(recorder, key);
 }
 
 #endif

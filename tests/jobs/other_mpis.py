@@ -15,7 +15,7 @@ from test_recorder import RECORD_HEADERS
 
 PREFIXES = Path(os.environ["MG_MPIS_DIR"])
 CASES = ROOT / "tests/cases"
-LOCAL = {"OMPI_MCA_btl": "self,sm", "PRTE_MCA_oob_tcp_if_include": "lo", "I_MPI_FABRICS": "shm",
+LOCAL = {"OMPI_MCA_btl": "self,sm", "I_MPI_FABRICS": "shm",
          "FI_PROVIDER": "shm"}
 HYDRA = ("-launcher", "fork", "-localhost", "127.0.0.1")
 
@@ -69,7 +69,9 @@ def test_missing_rank(jobs, other, style):
     assert job.stdout == "total 3\n"
     job.assert_silent()
     report = other.start(jobs, 3, app, style).wait_for_report()
-    assert_culprit(report, app, ["deadlock"], 2, "SKIPPED")
+    # Intel MPI may let the barrier and the allreduce complete each other.
+    kinds = ["deadlock", "mismatch"] if other.name == "intel" else ["deadlock"]
+    assert_culprit(report, app, kinds, 2, "SKIPPED")
 
 
 @pytest.mark.parametrize("source, ranks", [("messages.c", 2), ("communicators.c", 3)])

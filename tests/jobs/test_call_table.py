@@ -78,8 +78,8 @@ def test_wrappers_have_the_prototypes_of_mpi_h(mpi):
 
 def test_every_data_buffer_has_a_role_that_translates_sentinels(mpi):
     by_name = {call.name: call for call in CALLS}
-    buffers = [(by_name[name], index)
-               for name, listed in re.findall(r"\bint MPI_(\w+) ?\((.*?)\)", declarations(mpi), re.S)
+    prototypes = re.findall(r"\bint MPI_(\w+) ?\((.*?)\)", declarations(mpi), re.S)
+    buffers = [(by_name[name], index) for name, listed in prototypes
                if name in by_name and "Datatype" in listed and not re.search("attr|Type_", name)
                for index, declared in enumerate(listed.split(",")) if "void" in declared]
     assert len(buffers) > 150

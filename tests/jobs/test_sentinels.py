@@ -1,4 +1,4 @@
-"""Fortran's MPI_BOTTOM and its like: untouched when a binding translates them, repaired when not."""
+"""Fortran's MPI_BOTTOM and its like: left alone if a binding translates them, else repaired."""
 
 import re
 
@@ -55,7 +55,8 @@ def test_each_kind_of_call_and_sentinel_is_repaired(jobs, mpi, module):
     assert (job.status, job.stdout) == (0, "done\n"), job.output
     summaries = [finding.summary for finding in job.report.findings]
     for sentinel, call in [("MPI_BOTTOM", "MPI_Recv"), ("MPI_STATUS_IGNORE", "MPI_Recv"),
-                           ("MPI_STATUSES_IGNORE", "MPI_Waitall"), ("MPI_IN_PLACE", "MPI_Allreduce"),
+                           ("MPI_STATUSES_IGNORE", "MPI_Waitall"),
+                           ("MPI_IN_PLACE", "MPI_Allreduce"),
                            ("MPI_BOTTOM", "MPI_Pack"), ("MPI_BOTTOM", "MPI_Put"),
                            ("MPI_BOTTOM", "MPI_File_write_at"),
                            ("MPI_UNWEIGHTED", "MPI_Dist_graph_create_adjacent")]:
