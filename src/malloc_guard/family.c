@@ -40,7 +40,7 @@ MG_INLINE bool spend_credit(size_t bytes)
 MG_INLINE bool is_plain(const void *block)
 {
     return MG_LIKELY(atomic_load_explicit(&mg_guard.has_fast_path, memory_order_relaxed) &&
-                     !mg_next_is_early(block) && !mg_ledger_lists(block));
+                     !mg_ledger_lists(block));
 }
 
 MG_EXPORT void *malloc(size_t bytes)

@@ -191,6 +191,14 @@ void mg_ledger_add(const void *block, size_t bytes, enum mg_ledger_kind kind, co
     pthread_mutex_unlock(&mg_guard_lock);
 }
 
+bool mg_ledger_divert(const void *block)
+{
+    pthread_mutex_lock(&mg_guard_lock);
+    bool listed = list(block, (struct mg_ledger_entry){ .kind = MG_LEDGER_NONE });
+    pthread_mutex_unlock(&mg_guard_lock);
+    return listed;
+}
+
 struct mg_ledger_entry mg_ledger_take(const void *block)
 {
     if (!mg_ledger_lists(block))

@@ -50,8 +50,9 @@ MG_INLINE uintptr_t mg_ledger_key(const void *block)
 
 MG_INLINE struct mg_ledger_bucket *mg_ledger_bucket(const void *block)
 {
-    uint64_t hash = ((uintptr_t)block >> MG_LEDGER_NEIGHBOURHOOD_BITS) * MG_HASH_MULTIPLIER;
-    return &mg_ledger_buckets[hash >> (64 - MG_LEDGER_BUCKET_BITS)];
+    uint32_t neighbourhood = (uint32_t)((uintptr_t)block >> MG_LEDGER_NEIGHBOURHOOD_BITS);
+    uint32_t hash = neighbourhood * (uint32_t)(MG_HASH_MULTIPLIER >> 32);
+    return &mg_ledger_buckets[hash >> (32 - MG_LEDGER_BUCKET_BITS)];
 }
 
 MG_INLINE bool mg_ledger_lists(const void *block)
@@ -65,6 +66,9 @@ MG_INLINE bool mg_ledger_lists(const void *block)
 }
 
 void mg_ledger_add(const void *block, size_t bytes, enum mg_ledger_kind kind, const void *caller);
+
+/* Lists a block under no holder, only so that its free takes the slow path. False if it cannot. */
+bool mg_ledger_divert(const void *block);
 
 /* Takes a block off the list before the allocator can give its address to another thread. Its
    holder keeps the bytes until the entry is dropped, or put back because realloc has failed. */

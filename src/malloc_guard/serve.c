@@ -200,6 +200,13 @@ static void *serve_resolved(const struct mg_allocation *allocation)
     return block;
 }
 
+/* The next allocator must never be given such a block to free. */
+static void *serve_early(size_t bytes)
+{
+    void *block = mg_next_early_alloc(bytes);
+    return block && mg_ledger_divert(block) ? block : NULL;
+}
+
 void *mg_serve_allocation(const struct mg_allocation *allocation)
 {
     bool moves_early_block = mg_next_is_early(allocation->old_block);
@@ -209,7 +216,7 @@ void *mg_serve_allocation(const struct mg_allocation *allocation)
     size_t bytes = size_of(allocation);
     struct mg_allocation fresh = *allocation;
     fresh.old_block = NULL;
-    void *block = mg_next_resolve() ? serve_resolved(&fresh) : mg_next_early_alloc(bytes);
+    void *block = mg_next_resolve() ? serve_resolved(&fresh) : serve_early(bytes);
     if (block && moves_early_block)
         mg_next_early_copy(block, allocation->old_block, bytes);
     return block;

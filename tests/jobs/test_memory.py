@@ -1,6 +1,7 @@
 """The allocator guard, and the explanation of failures for lack of memory."""
 
 import ctypes.util
+import platform
 import re
 import shutil
 import signal
@@ -56,6 +57,14 @@ def test_what_would_succeed_is_not_refused(jobs, any_mpi):
 
 def test_a_process_without_mpi_is_left_alone(jobs):
     assert_correct(jobs.run([compile_program("memory/serial.c")], malloc="abort", mem_limit="1M"))
+
+
+def test_the_search_for_the_next_allocator_may_itself_allocate(jobs):
+    if tuple(map(int, platform.libc_ver()[1].split("."))) < (2, 34):
+        pytest.skip("this C library's own dlsym allocates")
+    hungry = compile_program("memory/hungry_dlsym.c", shared=True, flags=["-O2", "-fno-builtin"])
+    serial = compile_program("memory/serial.c")
+    assert_correct(jobs.run([serial], env=preload_after(jobs, hungry)))
 
 
 @pytest.mark.parametrize("optimise", ["-O0", "-O2"])
