@@ -136,6 +136,14 @@ static void add_other_line(const struct mg_job *job, const struct sighting *sigh
                                .state = state });
 }
 
+static bool texts_differ(const struct fault *fault)
+{
+    for (size_t i = 1; i < fault->count; i++)
+        if (strcmp(fault->sightings[i].entry->text, fault->sightings->entry->text) != 0)
+            return true;
+    return false;
+}
+
 static void add_finding(const struct mg_job *job, const struct fault *fault,
                         struct mg_findings *findings)
 {
@@ -151,7 +159,7 @@ static void add_finding(const struct mg_job *job, const struct fault *fault,
     for (size_t i = 0; i < fault->count; i++)
         add_other_line(job, &fault->sightings[i], findings, finding);
     mg_findings_add_note(findings, finding, "%s", mg_usage_advice(first->check)->fix);
-    if (fault->count > 1 && first->check != MG_USAGE_SENTINEL)
+    if (texts_differ(fault))
         mg_findings_add_note(findings, finding, "the values are the first seen, on rank %" PRId32,
                              fault->sightings->world_rank);
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, ROOT, rank_set
+from test_cluster import obstacle, spread
 
 MARK = re.compile(r"(WARNING )?EXPECT ([a-z-]+) ([\d,-]+): (.*?)(?: \*/)?$")
 FATAL = {"ERRORS_ARE_FATAL": "1"}
@@ -61,6 +62,15 @@ def test_job_gets_past_latent_deadlocks(jobs, mpi):
     job = jobs.run(mpi.launch(3, app), check="strict")
     assert_found_as_marked(job, app)
     assert "DEADLOCK" not in job.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["collectives.c", "latent.c"])
+def test_across_hosts(jobs, mpi, source):
+    if obstacle():
+        pytest.skip(f"no cluster can be made of namespaces here: {obstacle()}")
+    app = mpi.compile(f"strict/{source}")
+    assert_found_as_marked(jobs.run(spread(mpi, 3, app), check="strict"), app)
 
 
 @pytest.mark.parametrize("ranks", [2, pytest.param(5, marks=pytest.mark.slow)])
