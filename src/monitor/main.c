@@ -5,7 +5,7 @@
 
 #include "base/message.h"
 #include "monitor/compose.h"
-#include "monitor/question.h"
+#include "monitor/outlet.h"
 #include "monitor/round.h"
 #include "monitor/setup.h"
 #include "monitor/state.h"
@@ -13,6 +13,7 @@
 
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     /* Ranks that fail together make one finding, and the others get to where they will wait. */
@@ -319,12 +320,16 @@ int mg_monitor_main(int argc, char **argv)
         return 2;
     mg_events_adopt(&monitor);
     mg_watch_sample(&monitor.watch, false);
+    monitor.outlet_fd =
+        monitor.watch.members.count ? mg_outlet_open(monitor.watch.members.items[0]->pid) : -1;
     mg_watch_sweep();
     watch_job(&monitor);
     if (monitor.inspector)
         mg_inspect_close(monitor.inspector);
 
-    /* The launcher waits for this, and a thread in a stalled file system would keep it open. */
+    /* The launcher waits for these, and a thread in a stalled file system would keep them open. */
     close(STDERR_FILENO);
+    if (monitor.outlet_fd >= 0)
+        close(monitor.outlet_fd);
     return 0;
 }

@@ -2,6 +2,7 @@
    only. On several hosts, the caller is the one that leads. */
 #include "base/message.h"
 #include "monitor/compose.h"
+#include "monitor/outlet.h"
 #include "monitor/round.h"
 #include "monitor/state.h"
 #include "report/report.h"
@@ -143,6 +144,13 @@ static bool has_death(const struct mg_findings *findings)
     return false;
 }
 
+/* For the root cause of a death. */
+static bool is_ended_from_outside(const struct mg_finding *finding)
+{
+    return finding->kind == MG_FINDING_TERMINATED || finding->kind == MG_FINDING_KILLED ||
+           mg_kind_is_hang(finding->kind);
+}
+
 void mg_publish_verdict(struct mg_monitor *monitor, struct mg_account *account, const char *round,
                         enum mg_occasion occasion)
 {
@@ -155,6 +163,8 @@ void mg_publish_verdict(struct mg_monitor *monitor, struct mg_account *account, 
         return;
     }
     mg_verdict_describe(&account->job, &account->findings);
+    if (occasion == MG_OCCASION_DEATH && is_ended_from_outside(account->findings.all.items))
+        mg_outlet_swap(monitor->outlet_fd);
     size_t printed = print_news(ledger, account);
 
     char new_round[MG_ROUND_BYTES];

@@ -64,6 +64,7 @@ struct mg_monitor {
     struct mg_vigil *vigil;
 
     int epoll_fd, signal_fd;
+    int outlet_fd; /* see outlet.h */
     uint64_t sampled_ms;
     uint64_t first_death_ms, latest_death_ms; /* not yet looked into; MG_NEVER if there is none */
     uint64_t signalled_ms;                    /* when card->ending_signal came */

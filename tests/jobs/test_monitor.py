@@ -143,6 +143,14 @@ def test_term_to_all_and_then_kill_leaves_a_report(jobs, any_mpi, stage):
     report.first.site_at(stage.app, "STEP")
 
 
+def test_the_verdict_is_printed_though_the_launcher_was_told_to_stop(jobs, mpi):
+    job = jobs.start(mpi.launch(2, *Stage(jobs, mpi).scene("busy")))
+    rank_pids(job, 2)
+    job.terminate()
+    assert job.report.first.kind == "terminated"
+    assert job.stderr.count(job.report.first.summary) == 1
+
+
 def test_a_job_that_outlives_term_is_not_called_terminated(jobs, any_mpi, stage):
     job = jobs.start(any_mpi.launch(2, *stage.scene("survive_term")))
     signal_all([monitor_of(job), *rank_pids(job, 2)], signal.SIGTERM)
