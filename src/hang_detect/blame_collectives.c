@@ -106,7 +106,11 @@ static void say_disagreement(struct mg_blame *blame, const struct mg_disagreemen
     struct mg_scene *scene = blame->scene;
     const struct mg_side *many = &found->sides[0], *few = &found->sides[1];
 
-    if (found->aspect == MG_ASPECT_CALL && !found->tie && blame->proven)
+    /* Short of a deadlock, the disagreement is a finding of its own. */
+    if (!blame->proven)
+        mg_blame_say(blame, "the ranks disagree on %s, and then wait for each other",
+                     mg_words_collective(scene, many->first, many->op));
+    else if (found->aspect == MG_ASPECT_CALL && !found->tie)
         mg_blame_say(blame, "%s %s missing from %s", mg_words_ranks(scene, &found->minority),
                      mg_words_agree(&found->minority, "is", "are"),
                      mg_words_collective(scene, many->first, many->op));

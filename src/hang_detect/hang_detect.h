@@ -11,12 +11,13 @@ struct mg_hang_query {
     bool as_last_seen;   /* take dead ranks as alive in their last state: was the job hung? */
 };
 
-/* Appends the deadlocks and stalls, root cause first. */
+/* Appends one finding for all deadlocks, and one for the stalls that do not follow from them. */
 void mg_hang_find(const struct mg_job *job, const struct mg_hang_query *query,
                   struct mg_findings *findings);
 
-/* Appends the first disagreement on each communicator, unless a finding that is already there
-   explains it. Sound on running ranks, and on any subset of the job. */
+/* Adds the first disagreement on each communicator, unless a deadlock among the findings explains
+   it; ahead of a stall that it may explain. Sound on running ranks, and on any subset of the job.
+ */
 void mg_hang_find_mismatches(const struct mg_job *job, struct mg_findings *findings);
 
 /* Fills `groups`, `edges`, `messages` and `histories`, hung or not. Groups that hold a culprit of

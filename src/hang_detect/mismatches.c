@@ -37,17 +37,30 @@ static bool may_yet_deadlock(const struct mg_scene *scene, const struct mg_disag
     return fresh;
 }
 
-static bool is_explained(const struct mg_findings *findings, const struct mg_rankset *culprits,
-                         const char *summary)
+/* The index of the first finding of this kind that blames one of the ranks, or their count. */
+static size_t find_hang(const struct mg_findings *findings, enum mg_finding_kind kind,
+                        const struct mg_rankset *culprits)
 {
-    MG_EACH (finding, findings->all) {
-        if (finding->kind == MG_FINDING_DEADLOCK &&
-            mg_rankset_overlaps(&finding->culprits, culprits))
-            return true;
-        if (strcmp(finding->summary, summary) == 0)
-            return true;
-    }
-    return false;
+    size_t at = 0;
+
+    while (at < findings->all.count &&
+           !(findings->all.items[at].kind == kind &&
+             mg_rankset_overlaps(&findings->all.items[at].culprits, culprits)))
+        at++;
+    return at;
+}
+
+/* A stall of the same ranks is the likely consequence, so the new finding goes ahead of it. */
+static struct mg_finding *put_before_stall(struct mg_findings *findings)
+{
+    struct mg_finding *all = findings->all.items, newest = all[findings->all.count - 1];
+    size_t at = find_hang(findings, MG_FINDING_STALL, &newest.culprits);
+
+    if (at == findings->all.count)
+        return &all[at - 1];
+    memmove(&all[at + 1], &all[at], (findings->all.count - 1 - at) * sizeof *all);
+    all[at] = newest;
+    return &all[at];
 }
 
 /* Null if it needs no finding of its own. */
@@ -56,7 +69,8 @@ static struct mg_finding *add_finding(struct reporter *reporter, const struct mg
 {
     struct mg_findings *findings = reporter->findings;
 
-    if (is_explained(findings, culprits, summary) || ++reporter->found > MOST_MISMATCHES)
+    if (find_hang(findings, MG_FINDING_DEADLOCK, culprits) < findings->all.count ||
+        ++reporter->found > MOST_MISMATCHES)
         return NULL;
     struct mg_finding *finding = mg_findings_add(findings, MG_FINDING_MISMATCH, "%s", summary);
     mg_rankset_add_all(&findings->arena, &finding->culprits, culprits);
@@ -64,7 +78,7 @@ static struct mg_finding *add_finding(struct reporter *reporter, const struct mg
         for (int64_t world_rank = span->first; world_rank <= span->last; world_rank++)
             if (!mg_rankset_has(culprits, (int32_t)world_rank))
                 mg_rankset_add(&findings->arena, &finding->victims, (int32_t)world_rank);
-    return finding;
+    return put_before_stall(findings);
 }
 
 /* Without an aspect, only the line is known and not which of its calls. */
@@ -141,9 +155,6 @@ static void report_disagreement(struct reporter *reporter, struct mg_disagreemen
     struct mg_scene *scene = reporter->scene;
     struct mg_op calls[2];
 
-    if (found->sides[0].op &&
-        is_explained(reporter->findings, &found->minority, mg_words_disagreement(scene, found)))
-        return;
     bool named = place(found, calls);
     const char *summary =
         named ? mg_words_disagreement(scene, found) : name_unplaced(scene, found, &calls[1]);

@@ -81,9 +81,10 @@ static void add_receive(struct mg_scene *scene, const struct mg_rank *rank, stru
                         struct mg_needs *needs)
 {
     enum mg_match match = mg_traffic_match_receive(scene, rank, need.op);
+    const struct mg_backlog *backlog =
+        match == MG_MATCHED ? mg_traffic_candidate(scene, rank, need.op) : NULL;
 
-    if (match == MG_MATCHED) {
-        const struct mg_backlog *backlog = mg_traffic_candidate(scene, rank, need.op);
+    if (backlog) {
         bool size_is_known = backlog->count == 1 && need.op->peer != MG_PEER_ANY;
         add_transfer(scene, needs, need, &scene->job->ranks.items[backlog->sender],
                      size_is_known ? backlog->channel->last_bytes : need.op->bytes);

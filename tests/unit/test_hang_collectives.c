@@ -189,8 +189,9 @@ TEST(different_sizes_explain_a_call_that_never_returns)
     larger.elements = 2;
     enter_all_but(1, allreduce_op(WORLD, line(5)));
     build_enter(job, 1, larger);
-    assert_verdict("stall culprits=1 victims=0,2: rank 1 passes 2 MPI_INT (8 bytes) to");
-    assert_int_equal(findings.all.count, 1);
+    assert_verdict("mismatch culprits=1 victims=0,2: rank 1 passes 2 MPI_INT (8 bytes) to");
+    assert_verdict("stall culprits=1 victims=0,2: the ranks disagree on MPI_Allreduce #1");
+    assert_int_equal(findings.all.items[0].kind, MG_FINDING_MISMATCH);
 }
 
 TEST(an_unknown_rank_is_not_called_missing)

@@ -168,11 +168,116 @@ TEST(every_injected_deadlock_is_found_and_no_other)
     assert_true(score.named > score.hung * 8 / 10);
 }
 
+static void scramble_op(struct mg_op *op, uint64_t *seed)
+{
+    switch (random_below(seed, 40)) {
+    case 0:
+        op->kind = (uint8_t)random_below(seed, MG_OP_KINDS);
+        break;
+    case 1:
+        op->peer = random_below(seed, 2) ? INT32_MAX : random_below(seed, 12) - 4;
+        break;
+    case 2:
+        op->tag = random_below(seed, 8) - 5;
+        break;
+    case 3:
+        op->seq = random_below(seed, 2) ? UINT64_MAX : (uint64_t)random_below(seed, 4);
+        break;
+    case 4:
+        op->comm_id = (uint64_t)random_below(seed, PROGRAM_COMMS + 2);
+        break;
+    case 5:
+        op->flags = (uint16_t)random_below(seed, 2 * MG_OP_COMPLETE);
+        break;
+    case 6:
+        op->call = (uint16_t)random_below(seed, 1024);
+        break;
+    default:
+        break;
+    }
+}
+
+static void scramble_comm(struct mg_comm *comm, uint64_t *seed)
+{
+    int32_t *const numbers[] = { &comm->comm_rank, &comm->size, &comm->remote_size };
+    int choice = random_below(seed, 40);
+
+    if (choice < 3)
+        *numbers[choice] = random_below(seed, 4) ? random_below(seed, 9) - 1 : INT32_MAX;
+    else if (choice == 3)
+        comm->kind = (uint8_t)random_below(seed, MG_COMM_KINDS);
+    else if (choice == 4)
+        comm->flags = (uint8_t)random_below(seed, 16);
+    else if (choice == 5)
+        comm->digest.seq = random_below(seed, 2) ? UINT64_MAX : 0;
+    else if (choice == 6)
+        comm->members.count = 0;
+    else if (choice == 7)
+        comm->neighbours = comm->remote_members = comm->members;
+}
+
+static void scramble_rank(struct mg_rank *rank, uint64_t *seed)
+{
+    struct mg_thread *thread = rank->threads.items;
+
+    if (random_below(seed, 8) == 0) {
+        rank->life = (enum mg_life)random_below(seed, MG_LIVES);
+        rank->phase = (enum mg_phase)random_below(seed, MG_PHASES);
+        rank->thread_level = (enum mg_thread_level)random_below(seed, MG_THREAD_MULTIPLE + 1);
+        thread->activity = (enum mg_activity)random_below(seed, MG_ACTIVITIES);
+    }
+    scramble_op(&thread->call, seed);
+    scramble_op(&thread->second, seed);
+    MG_EACH (op, thread->recent)
+        scramble_op(op, seed);
+    MG_EACH (request, rank->requests)
+        scramble_op(&request->op, seed);
+    MG_EACH (comm, rank->comms)
+        scramble_comm(comm, seed);
+    MG_EACH (run, rank->runs)
+        if (random_below(seed, 20) == 0)
+            *run = (struct mg_run){ run->stride, INT32_MAX - run->first, run->count + 1 };
+    MG_EACH (channel, rank->channels)
+        if (random_below(seed, 20) == 0)
+            channel->peer = channel->tag = random_below(seed, 9) - 3;
+}
+
+/* The readers check a snapshot's form, but not that it makes sense. */
+TEST(nonsense_in_a_snapshot_gives_well_formed_findings)
+{
+    static struct program program;
+
+    for (uint64_t number = 0; number < 2 * PROGRAMS; number++) {
+        uint64_t seed = make_program(&program, number);
+        program_break(&program, &seed, (enum fault)(number % FAULTS));
+        struct simulator *simulator = simulator_start(&program, seed);
+        struct mg_job *job = simulator_job(simulator);
+        struct mg_findings findings = { 0 };
+        while (simulator_step(simulator) && random_below(&seed, 60))
+            continue;
+        MG_EACH (rank, job->ranks)
+            scramble_rank(rank, &seed);
+        if (number % 5 == 0)
+            build_forget(job, random_below(&seed, program.ranks));
+        mg_hang_find(job, &(struct mg_hang_query){ BUILD_TIMEOUT_MS, number % 2 }, &findings);
+        mg_hang_find_mismatches(job, &findings);
+        mg_hang_describe(job, &findings);
+        MG_EACH (finding, findings.all) {
+            assert_null(strstr(finding->summary, "(null)"));
+            assert_false(mg_rankset_overlaps(&finding->culprits, &finding->victims));
+            assert_in_range(finding->sites.count, 0, MG_FINDING_MOST_SITES);
+        }
+        mg_arena_free(&findings.arena);
+        simulator_free(simulator);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_correct_program_is_accused_at_any_cut),
         cmocka_unit_test(every_injected_deadlock_is_found_and_no_other),
+        cmocka_unit_test(nonsense_in_a_snapshot_gives_well_formed_findings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
