@@ -127,8 +127,11 @@ static void judge_hang(const struct mg_job *job, int faulty, uint64_t number, st
     mg_hang_find(job, &(struct mg_hang_query){ .timeout_ms = BUILD_TIMEOUT_MS }, &findings);
     mg_hang_find_mismatches(job, &findings);
     mg_hang_describe(job, &findings);
-    const struct mg_finding *first = findings.all.items;
-    if (!first || first->kind == MG_FINDING_MISMATCH) {
+    const struct mg_finding *first = NULL;
+    MG_EACH (finding, findings.all)
+        if (!first && finding->kind != MG_FINDING_MISMATCH)
+            first = finding;
+    if (!first) {
         fail_msg("the hang of program %" PRIu64 " is not found", number);
         return;
     }
