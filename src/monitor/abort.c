@@ -51,7 +51,7 @@ static bool all_are_stranded(struct mg_monitor *monitor)
     char round[MG_ROUND_BYTES] = "";
     bool stranded = mg_compose_round(&reported, &monitor->folder, monitor->ledger.round, NULL) &&
                     reported.job.ranks.count == (size_t)reported.job.world_size;
-    for (int rounds = 0; rounds < 2 && stranded; rounds++)
+    for (int rounds = 0; rounds < MG_PROOF_ROUNDS && stranded; rounds++)
         stranded = mg_exchange_gather(monitor, &job, round, MG_DEPTH_BARE, MG_OCCASION_ROUTINE) &&
                    !monitor->exchange.missed_hosts;
     MG_EACH (rank, job.ranks)

@@ -178,8 +178,9 @@ static bool inquire_of_all(struct mg_monitor *monitor, const struct mg_findings 
         return investigate(monitor, local, round, occasion);
 
     struct mg_account bare = { 0 };
-    bool done = judge(monitor, &bare, round, MG_DEPTH_BARE, occasion) &&
-                judge(monitor, &bare, round, MG_DEPTH_BARE, occasion);
+    bool done = true;
+    for (int rounds = 0; rounds < MG_PROOF_ROUNDS && done; rounds++)
+        done = judge(monitor, &bare, round, MG_DEPTH_BARE, occasion);
     unsigned news = done ? news_in(monitor, &bare.findings, NULL) : 0;
     if (news && !mg_strict_release(monitor, &bare, true))
         done = !defer(monitor, &bare.job, news) &&

@@ -243,8 +243,8 @@ static void add_memory_sample(struct mg_sighting *seen, struct mg_memory_sample 
         uint32_t spare = 1;
         double least = 0;
         for (uint32_t i = 1; i + 1 < MG_MEMBER_SAMPLES; i++) {
-            double loss = (double)(samples[i + 1].at_ms - samples[i - 1].at_ms) /
-                          (double)(sample.at_ms - samples[i].at_ms + sample.at_ms / 16 + 1);
+            uint64_t age_ms = sample.at_ms - samples[i].at_ms + sample.at_ms / 16 + 1;
+            double loss = (double)(samples[i + 1].at_ms - samples[i - 1].at_ms) / (double)age_ms;
             if (i == 1 || loss < least)
                 least = loss, spare = i;
         }

@@ -14,7 +14,7 @@
 
 #define MG_NEVER UINT64_MAX
 
-enum { MG_ROUND_BYTES = 32, MG_REMEMBERED_QUESTIONS = 32 };
+enum { MG_PROOF_ROUNDS = 2, MG_ROUND_BYTES = 32, MG_REMEMBERED_QUESTIONS = 32 };
 
 /* How much a snapshot holds. */
 enum mg_depth { MG_DEPTH_BARE, MG_DEPTH_SYMBOLS, MG_DEPTH_STACKS };

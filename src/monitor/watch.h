@@ -73,7 +73,7 @@ static inline bool mg_watch_counts(const struct mg_member *member)
 #define MG_EACH_RANK(member, watch)                                                                \
     for (struct mg_member **member##_slot = (watch)->members.items, *member;                       \
          member##_slot && member##_slot < (watch)->members.items + (watch)->members.count &&       \
-         (member = *member##_slot);                                                                \
+         (member = *member##_slot, true);                                                          \
          member##_slot++)                                                                          \
         if (mg_watch_counts(member))
 

@@ -143,6 +143,23 @@ def test_term_to_all_and_then_kill_leaves_a_report(jobs, any_mpi, stage):
     report.first.site_at(stage.app, "STEP")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("scene", ["busy", "survive_term"])
+def test_a_tenth_of_a_second_after_term_is_enough(jobs, mpi, scene):
+    """Not among the default tests, since it needs a machine that is not overloaded."""
+    stage = Stage(jobs, mpi)
+    job = jobs.start(mpi.launch(3, *stage.scene(scene)))
+    rank_pids(job, 3)
+    let_pass(0.5)
+    pids = list(job.processes())
+    signal_all(pids, signal.SIGTERM)
+    let_pass(0.1)
+    signal_all(pids, signal.SIGKILL)
+    job.wait(check_segments=False)
+    assert job.report.first.kind == "terminated"
+    rebuilt(jobs, job.report.folder).first.site_at(stage.app, "STEP")
+
+
 def test_the_verdict_is_printed_though_the_launcher_was_told_to_stop(jobs, mpi):
     job = jobs.start(mpi.launch(2, *Stage(jobs, mpi).scene("busy")))
     rank_pids(job, 2)

@@ -52,7 +52,7 @@ def test_a_hang(jobs, mpi):
 
 
 def test_a_crash(jobs, mpi):
-    """Under pmi2 Slurm leaves the other ranks waiting, and it is MPIGUARD_ON_HANG that ends them."""
+    """Under pmi2 Slurm leaves the other ranks waiting, and MPIGUARD_ON_HANG ends them."""
     stage = Stage(jobs, mpi)
     job = jobs.start(srun(mpi, 3, *stage.scene("crash")), env=SLURM, timeout=2, on_hang="abort")
     (finding,) = settled_report(job).findings
