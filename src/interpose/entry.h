@@ -37,7 +37,7 @@ struct mg_active {
     MPI_Status status_room[MG_ACTIVE_REQUESTS];
 
     /* For the slow path. */
-    bool nested, checked;
+    bool nested;
     struct mg_frame *outer;
     struct mg_suspended suspended;
 };
