@@ -269,9 +269,10 @@ bool mg_blame_messages(struct mg_blame *blame, struct mg_nodes cycle)
     struct suspects suspects = { .blame = blame, .cycle = cycle };
 
     examine(&suspects, false);
-    if (!suspects.weight)
+    if (suspects.weight)
+        examine(&suspects, true);
+    if (!suspects.told[0].waiter.rank)
         return false;
-    examine(&suspects, true);
     if (!mg_blame_next_cause(blame))
         return true;
     if (suspects.weight == WEIGHT_LINK && suspects.count > 1)
