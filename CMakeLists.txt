@@ -9,7 +9,8 @@ include(FindBackEnds)
 
 add_subdirectory(gen)
 add_subdirectory(src)
-include(Install OPTIONAL)
+include(Install)
+include(bench/scale.cmake)
 
 include(CTest)
 if(BUILD_TESTING)
