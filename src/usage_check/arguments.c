@@ -77,11 +77,12 @@ static void check_handles(struct mg_use *use, bool in_callback)
 {
     const struct mg_form *form = use->form;
 
-    for (int i = 0; i < (int)form->params.count; i++) {
+    for (unsigned left = form->handles; left; left &= left - 1) {
+        int i = __builtin_ctz(left);
         struct mg_handle_role role = mg_objects_role(form->params.items[i].role);
         uint64_t value = use->args[i];
 
-        if (role.kind == MG_HANDLE_NONE || (role.kind == MG_HANDLE_TYPE && form->part_count > 0) ||
+        if ((role.kind == MG_HANDLE_TYPE && form->part_count > 0) ||
             (role.kind == MG_HANDLE_COMM && i > 0 && use->family == MG_CALL_Intercomm_create))
             continue;
         if (role.passing != MG_BY_VALUE && (!check_pointer(use, i) || role.passing == MG_MADE))

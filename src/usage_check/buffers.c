@@ -6,9 +6,12 @@
 #include <inttypes.h>
 #include <link.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 /* Interleaved receives all overlap in their bounds, and comparing every pair would be quadratic. */
 enum { MOST_COMPARISONS = 256 };
+
+enum { SURELY_STACK_BYTES = 1 << 20 };
 
 struct search {
     const struct mg_region *region;
@@ -18,6 +21,10 @@ struct search {
 
 static struct mg_span_node *claims;
 static bool has_devices;
+
+/* The program's static data and the top of the main stack, for which the allocator's guard, and its
+   lock, need not be troubled. */
+static struct mg_bounds off_heap[2];
 
 static int is_device_library(struct dl_phdr_info *module, size_t bytes, void *context)
 {
@@ -31,14 +38,38 @@ static int is_device_library(struct dl_phdr_info *module, size_t bytes, void *co
     return false;
 }
 
-void mg_buffers_learn_devices(void)
+/* The program comes first among the modules, and its data last among its segments. */
+static int note_static_data(struct dl_phdr_info *module, size_t bytes, void *context)
 {
+    (void)bytes;
+    for (unsigned i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+        uint64_t start = module->dlpi_addr + segment->p_vaddr;
+
+        if (segment->p_type == PT_LOAD)
+            *(struct mg_bounds *)context = (struct mg_bounds){ start, start + segment->p_memsz };
+    }
+    return true;
+}
+
+void mg_buffers_survey_memory(void)
+{
+    /* The kernel puts these bytes above the first frame. */
+    uint64_t stack_top = getauxval(AT_RANDOM);
+
+    dl_iterate_phdr(note_static_data, &off_heap[0]);
+    off_heap[1] = (struct mg_bounds){ stack_top - SURELY_STACK_BYTES, stack_top };
     has_devices = dl_iterate_phdr(is_device_library, NULL);
 }
 
 static bool find_block(const struct mg_region *region, struct mg_heap_block *block)
 {
-    return mg_malloc_find_block((const void *)mg_region_bounds(region).start, block);
+    uint64_t start = mg_region_bounds(region).start;
+
+    for (size_t i = 0; i < MG_LENGTH(off_heap); i++)
+        if (start >= off_heap[i].start && start < off_heap[i].end)
+            return false;
+    return mg_malloc_find_block((const void *)start, block);
 }
 
 bool mg_buffers_can_read(const struct mg_region *region)

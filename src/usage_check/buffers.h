@@ -21,8 +21,9 @@ struct mg_seal {
     bool is_set, is_on_heap;
 };
 
-/* Finds out whether buffers may be on a GPU, where they cannot be read. */
-void mg_buffers_learn_devices(void);
+/* Finds out where the heap is not, and whether buffers may be on a GPU, where they cannot be read.
+ */
+void mg_buffers_survey_memory(void);
 
 /* Whether the processor can surely read it. */
 bool mg_buffers_can_read(const struct mg_region *region);

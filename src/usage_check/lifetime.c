@@ -126,7 +126,7 @@ static void begin_checks(const struct mg_use *use)
         MG_REAL(Query_thread)(&thread_level);
     mg_suppress_warn_of_mistakes();
     mg_arguments_learn_limits();
-    mg_buffers_learn_devices();
+    mg_buffers_survey_memory();
     mg_memos_open();
     mg_teams_add_predefined();
     MG_REAL(Comm_create_keyval)(copy_nothing, end_checks, &keyval, NULL);

@@ -89,9 +89,10 @@ static struct letter *take_first(struct letters *letters)
 /* Returns whether the letter has left, and is gone. */
 static bool see_off(struct letter *letter)
 {
-    int done = 0;
+    int done = mg_abi_request_is_born_complete(letter->request);
 
-    MG_REAL(Test)(&letter->request, &done, MPI_STATUS_IGNORE);
+    if (!done)
+        MG_REAL(Test)(&letter->request, &done, MPI_STATUS_IGNORE);
     if (done) {
         mg_strict_free(letter);
         return true;

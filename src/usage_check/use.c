@@ -1,6 +1,8 @@
 /* Groups a call's parameters into buffers with their counts and types. Application thread. */
 #include "usage_check/use.h"
 
+#include "usage_check/objects.h"
+
 #include <string.h>
 
 typedef int words_fn(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
@@ -47,12 +49,14 @@ static void describe_form(struct mg_form *form, unsigned call)
 {
     memset(form, MG_ABSENT, sizeof *form);
     form->params = mg_call_params(call);
-    form->part_count = 0;
+    form->part_count = form->handles = 0;
     for (int8_t i = 0; i < (int8_t)form->params.count; i++) {
         int8_t *first = &form->first[form->params.items[i].role];
 
         if (*first == MG_ABSENT)
             *first = i;
+        if (mg_objects_role(form->params.items[i].role).kind != MG_HANDLE_NONE)
+            form->handles |= 1U << i;
         place_parameter(form, i);
     }
 

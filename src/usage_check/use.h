@@ -19,6 +19,7 @@ struct mg_form {
     int8_t first[MG_USE_ROLES]; /* the first parameter in each role, or MG_ABSENT */
     struct mg_part_form parts[MG_USE_PARTS];
     uint8_t part_count;
+    uint16_t handles; /* a bit for each parameter that is a handle, or points to one */
 };
 
 struct mg_part {

@@ -364,15 +364,15 @@ static void epochs(void)
     int *base, one = 1, old;
     MPI_Win win;
 
-    MPI_Win_allocate((me + 2) * sizeof(int), me % 2 ? 1 : sizeof(int), MPI_INFO_NULL, WORLD, &base,
+    MPI_Win_allocate((me + 1) * 4 * sizeof(int), me % 2 ? 1 : sizeof(int), MPI_INFO_NULL, WORLD, &base,
                      &win);
-    MPI_Aint last = (next + 1) * (next % 2 ? sizeof(int) : 1);
+    MPI_Aint last = (4 * next + 3) * (next % 2 ? sizeof(int) : 1);
 
     MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
     MPI_Put(&me, 1, MPI_INT, next, last, 1, MPI_INT, win);
     MPI_Put(&me, 1, MPI_INT, MPI_PROC_NULL, 99, 1, MPI_INT, win);
     MPI_Win_fence(0, win);
-    EXPECT(base[me + 1] == previous);
+    EXPECT(base[4 * me + 3] == previous);
     MPI_Barrier(WORLD);
 
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, win);
