@@ -298,6 +298,8 @@ bool mg_blame_unknown_ranks(struct mg_blame *blame)
     if (!blame->sinks.component[waits->unknown])
         return false;
     struct nearest nearest = find_nearest(blame, (struct mg_nodes){ &waits->unknown, 1 });
+    if (!nearest.first.rank)
+        return false;
     for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
         if (nearest.threads[node])
             mg_blame_mark(blame, mg_wait_graph_who(waits, node).rank, MG_PART_NEAREST);

@@ -167,8 +167,8 @@ static void note_knot(struct suspects *suspects, const struct message *message)
 {
     const struct mg_need *need = &message->need;
 
-    if (!need->unmatched || need->op->tag < MG_TAG_ANY || need->op->kind > MG_OP_PROBE ||
-        suspects->weight < WEIGHT_PASSED)
+    if (!need->rank || !need->unmatched || need->op->tag < MG_TAG_ANY ||
+        need->op->kind > MG_OP_PROBE || suspects->weight < WEIGHT_PASSED)
         return;
     const char *lack = mg_op_is_send(need->op->kind) ? "posted no receive for it" : "not sent it";
     if (mg_scene_has_finished(need->rank))

@@ -92,7 +92,8 @@ static struct mg_idmap pick_sides(struct mg_scene *scene, const struct ballot *b
                                   struct mg_disagreement *found)
 {
     struct mg_idmap index = { 0 }, kept = { 0 };
-    MG_LIST(struct mg_side) sides = { 0 };
+    MG_LIST(struct mg_side)
+    sides = { MG_NEW(&scene->arena, struct mg_side, MG_MOST_SIDES), 0, MG_MOST_SIDES };
 
     MG_EACH (vote, ballot->votes) {
         uint32_t *number = mg_idmap_at(&scene->arena, &index, vote->value);
