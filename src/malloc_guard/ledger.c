@@ -9,7 +9,7 @@
 #include "record/context.h"
 
 enum {
-    HOLDERS = 1024,
+    HOLDERS = 512,
     HOLDER_PROBES = 32,
 
     /* A program that churns through large temporaries gets only so many unwinds, and past them its

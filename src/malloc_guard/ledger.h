@@ -13,7 +13,7 @@ enum {
     /* One small block is sampled for this many bytes allocated, and stands for all of them. */
     MG_LEDGER_SAMPLE_BYTES = 1 << 20,
 
-    MG_LEDGER_BUCKET_BITS = 12,
+    MG_LEDGER_BUCKET_BITS = 11,
     MG_LEDGER_BUCKET_KEYS = 7,
     MG_LEDGER_NEIGHBOURHOOD_BITS = 18,
 };
