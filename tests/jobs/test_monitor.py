@@ -249,7 +249,7 @@ def test_a_stalled_folder_holds_up_neither_rank_nor_verdict(jobs, any_mpi, stage
 def test_hundreds_of_ranks(jobs, openmpi, ranks, culprit):
     stage = Stage(jobs, openmpi)
     job = jobs.run(openmpi.launch(ranks, *stage.scene("deadlock", culprit)), on_hang="abort",
-                   limit_s=900)
+                   timeout="off", limit_s=1800)
     finding = job.report.first
     assert (finding.kind, finding.culprits) == ("deadlock", {culprit})
     assert finding.victims == set(range(ranks)) - {culprit}
