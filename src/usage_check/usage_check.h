@@ -2,12 +2,7 @@
 #ifndef MG_USAGE_CHECK_USAGE_CHECK_H
 #define MG_USAGE_CHECK_USAGE_CHECK_H
 
-#include "record/context.h"
-
-/* The same as mg_usage_intercept, for a wrapper that has only the frame. */
-void mg_usage_install(void);
-void mg_usage_before(const struct mg_frame *frame);
-void mg_usage_after(const struct mg_frame *frame, int result);
+#include <stdint.h>
 
 /* Strict mode only, for a call of the application whose frame is mg_context.frame. Returns the
    function that the wrapper must forward to in place of `next`. */

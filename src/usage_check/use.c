@@ -19,7 +19,7 @@ static struct mg_part_form *open_part(struct mg_form *form)
 
 /* A buffer opens a part. So does a further count after a type: that is a one-sided call's target,
    which has no buffer here. */
-static void place_parameter(struct mg_form *form, int8_t index)
+static void place_parameter(struct mg_form *form, int16_t index)
 {
     unsigned role = form->params.items[index].role;
     struct mg_part_form *part = form->part_count ? &form->parts[form->part_count - 1] : NULL;
@@ -50,8 +50,8 @@ static void describe_form(struct mg_form *form, unsigned call)
     memset(form, MG_ABSENT, sizeof *form);
     form->params = mg_call_params(call);
     form->part_count = form->handles = 0;
-    for (int8_t i = 0; i < (int8_t)form->params.count; i++) {
-        int8_t *first = &form->first[form->params.items[i].role];
+    for (int16_t i = 0; i < (int16_t)form->params.count; i++) {
+        int16_t *first = &form->first[form->params.items[i].role];
 
         if (*first == MG_ABSENT)
             *first = i;
@@ -62,7 +62,7 @@ static void describe_form(struct mg_form *form, unsigned call)
 
     /* The buffers of a reduction share the count and type that follow the last of them. */
     for (int i = form->part_count - 2; i >= 0 && form->parts[i + 1].type != MG_ABSENT; i--) {
-        int8_t buffer = form->parts[i].buffer;
+        int16_t buffer = form->parts[i].buffer;
 
         if (is_bare(&form->parts[i]) && form->parts[i + 1].buffer == buffer + 1) {
             form->parts[i] = form->parts[i + 1];

@@ -10,13 +10,13 @@ enum { MG_USE_ROLES = MG_ROLE_POINTER + 1, MG_USE_PARTS = 3, MG_ABSENT = -1 };
 
 /* The indices of the parameters that describe one stretch of data, or MG_ABSENT. */
 struct mg_part_form {
-    int8_t buffer, count, counts, displs, type, types;
+    int16_t buffer, count, counts, displs, type, types;
 };
 
 /* What a call's parameter list says, worked out once. */
 struct mg_form {
     struct mg_params params;
-    int8_t first[MG_USE_ROLES]; /* the first parameter in each role, or MG_ABSENT */
+    int16_t first[MG_USE_ROLES]; /* the first parameter in each role, or MG_ABSENT */
     struct mg_part_form parts[MG_USE_PARTS];
     uint8_t part_count;
     uint16_t handles; /* a bit for each parameter that is a handle, or points to one */

@@ -150,7 +150,8 @@ static void *provide_statuses(struct wait *wait, MPI_Status *room)
     uintptr_t *passed = is_array ? &MG_PASSED(use, STATUSES) : &MG_PASSED(use, STATUS);
     void *allocated = NULL;
 
-    if (*passed != (is_array ? MG_WORD(MPI_STATUSES_IGNORE) : MG_WORD(MPI_STATUS_IGNORE))) {
+    /* MPI_STATUSES_IGNORE equals MPI_STATUS_IGNORE in every ABI. */
+    if (*passed != MG_WORD(MPI_STATUS_IGNORE)) {
         wait->statuses = (MPI_Status *)*passed;
     } else if (wait->has_receipts) {
         if (is_array && wait->count > FEW_REQUESTS)
