@@ -212,6 +212,30 @@ static struct mg_source place_of_instruction(struct mg_arena *arena, struct unit
     return place_of(arena, unit, dwarf_linesrc(row, NULL, NULL), (uint64_t)line);
 }
 
+uint64_t mg_debug_info_statement(struct mg_debug_info *info, uint64_t address)
+{
+    enum { REACH_BYTES = 64 };
+    struct unit *unit = unit_at(info, address);
+    struct function_range *function = unit ? MG_RANGES_FIND(unit->functions, address) : NULL;
+    uint64_t start = 0;
+    Dwarf_Lines *rows;
+    size_t count;
+
+    if (!function || dwarf_getsrclines(&unit->die, &rows, &count) != 0)
+        return address;
+    for (size_t i = 0; i < count; i++) {
+        Dwarf_Line *row = dwarf_onesrcline(rows, i);
+        bool begins = false;
+        Dwarf_Addr at;
+
+        if (dwarf_lineaddr(row, &at) != 0 || at > address)
+            break;
+        if (dwarf_linebeginstatement(row, &begins) == 0 && begins)
+            start = at;
+    }
+    return start >= function->range.start && address - start <= REACH_BYTES ? start : address;
+}
+
 static struct mg_source place_of_call(struct mg_arena *arena, struct unit *unit, Dwarf_Die *inlined)
 {
     Dwarf_Attribute attribute;

@@ -23,6 +23,10 @@ void mg_debug_info_close(struct mg_debug_info *info);
 /* The function, not an inlined one, that holds the address. Returns false if none is known. */
 bool mg_debug_info_function(struct mg_debug_info *info, uint64_t address, Dwarf_Die *function);
 
+/* Where the statement that is under way at an instruction began. An optimiser moves single
+   instructions of later lines into a loop, and a thread caught at one has not reached that line. */
+uint64_t mg_debug_info_statement(struct mg_debug_info *info, uint64_t address);
+
 /* Appends the sources of an instruction to the location's, innermost first. */
 void mg_debug_info_add_sources(struct mg_debug_info *info, uint64_t address, struct mg_arena *arena,
                                struct mg_location *location);

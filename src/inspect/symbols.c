@@ -26,8 +26,13 @@ void mg_symbols_add(struct mg_binaries *binaries, struct mg_job *job, bool with_
         location->sources.count = 0;
         if (with_lines) {
             struct mg_debug_info *info = mg_binary_debug_info(binaries, binary);
-            mg_tail_calls_add_sources(info, &job->arena, location);
-            mg_debug_info_add_sources(info, location->offset, &job->arena, location);
+            uint64_t address = location->offset;
+
+            if (location->callee == MG_CALLEE_NONE)
+                address = mg_debug_info_statement(info, address);
+            else
+                mg_tail_calls_add_sources(info, &job->arena, location);
+            mg_debug_info_add_sources(info, address, &job->arena, location);
         }
         if (location->sources.count == 0)
             add_name(&job->arena, mg_binary_symbols(binaries, binary), location);

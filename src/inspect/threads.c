@@ -122,8 +122,8 @@ static void store_stack(struct inspection *inspection, struct mg_stack *stack)
             continue;
 
         uint64_t inner = native->interrupted[i] || i == 0 ? 0 : native->addresses[i - 1];
-        uint64_t id =
-            mg_address_map_locate(map, job, address, mg_address_map_callee(map, address, inner));
+        uint16_t callee = i == 0 ? MG_CALLEE_NONE : mg_address_map_callee(map, address, inner);
+        uint64_t id = mg_address_map_locate(map, job, address, callee);
         *MG_PUSH(&job->arena, stack->frames) = id;
 
         /* The entry point, which a stripped program cannot tell us by name. */

@@ -30,7 +30,11 @@ enum mg_owner {
 
 /* A function that ends in a call leaves no return address of its own, so one address may stand for
    several lines, and only the callee tells them apart. Other values are of enum mg_call. */
-enum { MG_CALLEE_UNKNOWN = 0, MG_CALLEE_OTHER_MODULE = UINT16_MAX };
+enum {
+    MG_CALLEE_UNKNOWN = 0,
+    MG_CALLEE_NONE = UINT16_MAX - 1, /* no call: a thread happened to be at this instruction */
+    MG_CALLEE_OTHER_MODULE = UINT16_MAX,
+};
 
 struct mg_location {
     uint64_t id;
