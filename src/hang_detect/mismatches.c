@@ -22,8 +22,11 @@ struct reporter {
     size_t found;
 };
 
-static bool may_yet_deadlock(const struct mg_scene *scene, const struct mg_disagreement *found)
+/* A later look will tell more: it may be a deadlock by then, or the ranks that could not be
+   compared this time may turn the vote. */
+static bool is_premature(const struct mg_scene *scene, const struct mg_disagreement *found)
 {
+    size_t undecided = 0;
     bool fresh = false;
 
     MG_EACH (holder, found->comm->holders) {
@@ -31,10 +34,12 @@ static bool may_yet_deadlock(const struct mg_scene *scene, const struct mg_disag
         if ((rank->death && rank->death->kind != MG_DEATH_NONE) ||
             (rank->life == MG_LIFE_GONE && rank->phase != MG_PHASE_FINALIZED))
             return false;
-        fresh |= holder->comm->digest.seq == found->seq && !mg_scene_is_settled(rank) &&
-                 rank->still_ms < GRACE_MS && mg_scene_is_in_mpi(scene, rank);
+        if (mg_scene_is_settled(rank) || rank->still_ms >= GRACE_MS)
+            continue;
+        fresh |= holder->comm->digest.seq == found->seq && mg_scene_is_in_mpi(scene, rank);
+        undecided += !mg_rankset_has(&found->all, rank->world_rank);
     }
-    return fresh;
+    return fresh || (undecided && undecided >= found->sides[0].count - found->sides[1].count);
 }
 
 /* The index of the first finding of this kind that blames one of the ranks, or their count. */
@@ -182,7 +187,7 @@ static bool check_arguments(struct reporter *reporter, struct mg_job_comm *comm)
     if (summed && (!found || summed->seq < found->seq ||
                    mg_rankset_count(&summed->all) > mg_rankset_count(&found->all)))
         found = summed;
-    if (found && !may_yet_deadlock(scene, found))
+    if (found && !is_premature(scene, found))
         report_disagreement(reporter, found);
     return found;
 }

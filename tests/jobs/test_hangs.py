@@ -88,13 +88,13 @@ MISMATCHES = [
 ]
 
 
-def in_turns(items, name=str):
-    """Each item with both MPIs, of which one is left to the slow run."""
+def in_turns(items, name=str, slow=()):
+    """Each item with both MPIs, of which one is left to the slow run; both, if named in `slow`."""
     params = []
     for number, item in enumerate(items):
         usual = ONLY_WITH.get(name(item), MPIS[number % 2])
         for mpi in [usual] if name(item) in ONLY_WITH else MPIS:
-            marks = [] if mpi is usual else [pytest.mark.slow]
+            marks = [] if mpi is usual and name(item) not in slow else [pytest.mark.slow]
             params.append(pytest.param(item, mpi, id=f"{name(item)}-{mpi}", marks=marks))
     return params
 
@@ -117,7 +117,8 @@ def until_reported(job):
     return job.wait_for_report()
 
 
-@pytest.mark.parametrize("case, library", in_turns(HANGS, lambda case: case.name))
+@pytest.mark.parametrize("case, library", in_turns(
+    HANGS, lambda case: case.name, slow={"testsome", "testall", "waitsome", "wrong_source"}))
 def test_a_hang_is_traced_to_its_root(jobs, case, library):
     app = build(library, case.source)
     timeout = 2.5 if case.kind == "stall" else "off"
@@ -255,7 +256,7 @@ def test_a_job_beyond_the_limits_of_the_record_runs_unharmed(jobs, name, library
     Case("limits", "requests", "stall", {0, 1}, "is incomplete", "UNSEEN_RECEIVE"),
     Case("limits", "communicators", "deadlock", {0, 1, 2}, "cycle of receives", "RING"),
     Case("limits", "threads", "stall", {0, 1, 2}, "threads", "RING"),
-], lambda case: case.name))
+], lambda case: case.name, slow={"requests", "communicators"}))
 def test_what_the_record_lacks_weakens_the_verdict(jobs, case, library):
     app = build(library, case.source)
     job = jobs.start(library.launch(3, app, "guilty", case.name), env=room_for_requests(library),

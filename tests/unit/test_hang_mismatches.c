@@ -120,6 +120,19 @@ TEST(running_ranks_are_compared_only_at_equal_numbers)
     }
 }
 
+TEST(a_vote_waits_for_a_running_rank_that_could_turn_it)
+{
+    start_job(3);
+    play(bcast_op(WORLD, 0, line(5)), bcast_op(WORLD, 1, line(5)), 70);
+    for (int i = 0; i < 64; i++)
+        build_call(job, 0, bcast_op(WORLD, 0, line(5)));
+    build_still(job, 0, 0);
+    assert_healthy();
+    for (int i = 0; i < 2 * 64; i++)
+        build_call(job, 1 + i % 2, bcast_op(WORLD, 0, line(5)));
+    assert_verdict("mismatch culprits=2 victims=0-1:");
+}
+
 TEST(the_sides_of_an_intercommunicator_differ_in_their_arguments)
 {
     start_job(3);
@@ -187,6 +200,7 @@ int main(void)
         HANG_TEST(a_call_that_has_left_the_ring_is_placed_by_its_line),
         HANG_TEST(digests_alone_are_enough),
         HANG_TEST(running_ranks_are_compared_only_at_equal_numbers),
+        HANG_TEST(a_vote_waits_for_a_running_rank_that_could_turn_it),
         HANG_TEST(the_sides_of_an_intercommunicator_differ_in_their_arguments),
         HANG_TEST(a_record_that_cannot_be_believed_accuses_nobody),
         HANG_TEST(a_part_of_the_job_is_compared_and_says_so),
