@@ -6,6 +6,10 @@
 
 enum { SENDER_SLOTS = 4096, RUN_SLOTS = 64, LONGEST_RUN = 16 };
 
+/* The acknowledgement of a synchronous send alone more than doubles a round trip. So a run that has
+   long been safe is only sampled, in stretches that line up on ranks that loop together. */
+enum { PROVEN_RUN = 4096, SAMPLE_PERIOD = 1024, SAMPLE_LENGTH = 64 };
+
 /* A message that a probe has matched. */
 struct probed {
     struct mg_handle handle;
@@ -17,6 +21,7 @@ struct run {
     struct mg_memo memo;
     int32_t world_rank;
     uint8_t owed; /* how many of them the receiver has not been told of */
+    uint64_t length;
 };
 
 static struct run runs[RUN_SLOTS];
@@ -96,6 +101,7 @@ static void send_memo(const struct mg_envelope *to, const struct mg_memo *memo)
     int32_t world_rank = world_rank_of(to);
 
     if (!mg_strict_is_shared && continues(run, world_rank, memo)) {
+        run->length++;
         if (++run->owed == LONGEST_RUN)
             send_owed(run);
         return;
@@ -103,7 +109,7 @@ static void send_memo(const struct mg_envelope *to, const struct mg_memo *memo)
     if (run->owed > 0)
         send_owed(run);
     if (!mg_strict_is_shared)
-        *run = (struct run){ *memo, world_rank, 0 };
+        *run = (struct run){ *memo, world_rank, 0, 0 };
     mg_memos_send(world_rank, memo);
 }
 
@@ -148,11 +154,23 @@ static struct mg_envelope source_of(const struct mg_use *use)
     return (struct mg_envelope){ use->team, MG_ARG(use, SOURCE, int), MG_ARG(use, RECVTAG, int) };
 }
 
+/* For a message that has just been announced. */
+static bool is_routine(const struct mg_envelope *to)
+{
+    if (mg_strict_is_shared || mg_strict_is_incomplete || !takes_memos(to))
+        return false;
+    uint64_t length = runs[hash_channel(to) % MG_LENGTH(runs)].length;
+
+    return length >= PROVEN_RUN && length % SAMPLE_PERIOD >= SAMPLE_LENGTH;
+}
+
 /* A tool that comes after mpiguard is left to see the call that the program made. */
 static bool should_synchronise(const struct mg_use *use, const struct mg_envelope *to)
 {
     const struct mg_call_site *site = mg_sites_find(use->place.site);
 
+    if (!(use->call & MG_FORM_PERSISTENT) && is_routine(to))
+        return false;
     return to->peer != MPI_PROC_NULL && !use->is_invalid && !site->relaxed &&
            !mg_sites_silence(site, MG_USAGE_SEND_BUFFERING) && use->next == mg_next[use->call];
 }

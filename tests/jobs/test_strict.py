@@ -65,6 +65,12 @@ def test_job_gets_past_latent_deadlocks(jobs, mpi):
 
 
 @pytest.mark.slow
+def test_latent_deadlock_late_in_a_long_run(jobs, openmpi):
+    app = openmpi.compile("strict/long_run.c")
+    assert_found_as_marked(jobs.run(openmpi.launch(2, app), check="strict"), app)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["collectives.c", "latent.c"])
 def test_across_hosts(jobs, mpi, source):
     if obstacle():
