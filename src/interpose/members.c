@@ -231,7 +231,7 @@ struct mg_runs mg_members_neighbours(MPI_Comm comm)
         MG_REAL(Graph_neighbors)(comm, comm_rank, count, ranks);
     else if (topology == MPI_DIST_GRAPH)
         MG_REAL(Dist_graph_neighbors)
-        (comm, sources, ranks, weights, count - sources, ranks + sources, weights);
+    (comm, sources, ranks, weights, count - sources, ranks + sources, weights);
     for (int i = 0; topology == MPI_CART && i < count; i += 2)
         MG_REAL(Cart_shift)(comm, i / 2, 1, &ranks[i], &ranks[i + 1]);
     for (int i = 0; i < count; i++)
