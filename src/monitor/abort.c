@@ -39,7 +39,8 @@ static bool is_stranded(const struct mg_rank *rank)
     bool in_call = false;
     MG_EACH (thread, rank->threads)
         in_call |= thread->activity == MG_ACTIVITY_IN_CALL;
-    return in_call && rank->steady && rank->still_ms >= STRANDED_MS &&
+    bool dying = rank->death && rank->death->kind != MG_DEATH_NONE; /* perhaps dumping core */
+    return in_call && !dying && rank->steady && rank->still_ms >= STRANDED_MS &&
            rank->thread_level != MG_THREAD_MULTIPLE;
 }
 
@@ -64,17 +65,19 @@ static bool all_are_stranded(struct mg_monitor *monitor)
 static void look_for_stranded_ranks(struct mg_monitor *monitor)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor), wait_ms = mg_events_longest_wait_ms(monitor);
-    if (!mg_monitor_is_shared(monitor) ||
-        !mg_ledger_has_open(&monitor->ledger, MG_FINDING_EARLY_EXIT) ||
-        wait_ms < STRANDED_MS + MG_STEADY_MS ||
+    bool lacks_memory = mg_ledger_has_open(&monitor->ledger, MG_FINDING_OUT_OF_MEMORY);
+    bool exit_overlooked = mg_monitor_is_shared(monitor) &&
+                           mg_ledger_has_open(&monitor->ledger, MG_FINDING_EARLY_EXIT);
+    if (!(lacks_memory || exit_overlooked) || wait_ms < STRANDED_MS + MG_STEADY_MS ||
         now_ms - monitor->exchange.answered_ms < mg_clamp(wait_ms / 2, STRANDED_MS, MG_NEVER))
         return;
     monitor->exchange.answered_ms = now_ms;
     if (mg_exchange_lead(monitor) != 0)
         return;
     if (!monitor->ledger.abort && all_are_stranded(monitor)) {
-        mg_message("ending the job: the launcher has overlooked the exit, and all other ranks are "
-                   "left waiting");
+        mg_message("ending the job: %s, and all other ranks are left waiting",
+                   lacks_memory ? "a rank has run out of memory"
+                                : "the launcher has overlooked the exit");
         monitor->ledger.abort = true;
         mg_ledger_write(&monitor->ledger, &monitor->folder);
     }

@@ -365,6 +365,31 @@ void mg_postmortem_explain_memory(const struct mg_job *job, const struct mg_rank
         mention_refusal(&failure);
 }
 
+/* Some libraries retry a refused allocation for ever, so the waits look like the program's fault.
+ */
+static void blame_stuck_call(const struct mg_memory_case *hang, const struct mg_refusal *refusal)
+{
+    struct mg_finding *finding = hang->finding;
+    struct mg_rankset waiting = finding->victims;
+
+    mg_rankset_add_all(hang->arena, &waiting, &finding->culprits);
+    finding->culprits = mg_rankset_of(hang->arena, hang->rank->world_rank);
+    finding->victims = (struct mg_rankset){ 0 };
+    MG_EACH (rank, hang->job->ranks)
+        if (rank != hang->rank && mg_rankset_has(&waiting, rank->world_rank))
+            mg_rankset_add(hang->arena, &finding->victims, rank->world_rank);
+
+    const char *predicate = mg_arena_printf(hang->arena, "was refused %s %s, and is stuck there",
+                                            request_phrase(hang, refusal),
+                                            obstacle_phrase(hang->arena, refusal->limit));
+    const char *deadlock = become_out_of_memory(hang, &finding->culprits, predicate);
+    finding->notes.count = 0;
+    mg_findings_add_note(hang->findings, finding, "no rank can go on: %s", deadlock);
+    add_refusal_site(hang, refusal, finding->culprits);
+    note_mpi_resources(hang);
+    advise(hang, refusal);
+}
+
 static void mention_standing_refusal(struct mg_memory_case *hang)
 {
     MG_EACH (rank, hang->job->ranks) {
@@ -374,8 +399,12 @@ static void mention_standing_refusal(struct mg_memory_case *hang)
         if (!refusal)
             continue;
 
-        size_t earlier_notes = hang->finding->notes.count;
         hang->rank = rank;
+        if (hang->finding->kind == MG_FINDING_DEADLOCK && mg_memory_standing_refusal(rank, false)) {
+            blame_stuck_call(hang, mg_memory_standing_refusal(rank, false));
+            return;
+        }
+        size_t earlier_notes = hang->finding->notes.count;
         mg_findings_add_note(hang->findings, hang->finding,
                              "rank %" PRId32
                              " has completed no MPI call since it was refused %s %s",

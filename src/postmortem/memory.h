@@ -13,7 +13,8 @@ void mg_postmortem_explain_memory(const struct mg_job *job, const struct mg_rank
                                   struct mg_findings *findings, struct mg_finding *finding);
 
 /* Call on a finding of kind deadlock, stall or terminated; it passes over others. Adds notes and
-   sites if a rank has stood still since a refusal, or was growing fast when the job was ended. */
+   sites if a rank has stood still since a refusal, or was growing fast when the job was ended. A
+   deadlock in which MPI is stuck on a refusal becomes out_of_memory. */
 void mg_postmortem_mention_memory(const struct mg_job *job, struct mg_findings *findings,
                                   struct mg_finding *finding);
 

@@ -209,6 +209,14 @@ def test_kill_with_the_cgroups_evidence_is_out_of_memory(jobs, any_mpi):
     assert "oom_kill count rose by 1" in job.report.text and "2147483648 bytes" in job.report.text
 
 
+def test_mpi_that_retries_for_ever_is_out_of_memory_and_is_ended(jobs, any_mpi):
+    retrying = compile_program("memory/retrying_recv.c", shared=True)
+    app = failures(any_mpi)
+    job = jobs.run(any_mpi.launch(2, app, "receive"), env=preload_after(jobs, retrying))
+    only_finding(job, "out_of_memory", 1).site_at(app, "RECEIVE", 1)
+    assert "ending the job" in job.stderr
+
+
 def test_hang_that_follows_a_refusal_mentions_it(jobs, any_mpi):
     app = failures(any_mpi)
     report = jobs.start(any_mpi.launch(2, app, "skips_barrier"), timeout=2).wait_for_report()

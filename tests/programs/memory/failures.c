@@ -59,6 +59,12 @@ static void window(void)
     MPI_Win_allocate_shared(3000000000, 1, MPI_INFO_NULL, MPI_COMM_SELF, &base, &win); /* WINDOW */
 }
 
+static void receive(void)
+{
+    leave_room(RLIMIT_AS, 256 * MIB);
+    MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* RECEIVE */
+}
+
 static void *idle(void *unused)
 {
     return unused;
@@ -242,6 +248,7 @@ static const struct {
     SCENARIO(requests),
     SCENARIO(datatypes),
     SCENARIO(leak),
+    SCENARIO(receive),
     SCENARIO(window),
     SCENARIO(oom_killer),
     SCENARIO(skips_barrier),
