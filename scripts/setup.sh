@@ -117,6 +117,8 @@ run_job_tests() {
     local python workers=$(($(nproc) < 4 ? 2 * $(nproc) : 8))
     python=$(find_test_python) || return
     build_target unit_tests # some job tests use its programs
+    # Only a folder that is named has its conftest.py read in time to give each worker a /dev/shm.
+    [[ " $* " == *[\ /]tests/* ]] || set -- tests/jobs "$@"
     say "Running the job tests"
     (cd "$ROOT" && "$python" -B -m pytest -q -n "$workers" "$@")
 }

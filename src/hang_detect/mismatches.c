@@ -1,5 +1,7 @@
 /* Reports the collectives on which ranks disagreed without hanging. Monitor or offline. */
+#include "base/units.h"
 #include "hang_detect/hang_detect.h"
+#include "hang_detect/imbalance.h"
 
 #include "hang_detect/parting.h"
 #include "hang_detect/words.h"
@@ -244,41 +246,82 @@ static bool moves_data_in_pairs(unsigned call)
     return family >= MG_CALL_Gather && family <= MG_CALL_Alltoallw;
 }
 
-/* The sums name neither a rank nor a call, so the finding offers the lines that could be it. */
-static void report_balance(struct reporter *reporter, const struct mg_job_comm *comm, bool of_size)
+/* The world ranks at the ends of the one pair that explains the sum; false if there is none. */
+static bool find_pair(const struct mg_job_comm *comm, uint64_t sum, int32_t ends[2],
+                      int64_t *excess)
 {
-    struct mg_scene *scene = reporter->scene;
-    const struct mg_rank *first = comm->holders.items[0].rank;
-    struct mg_rankset all = { 0 };
+    struct mg_imbalance pair;
+
+    if (!mg_imbalance_find(sum, comm->sample->size, &pair))
+        return false;
+    ends[0] = mg_comms_world_rank(&comm->groups[0], pair.from_comm_rank);
+    ends[1] = mg_comms_world_rank(&comm->groups[0], pair.to_comm_rank);
+    *excess = pair.excess;
+    return ends[0] >= 0 && ends[1] >= 0;
+}
+
+static const char *name_paired_call(const struct mg_job_comm *comm)
+{
     const struct mg_tally *only = NULL;
     size_t lines = 0;
 
-    MG_EACH (holder, comm->holders)
-        mg_rankset_add(&scene->arena, &all, holder->rank->world_rank);
-    MG_EACH (tally, first->tallies)
+    MG_EACH (tally, comm->holders.items[0].rank->tallies)
         if (tally->comm_id == comm->sample->id && moves_data_in_pairs(tally->call) && ++lines == 1)
             only = tally;
-    struct mg_finding *finding = add_finding(
-        reporter, &(struct mg_rankset){ 0 }, &all,
-        mg_words(scene,
-                 "in %s on %s, the %s that a rank sends is not the one that its receiver expects",
-                 lines == 1 ? mg_call_name(only->call) : "a gather, scatter or all-to-all",
-                 mg_words_comm(scene, first, comm->sample->id),
-                 of_size ? "amount of data" : "datatype"));
-    if (!finding)
-        return;
+    return lines == 1 ? mg_call_name(only->call) : "a gather, scatter or all-to-all";
+}
+
+/* The sums name no call, so the finding offers the lines that could be it. */
+static void add_paired_sites(struct reporter *reporter, struct mg_finding *finding,
+                             const struct mg_job_comm *comm, const struct mg_rankset *ranks)
+{
     MG_EACH (holder, comm->holders) {
         struct mg_span span = { holder->rank->world_rank, holder->rank->world_rank };
         struct mg_rankset one = { { &span, 1, 0 } };
+        if (!mg_rankset_has(ranks, span.first))
+            continue;
         MG_EACH (tally, holder->rank->tallies)
             if (tally->comm_id == comm->sample->id && moves_data_in_pairs(tally->call))
                 add_site(reporter, finding, &one,
                          &(struct mg_op){ .site = tally->site, .call = tally->call },
                          MG_ASPECT_NONE);
     }
-    mg_findings_add_note(reporter->findings, finding,
-                         "no rank is blamed: the sum over all pairs shows the difference, but not "
-                         "which pair has it");
+}
+
+static void report_balance(struct reporter *reporter, const struct mg_job_comm *comm, uint64_t sum,
+                           bool of_size)
+{
+    struct mg_scene *scene = reporter->scene;
+    struct mg_rankset culprits = { 0 }, others = { 0 };
+    int32_t ends[2];
+    int64_t excess = 0;
+    bool placed = find_pair(comm, sum, ends, &excess);
+
+    MG_EACH (holder, comm->holders) {
+        int32_t world_rank = holder->rank->world_rank;
+        bool is_end = placed && (world_rank == ends[0] || world_rank == ends[1]);
+        mg_rankset_add(&scene->arena, is_end ? &culprits : &others, world_rank);
+    }
+    struct mg_finding *finding = add_finding(
+        reporter, &culprits, &others,
+        mg_words(scene, "in %s on %s, the %s that %s sends is not the one that %s expects",
+                 name_paired_call(comm),
+                 mg_words_comm(scene, comm->holders.items[0].rank, comm->sample->id),
+                 of_size ? "amount of data" : "datatype",
+                 placed ? mg_words(scene, "rank %d", ends[0]) : "a rank",
+                 placed ? mg_words(scene, "rank %d", ends[1]) : "its receiver"));
+    if (!finding)
+        return;
+    add_paired_sites(reporter, finding, comm, placed ? &culprits : &others);
+    if (!placed)
+        mg_findings_add_note(reporter->findings, finding,
+                             "no rank is blamed: the sum over all pairs shows the difference, but "
+                             "not which pairs have it");
+    else if (of_size)
+        mg_findings_add_note(
+            reporter->findings, finding, "over all calls, it sent %s %s than expected",
+            mg_units_bytes(&scene->arena, (uint64_t)(excess < 0 ? -excess : excess)),
+            excess < 0 ? "less" : "more");
 }
 
 static void check_balance(struct reporter *reporter, const struct mg_job_comm *comm)
@@ -298,7 +341,7 @@ static void check_balance(struct reporter *reporter, const struct mg_job_comm *c
         untyped |= own->digest.untyped;
     }
     if (!packed && (sizes || (types && !untyped)))
-        report_balance(reporter, comm, sizes);
+        report_balance(reporter, comm, sizes ? sizes : types, sizes != 0);
 }
 
 void mg_hang_find_mismatches(const struct mg_job *job, struct mg_findings *findings)

@@ -21,12 +21,6 @@ MG_INLINE uint64_t mg_digest_mix(uint64_t salt, uint64_t value)
     return mixed ^ (mixed >> 29);
 }
 
-/* For the communicator's next collective. */
-MG_INLINE uint64_t mg_digest_salt(const struct mg_comm_state *comm)
-{
-    return (comm->seq + 1) * MG_HASH_MULTIPLIER;
-}
-
 /* Completes a plan that has its communicator and operation. Takes the tables' lock. */
 void mg_digest_plan(struct mg_plan *plan, const struct mg_agreement *agreement);
 

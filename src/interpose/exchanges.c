@@ -1,7 +1,7 @@
 /* What each rank must agree on in a collective, and whom it needs. Application thread.
 
    Where no single share is common to all, each message of the pattern goes into the balances: its
-   sender adds a hash of it, and its receiver takes the same hash away. */
+   sender adds it, and its receiver takes it away. */
 #include "interpose/collectives.h"
 #include "interpose/members.h"
 
@@ -10,7 +10,6 @@ static const struct mg_amount irregular = { .flags = MG_OP_UNSIZED };
 struct exchange {
     const struct mg_pattern *given;
     int32_t me, size;
-    uint64_t salt;
     struct mg_part part;
 };
 
@@ -53,13 +52,12 @@ static struct mg_amount expected_from(const struct exchange *exchange, int32_t p
 static void balance(struct exchange *exchange, bool sends, int32_t peer, struct mg_amount amount)
 {
     struct mg_agreement *agreement = &exchange->part.agreement;
-    uint64_t from = (uint32_t)(sends ? exchange->me : peer),
-             to = (uint32_t)(sends ? peer : exchange->me);
-    uint64_t pair = mg_digest_mix(exchange->salt, from << 32 | to), sign = sends ? 1 : UINT64_MAX;
+    uint64_t weight =
+        sends ? mg_pair_weight(exchange->me, peer) : -mg_pair_weight(peer, exchange->me);
 
     agreement->flags |= amount.flags;
-    agreement->size_balance += sign * mg_digest_mix(pair, amount.bytes);
-    agreement->type_balance += sign * mg_digest_mix(pair, amount.signature);
+    agreement->size_balance += weight * amount.bytes;
+    agreement->type_balance += weight * amount.signature;
 }
 
 /* What the rank sends to itself must fit what it expects from itself, unless it stays in place. */
@@ -195,11 +193,9 @@ static void among_neighbours(struct exchange *exchange, struct mg_comm_state *co
 
 struct mg_part mg_collective_part(struct mg_comm_state *comm, const struct mg_pattern *given)
 {
-    struct exchange exchange = { given,
-                                 comm->comm_rank,
-                                 comm->size,
-                                 mg_digest_salt(comm),
-                                 { MG_OP_COLL_LOOSE, irregular, { 0 } } };
+    struct exchange exchange = {
+        given, comm->comm_rank, comm->size, { MG_OP_COLL_LOOSE, irregular, { 0 } }
+    };
 
     if (comm->remote_size && given->mode != MG_MODE_BARRIER)
         return (struct mg_part){ .kind = between_groups(&exchange), .share = irregular };

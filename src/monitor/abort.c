@@ -1,16 +1,18 @@
 /* Ends a job that is lost. Monitor only.
 
-   That is done when MPIGUARD_ON_HANG asks for it, and in one case besides. Hydra ends a job when a
-   rank exits without MPI_Finalize, but overlooks one that exits with status 0 and was the last on
-   its host. If all the other ranks then sit in MPI for good, the monitors finish its work. */
+   That is done when MPIGUARD_ON_HANG asks for it, and after two failures that ought to have ended
+   the job already. Hydra overlooks a rank that exits with status 0 as the last on its host, and
+   Open MPI may retry a refused allocation for ever. If all ranks that are left then only wait for
+   each other, the monitors end them. */
 #include "base/message.h"
 #include "monitor/compose.h"
 #include "monitor/state.h"
 #include "record/clock.h"
+#include "record/predefined.h"
 
 #include <signal.h>
 
-enum { LAUNCHER_TURN_MS = 2500, STRANDED_MS = 5000 };
+enum { LAUNCHER_TURN_MS = 2500, STRANDED_MS = 5000, SMALL_BYTES = 1 << 20 };
 
 bool mg_abort_is_asked_for(const struct mg_monitor *monitor)
 {
@@ -34,13 +36,24 @@ static void end_ranks(struct mg_monitor *monitor)
             mg_member_signal(member, SIGKILL);
 }
 
+/* File I/O, a large transfer or a user's reduction may be slow work rather than a wait. */
+static bool only_waits(const struct mg_op *op)
+{
+    return op->kind != MG_OP_OTHER && op->kind != MG_OP_COLL_LOOSE && op->bytes <= SMALL_BYTES &&
+           op->reduction != MG_REDUCTION_USER && !(op->flags & MG_OP_UNKNOWN_REQUEST);
+}
+
 static bool is_stranded(const struct mg_rank *rank)
 {
-    bool in_call = false;
-    MG_EACH (thread, rank->threads)
+    bool in_call = false, waits = true;
+    MG_EACH (thread, rank->threads) {
         in_call |= thread->activity == MG_ACTIVITY_IN_CALL;
+        waits &= thread->activity != MG_ACTIVITY_IN_CALL || only_waits(&thread->call);
+    }
+    MG_EACH (request, rank->requests)
+        waits &= request->awaited_by < 0 || only_waits(&request->op);
     bool dying = rank->death && rank->death->kind != MG_DEATH_NONE; /* perhaps dumping core */
-    return in_call && !dying && rank->steady && rank->still_ms >= STRANDED_MS &&
+    return in_call && waits && !dying && rank->steady && rank->still_ms >= STRANDED_MS &&
            rank->thread_level != MG_THREAD_MULTIPLE;
 }
 

@@ -3,6 +3,8 @@
 #ifndef MG_RECORD_COMM_H
 #define MG_RECORD_COMM_H
 
+#include "base/hash.h"
+
 #include <stdint.h>
 
 #define MG_COMM_ID_WORLD UINT64_C(1)
@@ -48,14 +50,19 @@ struct mg_digest {
     uint64_t untyped;   /* which calls used MPI_PACKED or MPI_BYTE */
 };
 
+/* Odd, so that where only one pair disagrees, a sum of balances can be divided by its weight. */
+static inline uint64_t mg_pair_weight(int32_t from_comm_rank, int32_t to_comm_rank)
+{
+    return mg_hash_word(((uint64_t)from_comm_rank + 1) << 32 | (uint32_t)to_comm_rank) | 1;
+}
+
 struct mg_comm {
     uint64_t id; /* equal on all members; 0 marks a free slot */
     struct mg_digest digest;
 
-    /* Hashes of what the rank sent less hashes of what it expected, pair by pair: the v and w
-       forms, and the two sides of a gather, scatter or all-to-all. Over all members at one `seq`
-       each sums to zero; that holds for sizes if every `packed` is 0, and for types if every
-       `untyped` is. */
+    /* What the rank sent less what it expected, each times its mg_pair_weight: the v and w forms,
+       and the two sides of a gather, scatter or all-to-all. Over all members at one `seq` each sums
+       to zero; that holds for sizes if every `packed` is 0, and for types if every `untyped` is. */
     uint64_t size_balance, type_balance;
 
     /* The digest at the latest multiple of 64 and of 16384, where running ranks can be compared. */

@@ -83,7 +83,7 @@ MISMATCHES = [
     Case("mismatches", "datatype", "mismatch", {1}, "2 MPI_FLOAT"),
     Case("mismatches", "bytes", "mismatch", {2}, "passes 12 bytes"),
     Case("mismatches", "old_size", "mismatch", {2}, "the amount of data in an earlier MPI_Bcast"),
-    Case("mismatches", "pairwise", "mismatch", set(), "in MPI_Gatherv on MPI_COMM_WORLD"),
+    Case("mismatches", "pairwise", "mismatch", {0, 1}, "in MPI_Gatherv on MPI_COMM_WORLD"),
     Case("mismatches", "root_alone", "mismatch", {0}, "ranks 1-2 finished without calling it"),
 ]
 

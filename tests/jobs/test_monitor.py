@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, compile_program, segments, wait_until
+from harness import BUILD, LIBRARY, compile_program, segments, wait_until
 from scenes import Stage, let_pass, outline, rank_pids, rebuilt, signal_all
 
 
@@ -248,8 +248,9 @@ def test_a_stalled_folder_holds_up_neither_rank_nor_verdict(jobs, any_mpi, stage
 @pytest.mark.parametrize("ranks, culprit", [(144, 131), (300, 263)])
 def test_hundreds_of_ranks(jobs, openmpi, ranks, culprit):
     stage = Stage(jobs, openmpi)
-    job = jobs.run(openmpi.launch(ranks, *stage.scene("deadlock", culprit)), on_hang="abort",
-                   timeout="off", limit_s=1800)
+    patient = f"LD_PRELOAD={compile_program('monitor/patient.c', shared=True)}:{LIBRARY}"
+    job = jobs.run(openmpi.launch(ranks, "env", patient, *stage.scene("deadlock", culprit)),
+                   on_hang="abort", timeout="off", limit_s=600)
     finding = job.report.first
     assert (finding.kind, finding.culprits) == ("deadlock", {culprit})
     assert finding.victims == set(range(ranks)) - {culprit}

@@ -187,6 +187,10 @@ TEST(pairwise_amounts_must_balance_over_all_members)
     build_rank_comm(job, 1, WORLD)->size_balance = 5;
     assert_verdict(
         "mismatch culprits= victims=0-2: in MPI_Alltoallv on MPI_COMM_WORLD, the amount");
+    build_rank_comm(job, 1, WORLD)->size_balance = -12 * mg_pair_weight(1, 2);
+    assert_verdict(
+        "mismatch culprits=1-2 victims=0: in MPI_Alltoallv on MPI_COMM_WORLD, the amount "
+        "of data that rank 1 sends is not the one that rank 2 expects");
     build_forget(job, 0);
     assert_healthy();
 }
