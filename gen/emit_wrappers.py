@@ -9,6 +9,10 @@ from table import Call
 # A handler may put a status of its own in place of an ignored one.
 REPLACEABLE = ("status", "statuses")
 
+# These can take so little time that it is worth having their wrappers twice.
+HOT_CALLS = ("Send Isend Recv Irecv Iprobe Improbe Wait Waitall Waitany Test Testall Testany "
+             "Testsome Allreduce Reduce Bcast Barrier").split()
+
 
 def declare_parameters(call: Call) -> str:
     declared = (f"{call.c_type(parameter)} {parameter.name}" for parameter in call.parameters)
@@ -31,37 +35,68 @@ def forward(call: Call, replaced: tuple[str, ...] = ()) -> str:
     return f"((mg_fn_{call.name} *)active.next)({values})"
 
 
-def emit_entry(call: Call) -> Iterator[str]:
+def filtered(call: Call) -> Iterator[tuple[int, str, str]]:
+    """The position, name and filter of each parameter that has one."""
     for index, parameter in enumerate(call.parameters):
         if kind := ROLES[parameter.role].filter:
-            name = parameter.name
-            yield f"    {name} = MG_FILTER({kind}, {name}, MG_CALL_{call.name}, {index});"
+            yield index, parameter.name, kind
+
+
+def emit_frame(call: Call) -> Iterator[str]:
     values = ", ".join(f"MG_WORD({parameter.name})" for parameter in call.parameters)
     yield f"    const uint64_t args[] = {{ {values or 0} }};"
     yield "    struct mg_active active;"
 
 
-def emit_wrapper(call: Call) -> Iterator[str]:
-    yield f"static int wrap_{call.name}({declare_parameters(call)})"
-    yield "{"
-    yield from emit_entry(call)
-    arguments = f"&active, MG_CALL_{call.name}, args, MG_CALLER"
-    if call.call_class == LOCAL:
-        yield f"    mg_call_enter_local({arguments});"
-        yield f"    return mg_call_leave(&active, {forward(call)});"
-        yield "}"
-        return
+def emit_recording(call: Call) -> Iterator[str]:
     fields = [p.name for p in call.parameters if p.name in FIELDS[call.call_class].split()]
     described = [f".call = MG_CALL_{call.name}", f".mode = MG_MODE_{call.mode.upper() or 'PLAIN'}"]
     described += [f".{field} = {field}" for field in fields]
-    yield f"    if (!mg_call_enter({arguments}))"
-    yield f"        return mg_call_leave(&active, {forward(call)});"
     yield f"    struct mg_arguments given = {{ {', '.join(described)} }};"
     yield f"    mg_{call.call_class}_before(&active, &given);"
     yield f"    int result = {forward(call, tuple(f for f in fields if f in REPLACEABLE))};"
     yield f"    mg_{call.call_class}_after(&active, &given, result);"
     yield "    return mg_call_leave(&active, result);"
+
+
+def emit_general_body(call: Call, caller: str) -> Iterator[str]:
+    number = f"MG_CALL_{call.name}"
+    yield "{"
+    for index, name, kind in filtered(call):
+        yield f"    {name} = MG_FILTER_{kind}({name}, {number}, {index}, {caller});"
+    yield from emit_frame(call)
+    if call.call_class == LOCAL:
+        yield f"    mg_call_enter(&active, {number}, args, {caller}, false);"
+        yield f"    return mg_call_leave(&active, {forward(call)});"
+    else:
+        yield f"    if (!mg_call_enter(&active, {number}, args, {caller}, true))"
+        yield f"        return mg_call_leave(&active, {forward(call)});"
+        yield from emit_recording(call)
     yield "}"
+
+
+def emit_quick_body(call: Call) -> Iterator[str]:
+    """With the rare cases in a function of their own, fewer registers need saving."""
+    rare = [f"mg_sentinel_is_possible({name})" for _, name, _ in filtered(call)]
+    names = ", ".join(parameter.name for parameter in call.parameters)
+    yield "{"
+    yield f"    if (MG_UNLIKELY({' || '.join(['!mg_call_is_quick()', *rare])}))"
+    yield f"        return general_{call.name}({names}, MG_CALLER);"
+    yield from emit_frame(call)
+    yield f"    mg_call_enter_quickly(&active, MG_CALL_{call.name}, args, MG_CALLER);"
+    yield from emit_recording(call)
+    yield "}"
+
+
+def emit_wrapper(call: Call) -> Iterator[str]:
+    parameters = declare_parameters(call)
+    if call.name in HOT_CALLS:
+        yield "__attribute__((noinline))"
+        yield f"static int general_{call.name}({parameters}, uint64_t caller)"
+        yield from emit_general_body(call, "caller")
+    yield f"static int wrap_{call.name}({parameters})"
+    yield from (emit_quick_body(call) if call.name in HOT_CALLS
+                else emit_general_body(call, "MG_CALLER"))
 
 
 def emit_wrappers(calls: list[Call]) -> Iterator[str]:

@@ -53,36 +53,34 @@ uint64_t mg_call_site(unsigned call, uint64_t caller);
 bool mg_call_enter_slowly(struct mg_active *active, bool recorded);
 int mg_call_leave_slowly(struct mg_active *active, int result);
 
-MG_INLINE bool mg_call_enter_quickly(struct mg_active *active, unsigned call, const uint64_t *args,
+MG_INLINE bool mg_call_is_quick(void)
+{
+    return MG_LIKELY(mg_context.recorder) && MG_LIKELY(!mg_context.frame) &&
+           MG_LIKELY(!(mg_context.note.fresh | mg_context.via_tool));
+}
+
+/* Only if mg_call_is_quick. */
+MG_INLINE void mg_call_enter_quickly(struct mg_active *active, unsigned call, const uint64_t *args,
                                      uint64_t caller)
 {
-    struct mg_recorder *recorder = mg_context.recorder;
-
     active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false };
-    if (MG_UNLIKELY(!recorder ||
-                    (MG_WORD(mg_context.frame) | mg_context.note.fresh | mg_context.via_tool)))
-        return false;
-    mg_context.frame = &active->frame;
     active->slow = false;
     active->next = mg_next[call];
-    active->recorder = recorder;
-    return true;
+    active->recorder = mg_context.recorder;
+    mg_context.frame = &active->frame;
 }
 
-/* Returns whether to record the call. Either way, forward it to `next` and then leave. */
+/* Returns whether to record the call. Either way, forward it to `next` and then leave. A call that
+   is not `recorded` gives its thread no slot. */
 MG_INLINE bool mg_call_enter(struct mg_active *active, unsigned call, const uint64_t *args,
-                             uint64_t caller)
+                             uint64_t caller, bool recorded)
 {
-    return MG_LIKELY(mg_call_enter_quickly(active, call, args, caller)) ||
-           mg_call_enter_slowly(active, true);
-}
-
-/* For a call that leaves no record, and so gives its thread no slot. */
-MG_INLINE void mg_call_enter_local(struct mg_active *active, unsigned call, const uint64_t *args,
-                                   uint64_t caller)
-{
-    if (MG_UNLIKELY(!mg_call_enter_quickly(active, call, args, caller)))
-        mg_call_enter_slowly(active, false);
+    if (mg_call_is_quick()) {
+        mg_call_enter_quickly(active, call, args, caller);
+        return recorded;
+    }
+    active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false };
+    return mg_call_enter_slowly(active, recorded);
 }
 
 MG_INLINE int mg_call_leave(struct mg_active *active, int result)

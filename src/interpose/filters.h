@@ -6,14 +6,12 @@
 #include "fortran_shims/sentinels.h"
 #include "interpose/entry.h"
 
-#define MG_FILTER(kind, argument, call, index) MG_FILTER_##kind(argument, call, index)
-
-#define MG_FILTER_sentinel(argument, call, index)                                                  \
+#define MG_FILTER_sentinel(argument, call, index, caller)                                          \
     (MG_UNLIKELY(mg_sentinel_is_possible(argument))                                                \
-         ? mg_filter_sentinel(argument, call, index, MG_CALLER)                                    \
+         ? mg_filter_sentinel(argument, call, index, caller)                                       \
          : (argument))
 
-#define MG_FILTER_callback(argument, call, index) mg_filter_callback(argument)
+#define MG_FILTER_callback(argument, call, index, caller) mg_filter_callback(argument)
 
 /* Translates the argument if it is a sentinel that parameter `index` of the call can take. */
 void *mg_filter_sentinel(const void *argument, unsigned call, unsigned index, uint64_t caller);
