@@ -149,7 +149,8 @@ MG_INLINE void mg_completion_miss(struct mg_active *active, enum mg_op_kind kind
     struct mg_op *missed = mg_recorder_miss(recorder, active->frame.site, active->unknown);
 
     if (MG_UNLIKELY(missed)) {
-        mg_op_clear(missed, active->frame.site, recorder->progress, active->frame.call, kind);
+        mg_op_clear(missed, active->frame.site, recorder->shown->progress, active->frame.call,
+                    kind);
         missed->flags = active->unknown ? MG_OP_UNKNOWN_REQUEST : 0;
     }
 }
@@ -167,7 +168,7 @@ MG_INLINE bool mg_completion_is_progress(const struct mg_active *active,
 
 MG_INLINE void mg_test_before(struct mg_active *active, struct mg_arguments *given)
 {
-    mg_completion_gather(active, given, active->recorder->progress);
+    mg_completion_gather(active, given, active->recorder->shown->progress);
 }
 
 MG_INLINE void mg_test_after(struct mg_active *active, struct mg_arguments *given, int result)

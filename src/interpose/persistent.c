@@ -34,7 +34,7 @@ void mg_start_before(struct mg_active *active, struct mg_arguments *given)
 
     mg_active_enter_plainly(active, given);
     for (MPI_Count i = 0; i < count; i++)
-        start(given->requests[i], active->recorder->progress);
+        start(given->requests[i], active->recorder->shown->progress);
 }
 
 void mg_start_after(struct mg_active *active, struct mg_arguments *given, int result)
@@ -122,7 +122,8 @@ void mg_arrived_after(struct mg_active *active, struct mg_arguments *given, int 
     struct mg_recorder *recorder = active->recorder;
 
     active->unknown =
-        !tracked || !mg_request_await(tracked, mg_await_token(recorder->index, recorder->progress));
+        !tracked ||
+        !mg_request_await(tracked, mg_await_token(recorder->index, recorder->shown->progress));
     mg_tables_unlock(locked);
     mg_completion_miss(active, MG_OP_WAIT_ALL);
 }

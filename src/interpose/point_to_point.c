@@ -169,7 +169,7 @@ void mg_iprobe_record_miss(const struct mg_active *active, struct mg_op *missed)
 {
     const struct mg_frame *frame = &active->frame;
 
-    mg_op_clear(missed, frame->site, active->recorder->progress, frame->call, MG_OP_OTHER);
+    mg_op_clear(missed, frame->site, active->recorder->shown->progress, frame->call, MG_OP_OTHER);
     describe_iprobe(missed, MG_OP_PROBE, frame->args);
 }
 

@@ -1,8 +1,7 @@
 /* The handlers of sends, receives and probes. Application thread.
 
    They are inlined into the wrappers, where the call's form is a constant. A call that only posts
-   an operation shows as MG_OP_OTHER while in progress, since it waits for no peer, and its
-   bookkeeping comes afterwards, while the message is on its way. */
+   an operation shows as MG_OP_OTHER while in progress, since it waits for no peer. */
 #ifndef MG_INTERPOSE_POINT_TO_POINT_H
 #define MG_INTERPOSE_POINT_TO_POINT_H
 
@@ -79,30 +78,23 @@ MG_INLINE const struct mg_plan *mg_message_prepare(struct mg_active *active,
     return plan;
 }
 
-/* Follows the request that the call has made. The entry is copied before it is changed: reading
-   back a fresh narrow store would wait for the message's own stores to reach the other core. */
+/* Follows the request that the call has made. The entry is copied before it is changed, since a
+   fresh narrow store is slow to read back. */
 MG_INLINE void mg_message_post(struct mg_active *active, const struct mg_arguments *given,
                                bool sends)
 {
-    struct mg_op *op = active->op;
-    struct mg_channel *channel = active->channel;
+    struct mg_op *op = active->op, *shown = NULL;
     bool locked = mg_tables_lock();
 
-    if (given->call & MG_FORM_PERSISTENT) {
-        op->kind = (uint8_t)active->kind;
-        mg_request_post_persistent(*given->request, op, active->comm, channel, active->flags);
-    } else {
-        struct mg_op *shown =
-            mg_request_post(*given->request, op, active->comm, channel, sends ? 0 : active->flags);
-        uint64_t seq = sends && MG_LIKELY(channel) ? mg_channel_count_send(channel, op) : 0;
-
-        if (shown) {
-            shown->seq = seq;
-            shown->kind = (uint8_t)active->kind;
-        }
-        op->seq = seq;
-        op->kind = (uint8_t)active->kind;
-    }
+    if (given->call & MG_FORM_NONBLOCKING)
+        shown = mg_request_post(*given->request, op, active->comm, active->channel,
+                                sends ? 0 : active->flags);
+    if (shown)
+        shown->kind = (uint8_t)active->kind;
+    op->kind = (uint8_t)active->kind;
+    if (given->call & MG_FORM_PERSISTENT)
+        mg_request_post_persistent(*given->request, op, active->comm, active->channel,
+                                   active->flags);
     mg_tables_unlock(locked);
 }
 
@@ -113,7 +105,7 @@ MG_INLINE void mg_send_before(struct mg_active *active, struct mg_arguments *giv
                                                               : MG_OP_SEND;
     const struct mg_plan *plan = mg_message_prepare(active, given, kind, given->dest);
 
-    if (!mg_call_only_posts(given->call) && MG_LIKELY(plan->channel)) {
+    if (!(given->call & MG_FORM_PERSISTENT) && MG_LIKELY(plan->channel)) {
         bool locked = mg_tables_lock();
 
         active->op->seq = mg_channel_count_send(plan->channel, &plan->op);

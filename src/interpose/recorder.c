@@ -140,7 +140,7 @@ struct mg_op *mg_recorder_miss_again(struct mg_recorder *recorder, uint64_t key)
     for (uint32_t i = 1; i < MG_RECORD_POLLS; i++)
         if (recorder->polled[i] == key)
             return NULL;
-    if (missed[0].order != recorder->progress)
+    if (missed[0].order != recorder->shown->progress)
         recorder->next_missed = 0;
     uint32_t index = recorder->next_missed++ % MG_RECORD_POLLS;
     recorder->polled[index] = key;
@@ -149,7 +149,7 @@ struct mg_op *mg_recorder_miss_again(struct mg_recorder *recorder, uint64_t key)
 
 void mg_recorder_suspend(struct mg_suspended *saved)
 {
-    saved->slot = own && own->progress % 2
+    saved->slot = own && own->shown->progress % 2
                       ? &own->shown->ring[own->shown->current % MG_LENGTH(own->shown->ring)]
                       : NULL;
     if (!saved->slot)

@@ -15,7 +15,6 @@ struct mg_recorder {
     struct mg_thread_record
         *shown; /* in the record, or on the heap for a thread that found no slot */
     struct mg_plan *plans;
-    uint64_t progress;
     uint32_t index;
     uint32_t cursors[2]; /* in the two halves of the ring */
     uint32_t next_missed;
@@ -70,14 +69,13 @@ MG_INLINE void mg_tables_unlock(bool locked)
 
 MG_INLINE void mg_recorder_publish(struct mg_recorder *recorder, uint64_t progress)
 {
-    recorder->progress = progress;
     __atomic_store_n(&recorder->shown->progress, progress, __ATOMIC_RELEASE);
 }
 
 /* Always odd, also when a longjmp has skipped the end of the previous call. */
 MG_INLINE uint64_t mg_recorder_next_order(const struct mg_recorder *recorder)
 {
-    return (recorder->progress + 1) | 1;
+    return (recorder->shown->progress + 1) | 1;
 }
 
 /* An operation with no communicator, peer or data. */
@@ -131,7 +129,7 @@ MG_INLINE void mg_recorder_enter(struct mg_recorder *recorder)
    already been counted. */
 MG_INLINE void mg_recorder_leave(struct mg_recorder *recorder)
 {
-    mg_recorder_publish(recorder, (recorder->progress | 1) + 1);
+    mg_recorder_publish(recorder, (recorder->shown->progress | 1) + 1);
 }
 
 /* Counts a miss. `what` tells one poll of a loop from another at the same site. Returns an entry
@@ -139,7 +137,7 @@ MG_INLINE void mg_recorder_leave(struct mg_recorder *recorder)
  */
 MG_INLINE struct mg_op *mg_recorder_miss(struct mg_recorder *recorder, uint64_t site, uint64_t what)
 {
-    uint64_t key = recorder->progress * MG_HASH_MULTIPLIER + site + what;
+    uint64_t key = recorder->shown->progress * MG_HASH_MULTIPLIER + site + what;
 
     recorder->shown->polls++;
     return MG_LIKELY(recorder->polled[0] == key) ? NULL : mg_recorder_miss_again(recorder, key);

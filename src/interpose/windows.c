@@ -120,7 +120,7 @@ void mg_active_target_before(struct mg_active *active, struct mg_arguments *give
 
     if (mode == MG_MODE_TEST) {
         active->comm = mg_comm_lookup(MG_WORD(given->win));
-        await_epoch(active, active->comm->exposure, active->recorder->progress);
+        await_epoch(active, active->comm->exposure, active->recorder->shown->progress);
         return;
     }
     struct mg_op *op =
