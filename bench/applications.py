@@ -4,11 +4,14 @@
 Whole jobs run bare and guarded in turns, in a different order each round, so that a drifting
 machine slows all alike. Each figure is the median, over the rounds, of a guarded job's ratio to
 the bare job of its round, followed by the quartiles. A second bare job shows the noise.
-Instructions are counted where perf can; they include those that ranks spend waiting.
+
+On a shared machine that noise hides a cost of 1%. So one more job runs under perf, where that is
+installed, for the share of the processor's time that falls in mpiguard's own code and monitor.
 """
 
 import argparse
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -25,7 +28,8 @@ ROOT = Path(__file__).resolve().parent.parent
 LIMIT_S = 600
 LAUNCHER = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "core", "--mca", "pml", "ob1",
             "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo", "-n", "2"]
-PERF = ["perf", "stat", "-x,", "-e", "instructions:u", "-o"]
+PERF = ["perf", "record", "-q", "-e", "cpu-clock", "-F", "5000", "-o", "samples"]
+OWN_CODE = re.compile(r"^ *mpiguard |/libmpiguard\.so|/backend-\w+\.so")
 
 Settings = dict[str, str]
 
@@ -33,26 +37,17 @@ Settings = dict[str, str]
 @dataclass(frozen=True)
 class Run:
     wall_s: float
-    instructions: Optional[int]
+    own_share: Optional[float]
     results: list[str]
 
 
-def counted_instructions(path: Path) -> Optional[int]:
-    lines = path.read_text().splitlines() if path.exists() else []
-    counts = [line.split(",")[0] for line in lines if "instructions" in line]
-    return sum(map(int, counts)) if counts and all(map(str.isdigit, counts)) else None
+def own_share(samples: Path) -> float:
+    lines = subprocess.run(["perf", "script", "-i", str(samples), "-F", "comm,ip,dso"], check=True,
+                           capture_output=True, text=True).stdout.splitlines()
+    return sum(bool(OWN_CODE.search(line)) for line in lines) / len(lines)
 
 
-def perf_counts_instructions() -> bool:
-    if not shutil.which("perf"):
-        return False
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "counts")
-        subprocess.run([*PERF, str(path), "true"], capture_output=True)
-        return bool(counted_instructions(path))
-
-
-def run(workload: Workload, settings: Settings, use_perf: bool) -> Run:
+def run(workload: Workload, settings: Settings, use_perf: bool = False) -> Run:
     inherited = {name: value for name, value in os.environ.items()
                  if name != "LD_PRELOAD" and not name.startswith("MPIGUARD_")}
     with tempfile.TemporaryDirectory() as name:
@@ -61,33 +56,30 @@ def run(workload: Workload, settings: Settings, use_perf: bool) -> Run:
         command = ["env", *(f"{key}={value}" for key, value in settings.items()),
                    *LAUNCHER, *workload.command]
         started_s = time.monotonic()
-        job = subprocess.run([*PERF, "counts", *command] if use_perf else command, cwd=folder,
+        job = subprocess.run([*PERF, *command] if use_perf else command, cwd=folder,
                              env={**inherited, **ONE_THREAD}, stdin=subprocess.DEVNULL,
                              capture_output=True, text=True, timeout=LIMIT_S)
         wall_s = time.monotonic() - started_s
         if job.returncode != 0 or "mpiguard:" in job.stderr:
             sys.exit(f"{' '.join(command)} ended with status {job.returncode}:\n{job.stderr}")
-        return Run(wall_s, counted_instructions(folder / "counts"),
+        return Run(wall_s, own_share(folder / "samples") if use_perf else None,
                    workload.results(folder, job.stdout))
 
 
 def spread(ratios: list[float]) -> str:
-    if not ratios:
-        return "not counted"
     low, _, high = statistics.quantiles(ratios, method="inclusive") if ratios[1:] else ratios * 3
     return f"{statistics.median(ratios):.3f} ({low:.3f}-{high:.3f})"
 
 
 def measure(name: str, workload: Workload, modes: dict[str, Settings], budget_s: float) -> None:
-    use_perf = perf_counts_instructions()
     modes = {"bare": {}, "bare again": {}, **modes}
     runs: dict[str, list[Run]] = {mode: [] for mode in modes}
     deadline_s = time.monotonic() + budget_s
-    expected = run(workload, {}, False).results  # also warms the page cache
+    expected = run(workload, {}).results  # also warms the page cache
     order = list(modes)
     while not runs["bare"] or time.monotonic() < deadline_s:
         for mode in order:
-            runs[mode].append(run(workload, modes[mode], use_perf))
+            runs[mode].append(run(workload, modes[mode]))
             if not expected or runs[mode][-1].results != expected:
                 sys.exit(f"{name}, {mode}: the results are missing or differ")
         order.append(order.pop(0))
@@ -97,10 +89,10 @@ def measure(name: str, workload: Workload, modes: dict[str, Settings], budget_s:
     for mode, others in runs.items():
         pairs = list(zip(others, bare))
         walls = [other.wall_s / base.wall_s for other, base in pairs]
-        counts = [other.instructions / base.instructions for other, base in pairs
-                  if other.instructions and base.instructions]
-        print(f"{name:8} {mode:11} {len(pairs):6} {bare_s:6.2f} s  {spread(walls):21} "
-              f"{spread(counts)}", flush=True)
+        sampled = modes[mode] and shutil.which("perf")
+        share = f"{run(workload, modes[mode], use_perf=True).own_share:.2%}" if sampled else ""
+        print(f"{name:8} {mode:11} {len(pairs):6} {bare_s:6.2f} s  {spread(walls):21} {share}",
+              flush=True)
 
 
 def main() -> None:
@@ -118,7 +110,7 @@ def main() -> None:
 
     guarded = {"LD_PRELOAD": str(options.library.resolve())}
     strict = {**guarded, "MPIGUARD_CHECK": "strict"}
-    print(f"{'program':8} {'mode':11} rounds {'bare':>8}  {'wall time':21} instructions")
+    print(f"{'program':8} {'mode':11} rounds {'bare':>8}  {'wall time':21} own code")
     measure("LAMMPS", lammps(cells=12, steps=800), {"guarded": guarded, "strict": strict},
             options.seconds * 4 / 7)
     measure("pw.x", espresso(cutoff_ry=40, points=5), {"guarded": guarded},
