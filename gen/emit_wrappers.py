@@ -29,10 +29,12 @@ def emit_signatures(calls: list[Call]) -> Iterator[str]:
     yield "};"
 
 
-def forward(call: Call, replaced: tuple[str, ...] = ()) -> str:
-    names = (parameter.name for parameter in call.parameters)
-    values = ", ".join(f"given.{name}" if name in replaced else name for name in names)
-    return f"((mg_fn_{call.name} *)active.next)({values})"
+def forward(call: Call, replaced: tuple[str, ...] = (), function: str = "active.next") -> str:
+    """The arguments come back from the frame, which leaves the registers to the handlers."""
+    values = ", ".join(f"given.{parameter.name}" if parameter.name in replaced
+                       else f"({call.c_type(parameter)})(intptr_t)args[{index}]"
+                       for index, parameter in enumerate(call.parameters))
+    return f"((mg_fn_{call.name} *){function})({values})"
 
 
 def filtered(call: Call) -> Iterator[tuple[int, str, str]]:
@@ -44,17 +46,19 @@ def filtered(call: Call) -> Iterator[tuple[int, str, str]]:
 
 def emit_frame(call: Call) -> Iterator[str]:
     values = ", ".join(f"MG_WORD({parameter.name})" for parameter in call.parameters)
-    yield f"    const uint64_t args[] = {{ {values or 0} }};"
+    yield f"    uint64_t args[] = {{ {values or 0} }};"
     yield "    struct mg_active active;"
 
 
-def emit_recording(call: Call) -> Iterator[str]:
+def emit_recording(call: Call, function: str) -> Iterator[str]:
     fields = [p.name for p in call.parameters if p.name in FIELDS[call.call_class].split()]
     described = [f".call = MG_CALL_{call.name}", f".mode = MG_MODE_{call.mode.upper() or 'PLAIN'}"]
     described += [f".{field} = {field}" for field in fields]
     yield f"    struct mg_arguments given = {{ {', '.join(described)} }};"
     yield f"    mg_{call.call_class}_before(&active, &given);"
-    yield f"    int result = {forward(call, tuple(f for f in fields if f in REPLACEABLE))};"
+    replaced = tuple(field for field in fields if field in REPLACEABLE)
+    yield "    MG_FORGET_REGISTERS();"
+    yield f"    int result = {forward(call, replaced, function)};"
     yield f"    mg_{call.call_class}_after(&active, &given, result);"
     yield "    return mg_call_leave(&active, result);"
 
@@ -71,7 +75,7 @@ def emit_general_body(call: Call, caller: str) -> Iterator[str]:
     else:
         yield f"    if (!mg_call_enter(&active, {number}, args, {caller}, true))"
         yield f"        return mg_call_leave(&active, {forward(call)});"
-        yield from emit_recording(call)
+        yield from emit_recording(call, "active.next")
     yield "}"
 
 
@@ -84,7 +88,7 @@ def emit_quick_body(call: Call) -> Iterator[str]:
     yield f"        return general_{call.name}({names}, MG_CALLER);"
     yield from emit_frame(call)
     yield f"    mg_call_enter_quickly(&active, MG_CALL_{call.name}, args, MG_CALLER);"
-    yield from emit_recording(call)
+    yield from emit_recording(call, f"mg_next[MG_CALL_{call.name}]")
     yield "}"
 
 

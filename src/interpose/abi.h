@@ -22,6 +22,12 @@ void *mg_abi_find_data(const char *name);
 /* A handle, pointer or integer as one word. */
 #define MG_WORD(value) ((uint64_t)(intptr_t)(value))
 
+/* Looked up when the back end loads, for loops over requests. */
+extern __attribute__((visibility("hidden"))) struct mg_abi_requests {
+    MPI_Request null;
+    void *born_complete; /* Open MPI's */
+} mg_abi_requests;
+
 #if defined(MG_ABI_STANDARD)
 
 static inline bool mg_abi_request_is_born_complete(MPI_Request request)
@@ -42,7 +48,7 @@ typedef struct ompi_instance_t *MPI_Session;
 /* Whether this is the one handle that stands for all operations that completed at once. */
 static inline bool mg_abi_request_is_born_complete(MPI_Request request)
 {
-    return request == MG_ABI_DATA("ompi_request_empty");
+    return request == mg_abi_requests.born_complete;
 }
 
 #else

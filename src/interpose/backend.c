@@ -8,6 +8,8 @@
 
 void *mg_real[MG_CALLS], *mg_next[MG_CALLS], *mg_tool[MG_CALLS];
 
+struct mg_abi_requests mg_abi_requests;
+
 static const struct mg_front *front_library;
 
 void *mg_abi_find_data(const char *name)
@@ -53,6 +55,8 @@ const struct mg_backend *mg_backend_start(const struct mg_front *front)
     if (strcmp(front->version, MG_VERSION) != 0 || front->record_bytes != sizeof(struct mg_record))
         return NULL;
     front_library = front;
+    mg_abi_requests =
+        (struct mg_abi_requests){ MPI_REQUEST_NULL, mg_abi_find_data("ompi_request_empty") };
     for (unsigned call = 0; call < MG_CALLS; call++)
         if (mg_call_exists(call))
             mg_next[call] = mg_real[call] = find_real(call);

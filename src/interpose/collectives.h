@@ -63,11 +63,15 @@ MG_INLINE void mg_collective_before(struct mg_active *active, struct mg_argument
 
         plan = mg_plan_slot(recorder->plans, key);
         if (MG_LIKELY(mg_plan_fits(plan, key))) {
-            struct mg_op *op = active->op = mg_recorder_follow(recorder, true, plan);
+            struct mg_op *op = mg_recorder_follow(recorder, true, plan);
 
             active->comm = plan->comm;
-            active->kind = plan->kind;
-            op->seq = mg_digest_add(plan, NULL);
+            if (mg_call_only_posts(given->call)) {
+                active->op = op;
+                active->kind = plan->kind;
+            }
+            op->seq = plan->comm->seq + 1;
+            mg_digest_add(plan, NULL);
             mg_recorder_enter(recorder);
             return;
         }

@@ -51,7 +51,7 @@ MG_INLINE void mg_completion_gather(struct mg_active *active, struct mg_argument
         MPI_Request handle = requests[i];
         struct mg_tracked *tracked = NULL;
 
-        if (!mg_abi_request_is_born_complete(handle) && handle != MPI_REQUEST_NULL) {
+        if (!mg_abi_request_is_born_complete(handle) && handle != mg_abi_requests.null) {
             tracked = mg_request_find(handle);
             if (MG_UNLIKELY(!tracked)) {
                 active->unknown = true;

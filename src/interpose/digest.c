@@ -56,6 +56,7 @@ void mg_digest_plan(struct mg_plan *plan, const struct mg_agreement *agreement)
         .size = agreement->flags & MG_OP_UNSIZED ? 0 : mg_digest_mix(salt, agreement->size),
         .type = agreement->flags ? 0 : mg_digest_mix(~salt, agreement->type),
     };
+    plan->terms.all = plan->terms.operation + plan->terms.size + plan->terms.type;
 }
 
 void mg_digest_number(struct mg_comm_state *comm, struct mg_op *op,

@@ -39,15 +39,13 @@ MG_INLINE uint64_t mg_digest_add(const struct mg_plan *plan, const struct mg_agr
     struct mg_comm_state *comm = plan->comm;
     struct mg_tally *tally = plan->tally;
     struct mg_comm *shown = comm->shown;
-    uint64_t weight = mg_digest_mix(0, comm->seq + 1) | 1, seq = ++comm->seq;
-    uint64_t operation = plan->terms.operation * weight, size = plan->terms.size * weight,
-             type = plan->terms.type * weight;
+    uint64_t seq = ++comm->seq, weight = mg_digest_mix(0, seq) | 1;
 
     __atomic_store_n(&shown->digest.seq, MG_DIGEST_BUSY | (seq - 1), __ATOMIC_RELAXED);
     __atomic_thread_fence(__ATOMIC_RELEASE);
-    shown->digest.operation += operation;
-    shown->digest.size += size;
-    shown->digest.type += type;
+    shown->digest.operation += plan->terms.operation * weight;
+    shown->digest.size += plan->terms.size * weight;
+    shown->digest.type += plan->terms.type * weight;
     if (MG_UNLIKELY(plan->flags)) {
         shown->digest.untyped += weight;
         shown->digest.packed += plan->flags & MG_OP_UNSIZED ? weight : 0;
@@ -58,7 +56,7 @@ MG_INLINE uint64_t mg_digest_add(const struct mg_plan *plan, const struct mg_agr
     }
     tally->count++;
     tally->last_seq = seq;
-    tally->digest += operation + size + type;
+    tally->digest += plan->terms.all * weight;
     tally->last_bytes = plan->op.bytes;
     tally->last_root = plan->op.peer;
     tally->last_basic_type = plan->op.basic_type;

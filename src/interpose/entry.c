@@ -73,7 +73,7 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
 {
     struct mg_frame *frame = &active->frame, *outer = mg_context.frame;
 
-    active->slow = true;
+    active->frame.slow = true;
     active->next = mg_context.via_tool ? mg_tool[frame->call] : mg_next[frame->call];
     mg_context.via_tool = false;
     if (mg_context.note.fresh)

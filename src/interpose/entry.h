@@ -11,12 +11,14 @@
 
 #define MG_CALLER MG_WORD(__builtin_return_address(0))
 
+/* Makes the compiler read memory again, rather than keep its contents in registers. */
+#define MG_FORGET_REGISTERS() __asm__ volatile("" ::: "memory")
+
 enum { MG_ACTIVE_REQUESTS = 32 };
 
 /* A call in progress, on its wrapper's stack. Nothing in it is cleared beforehand. */
 struct mg_active {
     struct mg_frame frame;
-    bool slow;
     void *next; /* the function to forward to */
     struct mg_recorder *recorder;
 
@@ -59,13 +61,11 @@ MG_INLINE bool mg_call_is_quick(void)
            MG_LIKELY(!(mg_context.note.fresh | mg_context.via_tool));
 }
 
-/* Only if mg_call_is_quick. */
+/* Only if mg_call_is_quick. The call goes on to its entry of mg_next. */
 MG_INLINE void mg_call_enter_quickly(struct mg_active *active, unsigned call, const uint64_t *args,
                                      uint64_t caller)
 {
-    active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false };
-    active->slow = false;
-    active->next = mg_next[call];
+    active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false, false };
     active->recorder = mg_context.recorder;
     mg_context.frame = &active->frame;
 }
@@ -77,15 +77,16 @@ MG_INLINE bool mg_call_enter(struct mg_active *active, unsigned call, const uint
 {
     if (mg_call_is_quick()) {
         mg_call_enter_quickly(active, call, args, caller);
+        active->next = mg_next[call];
         return recorded;
     }
-    active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false };
+    active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false, false };
     return mg_call_enter_slowly(active, recorded);
 }
 
 MG_INLINE int mg_call_leave(struct mg_active *active, int result)
 {
-    if (MG_UNLIKELY(active->slow))
+    if (MG_UNLIKELY(active->frame.slow))
         return mg_call_leave_slowly(active, result);
     mg_context.frame = NULL;
     return result;

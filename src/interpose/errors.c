@@ -103,8 +103,8 @@ bool mg_errors_postpone(void (*action)(void))
     struct mg_active *active = (struct mg_active *)mg_context.frame;
     if (!active)
         return false;
-    if (!active->slow) {
-        active->slow = true;
+    if (!active->frame.slow) {
+        active->frame.slow = true;
         active->nested = false;
         active->outer = NULL;
     }

@@ -21,7 +21,7 @@ struct mg_plan_key {
 
 /* What one collective adds to the sums of its communicator, before its sequence number goes in. */
 struct mg_terms {
-    uint64_t operation, size, type;
+    uint64_t operation, size, type, all;
 };
 
 struct mg_plan {
@@ -47,9 +47,10 @@ static inline void mg_plans_outdate(void)
 /* Where the plan for this key is, or would go. */
 MG_INLINE struct mg_plan *mg_plan_slot(struct mg_plan *plans, struct mg_plan_key key)
 {
-    uint32_t mixed = (uint32_t)key.site + 61U * (uint32_t)key.peer + 1021U * (uint32_t)key.detail;
+    uint32_t mixed = (uint32_t)key.site + 9U * (uint32_t)key.peer + ((uint32_t)key.detail << 7) +
+                     (uint32_t)key.count;
 
-    return &plans[((mixed + (uint32_t)key.count) * 0x9e3779b1U) >> (32 - MG_PLAN_BITS)];
+    return &plans[(mixed * 0x9e3779b1U) >> (32 - MG_PLAN_BITS)];
 }
 
 MG_INLINE bool mg_plan_fits(const struct mg_plan *plan, struct mg_plan_key key)

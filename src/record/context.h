@@ -12,7 +12,8 @@ struct mg_frame {
     uint64_t site;        /* return address in the application, also for a Fortran call */
     const uint64_t *args; /* as mg_call_params lists them; integers are sign-extended */
     uint16_t call;        /* enum mg_call */
-    uint16_t from_fortran;
+    uint8_t from_fortran;
+    uint8_t slow; /* the wrapper must leave by its slow path */
 };
 
 /* Left by a Fortran shim on its way to the binding. It is never cleared, so it speaks of a call in
