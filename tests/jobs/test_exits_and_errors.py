@@ -96,9 +96,12 @@ def test_truncated_receive(jobs, mpi):
     assert "truncated" in finding.summary and finding.victims == {0}
 
 
-def test_mpich_still_aborts_the_whole_job(jobs, mpich):
-    job = jobs.run(mpich.launch(2, mpich.compile("crash/errors.c"), "fatal_again"))
-    assert "(rank 1 in comm 0): Fatal error in MPI_Type_size: Invalid datatype" in job.stderr
+def test_mpich_still_aborts_the_whole_job(jobs, mpich, tmp_path):
+    # Hydra may act on the abort before it has read the rank's last words, so they go to a file.
+    log = tmp_path / "stderr.txt"
+    jobs.run(mpich.launch(2, mpich.compile("crash/errors.c"), "fatal_again",
+                          setup=f"exec 2>>{log}"))
+    assert "(rank 1 in comm 0): Fatal error in MPI_Type_size: Invalid datatype" in log.read_text()
 
 
 @pytest.mark.parametrize("scenario, kinds, words", [
