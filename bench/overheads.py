@@ -114,7 +114,7 @@ def measure(parts: list[str], guarded: Settings, runs: int) -> None:
         program = build(mpi, "call_cost.c")
         command = [*two_ranks(mpi), program]
         measure_calls(f"{mpi}, mpiguard", command, guarded, runs)
-        measure_calls(f"{mpi}, strict", command, {**guarded, "MPIGUARD_CHECK": "strict"}, 1)
+        measure_calls(f"{mpi}, strict", command, {**guarded, "MPIGUARD_CHECK": "strict"}, 5)
         if shutil.which("eztrace"):
             traced = [*two_ranks(mpi), "eztrace", "-t", mpi, program]
             measure_calls(f"{mpi}, eztrace", traced, {}, 1)

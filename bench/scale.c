@@ -1,6 +1,6 @@
 /* Analyses hung jobs of 1,048,576 ranks on 8,192 hosts, and of a tenth of that.
 
-       scale [missing|ring|halo|waitall]...      by default the first three
+       scale [missing|ring|halo|waitall]...      by default all four
 
    Each run is a process of its own. It loads one snapshot file for each host, finds and describes
    the hang, and renders the verdict and both reports. The files are made in memory, which is not
@@ -164,7 +164,7 @@ int main(int argc, char **argv)
         chosen[shape] = true;
     }
     for (enum shape shape = 0; shape < SHAPES; shape++)
-        if (chosen[shape] || (argc == 1 && shape != SHAPE_WAITALL))
+        if (chosen[shape] || argc == 1)
             passed &= benchmark(shape);
     return !passed;
 }

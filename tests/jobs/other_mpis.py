@@ -84,7 +84,8 @@ def test_record(jobs, other, source, ranks):
                                         ("count_wraps_negative", "mpi_error")])
 def test_death(jobs, other, case, kind):
     app = other.compile(CASES / f"{case}.c")
-    assert_culprit(other.start(jobs, 2, app).wait().report, app, [kind], 1)
+    # Not to its end: after an MPI error MVAPICH's launcher leaves rank 0 running, even unguarded.
+    assert_culprit(other.start(jobs, 2, app).wait_for_report(), app, [kind], 1)
 
 
 def test_strict(jobs, other):
