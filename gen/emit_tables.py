@@ -69,6 +69,8 @@ def emit_stub_table(stubs: list[Stub]) -> Iterator[str]:
 def emit_stub_list(stubs: list[Stub], fortran: bool) -> Iterator[str]:
     """One use of an assembler macro for each symbol."""
     yield f"#define MG_STUBS {len(stubs)}"
+    yield f"#define MG_DIRECT_STUBS {sum(stub.is_direct for stub in stubs)}"
     for index, stub in enumerate(stubs):
         if (stub.kind == "fortran") == fortran:
-            yield f"    stub {stub.symbol}, {index}"
+            detail = stub.call.number if fortran else int(stub.is_direct)
+            yield f"    stub {stub.symbol}, {index}, {detail}"

@@ -9,9 +9,9 @@ from table import Call
 # A handler may put a status of its own in place of an ignored one.
 REPLACEABLE = ("status", "statuses")
 
-# These can take so little time that it is worth having their wrappers twice.
-HOT_CALLS = ("Send Isend Recv Irecv Iprobe Improbe Wait Waitall Waitany Test Testall Testany "
-             "Testsome Allreduce Reduce Bcast Barrier").split()
+# The roles of the arguments that decide what is recorded.
+FINGERPRINTED = ("comm", "type", "op", "count", "dest", "source", "root", "tag", "recvtag")
+MOST_FINGERPRINTED = 5
 
 
 def declare_parameters(call: Call) -> str:
@@ -29,12 +29,12 @@ def emit_signatures(calls: list[Call]) -> Iterator[str]:
     yield "};"
 
 
-def forward(call: Call, replaced: tuple[str, ...] = (), function: str = "active.next") -> str:
+def forward(call: Call, replaced: tuple[str, ...] = ()) -> str:
     """The arguments come back from the frame, which leaves the registers to the handlers."""
     values = ", ".join(f"given.{parameter.name}" if parameter.name in replaced
                        else f"({call.c_type(parameter)})(intptr_t)args[{index}]"
                        for index, parameter in enumerate(call.parameters))
-    return f"((mg_fn_{call.name} *){function})({values})"
+    return f"((mg_fn_{call.name} *)active.next)({values})"
 
 
 def filtered(call: Call) -> Iterator[tuple[int, str, str]]:
@@ -44,76 +44,119 @@ def filtered(call: Call) -> Iterator[tuple[int, str, str]]:
             yield index, parameter.name, kind
 
 
-def emit_frame(call: Call) -> Iterator[str]:
+def declare_args(call: Call) -> str:
     values = ", ".join(f"MG_WORD({parameter.name})" for parameter in call.parameters)
-    yield f"    uint64_t args[] = {{ {values or 0} }};"
-    yield "    struct mg_active active;"
+    return f"    uint64_t args[] = {{ {values or 0} }};"
 
 
-def emit_recording(call: Call, function: str) -> Iterator[str]:
-    fields = [p.name for p in call.parameters if p.name in FIELDS[call.call_class].split()]
+def given_fields(call: Call) -> list[str]:
+    return [p.name for p in call.parameters if p.name in FIELDS[call.call_class].split()]
+
+
+def declare_given(call: Call) -> str:
     described = [f".call = MG_CALL_{call.name}", f".mode = MG_MODE_{call.mode.upper() or 'PLAIN'}"]
-    described += [f".{field} = {field}" for field in fields]
-    yield f"    struct mg_arguments given = {{ {', '.join(described)} }};"
+    described += [f".{field} = {field}" for field in given_fields(call)]
+    return f"    struct mg_arguments given = {{ {', '.join(described)} }};"
+
+
+def emit_recording(call: Call) -> Iterator[str]:
+    yield declare_given(call)
     yield f"    mg_{call.call_class}_before(&active, &given);"
-    replaced = tuple(field for field in fields if field in REPLACEABLE)
+    replaced = tuple(field for field in given_fields(call) if field in REPLACEABLE)
     yield "    MG_FORGET_REGISTERS();"
-    yield f"    int result = {forward(call, replaced, function)};"
+    yield f"    int result = {forward(call, replaced)};"
     yield f"    mg_{call.call_class}_after(&active, &given, result);"
-    yield "    return mg_call_leave(&active, result);"
+    if call.is_hot:
+        yield "    if (result == MPI_SUCCESS)"
+        yield f"        mg_{call.call_class}_offer_shortcut(&active, fingerprint);"
+    yield "    return mg_call_leave(&active.frame, result);"
 
 
 def emit_general_body(call: Call, caller: str) -> Iterator[str]:
     number = f"MG_CALL_{call.name}"
     yield "{"
+    if call.is_hot:
+        yield declare_fingerprint(call, caller)
     for index, name, kind in filtered(call):
         yield f"    {name} = MG_FILTER_{kind}({name}, {number}, {index}, {caller});"
-    yield from emit_frame(call)
+    yield declare_args(call)
+    yield "    struct mg_active active;"
     if call.call_class == LOCAL:
         yield f"    mg_call_enter(&active, {number}, args, {caller}, false);"
-        yield f"    return mg_call_leave(&active, {forward(call)});"
+        yield f"    return mg_call_leave(&active.frame, {forward(call)});"
     else:
         yield f"    if (!mg_call_enter(&active, {number}, args, {caller}, true))"
-        yield f"        return mg_call_leave(&active, {forward(call)});"
-        yield from emit_recording(call, "active.next")
+        yield f"        return mg_call_leave(&active.frame, {forward(call)});"
+        yield from emit_recording(call)
     yield "}"
 
 
-def emit_quick_body(call: Call) -> Iterator[str]:
-    """With the rare cases in a function of their own, fewer registers need saving."""
-    rare = [f"mg_sentinel_is_possible({name})" for _, name, _ in filtered(call)]
+def declare_fingerprint(call: Call, caller: str) -> str:
+    words = [f"MG_WORD({p.name})" for p in call.parameters if p.role in FINGERPRINTED]
+    padded = ", ".join([*words, *["0"] * (MOST_FINGERPRINTED - len(words))])
+    return f"    uint64_t fingerprint = mg_fingerprint(MG_CALL_{call.name}, {caller}, {padded});"
+
+
+def emit_repeat_body(call: Call) -> Iterator[str]:
+    """See src/interpose/repeats.h."""
+    number, handler = f"MG_CALL_{call.name}", f"mg_{call.call_class}_repeat"
     names = ", ".join(parameter.name for parameter in call.parameters)
     yield "{"
-    yield f"    if (MG_UNLIKELY({' || '.join(['!mg_call_is_quick()', *rare])}))"
-    yield f"        return general_{call.name}({names}, MG_CALLER);"
-    yield from emit_frame(call)
-    yield f"    mg_call_enter_quickly(&active, MG_CALL_{call.name}, args, MG_CALLER);"
-    yield from emit_recording(call, f"mg_next[MG_CALL_{call.name}]")
+    yield declare_fingerprint(call, "MG_CALLER")
+    yield "    struct mg_shortcut *shortcut = mg_shortcut_find(fingerprint);"
+    yield "    if (MG_UNLIKELY(!shortcut)) goto general;"
+    for index, parameter in enumerate(call.parameters):
+        if ROLES[parameter.role].filter:
+            yield f"    if (!mg_repeat_admit(shortcut, {index}, {parameter.name})) goto general;"
+        elif parameter.role not in FINGERPRINTED:
+            yield f"    shortcut->args[{index}] = MG_WORD({parameter.name});"
+    yield declare_given(call)
+    yield "    struct mg_frame frame;"
+    yield "    mg_repeat_begin(&frame, shortcut);"
+    yield f"    if (MG_UNLIKELY(!{handler}_before(shortcut, &given))) {{"
+    yield "        mg_repeat_step_back(&frame);"
+    yield "        goto general;"
+    yield "    }"
+    yield f"    int result = ((mg_fn_{call.name} *)mg_next[{number}])({names});"
+    yield "    if (MG_UNLIKELY(result | frame.duties))"
+    yield "        return mg_repeat_end_slowly(frame, result);"
+    yield f"    {handler}_after(&frame, {number});"
+    yield "    mg_context.frame = NULL;"
+    yield "    return MPI_SUCCESS;"
+    yield "general:"
+    yield "    MG_FORGET_REGISTERS();"
+    yield f"    return general_{call.name}({names}, MG_CALLER);"
     yield "}"
 
 
 def emit_wrapper(call: Call) -> Iterator[str]:
     parameters = declare_parameters(call)
-    if call.name in HOT_CALLS:
+    if call.is_hot:
         yield "__attribute__((noinline))"
         yield f"static int general_{call.name}({parameters}, uint64_t caller)"
         yield from emit_general_body(call, "caller")
+        names = ", ".join(parameter.name for parameter in call.parameters)
+        yield f"static int for_tool_{call.name}({parameters})"
+        yield f"{{ return general_{call.name}({names}, MG_CALLER); }}"
+        yield "MG_REPEAT_WRAPPER"
     yield f"static int wrap_{call.name}({parameters})"
-    yield from (emit_quick_body(call) if call.name in HOT_CALLS
-                else emit_general_body(call, "MG_CALLER"))
+    yield from emit_repeat_body(call) if call.is_hot else emit_general_body(call, "MG_CALLER")
 
 
 def emit_wrappers(calls: list[Call]) -> Iterator[str]:
     wrapped = [call for call in calls if call.call_class != PASS]
     yield '#include "interpose/wrappers.h"'
+    yield "MG_BEGIN_REPEAT_WRAPPERS;"
     for call in wrapped:
         yield ""
         yield from emit_wrapper(call)
     yield ""
-    yield "void *mg_wrapper_find(unsigned call)"
+    yield "void *mg_wrapper_find(unsigned call, bool for_tool)"
     yield "{"
     yield "    switch (call) {"
-    yield from (f"    case MG_CALL_{c.name}: return (void *)wrap_{c.name};" for c in wrapped)
+    for call in wrapped:
+        choice = f"for_tool ? for_tool_{call.name} : " if call.is_hot else ""
+        yield f"    case MG_CALL_{call.name}: return (void *)({choice}wrap_{call.name});"
     yield "    default: return NULL;"
     yield "    }"
     yield "}"

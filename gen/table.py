@@ -11,6 +11,10 @@ from roles import ROLES, USUAL_ROLES
 LARGE, NONBLOCKING, PERSISTENT = 1, 2, 4
 FORMS = 8
 
+# These can take so little time that each is worth a shorter stub, and a second wrapper for calls
+# that repeat.
+HOT_CALLS = "Send Ssend Isend Issend Recv Irecv Iprobe Wait Waitall Allreduce Reduce Bcast Barrier"
+
 
 class TableError(Exception):
     """A mistake in the table."""
@@ -30,6 +34,10 @@ class Call:
     mode: str
     parameters: tuple[Parameter, ...]
 
+    @property
+    def is_hot(self) -> bool:
+        return self.name in HOT_CALLS.split()
+
     def c_type(self, parameter: Parameter) -> str:
         role = ROLES[parameter.role]
         return role.large_c_type if self.number & LARGE and role.large_c_type else role.c_type
@@ -40,6 +48,11 @@ class Stub:
     symbol: str
     call: Call
     kind: str  # "mpi", "pmpi" or "fortran"
+
+    @property
+    def is_direct(self) -> bool:
+        """These come first; see src/preload/stubs.S."""
+        return self.call.is_hot and self.kind != "fortran"
 
 
 def parse_parameter(word: str) -> Parameter:
@@ -131,4 +144,4 @@ def list_stubs(calls: list[Call]) -> list[Stub]:
             stubs.append(Stub(f"P{prefix}_{call.name}", call, "pmpi"))
             if call.call_class != PASS:
                 stubs += [Stub(name, call, "fortran") for name in fortran_symbols(call, prefix)]
-    return stubs
+    return sorted(stubs, key=lambda stub: not stub.is_direct)

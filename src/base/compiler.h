@@ -8,6 +8,8 @@
 #define MG_COLD __attribute__((cold, noinline))
 #define MG_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define MG_LENGTH(array) (sizeof(array) / sizeof(array)[0])
+#define MG_CONTAINER_OF(pointer, type, member)                                                     \
+    ((type *)((char *)(pointer) - __builtin_offsetof(type, member)))
 
 /* Symbols are hidden by default. This marks what a program or a back end must be able to reach. */
 #define MG_EXPORT __attribute__((visibility("default")))

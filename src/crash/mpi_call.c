@@ -32,9 +32,9 @@ static const struct mg_op *find_op(const struct mg_record *record, unsigned call
 {
     for (size_t i = 0; i < MG_RECORD_THREADS; i++) {
         const struct mg_thread_record *thread = &record->threads[i];
-        const struct mg_op *op = &thread->ring[thread->current % MG_LENGTH(thread->ring)];
-        if (thread->tid == record->death.tid && thread->progress % 2 && op->call == call)
-            return op;
+        int index = thread->tid == record->death.tid ? mg_thread_find_call(thread) : -1;
+        if (index >= 0 && thread->ring[index].call == call)
+            return &thread->ring[index];
     }
     return NULL;
 }
@@ -120,9 +120,9 @@ void mg_mpi_call_note(struct mg_record *record, uintptr_t sp)
         death->flags |= frame->from_fortran ? MG_DEATH_FORTRAN : 0;
         note_arguments(record, frame);
     } else if (note->site && is_on_stack(death, note->site)) {
-        death->call = mg_stub_call(note->stub);
+        death->call = note->call;
         death->call_site = note->site;
         death->flags |=
-            MG_DEATH_FORTRAN | (note->fresh ? MG_DEATH_IN_BINDING : MG_DEATH_AFTER_C_CALL);
+            MG_DEATH_FORTRAN | (note->fresh_site ? MG_DEATH_IN_BINDING : MG_DEATH_AFTER_C_CALL);
     }
 }

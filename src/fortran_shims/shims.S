@@ -7,13 +7,15 @@
 
     .hidden mg_stub_targets, mg_stub_bind
 
-.macro stub name, number
+/* The scratch register carries the call's number in its upper half, as far as the note. */
+.macro stub name, number, call
     begin_function \name
 #if defined(__x86_64__)
-    movl $\number, %r11d
+    movl $(\call << 16 | \number), %r11d
     jmp note_and_forward
 #else
     mov w9, #\number
+    movk w9, #\call, lsl #16
     b note_and_forward
 #endif
     end_function \name
@@ -21,6 +23,9 @@
 
     .cfi_startproc
 #include "fortran_stubs.inc"
+#if MG_STUBS > 0x10000
+#error "a stub's number must fit in 16 bits"
+#endif
 
 note_and_forward:
     find_context
@@ -28,13 +33,17 @@ note_and_forward:
     movq (%rsp), %xmm15
     movq %xmm15, %fs:MG_CONTEXT_NOTE_SITE(%r10)
     movq %rsp, %fs:MG_CONTEXT_NOTE_STACK(%r10)
-    movl %r11d, %fs:MG_CONTEXT_NOTE_STUB(%r10)
-    movl $1, %fs:MG_CONTEXT_NOTE_FRESH(%r10)
+    rorl $16, %r11d
+    movw %r11w, %fs:MG_CONTEXT_NOTE_CALL(%r10)
+    movq %xmm15, %fs:MG_CONTEXT_NOTE_FRESH(%r10)
+    shrl $16, %r11d
 #else
     mov x11, sp
-    stp x30, x11, [x10, #MG_CONTEXT_NOTE_SITE]
-    mov w11, #1
-    stp w9, w11, [x10, #MG_CONTEXT_NOTE_STUB]
+    stp x11, x30, [x10, #MG_CONTEXT_NOTE_STACK]
+    lsr w11, w9, #16
+    strh w11, [x10, #MG_CONTEXT_NOTE_CALL]
+    str x30, [x10, #MG_CONTEXT_NOTE_FRESH]
+    uxth w9, w9
 #endif
     jump_through mg_stub_targets
     .cfi_endproc

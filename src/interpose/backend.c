@@ -45,7 +45,7 @@ static void *bind_call(unsigned call, void *tool)
         return NULL;
     if (tool)
         mg_tool[call] = tool;
-    return mg_wrapper_find(call);
+    return mg_wrapper_find(call, tool != NULL);
 }
 
 const struct mg_backend *mg_backend_start(const struct mg_front *front)

@@ -20,7 +20,7 @@ static __attribute__((noinline)) int run(PARAMETERS, callback_fn *callback)
     struct mg_frame *frame = mg_context.frame;
     struct mg_suspended suspended;
 
-    mg_recorder_suspend(&suspended);
+    mg_call_suspend(frame, &suspended);
     mg_context.frame = NULL;
     int result = callback(ARGUMENTS);
     mg_context.frame = frame;

@@ -47,7 +47,9 @@ void mg_collective_record(struct mg_active *active, const struct mg_pattern *giv
     struct mg_comm_state *comm = mg_comm_lookup(MG_WORD(given->comm));
     struct mg_plan unkept;
 
-    if (!plan)
+    if (plan)
+        mg_type_note_plan(given->datatype);
+    else
         plan = &unkept;
     if (!comm->id) {
         plan->era = 0;
@@ -56,7 +58,7 @@ void mg_collective_record(struct mg_active *active, const struct mg_pattern *giv
     }
     struct mg_part part = mg_collective_part(comm, given);
 
-    plan->comm = active->comm = comm;
+    active->comm = comm;
     plan->kind = active->kind = part.kind;
     mg_op_clear(&plan->op, active->frame.site, 0, given->call,
                 kind_in_progress(given->call, part.kind));
@@ -65,7 +67,7 @@ void mg_collective_record(struct mg_active *active, const struct mg_pattern *giv
     plan->op.reduction = (uint8_t)reduction_of(given);
     if (!comm->remote_size)
         part.agreement.operation = (uint64_t)(uint32_t)plan->op.peer << 8 | plan->op.reduction;
-    mg_digest_plan(plan, &part.agreement);
+    mg_digest_plan(plan, comm, &part.agreement);
     active->op = mg_recorder_follow(active->recorder, true, plan);
     active->op->seq = mg_digest_add(plan, &part.agreement);
     mg_recorder_enter(active->recorder);

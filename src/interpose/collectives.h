@@ -61,17 +61,12 @@ MG_INLINE void mg_collective_before(struct mg_active *active, struct mg_argument
             given->call
         };
 
-        plan = mg_plan_slot(recorder->plans, key);
-        if (MG_LIKELY(mg_plan_fits(plan, key))) {
-            struct mg_op *op = mg_recorder_follow(recorder, true, plan);
-
-            active->comm = plan->comm;
-            if (mg_call_only_posts(given->call)) {
-                active->op = op;
-                active->kind = plan->kind;
-            }
-            op->seq = plan->comm->seq + 1;
-            mg_digest_add(plan, NULL);
+        active->plan = plan = mg_plan_slot(recorder->plans, key);
+        if (mg_plan_fits(plan, key)) {
+            active->comm = plan->route.comm;
+            active->kind = plan->kind;
+            active->op = mg_recorder_follow(recorder, true, plan);
+            active->op->seq = mg_digest_add(plan, NULL);
             mg_recorder_enter(recorder);
             return;
         }

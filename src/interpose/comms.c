@@ -5,6 +5,7 @@
 #include "interpose/channels.h"
 #include "interpose/digest.h"
 #include "interpose/origins.h"
+#include "interpose/parking.h"
 
 #include <string.h>
 
@@ -133,6 +134,8 @@ void mg_comm_unbind(struct mg_comm_state *comm)
     if (!comm->id || mg_comm_find(comm->node.key) != comm)
         return;
     mg_plans_outdate();
+    mg_parking_clear();
+    mg_digest_catch_up(comm);
     mg_map_remove(&mg_comms, &comm->node);
     mg_origin_remove(comm->origin);
     comm->shown->flags |= MG_COMM_FREED;

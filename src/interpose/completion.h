@@ -146,12 +146,13 @@ MG_INLINE void mg_wait_after(struct mg_active *active, struct mg_arguments *give
 MG_INLINE void mg_completion_miss(struct mg_active *active, enum mg_op_kind kind)
 {
     struct mg_recorder *recorder = active->recorder;
-    struct mg_op *missed = mg_recorder_miss(recorder, active->frame.site, active->unknown);
+    uint64_t key = mg_recorder_poll_key(recorder, active->frame.site, active->unknown, 0);
 
-    if (MG_UNLIKELY(missed)) {
-        mg_op_clear(missed, active->frame.site, recorder->shown->progress, active->frame.call,
-                    kind);
-        missed->flags = active->unknown ? MG_OP_UNKNOWN_REQUEST : 0;
+    if (MG_UNLIKELY(mg_recorder_miss(recorder, key))) {
+        struct mg_op *missed = mg_recorder_add_poll(recorder, key, &active->frame, kind);
+
+        if (missed)
+            missed->flags = active->unknown ? MG_OP_UNKNOWN_REQUEST : 0;
     }
 }
 

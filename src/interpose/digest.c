@@ -1,4 +1,4 @@
-/* The rarer steps of keeping digests: tallies and marks. Application thread. */
+/* Keeps digests, their marks and the tallies. Application thread. */
 #include "interpose/digest.h"
 
 #include "interpose/slots.h"
@@ -42,36 +42,58 @@ static struct mg_tally *find_or_add(struct mg_comm_state *comm, const struct mg_
     return tally;
 }
 
-void mg_digest_plan(struct mg_plan *plan, const struct mg_agreement *agreement)
+void mg_digest_plan(struct mg_plan *plan, struct mg_comm_state *comm,
+                    const struct mg_agreement *agreement)
 {
     const uint64_t salt = MG_HASH_MULTIPLIER;
     bool locked = mg_tables_lock();
 
-    plan->tally = find_or_add(plan->comm, &plan->op);
+    plan->tally = find_or_add(comm, &plan->op);
     mg_tables_unlock(locked);
-    plan->op.comm_id = plan->comm->id;
-    plan->flags = agreement->flags;
+    plan->route.comm = comm;
+    plan->op.comm_id = comm->id;
     plan->terms = (struct mg_terms){
         .operation = mg_digest_mix(0, agreement->operation << 16 | plan->op.call | MG_FORM_LARGE),
         .size = agreement->flags & MG_OP_UNSIZED ? 0 : mg_digest_mix(salt, agreement->size),
         .type = agreement->flags ? 0 : mg_digest_mix(~salt, agreement->type),
+        .flags = agreement->flags,
     };
-    plan->terms.all = plan->terms.operation + plan->terms.size + plan->terms.type;
 }
 
-void mg_digest_number(struct mg_comm_state *comm, struct mg_op *op,
-                      const struct mg_agreement *agreement)
+/* Begins with the turns that were deferred, since they come first. */
+static void begin_update(struct mg_comm_state *comm)
 {
-    struct mg_plan plan;
+    __atomic_store_n(&comm->shown->digest.seq, MG_DIGEST_BUSY, __ATOMIC_RELAXED);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
 
-    plan.comm = comm;
-    plan.op = *op;
-    mg_digest_plan(&plan, agreement);
-    op->comm_id = comm->id;
-    op->seq = mg_digest_add(&plan, agreement);
+    for (struct mg_deferred *deferred = comm->deferred; deferred && deferred->next;) {
+        struct mg_deferred *next = deferred->next;
+        struct mg_template *shown = deferred->shown;
+
+        if (shown->turns)
+            mg_turns_add(&comm->shown->digest, deferred->tally, &shown->op, &shown->terms,
+                         mg_turns_after(comm->seq, shown->turns));
+        shown->turns = 0;
+        deferred->next = NULL;
+        deferred = next;
+    }
+    comm->deferred = NULL;
 }
 
-void mg_digest_mark(struct mg_comm_state *comm)
+static void end_update(const struct mg_comm_state *comm)
+{
+    __atomic_store_n(&comm->shown->digest.seq, comm->seq, __ATOMIC_RELEASE);
+}
+
+void mg_digest_catch_up(struct mg_comm_state *comm)
+{
+    if (!comm->deferred)
+        return;
+    begin_update(comm);
+    end_update(comm);
+}
+
+static void mark(struct mg_comm_state *comm)
 {
     struct mg_digest unnumbered = comm->shown->digest;
 
@@ -84,6 +106,34 @@ void mg_digest_mark(struct mg_comm_state *comm)
         *mark = unnumbered;
         __atomic_store_n(&mark->seq, comm->seq, __ATOMIC_RELEASE);
     }
+}
+
+uint64_t mg_digest_add(const struct mg_plan *plan, const struct mg_agreement *balances)
+{
+    struct mg_comm_state *comm = plan->route.comm;
+    struct mg_comm *shown = comm->shown;
+
+    begin_update(comm);
+    mg_turns_add(&shown->digest, plan->tally, &plan->op, &plan->terms, mg_turns_single(++comm->seq));
+    if (balances) {
+        shown->size_balance += balances->size_balance;
+        shown->type_balance += balances->type_balance;
+    }
+    end_update(comm);
+    if (comm->seq % MG_TURNS_IN_BLOCK == 0)
+        mark(comm);
+    return comm->seq;
+}
+
+void mg_digest_number(struct mg_comm_state *comm, struct mg_op *op,
+                      const struct mg_agreement *agreement)
+{
+    struct mg_plan plan;
+
+    plan.op = *op;
+    mg_digest_plan(&plan, comm, agreement);
+    op->comm_id = comm->id;
+    op->seq = mg_digest_add(&plan, agreement);
 }
 
 void mg_digest_release(struct mg_comm_state *comm)

@@ -2,6 +2,7 @@
 #include "interpose/entry.h"
 
 #include "interpose/errors.h"
+#include "interpose/repeats.h"
 #include "malloc_guard/malloc_guard.h"
 #include "record/session.h"
 #include "usage_check/usage_check.h"
@@ -13,40 +14,9 @@ bool mg_call_has_seen_init(void)
     return seen_init;
 }
 
-/* A note goes stale when its binding returns without calling the C function. */
-static bool note_is_live(void)
-{
-    const struct mg_note *note = &mg_context.note;
-
-    if (!note->fresh || note->stack < MG_WORD(__builtin_frame_address(0)))
-        return false;
-#if defined(__x86_64__)
-    return *(const uint64_t *)note->stack == note->site;
-#else
-    return true;
-#endif
-}
-
-/* A binding may make other C calls before the one that it stands for. */
-static bool note_is_for(unsigned call)
-{
-    return note_is_live() && mg_call_matches(mg_stub_call(mg_context.note.stub), call);
-}
-
 uint64_t mg_call_site(unsigned call, uint64_t caller)
 {
-    return note_is_for(call) ? mg_context.note.site : caller;
-}
-
-static void take_note(struct mg_frame *frame)
-{
-    if (!note_is_live()) {
-        mg_context.note.fresh = false;
-    } else if (note_is_for(frame->call)) {
-        mg_context.note.fresh = false;
-        frame->site = mg_context.note.site;
-        frame->from_fortran = true;
-    }
+    return mg_note_is_for(call, __builtin_frame_address(0)) ? mg_context.note.site : caller;
 }
 
 /* A longjmp or an exception can skip a wrapper's exit. Its frame is then no longer above ours, or
@@ -55,13 +25,14 @@ static bool encloses(const struct mg_frame *outer, const struct mg_frame *inner)
 {
     const uint64_t reach = 4 * sizeof(struct mg_active);
 
-    return MG_WORD(outer) > MG_WORD(inner) &&
-           MG_WORD(outer->args) - MG_WORD(outer) + reach < 2 * reach && mg_call_exists(outer->call);
+    if (MG_WORD(outer) <= MG_WORD(inner) || !mg_call_exists(outer->call))
+        return false;
+    return MG_WORD(outer->args) - MG_WORD(outer) + reach < 2 * reach || mg_shortcuts_own(outer);
 }
 
 static void open_record(unsigned call)
 {
-    if (call != MG_CALL_Init && call != MG_CALL_Init_thread && call != MG_CALL_Session_init)
+    if (!mg_call_starts_mpi(call))
         return;
     seen_init = true;
     mg_record = mg_session_open();
@@ -69,16 +40,31 @@ static void open_record(unsigned call)
         mg_malloc_attach();
 }
 
+void mg_call_suspend(struct mg_frame *frame, struct mg_suspended *saved)
+{
+    if (frame && mg_shortcuts_own(frame))
+        mg_repeat_interrupt(frame);
+    if (frame)
+        frame->duties |= MG_FRAME_INTERRUPTED;
+    mg_recorder_suspend(saved);
+}
+
 bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
 {
     struct mg_frame *frame = &active->frame, *outer = mg_context.frame;
 
-    active->frame.slow = true;
+    frame->duties = MG_FRAME_LEAVE_SLOWLY;
     active->next = mg_context.via_tool ? mg_tool[frame->call] : mg_next[frame->call];
     mg_context.via_tool = false;
-    if (mg_context.note.fresh)
-        take_note(frame);
+    if (!mg_note_is_live(frame))
+        mg_context.note.fresh_site = 0;
+    else if (mg_note_is_for(frame->call, frame))
+        mg_note_take(frame);
     active->outer = outer && encloses(outer, frame) ? outer : NULL;
+
+    /* A frame that looks abandoned may yet be live on another stack, with its shortcut in use. */
+    if (outer && !active->outer)
+        mg_shortcuts_close();
 
     /* MPI never calls its own Fortran symbols. Such a call is from a user callback that Open MPI's
        bindings registered behind our back. */
@@ -86,7 +72,7 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
     if (active->nested)
         return false;
     if (active->outer)
-        mg_recorder_suspend(&active->suspended);
+        mg_call_suspend(active->outer, &active->suspended);
     mg_context.frame = frame;
 
     if (MG_UNLIKELY(!mg_record))
@@ -99,14 +85,18 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
     return active->recorder != NULL;
 }
 
-int mg_call_leave_slowly(struct mg_active *active, int result)
+int mg_call_leave_slowly(struct mg_frame *frame, int result)
 {
-    if (active->nested)
+    struct mg_active *active =
+        frame->duties & MG_FRAME_LEAVE_SLOWLY ? (struct mg_active *)frame : NULL;
+    struct mg_frame *outer = active ? active->outer : NULL;
+
+    if (active && active->nested)
         return result;
-    if (MG_UNLIKELY(mg_errors_postponed))
+    if (frame->duties & MG_FRAME_RAISE_ERROR)
         mg_errors_run_postponed();
-    if (active->outer)
+    if (outer)
         mg_recorder_resume(&active->suspended);
-    mg_context.frame = active->outer;
+    mg_context.frame = outer;
     return result;
 }

@@ -1,8 +1,8 @@
 /* Entry to and exit from a wrapper: the depth guard that makes each application call count once.
    Application thread.
 
-   The quick path is for a C call from a thread that has a recorder. All else takes the slow one:
-   Fortran, calls that MPI or another tool makes within a call, and strict mode. */
+   The quick path is for a call, in C or Fortran, from a thread that has a recorder. All else takes
+   the slow one: calls that MPI or another tool makes within a call, and strict mode. */
 #ifndef MG_INTERPOSE_ENTRY_H
 #define MG_INTERPOSE_ENTRY_H
 
@@ -24,6 +24,7 @@ struct mg_active {
 
     /* What a class's first handler leaves for its second. */
     struct mg_op *op;
+    const struct mg_plan *plan; /* until a callback runs */
     enum mg_op_kind kind;
     uint32_t flags;
     struct mg_comm_state *comm;
@@ -44,30 +45,61 @@ struct mg_active {
     struct mg_suspended suspended;
 };
 
-/* The generated wrapper of a call, or null. */
-void *mg_wrapper_find(unsigned call);
+/* The generated wrapper of a call, or null. One that is to forward to a tool has no shortcuts. */
+void *mg_wrapper_find(unsigned call, bool for_tool);
 
 bool mg_call_has_seen_init(void);
 
 /* The site of the Fortran call that this C call belongs to, or else `caller`. */
 uint64_t mg_call_site(unsigned call, uint64_t caller);
 
-bool mg_call_enter_slowly(struct mg_active *active, bool recorded);
-int mg_call_leave_slowly(struct mg_active *active, int result);
+/* For user code that is about to run within the call of `frame`, which may be null. */
+void mg_call_suspend(struct mg_frame *frame, struct mg_suspended *saved);
 
-MG_INLINE bool mg_call_is_quick(void)
+bool mg_call_enter_slowly(struct mg_active *active, bool recorded);
+
+/* Does the frame's duties, and then puts back the frame from before the call. */
+int mg_call_leave_slowly(struct mg_frame *frame, int result);
+
+/* A note goes stale when its binding returns without calling the C function. `inner` is any address
+   in the stack frame of the function that asks. */
+MG_INLINE bool mg_note_is_live(const void *inner)
 {
-    return MG_LIKELY(mg_context.recorder) && MG_LIKELY(!mg_context.frame) &&
-           MG_LIKELY(!(mg_context.note.fresh | mg_context.via_tool));
+    const struct mg_note *note = &mg_context.note;
+
+    if (!note->fresh_site || note->stack < MG_WORD(inner))
+        return false;
+#if defined(__x86_64__)
+    return *(const uint64_t *)note->stack == note->site;
+#else
+    return true;
+#endif
 }
 
-/* Only if mg_call_is_quick. The call goes on to its entry of mg_next. */
-MG_INLINE void mg_call_enter_quickly(struct mg_active *active, unsigned call, const uint64_t *args,
-                                     uint64_t caller)
+/* A binding may make other C calls before the one that it stands for. */
+MG_INLINE bool mg_note_is_for(unsigned call, const void *inner)
 {
-    active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false, false };
-    active->recorder = mg_context.recorder;
-    mg_context.frame = &active->frame;
+    return mg_note_is_live(inner) && mg_call_matches(mg_context.note.call, call);
+}
+
+MG_INLINE void mg_note_take(struct mg_frame *frame)
+{
+    mg_context.note.fresh_site = 0;
+    frame->site = mg_context.note.site;
+    frame->from_fortran = true;
+}
+
+/* If so, the frame has taken any note from Fortran. */
+MG_INLINE bool mg_call_is_quick(struct mg_frame *frame)
+{
+    if (MG_UNLIKELY(!mg_context.recorder || (MG_WORD(mg_context.frame) | mg_context.via_tool)))
+        return false;
+    if (mg_context.note.fresh_site) {
+        if (MG_UNLIKELY(!mg_note_is_for(frame->call, frame)))
+            return false;
+        mg_note_take(frame);
+    }
+    return true;
 }
 
 /* Returns whether to record the call. Either way, forward it to `next` and then leave. A call that
@@ -75,19 +107,19 @@ MG_INLINE void mg_call_enter_quickly(struct mg_active *active, unsigned call, co
 MG_INLINE bool mg_call_enter(struct mg_active *active, unsigned call, const uint64_t *args,
                              uint64_t caller, bool recorded)
 {
-    if (mg_call_is_quick()) {
-        mg_call_enter_quickly(active, call, args, caller);
-        active->next = mg_next[call];
-        return recorded;
-    }
-    active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false, false };
-    return mg_call_enter_slowly(active, recorded);
+    active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false, 0 };
+    if (!mg_call_is_quick(&active->frame))
+        return mg_call_enter_slowly(active, recorded);
+    active->recorder = mg_context.recorder;
+    active->next = mg_next[call];
+    mg_context.frame = &active->frame;
+    return recorded;
 }
 
-MG_INLINE int mg_call_leave(struct mg_active *active, int result)
+MG_INLINE int mg_call_leave(struct mg_frame *frame, int result)
 {
-    if (MG_UNLIKELY(active->frame.slow))
-        return mg_call_leave_slowly(active, result);
+    if (MG_UNLIKELY(frame->duties))
+        return mg_call_leave_slowly(frame, result);
     mg_context.frame = NULL;
     return result;
 }

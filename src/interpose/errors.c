@@ -20,7 +20,6 @@ static size_t constant_count;
 
 static mg_fn_Abort *next_abort;
 
-_Atomic int mg_errors_postponed;
 static __thread void (*postponed_action)(void);
 
 static void add_constant(enum mg_role role, uint64_t value, const char *name)
@@ -100,15 +99,9 @@ void mg_errors_report(int code, bool valid)
 
 bool mg_errors_postpone(void (*action)(void))
 {
-    struct mg_active *active = (struct mg_active *)mg_context.frame;
-    if (!active)
+    if (!mg_context.frame)
         return false;
-    if (!active->frame.slow) {
-        active->frame.slow = true;
-        active->nested = false;
-        active->outer = NULL;
-    }
-    mg_errors_postponed += !postponed_action;
+    mg_context.frame->duties |= MG_FRAME_RAISE_ERROR;
     postponed_action = action;
     return true;
 }
@@ -116,11 +109,10 @@ bool mg_errors_postpone(void (*action)(void))
 void mg_errors_run_postponed(void)
 {
     void (*action)(void) = postponed_action;
-    if (!action)
-        return;
+
     postponed_action = NULL;
-    mg_errors_postponed--;
-    action();
+    if (action)
+        action();
 }
 
 static int report_abort(MPI_Comm comm, int code)

@@ -19,8 +19,7 @@ void mg_errors_report(int code, bool valid);
 /* Has the thread run `action` as its application's call returns. False if it is in no such call. */
 bool mg_errors_postpone(void (*action)(void));
 
-/* For the slow way out of a wrapper: call the second if the first is set. */
-extern _Atomic int mg_errors_postponed;
+/* For the way out of a wrapper whose frame has MG_FRAME_RAISE_ERROR. */
 void mg_errors_run_postponed(void);
 
 /* errors_open_mpi.c or errors_stand_in.c, by the ABI. */

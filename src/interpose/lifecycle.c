@@ -36,7 +36,7 @@ static void raise_thread_level(enum mg_thread_level level)
     if (level > mg_record->mpi.thread_level)
         mg_record->mpi.thread_level = level;
     if (level == MG_THREAD_MULTIPLE)
-        __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
+        mg_tables_share();
 }
 
 static void enter_start(struct mg_active *active, const struct mg_arguments *given)

@@ -11,7 +11,7 @@ void mg_map_grow(struct mg_map *map)
     struct mg_node **old = map->buckets;
     struct mg_node **grown = mg_tables_alloc(2 * old_size * sizeof(struct mg_node *));
 
-    map->room = old_size / 2;
+    map->room = old_size / 8;
     if (!grown)
         return;
     map->buckets = grown;

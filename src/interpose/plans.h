@@ -7,7 +7,7 @@
 
 #include "base/compiler.h"
 #include "base/hash.h"
-#include "record/op.h"
+#include "record/turns.h"
 
 enum { MG_PLAN_BITS = 6 };
 
@@ -19,29 +19,37 @@ struct mg_plan_key {
     uint32_t call;
 };
 
-/* What one collective adds to the sums of its communicator, before its sequence number goes in. */
-struct mg_terms {
-    uint64_t operation, size, type, all;
+/* Where a message is counted. */
+struct mg_route {
+    struct mg_comm_state *comm;
+    struct mg_channel *channel; /* null for a wildcard and for MPI_PROC_NULL */
+    uint32_t flags;             /* of a request for it */
 };
 
 struct mg_plan {
     struct mg_plan_key key;
     uint64_t era;
-    struct mg_comm_state *comm;
-    struct mg_op op; /* as it shows while the call is in progress, but for `order` and `seq` */
-    struct mg_channel *channel;
+    struct mg_op op;       /* its entry in the ring, but for `order` and `seq` */
+    struct mg_route route; /* a collective has only the communicator */
+
+    /* Only for a collective. */
     struct mg_tally *tally;
     struct mg_terms terms;
-    uint32_t flags; /* of a request for it, or of a collective's agreement */
-    uint32_t kind;  /* of the operation itself, which a non-blocking call only posts */
+    uint32_t kind; /* of the operation itself, which a non-blocking call only posts */
 };
 
-/* Rises whenever a handle changes its meaning, which outdates every plan. Never 0. */
+/* Changes whenever a handle changes its meaning, which outdates every plan and shortcut. Never 0. */
 extern __attribute__((visibility("hidden"))) uint64_t mg_plan_era;
 
+MG_INLINE uint64_t mg_plan_era_now(void)
+{
+    return __atomic_load_n(&mg_plan_era, __ATOMIC_RELAXED);
+}
+
+/* The step is wide, since a shortcut's fingerprint adds the era to an address. */
 static inline void mg_plans_outdate(void)
 {
-    __atomic_fetch_add(&mg_plan_era, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&mg_plan_era, MG_HASH_MULTIPLIER, __ATOMIC_RELAXED);
 }
 
 /* Where the plan for this key is, or would go. */
@@ -59,14 +67,14 @@ MG_INLINE bool mg_plan_fits(const struct mg_plan *plan, struct mg_plan_key key)
            MG_LIKELY(plan->key.datatype == key.datatype) &&
            MG_LIKELY(plan->key.count == key.count) && MG_LIKELY(plan->key.detail == key.detail) &&
            MG_LIKELY(plan->key.peer == key.peer) && MG_LIKELY(plan->key.call == key.call) &&
-           MG_LIKELY(plan->era == __atomic_load_n(&mg_plan_era, __ATOMIC_RELAXED));
+           MG_LIKELY(plan->era == mg_plan_era_now());
 }
 
 /* The era is read before the look-ups, so that a change during them outdates the plan. */
 MG_INLINE void mg_plan_begin(struct mg_plan *plan, struct mg_plan_key key)
 {
     plan->key = key;
-    plan->era = __atomic_load_n(&mg_plan_era, __ATOMIC_RELAXED);
+    plan->era = mg_plan_era_now();
 }
 
 #endif

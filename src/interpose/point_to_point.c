@@ -46,21 +46,21 @@ static struct mg_channel *recv_channel(struct mg_comm_state *comm, uint32_t flag
 
 void mg_message_plan(struct mg_plan *plan, enum mg_op_kind kind)
 {
+    struct mg_route *route = &plan->route;
     const struct mg_plan_key *key = &plan->key;
     struct mg_op *op = &plan->op;
+    MPI_Datatype datatype = (MPI_Datatype)(intptr_t)key->datatype;
     int tag = (int)key->detail;
 
+    mg_type_note_plan(datatype);
     mg_op_clear(op, key->site, 0, key->call, MG_OP_OTHER);
-    mg_op_set_amount(op, mg_type_measure(key->count, (MPI_Datatype)(intptr_t)key->datatype));
+    mg_op_set_amount(op, mg_type_measure(key->count, datatype));
     bool locked = mg_tables_lock();
-    plan->comm = mg_comm_find(key->comm);
-    plan->flags = kind == MG_OP_RECV ? address_recv(op, kind, plan->comm, key->peer, tag) : 0;
-    plan->channel = kind == MG_OP_RECV ? recv_channel(plan->comm, plan->flags, key->peer, tag)
-                                       : address_send(op, kind, plan->comm, key->peer, tag);
+    route->comm = mg_comm_find(key->comm);
+    route->flags = kind == MG_OP_RECV ? address_recv(op, kind, route->comm, key->peer, tag) : 0;
+    route->channel = kind == MG_OP_RECV ? recv_channel(route->comm, route->flags, key->peer, tag)
+                                       : address_send(op, kind, route->comm, key->peer, tag);
     mg_tables_unlock(locked);
-    plan->kind = op->kind;
-    if (mg_call_only_posts(key->call))
-        op->kind = MG_OP_OTHER;
 }
 
 static void post_both(struct mg_active *active, MPI_Request handle, const struct mg_op *recv,
@@ -165,12 +165,12 @@ static struct mg_comm_state *describe_iprobe(struct mg_op *op, enum mg_op_kind k
     return comm;
 }
 
-void mg_iprobe_record_miss(const struct mg_active *active, struct mg_op *missed)
+void mg_iprobe_record_miss(struct mg_recorder *recorder, const struct mg_frame *frame, uint64_t key)
 {
-    const struct mg_frame *frame = &active->frame;
+    struct mg_op *missed = mg_recorder_add_poll(recorder, key, frame, MG_OP_OTHER);
 
-    mg_op_clear(missed, frame->site, active->recorder->shown->progress, frame->call, MG_OP_OTHER);
-    describe_iprobe(missed, MG_OP_PROBE, frame->args);
+    if (missed)
+        describe_iprobe(missed, MG_OP_PROBE, frame->args);
 }
 
 void mg_iprobe_record_match(const struct mg_active *active, const MPI_Status *status)

@@ -1,17 +1,11 @@
 /* The handlers of sends, receives and probes. Application thread.
 
-   They are inlined into the wrappers, where the call's form is a constant. A call that only posts
-   an operation shows as MG_OP_OTHER while in progress, since it waits for no peer. */
+   They are inlined into the wrappers, where the call's form is a constant. */
 #ifndef MG_INTERPOSE_POINT_TO_POINT_H
 #define MG_INTERPOSE_POINT_TO_POINT_H
 
 #include "interpose/requests.h"
 #include "interpose/types.h"
-
-MG_INLINE bool mg_call_only_posts(unsigned call)
-{
-    return call & (MG_FORM_NONBLOCKING | MG_FORM_PERSISTENT);
-}
 
 MG_INLINE struct mg_op *mg_active_prepare(struct mg_active *active,
                                           const struct mg_arguments *given, enum mg_op_kind kind)
@@ -60,40 +54,30 @@ MG_INLINE const struct mg_plan *mg_message_prepare(struct mg_active *active,
                                                    enum mg_op_kind kind, int peer)
 {
     struct mg_plan_key key = { active->frame.site, MG_WORD(given->comm), MG_WORD(given->datatype),
-                               given->count,       MG_WORD(given->tag),  peer,
-                               given->call };
+ given->count, MG_WORD(given->tag), peer, given->call };
     struct mg_plan *plan = mg_plan_slot(active->recorder->plans, key);
 
-    if (MG_UNLIKELY(!mg_plan_fits(plan, key))) {
+    if (!mg_plan_fits(plan, key)) {
         mg_plan_begin(plan, key);
         mg_message_plan(plan, kind);
     }
-    active->comm = plan->comm;
-    active->channel = plan->channel;
-    if (mg_call_only_posts(given->call)) {
-        active->kind = plan->kind;
-        active->flags = plan->flags;
-    }
+    active->plan = plan;
+    active->comm = plan->route.comm;
+    active->channel = plan->route.channel;
+    active->flags = plan->route.flags;
     active->op = mg_recorder_follow(active->recorder, false, plan);
     return plan;
 }
 
-/* Follows the request that the call has made. The entry is copied before it is changed, since a
-   fresh narrow store is slow to read back. */
-MG_INLINE void mg_message_post(struct mg_active *active, const struct mg_arguments *given,
-                               bool sends)
+/* Follows the request that the call has made. */
+MG_INLINE void mg_message_post(struct mg_active *active, const struct mg_arguments *given)
 {
-    struct mg_op *op = active->op, *shown = NULL;
     bool locked = mg_tables_lock();
 
     if (given->call & MG_FORM_NONBLOCKING)
-        shown = mg_request_post(*given->request, op, active->comm, active->channel,
-                                sends ? 0 : active->flags);
-    if (shown)
-        shown->kind = (uint8_t)active->kind;
-    op->kind = (uint8_t)active->kind;
-    if (given->call & MG_FORM_PERSISTENT)
-        mg_request_post_persistent(*given->request, op, active->comm, active->channel,
+        mg_request_post(*given->request, active->op, active->comm, active->channel, active->flags);
+    else
+        mg_request_post_persistent(*given->request, active->op, active->comm, active->channel,
                                    active->flags);
     mg_tables_unlock(locked);
 }
@@ -105,10 +89,10 @@ MG_INLINE void mg_send_before(struct mg_active *active, struct mg_arguments *giv
                                                               : MG_OP_SEND;
     const struct mg_plan *plan = mg_message_prepare(active, given, kind, given->dest);
 
-    if (!(given->call & MG_FORM_PERSISTENT) && MG_LIKELY(plan->channel)) {
+    if (!(given->call & MG_FORM_PERSISTENT) && MG_LIKELY(plan->route.channel)) {
         bool locked = mg_tables_lock();
 
-        active->op->seq = mg_channel_count_send(plan->channel, &plan->op);
+        active->op->seq = mg_channel_count_send(plan->route.channel, &plan->op);
         mg_tables_unlock(locked);
     }
     mg_recorder_enter(active->recorder);
@@ -120,7 +104,7 @@ MG_INLINE void mg_send_after(struct mg_active *active, struct mg_arguments *give
     if (MG_UNLIKELY(result != MPI_SUCCESS))
         mg_message_failed(active->comm);
     else if (mg_call_only_posts(given->call))
-        mg_message_post(active, given, true);
+        mg_message_post(active, given);
 }
 
 MG_INLINE void mg_recv_before(struct mg_active *active, struct mg_arguments *given)
@@ -128,7 +112,7 @@ MG_INLINE void mg_recv_before(struct mg_active *active, struct mg_arguments *giv
     const struct mg_plan *plan = mg_message_prepare(active, given, MG_OP_RECV, given->source);
 
     if (!mg_call_only_posts(given->call))
-        mg_recv_want_status(active, given, plan->flags);
+        mg_recv_want_status(active, given, plan->route.flags);
     mg_recorder_enter(active->recorder);
 }
 
@@ -138,17 +122,28 @@ MG_INLINE void mg_recv_after(struct mg_active *active, struct mg_arguments *give
     if (MG_UNLIKELY(result != MPI_SUCCESS))
         mg_message_failed(active->comm);
     else if (mg_call_only_posts(given->call))
-        mg_message_post(active, given, false);
+        mg_message_post(active, given);
     else
         mg_recv_count(active->comm, active->channel, given->source, given->status);
 }
 
 /* These take the source, tag and communicator from the frame, so that the wrapper need not keep
    them in registers across the call. */
-void mg_iprobe_record_miss(const struct mg_active *active, struct mg_op *missed);
+void mg_iprobe_record_miss(struct mg_recorder *recorder, const struct mg_frame *frame,
+                           uint64_t key);
 void mg_iprobe_record_match(const struct mg_active *active, const MPI_Status *status);
 
 enum { MG_IPROBE_SOURCE, MG_IPROBE_TAG, MG_IPROBE_COMM };
+
+MG_INLINE void mg_iprobe_miss(struct mg_recorder *recorder, const struct mg_frame *frame)
+{
+    const uint64_t *args = frame->args;
+    uint64_t key = mg_recorder_poll_key(recorder, frame->site + args[MG_IPROBE_COMM],
+                                        args[MG_IPROBE_SOURCE], args[MG_IPROBE_TAG]);
+
+    if (MG_UNLIKELY(mg_recorder_miss(recorder, key)))
+        mg_iprobe_record_miss(recorder, frame, key);
+}
 
 MG_INLINE void mg_iprobe_before(struct mg_active *active, struct mg_arguments *given)
 {
@@ -161,18 +156,10 @@ MG_INLINE void mg_iprobe_after(struct mg_active *active, struct mg_arguments *gi
 {
     if (MG_UNLIKELY(result != MPI_SUCCESS))
         return;
-    if (!*given->flag) {
-        const uint64_t *args = active->frame.args;
-        uint64_t what =
-            ((args[MG_IPROBE_SOURCE] << 32) + args[MG_IPROBE_TAG]) * MG_HASH_MULTIPLIER ^
-            args[MG_IPROBE_COMM];
-        struct mg_op *missed = mg_recorder_miss(active->recorder, active->frame.site, what);
-
-        if (MG_UNLIKELY(missed))
-            mg_iprobe_record_miss(active, missed);
-    } else if (given->mode == MG_MODE_MATCH) {
+    if (!*given->flag)
+        mg_iprobe_miss(active->recorder, &active->frame);
+    else if (given->mode == MG_MODE_MATCH)
         mg_iprobe_record_match(active, given->status);
-    }
 }
 
 MG_DECLARE_HANDLERS(sendrecv);

@@ -16,12 +16,12 @@ struct hidden_thread {
 };
 
 struct mg_record *mg_record;
-uint64_t mg_plan_era = 1;
+struct mg_recorder mg_recorders[MG_RECORD_THREADS];
+uint64_t mg_plan_era = MG_HASH_MULTIPLIER;
 bool mg_tables_are_shared;
 pthread_mutex_t mg_tables_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static pthread_mutex_t slots_mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct mg_recorder recorders[MG_RECORD_THREADS]; /* free while `shown` is null */
 static uint32_t slots_used, live_threads, hidden_threads;
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -34,6 +34,12 @@ void *mg_tables_alloc(size_t bytes)
 
     errno = saved_errno;
     return memory;
+}
+
+void mg_tables_share(void)
+{
+    __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
+    mg_plans_outdate();
 }
 
 void mg_record_add_gap(enum mg_gap gap)
@@ -70,7 +76,7 @@ static void release(void *value)
 static struct mg_recorder *claim_slot(void)
 {
     for (uint32_t index = 0; index < MG_RECORD_THREADS; index++) {
-        struct mg_recorder *recorder = &recorders[index];
+        struct mg_recorder *recorder = &mg_recorders[index];
 
         if (recorder->shown)
             continue;
@@ -109,7 +115,7 @@ static struct mg_recorder *claim(void)
 
     /* Whatever level was granted: a program that oversteps it must not break our tables too. */
     if (recorder && ++live_threads > 1)
-        __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
+        mg_tables_share();
     pthread_mutex_unlock(&slots_mutex);
     return recorder;
 }
@@ -133,7 +139,8 @@ struct mg_recorder *mg_recorder_get(void)
     return own;
 }
 
-struct mg_op *mg_recorder_miss_again(struct mg_recorder *recorder, uint64_t key)
+struct mg_op *mg_recorder_add_poll(struct mg_recorder *recorder, uint64_t key,
+                                   const struct mg_frame *frame, enum mg_op_kind kind)
 {
     struct mg_op *missed = recorder->shown->missed;
 
@@ -144,14 +151,15 @@ struct mg_op *mg_recorder_miss_again(struct mg_recorder *recorder, uint64_t key)
         recorder->next_missed = 0;
     uint32_t index = recorder->next_missed++ % MG_RECORD_POLLS;
     recorder->polled[index] = key;
+    mg_op_clear(&missed[index], frame->site, recorder->shown->progress, frame->call, kind);
     return &missed[index];
 }
 
 void mg_recorder_suspend(struct mg_suspended *saved)
 {
-    saved->slot = own && own->shown->progress % 2
-                      ? &own->shown->ring[own->shown->current % MG_LENGTH(own->shown->ring)]
-                      : NULL;
+    int index = own ? mg_thread_find_call(own->shown) : -1;
+
+    saved->slot = index >= 0 ? &own->shown->ring[index] : NULL;
     if (!saved->slot)
         return;
     saved->op = *saved->slot;
@@ -180,7 +188,6 @@ void mg_recorder_resume(const struct mg_suspended *saved)
         own->shown->second = saved->second;
         own->shown->second.order = order;
     }
-    own->shown->current = (uint32_t)(saved->slot - own->shown->ring);
     if (saved->phase == MG_PHASE_FINALIZING)
         mg_record_set_phase(MG_PHASE_FINALIZING);
     mg_recorder_enter(own);

@@ -16,7 +16,8 @@ struct mg_recorder {
         *shown; /* in the record, or on the heap for a thread that found no slot */
     struct mg_plan *plans;
     uint32_t index;
-    uint32_t cursors[2]; /* in the two halves of the ring */
+    uint32_t collective_cursor; /* bytes into the ring */
+    uint32_t skip;              /* what the call in progress adds at its end; see MG_RECORD_ROUND */
     uint32_t next_missed;
     uint64_t polled[MG_RECORD_POLLS]; /* a key for each entry of `missed` */
 };
@@ -30,9 +31,13 @@ struct mg_suspended {
 
 #pragma GCC visibility push(hidden)
 extern struct mg_record *mg_record; /* null until MPI starts, and for good if none can be had */
+extern struct mg_recorder mg_recorders[MG_RECORD_THREADS]; /* free while `shown` is null */
 extern bool mg_tables_are_shared;
 extern pthread_mutex_t mg_tables_mutex;
 #pragma GCC visibility pop
+
+/* That of a thread that has MPI to itself. */
+#define mg_first_recorder (mg_recorders[0])
 
 /* The calling thread's recorder, made at its first use. Null without a record or memory. */
 struct mg_recorder *mg_recorder_get(void);
@@ -41,20 +46,30 @@ struct mg_recorder *mg_recorder_get(void);
 void mg_recorder_suspend(struct mg_suspended *saved);
 void mg_recorder_resume(const struct mg_suspended *saved);
 
-/* For mg_recorder_miss. */
-struct mg_op *mg_recorder_miss_again(struct mg_recorder *recorder, uint64_t key);
+/* A cleared entry for a poll that missed, for the caller to complete. Null if the record has this
+   poll already. */
+struct mg_op *mg_recorder_add_poll(struct mg_recorder *recorder, uint64_t key,
+                                   const struct mg_frame *frame, enum mg_op_kind kind);
 
 void mg_record_add_gap(enum mg_gap gap);
 void mg_record_set_phase(enum mg_phase phase);
+
+/* From now on the tables need their lock. */
+void mg_tables_share(void);
 
 /* Zeroed memory, or null. Keeps errno. */
 void *mg_tables_alloc(size_t bytes);
 
 /* Only a rank with several threads in MPI pays for the lock. Never call MPI while holding it: MPI
    may hold a lock of its own around a callback that wants this one. */
+MG_INLINE bool mg_tables_need_lock(void)
+{
+    return __atomic_load_n(&mg_tables_are_shared, __ATOMIC_RELAXED);
+}
+
 MG_INLINE bool mg_tables_lock(void)
 {
-    bool shared = __atomic_load_n(&mg_tables_are_shared, __ATOMIC_RELAXED);
+    bool shared = mg_tables_need_lock();
 
     if (MG_UNLIKELY(shared))
         pthread_mutex_lock(&mg_tables_mutex);
@@ -89,13 +104,21 @@ MG_INLINE void mg_op_clear(struct mg_op *op, uint64_t site, uint64_t order, unsi
                           .kind = (uint8_t)kind };
 }
 
+MG_INLINE struct mg_op *mg_recorder_next_collective(struct mg_recorder *recorder)
+{
+    uint32_t offset = recorder->collective_cursor;
+
+    recorder->collective_cursor = (offset + sizeof(struct mg_op)) % (sizeof recorder->shown->ring / 2);
+    return (struct mg_op *)((char *)recorder->shown->ring + offset);
+}
+
+/* The entry of the ring for the thread's next call. */
 MG_INLINE struct mg_op *mg_recorder_advance(struct mg_recorder *recorder, bool collective)
 {
-    uint32_t index =
-        recorder->cursors[!collective]++ % MG_RECORD_RING + (collective ? 0 : MG_RECORD_RING);
-
-    recorder->shown->current = index;
-    return &recorder->shown->ring[index];
+    if (!collective)
+        return mg_thread_next_entry(recorder->shown, mg_recorder_next_order(recorder) - 1);
+    recorder->skip = MG_RECORD_ROUND - 2;
+    return mg_recorder_next_collective(recorder);
 }
 
 /* Takes the next entry of the ring, for the caller to fill before mg_recorder_enter. */
@@ -112,11 +135,10 @@ MG_INLINE struct mg_op *mg_recorder_prepare(struct mg_recorder *recorder, bool c
 MG_INLINE struct mg_op *mg_recorder_follow(struct mg_recorder *recorder, bool collective,
                                            const struct mg_plan *plan)
 {
-    uint64_t order = mg_recorder_next_order(recorder);
     struct mg_op *op = mg_recorder_advance(recorder, collective);
 
     *op = plan->op;
-    op->order = order;
+    op->order = mg_recorder_next_order(recorder);
     return op;
 }
 
@@ -129,18 +151,23 @@ MG_INLINE void mg_recorder_enter(struct mg_recorder *recorder)
    already been counted. */
 MG_INLINE void mg_recorder_leave(struct mg_recorder *recorder)
 {
-    mg_recorder_publish(recorder, (recorder->shown->progress | 1) + 1);
+    mg_recorder_publish(recorder, (recorder->shown->progress | 1) + 1 + recorder->skip);
+    recorder->skip = 0;
 }
 
-/* Counts a miss. `what` tells one poll of a loop from another at the same site. Returns an entry
-   for the caller to fill if this poll is new since the thread's last progress, and otherwise null.
- */
-MG_INLINE struct mg_op *mg_recorder_miss(struct mg_recorder *recorder, uint64_t site, uint64_t what)
+/* Tells one poll from another, and from itself after the thread's next progress. The multipliers
+   are odd, and small enough to be immediate operands. */
+MG_INLINE uint64_t mg_recorder_poll_key(const struct mg_recorder *recorder, uint64_t place,
+                                        uint64_t first, uint64_t second)
 {
-    uint64_t key = recorder->shown->progress * MG_HASH_MULTIPLIER + site + what;
+    return recorder->shown->progress * 0x61c88647 + place + first * 0x27d4eb2f + second * 0x165667b1;
+}
 
+/* Counts a miss. If it returns true the poll may be new, and needs mg_recorder_add_poll. */
+MG_INLINE bool mg_recorder_miss(struct mg_recorder *recorder, uint64_t key)
+{
     recorder->shown->polls++;
-    return MG_LIKELY(recorder->polled[0] == key) ? NULL : mg_recorder_miss_again(recorder, key);
+    return recorder->polled[0] != key;
 }
 
 #endif

@@ -9,49 +9,99 @@ enum { RESTOCK = 64 };
 
 struct mg_requests mg_requests = { .by_handle = MG_MAP_EMPTY(mg_requests.by_handle) };
 
-static uint32_t slots_used;
+static struct mg_request_record *free_slots[MG_RECORD_REQUESTS];
+static uint32_t free_count, slots_used;
 static uint64_t hidden_count;
 
-bool mg_request_restock(struct mg_comm_state *comm)
+static void make_spare(struct mg_tracked *tracked)
 {
-    struct mg_tracked *batch = mg_tables_alloc(RESTOCK * sizeof *batch);
-
-    if (!batch) {
-        mg_comm_lose_count(comm);
-        mg_record_add_gap(MG_GAP_CALLS);
-        return false;
-    }
-    for (int i = 0; i + 1 < RESTOCK; i++)
-        batch[i].partner = &batch[i + 1];
-    mg_requests.spare = batch;
-    return true;
+    *tracked = (struct mg_tracked){ .next = mg_requests.spare };
+    mg_requests.spare = tracked;
 }
 
-bool mg_request_find_slot(struct mg_tracked *tracked, const struct mg_op *op)
+static void hide(struct mg_tracked *tracked)
 {
-    if (slots_used < MG_RECORD_REQUESTS) {
-        mg_requests.free_slots[mg_requests.free_count++] = &mg_record->requests[slots_used++];
-        mg_record->mpi.requests_used = slots_used;
-        return true;
+    tracked->shown->op.kind = MG_OP_NONE;
+    free_slots[free_count++] = tracked->shown;
+    tracked->shown = NULL;
+}
+
+/* Parts one that is ready from its slot, so that either may be used alone. */
+static void break_up_ready(void)
+{
+    struct mg_tracked *tracked = mg_requests.ready;
+
+    if (!tracked)
+        return;
+    mg_requests.ready = tracked->next;
+    hide(tracked);
+    make_spare(tracked);
+}
+
+static bool restock(void)
+{
+    break_up_ready();
+    struct mg_tracked *batch = mg_requests.spare ? NULL : mg_tables_alloc(RESTOCK * sizeof *batch);
+
+    for (int i = 0; batch && i < RESTOCK; i++)
+        make_spare(&batch[i]);
+    return mg_requests.spare;
+}
+
+struct mg_tracked *mg_request_new(struct mg_comm_state *comm, struct mg_channel *channel,
+                                  uint32_t flags)
+{
+    if (!mg_requests.spare && !restock()) {
+        mg_comm_lose_count(comm);
+        mg_record_add_gap(MG_GAP_CALLS);
+        return NULL;
+    }
+    struct mg_tracked *tracked = mg_requests.spare;
+
+    mg_requests.spare = tracked->next;
+    mg_request_assign(tracked, comm, channel, flags);
+    return tracked;
+}
+
+/* Null if the record is full. */
+static struct mg_request_record *take_slot(void)
+{
+    if (free_count == 0)
+        break_up_ready();
+    if (free_count > 0)
+        return free_slots[--free_count];
+    if (slots_used == MG_RECORD_REQUESTS)
+        return NULL;
+    mg_record->mpi.requests_used = ++slots_used;
+    return &mg_record->requests[slots_used - 1];
+}
+
+void mg_request_activate(struct mg_tracked *tracked, const struct mg_op *op)
+{
+    tracked->flags |= MG_TRACKED_ACTIVE;
+    tracked->shown = take_slot();
+    if (tracked->shown) {
+        mg_request_show(tracked->shown, op, mg_request_next_posted());
+        return;
     }
     if (hidden_count++ == 0)
         mg_record_add_gap(MG_GAP_REQUESTS);
     if (!tracked->persistent)
         tracked->origin = mg_origin_add(MG_RESOURCE_REQUEST, op->site, op->call);
-    return false;
 }
 
 static void deactivate(struct mg_tracked *tracked)
 {
     if (tracked->shown) {
-        mg_request_hide(tracked);
+        hide(tracked);
     } else if (tracked->flags & MG_TRACKED_ACTIVE) {
         mg_origin_remove(tracked->origin);
         tracked->origin = NULL;
         if (--hidden_count == 0)
             __atomic_fetch_and(&mg_record->mpi.gaps, ~(uint32_t)MG_GAP_REQUESTS, __ATOMIC_RELEASE);
     }
-    tracked->flags &= ~(MG_TRACKED_ACTIVE | MG_TRACKED_CANCELLING | MG_TRACKED_AWAITED);
+    tracked->flags &=
+        ~(MG_TRACKED_ACTIVE | MG_TRACKED_SINGLE | MG_TRACKED_CANCELLING | MG_TRACKED_AWAITED);
 }
 
 void mg_request_drop(struct mg_tracked *tracked)
@@ -62,9 +112,10 @@ void mg_request_drop(struct mg_tracked *tracked)
         if (tracked->persistent) {
             mg_origin_remove(tracked->persistent->origin);
             free(tracked->persistent);
-            tracked->persistent = NULL;
         }
-        mg_request_recycle(tracked);
+        mg_map_remove(&mg_requests.by_handle, &tracked->node);
+        mg_comm_release(tracked->comm);
+        make_spare(tracked);
     }
 }
 
@@ -75,7 +126,7 @@ static bool may_share_handle(const struct mg_tracked *tracked)
 }
 
 /* Returns whether `tracked` is to have the handle that `old` has. */
-bool mg_request_settle_reuse(struct mg_tracked *old, struct mg_tracked *tracked)
+static bool settle_reuse(struct mg_tracked *old, struct mg_tracked *tracked)
 {
     if (old->flags & MG_TRACKED_AWAITED) {
         /* It has completed, and its waiter is about to learn so. */
@@ -96,6 +147,45 @@ bool mg_request_settle_reuse(struct mg_tracked *old, struct mg_tracked *tracked)
         mg_comm_lose_count(old->comm); /* it completed in a call that we did not see */
     mg_request_drop(old);
     return true;
+}
+
+void mg_request_bind(struct mg_tracked *tracked, MPI_Request handle)
+{
+    struct mg_tracked *old = mg_request_find(handle);
+
+    if (!old || settle_reuse(old, tracked))
+        mg_map_add(&mg_requests.by_handle, &tracked->node, MG_WORD(handle));
+}
+
+static __attribute__((noinline)) void follow_slowly(MPI_Request handle, const struct mg_op *op,
+                          struct mg_comm_state *comm, struct mg_channel *channel, uint32_t flags,
+                          uint64_t posted)
+{
+    struct mg_tracked *tracked = mg_request_new(comm, channel, flags);
+
+    if (!tracked)
+        return;
+    mg_request_activate(tracked, op);
+    if (tracked->shown) {
+        tracked->shown->posted = posted;
+        tracked->flags |= MG_TRACKED_SINGLE;
+    }
+    mg_request_bind(tracked, handle);
+}
+
+void mg_request_follow(MPI_Request handle, const struct mg_op *op, struct mg_comm_state *comm,
+                       struct mg_channel *channel, uint32_t flags, uint64_t posted)
+{
+    struct mg_tracked *tracked = mg_requests.ready;
+
+    if (MG_UNLIKELY(!tracked || mg_parking_place(handle)->handle == handle ||
+                    !mg_map_add_alone(&mg_requests.by_handle, &tracked->node, MG_WORD(handle)))) {
+        follow_slowly(handle, op, comm, channel, flags, posted);
+        return;
+    }
+    mg_requests.ready = tracked->next;
+    mg_request_assign(tracked, comm, channel, flags | MG_TRACKED_ACTIVE | MG_TRACKED_SINGLE);
+    mg_request_show(tracked->shown, op, posted);
 }
 
 struct mg_tracked *mg_request_post_persistent(MPI_Request handle, const struct mg_op *op,

@@ -14,6 +14,8 @@ static const struct mg_type unknown = { .signature = {
 /* Freed entries are kept for reuse, so that a thread that still reads one comes to no harm. */
 static struct mg_node *spare;
 
+static bool unknown_is_planned;
+
 static uint64_t size_of(MPI_Datatype handle)
 {
     MPI_Count bytes = 0;
@@ -25,7 +27,8 @@ static uint64_t size_of(MPI_Datatype handle)
 static void drop(struct mg_type *type)
 {
     mg_map_remove(&types, &type->node);
-    mg_plans_outdate();
+    if (type->planned)
+        mg_plans_outdate();
     mg_origin_remove(type->origin);
     type->node.next = spare;
     spare = &type->node;
@@ -38,7 +41,9 @@ static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_
     bool locked = mg_tables_lock();
     struct mg_type *type = mg_map_find(&types, MG_WORD(handle));
 
-    mg_plans_outdate();
+    if (unknown_is_planned)
+        mg_plans_outdate();
+    unknown_is_planned = false;
     if (type && maker) {
         drop(type);
         type = NULL;
@@ -130,6 +135,15 @@ const struct mg_type *mg_type_find(MPI_Datatype handle)
 
     mg_tables_unlock(locked);
     return type ? type : learn(handle);
+}
+
+void mg_type_note_plan(MPI_Datatype handle)
+{
+    bool locked = mg_tables_lock();
+    struct mg_type *type = mg_map_find(&types, MG_WORD(handle));
+
+    *(type ? &type->planned : &unknown_is_planned) = true;
+    mg_tables_unlock(locked);
 }
 
 struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle)

@@ -14,6 +14,7 @@ struct mg_type {
     uint64_t bytes;
     struct mg_signature signature;
     uint32_t references; /* 0 for a predefined type */
+    bool planned;        /* some plan rests on it */
     struct mg_origin *origin;
 };
 
@@ -28,6 +29,9 @@ struct mg_amount {
 /* Never null: an unknown handle is a type of no size, flagged MG_OP_UNSIZED. Takes the tables'
  * lock. */
 const struct mg_type *mg_type_find(MPI_Datatype handle);
+
+/* Has plans outdated when this handle changes its meaning. Takes the tables' lock. */
+void mg_type_note_plan(MPI_Datatype handle);
 
 /* Takes the tables' lock. No data is the same amount whatever its type. */
 struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle);

@@ -6,5 +6,6 @@
 #include "interpose/completion.h"
 #include "interpose/filters.h"
 #include "interpose/handlers.h"
+#include "interpose/repeats.h"
 
 #endif

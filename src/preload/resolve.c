@@ -18,11 +18,6 @@ void mg_stub_via_tool(void);
 void *mg_stub_resolve(uint32_t stub, const void *caller);
 #pragma GCC visibility pop
 
-static bool starts_mpi(unsigned call)
-{
-    return call == MG_CALL_Init || call == MG_CALL_Init_thread || call == MG_CALL_Session_init;
-}
-
 static void *resolve_c(uint32_t stub, void *next, const void *caller)
 {
     const struct mg_backend *backend = mg_mpi_library_backend(caller);
@@ -30,7 +25,7 @@ static void *resolve_c(uint32_t stub, void *next, const void *caller)
     void *tool = NULL;
 
     if (!backend) {
-        if (starts_mpi(call))
+        if (mg_call_starts_mpi(call))
             mg_mpi_library_warn_unguarded();
         return next;
     }
@@ -67,7 +62,7 @@ static void check_binding(uint32_t stub, const void *caller)
 {
     static bool init_was_called, checked;
 
-    if (starts_mpi(mg_stub_call(stub))) {
+    if (mg_call_starts_mpi(mg_stub_call(stub))) {
         /* Libraries for big numbers have an mpi_init too. */
         init_was_called |= strcmp(mg_stub_name(stub), "mpi_init") != 0;
     } else if (init_was_called && !checked) {

@@ -1,19 +1,24 @@
 /* The exported MPI_ and PMPI_ symbols. Application thread.
 
-   Each jumps through its entry of mg_stub_targets, which starts as zero so that a process that
-   never calls MPI has nothing to relocate. The first call fills it in. */
+   Each jumps through its entry of mg_stub_targets, which its first call fills in. Nearly all start
+   as zero, so that a process that never calls MPI has next to nothing to relocate. The hot calls
+   have direct stubs, with no test for zero, and their entries start as mg_stub_bind. */
 #include "record/stub_assembly.h"
 
     .hidden mg_stub_targets, mg_stub_wrappers, mg_stub_bind, mg_stub_via_tool, mg_stub_resolve
 
-.macro stub name, number
+.macro stub name, number, direct, call
     begin_function \name
 #if defined(__x86_64__)
     movl $\number, %r11d
+    .if \direct
+    jmp *mg_stub_targets + 8 * \number(%rip)
+    .else
     movq mg_stub_targets + 8 * \number(%rip), %r10
     testq %r10, %r10
     jz mg_stub_bind
     jmp *%r10
+    .endif
 #else
     mov w9, #\number
     jump_through mg_stub_targets
@@ -28,10 +33,10 @@
     begin_function mg_stub_via_tool
     find_context
 #if defined(__x86_64__)
-    movl $1, %fs:MG_CONTEXT_VIA_TOOL(%r10)
+    movq $1, %fs:MG_CONTEXT_VIA_TOOL(%r10)
 #else
-    mov w11, #1
-    str w11, [x10, #MG_CONTEXT_VIA_TOOL]
+    mov x11, #1
+    str x11, [x10, #MG_CONTEXT_VIA_TOOL]
 #endif
     jump_through mg_stub_wrappers
     end_function mg_stub_via_tool
@@ -103,10 +108,17 @@
     end_function mg_stub_bind
     .cfi_endproc
 
+    .data
+    .balign 8
+    .globl mg_stub_targets
+mg_stub_targets:
+    .rept MG_DIRECT_STUBS
+    .quad mg_stub_bind
+    .endr
+    .zero 8 * (MG_STUBS - MG_DIRECT_STUBS)
+
     .bss
     .balign 8
-    .irp table, mg_stub_targets, mg_stub_wrappers
-    .globl \table
-\table:
+    .globl mg_stub_wrappers
+mg_stub_wrappers:
     .zero 8 * MG_STUBS
-    .endr

@@ -30,6 +30,17 @@ static inline bool mg_call_matches(unsigned a, unsigned b)
     return (a | MG_FORM_LARGE) == (b | MG_FORM_LARGE);
 }
 
+/* It returns a request, rather than wait for its operation. */
+static inline bool mg_call_only_posts(unsigned call)
+{
+    return call & (MG_FORM_NONBLOCKING | MG_FORM_PERSISTENT);
+}
+
+static inline bool mg_call_starts_mpi(unsigned call)
+{
+    return call == MG_CALL_Init || call == MG_CALL_Init_thread || call == MG_CALL_Session_init;
+}
+
 bool mg_call_exists(unsigned call);
 
 /* "MPI_Allreduce"; "an unknown MPI call" for any number that is none. */
@@ -52,7 +63,7 @@ struct mg_params mg_call_params(unsigned call);
 enum mg_stub_kind { MG_STUB_MPI, MG_STUB_PMPI, MG_STUB_FORTRAN };
 
 /* 0 for a number that is no stub's. */
-MG_EXPORT unsigned mg_stub_call(uint32_t stub);
+unsigned mg_stub_call(uint32_t stub);
 
 /* These two want a valid number. */
 MG_EXPORT const char *mg_stub_name(uint32_t stub);

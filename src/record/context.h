@@ -7,28 +7,35 @@
 
 #include <stdint.h>
 
+/* What a wrapper must do on its way out, besides clearing the frame. */
+enum mg_frame_duty {
+    MG_FRAME_LEAVE_SLOWLY = 1 << 0, /* it came in by the slow path */
+    MG_FRAME_RAISE_ERROR = 1 << 1,  /* see mg_errors_postpone */
+    MG_FRAME_INTERRUPTED = 1 << 2,  /* a callback has run, which may have made calls of its own */
+};
+
 /* The application's call in progress, on the wrapper's stack. */
 struct mg_frame {
     uint64_t site;        /* return address in the application, also for a Fortran call */
     const uint64_t *args; /* as mg_call_params lists them; integers are sign-extended */
     uint16_t call;        /* enum mg_call */
     uint8_t from_fortran;
-    uint8_t slow; /* the wrapper must leave by its slow path */
+    uint8_t duties; /* enum mg_frame_duty */
 };
 
 /* Left by a Fortran shim on its way to the binding. It is never cleared, so it speaks of a call in
    progress only while the stack still reaches down to `stack` and, on x86-64, holds `site` there.
  */
 struct mg_note {
-    uint64_t site;
     uint64_t stack;
-    uint32_t stub;  /* see mg_stub_call and mg_stub_name */
-    uint32_t fresh; /* no wrapper has taken it yet */
+    uint64_t site;
+    uint64_t fresh_site; /* the same, until a wrapper takes the note; then 0 */
+    uint16_t call;       /* enum mg_call */
 };
 
 struct mg_context {
     struct mg_note note;    /* it and the next come first, for the stubs' assembly */
-    uint32_t via_tool;      /* the call came by an MPI_ name that a later PMPI tool also defines */
+    uint64_t via_tool;      /* the call came by an MPI_ name that a later PMPI tool also defines */
     struct mg_frame *frame; /* null outside MPI and in user callbacks: this is the depth guard */
     struct mg_recorder *recorder; /* the back end's; null while its calls need the slow entry */
 };

@@ -13,10 +13,11 @@
 #include "record/memory.h"
 #include "record/modules.h"
 #include "record/op.h"
+#include "record/shorthand.h"
 #include "record/usage.h"
 
 enum {
-    MG_RECORD_VERSION = 1,
+    MG_RECORD_VERSION = 2,
     MG_RECORD_THREADS = 64,
     MG_RECORD_RING = 32,
     MG_RECORD_POLLS = 4,
@@ -65,9 +66,8 @@ enum mg_gap {
 struct mg_thread_record {
     uint64_t progress;
     uint64_t polls;
-    uint32_t tid;     /* 0 marks a free slot */
-    uint32_t current; /* index in `ring` of the call in progress, or of the latest */
-    uint8_t reserved[40];
+    uint32_t tid; /* 0 marks a free slot */
+    uint8_t reserved[44];
 
     /* The other half of the call in progress, if its `order` is that call's: the receive of a
        Sendrecv, or a leader's MG_OP_OTHER towards the remote leader in MPI_Intercomm_create. */
@@ -78,9 +78,31 @@ struct mg_thread_record {
 
     /* Recent collectives in the first half, so that messages cannot push them out, and other calls
        in the second. Unused entries have kind MG_OP_NONE; `order` sorts the rest, and equals
-       `progress` for the call in progress. */
+       `progress` for the call in progress. A call that only posts a message has that message's
+       kind, though it waits for no peer. The first thread's entries may be in short form. */
     struct mg_op ring[2 * MG_RECORD_RING];
 };
+
+/* A call that is no collective takes its place in the ring by its order. So that collectives leave
+   no gaps there, each moves `progress` on by a whole round of the ring when it ends. */
+enum { MG_RECORD_ROUND = 2 * MG_RECORD_RING };
+
+/* The entry of the call that begins after `progress`, which is even. */
+static inline struct mg_op *mg_thread_next_entry(struct mg_thread_record *thread, uint64_t progress)
+{
+    size_t offset = (progress & (MG_RECORD_ROUND - 2)) * (sizeof(struct mg_op) / 2);
+
+    return (struct mg_op *)((char *)&thread->ring[MG_RECORD_RING] + offset);
+}
+
+/* Where the call in progress is in the ring; -1 if there is none, or if it is in short form. */
+static inline int mg_thread_find_call(const struct mg_thread_record *thread)
+{
+    for (int i = 0; thread->progress % 2 && i < 2 * MG_RECORD_RING; i++)
+        if (thread->ring[i].order == thread->progress)
+            return i;
+    return -1;
+}
 
 /* A pending request or an open epoch. An inactive persistent request has kind MG_OP_NONE, as a free
    slot has. */
@@ -120,6 +142,7 @@ struct mg_record {
     struct mg_channel channels[MG_RECORD_CHANNELS];
     struct mg_request_record requests[MG_RECORD_REQUESTS];
     struct mg_origin origins[MG_RECORD_ORIGINS];
+    _Alignas(64) struct mg_shorthand shorthand;
     struct mg_modules modules;
     _Alignas(64) struct mg_death death;
     _Alignas(64) struct mg_memory memory;

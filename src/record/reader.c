@@ -4,11 +4,10 @@
 #include "record/reader.h"
 
 #include "record/address_map.h"
+#include "record/calls.h"
 #include "record/snapshot_check.h"
 
 #include <stdlib.h>
-
-#define DIGEST_BEING_WRITTEN (UINT64_C(1) << 63)
 
 /* A rank in a tight loop of collectives leaves gaps of a few hundred nanoseconds. */
 enum { COMM_ATTEMPTS = 200 };
@@ -111,6 +110,15 @@ static void blank_doubtful(struct mg_op *half, const struct mg_op *again, uint64
         oldest->kind = MG_OP_NONE;
 }
 
+/* The first copy of an entry is right if the second agrees, since the rank changes a template only
+   after the entries that name it. */
+static void write_out(struct mg_op *ring, const struct mg_shorthand *shorthand)
+{
+    for (size_t i = 0; i < 2 * MG_RECORD_RING; i++)
+        ring[i] = mg_shorthand_read(shorthand, &ring[i]);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+}
+
 static int by_order(const void *a, const void *b)
 {
     uint64_t first = ((const struct mg_op *)a)->order, second = ((const struct mg_op *)b)->order;
@@ -126,15 +134,17 @@ static void take_calls(struct reading *reading, struct mg_thread *thread,
     size_t count = 0;
 
     for (size_t i = 0; i < MG_LENGTH(slot->ring); i++) {
-        uint64_t address = slot->ring[i].site;
-        if (!take_op(reading, &slot->ring[i]))
+        struct mg_op op = slot->ring[i];
+
+        if (!take_op(reading, &op))
             continue;
-        recent[count++] = slot->ring[i];
-        if (i != slot->current)
-            continue;
-        thread->call = slot->ring[i];
-        if (thread->activity == MG_ACTIVITY_IN_CALL)
-            reading->call_sites[thread - reading->rank->threads.items] = address;
+        if (thread->activity == MG_ACTIVITY_IN_CALL && op.order == thread->progress) {
+            if (mg_call_only_posts(op.call) && !mg_op_is_collective(op.kind))
+                op.kind = MG_OP_OTHER;
+            thread->call = op;
+            reading->call_sites[thread - reading->rank->threads.items] = slot->ring[i].site;
+        }
+        recent[count++] = op;
     }
     qsort(recent, count, sizeof *recent, by_order);
     thread->recent.items = mg_arena_copy(arena, recent, count * sizeof *recent);
@@ -159,11 +169,13 @@ static void read_thread(struct reading *reading, uint32_t slot_index,
     struct mg_op again[MG_LENGTH(slot.ring)];
 
     copy(&slot, shared, sizeof slot);
+    write_out(slot.ring, &reading->record->shorthand);
     copy(again, shared->ring, sizeof again);
+    write_out(again, &reading->record->shorthand);
     bool moved = load(&shared->progress) != progress, inside = progress % 2;
     reading->progress[slot_index] = progress;
     reading->thread_index[slot_index] = -1;
-    if (slot.tid == 0 || !possible(reading, slot.current < MG_LENGTH(slot.ring)))
+    if (slot.tid == 0)
         return;
     for (size_t half = 0; half < MG_LENGTH(slot.ring); half += MG_RECORD_RING)
         blank_doubtful(slot.ring + half, again + half, progress, moved || !inside);
@@ -175,7 +187,7 @@ static void read_thread(struct reading *reading, uint32_t slot_index,
     thread->progress = progress;
     thread->activity = inside ? MG_ACTIVITY_IN_CALL : MG_ACTIVITY_OUTSIDE;
     take_calls(reading, thread, &slot);
-    if (inside && !possible(reading, thread->call.kind != MG_OP_NONE))
+    if (inside && !possible(reading, thread->call.order == progress))
         thread->activity = MG_ACTIVITY_OUTSIDE;
 
     if (sample && sample->progress == progress) {
@@ -208,17 +220,30 @@ static void append_tallies(struct reading *reading, uint64_t comm_id)
 static bool copy_whole_comm(struct reading *reading, const struct mg_comm *shared,
                             struct mg_comm *comm)
 {
-    size_t tallies_before = reading->rank->tallies.count;
+    const struct mg_shorthand *shorthand = &reading->record->shorthand;
+    struct mg_rank *rank = reading->rank;
+    size_t first_tally = rank->tallies.count;
 
     for (int attempt = 0; attempt < COMM_ATTEMPTS; attempt++) {
+        uint64_t changes = load(&shorthand->changes);
         uint64_t id = load(&shared->id), seq = load(&shared->digest.seq);
-        if (seq & DIGEST_BEING_WRITTEN)
+        if (seq & MG_DIGEST_BUSY)
             continue;
         copy(comm, shared, sizeof *comm);
         append_tallies(reading, id);
-        if (load(&shared->digest.seq) == seq && load(&shared->id) == id)
-            return true;
-        reading->rank->tallies.count = tallies_before;
+        if (load(&shared->digest.seq) == seq && load(&shared->id) == id) {
+            size_t count = rank->tallies.count - first_tally;
+
+            mg_shorthand_add_turns(shorthand, comm, count ? &rank->tallies.items[first_tally] : NULL,
+                                   count);
+            __atomic_thread_fence(__ATOMIC_ACQUIRE);
+
+            /* Without turns, the copy was whole a moment ago. */
+            if (comm->digest.seq == seq ||
+                (load(&shared->digest.seq) == seq && load(&shorthand->changes) == changes))
+                return true;
+        }
+        rank->tallies.count = first_tally;
     }
     return false;
 }
@@ -324,6 +349,25 @@ static void read_requests(struct reading *reading)
     }
 }
 
+static void read_short_requests(struct reading *reading)
+{
+    const struct mg_shorthand *shorthand = &reading->record->shorthand;
+
+    for (size_t i = 0; i < MG_LENGTH(shorthand->requests); i++) {
+        struct mg_short_request slot;
+
+        copy(&slot, &shorthand->requests[i], sizeof slot);
+        if (slot.order == 0 || !possible(reading, mg_shorthand_is_used_by(slot.order)))
+            continue;
+        struct mg_op op = mg_shorthand_expand(shorthand, slot.order, slot.seq);
+
+        if (take_op(reading, &op))
+            *MG_PUSH(&reading->job->arena, reading->rank->requests) = (struct mg_request){
+                op, mg_shorthand_posted(op.order), waiter_of(reading, slot.awaited)
+            };
+    }
+}
+
 static void read_origins(struct reading *reading)
 {
     for (uint32_t i = 0; i < reading->mpi.origins_used; i++) {
@@ -426,6 +470,7 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     read_comms(&reading);
     read_channels(&reading);
     read_requests(&reading);
+    read_short_requests(&reading);
     read_origins(&reading);
     READ_PART(&reading, death, locate_frame);
     READ_PART(&reading, memory, locate_address);

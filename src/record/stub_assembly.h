@@ -6,11 +6,11 @@
 #define MG_RECORD_STUB_ASSEMBLY_H
 
 /* Offsets in struct mg_context, which context.c checks. */
-#define MG_CONTEXT_NOTE_SITE 0
-#define MG_CONTEXT_NOTE_STACK 8
-#define MG_CONTEXT_NOTE_STUB 16
-#define MG_CONTEXT_NOTE_FRESH 20
-#define MG_CONTEXT_VIA_TOOL 24
+#define MG_CONTEXT_NOTE_STACK 0
+#define MG_CONTEXT_NOTE_SITE 8
+#define MG_CONTEXT_NOTE_FRESH 16
+#define MG_CONTEXT_NOTE_CALL 24
+#define MG_CONTEXT_VIA_TOOL 32
 
 #ifdef __ASSEMBLER__
 /* clang-format off */

@@ -8,7 +8,8 @@ RECORD_HEADERS = [f"-I{ROOT / 'src'}", f"-I{BUILD / 'generated'}", "-w"]
 
 
 def assert_all_ok(job, ranks):
-    assert (job.status, job.stdout.split()) == (0, ["OK"] * ranks), job.output
+    """Under MPICH a line and its end are two writes, and another rank's may come between."""
+    assert (job.status, job.stdout.replace("\n", "")) == (0, "OK" * ranks), job.output
     job.assert_silent()
 
 
@@ -16,6 +17,18 @@ def assert_all_ok(job, ranks):
 def test_the_record_follows_the_program(jobs, mpi, source, ranks):
     app = mpi.compile(f"recorder/{source}", flags=RECORD_HEADERS)
     assert_all_ok(jobs.run(mpi.launch(ranks, app), limit_s=120), ranks)
+
+
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_repeated_calls_leave_the_same_record_as_others(jobs, mpi, seed):
+    app = mpi.compile("recorder/repeats.c", flags=[*RECORD_HEADERS, "-O1", "-fno-inline", "-pthread"])
+    assert_all_ok(jobs.run(mpi.launch(2, app, str(seed)), limit_s=120), 2)
+
+
+def test_a_repeated_call_may_fail_or_run_a_callback(jobs, mpi):
+    app = mpi.compile("recorder/repeat_interrupted.c", flags=RECORD_HEADERS)
+    for handler in ("return", "callback"):
+        assert_all_ok(jobs.run(mpi.launch(1, app, handler)), 1)
 
 
 def test_calls_in_and_after_callbacks_count(jobs, mpi):

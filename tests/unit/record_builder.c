@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BEING_WRITTEN (UINT64_C(1) << 63)
-
 enum { MARK_PERIOD = 64 };
 
 static void publish(uint64_t *shared, uint64_t value)
@@ -72,7 +70,7 @@ static void count_collective(struct mg_record *record, struct mg_op *op)
     struct mg_comm *comm = &record->comms[0];
 
     op->seq = comm->digest.seq + 1;
-    publish(&comm->digest.seq, comm->digest.seq | BEING_WRITTEN);
+    publish(&comm->digest.seq, comm->digest.seq | MG_DIGEST_BUSY);
     comm->digest.operation += op->call;
     comm->digest.size += op->bytes;
 
@@ -100,7 +98,6 @@ void mg_test_record_enter(struct mg_record *record, struct mg_op op)
     }
     op.order = thread->progress + 1;
     thread->ring[index] = op;
-    thread->current = index;
     publish(&thread->progress, op.order);
 }
 

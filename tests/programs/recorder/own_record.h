@@ -22,9 +22,16 @@ static inline const struct mg_record *record(void)
 
 static inline const struct mg_op *latest(void)
 {
-    const struct mg_thread_record *thread = &record()->threads[0];
+    static struct mg_op found;
 
-    return &thread->ring[thread->current];
+    found.order = 0;
+    for (int i = 0; i < 2 * MG_RECORD_RING; i++) {
+        struct mg_op op = mg_shorthand_read(&record()->shorthand, &record()->threads[0].ring[i]);
+
+        if (op.order > found.order)
+            found = op;
+    }
+    return &found;
 }
 
 static inline const struct mg_comm *comm_with_id(uint64_t id)
@@ -38,7 +45,12 @@ static inline const struct mg_comm *comm_with_id(uint64_t id)
 
 static inline uint64_t world_collectives(void)
 {
-    return comm_with_id(MG_COMM_ID_WORLD)->digest.seq;
+    uint64_t count = comm_with_id(MG_COMM_ID_WORLD)->digest.seq;
+
+    for (size_t i = 0; i < MG_LENGTH(record()->shorthand.templates); i++)
+        if (record()->shorthand.templates[i].op.comm_id == MG_COMM_ID_WORLD)
+            count += (uint64_t)__builtin_popcountll(record()->shorthand.templates[i].turns);
+    return count;
 }
 
 static inline uint64_t messages(enum mg_channel_kind kind, int peer, int tag)
@@ -59,6 +71,8 @@ static inline int pending(void)
 
     for (uint32_t i = 0; i < record()->mpi.requests_used; i++)
         count += record()->requests[i].op.kind != MG_OP_NONE;
+    for (size_t i = 0; i < MG_LENGTH(record()->shorthand.requests); i++)
+        count += record()->shorthand.requests[i].order != 0;
     return count;
 }
 

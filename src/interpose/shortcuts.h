@@ -1,0 +1,96 @@
+/* The table of shortcuts: calls that the program repeats, ready to be recorded with a few stores.
+   Application thread, and only while the rank has no more than one in MPI.
+
+   A hot call's wrapper hashes everything that the record's entry depends on into a fingerprint: the
+   call, its site, the arguments that describe the message, the era of the plans, and the thread's
+   context. So one comparison shows that the call is a repeat, and also that it is neither nested nor
+   from another thread. Anything else goes to the general wrapper,
+   which afterwards offers the call to this table.
+
+   Two calls have one fingerprint by a chance of 2^-64, as two collectives have one digest. Even
+   then MPI gets the program's own arguments. */
+#ifndef MG_INTERPOSE_SHORTCUTS_H
+#define MG_INTERPOSE_SHORTCUTS_H
+
+#include "interpose/channels.h"
+#include "interpose/digest.h"
+#include "interpose/entry.h"
+
+/* Keeps the compiler from holding on to what a value was made from, to work it out again. */
+#define MG_HIDE_ORIGIN(value) __asm__("" : "+r"(value))
+
+enum { MG_SHORTCUT_ARGS = 7 };
+
+struct mg_shortcut {
+    _Alignas(64) uint64_t fingerprint;
+    uint64_t mark;                   /* names its template in the record */
+    struct mg_frame frame;           /* with the `args` below */
+    uint64_t args[MG_SHORTCUT_ARGS]; /* of the latest call; none is a Fortran sentinel */
+    union {
+        struct {
+            struct mg_route route; /* first, so that a parked request finds the rest */
+            uint64_t *completions; /* what to raise when it completes */
+            char latest[sizeof(struct mg_channel) - offsetof(struct mg_channel, last_bytes)];
+        } message;
+        struct mg_deferred collective;
+        uint64_t poll_progress; /* at which its miss was last written down */
+    };
+};
+
+#pragma GCC visibility push(hidden)
+extern struct mg_shortcut mg_shortcuts[1 << MG_TEMPLATE_BITS];
+extern const uint64_t mg_fingerprint_factors[2]; /* in memory, where they cost no instruction */
+#pragma GCC visibility pop
+
+/* The products do not wait for one another, and the small factor fits an immediate operand. The
+   terms that are not multiplied are the same for all of a thread's shortcuts. */
+MG_INLINE uint64_t mg_fingerprint(unsigned call, uint64_t caller, uint64_t a, uint64_t b,
+                                  uint64_t c, uint64_t d, uint64_t e)
+{
+    const uint64_t small = 0x61c88647;
+    uint64_t site = caller + mg_context.note.fresh_site;
+
+    return (a * small + b) * mg_fingerprint_factors[0] + (c * small + d) * mg_fingerprint_factors[1] +
+           (e * small + site) * (MG_HASH_MULTIPLIER * (2 * call + 1)) + MG_WORD(mg_context.frame) +
+           MG_WORD(mg_context.recorder) + mg_plan_era;
+}
+
+/* A shortcut may be in either of two places. */
+MG_INLINE unsigned mg_shortcut_index(uint64_t fingerprint, unsigned choice)
+{
+    return (fingerprint << choice * MG_TEMPLATE_BITS) >> (64 - MG_TEMPLATE_BITS);
+}
+
+MG_INLINE struct mg_shortcut *mg_shortcut_find(uint64_t fingerprint)
+{
+    struct mg_shortcut *shortcut = &mg_shortcuts[mg_shortcut_index(fingerprint, 0)];
+
+    MG_HIDE_ORIGIN(shortcut);
+    if (MG_UNLIKELY(shortcut->fingerprint != fingerprint)) {
+        shortcut = &mg_shortcuts[mg_shortcut_index(fingerprint, 1)];
+        MG_HIDE_ORIGIN(shortcut);
+        if (shortcut->fingerprint != fingerprint)
+            return NULL;
+    }
+    if (!shortcut)
+        __builtin_unreachable();
+    return shortcut;
+}
+
+/* Whether a frame is a shortcut's. */
+static inline bool mg_shortcuts_own(const struct mg_frame *frame)
+{
+    return MG_WORD(frame->args) - MG_WORD(mg_shortcuts) < sizeof mg_shortcuts;
+}
+
+/* For the general wrapper of a call that has succeeded, before it leaves. */
+void mg_send_offer_shortcut(const struct mg_active *active, uint64_t fingerprint);
+void mg_recv_offer_shortcut(const struct mg_active *active, uint64_t fingerprint);
+void mg_collective_offer_shortcut(const struct mg_active *active, uint64_t fingerprint);
+void mg_wait_offer_shortcut(const struct mg_active *active, uint64_t fingerprint);
+void mg_iprobe_offer_shortcut(const struct mg_active *active, uint64_t fingerprint);
+
+/* From now on no shortcut is taken or changed, so one that is in use stays as it is. */
+void mg_shortcuts_close(void);
+
+#endif

@@ -1,0 +1,232 @@
+/* Makes a long random series of calls, with more kinds of repeat than there are shortcuts, and checks
+   the record after each. Rank 1 has a second thread and so takes no shortcuts; its record is what
+   rank 0's must come to. Run on 2 ranks, with a seed. */
+#include "own_record.h"
+
+#include "record/shorthand.c" // NOLINT(bugprone-suspicious-include)
+
+#include <pthread.h>
+
+#define WORLD MPI_COMM_WORLD
+
+enum { STEPS = 12000, TAGS = 24, MOST_COUNT = 8, MOST_PENDING = 40 };
+
+static int rank, peer, out[MOST_COUNT], in[MOST_PENDING][MOST_COUNT];
+static uint64_t sent[TAGS], received[TAGS], collectives, short_forms;
+static MPI_Request receives[MOST_PENDING], sends[MOST_PENDING];
+static int tags[MOST_PENDING], waiting;
+static MPI_Comm other;
+static MPI_Datatype derived;
+static int derived_length = 1;
+static unsigned seed;
+
+/* Mostly small, so that some calls repeat at once and others only now and then. */
+static int draw(int limit)
+{
+    return rand_r(&seed) % (rand_r(&seed) % 4 ? 2 : limit);
+}
+
+static void check_latest(unsigned call, enum mg_op_kind kind, int to, int tag, int count,
+                         uint64_t seq)
+{
+    const struct mg_thread_record *thread = &record()->threads[0];
+    const struct mg_op *op = latest();
+
+    CHECK(op->call == call && op->kind == kind && op->peer == to && op->tag == tag);
+    CHECK(op->bytes == count * sizeof(int) && op->seq == seq && thread->progress % 2 == 0);
+    for (int i = 0; i < 2 * MG_RECORD_RING; i++)
+        short_forms += thread->ring[i].order != op->order &&
+                       mg_shorthand_read(&record()->shorthand, &thread->ring[i]).order == op->order;
+}
+
+static void send_and_receive(int tag, int count)
+{
+    MPI_Send(out, count, MPI_INT, peer, TAGS + tag, WORLD);
+    check_latest(MG_CALL_Send, MG_OP_SEND, peer, TAGS + tag, count,
+                 messages(MG_CHANNEL_RECEIVED, peer, TAGS + tag) + 1);
+    MPI_Recv(in[0], count, MPI_INT, peer, TAGS + tag, WORLD, MPI_STATUS_IGNORE);
+    check_latest(MG_CALL_Recv, MG_OP_RECV, peer, TAGS + tag, count, 0);
+    CHECK(messages(MG_CHANNEL_SENT, peer, TAGS + tag) ==
+          messages(MG_CHANNEL_RECEIVED, peer, TAGS + tag));
+}
+
+static void post(int tag, int count)
+{
+    MPI_Irecv(in[waiting + 1], count, MPI_INT, peer, tag, WORLD, &receives[waiting]);
+    check_latest(MG_CALL_Irecv, MG_OP_RECV, peer, tag, count, 0);
+    MPI_Barrier(other); /* so that no receive is complete from the start */
+    MPI_Issend(out, count, MPI_INT, peer, tag, WORLD, &sends[waiting]);
+    check_latest(MG_CALL_Issend, MG_OP_SSEND, peer, tag, count, ++sent[tag]);
+    tags[waiting++] = tag;
+}
+
+static void complete(int way)
+{
+    int flag = 0;
+
+    if (way == 0)
+        MPI_Waitall(waiting, receives, MPI_STATUSES_IGNORE);
+    for (int i = 0; way == 1 && i < waiting; i++)
+        MPI_Wait(&receives[i], MPI_STATUS_IGNORE);
+    while (way > 1 && !flag)
+        MPI_Testall(waiting, receives, &flag, MPI_STATUSES_IGNORE);
+    MPI_Waitall(waiting, sends, MPI_STATUSES_IGNORE);
+    check_latest(MG_CALL_Waitall, MG_OP_WAIT_ALL, MG_PEER_NONE, 0, 0, 0);
+    while (waiting > 0)
+        received[tags[--waiting]]++;
+    for (int tag = 0; tag < TAGS; tag++)
+        CHECK(messages(MG_CHANNEL_RECEIVED, peer, tag) == received[tag] &&
+              messages(MG_CHANNEL_SENT, peer, tag) == sent[tag]);
+}
+
+/* The pending receives, in either form, in the order in which they would match. */
+static void check_pending(void)
+{
+    const struct mg_shorthand *shorthand = &record()->shorthand;
+    uint64_t previous = 0;
+
+    CHECK(pending() >= waiting && pending() <= 2 * waiting);
+    for (int nth = 0; nth < waiting; nth++) {
+        struct mg_request_record next = { .posted = UINT64_MAX };
+
+        for (size_t i = 0; i < record()->mpi.requests_used + MG_LENGTH(shorthand->requests); i++) {
+            struct mg_request_record one = { 0 };
+
+            if (i >= MG_LENGTH(shorthand->requests)) {
+                one = record()->requests[i - MG_LENGTH(shorthand->requests)];
+            } else if (shorthand->requests[i].order) {
+                one.op = mg_shorthand_expand(shorthand, shorthand->requests[i].order, 0);
+                one.posted = mg_shorthand_posted(one.op.order);
+            }
+            if (one.op.kind == MG_OP_RECV && one.posted > previous && one.posted < next.posted)
+                next = one;
+        }
+        CHECK(next.op.call == MG_CALL_Irecv && next.op.tag == tags[nth]);
+        previous = next.posted;
+    }
+}
+
+static void collective(int which, int count, int root)
+{
+    int result[MOST_COUNT];
+
+    if (which == 0) {
+        MPI_Allreduce(out, result, count, MPI_INT, root ? MPI_SUM : MPI_MAX, WORLD);
+        check_latest(MG_CALL_Allreduce, MG_OP_COLL_ALL, MG_PEER_NONE, 0, count, ++collectives);
+    } else if (which == 1) {
+        MPI_Bcast(out, 1, derived, root, WORLD);
+        check_latest(MG_CALL_Bcast, MG_OP_COLL_FROM_ROOT, root, 0, derived_length, ++collectives);
+    } else if (which == 2) {
+        MPI_Bcast(out, count * (int)sizeof(int), MPI_BYTE, root, WORLD);
+        check_latest(MG_CALL_Bcast, MG_OP_COLL_FROM_ROOT, root, 0, count, ++collectives);
+    } else {
+        MPI_Reduce(out, result, count, MPI_INT, MPI_MIN, root, WORLD);
+        check_latest(MG_CALL_Reduce, MG_OP_COLL_TO_ROOT, root, 0, count, ++collectives);
+    }
+    CHECK(world_collectives() == collectives);
+}
+
+/* The new handles are likely to be the old ones, with other meanings. */
+static void renew_handles(void)
+{
+    MPI_Type_free(&derived);
+    derived_length = derived_length % MOST_COUNT + 1;
+    MPI_Type_contiguous(derived_length, MPI_INT, &derived);
+    MPI_Type_commit(&derived);
+    if (derived_length % 2) {
+        MPI_Comm_free(&other);
+        MPI_Comm_dup(WORLD, &other);
+        collectives++;
+    }
+}
+
+static void compare_digests(void)
+{
+    static struct {
+        struct mg_comm comm;
+        struct mg_tally tallies[16];
+    } mine, theirs;
+    size_t count = 0;
+
+    mine.comm = *comm_with_id(MG_COMM_ID_WORLD);
+    for (uint32_t i = 0; i < record()->mpi.tallies_used; i++)
+        if (record()->tallies[i].comm_id == MG_COMM_ID_WORLD)
+            mine.tallies[count++] = record()->tallies[i];
+    mg_shorthand_add_turns(&record()->shorthand, &mine.comm, mine.tallies, count);
+    MPI_Sendrecv(&mine, sizeof mine, MPI_BYTE, peer, 0, &theirs, sizeof theirs, MPI_BYTE, peer, 0,
+                 other, MPI_STATUS_IGNORE);
+    CHECK(mine.comm.digest.seq == collectives && mine.comm.flags == 0);
+    CHECK(memcmp(&mine.comm.digest, &theirs.comm.digest, sizeof mine.comm.digest) == 0);
+    CHECK(memcmp(mine.comm.marks, theirs.comm.marks, sizeof mine.comm.marks) == 0);
+    for (size_t i = 0; i < count; i++) {
+        theirs.tallies[i].site = mine.tallies[i].site;
+        CHECK(memcmp(&mine.tallies[i], &theirs.tallies[i], sizeof mine.tallies[i]) == 0);
+    }
+}
+
+static void probe(int tag)
+{
+    const struct mg_thread_record *thread = &record()->threads[0];
+    uint64_t polls = thread->polls;
+    int flag, shown = 0;
+
+    for (int i = 0; i < 3; i++)
+        MPI_Iprobe(peer, 2 * TAGS + tag, WORLD, &flag, MPI_STATUS_IGNORE);
+    for (int i = 0; i < MG_RECORD_POLLS; i++)
+        shown += thread->missed[i].order == thread->progress &&
+                 thread->missed[i].tag == 2 * TAGS + tag;
+    CHECK(thread->polls == polls + 3 && shown == 1);
+}
+
+static void step(void)
+{
+    int choice = rand_r(&seed) % 1000, tag = draw(TAGS), count = 1 + draw(MOST_COUNT);
+
+    if (choice < 200) {
+        send_and_receive(tag, count);
+    } else if (choice < 500 && waiting < MOST_PENDING - 1) {
+        post(tag, count);
+    } else if (choice < 600) {
+        check_pending();
+        complete(draw(3));
+    } else if (choice < 930) {
+        collective(draw(4), count, tag % 2);
+    } else if (choice < 970) {
+        compare_digests();
+        probe(tag);
+    } else if (choice == 999 && draw(2)) {
+        renew_handles();
+    }
+}
+
+static void *use_mpi(void *unused)
+{
+    MPI_Barrier(MPI_COMM_SELF);
+    return unused;
+}
+
+int main(int argc, char **argv)
+{
+    pthread_t second;
+    int level;
+
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &level);
+    MPI_Comm_rank(WORLD, &rank);
+    peer = 1 - rank;
+    seed = (unsigned)strtoul(argv[1], NULL, 10);
+    if (rank == 1)
+        CHECK(pthread_create(&second, NULL, use_mpi, NULL) == 0 && pthread_join(second, NULL) == 0);
+    MPI_Type_contiguous(derived_length, MPI_INT, &derived);
+    MPI_Type_commit(&derived);
+    MPI_Comm_dup(WORLD, &other);
+    collectives++;
+    for (int i = 0; i < STEPS; i++)
+        step();
+    complete(0);
+    compare_digests();
+    CHECK(pending() == 0 && record()->mpi.gaps == 0);
+    CHECK(rank == 0 ? short_forms > STEPS / 2 : short_forms == 0);
+    MPI_Finalize();
+    puts("OK");
+    return 0;
+}
