@@ -117,7 +117,7 @@ def emit_repeat_body(call: Call) -> Iterator[str]:
     yield "        mg_repeat_step_back(&frame);"
     yield "        goto general;"
     yield "    }"
-    yield f"    int result = ((mg_fn_{call.name} *)mg_next[{number}])({names});"
+    yield f"    int result = ((mg_fn_{call.name} *)shortcut->next)({names});"
     yield "    if (MG_UNLIKELY(result | frame.duties))"
     yield "        return mg_repeat_end_slowly(frame, result);"
     yield f"    {handler}_after(&frame, {number});"

@@ -13,7 +13,8 @@ FORMS = 8
 
 # These can take so little time that each is worth a shorter stub, and a second wrapper for calls
 # that repeat.
-HOT_CALLS = "Send Ssend Isend Issend Recv Irecv Iprobe Wait Waitall Allreduce Reduce Bcast Barrier"
+HOT_CALLS = """Send Ssend Isend Issend Recv Irecv Iprobe Wait Waitall
+               Barrier Bcast Reduce Allreduce Allgather Alltoall"""
 
 
 class TableError(Exception):

@@ -8,7 +8,7 @@
 
 void *mg_real[MG_CALLS], *mg_next[MG_CALLS], *mg_tool[MG_CALLS];
 
-struct mg_abi_requests mg_abi_requests;
+MG_HOT_DATA struct mg_abi_requests mg_abi_requests;
 
 static const struct mg_front *front_library;
 

@@ -48,7 +48,7 @@ void mg_collective_record(struct mg_active *active, const struct mg_pattern *giv
     struct mg_plan unkept;
 
     if (plan)
-        mg_type_note_plan(given->datatype);
+        mg_type_note_plan(&plan->key);
     else
         plan = &unkept;
     if (!comm->id) {

@@ -43,8 +43,12 @@ void mg_collective_enter(struct mg_active *active, struct mg_comm_state *comm, e
                          int32_t root);
 
 /* Whether one count and type say all, on every rank, so that a plan can stand for the call. */
-MG_INLINE bool mg_collective_is_uniform(enum mg_mode mode)
+MG_INLINE bool mg_collective_is_uniform(const struct mg_arguments *given)
 {
+    enum mg_mode mode = given->mode;
+
+    if (mode == MG_MODE_ALLGATHER)
+        return given->sendcount == given->recvcount && given->sendtype == given->recvtype;
     return mode == MG_MODE_BARRIER || mode == MG_MODE_ALLREDUCE || mode == MG_MODE_BCAST ||
            mode == MG_MODE_REDUCE || mode == MG_MODE_SCAN;
 }
@@ -54,12 +58,16 @@ MG_INLINE void mg_collective_before(struct mg_active *active, struct mg_argument
     struct mg_recorder *recorder = active->recorder;
     struct mg_plan *plan = NULL;
 
-    if (mg_collective_is_uniform(given->mode)) {
-        struct mg_plan_key key = {
-            active->frame.site, MG_WORD(given->comm), MG_WORD(given->datatype),
-            given->count,       MG_WORD(given->op),   given->root,
-            given->call
-        };
+    active->plan = NULL;
+    if (mg_collective_is_uniform(given)) {
+        bool two_sided = given->mode == MG_MODE_ALLGATHER;
+        struct mg_plan_key key = { active->frame.site,
+                                   MG_WORD(given->comm),
+                                   MG_WORD(two_sided ? given->recvtype : given->datatype),
+                                   two_sided ? given->recvcount : given->count,
+                                   MG_WORD(given->op),
+                                   given->root,
+                                   given->call };
 
         active->plan = plan = mg_plan_slot(recorder->plans, key);
         if (mg_plan_fits(plan, key)) {

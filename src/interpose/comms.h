@@ -13,7 +13,7 @@ struct mg_comm_state {
     struct mg_node node;
     uint64_t id, seq;
     struct mg_deferred *deferred; /* a list; see digest.h */
-    struct mg_comm *shown; /* in the record, or on the heap if `hidden` */
+    struct mg_comm *shown;        /* in the record, or on the heap if `hidden` */
     int32_t comm_rank, size;
     int32_t remote_size; /* 0 unless it has a remote group */
     uint32_t references; /* its handle, and each pending request */

@@ -114,7 +114,8 @@ uint64_t mg_digest_add(const struct mg_plan *plan, const struct mg_agreement *ba
     struct mg_comm *shown = comm->shown;
 
     begin_update(comm);
-    mg_turns_add(&shown->digest, plan->tally, &plan->op, &plan->terms, mg_turns_single(++comm->seq));
+    mg_turns_add(&shown->digest, plan->tally, &plan->op, &plan->terms,
+                 mg_turns_single(++comm->seq));
     if (balances) {
         shown->size_balance += balances->size_balance;
         shown->type_balance += balances->type_balance;

@@ -3,9 +3,10 @@
 
 #include "interpose/requests.h"
 
-/* The invalid handle 0 must not be found in its place, the first, so that holds one from elsewhere. */
+/* The invalid handle 0 must not be found in its place, the first, so that holds one from elsewhere.
+ */
 struct mg_parked mg_parking[1 << MG_PARKING_BITS] = { { .handle = (MPI_Request)1 } };
-struct mg_parked mg_parking_end;
+MG_HOT_DATA struct mg_parked mg_parking_end;
 
 static bool is_open;
 

@@ -38,7 +38,8 @@ struct mg_plan {
     uint32_t kind; /* of the operation itself, which a non-blocking call only posts */
 };
 
-/* Changes whenever a handle changes its meaning, which outdates every plan and shortcut. Never 0. */
+/* Changes whenever a handle changes its meaning, which outdates every plan and shortcut. Never 0.
+ */
 extern __attribute__((visibility("hidden"))) uint64_t mg_plan_era;
 
 MG_INLINE uint64_t mg_plan_era_now(void)

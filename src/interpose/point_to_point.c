@@ -49,17 +49,16 @@ void mg_message_plan(struct mg_plan *plan, enum mg_op_kind kind)
     struct mg_route *route = &plan->route;
     const struct mg_plan_key *key = &plan->key;
     struct mg_op *op = &plan->op;
-    MPI_Datatype datatype = (MPI_Datatype)(intptr_t)key->datatype;
     int tag = (int)key->detail;
 
-    mg_type_note_plan(datatype);
+    mg_type_note_plan(key);
     mg_op_clear(op, key->site, 0, key->call, MG_OP_OTHER);
-    mg_op_set_amount(op, mg_type_measure(key->count, datatype));
+    mg_op_set_amount(op, mg_type_measure(key->count, (MPI_Datatype)(intptr_t)key->datatype));
     bool locked = mg_tables_lock();
     route->comm = mg_comm_find(key->comm);
     route->flags = kind == MG_OP_RECV ? address_recv(op, kind, route->comm, key->peer, tag) : 0;
     route->channel = kind == MG_OP_RECV ? recv_channel(route->comm, route->flags, key->peer, tag)
-                                       : address_send(op, kind, route->comm, key->peer, tag);
+                                        : address_send(op, kind, route->comm, key->peer, tag);
     mg_tables_unlock(locked);
 }
 

@@ -54,7 +54,8 @@ MG_INLINE const struct mg_plan *mg_message_prepare(struct mg_active *active,
                                                    enum mg_op_kind kind, int peer)
 {
     struct mg_plan_key key = { active->frame.site, MG_WORD(given->comm), MG_WORD(given->datatype),
- given->count, MG_WORD(given->tag), peer, given->call };
+                               given->count,       MG_WORD(given->tag),  peer,
+                               given->call };
     struct mg_plan *plan = mg_plan_slot(active->recorder->plans, key);
 
     if (!mg_plan_fits(plan, key)) {

@@ -2,6 +2,7 @@
 #include "interpose/recorder.h"
 
 #include "crash/crash.h"
+#include "interpose/abi.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -16,8 +17,8 @@ struct hidden_thread {
 };
 
 struct mg_record *mg_record;
-struct mg_recorder mg_recorders[MG_RECORD_THREADS];
-uint64_t mg_plan_era = MG_HASH_MULTIPLIER;
+MG_HOT_DATA struct mg_recorder mg_recorders[MG_RECORD_THREADS];
+MG_HOT_DATA uint64_t mg_plan_era = MG_HASH_MULTIPLIER;
 bool mg_tables_are_shared;
 pthread_mutex_t mg_tables_mutex = PTHREAD_MUTEX_INITIALIZER;
 

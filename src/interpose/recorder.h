@@ -108,7 +108,8 @@ MG_INLINE struct mg_op *mg_recorder_next_collective(struct mg_recorder *recorder
 {
     uint32_t offset = recorder->collective_cursor;
 
-    recorder->collective_cursor = (offset + sizeof(struct mg_op)) % (sizeof recorder->shown->ring / 2);
+    recorder->collective_cursor =
+        (offset + sizeof(struct mg_op)) % (sizeof recorder->shown->ring / 2);
     return (struct mg_op *)((char *)recorder->shown->ring + offset);
 }
 
@@ -160,7 +161,8 @@ MG_INLINE void mg_recorder_leave(struct mg_recorder *recorder)
 MG_INLINE uint64_t mg_recorder_poll_key(const struct mg_recorder *recorder, uint64_t place,
                                         uint64_t first, uint64_t second)
 {
-    return recorder->shown->progress * 0x61c88647 + place + first * 0x27d4eb2f + second * 0x165667b1;
+    return recorder->shown->progress * 0x61c88647 + place + first * 0x27d4eb2f +
+           second * 0x165667b1;
 }
 
 /* Counts a miss. If it returns true the poll may be new, and needs mg_recorder_add_poll. */

@@ -3,7 +3,7 @@
 
 #include "interpose/collectives.h"
 
-struct mg_parked *mg_repeat_awaited = &mg_parking_end;
+MG_HOT_DATA struct mg_parked *mg_repeat_awaited = &mg_parking_end;
 
 void mg_repeat_post_slowly(const struct mg_shortcut *shortcut, MPI_Request handle, uint64_t order)
 {

@@ -17,7 +17,8 @@
 /* The wrappers stand together from the start of a page. Where code lies within its page decides
    what it shares the processor's caches with, and unrelated changes should not move it. */
 #define MG_REPEAT_WRAPPER __attribute__((section("mg_repeats")))
-#define MG_BEGIN_REPEAT_WRAPPERS __asm__(".pushsection mg_repeats, \"ax\"; .balign 4096; .popsection")
+#define MG_BEGIN_REPEAT_WRAPPERS                                                                   \
+    __asm__(".pushsection mg_repeats, \"ax\"; .balign 4096; .popsection")
 
 /* Positions among the arguments. */
 enum { MG_POST_REQUEST = 6, MG_IPROBE_FLAG = 3 };

@@ -19,7 +19,7 @@ struct place {
 
 struct mg_shortcut mg_shortcuts[1 << MG_TEMPLATE_BITS];
 
-const uint64_t mg_fingerprint_factors[] = { 0xbf58476d1ce4e5b9, 0x94d049bb133111eb };
+MG_HOT_DATA uint64_t mg_fingerprint_factors[] = { 0xbf58476d1ce4e5b9, 0x94d049bb133111eb };
 
 static struct place places[MG_LENGTH(mg_shortcuts)];
 static bool is_closed;
@@ -45,7 +45,8 @@ static void write_out(void)
     mg_tables_unlock(locked);
 }
 
-/* Another thread leaves the first one's ring alone. Having that thread has outdated the shortcuts. */
+/* Another thread leaves the first one's ring alone. Having that thread has outdated the shortcuts.
+ */
 void mg_shortcuts_close(void)
 {
     if (is_closed || mg_context.recorder != &mg_first_recorder)
@@ -76,7 +77,8 @@ static bool is_taken(unsigned index)
 static int choose_place(uint64_t fingerprint)
 {
     unsigned first = mg_shortcut_index(fingerprint, 0), second = mg_shortcut_index(fingerprint, 1);
-    bool repeats = places[first].candidate == fingerprint || places[second].candidate == fingerprint;
+    bool repeats =
+        places[first].candidate == fingerprint || places[second].candidate == fingerprint;
 
     places[first].candidate = places[second].candidate = fingerprint;
     if (!repeats || mg_shortcut_find(fingerprint))
@@ -114,6 +116,7 @@ static struct mg_shortcut *accept(const struct mg_active *active, uint64_t finge
 
     shortcut->fingerprint = fingerprint;
     shortcut->mark = mg_shorthand_mark((unsigned)index);
+    shortcut->next = active->next;
     shortcut->frame = active->frame;
     shortcut->frame.args = shortcut->args;
     memcpy(shortcut->args, active->frame.args,
@@ -124,7 +127,8 @@ static struct mg_shortcut *accept(const struct mg_active *active, uint64_t finge
 /* With no duties the call came by the quick entry and ran no callback, so its plan is intact. */
 static bool may_offer(const struct mg_active *active)
 {
-    return !active->frame.duties && !is_closed && !mg_tables_need_lock() && active->recorder == &mg_first_recorder;
+    return !active->frame.duties && !is_closed && !mg_tables_need_lock() &&
+           active->recorder == &mg_first_recorder;
 }
 
 static struct mg_shortcut *accept_message(const struct mg_active *active, uint64_t fingerprint)
@@ -164,7 +168,7 @@ void mg_collective_offer_shortcut(const struct mg_active *active, uint64_t finge
 {
     const struct mg_plan *plan = active->plan;
     struct mg_shortcut *shortcut =
-        may_offer(active) && plan->era ? accept(active, fingerprint, &plan->op) : NULL;
+        may_offer(active) && plan && plan->era ? accept(active, fingerprint, &plan->op) : NULL;
 
     if (!shortcut)
         return;

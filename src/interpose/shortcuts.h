@@ -3,9 +3,9 @@
 
    A hot call's wrapper hashes everything that the record's entry depends on into a fingerprint: the
    call, its site, the arguments that describe the message, the era of the plans, and the thread's
-   context. So one comparison shows that the call is a repeat, and also that it is neither nested nor
-   from another thread. Anything else goes to the general wrapper,
-   which afterwards offers the call to this table.
+   context. So one comparison shows that the call is a repeat, and also that it is neither nested
+   nor from another thread. Anything else goes to the general wrapper, which afterwards offers the
+   call to this table.
 
    Two calls have one fingerprint by a chance of 2^-64, as two collectives have one digest. Even
    then MPI gets the program's own arguments. */
@@ -25,6 +25,7 @@ struct mg_shortcut {
     _Alignas(64) uint64_t fingerprint;
     uint64_t mark;                   /* names its template in the record */
     struct mg_frame frame;           /* with the `args` below */
+    void *next;                      /* the function to forward to */
     uint64_t args[MG_SHORTCUT_ARGS]; /* of the latest call; none is a Fortran sentinel */
     union {
         struct {
@@ -39,7 +40,7 @@ struct mg_shortcut {
 
 #pragma GCC visibility push(hidden)
 extern struct mg_shortcut mg_shortcuts[1 << MG_TEMPLATE_BITS];
-extern const uint64_t mg_fingerprint_factors[2]; /* in memory, where they cost no instruction */
+extern uint64_t mg_fingerprint_factors[2]; /* in memory, where they cost no instruction */
 #pragma GCC visibility pop
 
 /* The products do not wait for one another, and the small factor fits an immediate operand. The
@@ -50,7 +51,8 @@ MG_INLINE uint64_t mg_fingerprint(unsigned call, uint64_t caller, uint64_t a, ui
     const uint64_t small = 0x61c88647;
     uint64_t site = caller + mg_context.note.fresh_site;
 
-    return (a * small + b) * mg_fingerprint_factors[0] + (c * small + d) * mg_fingerprint_factors[1] +
+    return (a * small + b) * mg_fingerprint_factors[0] +
+           (c * small + d) * mg_fingerprint_factors[1] +
            (e * small + site) * (MG_HASH_MULTIPLIER * (2 * call + 1)) + MG_WORD(mg_context.frame) +
            MG_WORD(mg_context.recorder) + mg_plan_era;
 }

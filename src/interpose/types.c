@@ -137,10 +137,12 @@ const struct mg_type *mg_type_find(MPI_Datatype handle)
     return type ? type : learn(handle);
 }
 
-void mg_type_note_plan(MPI_Datatype handle)
+void mg_type_note_plan(const struct mg_plan_key *key)
 {
+    if (key->count <= 0)
+        return;
     bool locked = mg_tables_lock();
-    struct mg_type *type = mg_map_find(&types, MG_WORD(handle));
+    struct mg_type *type = mg_map_find(&types, key->datatype);
 
     *(type ? &type->planned : &unknown_is_planned) = true;
     mg_tables_unlock(locked);

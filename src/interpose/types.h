@@ -30,8 +30,8 @@ struct mg_amount {
  * lock. */
 const struct mg_type *mg_type_find(MPI_Datatype handle);
 
-/* Has plans outdated when this handle changes its meaning. Takes the tables' lock. */
-void mg_type_note_plan(MPI_Datatype handle);
+/* Has plans outdated when this key's type changes its meaning. Takes the tables' lock. */
+void mg_type_note_plan(const struct mg_plan_key *key);
 
 /* Takes the tables' lock. No data is the same amount whatever its type. */
 struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle);

@@ -234,8 +234,8 @@ static bool copy_whole_comm(struct reading *reading, const struct mg_comm *share
         if (load(&shared->digest.seq) == seq && load(&shared->id) == id) {
             size_t count = rank->tallies.count - first_tally;
 
-            mg_shorthand_add_turns(shorthand, comm, count ? &rank->tallies.items[first_tally] : NULL,
-                                   count);
+            mg_shorthand_add_turns(shorthand, comm,
+                                   count ? &rank->tallies.items[first_tally] : NULL, count);
             __atomic_thread_fence(__ATOMIC_ACQUIRE);
 
             /* Without turns, the copy was whole a moment ago. */
@@ -362,9 +362,9 @@ static void read_short_requests(struct reading *reading)
         struct mg_op op = mg_shorthand_expand(shorthand, slot.order, slot.seq);
 
         if (take_op(reading, &op))
-            *MG_PUSH(&reading->job->arena, reading->rank->requests) = (struct mg_request){
-                op, mg_shorthand_posted(op.order), waiter_of(reading, slot.awaited)
-            };
+            *MG_PUSH(&reading->job->arena, reading->rank->requests) =
+                (struct mg_request){ op, mg_shorthand_posted(op.order),
+                                     waiter_of(reading, slot.awaited) };
     }
 }
 

@@ -1,4 +1,5 @@
-/* The record's short form for calls that the rank's first thread makes again and again. Any context.
+/* The record's short form for calls that the rank's first thread makes again and again. Any
+   context.
 
    The operation is written once, as a template. After that a call's entry in the ring needs only
    `order`, whose top bits name the template, and for a send or a collective `seq`; the rest of the
@@ -49,7 +50,8 @@ static inline bool mg_shorthand_is_used_by(uint64_t order)
 static inline struct mg_op mg_shorthand_expand(const struct mg_shorthand *shorthand, uint64_t order,
                                                uint64_t seq)
 {
-    struct mg_op op = shorthand->templates[(order >> MG_SHORT_ORDER_BITS) % (1 << MG_TEMPLATE_BITS)].op;
+    struct mg_op op =
+        shorthand->templates[(order >> MG_SHORT_ORDER_BITS) % (1 << MG_TEMPLATE_BITS)].op;
 
     op.order = order % (UINT64_C(1) << MG_SHORT_ORDER_BITS);
     op.seq = mg_op_is_send(op.kind) || mg_op_is_collective(op.kind) ? seq : 0;

@@ -41,10 +41,10 @@ static inline struct mg_turn_set mg_turns_after(uint64_t seq, uint64_t mask)
 {
     uint64_t start = seq - seq % MG_TURNS_IN_BLOCK;
 
-    return (struct mg_turn_set){
-        (uint32_t)mask * mg_turns_factor(start) + (mask >> 32) * mg_turns_factor(start + 32),
-        (uint64_t)__builtin_popcountll(mask), start + 64 - (uint64_t)__builtin_clzll(mask)
-    };
+    return (struct mg_turn_set){ (uint32_t)mask * mg_turns_factor(start) +
+                                     (mask >> 32) * mg_turns_factor(start + 32),
+                                 (uint64_t)__builtin_popcountll(mask),
+                                 start + 64 - (uint64_t)__builtin_clzll(mask) };
 }
 
 /* Leaves the digest's `seq` to the caller. */

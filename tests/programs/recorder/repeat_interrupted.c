@@ -38,7 +38,8 @@ int main(int argc, char **argv)
     for (int i = 0; i < ROUNDS; i++)
         CHECK(exchange(1) == MPI_SUCCESS);
     const struct mg_thread_record *thread = &record()->threads[0];
-    CHECK(mg_shorthand_is_used_by(mg_thread_next_entry((void *)thread, thread->progress - 2)->order));
+    CHECK(
+        mg_shorthand_is_used_by(mg_thread_next_entry((void *)thread, thread->progress - 2)->order));
     CHECK(comm_with_id(MG_COMM_ID_WORLD)->flags == 0);
 
     CHECK(exchange(2) != MPI_SUCCESS && handled == with_callback);

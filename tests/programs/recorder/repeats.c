@@ -1,6 +1,6 @@
-/* Makes a long random series of calls, with more kinds of repeat than there are shortcuts, and checks
-   the record after each. Rank 1 has a second thread and so takes no shortcuts; its record is what
-   rank 0's must come to. Run on 2 ranks, with a seed. */
+/* Makes a long random series of calls, with more kinds of repeat than there are shortcuts, and
+   checks the record after each. Rank 1 has a second thread and so takes no shortcuts; its record is
+   what rank 0's must come to. Run on 2 ranks, with a seed. */
 #include "own_record.h"
 
 #include "record/shorthand.c" // NOLINT(bugprone-suspicious-include)
@@ -108,7 +108,7 @@ static void check_pending(void)
 
 static void collective(int which, int count, int root)
 {
-    int result[MOST_COUNT];
+    int result[2 * MOST_COUNT];
 
     if (which == 0) {
         MPI_Allreduce(out, result, count, MPI_INT, root ? MPI_SUM : MPI_MAX, WORLD);
@@ -119,6 +119,9 @@ static void collective(int which, int count, int root)
     } else if (which == 2) {
         MPI_Bcast(out, count * (int)sizeof(int), MPI_BYTE, root, WORLD);
         check_latest(MG_CALL_Bcast, MG_OP_COLL_FROM_ROOT, root, 0, count, ++collectives);
+    } else if (which == 3) {
+        MPI_Allgather(root ? MPI_IN_PLACE : out, count, MPI_INT, result, count, MPI_INT, WORLD);
+        check_latest(MG_CALL_Allgather, MG_OP_COLL_ALL, MG_PEER_NONE, 0, count, ++collectives);
     } else {
         MPI_Reduce(out, result, count, MPI_INT, MPI_MIN, root, WORLD);
         check_latest(MG_CALL_Reduce, MG_OP_COLL_TO_ROOT, root, 0, count, ++collectives);
@@ -173,8 +176,8 @@ static void probe(int tag)
     for (int i = 0; i < 3; i++)
         MPI_Iprobe(peer, 2 * TAGS + tag, WORLD, &flag, MPI_STATUS_IGNORE);
     for (int i = 0; i < MG_RECORD_POLLS; i++)
-        shown += thread->missed[i].order == thread->progress &&
-                 thread->missed[i].tag == 2 * TAGS + tag;
+        shown +=
+            thread->missed[i].order == thread->progress && thread->missed[i].tag == 2 * TAGS + tag;
     CHECK(thread->polls == polls + 3 && shown == 1);
 }
 
@@ -190,7 +193,7 @@ static void step(void)
         check_pending();
         complete(draw(3));
     } else if (choice < 930) {
-        collective(draw(4), count, tag % 2);
+        collective(draw(5), count, tag % 2);
     } else if (choice < 970) {
         compare_digests();
         probe(tag);
