@@ -1,6 +1,12 @@
-/* Every live block in order of address: a treap whose priorities are hashes of the addresses.
-   Application thread, in strict mode only. The nodes lie outside the heap, out of reach of the
-   overruns that they help to find. */
+/* Every live block, to be found by any address in it. Application thread, in strict mode only.
+
+   Most blocks are small and come and go fast, so they are hashed by where they start: a search need
+   look back only as far as a small block can reach. The others form a treap in order of address,
+   whose priorities are hashes of the addresses. All of it lies outside the heap, out of reach of
+   the overruns that it helps to find.
+
+   A block that was freed behind the guard's back stays listed. Where two overlap, the later counts.
+ */
 #include "malloc_guard/index.h"
 
 #include "base/hash.h"
@@ -11,36 +17,106 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SLAB_BYTES = 256 << 10 };
+enum { SLAB_BYTES = 256 << 10, FIRST_BUCKETS = 1 << 10 };
+
+/* Blocks that start in one granule share a bucket, and the granules of a district have adjacent
+   buckets, so the table is as kind to the cache as the program's own use of the heap. */
+enum { SMALL_BYTES = 1024, GRANULE_BITS = 7, DISTRICT_BITS = 14 };
 
 struct node {
-    struct node *lower, *higher;
+    union {
+        struct node *next; /* in a bucket, or among the spare ones */
+        struct node *lower;
+    };
+    struct node *higher;
     struct mg_heap_block block;
+    uint64_t serial;
 };
 
+static struct node *first_buckets[FIRST_BUCKETS], **buckets = first_buckets;
+static size_t bucket_count = FIRST_BUCKETS, small_blocks;
 static struct node *root, *spare_nodes;
+static uint64_t serials;
+
+/* Not through mmap, which the guard wraps and MPI libraries patch. */
+static void *map(size_t bytes)
+{
+    int saved_errno = errno;
+    long memory =
+        syscall(SYS_mmap, NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+
+    errno = saved_errno;
+    return memory == -1 ? NULL : (void *)memory;
+}
 
 static void recycle(struct node *node)
 {
-    node->higher = spare_nodes;
+    node->next = spare_nodes;
     spare_nodes = node;
 }
 
-static struct node *new_node(void)
+static MG_COLD bool add_slab(void)
 {
-    if (!spare_nodes) {
-        int saved_errno = errno;
-        long slab = syscall(SYS_mmap, NULL, (size_t)SLAB_BYTES, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
-        errno = saved_errno;
-        if (slab == -1)
-            return NULL;
-        for (size_t i = 0; i < SLAB_BYTES / sizeof(struct node); i++)
-            recycle((struct node *)slab + i);
+    struct node *slab = map(SLAB_BYTES);
+
+    for (size_t i = 0; slab && i < SLAB_BYTES / sizeof *slab; i++)
+        recycle(&slab[i]);
+    return slab != NULL;
+}
+
+/* An empty block still has an address of its own, and any access to it is an overrun. */
+static uintptr_t last_address(const struct mg_heap_block *block)
+{
+    return block->start + (block->bytes ? block->bytes - 1 : 0);
+}
+
+static struct node **bucket_of(uintptr_t address)
+{
+    uint64_t offset = (address >> DISTRICT_BITS) * MG_HASH_MULTIPLIER >> 32;
+
+    return &buckets[(offset + (address >> GRANULE_BITS)) & (bucket_count - 1)];
+}
+
+static void put_in_bucket(struct node *node)
+{
+    struct node **bucket = bucket_of(node->block.start);
+
+    node->next = *bucket;
+    *bucket = node;
+}
+
+/* Without memory the chains get longer. */
+static MG_COLD void add_buckets(void)
+{
+    struct node **old = buckets, **fresh = map(4 * bucket_count * sizeof(struct node *));
+    size_t old_count = bucket_count;
+
+    if (!fresh)
+        return;
+    buckets = fresh;
+    bucket_count *= 4;
+    for (size_t i = 0; i < old_count; i++) {
+        for (struct node *node; (node = old[i]);) {
+            old[i] = node->next;
+            put_in_bucket(node);
+        }
     }
-    struct node *node = spare_nodes;
-    spare_nodes = node->higher;
-    return node;
+    if (old != first_buckets)
+        syscall(SYS_munmap, old, old_count * sizeof(struct node *));
+}
+
+/* Returns the node, which stays readable until the next is added; or null. */
+MG_INLINE const struct node *remove_small(uintptr_t start)
+{
+    for (struct node **link = bucket_of(start), *node; (node = *link); link = &node->next) {
+        if (node->block.start == start) {
+            *link = node->next;
+            small_blocks--;
+            recycle(node);
+            return node;
+        }
+    }
+    return NULL;
 }
 
 static uint64_t priority(const struct node *node)
@@ -105,42 +181,75 @@ static void insert(struct node *node)
     *lower = *higher = NULL;
 }
 
-/* An empty block still has an address of its own, and any access to it is an overrun. */
-static uintptr_t last_address(const struct mg_heap_block *block)
+static void add_large(struct node *node)
 {
-    return block->start + (block->bytes ? block->bytes - 1 : 0);
-}
-
-void mg_index_add(const struct mg_heap_block *block)
-{
-    pthread_mutex_lock(&mg_guard_lock);
-
-    /* Blocks that it overlaps were freed behind the guard's back. */
     struct node **link;
-    while ((link = link_at_or_before(last_address(block))) &&
-           last_address(&(*link)->block) >= block->start)
-        cut_out(link);
 
-    struct node *node = new_node();
-    if (node) {
-        node->block = *block;
-        insert(node);
+    while ((link = link_at_or_before(last_address(&node->block))) &&
+           last_address(&(*link)->block) >= node->block.start)
+        cut_out(link);
+    insert(node);
+}
+
+/* Like remove_small. */
+static const struct node *remove_large(uintptr_t start)
+{
+    struct node **link = link_at_or_before(start), *node = link ? *link : NULL;
+
+    if (!node || node->block.start != start)
+        return NULL;
+    cut_out(link);
+    return node;
+}
+
+void mg_index_add(const void *start, size_t bytes, uint64_t site)
+{
+    pthread_mutex_lock(&mg_guard_lock);
+    remove_small((uintptr_t)start);
+    if (spare_nodes || add_slab()) {
+        struct node *node = spare_nodes;
+
+        spare_nodes = node->next;
+        node->block = (struct mg_heap_block){ (uintptr_t)start, bytes, site };
+        node->serial = ++serials;
+        if (bytes > SMALL_BYTES) {
+            add_large(node);
+        } else {
+            put_in_bucket(node);
+            if (++small_blocks == bucket_count)
+                add_buckets();
+        }
     }
     pthread_mutex_unlock(&mg_guard_lock);
 }
 
-struct mg_heap_block mg_index_take(const void *start)
+void mg_index_take(const void *start, struct mg_heap_block *known)
 {
-    struct mg_heap_block block = { 0 };
-
     pthread_mutex_lock(&mg_guard_lock);
-    struct node **link = link_at_or_before((uintptr_t)start);
-    if (link && (*link)->block.start == (uintptr_t)start) {
-        block = (*link)->block;
-        cut_out(link);
-    }
+    const struct node *node = remove_small((uintptr_t)start);
+
+    if (!node)
+        node = remove_large((uintptr_t)start);
+    if (node && known)
+        *known = node->block;
     pthread_mutex_unlock(&mg_guard_lock);
-    return block;
+}
+
+static bool holds(const struct node *node, uintptr_t address)
+{
+    return node->block.start <= address && address <= last_address(&node->block);
+}
+
+static const struct node *find(uintptr_t address)
+{
+    struct node **link = link_at_or_before(address);
+    const struct node *latest = link && holds(*link, address) ? *link : NULL;
+
+    for (uintptr_t back = 0; back <= SMALL_BYTES; back += 1 << GRANULE_BITS)
+        for (const struct node *node = *bucket_of(address - back); node; node = node->next)
+            if (holds(node, address) && (!latest || node->serial > latest->serial))
+                latest = node;
+    return latest;
 }
 
 bool mg_malloc_find_block(const void *address, struct mg_heap_block *block)
@@ -149,11 +258,11 @@ bool mg_malloc_find_block(const void *address, struct mg_heap_block *block)
         return false;
 
     pthread_mutex_lock(&mg_guard_lock);
-    struct node **link = link_at_or_before((uintptr_t)address);
-    bool found = link && (uintptr_t)address <= last_address(&(*link)->block);
-    if (found)
-        *block = (*link)->block;
+    const struct node *node = find((uintptr_t)address);
+
+    if (node)
+        *block = node->block;
     pthread_mutex_unlock(&mg_guard_lock);
     mg_guard_leave();
-    return found;
+    return node != NULL;
 }

@@ -132,7 +132,7 @@ static void book(void *block, size_t bytes, const void *caller)
     if (mg_guard.usable_size)
         mg_limits_charge((int64_t)mg_guard.usable_size(block));
     if (mg_guard.indexes_blocks)
-        mg_index_add(&(struct mg_heap_block){ (uintptr_t)block, bytes, (uintptr_t)caller });
+        mg_index_add(block, bytes, (uintptr_t)caller);
 
     if (bytes >= MG_MEMORY_LARGE_BYTES) {
         mg_guard_thread.large_blocks++;
@@ -149,7 +149,7 @@ static struct old_block take_old(void *block)
         return old;
     old.entry = mg_ledger_take(block);
     if (mg_guard.indexes_blocks)
-        old.indexed = mg_index_take(block);
+        mg_index_take(block, &old.indexed);
     if (mg_guard.usable_size)
         old.charged_bytes = mg_guard.usable_size(block);
     return old;
@@ -166,12 +166,33 @@ static void put_back_old(const void *block, const struct old_block *old)
 {
     mg_ledger_put_back(block, old->entry);
     if (old->indexed.start)
-        mg_index_add(&old->indexed);
+        mg_index_add(block, old->indexed.bytes, old->indexed.site);
+}
+
+/* Whether small blocks come this way only for the index. */
+static bool only_indexes(void)
+{
+    return mg_guard.indexes_blocks && mg_guard.budget_bytes == UINT64_MAX;
+}
+
+/* For a new small block, which no limit can rule out. */
+static void *serve_for_index(const struct mg_allocation *allocation, size_t bytes)
+{
+    void *block = forward(allocation);
+
+    if (block)
+        book(block, bytes, allocation->caller);
+    else if (null_is_refusal(allocation))
+        mg_refusals_add(allocation, MG_LIMIT_SYSTEM);
+    return block;
 }
 
 static void *serve_guarded(const struct mg_allocation *allocation)
 {
     size_t bytes = size_of(allocation);
+    if (only_indexes() && !allocation->old_block && bytes < LIMIT_CHECK_BYTES)
+        return serve_for_index(allocation, bytes);
+
     struct old_block old = take_old(allocation->old_block);
     bool admitted = admit(allocation, &old);
     void *block = admitted ? forward(allocation) : NULL;
@@ -238,10 +259,14 @@ void mg_serve_free(void *block)
         mg_next.free(block);
         return;
     }
-    struct old_block old = take_old(block);
-    drop_old(&old);
-    if (old.entry.kind == MG_LEDGER_LARGE)
-        mg_refusals_note_release();
+    if (only_indexes() && !mg_ledger_lists(block)) {
+        mg_index_take(block, NULL);
+    } else {
+        struct old_block old = take_old(block);
+        drop_old(&old);
+        if (old.entry.kind == MG_LEDGER_LARGE)
+            mg_refusals_note_release();
+    }
     mg_guard_leave();
     mg_next.free(block);
 }

@@ -16,6 +16,41 @@ static bool finds(char *start, size_t bytes, size_t offset)
     return find(start + offset, &block) && block.start == (uintptr_t)start && block.bytes == bytes;
 }
 
+void __libc_free(void *block);
+
+/* So many that the table has to grow. */
+static void check_small_blocks(void)
+{
+    enum { COUNT = 50000 };
+    static char *blocks[COUNT];
+
+    for (int i = 0; i < COUNT; i++)
+        blocks[i] = malloc(1 + i % 1100);
+    for (int i = 0; i < COUNT; i++) {
+        REQUIRE(finds(blocks[i], 1 + i % 1100, i % 1100));
+        free(blocks[i]);
+    }
+}
+
+/* Blocks that were freed behind the guard's back must not be taken for those that replace them. */
+static void check_unseen_frees(void)
+{
+    enum { COUNT = 200 };
+    char *blocks[COUNT];
+
+    for (int turn = 0; turn < 12; turn++) {
+        size_t bytes = 200 + turn * 1777 % 2500;
+
+        for (int i = 0; i < COUNT; i++)
+            blocks[i] = malloc(bytes);
+        for (int i = 0; i < COUNT; i++) {
+            for (size_t offset = 0; offset < bytes; offset += 100)
+                REQUIRE(finds(blocks[i], bytes, offset));
+            __libc_free(blocks[i]);
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     static char *blocks[SLOTS];
@@ -44,6 +79,10 @@ int main(int argc, char **argv)
                  finds(blocks[slot], sizes[slot], sizes[slot] - 1);
     }
     REQUIRE(!find(&block, &block) && !find(blocks, &block));
+    if (found > 0) {
+        check_small_blocks();
+        check_unseen_frees();
+    }
     printf("found %d of %d\n", found, SLOTS);
     MPI_Finalize();
     return 0;
