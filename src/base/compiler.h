@@ -5,6 +5,7 @@
 #define MG_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define MG_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define MG_INLINE static inline __attribute__((always_inline))
+#define MG_NOINLINE __attribute__((noinline))
 #define MG_COLD __attribute__((cold, noinline))
 #define MG_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define MG_LENGTH(array) (sizeof(array) / sizeof(array)[0])

@@ -44,9 +44,18 @@ static bool allows_null(const struct mg_use *use, enum mg_handle_kind kind)
     }
 }
 
+static MG_COLD void report_null(struct mg_use *use, int index, enum mg_handle_kind kind,
+                                uint64_t value)
+{
+    if (!allows_null(use, kind))
+        MG_INVALID(use, MG_USAGE_NULL_HANDLE, "passes %s as '%s'",
+                   value || kind == MG_HANDLE_FILE ? mg_handles_null_name(kind) : "a zeroed handle",
+                   mg_use_name(use, index));
+}
+
 /* Returns the object if it is known and alive. */
-static void *check_handle(struct mg_use *use, int index, enum mg_handle_kind kind, uint64_t value,
-                          bool in_callback)
+MG_INLINE void *check_handle(struct mg_use *use, int index, enum mg_handle_kind kind,
+                             uint64_t value, bool in_callback)
 {
     MG_STRICT_LOCKED;
     struct mg_handle *handle = mg_handles_find(kind, value);
@@ -56,15 +65,13 @@ static void *check_handle(struct mg_use *use, int index, enum mg_handle_kind kin
     if (handle && !in_callback && kind != MG_HANDLE_ERRHANDLER) {
         use->is_invalid = true;
         mg_objects_report_freed(handle, use->place, mg_use_name(use, index));
-    } else if (!handle && mg_handles_is_null(kind, value) && !allows_null(use, kind)) {
-        MG_INVALID(use, MG_USAGE_NULL_HANDLE, "passes %s as '%s'",
-                   value || kind == MG_HANDLE_FILE ? mg_handles_null_name(kind) : "a zeroed handle",
-                   mg_use_name(use, index));
+    } else if (!handle && mg_handles_is_null(kind, value)) {
+        report_null(use, index, kind, value);
     }
     return NULL;
 }
 
-static bool check_pointer(struct mg_use *use, int index)
+MG_INLINE bool check_pointer(struct mg_use *use, int index)
 {
     if (!use->args[index])
         MG_INVALID(use, MG_USAGE_NULL_BUFFER, "passes a null pointer as '%s'",
@@ -72,19 +79,15 @@ static bool check_pointer(struct mg_use *use, int index)
     return use->args[index] != 0;
 }
 
-/* The datatypes of data are checked with their counts, since an empty part needs none. */
 static void check_handles(struct mg_use *use, bool in_callback)
 {
     const struct mg_form *form = use->form;
 
-    for (unsigned left = form->handles; left; left &= left - 1) {
-        int i = __builtin_ctz(left);
-        struct mg_handle_role role = mg_objects_role(form->params.items[i].role);
+    for (unsigned n = 0; n < form->handle_count; n++) {
+        struct mg_handle_form role = form->handles[n];
+        int i = role.index;
         uint64_t value = use->args[i];
 
-        if ((role.kind == MG_HANDLE_TYPE && form->part_count > 0) ||
-            (role.kind == MG_HANDLE_COMM && i > 0 && use->family == MG_CALL_Intercomm_create))
-            continue;
         if (role.passing != MG_BY_VALUE && (!check_pointer(use, i) || role.passing == MG_MADE))
             continue;
         if (role.passing == MG_BY_REFERENCE)
@@ -98,7 +101,7 @@ static void check_handles(struct mg_use *use, bool in_callback)
     }
 }
 
-static void check_rank(struct mg_use *use, enum mg_role role, bool is_special)
+MG_INLINE void check_rank(struct mg_use *use, enum mg_role role, bool is_special)
 {
     int index = use->form->first[role];
     int64_t comm_rank = (int64_t)use->args[index];
@@ -118,12 +121,15 @@ static void check_rank(struct mg_use *use, enum mg_role role, bool is_special)
                    mg_use_name(use, index));
 }
 
-static void check_tag(struct mg_use *use, enum mg_role role)
+MG_INLINE void check_tag(struct mg_use *use, enum mg_role role)
 {
     int index = use->form->first[role];
-    int64_t tag = index != MG_ABSENT ? (int64_t)use->args[index] : 0;
 
-    if ((tag < 0 || tag > largest_tag) && !(role == MG_ROLE_RECVTAG && tag == MPI_ANY_TAG))
+    if (index == MG_ABSENT)
+        return;
+    int64_t tag = (int64_t)use->args[index];
+
+    if ((uint64_t)tag > (uint64_t)largest_tag && !(role == MG_ROLE_RECVTAG && tag == MPI_ANY_TAG))
         MG_INVALID(use, MG_USAGE_TAG, "passes %" PRId64 " as '%s', but tags run from 0 to %" PRId64,
                    tag, mg_use_name(use, index), largest_tag);
 }
@@ -148,7 +154,7 @@ void mg_arguments_check_addressing(struct mg_use *use, bool in_callback)
     check_tag(use, MG_ROLE_RECVTAG);
 }
 
-static bool check_count(struct mg_use *use, int index)
+MG_INLINE bool check_count(struct mg_use *use, int index)
 {
     if ((int64_t)use->args[index] < 0)
         MG_INVALID(use, MG_USAGE_COUNT, "passes %" PRId64 " as '%s'", (int64_t)use->args[index],
@@ -173,7 +179,7 @@ static bool check_counts(struct mg_use *use, int index, int64_t length)
 }
 
 /* The constructors of datatypes, and the like. */
-static void check_counts_without_data(struct mg_use *use, bool in_callback)
+static MG_NOINLINE void check_counts_without_data(struct mg_use *use, bool in_callback)
 {
     for (int i = 0; i < (int)use->form->params.count; i++) {
         unsigned role = use->form->params.items[i].role;
@@ -191,8 +197,8 @@ static void check_counts_without_data(struct mg_use *use, bool in_callback)
 }
 
 /* Null if nothing can be said of it. */
-static struct mg_datatype *check_data_type(struct mg_use *use, int index, MPI_Datatype value,
-                                           bool in_callback)
+MG_INLINE struct mg_datatype *check_data_type(struct mg_use *use, int index, MPI_Datatype value,
+                                              bool in_callback)
 {
     struct mg_datatype *type = mg_datatypes_describe(value);
 
@@ -208,8 +214,8 @@ static struct mg_datatype *check_data_type(struct mg_use *use, int index, MPI_Da
     return type;
 }
 
-static bool check_address(struct mg_use *use, const struct mg_part *part,
-                          const struct mg_region *block)
+MG_INLINE bool check_address(struct mg_use *use, const struct mg_part *part,
+                             const struct mg_region *block)
 {
     if (part->region.address || part->form->buffer == MG_ABSENT || !mg_region_has_data(block) ||
         block->type->true_lb >= LOWEST_ADDRESS ||
@@ -220,7 +226,8 @@ static bool check_address(struct mg_use *use, const struct mg_part *part,
     return false;
 }
 
-static bool check_varying_part(struct mg_use *use, struct mg_part *part, bool in_callback)
+static MG_NOINLINE bool check_varying_part(struct mg_use *use, struct mg_part *part,
+                                           bool in_callback)
 {
     const struct mg_part_form *form = part->form;
     bool is_valid = check_counts(use, form->counts, part->blocks);
@@ -255,7 +262,7 @@ static bool has_peer(const struct mg_use *use, const struct mg_part *part)
     return !mg_use_has(use, role) || (int)use->args[use->form->first[role]] != MPI_PROC_NULL;
 }
 
-static bool check_part(struct mg_use *use, struct mg_part *part, bool in_callback)
+MG_INLINE bool check_part(struct mg_use *use, struct mg_part *part, bool in_callback)
 {
     const struct mg_part_form *form = part->form;
 
@@ -280,7 +287,7 @@ static bool check_part(struct mg_use *use, struct mg_part *part, bool in_callbac
 
 void mg_arguments_check_data(struct mg_use *use, bool in_callback)
 {
-    if (use->form->part_count == 0)
+    if (use->form->has_bare_counts)
         check_counts_without_data(use, in_callback);
     for (unsigned i = 0; i < use->form->part_count; i++) {
         struct mg_part *part = &use->parts[i];

@@ -15,10 +15,8 @@ void mg_arguments_check_addressing(struct mg_use *use, bool in_callback);
 /* Counts, types and buffers, once it is known which parts are significant. It describes them. */
 void mg_arguments_check_data(struct mg_use *use, bool in_callback);
 
-/* Whether a predefined reduction is defined for the call and its type. */
+/* For a call with a reduction: names it, and checks that it is defined for the call and its type.
+ */
 void mg_arguments_check_reduction(struct mg_use *use);
-
-/* A predefined reduction's number in record/predefined.h, and MG_REDUCTION_USER for any other. */
-unsigned mg_arguments_reduction(const struct mg_use *use);
 
 #endif

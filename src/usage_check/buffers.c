@@ -13,6 +13,8 @@ enum { MOST_COMPARISONS = 256 };
 
 enum { SURELY_STACK_BYTES = 1 << 20 };
 
+#define NOWHERE ((struct mg_bounds){ UINT64_MAX, 0 })
+
 struct search {
     const struct mg_region *region;
     struct mg_place place;
@@ -62,14 +64,17 @@ void mg_buffers_survey_memory(void)
     has_devices = dl_iterate_phdr(is_device_library, NULL);
 }
 
+MG_INLINE bool may_be_on_heap(uint64_t address)
+{
+    return (address < off_heap[0].start || address >= off_heap[0].end) &&
+           (address < off_heap[1].start || address >= off_heap[1].end);
+}
+
 static bool find_block(const struct mg_region *region, struct mg_heap_block *block)
 {
     uint64_t start = mg_region_bounds(region).start;
 
-    for (size_t i = 0; i < MG_LENGTH(off_heap); i++)
-        if (start >= off_heap[i].start && start < off_heap[i].end)
-            return false;
-    return mg_malloc_find_block((const void *)start, block);
+    return may_be_on_heap(start) && mg_malloc_find_block((const void *)start, block);
 }
 
 bool mg_buffers_can_read(const struct mg_region *region)
@@ -92,8 +97,8 @@ static bool overruns(const struct mg_region *region, const struct mg_heap_block 
 }
 
 /* Returns whether it is sound. */
-static bool check_heap_block(struct mg_use *use, const struct mg_part *part,
-                             const struct mg_region *region)
+static MG_NOINLINE bool check_heap_block(struct mg_use *use, const struct mg_part *part,
+                                         const struct mg_region *region)
 {
     struct mg_heap_block block;
 
@@ -184,8 +189,8 @@ static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
 }
 
 /* Where both vary, only the blocks of the same peer are compared, to keep it linear. */
-static void check_aliasing(struct mg_use *use, const struct mg_part *read,
-                           const struct mg_part *written)
+static MG_NOINLINE void check_aliasing(struct mg_use *use, const struct mg_part *read,
+                                       const struct mg_part *written)
 {
     int32_t reads = count_stretches(read), writes = count_stretches(written);
 
@@ -203,25 +208,58 @@ static void check_aliasing(struct mg_use *use, const struct mg_part *read,
     }
 }
 
+static bool receives_now(const struct mg_use *use)
+{
+    return use->family == MG_CALL_Mrecv ||
+           (mg_use_has(use, MG_ROLE_COMM) && !(use->call & MG_FORM_PERSISTENT) &&
+            use->family != MG_CALL_Precv_init);
+}
+
+/* Returns its bounds, which are empty if it has no data. */
+MG_INLINE struct mg_bounds check_stretch(struct mg_use *use, struct mg_part *part,
+                                         const struct mg_region *region)
+{
+    if (!mg_region_has_data(region))
+        return NOWHERE;
+    struct mg_bounds bounds = mg_region_bounds(region);
+
+    if (may_be_on_heap(bounds.start) && !part->overruns)
+        part->overruns = !check_heap_block(use, part, region);
+    if (claims && part->is_written && receives_now(use))
+        mg_buffers_check_unclaimed(region, use->place);
+    return bounds;
+}
+
+/* Returns the bounds of them all. */
+static MG_NOINLINE struct mg_bounds check_stretches(struct mg_use *use, struct mg_part *part)
+{
+    struct mg_bounds all = NOWHERE;
+
+    for (int32_t i = 0; i < count_stretches(part); i++) {
+        struct mg_region region = mg_part_block(use, part, i);
+        struct mg_bounds bounds = check_stretch(use, part, &region);
+
+        all.start = bounds.start < all.start ? bounds.start : all.start;
+        all.end = bounds.end > all.end ? bounds.end : all.end;
+    }
+    return all;
+}
+
 void mg_buffers_check(struct mg_use *use)
 {
-    bool receives_now = mg_use_has(use, MG_ROLE_COMM) && !(use->call & MG_FORM_PERSISTENT) &&
-                        use->family != MG_CALL_Precv_init;
+    struct mg_bounds bounds[MG_USE_PARTS];
 
     for (unsigned i = 0; i < use->form->part_count; i++) {
         struct mg_part *part = &use->parts[i];
+        struct mg_region whole = mg_part_whole(part);
 
-        for (int32_t j = 0; j < count_stretches(part); j++) {
-            struct mg_region region = stretch_at(use, part, j);
-
-            if (!mg_region_has_data(&region))
-                continue;
-            part->overruns = part->overruns || !check_heap_block(use, part, &region);
-            if (part->is_written && claims && (receives_now || use->family == MG_CALL_Mrecv))
-                mg_buffers_check_unclaimed(&region, use->place);
-        }
-        for (unsigned j = 0; j < i && part->is_written; j++)
-            if (!use->parts[j].is_written && !use->parts[j].overruns && !part->overruns)
+        bounds[i] = !part->moves_data || part->form->buffer == MG_ABSENT ? NOWHERE
+                    : mg_part_varies(part) ? check_stretches(use, part)
+                                           : check_stretch(use, part, &whole);
+        for (unsigned j = 0; j < i; j++)
+            if (bounds[j].start < bounds[i].end && bounds[i].start < bounds[j].end &&
+                part->is_written && !use->parts[j].is_written && !use->parts[j].overruns &&
+                !part->overruns)
                 check_aliasing(use, &use->parts[j], part);
     }
 }

@@ -104,19 +104,22 @@ static void find_significance(struct collective *it)
 }
 
 /* What goes to, or comes from, the peer that has the part's nth block. */
-static struct mg_amount amount_for(const struct collective *it, bool is_sent, int32_t index)
+MG_INLINE struct mg_amount amount_for(const struct collective *it, bool is_sent, int32_t index)
 {
     const struct mg_part *part = is_sent ? it->sent : it->received;
     bool has_blocks = is_sent ? it->pattern.sends_blocks : it->pattern.receives_blocks;
 
     if (!part->is_significant)
         part = is_sent ? it->received : it->sent;
+    if (!mg_part_varies(part))
+        return mg_region_amount(&part->region);
     struct mg_region block = mg_part_block(it->use, part, has_blocks ? index : it->team->comm_rank);
 
     return mg_region_amount(&block);
 }
 
-static size_t list_side(const struct collective *it, bool is_sent, struct mg_transfer *transfers)
+static MG_NOINLINE size_t list_side(const struct collective *it, bool is_sent,
+                                    struct mg_transfer *transfers)
 {
     const struct mg_team *team = it->team;
     const struct mg_neighbours *neighbours = &it->neighbours;
@@ -166,8 +169,7 @@ static struct mg_exchange *start_exchange(const struct collective *it)
     struct mg_memo own = { .site = mg_sites_find(use->place.site)->portable,
                            .call = (uint16_t)use->call,
                            .root = it->root,
-                           .reduction =
-                               it->sends || it->receives ? mg_arguments_reduction(use) : 0 };
+                           .reduction = it->sends || it->receives ? use->reduction : 0 };
     struct mg_transfer *transfers = NULL;
     size_t count = 0;
 
@@ -244,12 +246,14 @@ int mg_collectives_run(struct mg_use *use, bool in_callback)
     if (it.pattern.flow != NO_DATA) {
         find_significance(&it);
         mg_arguments_check_data(use, in_callback);
-        mg_arguments_check_reduction(use);
+        if (mg_use_has(use, MG_ROLE_OP))
+            mg_arguments_check_reduction(use);
         mg_buffers_check(use);
     }
     struct mg_exchange *exchange = can_exchange(it.team) ? start_exchange(&it) : NULL;
 
-    mg_strict_free(it.neighbours.sources);
+    if (it.neighbours.sources)
+        mg_strict_free(it.neighbours.sources);
     if (mg_strict_is_incomplete)
         mg_memos_spread_incompleteness();
     return exchange ? forward_after_exchange(&it, exchange) : forward(use);

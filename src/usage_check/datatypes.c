@@ -46,14 +46,8 @@ struct mg_datatype *mg_datatypes_add(MPI_Datatype value, struct mg_place made)
     return type;
 }
 
-static struct mg_datatype *find(MPI_Datatype value)
-{
-    MG_STRICT_LOCKED;
-    return mg_handles_find(MG_HANDLE_TYPE, MG_WORD(value));
-}
-
 /* MPI is asked only about a handle that is known to be valid: the error would be ours. */
-static MG_COLD struct mg_datatype *describe(MPI_Datatype value, struct mg_datatype *type)
+struct mg_datatype *mg_datatypes_learn(MPI_Datatype value, struct mg_datatype *type)
 {
     static uint64_t serials;
     const struct mg_type *recorded = mg_type_find(value);
@@ -79,17 +73,6 @@ static MG_COLD struct mg_datatype *describe(MPI_Datatype value, struct mg_dataty
         __atomic_store_n(&type->described, true, __ATOMIC_RELEASE);
     }
     return type;
-}
-
-struct mg_datatype *mg_datatypes_describe(MPI_Datatype value)
-{
-    struct mg_datatype *type = find(value);
-
-    if (type && mg_handles_is_freed(&type->handle))
-        return NULL;
-    if (MG_LIKELY(type && __atomic_load_n(&type->described, __ATOMIC_ACQUIRE)))
-        return type;
-    return describe(value, type);
 }
 
 /* The older form fails on a type that was made with large counts. */

@@ -33,8 +33,23 @@ struct mg_datatype {
     struct mg_layout *layout; /* null until asked for, and where it cannot be had */
 };
 
+/* For the next function. `type` is the live object of this value, or null. */
+MG_COLD struct mg_datatype *mg_datatypes_learn(MPI_Datatype value, struct mg_datatype *type);
+
 /* A described type, or null for a handle that is invalid or unknown. */
-struct mg_datatype *mg_datatypes_describe(MPI_Datatype value);
+MG_INLINE struct mg_datatype *mg_datatypes_describe(MPI_Datatype value)
+{
+    struct mg_datatype *type;
+    {
+        MG_STRICT_LOCKED;
+        type = mg_handles_find(MG_HANDLE_TYPE, MG_WORD(value));
+    }
+    if (type && mg_handles_is_freed(&type->handle))
+        return NULL;
+    if (MG_LIKELY(type && __atomic_load_n(&type->described, __ATOMIC_ACQUIRE)))
+        return type;
+    return mg_datatypes_learn(value, type);
+}
 
 /* Under the lock. */
 struct mg_datatype *mg_datatypes_add(MPI_Datatype value, struct mg_place made);

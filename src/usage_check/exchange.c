@@ -1,22 +1,25 @@
 /* The exchange as a state machine, which each memo that arrives drives on. Application thread. */
 #include "usage_check/exchange.h"
 
+#include "record/clock.h"
+#include "record/comm.h"
 #include "usage_check/holding.h"
 #include "usage_check/regions.h"
 #include "usage_check/sites.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <stdlib.h>
 
 /* After a disagreement, members may also disagree on who sends what to whom. */
-#define EXPLAINING_WAIT_S 10.0
-#define LATE_MEMO_WAIT_S 0.1
-#define FINAL_WAIT_S 2.0
+enum { EXPLAINING_WAIT_MS = 10000 };
+enum { LATE_MEMO_WAIT_MS = 100, FINAL_WAIT_MS = 2000 };
 
 enum phase { UNSTARTED, COMPARING, PAIRING, SETTLING, DONE };
 
 /* A memo's `step` counts on from here in the second round. */
 enum { SECOND_ROUND = 64 };
+
+enum { BEFORE_ROUND = -1 };
 
 struct early_memo {
     SLIST_ENTRY(early_memo) link;
@@ -33,20 +36,19 @@ struct mg_exchange {
     struct mg_transfer *transfers;
     size_t transfer_count, pairs_due;
     enum phase phase;
-    int step;
-    bool has_sent;   /* the memo of this step */
+    int step; /* whose memo it waits for */
+    int doubling_steps;
+    int32_t twin;    /* the member that differs from this one in the top bit alone, or -1 */
     bool is_flushed; /* all its memos have left early */
     bool is_awaited; /* so a thread will free it */
     bool went_ahead; /* the program's call returned before all members had arrived */
 };
 
-/* -1 for none. */
-struct partners {
-    int32_t to, from;
-};
-
 static struct mg_map exchanges_by_key = MG_MAP_EMPTY(exchanges_by_key);
 static LIST_HEAD(, mg_exchange) exchanges;
+
+/* The one that started last, if it is still there. Nearly every memo is for it. */
+static struct mg_exchange *latest;
 
 static struct mg_exchange *find(uint64_t team_id, uint32_t collective)
 {
@@ -68,6 +70,8 @@ static void discard(struct mg_exchange *exchange)
         SLIST_REMOVE_HEAD(&exchange->early, link);
         mg_strict_free(early);
     }
+    if (latest == exchange)
+        latest = NULL;
     mg_map_remove(&exchanges_by_key, &exchange->node);
     LIST_REMOVE(exchange, link);
     mg_handles_drop(exchange->team);
@@ -75,22 +79,37 @@ static void discard(struct mg_exchange *exchange)
     mg_strict_free(exchange);
 }
 
-static int doubling_steps(const struct mg_team *team)
+/* Members beyond the largest power of two hand their memo to their twin in step 0, and get the
+   result from it in the step after the doubling. */
+static void plan_steps(struct mg_exchange *exchange)
 {
-    return 31 - __builtin_clz((unsigned)team->members);
+    const struct mg_team *team = exchange->team;
+    int steps = 31 - __builtin_clz((unsigned)team->members);
+    int32_t twin = team->own_index ^ 1 << steps;
+
+    exchange->doubling_steps = steps;
+    exchange->twin = twin < team->members ? twin : -1;
 }
 
-/* Members beyond the largest power of two hand in their memo first and get the result last. */
-static struct partners partners_at(const struct mg_team *team, int step)
+static int first_step(const struct mg_exchange *exchange)
 {
-    int32_t core = 1 << doubling_steps(team), own = team->own_index;
-    int32_t twin = (own ^ core) < team->members ? own ^ core : -1;
+    return exchange->twin < 0;
+}
 
-    if (step == 0 || step > doubling_steps(team))
-        return (own < core) == (step == 0) ? (struct partners){ -1, twin }
-                                           : (struct partners){ twin, -1 };
-    int32_t partner = own < core ? own ^ 1 << (step - 1) : -1;
-    return (struct partners){ partner, partner };
+static int last_step(const struct mg_exchange *exchange)
+{
+    return exchange->doubling_steps + (exchange->twin >= 0);
+}
+
+/* The member that it sends to in a step, or receives from; or -1. */
+MG_INLINE int32_t partner_at(const struct mg_exchange *exchange, int step, bool sends)
+{
+    int32_t own = exchange->team->own_index;
+    bool is_beyond = own >> exchange->doubling_steps;
+
+    if (MG_LIKELY(step > 0 && step <= exchange->doubling_steps))
+        return is_beyond ? -1 : own ^ 1 << (step - 1);
+    return (is_beyond == (step == 0)) == sends ? exchange->twin : -1;
 }
 
 static bool agree(const struct mg_memo *a, const struct mg_memo *b)
@@ -110,33 +129,37 @@ static unsigned vagueness(const struct mg_memo *memo)
            (memo->amount.flags & MG_OP_UNTYPED ? 2 : 0) + (memo->root < 0);
 }
 
-/* Both partners must get the same result, so the lower member's memo comes first. */
-static struct mg_memo merge(const struct mg_memo *low, const struct mg_memo *high)
+/* Both partners must get the same result, so a tie goes to the lower member's memo. */
+static void merge(struct mg_memo *sum, const struct mg_memo *other, bool other_is_lower)
 {
+    const struct mg_memo *low = other_is_lower ? other : sum, *high = other_is_lower ? sum : other;
     bool agreed = agree(low, high);
     bool high_wins = agreed ? vagueness(high) < vagueness(low) : high->votes > low->votes;
-    struct mg_memo sum = high_wins ? *high : *low;
+    const struct mg_memo *winner = high_wins ? high : low;
+    unsigned flags = winner->flags | ((low->flags | high->flags) & ~MG_EXCHANGE_VAGUE);
+    int32_t votes = agreed ? low->votes + high->votes : abs(low->votes - high->votes);
+    uint64_t size_balance = low->size_balance + high->size_balance;
+    uint64_t type_balance = low->type_balance + high->type_balance;
 
-    sum.flags |= (low->flags | high->flags) & ~MG_EXCHANGE_VAGUE;
     if (!agreed)
-        sum.flags |= MG_EXCHANGE_DISAGREES;
+        flags |= MG_EXCHANGE_DISAGREES;
     if (!mg_call_matches(low->call, high->call))
-        sum.flags |= MG_EXCHANGE_CALLS_DIFFER;
-    sum.votes = agreed ? low->votes + high->votes : 2 * sum.votes - low->votes - high->votes;
-    sum.size_balance = low->size_balance + high->size_balance;
-    sum.type_balance = low->type_balance + high->type_balance;
-    return sum;
+        flags |= MG_EXCHANGE_CALLS_DIFFER;
+    if (winner != sum)
+        *sum = *winner;
+    sum->flags = (uint8_t)flags;
+    sum->votes = votes;
+    sum->size_balance = size_balance;
+    sum->type_balance = type_balance;
 }
 
 static void add_to_balance(struct mg_memo *memo, const struct mg_transfer *transfer, int32_t own)
 {
-    uint64_t from = (uint32_t)(transfer->is_sent ? own : transfer->member);
-    uint64_t to = (uint32_t)(transfer->is_sent ? transfer->member : own);
-    uint64_t size = mg_hash_extend(from << 32 | to, transfer->amount.bytes);
-    uint64_t type = mg_hash_extend(size, transfer->amount.signature);
+    uint64_t weight = transfer->is_sent ? mg_pair_weight(own, transfer->member)
+                                        : -mg_pair_weight(transfer->member, own);
 
-    memo->size_balance += transfer->is_sent ? size : -size;
-    memo->type_balance += transfer->is_sent ? type : -type;
+    memo->size_balance += weight * transfer->amount.bytes;
+    memo->type_balance += weight * transfer->amount.signature;
     if (transfer->amount.flags & MG_OP_UNSIZED)
         memo->flags |= MG_EXCHANGE_UNSIZED;
     if (transfer->amount.flags & MG_OP_UNTYPED)
@@ -185,7 +208,7 @@ static MG_COLD void report_dissent(const struct mg_exchange *exchange)
 }
 
 /* A neighbour may be one twice over, and then either amount will do. */
-static void compare_pair(const struct mg_exchange *exchange, const struct mg_memo *memo)
+static MG_COLD void compare_pair(const struct mg_exchange *exchange, const struct mg_memo *memo)
 {
     struct mg_amount expected = { 0 };
     bool agreed = false;
@@ -208,7 +231,7 @@ static void compare_pair(const struct mg_exchange *exchange, const struct mg_mem
                     mg_amount_text(memo->amount).text);
 }
 
-static void send_pairs(struct mg_exchange *exchange)
+static MG_COLD void send_pairs(struct mg_exchange *exchange)
 {
     struct mg_memo memo = exchange->own;
 
@@ -244,37 +267,51 @@ static int label_of(const struct mg_exchange *exchange, int step)
     return exchange->phase == SETTLING ? SECOND_ROUND + step : step;
 }
 
-static void send_step(struct mg_exchange *exchange, int step)
+MG_INLINE void send_step(struct mg_exchange *exchange, int step)
 {
-    int32_t to = partners_at(exchange->team, step).to;
+    int32_t to = partner_at(exchange, step, true);
 
+    if (to < 0)
+        return;
     exchange->sum.step = (uint8_t)label_of(exchange, step);
-    if (to >= 0)
-        mg_memos_queue(mg_team_world_rank(exchange->team, to), &exchange->sum);
+    mg_memos_queue(mg_team_world_rank(exchange->team, to), &exchange->sum);
+}
+
+/* Moves on to the next step that sends or receives, and sends. */
+static void begin_step(struct mg_exchange *exchange, int step)
+{
+    for (; step <= last_step(exchange); step++) {
+        if (!exchange->is_flushed)
+            send_step(exchange, step);
+        if (partner_at(exchange, step, false) >= 0)
+            break;
+    }
+    exchange->step = step;
+}
+
+static void finish_step(struct mg_exchange *exchange, const struct mg_memo *memo)
+{
+    if (exchange->step > exchange->doubling_steps)
+        exchange->sum = *memo;
+    else
+        merge(&exchange->sum, memo,
+              partner_at(exchange, exchange->step, false) < exchange->team->own_index);
+    begin_step(exchange, exchange->step + 1);
 }
 
 /* Returns whether the round is over. */
 static bool run_round(struct mg_exchange *exchange)
 {
-    const struct mg_team *team = exchange->team;
-    int last = doubling_steps(team) + 1;
+    struct mg_memo memo;
 
-    for (; exchange->step <= last; exchange->step++, exchange->has_sent = false) {
-        int32_t from = partners_at(team, exchange->step).from;
-        struct mg_memo memo;
-
-        if (!exchange->has_sent && !exchange->is_flushed)
-            send_step(exchange, exchange->step);
-        exchange->has_sent = true;
-        if (from < 0)
-            continue;
+    if (exchange->step == BEFORE_ROUND)
+        begin_step(exchange, first_step(exchange));
+    while (exchange->step <= last_step(exchange)) {
         if (!take_early(exchange, MG_MEMO_STEP, label_of(exchange, exchange->step), &memo))
             return false;
-        exchange->sum = exchange->step == last   ? memo
-                        : from < team->own_index ? merge(&memo, &exchange->sum)
-                                                 : merge(&exchange->sum, &memo);
+        finish_step(exchange, &memo);
     }
-    exchange->step = 0;
+    exchange->step = BEFORE_ROUND;
     return true;
 }
 
@@ -322,19 +359,31 @@ static void advance(struct mg_exchange *exchange)
         discard(exchange);
 }
 
+static bool is_due(const struct mg_exchange *exchange, const struct mg_memo *memo)
+{
+    return (exchange->phase == COMPARING || exchange->phase == SETTLING) &&
+           memo->kind == MG_MEMO_STEP && memo->step == label_of(exchange, exchange->step);
+}
+
 void mg_exchange_take_memo(const struct mg_memo *memo)
 {
-    struct mg_exchange *exchange = find(memo->team_id, memo->collective);
-    struct early_memo *early = exchange ? mg_strict_alloc(sizeof *early) : NULL;
+    bool is_for_latest = latest && latest->own.team_id == memo->team_id &&
+                         latest->own.collective == memo->collective;
+    struct mg_exchange *exchange = is_for_latest ? latest : find(memo->team_id, memo->collective);
+    struct early_memo *early;
 
-    if (!early)
+    if (!exchange)
         return;
-    early->memo = *memo;
-    SLIST_INSERT_HEAD(&exchange->early, early, link);
+    if (is_due(exchange, memo)) {
+        finish_step(exchange, memo);
+    } else if ((early = mg_strict_alloc(sizeof *early))) {
+        early->memo = *memo;
+        SLIST_INSERT_HEAD(&exchange->early, early, link);
+    }
     advance(exchange);
 }
 
-struct mg_exchange *mg_exchange_start(struct mg_team *team, const struct mg_memo *own,
+struct mg_exchange *mg_exchange_start(struct mg_team *team, struct mg_memo *own,
                                       struct mg_transfer *transfers, size_t transfer_count,
                                       struct mg_place place)
 {
@@ -345,24 +394,25 @@ struct mg_exchange *mg_exchange_start(struct mg_team *team, const struct mg_memo
         mg_strict_free(transfers);
         return NULL;
     }
-    *exchange = (struct mg_exchange){ .node = exchange->node,
-                                      .link = exchange->link,
-                                      .early = exchange->early,
-                                      .team = mg_handles_hold(team),
-                                      .place = place,
-                                      .own = *own,
-                                      .transfers = transfers,
-                                      .transfer_count = transfer_count,
-                                      .phase = COMPARING,
-                                      .is_awaited = true };
-    exchange->own.team_id = team->id;
-    exchange->own.collective = (uint32_t)team->collectives;
-    exchange->own.kind = MG_MEMO_STEP;
-    exchange->own.sender = team->own_index;
-    exchange->own.votes = 1;
+    latest = exchange;
+    exchange->team = mg_handles_hold(team);
+    exchange->place = place;
+    plan_steps(exchange);
+    exchange->transfers = transfers;
+    exchange->transfer_count = transfer_count;
+    exchange->pairs_due = 0;
+    exchange->phase = COMPARING;
+    exchange->step = BEFORE_ROUND;
+    exchange->is_awaited = true;
+    exchange->is_flushed = exchange->went_ahead = false;
+    own->team_id = team->id;
+    own->collective = (uint32_t)team->collectives;
+    own->kind = MG_MEMO_STEP;
+    own->sender = team->own_index;
+    own->votes = 1;
     for (size_t i = 0; i < transfer_count; i++)
-        add_to_balance(&exchange->own, &transfers[i], team->own_index);
-    exchange->sum = exchange->own;
+        add_to_balance(own, &transfers[i], team->own_index);
+    exchange->own = exchange->sum = *own;
     advance(exchange);
     return exchange;
 }
@@ -392,17 +442,17 @@ static void flush(struct mg_exchange *exchange)
         return;
     exchange->is_flushed = true;
     exchange->sum.flags |= MG_EXCHANGE_PARTIAL;
-    for (int step = exchange->step + 1; step <= doubling_steps(exchange->team) + 1; step++)
+    for (int step = exchange->step + 1; step <= last_step(exchange); step++)
         send_step(exchange, step);
 }
 
-static void read_memos_for(const struct mg_exchange *exchange, enum phase until, double seconds)
+static void read_memos_for(const struct mg_exchange *exchange, enum phase until, uint64_t most_ms)
 {
     if (phase_of(exchange) >= until)
         return;
-    for (double until_s = mg_memos_now_s() + seconds;
-         phase_of(exchange) < until && mg_memos_now_s() < until_s;)
-        mg_memos_read();
+    for (uint64_t until_ms = mg_clock_ms() + most_ms;
+         phase_of(exchange) < until && mg_clock_ms() < until_ms;)
+        mg_memos_poll();
 }
 
 bool mg_exchange_await(struct mg_exchange *exchange, bool synchronise)
@@ -412,7 +462,7 @@ bool mg_exchange_await(struct mg_exchange *exchange, bool synchronise)
 
     mg_memos_flush();
     while (phase_of(exchange) == COMPARING && !mg_strict_is_incomplete && !released) {
-        if (!mg_memos_read() && !synchronise)
+        if (!mg_memos_poll() && !synchronise)
             break;
         released = !mg_holding_continues(&holding) && phase_of(exchange) == COMPARING;
     }
@@ -421,7 +471,7 @@ bool mg_exchange_await(struct mg_exchange *exchange, bool synchronise)
         flush(exchange);
         mg_memos_flush();
     } else {
-        read_memos_for(exchange, DONE, EXPLAINING_WAIT_S);
+        read_memos_for(exchange, DONE, EXPLAINING_WAIT_MS);
     }
     if (!released)
         mg_exchange_leave(exchange);
@@ -432,7 +482,7 @@ bool mg_exchange_await(struct mg_exchange *exchange, bool synchronise)
    anyway, and their memos are here. */
 void mg_exchange_judge(struct mg_exchange *exchange)
 {
-    read_memos_for(exchange, PAIRING, LATE_MEMO_WAIT_S);
+    read_memos_for(exchange, PAIRING, LATE_MEMO_WAIT_MS);
     {
         MG_STRICT_LOCKED;
         exchange->went_ahead = exchange->phase == COMPARING;
@@ -459,7 +509,7 @@ static const struct mg_exchange *find_unfinished(void)
 
 void mg_exchange_finish_all(void)
 {
-    for (double until_s = mg_memos_now_s() + FINAL_WAIT_S;
-         find_unfinished() && mg_memos_now_s() < until_s;)
-        mg_memos_read();
+    for (uint64_t until_ms = mg_clock_ms() + FINAL_WAIT_MS;
+         find_unfinished() && mg_clock_ms() < until_ms;)
+        mg_memos_poll();
 }

@@ -30,9 +30,10 @@ struct mg_transfer {
 
 struct mg_exchange;
 
-/* Of `own`, set the site, call, root, reduction, amount and flags. Takes over `transfers`, which is
-   from mg_strict_alloc or null. Returns null without memory. Follow it with one of the next two. */
-struct mg_exchange *mg_exchange_start(struct mg_team *team, const struct mg_memo *own,
+/* Of `own`, set the site, call, root, reduction, amount and flags; this fills in the rest. Takes
+   over `transfers`, which is from mg_strict_alloc or null. Returns null without memory. Follow it
+   with one of the next two. */
+struct mg_exchange *mg_exchange_start(struct mg_team *team, struct mg_memo *own,
                                       struct mg_transfer *transfers, size_t transfer_count,
                                       struct mg_place place);
 

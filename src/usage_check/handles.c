@@ -67,12 +67,8 @@ void mg_handles_note_free(struct mg_handle *handle, struct mg_place freed)
     freed_lately[index].handle = handle;
 }
 
-void mg_handles_drop(void *object)
+void mg_handles_destroy(struct mg_handle *handle)
 {
-    struct mg_handle *handle = object;
-
-    if (!handle || --handle->holds > 0)
-        return;
     if (handle->destroy)
         handle->destroy(handle);
     mg_strict_free(handle);

@@ -61,6 +61,9 @@ void *mg_handles_add(enum mg_handle_kind kind, uint64_t value, size_t bytes, str
 
 void mg_handles_note_free(struct mg_handle *handle, struct mg_place freed);
 
+/* For mg_handles_drop. */
+void mg_handles_destroy(struct mg_handle *handle);
+
 /* These three accept null. The first makes its value unknown. */
 void mg_handles_forget(void *object);
 
@@ -71,7 +74,13 @@ MG_INLINE void *mg_handles_hold(void *object)
     return object;
 }
 
-void mg_handles_drop(void *object);
+MG_INLINE void mg_handles_drop(void *object)
+{
+    struct mg_handle *handle = object;
+
+    if (handle && --handle->holds == 0)
+        mg_handles_destroy(handle);
+}
 
 /* Calls `visit` for each object that the program should have freed and has not. */
 void mg_handles_visit_live(void (*visit)(struct mg_handle *handle));

@@ -40,7 +40,7 @@ static bool starts_mpi(unsigned family)
     return family == MG_CALL_Init || family == MG_CALL_Init_thread;
 }
 
-static void check_thread(const struct mg_use *use)
+static MG_NOINLINE void check_thread(const struct mg_use *use)
 {
     struct mg_fault fault = { .check = MG_USAGE_THREAD_LEVEL, .at = use->place, .other = started };
 

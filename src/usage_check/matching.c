@@ -1,6 +1,7 @@
 /* The channels on which memos and receives meet. Application thread. */
 #include "usage_check/matching.h"
 
+#include "record/clock.h"
 #include "usage_check/sites.h"
 
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 enum { MOST_UNSETTLED = 1 << 18 };
 
 /* A memo leaves before its message, but nothing makes it arrive first. */
-#define LATE_MEMO_WAIT_S 0.05
+enum { LATE_MEMO_WAIT_MS = 50 };
 
 enum state {
     POSTING, /* its call has not returned, so another thread's may get ahead of it */
@@ -25,7 +26,7 @@ struct mg_receipt {
     struct mg_region into;
     struct mg_place place;
     uint64_t order;
-    int64_t received_bytes; /* -1: unknown */
+    int64_t received_bytes; /* once it has ended; -1: unknown */
     enum state state;
     bool was_wildcard;
 };
@@ -74,7 +75,7 @@ static struct channel *find_channel(uint64_t team_id, int source, int tag)
     return channel;
 }
 
-static void free_receipt(struct mg_receipt *receipt)
+MG_INLINE void free_receipt(struct mg_receipt *receipt)
 {
     mg_handles_drop(receipt->from.team);
     mg_handles_drop(receipt->into.type);
@@ -212,7 +213,7 @@ void mg_matching_take_memo(const struct mg_memo *memo, int32_t world_rank)
     settle(channel);
 }
 
-static bool join_channel(struct mg_receipt *receipt)
+MG_INLINE bool join_channel(struct mg_receipt *receipt)
 {
     const struct mg_envelope *from = &receipt->from;
     struct channel *channel = receipt->channel =
@@ -267,13 +268,13 @@ struct mg_receipt *mg_matching_post(const struct mg_envelope *from, const struct
 
     if (!receipt)
         return NULL;
-    *receipt = (struct mg_receipt){
-        .from = *from,
-        .into = into ? *into : (struct mg_region){ .count = -1 },
-        .place = place,
-        .order = ++receives,
-        .was_wildcard = from->peer == MPI_ANY_SOURCE || from->tag == MPI_ANY_TAG,
-    };
+    receipt->channel = NULL;
+    receipt->from = *from;
+    receipt->into = into ? *into : (struct mg_region){ .count = -1 };
+    receipt->place = place;
+    receipt->order = ++receives;
+    receipt->state = POSTING;
+    receipt->was_wildcard = from->peer == MPI_ANY_SOURCE || from->tag == MPI_ANY_TAG;
     mg_handles_hold(from->team);
     mg_handles_hold(receipt->into.type);
     if (receipt->was_wildcard) {
@@ -298,7 +299,7 @@ void mg_matching_posted(struct mg_receipt *receipt)
 }
 
 /* Gives a wildcard its real envelope. It stays a wildcard if that fails. */
-static void resolve(struct mg_receipt *receipt, const MPI_Status *status)
+MG_INLINE void resolve(struct mg_receipt *receipt, const MPI_Status *status)
 {
     struct mg_team *team = receipt->from.team;
 
@@ -333,7 +334,7 @@ void mg_matching_aim(struct mg_receipt *receipt, const struct mg_region *into,
     mg_handles_hold(into->type);
 }
 
-static void finish(struct mg_receipt *receipt, enum state state, int64_t received_bytes)
+MG_INLINE void finish(struct mg_receipt *receipt, enum state state, int64_t received_bytes)
 {
     bool was_wildcard = receipt->was_wildcard;
 
@@ -387,7 +388,9 @@ void mg_matching_complete(struct mg_receipt *receipt, const MPI_Status *status, 
     if (!receipt)
         return;
     if (result == MPI_SUCCESS) {
-        MG_REAL(Test_cancelled)((void *)status, &cancelled);
+        /* A receive that ends within the call that posts it had no request to cancel. */
+        if (receipt->state != POSTING)
+            MG_REAL(Test_cancelled)((void *)status, &cancelled);
         MG_REAL(Get_count)((void *)status, MPI_BYTE, &bytes);
     }
     if (cancelled || (result != MPI_SUCCESS && !is_truncation(result))) {
@@ -439,8 +442,8 @@ void mg_matching_explain_truncation(void)
 {
     const struct channel *channel;
 
-    for (double until_s = mg_memos_now_s() + LATE_MEMO_WAIT_S; mg_memos_now_s() < until_s;)
-        mg_memos_read();
+    for (uint64_t until_ms = mg_clock_ms() + LATE_MEMO_WAIT_MS; mg_clock_ms() < until_ms;)
+        mg_memos_poll();
     MG_STRICT_LOCKED;
     LIST_FOREACH(channel, &channels, link)
     if (!channel->unordered && !mg_strict_is_incomplete)

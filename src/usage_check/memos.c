@@ -1,16 +1,20 @@
 /* Carries memos between the ranks. Application thread. */
 #include "usage_check/memos.h"
 
+#include "record/clock.h"
 #include "record/session.h"
 #include "usage_check/exchange.h"
+#include "usage_check/mailboxes.h"
 #include "usage_check/matching.h"
 #include "usage_check/tables.h"
 
 #include <string.h>
 #include <sys/queue.h>
-#include <time.h>
 
-#define CLOSING_WAIT_S 1.0
+enum { CLOSING_WAIT_MS = 1000 };
+
+/* About as long as one turn of MPI's progress engine, during which a memo would lie unread. */
+enum { LOOKS_PER_POLL = 32 };
 
 struct letter {
     STAILQ_ENTRY(letter) link;
@@ -35,24 +39,6 @@ static bool is_reading; /* one thread at a time, which keeps the memos in order 
 static uint32_t *sent_to, read_count;
 static bool has_spread_incompleteness;
 
-double mg_memos_now_s(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-static bool is_about_messages(const struct mg_memo *memo)
-{
-    return memo->kind == MG_MEMO_MESSAGE || memo->kind == MG_MEMO_DISORDER;
-}
-
-static void listen(void)
-{
-    MG_REAL(Irecv)(&incoming, sizeof incoming, MPI_BYTE, MPI_ANY_SOURCE, 0, comm, &inbox);
-}
-
 void mg_memos_open(void)
 {
     MG_REAL(Comm_rank)(MPI_COMM_WORLD, &mg_memos.world_rank);
@@ -70,13 +56,14 @@ void mg_memos_open(void)
     if (MG_REAL(Comm_dup)(MPI_COMM_WORLD, &comm) != MPI_SUCCESS)
         return;
     MG_REAL(Comm_set_errhandler)(comm, MPI_ERRORS_RETURN);
-    listen();
+    inbox = MPI_REQUEST_NULL;
+    mg_mailboxes_open(comm);
     mg_memos.is_open = true;
 }
 
-static struct letter *take_first(struct letters *letters)
+MG_INLINE struct letter *take_first(struct letters *letters)
 {
-    if (!__atomic_load_n(&letters->stqh_first, __ATOMIC_RELAXED))
+    if (MG_LIKELY(!__atomic_load_n(&letters->stqh_first, __ATOMIC_RELAXED)))
         return NULL;
     MG_STRICT_LOCKED;
     struct letter *letter = STAILQ_FIRST(letters);
@@ -108,22 +95,21 @@ static void see_off_earlier(void)
         continue;
 }
 
-static void post(struct letter *letter)
+static MG_NOINLINE void post(struct letter *letter)
 {
-    int bytes = sizeof letter->memo;
+    int bytes =
+        mg_memo_is_about_messages(&letter->memo) ? MG_MESSAGE_MEMO_BYTES : sizeof letter->memo;
 
-    if (is_about_messages(&letter->memo)) {
-        MG_STRICT_LOCKED;
-        bytes = offsetof(struct mg_memo, collective);
-        sent_to[letter->world_rank]++;
-    }
     MG_REAL(Isend)(&letter->memo, bytes, MPI_BYTE, letter->world_rank, 0, comm, &letter->request);
     see_off_earlier();
     see_off(letter);
 }
 
+/* Returns null if there is nothing left to post. */
 static struct letter *write_letter(int32_t world_rank, const struct mg_memo *memo)
 {
+    if (mg_mailboxes_put(world_rank, memo))
+        return NULL;
     struct letter *letter = mg_strict_alloc(sizeof *letter);
 
     if (letter)
@@ -136,6 +122,10 @@ void mg_memos_send(int32_t world_rank, const struct mg_memo *memo)
 {
     struct letter *letter = write_letter(world_rank, memo);
 
+    if (mg_memo_is_about_messages(memo)) {
+        MG_STRICT_LOCKED;
+        sent_to[world_rank]++;
+    }
     if (letter)
         post(letter);
 }
@@ -156,9 +146,7 @@ void mg_memos_flush(void)
 
 static void deliver(const struct mg_memo *memo, int32_t world_rank)
 {
-    MG_STRICT_LOCKED;
-
-    if (is_about_messages(memo)) {
+    if (mg_memo_is_about_messages(memo)) {
         read_count++;
         mg_matching_take_memo(memo, world_rank);
     } else if (memo->kind == MG_MEMO_GIVE_UP) {
@@ -168,23 +156,65 @@ static void deliver(const struct mg_memo *memo, int32_t world_rank)
     }
 }
 
-bool mg_memos_read(void)
+/* With threads, a later memo may say that an earlier one is out of order, so all go together. */
+static bool read_mailbox(void)
+{
+    bool shared = mg_strict_is_shared;
+    bool has_mail = mg_mailboxes_have_mail();
+
+    if (has_mail || shared) {
+        MG_STRICT_LOCKED;
+        mg_mailboxes_empty(deliver, shared);
+    }
+    return has_mail;
+}
+
+/* The receive is posted only on demand, since a pending wildcard slows MPI's matching. */
+static MG_NOINLINE bool read_letter(void)
 {
     bool shared = mg_strict_is_shared;
     MPI_Status status;
     int arrived = 0;
 
-    if (!mg_memos.is_open || (shared && __atomic_test_and_set(&is_reading, __ATOMIC_ACQUIRE)))
+    if (shared && __atomic_test_and_set(&is_reading, __ATOMIC_ACQUIRE))
         return false;
     if (inbox == MPI_REQUEST_NULL)
-        listen();
+        MG_REAL(Irecv)(&incoming, sizeof incoming, MPI_BYTE, MPI_ANY_SOURCE, 0, comm, &inbox);
     MG_REAL(Test)(&inbox, &arrived, &status);
-    if (arrived)
+    if (arrived) {
+        MG_STRICT_LOCKED;
+
+        /* What its sender has put in the mailbox is older. */
+        mg_mailboxes_empty(deliver, true);
         deliver(&incoming, status.MPI_SOURCE);
+        mg_mailboxes_note_detour(status.MPI_SOURCE);
+    }
     if (shared)
         __atomic_clear(&is_reading, __ATOMIC_RELEASE);
+    return arrived;
+}
+
+bool mg_memos_read(void)
+{
+    if (!mg_memos.is_open)
+        return false;
+    bool arrived = read_mailbox() || (mg_mailboxes_are_bypassed() && read_letter());
+
     mg_memos_flush();
     return arrived;
+}
+
+bool mg_memos_poll(void)
+{
+    int found = 0;
+
+    for (int i = 0; i < LOOKS_PER_POLL && !mg_mailboxes_have_mail(); i++)
+        continue;
+    if (mg_memos_read())
+        return true;
+    if (mg_memos.is_open && !mg_mailboxes_are_bypassed())
+        MG_REAL(Iprobe)(MPI_ANY_SOURCE, 0, comm, &found, MPI_STATUS_IGNORE);
+    return false;
 }
 
 /* From static memory, since there may be no other. */
@@ -198,8 +228,9 @@ void mg_memos_spread_incompleteness(void)
     for (int32_t world_rank = 0; world_rank < mg_memos.world_size; world_rank++) {
         MPI_Request request;
 
-        if (MG_REAL(Isend)(&memo, sizeof memo, MPI_BYTE, world_rank, 0, comm, &request) ==
-            MPI_SUCCESS)
+        if (!mg_mailboxes_put(world_rank, &memo) &&
+            MG_REAL(Isend)(&memo, sizeof memo, MPI_BYTE, world_rank, 0, comm, &request) ==
+                MPI_SUCCESS)
             MG_REAL(Request_free)(&request);
     }
 }
@@ -222,7 +253,7 @@ void mg_memos_drain(void)
     MG_REAL(Ireduce_scatter_block)(sent_to, &expected, 1, MPI_UINT32_T, MPI_SUM, comm, &request);
     read_until_complete(&request);
     while (read_count != expected && !mg_strict_is_incomplete)
-        mg_memos_read();
+        mg_memos_poll();
 }
 
 void mg_memos_close(void)
@@ -234,8 +265,9 @@ void mg_memos_close(void)
     while (mg_memos_read())
         continue;
     mg_memos.is_open = false;
-    for (double until_s = mg_memos_now_s() + CLOSING_WAIT_S;
-         !STAILQ_EMPTY(&in_flight) && mg_memos_now_s() < until_s;)
+    mg_mailboxes_close();
+    for (uint64_t until_ms = mg_clock_ms() + CLOSING_WAIT_MS;
+         !STAILQ_EMPTY(&in_flight) && mg_clock_ms() < until_ms;)
         see_off_earlier();
     if (inbox != MPI_REQUEST_NULL)
         MG_REAL(Cancel)(&inbox);

@@ -1,8 +1,9 @@
 /* Memos: the small messages in which ranks tell each other what they passed to MPI. Application
    thread; call these without the tables' lock unless one says otherwise.
 
-   All go over one private copy of MPI_COMM_WORLD, so the program's own messages and its supply of
-   communicators are left alone. Sending one never waits. They are read whenever a check looks. */
+   Within a host they go through mailboxes. The others go over one private copy of MPI_COMM_WORLD,
+   so the program's own messages and its supply of communicators are left alone. Sending one never
+   waits. They are read whenever a check looks. */
 #ifndef MG_USAGE_CHECK_MEMOS_H
 #define MG_USAGE_CHECK_MEMOS_H
 
@@ -38,6 +39,13 @@ struct mg_memo {
     uint64_t size_balance, type_balance;
 };
 
+enum { MG_MESSAGE_MEMO_BYTES = offsetof(struct mg_memo, collective) };
+
+static inline bool mg_memo_is_about_messages(const struct mg_memo *memo)
+{
+    return memo->kind == MG_MEMO_MESSAGE || memo->kind == MG_MEMO_DISORDER;
+}
+
 struct mg_memos {
     bool is_open;
     int32_t world_rank, world_size;
@@ -50,12 +58,15 @@ void mg_memos_open(void);
 
 void mg_memos_send(int32_t world_rank, const struct mg_memo *memo);
 
-/* For use under the lock: the memo leaves with the next mg_memos_flush or mg_memos_read. */
+/* For use under the lock: the memo leaves by the next mg_memos_flush or mg_memos_read. */
 void mg_memos_queue(int32_t world_rank, const struct mg_memo *memo);
 void mg_memos_flush(void);
 
-/* Hands one memo that has arrived to its check. Returns false if there was none. */
+/* Hands a memo or more that have arrived to their checks. Returns false if there was none. */
 bool mg_memos_read(void);
+
+/* The same, as one turn of a wait: it lets MPI make progress, which other ranks may depend on. */
+bool mg_memos_poll(void);
 
 /* Tells the other ranks, once, if the tables have become incomplete. */
 void mg_memos_spread_incompleteness(void);
@@ -63,8 +74,5 @@ void mg_memos_spread_incompleteness(void);
 /* These two are collective over the job. After the first, every message's memo has been read. */
 void mg_memos_drain(void);
 void mg_memos_close(void);
-
-/* Seconds on a clock that never jumps. */
-double mg_memos_now_s(void);
 
 #endif

@@ -4,7 +4,7 @@
 #include "usage_check/pending.h"
 #include "usage_check/sites.h"
 
-enum { SENDER_SLOTS = 4096, RUN_SLOTS = 64, LONGEST_RUN = 16 };
+enum { SENDER_BITS = 12, RUN_BITS = 6, LONGEST_RUN = 16 };
 
 /* The acknowledgement of a synchronous send alone more than doubles a round trip. So a run that has
    long been safe is only sampled, in stretches that line up on ranks that loop together. */
@@ -19,15 +19,16 @@ struct probed {
 /* Like messages in a row on one channel. */
 struct run {
     struct mg_memo memo;
-    int32_t world_rank;
+    uint64_t site; /* the memo's, as an address */
+    int32_t peer, world_rank;
     uint8_t owed; /* how many of them the receiver has not been told of */
     uint64_t length;
 };
 
-static struct run runs[RUN_SLOTS];
+static struct run runs[1 << RUN_BITS];
 
 /* How many threads are between a memo and its message, by a hash of the channel. */
-static uint16_t senders[SENDER_SLOTS];
+static uint16_t senders[1 << SENDER_BITS];
 
 static bool takes_memos(const struct mg_envelope *to)
 {
@@ -37,12 +38,19 @@ static bool takes_memos(const struct mg_envelope *to)
 
 static uint64_t hash_channel(const struct mg_envelope *to)
 {
-    return mg_hash_extend(to->team->id, (uint64_t)to->peer << 32 | (uint32_t)to->tag);
+    uint64_t address = (uint64_t)to->peer << 32 | (uint32_t)to->tag;
+
+    return (to->team->id * MG_HASH_MULTIPLIER + address) * MG_HASH_MULTIPLIER;
+}
+
+static struct run *run_of(const struct mg_envelope *to)
+{
+    return &runs[hash_channel(to) >> (64 - RUN_BITS)];
 }
 
 static uint16_t *senders_of(const struct mg_envelope *to)
 {
-    return &senders[hash_channel(to) % SENDER_SLOTS];
+    return &senders[hash_channel(to) >> (64 - SENDER_BITS)];
 }
 
 static struct mg_memo memo_to(const struct mg_envelope *to, enum mg_memo_kind kind)
@@ -83,52 +91,55 @@ void mg_messages_flush(void)
         send_owed(&runs[i]);
 }
 
-static bool continues(const struct run *run, int32_t world_rank, const struct mg_memo *memo)
+static bool continues(const struct run *run, const struct mg_envelope *to,
+                      const struct mg_amount *amount, struct mg_place place)
 {
     const struct mg_memo *last = &run->memo;
 
-    return run->world_rank == world_rank && last->team_id == memo->team_id &&
-           last->tag == memo->tag && last->site == memo->site && last->call == memo->call &&
-           last->amount.bytes == memo->amount.bytes && last->amount.flags == memo->amount.flags &&
-           last->amount.signature == memo->amount.signature;
+    return run->peer == to->peer && last->team_id == to->team->id && last->tag == to->tag &&
+           run->site == place.site && last->call == place.call &&
+           last->amount.bytes == amount->bytes && last->amount.flags == amount->flags &&
+           last->amount.signature == amount->signature;
 }
 
-/* A memo costs as much as a small message. So one that merely repeats the last on its channel is
-   counted, and goes with the rest of its run. With threads the order of that could not be kept. */
-static void send_memo(const struct mg_envelope *to, const struct mg_memo *memo)
+static MG_NOINLINE void send_memo(const struct mg_envelope *to, const struct mg_amount *amount,
+                                  struct mg_place place)
 {
-    struct run *run = &runs[hash_channel(to) % MG_LENGTH(runs)];
-    int32_t world_rank = world_rank_of(to);
-
-    if (!mg_strict_is_shared && continues(run, world_rank, memo)) {
-        run->length++;
-        if (++run->owed == LONGEST_RUN)
-            send_owed(run);
-        return;
-    }
-    if (run->owed > 0)
-        send_owed(run);
-    if (!mg_strict_is_shared)
-        *run = (struct run){ *memo, world_rank, 0, 0 };
-    mg_memos_send(world_rank, memo);
-}
-
-void mg_messages_announce(const struct mg_envelope *to, struct mg_amount amount,
-                          struct mg_place place)
-{
-    if (!takes_memos(to))
-        return;
+    struct run *run = run_of(to);
     struct mg_memo memo = memo_to(to, MG_MEMO_MESSAGE);
 
     memo.site = mg_sites_find(place.site)->portable;
     memo.call = (uint16_t)place.call;
-    memo.amount = amount;
+    memo.amount = *amount;
+    if (run->owed > 0)
+        send_owed(run);
+    mg_memos_send(world_rank_of(to), &memo);
+    if (!mg_strict_is_shared)
+        *run = (struct run){ memo, place.site, to->peer, world_rank_of(to), 0, 0 };
+}
+
+/* Between hosts a memo costs as much as a small message. So one that merely repeats the last on its
+   channel is counted, and goes with the rest of its run. With threads the order of that could not
+   be kept. */
+void mg_messages_announce(const struct mg_envelope *to, const struct mg_amount *amount,
+                          struct mg_place place)
+{
+    if (!takes_memos(to))
+        return;
+    struct run *run = run_of(to);
 
     /* The messages of two threads may overtake each other, and their memos need not. */
-    if (mg_strict_is_shared && __atomic_fetch_add(senders_of(to), 1, __ATOMIC_ACQ_REL) > 0)
+    if (mg_strict_is_shared && __atomic_fetch_add(senders_of(to), 1, __ATOMIC_ACQ_REL) > 0) {
         mg_messages_retract(to);
-    else if (!mg_strict_is_incomplete)
-        send_memo(to, &memo);
+    } else if (mg_strict_is_incomplete) {
+        return;
+    } else if (mg_strict_is_shared || !continues(run, to, amount, place)) {
+        send_memo(to, amount, place);
+    } else {
+        run->length++;
+        if (++run->owed == LONGEST_RUN)
+            send_owed(run);
+    }
 }
 
 void mg_messages_posted(const struct mg_envelope *to, bool succeeded)
@@ -159,7 +170,7 @@ static bool is_routine(const struct mg_envelope *to)
 {
     if (mg_strict_is_shared || mg_strict_is_incomplete || !takes_memos(to))
         return false;
-    uint64_t length = runs[hash_channel(to) % MG_LENGTH(runs)].length;
+    uint64_t length = run_of(to)->length;
 
     return length >= PROVEN_RUN && length % SAMPLE_PERIOD >= SAMPLE_LENGTH;
 }
@@ -167,10 +178,10 @@ static bool is_routine(const struct mg_envelope *to)
 /* A tool that comes after mpiguard is left to see the call that the program made. */
 static bool should_synchronise(const struct mg_use *use, const struct mg_envelope *to)
 {
-    const struct mg_call_site *site = mg_sites_find(use->place.site);
-
     if (!(use->call & MG_FORM_PERSISTENT) && is_routine(to))
         return false;
+    const struct mg_call_site *site = mg_sites_find(use->place.site);
+
     return to->peer != MPI_PROC_NULL && !use->is_invalid && !site->relaxed &&
            !mg_sites_silence(site, MG_USAGE_SEND_BUFFERING) && use->next == mg_next[use->call];
 }
@@ -226,28 +237,32 @@ static int hand_to_mpi(struct mg_use *use, struct mg_posting *posting, MPI_Reque
     return both ? send_and_receive(use, posting, request) : send_standard(use, posting, request);
 }
 
-static struct mg_posting describe(const struct mg_use *use)
+/* Member by member: clearing or copying the whole would cost more than all the rest. */
+static void describe(const struct mg_use *use, struct mg_posting *posting)
 {
-    struct mg_posting posting = { 0 };
-
+    posting->to = posting->from = (struct mg_envelope){ 0 };
+    posting->amount = (struct mg_amount){ 0 };
+    posting->into = (struct mg_region){ 0 };
+    posting->receipt = NULL;
+    posting->parcel = NULL;
     if (mg_use_has(use, MG_ROLE_DEST)) {
-        posting.to =
+        posting->to =
             (struct mg_envelope){ use->team, MG_ARG(use, DEST, int), MG_ARG(use, TAG, int) };
-        posting.amount = mg_region_amount(&use->parts[0].region);
+        posting->amount = mg_region_amount(&use->parts[0].region);
     }
     if (mg_use_has(use, MG_ROLE_SOURCE)) {
-        posting.from = source_of(use);
-        posting.into = use->parts[use->form->part_count - 1].region;
-        if (posting.into.type && !posting.into.type->signature.unit)
-            mg_region_prepare(&posting.into);
+        posting->from = source_of(use);
+        posting->into = use->parts[use->form->part_count - 1].region;
+        if (posting->into.type && !posting->into.type->signature.unit)
+            mg_region_prepare(&posting->into);
     }
-    return posting;
 }
 
 static int finish_blocking(struct mg_posting *posting, MPI_Request *request,
                            const MPI_Status *status, int result)
 {
-    mg_matching_complete(posting->receipt, status, result);
+    if (posting->receipt)
+        mg_matching_complete(posting->receipt, status, result);
     if (!posting->parcel)
         return result;
     int sent = mg_parcels_await(posting->parcel, request);
@@ -257,19 +272,20 @@ static int finish_blocking(struct mg_posting *posting, MPI_Request *request,
 
 int mg_messages_transfer(struct mg_use *use)
 {
-    struct mg_posting posting = describe(use);
+    struct mg_posting posting;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Status room;
     const MPI_Status *status = want_status(use, &room);
     bool happens_now = !(use->call & MG_FORM_PERSISTENT);
 
-    if (happens_now) {
-        mg_messages_announce(&posting.to, posting.amount, use->place);
+    describe(use, &posting);
+    if (happens_now && posting.to.team)
+        mg_messages_announce(&posting.to, &posting.amount, use->place);
+    if (happens_now && posting.from.team)
         posting.receipt = mg_matching_post(&posting.from, &posting.into, use->place);
-    }
     int result = hand_to_mpi(use, &posting, &request);
 
-    if (happens_now)
+    if (happens_now && posting.to.team)
         mg_messages_posted(&posting.to, result == MPI_SUCCESS);
     if (mg_use_is_blocking(use))
         return finish_blocking(&posting, &request, status, result);

@@ -15,7 +15,7 @@ int mg_messages_receive_probed(struct mg_use *use);
 
 /* Sends a message's memo. Follow it with mg_messages_posted once MPI has the message, with whether
    it took it. */
-void mg_messages_announce(const struct mg_envelope *to, struct mg_amount amount,
+void mg_messages_announce(const struct mg_envelope *to, const struct mg_amount *amount,
                           struct mg_place place);
 void mg_messages_posted(const struct mg_envelope *to, bool succeeded);
 

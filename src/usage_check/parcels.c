@@ -1,6 +1,7 @@
 /* Copies of small messages, and the sends that nobody waits for any more. Application thread. */
 #include "usage_check/parcels.h"
 
+#include "record/clock.h"
 #include "usage_check/buffers.h"
 #include "usage_check/holding.h"
 #include "usage_check/sites.h"
@@ -11,7 +12,7 @@
 /* The largest eager limit that common libraries have by default, and a bound on all copies. */
 enum { MOST_PARCEL_BYTES = 65 * 1024, MOST_COPIED_BYTES = 2 << 20 };
 
-#define FINAL_WAIT_S 0.2
+enum { FINAL_WAIT_MS = 200 };
 
 struct mg_parcel {
     STAILQ_ENTRY(mg_parcel) link;
@@ -131,8 +132,6 @@ static void report_reliance(const struct mg_parcel *parcel)
 
 static struct mg_parcel *take_adrift(void)
 {
-    if (MG_LIKELY(!__atomic_load_n(&adrift.stqh_first, __ATOMIC_RELAXED)))
-        return NULL;
     MG_STRICT_LOCKED;
     struct mg_parcel *parcel = STAILQ_FIRST(&adrift);
 
@@ -141,7 +140,7 @@ static struct mg_parcel *take_adrift(void)
     return parcel;
 }
 
-void mg_parcels_tend(void)
+static MG_NOINLINE void test_adrift(void)
 {
     int done = 1;
 
@@ -156,11 +155,17 @@ void mg_parcels_tend(void)
     }
 }
 
+void mg_parcels_tend(void)
+{
+    if (MG_UNLIKELY(__atomic_load_n(&adrift.stqh_first, __ATOMIC_RELAXED)))
+        test_adrift();
+}
+
 /* The copies of the rest stay, since MPI may yet read them. */
 void mg_parcels_finish_all(void)
 {
-    for (double until_s = mg_memos_now_s() + FINAL_WAIT_S;
-         !STAILQ_EMPTY(&adrift) && mg_memos_now_s() < until_s;)
+    for (uint64_t until_ms = mg_clock_ms() + FINAL_WAIT_MS;
+         !STAILQ_EMPTY(&adrift) && mg_clock_ms() < until_ms;)
         mg_parcels_tend();
     for (struct mg_parcel *parcel; (parcel = take_adrift());)
         MG_REAL(Request_free)(&parcel->request);

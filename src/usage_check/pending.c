@@ -1,11 +1,12 @@
 /* Makes, starts, cancels and frees requests. Application thread. */
 #include "usage_check/pending.h"
 
+#include "record/clock.h"
 #include "usage_check/messages.h"
 #include "usage_check/objects.h"
 #include "usage_check/sites.h"
 
-#define CANCEL_WAIT_S 0.05
+enum { CANCEL_WAIT_MS = 50 };
 
 static void destroy(struct mg_handle *handle)
 {
@@ -27,20 +28,20 @@ static bool guards_its_buffers(const struct mg_use *use)
            use->family != MG_CALL_Precv_init;
 }
 
-static struct mg_region find_buffer(const struct mg_use *use, bool is_written)
+/* The first buffer that the call reads, and the first that it writes. */
+static void find_buffers(const struct mg_use *use, struct mg_region *read,
+                         struct mg_region *written)
 {
-    for (unsigned i = 0; i < use->form->part_count && guards_its_buffers(use); i++) {
+    *read = *written = (struct mg_region){ 0 };
+    for (unsigned i = guards_its_buffers(use) ? use->form->part_count : 0; i-- > 0;) {
         const struct mg_part *part = &use->parts[i];
+        struct mg_region *region = part->is_written ? written : read;
 
-        if (part->moves_data && part->is_written == is_written && !mg_part_varies(part) &&
-            !part->overruns) {
-            struct mg_region region = mg_part_whole(part);
-
-            mg_region_prepare(&region);
-            return region;
+        if (part->moves_data && !mg_part_varies(part) && !part->overruns) {
+            *region = mg_part_whole(part);
+            mg_region_prepare(region);
         }
     }
-    return (struct mg_region){ 0 };
 }
 
 /* A value that comes twice stands for all operations that completed at once, and tells nothing.
@@ -60,7 +61,9 @@ static struct mg_pending *add(MPI_Request value, bool is_unique, struct mg_place
 
 static struct mg_pending *enter(const struct mg_use *use, const struct mg_posting *posting)
 {
-    struct mg_region read = find_buffer(use, false), written = find_buffer(use, true);
+    struct mg_region read, written;
+
+    find_buffers(use, &read, &written);
     MG_STRICT_LOCKED;
     struct mg_pending *pending =
         add(*MG_ARG(use, REQUEST, MPI_Request *), posting->parcel || posting->receipt, use->place);
@@ -69,7 +72,8 @@ static struct mg_pending *enter(const struct mg_use *use, const struct mg_postin
         return NULL;
     pending->handle.destroy = destroy;
     pending->posting = *posting;
-    pending->claim = (struct mg_claim){ .region = written, .place = use->place };
+    pending->claim.region = written;
+    pending->claim.place = use->place;
     pending->seal.region = read;
     pending->is_persistent = use->call & MG_FORM_PERSISTENT || use->family == MG_CALL_Psend_init ||
                              use->family == MG_CALL_Precv_init;
@@ -203,7 +207,7 @@ static int start_one(struct mg_use *use, MPI_Request *request)
     if (posting) {
         if (mg_region_has_data(&pending->claim.region))
             mg_buffers_check_unclaimed(&pending->claim.region, use->place);
-        mg_messages_announce(&posting->to, posting->amount, pending->handle.made);
+        mg_messages_announce(&posting->to, &posting->amount, pending->handle.made);
         posting->receipt = mg_matching_post(&posting->from, &posting->into, pending->handle.made);
     }
     MG_PASSED(use, REQUESTS) = MG_WORD(request);
@@ -254,8 +258,7 @@ int mg_pending_cancel(struct mg_use *use)
     int result = mg_use_forward(use), done = 0;
 
     if (pending && pending->posting.parcel) {
-        for (double until_s = mg_memos_now_s() + CANCEL_WAIT_S;
-             !done && mg_memos_now_s() < until_s;)
+        for (uint64_t until_ms = mg_clock_ms() + CANCEL_WAIT_MS; !done && mg_clock_ms() < until_ms;)
             MG_REAL(Request_get_status)(*request, &done, MPI_STATUS_IGNORE);
         pending->is_cancelled = !done;
     }

@@ -62,12 +62,8 @@ static unsigned group_of(unsigned basic_type)
     return groups[readings[basic_type]];
 }
 
-unsigned mg_arguments_reduction(const struct mg_use *use)
+static unsigned reduction_of(MPI_Op op)
 {
-    if (!mg_use_has(use, MG_ROLE_OP))
-        return MG_REDUCTION_NONE;
-    MPI_Op op = MG_ARG(use, OP, MPI_Op);
-
 #define RETURN_IF_EQUAL(name)                                                                      \
     if (op == MPI_##name)                                                                          \
         return MG_REDUCTION_##name;
@@ -96,7 +92,7 @@ static void check_domain(struct mg_use *use, unsigned reduction, const struct mg
 
 void mg_arguments_check_reduction(struct mg_use *use)
 {
-    unsigned reduction = mg_arguments_reduction(use);
+    unsigned reduction = use->reduction = (uint8_t)reduction_of(MG_ARG(use, OP, MPI_Op));
     bool is_one_sided = mg_use_has(use, MG_ROLE_WIN);
     const struct mg_datatype *type = NULL;
 

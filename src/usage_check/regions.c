@@ -20,16 +20,6 @@ struct walk {
 /* Hashes of pairs of regions that were walked and found apart. A halo exchange repeats them. */
 static uint64_t disjoint[1 << DISJOINT_BITS];
 
-struct mg_bounds mg_region_bounds(const struct mg_region *region)
-{
-    const struct mg_datatype *type = region->type;
-    uint64_t first = region->address + (uint64_t)type->true_lb;
-    uint64_t last = first + (uint64_t)(region->count - 1) * (uint64_t)type->extent;
-
-    return type->extent < 0 ? (struct mg_bounds){ last, first + (uint64_t)type->true_extent }
-                            : (struct mg_bounds){ first, last + (uint64_t)type->true_extent };
-}
-
 static bool begin_walk(struct walk *walk, const struct mg_region *region)
 {
     *walk = (struct walk){ .region = region };
@@ -177,23 +167,6 @@ uint64_t mg_region_find_overlap(const struct mg_region *a, const struct mg_regio
     return shared;
 }
 
-struct mg_amount mg_region_amount(const struct mg_region *region)
-{
-    if (!mg_region_has_data(region))
-        return (struct mg_amount){ .flags =
-                                       region->count == 0 || region->type ? 0 : MG_OP_UNSIZED };
-    const struct mg_signature *signature = &region->type->signature;
-    uint64_t count = (uint64_t)region->count, elements = signature->elements * count;
-
-    return (struct mg_amount){
-        .bytes = (uint64_t)region->type->bytes * count,
-        .signature = mg_signature_hash(signature, count),
-        .elements = elements < UINT32_MAX ? (uint32_t)elements : UINT32_MAX,
-        .flags = signature->flags,
-        .basic_type = signature->basic_type,
-    };
-}
-
 /* The signature of the first `elements` of one item. Returns false if it is not known. */
 static bool sign_start(const struct mg_datatype *type, uint64_t elements,
                        struct mg_signature *start)
@@ -216,18 +189,25 @@ static bool sign_start(const struct mg_datatype *type, uint64_t elements,
     return elements == 0;
 }
 
-static bool may_start_with(const struct mg_datatype *type, const struct mg_amount *message)
+static MG_NOINLINE bool mixture_may_start_with(const struct mg_datatype *type,
+                                               const struct mg_amount *message)
 {
     const struct mg_signature *item = &type->signature;
     struct mg_signature rest;
 
-    if (item->unit)
-        return mg_signature_hash_uniform(item->unit, message->elements) == message->signature;
     if (!sign_start(type, message->elements % item->elements, &rest))
         return true;
     struct mg_signature start =
         mg_signature_join(mg_signature_repeat(*item, message->elements / item->elements), rest);
     return mg_signature_hash(&start, 1) == message->signature;
+}
+
+static bool may_start_with(const struct mg_datatype *type, const struct mg_amount *message)
+{
+    uint32_t unit = type->signature.unit;
+
+    return unit ? mg_signature_hash_uniform(unit, message->elements) == message->signature
+                : mixture_may_start_with(type, message);
 }
 
 enum mg_fit mg_region_fit(const struct mg_region *region, const struct mg_amount *message)
@@ -253,14 +233,6 @@ enum mg_fit mg_region_fit(const struct mg_region *region, const struct mg_amount
                    (message->basic_type == MG_BASIC_BYTE && !(item->flags & MG_OP_UNTYPED))
                ? MG_FITS_AS_BYTES
                : MG_FITS;
-}
-
-bool mg_amounts_agree(const struct mg_amount *a, const struct mg_amount *b)
-{
-    unsigned flags = a->flags | b->flags;
-
-    return flags & MG_OP_UNSIZED ||
-           (a->bytes == b->bytes && (flags & MG_OP_UNTYPED || a->signature == b->signature));
 }
 
 struct mg_amount_text mg_amount_text(struct mg_amount amount)

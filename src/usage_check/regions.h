@@ -30,7 +30,15 @@ static inline bool mg_region_has_data(const struct mg_region *region)
 }
 
 /* The next four want a region with data. */
-struct mg_bounds mg_region_bounds(const struct mg_region *region);
+MG_INLINE struct mg_bounds mg_region_bounds(const struct mg_region *region)
+{
+    const struct mg_datatype *type = region->type;
+    uint64_t first = region->address + (uint64_t)type->true_lb;
+    uint64_t last = first + (uint64_t)(region->count - 1) * (uint64_t)type->extent;
+
+    return type->extent < 0 ? (struct mg_bounds){ last, first + (uint64_t)type->true_extent }
+                            : (struct mg_bounds){ first, last + (uint64_t)type->true_extent };
+}
 
 static inline bool mg_region_is_dense(const struct mg_region *region)
 {
@@ -53,13 +61,34 @@ static inline void mg_region_prepare(const struct mg_region *region)
 }
 
 /* What is unknown is flagged MG_OP_UNSIZED. */
-struct mg_amount mg_region_amount(const struct mg_region *region);
+MG_INLINE struct mg_amount mg_region_amount(const struct mg_region *region)
+{
+    if (!mg_region_has_data(region))
+        return (struct mg_amount){ .flags =
+                                       region->count == 0 || region->type ? 0 : MG_OP_UNSIZED };
+    const struct mg_signature *signature = &region->type->signature;
+    uint64_t count = (uint64_t)region->count, elements = signature->elements * count;
+
+    return (struct mg_amount){
+        .bytes = (uint64_t)region->type->bytes * count,
+        .signature = mg_signature_hash(signature, count),
+        .elements = elements < UINT32_MAX ? (uint32_t)elements : UINT32_MAX,
+        .flags = signature->flags,
+        .basic_type = signature->basic_type,
+    };
+}
 
 /* Whether a message may be received into the region, which it need not fill. */
 enum mg_fit mg_region_fit(const struct mg_region *region, const struct mg_amount *message);
 
 /* Whether they may be the same. */
-bool mg_amounts_agree(const struct mg_amount *a, const struct mg_amount *b);
+static inline bool mg_amounts_agree(const struct mg_amount *a, const struct mg_amount *b)
+{
+    unsigned flags = a->flags | b->flags;
+
+    return flags & MG_OP_UNSIZED ||
+           (a->bytes == b->bytes && (flags & MG_OP_UNTYPED || a->signature == b->signature));
+}
 
 /* "4 MPI_INT (16 bytes)". */
 struct mg_amount_text mg_amount_text(struct mg_amount amount);

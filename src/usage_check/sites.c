@@ -79,20 +79,24 @@ static struct mg_call_site *describe(uint64_t address)
     return site;
 }
 
-struct mg_call_site *mg_sites_find(uint64_t address)
+static MG_COLD struct mg_call_site *load(struct mg_call_site **slot, uint64_t address)
 {
-    struct mg_call_site **slot = &cache[(address * MG_HASH_MULTIPLIER) >> (64 - CACHE_BITS)];
-    struct mg_call_site *site = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
-
-    if (MG_LIKELY(site && site->node.key == address))
-        return site;
     pthread_mutex_lock(&mutex);
-    site = mg_map_find(&sites, address);
+    struct mg_call_site *site = mg_map_find(&sites, address);
+
     if (!site)
         site = describe(address);
     pthread_mutex_unlock(&mutex);
     __atomic_store_n(slot, site, __ATOMIC_RELEASE);
     return site;
+}
+
+struct mg_call_site *mg_sites_find(uint64_t address)
+{
+    struct mg_call_site **slot = &cache[(address * MG_HASH_MULTIPLIER) >> (64 - CACHE_BITS)];
+    struct mg_call_site *site = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+
+    return MG_LIKELY(site && site->node.key == address) ? site : load(slot, address);
 }
 
 uint64_t mg_sites_localise(uint64_t portable)

@@ -9,8 +9,11 @@
 enum { SMALLEST_BITS = 6, LARGEST_BITS = 17, CHUNK_BYTES = 1 << LARGEST_BITS };
 
 struct block {
-    _Alignas(16) size_t bytes; /* with this header */
-    struct block *next;
+    _Alignas(16) unsigned bits; /* of its size, this header included */
+    union {
+        struct block *next;
+        size_t mapped_bytes;
+    };
 };
 
 pthread_mutex_t mg_strict_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -41,15 +44,8 @@ static unsigned bits_for(size_t bytes)
     return 64 - (unsigned)__builtin_clzll((bytes - 1) | ((1U << SMALLEST_BITS) - 1));
 }
 
-static struct block *take(unsigned bits)
+static MG_COLD struct block *carve(size_t bytes)
 {
-    struct block *block = spare[bits];
-    size_t bytes = (size_t)1 << bits;
-
-    if (MG_LIKELY(block)) {
-        spare[bits] = block->next;
-        return block;
-    }
     if (chunk_left_bytes < bytes) {
         chunk = map(CHUNK_BYTES);
         chunk_left_bytes = chunk ? CHUNK_BYTES : 0;
@@ -60,25 +56,55 @@ static struct block *take(unsigned bits)
     return (struct block *)(chunk + chunk_left_bytes);
 }
 
-void *mg_strict_alloc(size_t bytes)
+MG_INLINE struct block *take_spare(unsigned bits)
 {
-    bool shared = mg_strict_is_shared;
+    struct block *block = spare[bits];
+
+    spare[bits] = block->next;
+    return block;
+}
+
+MG_INLINE void put_spare(struct block *block)
+{
+    block->next = spare[block->bits];
+    spare[block->bits] = block;
+}
+
+static MG_NOINLINE void *alloc_slowly(size_t bytes, unsigned bits)
+{
     struct block *block;
 
-    bytes += sizeof *block;
-    if (bytes > CHUNK_BYTES) {
+    if (bits > LARGEST_BITS) {
         block = map(bytes);
     } else {
-        if (shared)
-            pthread_mutex_lock(&pool_mutex);
-        block = take(bits_for(bytes));
-        if (shared)
-            pthread_mutex_unlock(&pool_mutex);
+        pthread_mutex_lock(&pool_mutex);
+        block = spare[bits] ? take_spare(bits) : carve((size_t)1 << bits);
+        pthread_mutex_unlock(&pool_mutex);
     }
     if (!block)
         return NULL;
-    block->bytes = bytes;
+    *block = (struct block){ .bits = bits, .mapped_bytes = bytes };
     return block + 1;
+}
+
+void *mg_strict_alloc(size_t bytes)
+{
+    unsigned bits = bits_for(bytes + sizeof(struct block));
+
+    if (MG_LIKELY(!mg_strict_is_shared && bits <= LARGEST_BITS && spare[bits]))
+        return take_spare(bits) + 1;
+    return alloc_slowly(bytes + sizeof(struct block), bits);
+}
+
+static MG_NOINLINE void free_slowly(struct block *block)
+{
+    if (block->bits > LARGEST_BITS) {
+        munmap(block, block->mapped_bytes);
+        return;
+    }
+    pthread_mutex_lock(&pool_mutex);
+    put_spare(block);
+    pthread_mutex_unlock(&pool_mutex);
 }
 
 void mg_strict_free(void *memory)
@@ -86,16 +112,9 @@ void mg_strict_free(void *memory)
     if (!memory)
         return;
     struct block *block = (struct block *)memory - 1;
-    bool shared = mg_strict_is_shared;
 
-    if (block->bytes > CHUNK_BYTES) {
-        munmap(block, block->bytes);
-        return;
-    }
-    if (shared)
-        pthread_mutex_lock(&pool_mutex);
-    block->next = spare[bits_for(block->bytes)];
-    spare[bits_for(block->bytes)] = block;
-    if (shared)
-        pthread_mutex_unlock(&pool_mutex);
+    if (MG_LIKELY(!mg_strict_is_shared && block->bits <= LARGEST_BITS))
+        put_spare(block);
+    else
+        free_slowly(block);
 }

@@ -6,6 +6,7 @@
    the hang analysis. Calls that MPI or another tool makes within a call never come here. */
 #include "usage_check/usage_check.h"
 
+#include "record/predefined.h"
 #include "usage_check/arguments.h"
 #include "usage_check/collectives.h"
 #include "usage_check/lifetime.h"
@@ -15,6 +16,10 @@
 #include "usage_check/windows.h"
 
 #include <stdarg.h>
+#include <string.h>
+
+/* So many arguments travel in registers on every supported processor. */
+enum { IN_REGISTERS = 6 };
 
 static MG_THREAD_LOCAL void *next_function;
 
@@ -71,14 +76,16 @@ static int check_and_run(struct mg_use *use, bool in_callback)
     mark_ignored_parts(use);
     mg_arguments_check_data(use, in_callback);
     if (use->form->part_count > 0) {
-        mg_arguments_check_reduction(use);
+        if (mg_use_has(use, MG_ROLE_OP))
+            mg_arguments_check_reduction(use);
         mg_buffers_check(use);
     }
     return run_by_family(use);
 }
 
-/* Variadic, so that it reads no more words than the wrapper has passed. */
-static int intercept(uintptr_t first, ...)
+/* Variadic, so that it reads no more of the stack than the wrapper has passed. */
+static int intercept(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f,
+                     ...)
 {
     const struct mg_frame *frame = mg_context.frame;
     struct mg_use use;
@@ -87,16 +94,19 @@ static int intercept(uintptr_t first, ...)
     use.call = frame->call;
     use.family = mg_call_family(frame->call);
     use.place = mg_place_of(frame);
-    use.form = mg_use_form(frame->call);
+    use.form = mg_use_forms[frame->call];
     use.args = frame->args;
     use.next = next_function;
     use.team = NULL;
     use.window = NULL;
+    use.reduction = MG_REDUCTION_NONE;
     use.is_invalid = false;
-    use.words[0] = first;
-    va_start(rest, first);
-    for (size_t i = 1; i < MG_MOST_PARAMS; i++)
-        use.words[i] = i < use.form->params.count ? va_arg(rest, uintptr_t) : 0;
+    use.words[0] = a, use.words[1] = b, use.words[2] = c;
+    use.words[3] = d, use.words[4] = e, use.words[5] = f;
+    memset(&use.words[IN_REGISTERS], 0, sizeof use.words - IN_REGISTERS * sizeof *use.words);
+    va_start(rest, f);
+    for (size_t i = IN_REGISTERS; i < use.form->params.count; i++)
+        use.words[i] = va_arg(rest, uintptr_t);
     va_end(rest);
     if (!mg_lifetime_enter(&use))
         return mg_lifetime_run(&use);
@@ -116,7 +126,8 @@ static int intercept(uintptr_t first, ...)
 
 void *mg_usage_intercept(unsigned call, void *next)
 {
-    if (!mg_use_form(call))
+    if (MG_UNLIKELY(!__atomic_load_n(&mg_use_forms[call], __ATOMIC_ACQUIRE)) &&
+        !mg_use_learn_form(call))
         return next;
     next_function = next;
     return (void *)intercept;

@@ -10,7 +10,7 @@ typedef int words_fn(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uint
 
 _Static_assert(MG_MOST_PARAMS == 13, "words_fn takes the longest parameter list");
 
-static const struct mg_form *forms[MG_CALLS];
+const struct mg_form *mg_use_forms[MG_CALLS];
 
 static struct mg_part_form *open_part(struct mg_form *form)
 {
@@ -49,14 +49,12 @@ static void describe_form(struct mg_form *form, unsigned call)
 {
     memset(form, MG_ABSENT, sizeof *form);
     form->params = mg_call_params(call);
-    form->part_count = form->handles = 0;
+    form->part_count = 0;
     for (int16_t i = 0; i < (int16_t)form->params.count; i++) {
         int16_t *first = &form->first[form->params.items[i].role];
 
         if (*first == MG_ABSENT)
             *first = i;
-        if (mg_objects_role(form->params.items[i].role).kind != MG_HANDLE_NONE)
-            form->handles |= 1U << i;
         place_parameter(form, i);
     }
 
@@ -71,33 +69,53 @@ static void describe_form(struct mg_form *form, unsigned call)
     }
 }
 
-const struct mg_form *mg_use_form(unsigned call)
+static void list_handles(struct mg_form *form, unsigned call)
 {
-    const struct mg_form *known = __atomic_load_n(&forms[call], __ATOMIC_ACQUIRE);
-    struct mg_form *form;
+    form->handle_count = 0;
+    for (uint8_t i = 0; i < form->params.count; i++) {
+        struct mg_handle_role role = mg_objects_role(form->params.items[i].role);
+        bool is_for_leader =
+            role.kind == MG_HANDLE_COMM && i > 0 && call == MG_CALL_Intercomm_create;
+        bool is_for_part = role.kind == MG_HANDLE_TYPE && form->part_count > 0;
 
-    if (MG_LIKELY(known) || !(form = mg_strict_alloc(sizeof *form)))
-        return known;
+        if (role.kind != MG_HANDLE_NONE && !is_for_leader && !is_for_part)
+            form->handles[form->handle_count++] =
+                (struct mg_handle_form){ i, role.kind, role.passing };
+    }
+}
+
+bool mg_use_learn_form(unsigned call)
+{
+    struct mg_form *form = mg_strict_alloc(sizeof *form);
+
+    if (!form)
+        return false;
     describe_form(form, call);
-    __atomic_store_n(&forms[call], form, __ATOMIC_RELEASE);
-    return form;
+    list_handles(form, call);
+    form->has_bare_counts = form->part_count == 0 && (form->first[MG_ROLE_COUNT] != MG_ABSENT ||
+                                                      form->first[MG_ROLE_LENGTH] != MG_ABSENT);
+    for (struct mg_part_form *part = form->parts; part < form->parts + form->part_count; part++)
+        part->is_written =
+            part->buffer != MG_ABSENT && form->params.items[part->buffer].role != MG_ROLE_SENDBUF;
+    __atomic_store_n(&mg_use_forms[call], form, __ATOMIC_RELEASE);
+    return true;
 }
 
 void mg_use_list_parts(struct mg_use *use)
 {
-    for (unsigned i = 0; i < use->form->part_count; i++) {
-        const struct mg_part_form *form = &use->form->parts[i];
-        bool has_buffer = form->buffer != MG_ABSENT;
+    const uint64_t *args = use->args;
+    const struct mg_part_form *form = use->form->parts, *end = form + use->form->part_count;
 
-        use->parts[i] = (struct mg_part){
+    for (struct mg_part *part = use->parts; form < end; form++, part++) {
+        uint64_t address = form->buffer != MG_ABSENT ? args[form->buffer] : 0;
+
+        *part = (struct mg_part){
             .form = form,
-            .region = { .address = has_buffer ? use->args[form->buffer] : 0,
-                        .count = form->count != MG_ABSENT ? (int64_t)use->args[form->count] : 1 },
+            .region = { address, form->count != MG_ABSENT ? (int64_t)args[form->count] : 1, NULL },
             .blocks = 1,
             .is_significant = true,
-            .is_written =
-                has_buffer && use->form->params.items[form->buffer].role != MG_ROLE_SENDBUF,
-            .is_in_place = has_buffer && use->args[form->buffer] == MG_WORD(MPI_IN_PLACE),
+            .is_written = form->is_written,
+            .is_in_place = address == MG_WORD(MPI_IN_PLACE),
         };
     }
 }

@@ -11,6 +11,14 @@ enum { MG_USE_ROLES = MG_ROLE_POINTER + 1, MG_USE_PARTS = 3, MG_ABSENT = -1 };
 /* The indices of the parameters that describe one stretch of data, or MG_ABSENT. */
 struct mg_part_form {
     int16_t buffer, count, counts, displs, type, types;
+    bool is_written;
+};
+
+/* A parameter that is a handle, or points to one. */
+struct mg_handle_form {
+    uint8_t index;
+    uint8_t kind;    /* enum mg_handle_kind */
+    uint8_t passing; /* enum mg_passing */
 };
 
 /* What a call's parameter list says, worked out once. */
@@ -19,7 +27,12 @@ struct mg_form {
     int16_t first[MG_USE_ROLES]; /* the first parameter in each role, or MG_ABSENT */
     struct mg_part_form parts[MG_USE_PARTS];
     uint8_t part_count;
-    uint16_t handles; /* a bit for each parameter that is a handle, or points to one */
+
+    /* Without the datatypes of parts, since an empty part needs none. */
+    struct mg_handle_form handles[MG_MOST_PARAMS];
+    uint8_t handle_count;
+
+    bool has_bare_counts; /* which belong to no buffer */
 };
 
 struct mg_part {
@@ -44,11 +57,15 @@ struct mg_use {
     struct mg_team *team; /* of its communicator or window; null if unknown */
     struct mg_window *window;
     struct mg_part parts[MG_USE_PARTS];
-    bool is_invalid; /* MPI may well refuse it */
+    uint8_t reduction; /* enum mg_reduction, once it has been checked */
+    bool is_invalid;   /* MPI may well refuse it */
 };
 
-/* Null without memory. */
-const struct mg_form *mg_use_form(unsigned call);
+/* By call; null until it has been learnt. */
+extern __attribute__((visibility("hidden"))) const struct mg_form *mg_use_forms[MG_CALLS];
+
+/* Returns false without memory. */
+MG_COLD bool mg_use_learn_form(unsigned call);
 
 /* Fills in the parts with everything significant, and nothing described yet. */
 void mg_use_list_parts(struct mg_use *use);
