@@ -238,7 +238,8 @@ static MG_NOINLINE bool check_varying_part(struct mg_use *use, struct mg_part *p
         (form->types != MG_ABSENT && !check_pointer(use, form->types)))
         return false;
     for (int32_t i = 0; i < part->blocks && is_valid; i++) {
-        if (mg_arguments_count_at(use->call, (const void *)use->args[form->counts], i) == 0)
+        if (mg_part_skips(part, i) ||
+            mg_arguments_count_at(use->call, (const void *)use->args[form->counts], i) == 0)
             continue;
         if (form->types != MG_ABSENT)
             check_data_type(use, form->types, ((const MPI_Datatype *)use->args[form->types])[i],

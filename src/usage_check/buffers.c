@@ -11,7 +11,7 @@
 /* Interleaved receives all overlap in their bounds, and comparing every pair would be quadratic. */
 enum { MOST_COMPARISONS = 256 };
 
-enum { SURELY_STACK_BYTES = 1 << 20 };
+enum { SURELY_STACK_BYTES = 1 << 20, HEAP_GAP_BYTES = 4096 };
 
 #define NOWHERE ((struct mg_bounds){ UINT64_MAX, 0 })
 
@@ -96,13 +96,24 @@ static bool overruns(const struct mg_region *region, const struct mg_heap_block 
             mg_region_bounds(&first).end <= end);
 }
 
+/* A displacement may lead from the buffer's heap block into another variable, but not into the gap
+   that follows the block. Those of the w forms are left alone, as they often are such leaps. */
+static bool find_block_left_behind(const struct mg_part *part, const struct mg_region *region,
+                                   struct mg_heap_block *block)
+{
+    return part->is_split && part->form->types == MG_ABSENT &&
+           mg_malloc_find_block((const void *)part->region.address, block) &&
+           mg_region_bounds(region).start - (block->start + block->bytes) < HEAP_GAP_BYTES;
+}
+
 /* Returns whether it is sound. */
 static MG_NOINLINE bool check_heap_block(struct mg_use *use, const struct mg_part *part,
                                          const struct mg_region *region)
 {
     struct mg_heap_block block;
 
-    if (!find_block(region, &block) || !overruns(region, &block))
+    if (find_block(region, &block) ? !overruns(region, &block)
+                                   : !find_block_left_behind(part, region, &block))
         return true;
     struct mg_bounds bounds = mg_region_bounds(region);
 
@@ -157,21 +168,16 @@ void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_place 
     }
 }
 
-/* A part that varies has a stretch of memory for each block, and any other has just one. The
-   blocks of MPI_Reduce_scatter have no displacements, and are not followed. */
+/* A split part has a stretch of memory for each block, and any other has just one. */
 static int32_t count_stretches(const struct mg_part *part)
 {
-    if (!part->moves_data || part->form->buffer == MG_ABSENT)
-        return 0;
-    if (!mg_part_varies(part))
-        return 1;
-    return part->form->displs != MG_ABSENT ? part->blocks : 0;
+    return part->is_split ? part->blocks : 1;
 }
 
 static struct mg_region stretch_at(const struct mg_use *use, const struct mg_part *part,
                                    int32_t index)
 {
-    return mg_part_varies(part) ? mg_part_block(use, part, index) : mg_part_whole(part);
+    return part->is_split ? mg_part_block(use, part, index) : mg_part_whole(part);
 }
 
 static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
@@ -188,13 +194,13 @@ static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
     return mg_region_find_overlap(a, b) != 0;
 }
 
-/* Where both vary, only the blocks of the same peer are compared, to keep it linear. */
+/* Where both are split, only the blocks of the same peer are compared, to keep it linear. */
 static MG_NOINLINE void check_aliasing(struct mg_use *use, const struct mg_part *read,
                                        const struct mg_part *written)
 {
     int32_t reads = count_stretches(read), writes = count_stretches(written);
 
-    for (int32_t i = 0; reads > 0 && writes > 0 && (i < reads || i < writes); i++) {
+    for (int32_t i = 0; i < reads || i < writes; i++) {
         struct mg_region from = stretch_at(use, read, i < reads ? i : reads - 1);
         struct mg_region into = stretch_at(use, written, i < writes ? i : writes - 1);
 
@@ -235,7 +241,7 @@ static MG_NOINLINE struct mg_bounds check_stretches(struct mg_use *use, struct m
 {
     struct mg_bounds all = NOWHERE;
 
-    for (int32_t i = 0; i < count_stretches(part); i++) {
+    for (int32_t i = 0; i < part->blocks; i++) {
         struct mg_region region = mg_part_block(use, part, i);
         struct mg_bounds bounds = check_stretch(use, part, &region);
 
@@ -254,8 +260,8 @@ void mg_buffers_check(struct mg_use *use)
         struct mg_region whole = mg_part_whole(part);
 
         bounds[i] = !part->moves_data || part->form->buffer == MG_ABSENT ? NOWHERE
-                    : mg_part_varies(part) ? check_stretches(use, part)
-                                           : check_stretch(use, part, &whole);
+                    : part->is_split ? check_stretches(use, part)
+                                     : check_stretch(use, part, &whole);
         for (unsigned j = 0; j < i; j++)
             if (bounds[j].start < bounds[i].end && bounds[i].start < bounds[j].end &&
                 part->is_written && !use->parts[j].is_written && !use->parts[j].overruns &&

@@ -75,12 +75,26 @@ static void find_direction(struct collective *it)
     it->receives = flow == FROM_ROOT ? is_leaf : is_root;
 }
 
+/* At the edge of a grid, the blocks for MPI_PROC_NULL are neither read nor written. */
+static void fit_to_neighbours(struct mg_part *part, bool has_blocks, const int *peers, int count)
+{
+    int present = 0;
+
+    for (int i = 0; i < count; i++)
+        present += peers[i] != MPI_PROC_NULL;
+    part->blocks = present == 0 ? 0 : has_blocks ? count : 1;
+    if (has_blocks && present < count) {
+        part->neighbours = peers;
+        part->is_split = true;
+    }
+}
+
 /* A misplaced MPI_IN_PLACE stays significant, and is reported with the rest of its part. */
 static void find_significance(struct collective *it)
 {
     const struct mg_use *use = it->use;
     const struct mg_team *team = it->team;
-    bool local = it->pattern.flow == AMONG_NEIGHBOURS;
+    const struct mg_neighbours *them = &it->neighbours;
     struct mg_part *replaceable = it->pattern.flow == FROM_ROOT ? it->received : it->sent;
 
     if (it->sent == it->received) {
@@ -88,19 +102,43 @@ static void find_significance(struct collective *it)
         it->sent->is_written = !it->sends;
         return;
     }
+    if (it->pattern.flow == AMONG_NEIGHBOURS) {
+        fit_to_neighbours(it->sent, it->pattern.sends_blocks, them->destinations,
+                          them->destination_count);
+        fit_to_neighbours(it->received, true, them->sources, them->source_count);
+        return;
+    }
     it->sent->is_significant = it->sends;
     it->received->is_significant = it->receives && (use->family != MG_CALL_Exscan ||
                                                     team->comm_rank > 0 || it->sent->is_in_place);
     if (it->pattern.sends_blocks)
-        it->sent->blocks = local                             ? it->neighbours.destination_count
-                           : scatters_reduction(use->family) ? team->size
-                                                             : team->peers;
+        it->sent->blocks = scatters_reduction(use->family) ? team->size : team->peers;
     if (it->pattern.receives_blocks)
-        it->received->blocks = local ? it->neighbours.source_count : team->peers;
-    if (use->family == MG_CALL_Reduce_scatter)
+        it->received->blocks = team->peers;
+    if (use->family == MG_CALL_Reduce_scatter ||
+        (use->family == MG_CALL_Reduce_scatter_block && it->sent->is_in_place))
         it->received->blocks = team->size;
-    if (replaceable->is_in_place && it->sends && it->receives && !team->is_inter && !local)
+    if (replaceable->is_in_place && it->sends && it->receives && !team->is_inter)
         replaceable->is_significant = false;
+}
+
+/* The blocks of MPI_Reduce_scatter have no displacements: the input holds them all in a row, and
+   the output this rank's alone. */
+static void join_scattered_blocks(const struct collective *it)
+{
+    struct mg_part *input = it->sent->is_in_place ? it->received : it->sent;
+    int64_t total = 0;
+
+    if (!input->moves_data || !it->received->moves_data) {
+        input->moves_data = it->received->moves_data = false;
+        return;
+    }
+    for (int32_t i = 0; i < it->team->size; i++)
+        total += mg_part_block(it->use, input, i).count;
+    it->received->region.count = mg_part_block(it->use, input, it->team->comm_rank).count;
+    input->region.count = total;
+    it->sent->blocks = it->received->blocks = 1;
+    it->sent->is_split = it->received->is_split = false;
 }
 
 /* What goes to, or comes from, the peer that has the part's nth block. */
@@ -248,15 +286,19 @@ int mg_collectives_run(struct mg_use *use, bool in_callback)
         mg_arguments_check_data(use, in_callback);
         if (mg_use_has(use, MG_ROLE_OP))
             mg_arguments_check_reduction(use);
+        if (use->family == MG_CALL_Reduce_scatter)
+            join_scattered_blocks(&it);
         mg_buffers_check(use);
     }
     struct mg_exchange *exchange = can_exchange(it.team) ? start_exchange(&it) : NULL;
 
-    if (it.neighbours.sources)
-        mg_strict_free(it.neighbours.sources);
     if (mg_strict_is_incomplete)
         mg_memos_spread_incompleteness();
-    return exchange ? forward_after_exchange(&it, exchange) : forward(use);
+    int result = exchange ? forward_after_exchange(&it, exchange) : forward(use);
+
+    if (it.neighbours.sources)
+        mg_strict_free(it.neighbours.sources);
+    return result;
 }
 
 void mg_collectives_finalize(struct mg_place place)

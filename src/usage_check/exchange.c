@@ -2,13 +2,11 @@
 #include "usage_check/exchange.h"
 
 #include "record/clock.h"
-#include "record/comm.h"
 #include "usage_check/holding.h"
 #include "usage_check/regions.h"
 #include "usage_check/sites.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 /* After a disagreement, members may also disagree on who sends what to whom. */
 enum { EXPLAINING_WAIT_MS = 10000 };
@@ -110,66 +108,6 @@ MG_INLINE int32_t partner_at(const struct mg_exchange *exchange, int step, bool 
     if (MG_LIKELY(step > 0 && step <= exchange->doubling_steps))
         return is_beyond ? -1 : own ^ 1 << (step - 1);
     return (is_beyond == (step == 0)) == sends ? exchange->twin : -1;
-}
-
-static bool agree(const struct mg_memo *a, const struct mg_memo *b)
-{
-    if (!mg_call_matches(a->call, b->call))
-        return false;
-    return (a->flags | b->flags) & MG_EXCHANGE_VAGUE ||
-           ((a->root == b->root || a->root < 0 || b->root < 0) &&
-            (a->reduction == b->reduction || !a->reduction || !b->reduction) &&
-            mg_amounts_agree(&a->amount, &b->amount));
-}
-
-static unsigned vagueness(const struct mg_memo *memo)
-{
-    return (memo->flags & MG_EXCHANGE_VAGUE ? 8U : 0) +
-           (memo->amount.flags & MG_OP_UNSIZED ? 4 : 0) +
-           (memo->amount.flags & MG_OP_UNTYPED ? 2 : 0) + (memo->root < 0);
-}
-
-/* Both partners must get the same result, so a tie goes to the lower member's memo. */
-static void merge(struct mg_memo *sum, const struct mg_memo *other, bool other_is_lower)
-{
-    const struct mg_memo *low = other_is_lower ? other : sum, *high = other_is_lower ? sum : other;
-    bool agreed = agree(low, high);
-    bool high_wins = agreed ? vagueness(high) < vagueness(low) : high->votes > low->votes;
-    const struct mg_memo *winner = high_wins ? high : low;
-    unsigned flags = winner->flags | ((low->flags | high->flags) & ~MG_EXCHANGE_VAGUE);
-    int32_t votes = agreed ? low->votes + high->votes : abs(low->votes - high->votes);
-    uint64_t size_balance = low->size_balance + high->size_balance;
-    uint64_t type_balance = low->type_balance + high->type_balance;
-
-    if (!agreed)
-        flags |= MG_EXCHANGE_DISAGREES;
-    if (!mg_call_matches(low->call, high->call))
-        flags |= MG_EXCHANGE_CALLS_DIFFER;
-    if (winner != sum)
-        *sum = *winner;
-    sum->flags = (uint8_t)flags;
-    sum->votes = votes;
-    sum->size_balance = size_balance;
-    sum->type_balance = type_balance;
-}
-
-static void add_to_balance(struct mg_memo *memo, const struct mg_transfer *transfer, int32_t own)
-{
-    uint64_t weight = transfer->is_sent ? mg_pair_weight(own, transfer->member)
-                                        : -mg_pair_weight(transfer->member, own);
-
-    memo->size_balance += weight * transfer->amount.bytes;
-    memo->type_balance += weight * transfer->amount.signature;
-    if (transfer->amount.flags & MG_OP_UNSIZED)
-        memo->flags |= MG_EXCHANGE_UNSIZED;
-    if (transfer->amount.flags & MG_OP_UNTYPED)
-        memo->flags |= MG_EXCHANGE_UNTYPED;
-}
-
-static bool is_balanced(const struct mg_memo *sum)
-{
-    return sum->flags & MG_EXCHANGE_UNSIZED ||
-           (sum->size_balance == 0 && (sum->flags & MG_EXCHANGE_UNTYPED || sum->type_balance == 0));
 }
 
 static struct mg_fault mismatch_with(const struct mg_exchange *exchange,
@@ -294,8 +232,8 @@ static void finish_step(struct mg_exchange *exchange, const struct mg_memo *memo
     if (exchange->step > exchange->doubling_steps)
         exchange->sum = *memo;
     else
-        merge(&exchange->sum, memo,
-              partner_at(exchange, exchange->step, false) < exchange->team->own_index);
+        mg_tally_merge(&exchange->sum, memo,
+                       partner_at(exchange, exchange->step, false) < exchange->team->own_index);
     begin_step(exchange, exchange->step + 1);
 }
 
@@ -329,12 +267,12 @@ static enum phase conclude_comparison(struct mg_exchange *exchange)
     if (!is_whole)
         return DONE;
     if (sum->flags & MG_EXCHANGE_DISAGREES) {
-        if (!agree(&exchange->own, sum))
+        if (!mg_tally_agrees(&exchange->own, sum))
             report_dissent(exchange);
         exchange->team->out_of_step = sum->flags & MG_EXCHANGE_CALLS_DIFFER;
         return SETTLING;
     }
-    if (is_balanced(sum))
+    if (mg_tally_is_balanced(sum))
         return DONE;
     send_pairs(exchange);
     return PAIRING;
@@ -411,7 +349,7 @@ struct mg_exchange *mg_exchange_start(struct mg_team *team, struct mg_memo *own,
     own->sender = team->own_index;
     own->votes = 1;
     for (size_t i = 0; i < transfer_count; i++)
-        add_to_balance(own, &transfers[i], team->own_index);
+        mg_tally_add_transfer(own, &transfers[i], team->own_index);
     exchange->own = exchange->sum = *own;
     advance(exchange);
     return exchange;

@@ -1,32 +1,14 @@
 /* Compares a collective's arguments among all members, before MPI gets the call. Application
    thread; these take the tables' lock unless one says otherwise.
 
-   The members reduce their memos by recursive doubling. That yields whether any two disagree, the
-   majority's version (by Boyer and Moore's vote) and, where amounts go pair by pair, the sums of
-   struct mg_comm. Only if those do not balance is a memo sent for each pair. After any
-   disagreement a second round keeps all members from MPI until the culprits have reported. */
+   The members tally their memos by recursive doubling. Only if the tally does not balance is a memo
+   sent for each pair. After any disagreement a second round keeps all members from MPI until the
+   culprits have reported. */
 #ifndef MG_USAGE_CHECK_EXCHANGE_H
 #define MG_USAGE_CHECK_EXCHANGE_H
 
-#include "usage_check/memos.h"
+#include "usage_check/tally.h"
 #include "usage_check/teams.h"
-
-/* In `flags` of a memo. */
-enum mg_exchange_flag {
-    MG_EXCHANGE_VAGUE = 1 << 0,     /* its arguments were invalid, so only the call counts */
-    MG_EXCHANGE_DISAGREES = 1 << 1, /* some two members do */
-    MG_EXCHANGE_CALLS_DIFFER = 1 << 2,
-    MG_EXCHANGE_PARTIAL = 1 << 3, /* a member went ahead without waiting, so nothing is known */
-    MG_EXCHANGE_UNSIZED = 1 << 4, /* neither sum means anything */
-    MG_EXCHANGE_UNTYPED = 1 << 5, /* the sum over types means nothing */
-};
-
-/* What this rank sends to one member, or expects from it. */
-struct mg_transfer {
-    struct mg_amount amount;
-    int32_t member;
-    bool is_sent;
-};
 
 struct mg_exchange;
 

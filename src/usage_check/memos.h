@@ -33,7 +33,7 @@ struct mg_memo {
     uint8_t step, reduction, flags;
     uint8_t messages; /* how many in a row it stands for */
 
-    /* A message's memo ends before these. See exchange.h. */
+    /* A message's memo ends before these. See exchange.h and tally.h. */
     uint32_t collective;
     int32_t votes;
     uint64_t size_balance, type_balance;

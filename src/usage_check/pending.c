@@ -28,6 +28,22 @@ static bool guards_its_buffers(const struct mg_use *use)
            use->family != MG_CALL_Precv_init;
 }
 
+/* Of a part with gaps, the blocks up to the first gap that follows one. */
+static struct mg_region leading_blocks(const struct mg_use *use, const struct mg_part *part)
+{
+    int32_t first = 0, end;
+
+    while (first < part->blocks && mg_part_skips(part, first))
+        first++;
+    for (end = first; end < part->blocks && !mg_part_skips(part, end);)
+        end++;
+    struct mg_region region =
+        end > first ? mg_part_block(use, part, first) : (struct mg_region){ 0 };
+
+    region.count *= end - first;
+    return region;
+}
+
 /* The first buffer that the call reads, and the first that it writes. */
 static void find_buffers(const struct mg_use *use, struct mg_region *read,
                          struct mg_region *written)
@@ -37,8 +53,8 @@ static void find_buffers(const struct mg_use *use, struct mg_region *read,
         const struct mg_part *part = &use->parts[i];
         struct mg_region *region = part->is_written ? written : read;
 
-        if (part->moves_data && !mg_part_varies(part) && !part->overruns) {
-            *region = mg_part_whole(part);
+        if (part->moves_data && !(part->is_split && mg_part_varies(part)) && !part->overruns) {
+            *region = part->is_split ? leading_blocks(use, part) : mg_part_whole(part);
             mg_region_prepare(region);
         }
     }

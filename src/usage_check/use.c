@@ -72,7 +72,7 @@ static void describe_form(struct mg_form *form, unsigned call)
 static void list_handles(struct mg_form *form, unsigned call)
 {
     form->handle_count = 0;
-    for (uint8_t i = 0; i < form->params.count; i++) {
+    for (size_t i = 0; i < form->params.count; i++) {
         struct mg_handle_role role = mg_objects_role(form->params.items[i].role);
         bool is_for_leader =
             role.kind == MG_HANDLE_COMM && i > 0 && call == MG_CALL_Intercomm_create;
@@ -80,7 +80,7 @@ static void list_handles(struct mg_form *form, unsigned call)
 
         if (role.kind != MG_HANDLE_NONE && !is_for_leader && !is_for_part)
             form->handles[form->handle_count++] =
-                (struct mg_handle_form){ i, role.kind, role.passing };
+                (struct mg_handle_form){ (uint8_t)i, role.kind, role.passing };
     }
 }
 
@@ -113,6 +113,7 @@ void mg_use_list_parts(struct mg_use *use)
             .form = form,
             .region = { address, form->count != MG_ABSENT ? (int64_t)args[form->count] : 1, NULL },
             .blocks = 1,
+            .is_split = form->counts != MG_ABSENT,
             .is_significant = true,
             .is_written = form->is_written,
             .is_in_place = address == MG_WORD(MPI_IN_PLACE),
@@ -144,6 +145,8 @@ struct mg_region mg_part_block(const struct mg_use *use, const struct mg_part *p
     struct mg_region block = part->region;
     int64_t unit = block.type ? block.type->extent : 0;
 
+    if (mg_part_skips(part, index))
+        return (struct mg_region){ 0 };
     if (!mg_part_varies(part)) {
         block.address += (uint64_t)(index * block.count * unit);
         return block;

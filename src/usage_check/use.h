@@ -38,7 +38,9 @@ struct mg_form {
 struct mg_part {
     const struct mg_part_form *form;
     struct mg_region region; /* one block, as far as all are alike */
+    const int *neighbours;   /* by block, where some are MPI_PROC_NULL; otherwise null */
     int32_t blocks;          /* a collective may have one for each peer */
+    bool is_split;           /* its blocks do not follow each other as one region */
     bool is_significant;     /* MPI looks at its arguments on this rank */
     bool is_written;
     bool is_in_place;
@@ -100,7 +102,13 @@ MG_INLINE bool mg_part_varies(const struct mg_part *part)
     return part->form->counts != MG_ABSENT;
 }
 
-/* One block; and all of a part whose blocks are alike. The first may call MPI. */
+/* Whether MPI leaves this block alone, for want of a peer. */
+MG_INLINE bool mg_part_skips(const struct mg_part *part, int32_t index)
+{
+    return part->neighbours && part->neighbours[index] == MPI_PROC_NULL;
+}
+
+/* One block; and all of a part that is not split. The first may call MPI. */
 struct mg_region mg_part_block(const struct mg_use *use, const struct mg_part *part, int32_t index);
 
 MG_INLINE struct mg_region mg_part_whole(const struct mg_part *part)

@@ -81,12 +81,9 @@ static void check_range(const struct mg_use *use, int target)
 }
 
 /* The two ends must match as a send does its receive. */
-static void check_signatures(const struct mg_use *use)
+static void check_signature(const struct mg_use *use, const struct mg_part *origin,
+                            const struct mg_part *target)
 {
-    const struct mg_part *origin = &use->parts[0], *target = &use->parts[use->form->part_count - 1];
-
-    if (target->form->buffer != MG_ABSENT || !origin->is_significant)
-        return;
     const struct mg_region *from = origin->is_written ? &target->region : &origin->region;
     const struct mg_region *into = origin->is_written ? &origin->region : &target->region;
     struct mg_amount amount = mg_region_amount(from);
@@ -101,6 +98,7 @@ static void check_signatures(const struct mg_use *use)
 static void check_access(const struct mg_use *use, int target)
 {
     struct mg_window *window = use->window;
+    const struct mg_part *far_end = &use->parts[use->form->part_count - 1];
     bool is_passive = window->is_locked_all || window->targets[target] & LOCKED;
 
     if (!is_passive && !mg_use_is_blocking(use))
@@ -115,7 +113,10 @@ static void check_access(const struct mg_use *use, int target)
         window->unfenced_access = use->place;
     if (window->shapes)
         check_range(use, target);
-    check_signatures(use);
+    for (const struct mg_part *part = use->parts;
+         part < far_end && far_end->form->buffer == MG_ABSENT; part++)
+        if (part->is_significant)
+            check_signature(use, part, far_end);
 }
 
 /* What is wrong with a synchronisation call, or null. `target` is -1 where it has none. */

@@ -1,6 +1,7 @@
 """Strict mode: each check finds its fault at the right line, and correct programs stay silent."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,7 @@ def test_survivable_misuse(jobs, mpi):
     repeated = finding_at(job, app, "REPEATED")
     assert repeated["count"] == 2000 and job.stderr.count(repeated.summary) == 1
     assert finding_at(job, app, "TWICE_IN_A_RUN")["count"] == 2
+    assert finding_at(job, app, "THRICE_IN_A_BACKLOG")["count"] == 3
     assert finding_at(job, app, "LEAKS_COMMS")["count"] == 6
     finding_at(job, app, "READS_DOUBLES").site_at(app, "SENDS_INTS", world_rank=0)
     finding_at(job, app, "SECOND_RECEIVE").site_at(app, "FIRST_RECEIVE")
@@ -79,12 +81,38 @@ def test_across_hosts(jobs, mpi, source):
     assert_found_as_marked(jobs.run(spread(mpi, 3, app), check="strict"), app)
 
 
+@pytest.mark.slow
+def test_two_ranks_of_a_host_among_remote_ones(jobs, any_mpi):
+    if obstacle():
+        pytest.skip(f"no cluster can be made of namespaces here: {obstacle()}")
+    app = any_mpi.compile("strict/unusual.c", flags=["-w"])
+    job = jobs.run(spread(any_mpi, 4, app), check="strict", limit_s=300)
+    job.assert_silent()
+    assert "OK" in job.stdout
+
+
 @pytest.mark.parametrize("ranks", [2, pytest.param(5, marks=pytest.mark.slow)])
 def test_correct_look_alikes(jobs, mpi, ranks):
     app = mpi.compile("strict/correct.c", flags=["-w"])
     job = jobs.run(mpi.launch(ranks, app), check="strict", env=FATAL, limit_s=300)
     job.assert_silent()
     assert "OK" in job.stdout
+
+
+def test_unusual_but_legal_calls(jobs, mpi):
+    app = mpi.compile("strict/unusual.c", flags=["-w"])
+    job = jobs.run(mpi.launch(4, app), check="strict", env=FATAL, limit_s=300)
+    job.assert_silent()
+    assert "OK" in job.stdout
+
+
+def test_ranks_that_cannot_share_memory_are_compared(jobs, openmpi):
+    if subprocess.run(["unshare", "--ipc", "true"], stderr=subprocess.DEVNULL).returncode:
+        pytest.skip("no IPC namespace can be made here")
+    app = openmpi.compile("strict/collectives.c")
+    isolate_rank_1 = 'test "$OMPI_COMM_WORLD_RANK" = 1 && set -- unshare --ipc "$@"'
+    job = jobs.run(openmpi.launch(3, app, setup=isolate_rank_1), check="strict")
+    assert_found_as_marked(job, app)
 
 
 def test_concurrent_threads_are_not_accused(jobs, mpi):

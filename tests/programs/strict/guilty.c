@@ -71,6 +71,7 @@ static void aliasing(void)
 {
     MPI_Sendrecv(ints, 4, MPI_INT, next, 2, ints + 3, 4, MPI_INT, previous, 2, WORLD, IGNORE); /* EXPECT aliased-buffers 0-1: overlapping memory */
     MPI_Allreduce(ints, ints, 4, MPI_INT, MPI_SUM, WORLD); /* EXPECT aliased-buffers 0-1: the same buffer as 'sendbuf' and 'recvbuf' */
+    MPI_Reduce_scatter(ints, ints + 1, (int[]){ 1, 1 }, MPI_INT, MPI_SUM, WORLD); /* EXPECT aliased-buffers 0-1: overlapping memory */
     MPI_Allreduce(ints, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD); /* EXPECT in-place 0-1: 'recvbuf' */
 }
 
@@ -122,6 +123,28 @@ static void late_in_a_run(void)
         else
             MPI_Recv(ints, 1, i % 19 == 18 ? MPI_FLOAT : MPI_INT, 0, 10, WORLD, IGNORE); /* TWICE_IN_A_RUN EXPECT type-mismatch 1: with tag 10 */
     }
+}
+
+/* More memos than a mailbox holds are sent before any is read, and the rest while they are. One
+   that got out of order would be held against the wrong message. */
+static void backlog(void)
+{
+    enum { COUNT = 1200 };
+    static MPI_Request requests[COUNT];
+
+    for (int i = 0; i < COUNT; i++) {
+        MPI_Datatype type = i % 3 ? MPI_INT : MPI_FLOAT;
+
+        if (me == 0 && i == COUNT / 2)
+            MPI_Send(NULL, 0, MPI_INT, 1, 12, WORLD);
+        if (me == 1 && i == 0)
+            MPI_Recv(NULL, 0, MPI_INT, 0, 12, WORLD, IGNORE);
+        if (me == 0)
+            MPI_Isend(ints, 1, type, 1, 11, WORLD, &requests[i]);
+        else
+            MPI_Recv(ints, 1, i % 400 == 399 ? MPI_UNSIGNED : type, 0, 11, WORLD, IGNORE); /* THRICE_IN_A_BACKLOG EXPECT type-mismatch 1: MPI_UNSIGNED */
+    }
+    MPI_Waitall(me == 0 ? COUNT : 0, requests, MPI_STATUSES_IGNORE);
 }
 
 static void changed_buffers(void)
@@ -178,6 +201,26 @@ static void overruns(void)
     else
         MPI_Recv(block, 6, MPI_INT, 0, 6, WORLD, IGNORE); /* EXPECT buffer-overrun 1: may write 6 MPI_INT */
     MPI_Allgather(ints, 3, MPI_INT, block, 3, MPI_INT, WORLD); /* EXPECT buffer-overrun 0-1: 'recvbuf' */
+    MPI_Gatherv(ints, 1, MPI_INT, block, (int[]){ 1, 1 }, (int[]){ 0, 5 }, MPI_INT, 0, WORLD); /* EXPECT buffer-overrun 0: 4 bytes past a heap block of 20 bytes */
+    MPI_Reduce_scatter(block, ints, (int[]){ 2, 4 }, MPI_INT, MPI_MAX, WORLD); /* EXPECT buffer-overrun 0-1: 6 MPI_INT (24 bytes) in 'sendbuf' */
+    MPI_Reduce_scatter(ints, block, (int[]){ 5, 6 }, MPI_INT, MPI_MAX, WORLD); /* EXPECT buffer-overrun 1: 6 MPI_INT (24 bytes) in 'recvbuf' */
+    MPI_Reduce_scatter_block(MPI_IN_PLACE, block, 3, MPI_INT, MPI_MAX, WORLD); /* EXPECT buffer-overrun 0-1: 6 MPI_INT */
+    free(block);
+}
+
+/* Each rank has one neighbour, and only that one's blocks count. */
+static void edges(void)
+{
+    int *block = calloc(5, sizeof *block);
+    MPI_Request request;
+    MPI_Comm line;
+
+    MPI_Cart_create(WORLD, 1, &size, (int[]){ 0 }, 0, &line);
+    MPI_Neighbor_allgather(ints, 3, MPI_INT, block, 3, MPI_INT, line); /* EXPECT buffer-overrun 0: 'recvbuf' */
+    MPI_Ineighbor_alltoall(ints, 1, MPI_INT, more_ints, 1, MPI_INT, line, &request); /* EXPECT send-buffer-changed 0: changed */
+    ints[1]++;
+    MPI_Wait(&request, IGNORE);
+    MPI_Comm_free(&line);
     free(block);
 }
 
@@ -220,6 +263,7 @@ static void windows(void)
     if (me == 0) {
         MPI_Get(ints, 2, MPI_INT, 1, 3, 2, MPI_INT, win); /* EXPECT window-range 0: bytes 12 to 19 of rank 1's window, which has 16 bytes */
         MPI_Put(ints + 8, 1, MPI_FLOAT, 1, 0, 1, MPI_INT, win); /* EXPECT type-mismatch 0: MPI_FLOAT */
+        MPI_Get_accumulate(NULL, 0, MPI_INT, ints + 9, 1, MPI_FLOAT, 1, 1, 1, MPI_INT, MPI_NO_OP, win); /* EXPECT type-mismatch 0: into 1 MPI_FLOAT */
     }
     MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
     MPI_Win_lock(MPI_LOCK_SHARED, me, 0, win);
@@ -252,5 +296,6 @@ static void leaks(void)
 
 MAIN(MPI_THREAD_FUNNELED, SCENARIO(handles), SCENARIO(values), SCENARIO(reductions),
      SCENARIO(aliasing), SCENARIO(signatures), SCENARIO(late_in_a_run),
-     SCENARIO(changed_buffers), SCENARIO(overlaps),
-     SCENARIO(overruns), SCENARIO(restarts), SCENARIO(threads), SCENARIO(windows), SCENARIO(leaks))
+     SCENARIO(backlog), SCENARIO(changed_buffers), SCENARIO(overlaps),
+     SCENARIO(overruns), SCENARIO(edges),
+     SCENARIO(restarts), SCENARIO(threads), SCENARIO(windows), SCENARIO(leaks))
