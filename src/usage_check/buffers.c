@@ -11,7 +11,9 @@
 /* Interleaved receives all overlap in their bounds, and comparing every pair would be quadratic. */
 enum { MOST_COMPARISONS = 256 };
 
-enum { SURELY_STACK_BYTES = 1 << 20 };
+enum { SURELY_STACK_BYTES = 1 << 20, HEAP_GAP_BYTES = 4096 };
+
+#define NOWHERE ((struct mg_bounds){ UINT64_MAX, 0 })
 
 struct search {
     const struct mg_region *region;
@@ -62,14 +64,17 @@ void mg_buffers_survey_memory(void)
     has_devices = dl_iterate_phdr(is_device_library, NULL);
 }
 
+MG_INLINE bool may_be_on_heap(uint64_t address)
+{
+    return (address < off_heap[0].start || address >= off_heap[0].end) &&
+           (address < off_heap[1].start || address >= off_heap[1].end);
+}
+
 static bool find_block(const struct mg_region *region, struct mg_heap_block *block)
 {
     uint64_t start = mg_region_bounds(region).start;
 
-    for (size_t i = 0; i < MG_LENGTH(off_heap); i++)
-        if (start >= off_heap[i].start && start < off_heap[i].end)
-            return false;
-    return mg_malloc_find_block((const void *)start, block);
+    return may_be_on_heap(start) && mg_malloc_find_block((const void *)start, block);
 }
 
 bool mg_buffers_can_read(const struct mg_region *region)
@@ -91,13 +96,24 @@ static bool overruns(const struct mg_region *region, const struct mg_heap_block 
             mg_region_bounds(&first).end <= end);
 }
 
+/* A displacement may lead from the buffer's heap block into another variable, but not into the gap
+   that follows the block. Those of the w forms are left alone, as they often are such leaps. */
+static bool find_block_left_behind(const struct mg_part *part, const struct mg_region *region,
+                                   struct mg_heap_block *block)
+{
+    return part->is_split && part->form->types == MG_ABSENT &&
+           mg_malloc_find_block((const void *)part->region.address, block) &&
+           mg_region_bounds(region).start - (block->start + block->bytes) < HEAP_GAP_BYTES;
+}
+
 /* Returns whether it is sound. */
-static bool check_heap_block(struct mg_use *use, const struct mg_part *part,
-                             const struct mg_region *region)
+static MG_NOINLINE bool check_heap_block(struct mg_use *use, const struct mg_part *part,
+                                         const struct mg_region *region)
 {
     struct mg_heap_block block;
 
-    if (!find_block(region, &block) || !overruns(region, &block))
+    if (find_block(region, &block) ? !overruns(region, &block)
+                                   : !find_block_left_behind(part, region, &block))
         return true;
     struct mg_bounds bounds = mg_region_bounds(region);
 
@@ -152,21 +168,16 @@ void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_place 
     }
 }
 
-/* A part that varies has a stretch of memory for each block, and any other has just one. The
-   blocks of MPI_Reduce_scatter have no displacements, and are not followed. */
+/* A split part has a stretch of memory for each block, and any other has just one. */
 static int32_t count_stretches(const struct mg_part *part)
 {
-    if (!part->moves_data || part->form->buffer == MG_ABSENT)
-        return 0;
-    if (!mg_part_varies(part))
-        return 1;
-    return part->form->displs != MG_ABSENT ? part->blocks : 0;
+    return part->is_split ? part->blocks : 1;
 }
 
 static struct mg_region stretch_at(const struct mg_use *use, const struct mg_part *part,
                                    int32_t index)
 {
-    return mg_part_varies(part) ? mg_part_block(use, part, index) : mg_part_whole(part);
+    return part->is_split ? mg_part_block(use, part, index) : mg_part_whole(part);
 }
 
 static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
@@ -183,13 +194,13 @@ static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
     return mg_region_find_overlap(a, b) != 0;
 }
 
-/* Where both vary, only the blocks of the same peer are compared, to keep it linear. */
-static void check_aliasing(struct mg_use *use, const struct mg_part *read,
-                           const struct mg_part *written)
+/* Where both are split, only the blocks of the same peer are compared, to keep it linear. */
+static MG_NOINLINE void check_aliasing(struct mg_use *use, const struct mg_part *read,
+                                       const struct mg_part *written)
 {
     int32_t reads = count_stretches(read), writes = count_stretches(written);
 
-    for (int32_t i = 0; reads > 0 && writes > 0 && (i < reads || i < writes); i++) {
+    for (int32_t i = 0; i < reads || i < writes; i++) {
         struct mg_region from = stretch_at(use, read, i < reads ? i : reads - 1);
         struct mg_region into = stretch_at(use, written, i < writes ? i : writes - 1);
 
@@ -203,25 +214,58 @@ static void check_aliasing(struct mg_use *use, const struct mg_part *read,
     }
 }
 
+static bool receives_now(const struct mg_use *use)
+{
+    return use->family == MG_CALL_Mrecv ||
+           (mg_use_has(use, MG_ROLE_COMM) && !(use->call & MG_FORM_PERSISTENT) &&
+            use->family != MG_CALL_Precv_init);
+}
+
+/* Returns its bounds, which are empty if it has no data. */
+MG_INLINE struct mg_bounds check_stretch(struct mg_use *use, struct mg_part *part,
+                                         const struct mg_region *region)
+{
+    if (!mg_region_has_data(region))
+        return NOWHERE;
+    struct mg_bounds bounds = mg_region_bounds(region);
+
+    if (may_be_on_heap(bounds.start) && !part->overruns)
+        part->overruns = !check_heap_block(use, part, region);
+    if (claims && part->is_written && receives_now(use))
+        mg_buffers_check_unclaimed(region, use->place);
+    return bounds;
+}
+
+/* Returns the bounds of them all. */
+static MG_NOINLINE struct mg_bounds check_stretches(struct mg_use *use, struct mg_part *part)
+{
+    struct mg_bounds all = NOWHERE;
+
+    for (int32_t i = 0; i < part->blocks; i++) {
+        struct mg_region region = mg_part_block(use, part, i);
+        struct mg_bounds bounds = check_stretch(use, part, &region);
+
+        all.start = bounds.start < all.start ? bounds.start : all.start;
+        all.end = bounds.end > all.end ? bounds.end : all.end;
+    }
+    return all;
+}
+
 void mg_buffers_check(struct mg_use *use)
 {
-    bool receives_now = mg_use_has(use, MG_ROLE_COMM) && !(use->call & MG_FORM_PERSISTENT) &&
-                        use->family != MG_CALL_Precv_init;
+    struct mg_bounds bounds[MG_USE_PARTS];
 
     for (unsigned i = 0; i < use->form->part_count; i++) {
         struct mg_part *part = &use->parts[i];
+        struct mg_region whole = mg_part_whole(part);
 
-        for (int32_t j = 0; j < count_stretches(part); j++) {
-            struct mg_region region = stretch_at(use, part, j);
-
-            if (!mg_region_has_data(&region))
-                continue;
-            part->overruns = part->overruns || !check_heap_block(use, part, &region);
-            if (part->is_written && claims && (receives_now || use->family == MG_CALL_Mrecv))
-                mg_buffers_check_unclaimed(&region, use->place);
-        }
-        for (unsigned j = 0; j < i && part->is_written; j++)
-            if (!use->parts[j].is_written && !use->parts[j].overruns && !part->overruns)
+        bounds[i] = !part->moves_data || part->form->buffer == MG_ABSENT ? NOWHERE
+                    : part->is_split ? check_stretches(use, part)
+                                     : check_stretch(use, part, &whole);
+        for (unsigned j = 0; j < i; j++)
+            if (bounds[j].start < bounds[i].end && bounds[i].start < bounds[j].end &&
+                part->is_written && !use->parts[j].is_written && !use->parts[j].overruns &&
+                !part->overruns)
                 check_aliasing(use, &use->parts[j], part);
     }
 }

@@ -11,6 +11,14 @@ enum { MG_USE_ROLES = MG_ROLE_POINTER + 1, MG_USE_PARTS = 3, MG_ABSENT = -1 };
 /* The indices of the parameters that describe one stretch of data, or MG_ABSENT. */
 struct mg_part_form {
     int16_t buffer, count, counts, displs, type, types;
+    bool is_written;
+};
+
+/* A parameter that is a handle, or points to one. */
+struct mg_handle_form {
+    uint8_t index;
+    uint8_t kind;    /* enum mg_handle_kind */
+    uint8_t passing; /* enum mg_passing */
 };
 
 /* What a call's parameter list says, worked out once. */
@@ -19,13 +27,20 @@ struct mg_form {
     int16_t first[MG_USE_ROLES]; /* the first parameter in each role, or MG_ABSENT */
     struct mg_part_form parts[MG_USE_PARTS];
     uint8_t part_count;
-    uint16_t handles; /* a bit for each parameter that is a handle, or points to one */
+
+    /* Without the datatypes of parts, since an empty part needs none. */
+    struct mg_handle_form handles[MG_MOST_PARAMS];
+    uint8_t handle_count;
+
+    bool has_bare_counts; /* which belong to no buffer */
 };
 
 struct mg_part {
     const struct mg_part_form *form;
     struct mg_region region; /* one block, as far as all are alike */
+    const int *neighbours;   /* by block, where some are MPI_PROC_NULL; otherwise null */
     int32_t blocks;          /* a collective may have one for each peer */
+    bool is_split;           /* its blocks do not follow each other as one region */
     bool is_significant;     /* MPI looks at its arguments on this rank */
     bool is_written;
     bool is_in_place;
@@ -44,11 +59,15 @@ struct mg_use {
     struct mg_team *team; /* of its communicator or window; null if unknown */
     struct mg_window *window;
     struct mg_part parts[MG_USE_PARTS];
-    bool is_invalid; /* MPI may well refuse it */
+    uint8_t reduction; /* enum mg_reduction, once it has been checked */
+    bool is_invalid;   /* MPI may well refuse it */
 };
 
-/* Null without memory. */
-const struct mg_form *mg_use_form(unsigned call);
+/* By call; null until it has been learnt. */
+extern __attribute__((visibility("hidden"))) const struct mg_form *mg_use_forms[MG_CALLS];
+
+/* Returns false without memory. */
+MG_COLD bool mg_use_learn_form(unsigned call);
 
 /* Fills in the parts with everything significant, and nothing described yet. */
 void mg_use_list_parts(struct mg_use *use);
@@ -83,7 +102,13 @@ MG_INLINE bool mg_part_varies(const struct mg_part *part)
     return part->form->counts != MG_ABSENT;
 }
 
-/* One block; and all of a part whose blocks are alike. The first may call MPI. */
+/* Whether MPI leaves this block alone, for want of a peer. */
+MG_INLINE bool mg_part_skips(const struct mg_part *part, int32_t index)
+{
+    return part->neighbours && part->neighbours[index] == MPI_PROC_NULL;
+}
+
+/* One block; and all of a part that is not split. The first may call MPI. */
 struct mg_region mg_part_block(const struct mg_use *use, const struct mg_part *part, int32_t index);
 
 MG_INLINE struct mg_region mg_part_whole(const struct mg_part *part)
