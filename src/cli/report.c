@@ -3,17 +3,16 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/progress.h"
 #include "cli/report_paths.h"
 #include "monitor/account.h"
+#include "record/clock.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
-
-/* A terminal's progress line is redrawn; a log gets a new line each time, and so fewer. */
-enum { TERMINAL_PROGRESS_MS = 250, LOG_PROGRESS_MS = 2000 };
 
 static const char help[] =
     "Usage: mpiguard report [OPTION...] [PATH...]\n\n"
@@ -54,42 +53,14 @@ struct request {
     struct mg_report_paths paths;
 };
 
-struct progress {
-    uint64_t shown_at_ms;
-    bool on_terminal, line_is_open;
-};
-
-static uint64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
-static void clear_progress(struct progress *progress)
-{
-    if (progress->line_is_open)
-        fputs("\r\033[K", stderr);
-    progress->line_is_open = false;
-}
-
 static void show_progress(size_t files_done, size_t files, void *context)
 {
-    struct progress *progress = context;
-    uint64_t pause_ms = progress->on_terminal ? TERMINAL_PROGRESS_MS : LOG_PROGRESS_MS;
-    bool finishes_line = progress->line_is_open && files_done == files;
-    if (now_ms() - progress->shown_at_ms < pause_ms && !finishes_line)
-        return;
-    progress->shown_at_ms = now_ms();
-    progress->line_is_open = progress->on_terminal;
-    fprintf(stderr, "%smpiguard: read %zu of %zu snapshots%s%s", progress->on_terminal ? "\r" : "",
-            files_done, files, files_done == files ? ", analysing" : "",
-            progress->on_terminal ? "" : "\n");
+    mg_progress_show(context, files_done, files, mg_clock_ms());
 }
 
 static void show_refusal(const char *path, const char *why, void *context)
 {
-    clear_progress(context);
+    mg_progress_clear(context);
     mg_message("%s %s", path, why);
 }
 
@@ -161,7 +132,9 @@ static bool save(const struct request *request, const struct mg_account *account
 
 static int analyse(struct request *request)
 {
-    struct progress progress = { .shown_at_ms = now_ms(), .on_terminal = isatty(STDERR_FILENO) };
+    struct mg_progress progress = { .out = stderr,
+                                    .on_terminal = isatty(STDERR_FILENO),
+                                    .shown_at_ms = mg_clock_ms() };
     struct mg_account_source source = { .paths = request->paths.all.items,
                                         .path_count = request->paths.all.count,
                                         .debug_dir = request->debug_dir,
@@ -170,7 +143,7 @@ static int analyse(struct request *request)
                                         .context = &progress };
     struct mg_account account = { 0 };
     bool loaded = mg_account_load(&account, &source);
-    clear_progress(&progress);
+    mg_progress_clear(&progress);
 
     int status = mg_findings_have_unresolved_error(&account.findings) ? MG_EXIT_FOUND : MG_EXIT_OK;
     if (!loaded || !write_report(request, &account) || (request->save && !save(request, &account)))

@@ -1,0 +1,22 @@
+/* The line that tells how far a long merge of snapshots has come. Offline. */
+#ifndef MG_CLI_PROGRESS_H
+#define MG_CLI_PROGRESS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+struct mg_progress {
+    FILE *out;
+    bool on_terminal, line_is_open;
+    uint64_t shown_at_ms; /* at first, when the merge began */
+};
+
+/* Call it for every file. A short merge prints nothing. */
+void mg_progress_show(struct mg_progress *progress, size_t files_done, size_t files,
+                      uint64_t now_ms);
+
+/* Makes way for other output. */
+void mg_progress_clear(struct mg_progress *progress);
+
+#endif
