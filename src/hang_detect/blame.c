@@ -117,6 +117,21 @@ struct mg_rankset mg_blame_cycle_ranks(struct mg_blame *blame, struct mg_nodes c
     return ranks;
 }
 
+bool mg_blame_next_need(struct mg_blame *blame, struct mg_need_walk *walk)
+{
+    while (!walk->needs_left) {
+        if (walk->next_node == walk->cycle.count)
+            return false;
+        walk->who = mg_wait_graph_who(blame->waits, walk->cycle.items[walk->next_node++]);
+        if (!walk->who.thread)
+            continue;
+        mg_needs_list(blame->scene, walk->who.rank, walk->who.thread, &blame->needs);
+        walk->needs_left = blame->needs.all.count;
+    }
+    walk->need = &blame->needs.all.items[blame->needs.all.count - walk->needs_left--];
+    return true;
+}
+
 static bool is_behind(struct mg_scene *scene, const struct mg_need *need,
                       const struct mg_rank *rank)
 {

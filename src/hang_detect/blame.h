@@ -48,6 +48,18 @@ static inline bool mg_blame_in_cycle(const struct mg_blame *blame, struct mg_nod
 
 struct mg_rankset mg_blame_cycle_ranks(struct mg_blame *blame, struct mg_nodes cycle);
 
+/* Goes through the needs of all threads in a cycle. Set `cycle` and leave the rest zero. */
+struct mg_need_walk {
+    struct mg_nodes cycle;
+    size_t next_node, needs_left;
+    struct mg_waiter who;
+    const struct mg_need *need;
+};
+
+/* Sets `who` and `need`, or returns false at the end. The walk keeps its place in the blame's
+   `needs`. */
+bool mg_blame_next_need(struct mg_blame *blame, struct mg_need_walk *walk);
+
 /* The rank has finished, or waits in a collective that the other has not entered. This and the next
    overwrite `peer_needs`. */
 bool mg_blame_waits_for(struct mg_blame *blame, const struct mg_rank *rank,

@@ -148,22 +148,17 @@ void mg_blame_disagreement(struct mg_blame *blame, struct mg_disagreement *found
 
 bool mg_blame_split(struct mg_blame *blame, struct mg_nodes cycle, bool at_once)
 {
-    MG_EACH (node, cycle) {
-        struct mg_waiter who = mg_wait_graph_who(blame->waits, *node);
-        if (!who.thread)
+    for (struct mg_need_walk walk = { .cycle = cycle }; mg_blame_next_need(blame, &walk);) {
+        const struct mg_need *need = walk.need;
+        if (need->whom != MG_WHOM_RIVALS && need->whom != MG_WHOM_ENTANGLED)
             continue;
-        mg_needs_list(blame->scene, who.rank, who.thread, &blame->needs);
-        MG_EACH (need, blame->needs.all) {
-            if (need->whom != MG_WHOM_RIVALS && need->whom != MG_WHOM_ENTANGLED)
-                continue;
-            struct mg_disagreement *split = need->comm->split;
-            if (at_once && need->op->seq != split->seq)
-                continue;
-            if (!split->blamed)
-                mg_blame_disagreement(blame, split);
-            split->blamed = true;
-            return true;
-        }
+        struct mg_disagreement *split = need->comm->split;
+        if (at_once && need->op->seq != split->seq)
+            continue;
+        if (!split->blamed)
+            mg_blame_disagreement(blame, split);
+        split->blamed = true;
+        return true;
     }
     return false;
 }
@@ -186,25 +181,19 @@ static void list_meetings(struct mg_blame *blame, struct mg_nodes cycle, struct 
 {
     struct mg_arena *arena = &blame->scene->arena;
 
-    MG_EACH (node, cycle) {
-        struct mg_waiter who = mg_wait_graph_who(blame->waits, *node);
-        if (!who.thread)
+    for (struct mg_need_walk walk = { .cycle = cycle }; mg_blame_next_need(blame, &walk);) {
+        const struct mg_need *need = walk.need;
+        if (!mg_op_is_collective(need->op->kind) || need->firmness > MG_NEED_UNSURE || !need->comm)
             continue;
-        mg_needs_list(blame->scene, who.rank, who.thread, &blame->needs);
-        MG_EACH (need, blame->needs.all) {
-            if (!mg_op_is_collective(need->op->kind) || need->firmness > MG_NEED_UNSURE ||
-                !need->comm)
-                continue;
-            uint32_t *number = mg_idmap_at(arena, &meetings->index, need->op->comm_id);
-            if (!*number) {
-                *MG_PUSH(arena, meetings->all) = (struct meeting){ who.rank, .need = *need };
-                *number = (uint32_t)meetings->all.count;
-            }
-            struct meeting *known = &meetings->all.items[*number - 1];
-            if (need->op->seq < known->need.op->seq ||
-                (need->op->seq == known->need.op->seq && who.rank < known->waiter))
-                *known = (struct meeting){ who.rank, .need = *need };
+        uint32_t *number = mg_idmap_at(arena, &meetings->index, need->op->comm_id);
+        if (!*number) {
+            *MG_PUSH(arena, meetings->all) = (struct meeting){ walk.who.rank, .need = *need };
+            *number = (uint32_t)meetings->all.count;
         }
+        struct meeting *known = &meetings->all.items[*number - 1];
+        if (need->op->seq < known->need.op->seq ||
+            (need->op->seq == known->need.op->seq && walk.who.rank < known->waiter))
+            *known = (struct meeting){ walk.who.rank, .need = *need };
     }
 }
 

@@ -111,21 +111,15 @@ static void accuse(struct suspects *suspects, const struct message *message)
 /* The first pass finds the greatest weight, and the second accuses those that have it. */
 static void examine(struct suspects *suspects, bool accusing)
 {
-    struct mg_blame *blame = suspects->blame;
+    struct mg_need_walk walk = { .cycle = suspects->cycle };
 
-    MG_EACH (node, suspects->cycle) {
-        struct message message = { .waiter = mg_wait_graph_who(blame->waits, *node) };
-        if (!message.waiter.thread)
-            continue;
-        mg_needs_list(blame->scene, message.waiter.rank, message.waiter.thread, &blame->needs);
-        MG_EACH (need, blame->needs.all) {
-            message.need = *need;
-            enum weight weight = weigh(suspects, &message);
-            if (accusing && weight == suspects->weight)
-                accuse(suspects, &message);
-            else if (weight > suspects->weight)
-                suspects->weight = weight;
-        }
+    while (mg_blame_next_need(suspects->blame, &walk)) {
+        struct message message = { walk.who, *walk.need };
+        enum weight weight = weigh(suspects, &message);
+        if (accusing && weight == suspects->weight)
+            accuse(suspects, &message);
+        else if (weight > suspects->weight)
+            suspects->weight = weight;
     }
 }
 
