@@ -1,6 +1,8 @@
 /* Runs another program for the doctor, under a time limit, and keeps what it prints. Offline. */
 #include "cli/doctor.h"
 
+#include "record/clock.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -8,7 +10,6 @@
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { MOST_OUTPUT_BYTES = 65536, GRACE_S = 5 };
@@ -19,17 +20,12 @@ struct output {
     size_t length;
 };
 
-static time_t now_s(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
-
 /* Returns true once every writer has closed the pipe. What does not fit is dropped. */
 static bool drain(struct output *output, unsigned limit_s)
 {
-    for (time_t deadline_s = now_s() + limit_s; now_s() < deadline_s;) {
+    uint64_t deadline_ms = mg_clock_ms() + 1000 * (uint64_t)limit_s;
+
+    while (mg_clock_ms() < deadline_ms) {
         char chunk[4096];
         if (poll(&(struct pollfd){ .fd = output->pipe, .events = POLLIN }, 1, 1000) <= 0)
             continue;

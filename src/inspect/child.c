@@ -1,6 +1,7 @@
 /* Starts, questions and ends the inspector's child process. Monitor or offline. */
 #include "inspect/child.h"
 
+#include "record/clock.h"
 #include "record/snapshot_file.h"
 
 #include <errno.h>
@@ -13,7 +14,6 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #define NO_DEADLINE UINT64_MAX
@@ -25,14 +25,6 @@ struct envelope {
     uint32_t is_last; /* the child leaves after this answer */
     uint64_t bytes;
 };
-
-uint64_t mg_child_now_ms(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
 
 /* `direction` is POLLIN or POLLOUT. */
 static bool transfer(int socket, short direction, void *buffer, size_t bytes, uint64_t deadline_ms)
@@ -47,7 +39,7 @@ static bool transfer(int socket, short direction, void *buffer, size_t bytes, ui
         }
 
         bool may_go_on = moved < 0 && (errno == EAGAIN || errno == EINTR);
-        uint64_t now_ms = mg_child_now_ms();
+        uint64_t now_ms = mg_clock_ms();
         if (!may_go_on || now_ms >= deadline_ms)
             return false;
         poll(&(struct pollfd){ .fd = socket, .events = direction }, 1,
@@ -145,7 +137,7 @@ static bool start(struct mg_child *child)
 
 void mg_child_stop(struct mg_child *child)
 {
-    uint64_t give_up_ms = mg_child_now_ms() + REAP_WAIT_MS;
+    uint64_t give_up_ms = mg_clock_ms() + REAP_WAIT_MS;
 
     if (child->pid == 0)
         return;
@@ -154,7 +146,7 @@ void mg_child_stop(struct mg_child *child)
     /* Until it is reaped the pid stays ours. One that is stuck in the kernel is left to init. */
     while (waitpid(child->pid, NULL, WNOHANG) == 0) {
         kill(child->pid, SIGKILL);
-        if (mg_child_now_ms() >= give_up_ms)
+        if (mg_clock_ms() >= give_up_ms)
             break;
         nanosleep(&(struct timespec){ .tv_nsec = 500000 }, NULL);
     }
@@ -167,7 +159,7 @@ enum mg_child_result mg_child_ask(struct mg_child *child, uint32_t topic,
 {
     struct envelope envelope = { .topic = topic };
 
-    if (mg_child_now_ms() >= deadline_ms)
+    if (mg_clock_ms() >= deadline_ms)
         return MG_CHILD_LATE;
 
     /* An idle child has nothing to say: this is the end of one that was killed meanwhile. */
@@ -179,7 +171,7 @@ enum mg_child_result mg_child_ask(struct mg_child *child, uint32_t topic,
 
     bool answered = send_job(child->socket, envelope, question, deadline_ms) &&
                     receive_job(child->socket, &envelope, answer, deadline_ms);
-    bool late = mg_child_now_ms() >= deadline_ms;
+    bool late = mg_clock_ms() >= deadline_ms;
     if (!answered || envelope.is_last)
         mg_child_stop(child);
     if (answered)

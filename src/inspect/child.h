@@ -19,14 +19,12 @@ struct mg_child {
 
 enum mg_child_result { MG_CHILD_ANSWERED, MG_CHILD_CANNOT_START, MG_CHILD_LATE, MG_CHILD_DIED };
 
-/* Starts the child if need be, and loads its answer into the empty job `answer`. */
+/* Starts the child if need be, and loads its answer into the empty job `answer`. The deadline is
+   by mg_clock_ms. */
 enum mg_child_result mg_child_ask(struct mg_child *child, uint32_t topic,
                                   const struct mg_job *question, struct mg_job *answer,
                                   uint64_t deadline_ms);
 
 void mg_child_stop(struct mg_child *child);
-
-/* The clock of deadlines. */
-uint64_t mg_child_now_ms(void);
 
 #endif

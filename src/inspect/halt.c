@@ -3,6 +3,7 @@
 
 #include "inspect/child.h"
 #include "inspect/syscalls.h"
+#include "record/clock.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -21,13 +22,13 @@ static bool nap(long *nap_ns, uint64_t deadline_ms)
 {
     nanosleep(&(struct timespec){ .tv_nsec = *nap_ns }, NULL);
     *nap_ns = *nap_ns < LONGEST_NAP_NS ? 2 * *nap_ns : *nap_ns;
-    return mg_child_now_ms() < deadline_ms;
+    return mg_clock_ms() < deadline_ms;
 }
 
 /* With WNOWAIT a signal that the thread stopped for is still delivered if we are killed. */
 static bool await_stop(int32_t tid, siginfo_t *event)
 {
-    uint64_t deadline_ms = mg_child_now_ms() + HALT_WAIT_MS;
+    uint64_t deadline_ms = mg_clock_ms() + HALT_WAIT_MS;
     long nap_ns = FIRST_NAP_NS;
 
     do {
@@ -101,7 +102,7 @@ enum mg_halt_result mg_halt_begin(struct mg_halt *halt, const struct mg_task *ta
 
 enum mg_halt_result mg_halt_end(const struct mg_halt *halt)
 {
-    uint64_t deadline_ms = mg_child_now_ms() + RESTOP_WAIT_MS;
+    uint64_t deadline_ms = mg_clock_ms() + RESTOP_WAIT_MS;
     long nap_ns = FIRST_NAP_NS;
     struct mg_task now;
 

@@ -4,6 +4,7 @@
 #include "inspect/child.h"
 #include "inspect/symbols.h"
 #include "inspect/threads.h"
+#include "record/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -59,7 +60,7 @@ void mg_inspect_close(struct mg_inspector *inspector)
 
 void mg_inspect_set_deadline(struct mg_inspector *inspector, uint64_t budget_ms)
 {
-    inspector->deadline_ms = budget_ms ? mg_child_now_ms() + budget_ms : UINT64_MAX;
+    inspector->deadline_ms = budget_ms ? mg_clock_ms() + budget_ms : UINT64_MAX;
 }
 
 /* A job of one rank, which stands for the process `pid`. */
@@ -77,7 +78,7 @@ static struct mg_job question_about(int32_t pid)
 static enum mg_child_result ask(struct mg_inspector *inspector, enum topic topic,
                                 struct mg_job *question, struct mg_job *job)
 {
-    uint64_t deadline_ms = mg_child_now_ms() + patience_ms[topic];
+    uint64_t deadline_ms = mg_clock_ms() + patience_ms[topic];
     struct mg_job reply = { 0 };
     enum mg_child_result result =
         mg_child_ask(&inspector->child, topic, question, &reply,

@@ -4,6 +4,7 @@
 #include "inspect/child.h"
 #include "inspect/inspect.h"
 #include "inspect/task.h"
+#include "record/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -349,7 +350,7 @@ TEST(a_child_that_hangs_or_dies_is_replaced)
     struct mg_child child = { .answer = misbehave };
     const struct mg_job question = { 0 };
 
-    assert_int_equal(mg_child_ask(&child, HANG, &question, &job, mg_child_now_ms() + 100),
+    assert_int_equal(mg_child_ask(&child, HANG, &question, &job, mg_clock_ms() + 100),
                      MG_CHILD_LATE);
     assert_int_equal(mg_child_ask(&child, CRASH, &question, &job, UINT64_MAX), MG_CHILD_DIED);
     assert_int_equal(mg_child_ask(&child, ANSWER, &question, &job, UINT64_MAX), MG_CHILD_ANSWERED);
