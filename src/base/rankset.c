@@ -103,6 +103,21 @@ bool mg_rankset_overlaps(const struct mg_rankset *a, const struct mg_rankset *b)
     return false;
 }
 
+bool mg_rankset_covers(const struct mg_rankset *set, const struct mg_rankset *part)
+{
+    MG_EACH (span, part->spans) {
+        size_t index = first_reaching(set, span->last);
+        if (index == set->spans.count || set->spans.items[index].first > span->first)
+            return false;
+    }
+    return true;
+}
+
+bool mg_rankset_equals(const struct mg_rankset *a, const struct mg_rankset *b)
+{
+    return a->spans.count == b->spans.count && mg_rankset_covers(a, b) && mg_rankset_covers(b, a);
+}
+
 size_t mg_rankset_count(const struct mg_rankset *set)
 {
     size_t count = 0;

@@ -26,6 +26,8 @@ struct mg_rankset mg_rankset_of(struct mg_arena *arena, int32_t world_rank);
 
 bool mg_rankset_has(const struct mg_rankset *set, int32_t world_rank);
 bool mg_rankset_overlaps(const struct mg_rankset *a, const struct mg_rankset *b);
+bool mg_rankset_covers(const struct mg_rankset *set, const struct mg_rankset *part);
+bool mg_rankset_equals(const struct mg_rankset *a, const struct mg_rankset *b);
 size_t mg_rankset_count(const struct mg_rankset *set);
 
 /* The whole set, "0-1,3"; "" when empty. */

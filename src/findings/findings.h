@@ -68,7 +68,8 @@ struct mg_group {
 };
 
 struct mg_wait_edge {
-    uint32_t from, to;  /* indices in `groups` */
+    uint32_t from, to;                  /* indices in `groups` */
+    struct mg_rankset waiters, awaited; /* the members of those groups that it is true of */
     const char *reason; /* "MPI_Allreduce #15 on MPI_COMM_WORLD", "message with tag 101" */
 };
 
@@ -80,7 +81,7 @@ struct mg_message {
     int32_t world_rank;      /* that posted it */
     int32_t peer_world_rank; /* or MG_PEER_ANY; MG_PEER_NONE if unknown */
     int32_t tag;             /* or MG_TAG_* */
-    uint64_t count, bytes;   /* how many such messages, and the size of one */
+    uint64_t count, bytes;   /* how many; the size of each, or if unreceived of the latest */
     const char *comm;
     uint16_t call;
     uint64_t location;
@@ -92,9 +93,10 @@ struct mg_history_call {
     bool diverges; /* the first call at which the groups' histories part */
 };
 
-/* The recent calls of one group, oldest first. */
+/* Recent calls, oldest first. */
 struct mg_history {
-    struct mg_rankset ranks;
+    struct mg_rankset ranks;  /* that made these very calls */
+    struct mg_rankset others; /* of the same group, whose calls differ or were not stored */
     MG_LIST(struct mg_history_call) calls;
 };
 

@@ -5,7 +5,9 @@
 #include "hang_detect/words.h"
 #include "record/calls.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_CAUSES_TOLD = 4 };
 
@@ -162,20 +164,57 @@ bool mg_blame_waits_for(struct mg_blame *blame, const struct mg_rank *rank,
     return false;
 }
 
-const char *mg_blame_name_wait(struct mg_blame *blame, const struct mg_rank *rank)
-{
-    struct mg_scene *scene = blame->scene;
+/* A rank's first waiting thread, and the collective that holds it. Either may be null. */
+struct wait {
+    const struct mg_thread *thread;
+    struct mg_deed collective;
+};
 
+static struct wait find_wait(struct mg_blame *blame, const struct mg_rank *rank)
+{
     MG_EACH (thread, rank->threads) {
-        if (!mg_scene_is_waiting(scene, rank, thread))
+        if (!mg_scene_is_waiting(blame->scene, rank, thread))
             continue;
         if (mg_scene_blocks_on_call(thread) && mg_op_is_collective(thread->call.kind))
-            return mg_words(scene, "in %s", mg_words_collective(scene, rank, &thread->call));
-        mg_needs_list(scene, rank, thread, &blame->peer_needs);
-        const struct mg_need *need = blame->peer_needs.all.items;
-        if (blame->peer_needs.all.count && mg_op_is_collective(need->op->kind))
-            return mg_words(scene, "waiting for %s", mg_words_need(scene, rank, need));
-        return mg_words_state(scene, rank, thread, true);
+            return (struct wait){ thread, { rank, &thread->call } };
+        mg_needs_list(blame->scene, rank, thread, &blame->peer_needs);
+        const struct mg_op *op =
+            blame->peer_needs.all.count ? blame->peer_needs.all.items->op : NULL;
+        return (struct wait){ thread, { rank, op && mg_op_is_collective(op->kind) ? op : NULL } };
     }
-    return mg_words_state(scene, rank, NULL, true);
+    return (struct wait){ .collective.rank = rank };
+}
+
+static const char *name_wait(struct mg_scene *scene, struct wait wait)
+{
+    const struct mg_op *op = wait.collective.op;
+
+    if (!op)
+        return mg_words_state(scene, wait.collective.rank, wait.thread, true);
+    return mg_words(scene, "%s %s", op == &wait.thread->call ? "in" : "waiting for",
+                    mg_words_collective(scene, wait.collective.rank, op));
+}
+
+const char *mg_blame_name_wait(struct mg_blame *blame, const struct mg_rank *rank)
+{
+    return name_wait(blame->scene, find_wait(blame, rank));
+}
+
+const char *mg_blame_name_waits(struct mg_blame *blame, const struct mg_rankset *ranks)
+{
+    struct mg_scene *scene = blame->scene;
+    int32_t first = ranks->spans.items[0].first;
+    struct wait model = find_wait(blame, mg_scene_rank(scene, first));
+    const char *text = name_wait(scene, model);
+
+    MG_EACH (span, ranks->spans) {
+        for (int64_t world_rank = span->first; world_rank <= span->last; world_rank++) {
+            struct wait wait = find_wait(blame, mg_scene_rank(scene, (int32_t)world_rank));
+            if (model.collective.op && wait.collective.op
+                    ? !mg_words_same_collective(scene, model.collective, wait.collective)
+                    : strcmp(text, name_wait(scene, wait)) != 0)
+                return mg_words(scene, "elsewhere (rank %" PRId32 " is %s)", first, text);
+        }
+    }
+    return text;
 }

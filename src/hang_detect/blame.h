@@ -68,6 +68,9 @@ bool mg_blame_waits_for(struct mg_blame *blame, const struct mg_rank *rank,
 /* What follows "is": "in MPI_Barrier #15 on MPI_COMM_WORLD". */
 const char *mg_blame_name_wait(struct mg_blame *blame, const struct mg_rank *rank);
 
+/* The same for what follows "are". Where the ranks differ, it says whose wait it tells. */
+const char *mg_blame_name_waits(struct mg_blame *blame, const struct mg_rankset *ranks);
+
 /* The rules, each for its sort of sink. Those that return false have found nothing and marked
    nobody. `ends` are all the sinks of one node. */
 bool mg_blame_absent_ranks(struct mg_blame *blame, struct mg_nodes ends);

@@ -2,6 +2,7 @@
    extra one. Monitor or offline. */
 #include "hang_detect/blame.h"
 
+#include "hang_detect/callers.h"
 #include "hang_detect/parting.h"
 #include "hang_detect/words.h"
 #include "record/calls.h"
@@ -21,9 +22,19 @@ static void note_last_common_call(struct mg_blame *blame, const struct mg_rank *
 {
     const struct mg_op *op = seq > 1 ? mg_disagreement_call_at(rank, comm_id, seq - 1) : NULL;
 
-    if (op)
-        mg_blame_note(blame, "last call made by all: %s #%" PRIu64 " at %s", mg_call_name(op->call),
-                      op->seq, mg_words_place(blame->scene, op->site));
+    if (!op)
+        return;
+    const struct mg_job_comm *comm = mg_comms_find(blame->scene, rank, comm_id);
+    const char *whose = "";
+    for (size_t i = 0; comm && i < comm->holders.count && !*whose; i++) {
+        const struct mg_op *twin =
+            mg_disagreement_call_at(comm->holders.items[i].rank, comm_id, op->seq);
+        if (twin && !mg_locations_same_line(&blame->scene->job->locations, twin->site, op->site))
+            whose = mg_words(blame->scene, " on rank %" PRId32 ", and at other lines on others",
+                             rank->world_rank);
+    }
+    mg_blame_note(blame, "last call made by all: %s #%" PRIu64 " at %s%s", mg_call_name(op->call),
+                  op->seq, mg_words_place(blame->scene, op->site), whose);
 }
 
 static const char *name_call_at(struct mg_scene *scene, const struct mg_rank *rank,
@@ -140,9 +151,13 @@ void mg_blame_disagreement(struct mg_blame *blame, struct mg_disagreement *found
     trace_history(blame, sides, ranks, found->sides[0].op);
     for (int i = 1; i >= 0; i--) {
         const struct mg_side *side = &found->sides[i];
-        if (!is_in(side->first, side->op))
-            mg_blame_origin(blame, side->ranks, side->op,
-                            mg_words(scene, "called %s", mg_words_numbered(scene, side->op)));
+        if (is_in(side->first, side->op))
+            continue;
+        struct mg_callers callers =
+            mg_callers_sort(scene, &side->ranks, side->first, side->op, MG_ASPECT_CALL);
+        MG_EACH (line, callers.lines)
+            mg_blame_origin(blame, line->ranks, line->op,
+                            mg_words(scene, "called %s", mg_words_numbered(scene, line->op)));
     }
 }
 
@@ -197,12 +212,6 @@ static void list_meetings(struct mg_blame *blame, struct mg_nodes cycle, struct 
     }
 }
 
-static int by_world_rank(const void *a, const void *b)
-{
-    const struct mg_member *x = a, *y = b;
-    return (x->rank > y->rank) - (x->rank < y->rank);
-}
-
 static bool has_gone_on(const struct mg_rank *rank, uint64_t comm_id)
 {
     MG_EACH (thread, rank->threads)
@@ -221,7 +230,7 @@ static void take_attendance(struct mg_blame *blame, struct mg_nodes cycle, struc
         MG_EACH (member, mg_comms_roster(scene, comm, &comm->groups[side])->members)
             *MG_PUSH(&scene->arena, members) = *member;
     if (members.count)
-        qsort(members.items, members.count, sizeof *members.items, by_world_rank);
+        qsort(members.items, members.count, sizeof *members.items, mg_comms_by_rank);
     MG_EACH (member, members) {
         if (member->entered >= meeting->need.op->seq) {
             mg_rankset_add(&scene->arena, &meeting->present, member->rank->world_rank);
@@ -286,14 +295,13 @@ static void say_meeting(struct mg_blame *blame, const struct meeting *meeting)
     const char *missing = mg_words_ranks(scene, &meeting->missing);
     const char *is = mg_words_agree(&meeting->missing, "is", "are");
     const char *calls = mg_words_agree(&meeting->present, "calls", "call");
-    const char *elsewhere = mg_blame_name_wait(blame, absentee);
     int64_t margin = margin_of(meeting);
 
     if (margin > 0)
         mg_blame_say(blame, "%s %s missing from %s", missing, is, call);
     else
         mg_blame_say(blame, "%s%s %s %s, but %s %s %s", margin ? "only " : "", present, calls, call,
-                     missing, is, elsewhere);
+                     missing, is, mg_blame_name_waits(blame, &meeting->missing));
     if (!margin)
         mg_blame_note(blame, "neither side is in the majority, so both are named");
     if (mg_comms_has_freed(scene, absentee, op->comm_id))

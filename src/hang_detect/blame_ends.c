@@ -7,6 +7,7 @@
 #include "record/predefined.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum { MOST_SPANS_TOLD = 3 };
 
@@ -102,23 +103,63 @@ static const char *name_absence(struct mg_scene *scene, const struct mg_rank *ra
     return "outside MPI";
 }
 
-static void say_absent(struct mg_blame *blame, const struct mg_rankset *absent,
-                       const struct mg_rank *example, struct mg_waiter waiter)
+static bool is_busy_alike(const struct mg_rank *a, const struct mg_rank *b)
+{
+    const struct mg_thread *x = telling_thread(a), *y = telling_thread(b);
+
+    return !x || !y || x->activity == MG_ACTIVITY_OUTSIDE || y->activity == MG_ACTIVITY_OUTSIDE ||
+           mg_words_waiting_call(x)->call == mg_words_waiting_call(y)->call;
+}
+
+/* Whether the absent rank is one of those that this need is for. */
+static bool is_needed(const struct mg_need *need, const struct mg_rank *rank)
+{
+    const struct mg_comm *own = mg_comms_own(rank, need->op->comm_id);
+
+    if (need->whom == MG_WHOM_UNSTARTED)
+        return rank->phase == MG_PHASE_BEFORE_INIT;
+    if (need->whom == MG_WHOM_ABSENT)
+        return own;
+    if (!mg_op_is_collective(need->op->kind))
+        return true;
+    if (own)
+        return own->digest.seq < need->op->seq;
+
+    /* It may be a member that has yet to make the communicator. */
+    const struct mg_member *members = need->roster ? need->roster->members.items : NULL;
+    return members && bsearch(&(struct mg_member){ rank, 0 }, members,
+                              mg_comms_behind(need->roster, 1), sizeof *members, mg_comms_by_rank);
+}
+
+static void say_absent(struct mg_blame *blame, struct mg_nodes absent, struct mg_waiter waiter)
 {
     struct mg_scene *scene = blame->scene;
+    const struct mg_rank *ranks = scene->job->ranks.items, *example = &ranks[absent.items[0]];
     struct mg_need need = need_for(blame, waiter, example);
-    const char *who = mg_words_ranks(scene, absent), *is = mg_words_agree(absent, "is", "are");
-    const char *state = name_absence(scene, example);
-    const char *what = mg_words_need(scene, waiter.rank, &need);
+    const char *state = name_absence(scene, example), *also = "";
+    struct mg_rankset needed = { 0 }, others = { 0 };
 
+    MG_EACH (index, absent) {
+        const struct mg_rank *rank = &ranks[*index];
+        mg_rankset_add(&scene->arena, rank == example || is_needed(&need, rank) ? &needed : &others,
+                       rank->world_rank);
+        if (mg_scene_is_running(scene, rank) && !is_busy_alike(example, rank))
+            state = "busy in various MPI calls";
+    }
+    if (others.spans.count)
+        also =
+            mg_words(scene, "; others wait for %s, also %s", mg_words_ranks(scene, &others), state);
+
+    const char *who = mg_words_ranks(scene, &needed), *is = mg_words_agree(&needed, "is", "are");
+    const char *what = mg_words_need(scene, waiter.rank, &need);
     if (need.whom == MG_WHOM_UNSTARTED)
-        mg_blame_say(blame, "%s %s not called MPI_Init, where the others wait", who,
-                     mg_words_agree(absent, "has", "have"));
+        mg_blame_say(blame, "%s %s not called MPI_Init, where the others wait%s", who,
+                     mg_words_agree(&needed, "has", "have"), also);
     else if (need.whom == MG_WHOM_ABSENT)
-        mg_blame_say(blame, "%s cannot finish: %s %s %s", what, who, is, state);
+        mg_blame_say(blame, "%s cannot finish: %s %s %s%s", what, who, is, state, also);
     else if (mg_op_is_collective(need.op->kind) || need.whom == MG_WHOM_UNFINISHED)
-        mg_blame_say(blame, "%s %s missing from %s: %s %s", who, is, what,
-                     mg_words_agree(absent, "it is", "they are"), state);
+        mg_blame_say(blame, "%s %s missing from %s: %s %s%s", who, is, what,
+                     mg_words_agree(&needed, "it is", "they are"), state, also);
     else
         mg_blame_say(blame, "rank %" PRId32 " waits for %s, but %s %s %s", waiter.rank->world_rank,
                      what, who, is, state);
@@ -221,7 +262,7 @@ static void tell_absent(struct mg_blame *blame, const bool *is_absent, enum abse
         return;
     const struct mg_rank *example = &scene->job->ranks.items[nodes.items[0]];
     struct nearest nearest = find_nearest(blame, (struct mg_nodes){ nodes.items, 1 });
-    say_absent(blame, &absent, example, nearest.first);
+    say_absent(blame, (struct mg_nodes){ nodes.items, nodes.count }, nearest.first);
     if (nodes.count > 1)
         nearest = find_nearest(blame, (struct mg_nodes){ nodes.items, nodes.count });
     note_chain(blame, &nearest, &absent);
@@ -322,10 +363,23 @@ static bool blame_arguments(struct mg_blame *blame, const struct mg_need *need)
     return true;
 }
 
-static void say_library(struct mg_blame *blame, const struct mg_rankset *ranks,
-                        struct mg_waiter who, const struct mg_need *need)
+static const char *name_stuck_call(const struct mg_blame *blame, const struct nearest *stuck)
+{
+    const struct mg_wait_graph *waits = blame->waits;
+    uint16_t call = mg_words_waiting_call(stuck->first.thread)->call;
+
+    for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
+        if (stuck->threads[node] &&
+            mg_words_waiting_call(mg_wait_graph_who(waits, node).thread)->call != call)
+            return mg_words(blame->scene, "%s and other calls", mg_call_name(call));
+    return mg_call_name(call);
+}
+
+static void say_library(struct mg_blame *blame, const struct nearest *stuck,
+                        const struct mg_need *need)
 {
     struct mg_scene *scene = blame->scene;
+    struct mg_waiter who = stuck->first;
     const char *call = mg_words_call(scene, who.rank, need->op);
     bool is_file = need->comm && need->comm->sample->kind == MG_COMM_FILE;
     const char *suspects = is_file || need->op->call == MG_CALL_File_open
@@ -333,9 +387,8 @@ static void say_library(struct mg_blame *blame, const struct mg_rankset *ranks,
                                : "the MPI library or the network";
 
     if (need->whom == MG_WHOM_UNSAID) {
-        mg_blame_say(blame, "%s %s not returned from %s", mg_words_ranks(scene, ranks),
-                     mg_words_agree(ranks, "has", "have"),
-                     mg_call_name(mg_words_waiting_call(who.thread)->call));
+        mg_blame_say(blame, "%s %s not returned from %s", mg_words_ranks(scene, &stuck->ranks),
+                     mg_words_agree(&stuck->ranks, "has", "have"), name_stuck_call(blame, stuck));
         mg_blame_note(blame, "no rank is blamed: what this call waits for is not on record");
         return;
     }
@@ -379,5 +432,5 @@ void mg_blame_library(struct mg_blame *blame, struct mg_nodes ends)
     if (!is_unsaid(blame, stuck.first))
         need = blame->needs.all.items[0];
     if (!blame_arguments(blame, &need) && mg_blame_next_cause(blame))
-        say_library(blame, &stuck.ranks, stuck.first, &need);
+        say_library(blame, &stuck, &need);
 }

@@ -34,6 +34,7 @@ struct suspects {
     struct mg_idmap stances; /* by rank index: enum stance */
     enum weight weight;
     size_t count, sends, receives;
+    bool sizes_vary;
     struct message told[MOST_LINKS_TOLD]; /* the lowest ranks' */
 };
 
@@ -90,6 +91,7 @@ static void remember(struct suspects *suspects, const struct message *message)
 {
     size_t at = suspects->count < MOST_LINKS_TOLD ? suspects->count : MOST_LINKS_TOLD;
 
+    suspects->sizes_vary |= at && message->need.op->bytes != suspects->told[0].need.op->bytes;
     for (; at > 0 && message->waiter.rank < suspects->told[at - 1].waiter.rank; at--)
         if (at < MOST_LINKS_TOLD)
             suspects->told[at] = suspects->told[at - 1];
@@ -130,10 +132,15 @@ static const char *name_wait(struct mg_scene *scene, const struct message *messa
                     mg_words_need(scene, message->waiter.rank, &message->need));
 }
 
-static void note_buffering(struct mg_blame *blame, const struct mg_op *send)
+static void note_buffering(const struct suspects *suspects)
 {
+    struct mg_blame *blame = suspects->blame;
+    const struct mg_op *send = suspects->told[0].need.op;
     const char *size = mg_units_bytes(&blame->scene->arena, send->bytes);
 
+    if (suspects->sizes_vary)
+        size = mg_words(blame->scene, "%s on rank %" PRId32, size,
+                        suspects->told[0].waiter.rank->world_rank);
     if (send->kind == MG_OP_SSEND)
         mg_blame_note(blame, "%s of %s returns only once the receive has been posted",
                       mg_call_name(send->call), size);
@@ -193,7 +200,7 @@ static void say_one(struct suspects *suspects)
     mg_blame_trace_need(blame, message->waiter.rank, &message->need);
     note_knot(suspects, message);
     if (mg_op_is_send(message->need.op->kind) && !(message->need.op->flags & MG_OP_UNREADY))
-        note_buffering(blame, message->need.op);
+        note_buffering(suspects);
     for (size_t i = 1; i < suspects->count && i < MOST_LINKS_TOLD; i++)
         mg_blame_note(blame, "likewise, %s", name_wait(blame->scene, &suspects->told[i]));
 }
@@ -246,7 +253,7 @@ static void say_ring(struct suspects *suspects)
     else
         mg_blame_say(blame, "%s wait for each other in a cycle", ranks);
     if (all_send) {
-        note_buffering(blame, suspects->told[0].need.op);
+        note_buffering(suspects);
         mg_blame_note(blame, "use MPI_Sendrecv, or post the receive first with MPI_Irecv");
     }
     if (mg_rankset_count(&members) > 2)

@@ -202,13 +202,19 @@ bool mg_comms_has_freed(const struct mg_scene *scene, const struct mg_rank *memb
     return own && (own->flags & MG_COMM_FREED) && mg_scene_is_steady(scene, member);
 }
 
+int mg_comms_by_rank(const void *a, const void *b)
+{
+    const struct mg_member *x = a, *y = b;
+    return (x->rank > y->rank) - (x->rank < y->rank);
+}
+
 static int by_entered(const void *a, const void *b)
 {
     const struct mg_member *x = a, *y = b;
 
     if (x->entered != y->entered)
         return x->entered < y->entered ? -1 : 1;
-    return (x->rank > y->rank) - (x->rank < y->rank);
+    return mg_comms_by_rank(a, b);
 }
 
 struct mg_roster *mg_comms_roster(struct mg_scene *scene, const struct mg_job_comm *comm,

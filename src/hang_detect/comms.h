@@ -91,6 +91,9 @@ bool mg_comms_has_freed(const struct mg_scene *scene, const struct mg_rank *memb
 struct mg_roster *mg_comms_roster(struct mg_scene *scene, const struct mg_job_comm *comm,
                                   struct mg_comm_group *group);
 
+/* Orders two struct mg_member by world rank, as a roster does where `entered` is equal. */
+int mg_comms_by_rank(const void *a, const void *b);
+
 /* How many members, from the first on, have not entered collective `seq`. */
 size_t mg_comms_behind(const struct mg_roster *roster, uint64_t seq);
 

@@ -6,6 +6,9 @@
 #include "hang_detect/hangs.h"
 #include "hang_detect/words.h"
 
+#include <inttypes.h>
+#include <string.h>
+
 /* A set of groups is the bits of one word. */
 enum { MOST_GROUPS = 48, MOST_EDGES = 128 };
 
@@ -17,6 +20,8 @@ struct picture {
     uint32_t
         *place_of;    /* for each thread's node, or a threadless rank's: the place's id plus one */
     uint64_t *groups; /* for each node: the groups that it stands for */
+    uint8_t edge_of[MOST_GROUPS][MOST_GROUPS]; /* from and to: the edge's index plus one */
+    struct mg_needs needs;                     /* scratch */
 };
 
 static void flag_culprits(const struct mg_scene *scene, const struct mg_findings *findings,
@@ -119,54 +124,168 @@ static void map_nodes_to_groups(struct picture *picture)
             picture->groups[node] = groups_below(picture, node);
 }
 
-static const char *name_reason(struct picture *picture, struct mg_waiter who, uint64_t group,
-                               struct mg_needs *needs)
+/* Why one thread waits for a group. */
+struct reason {
+    const struct mg_rank *rank;
+    struct mg_need need; /* with `is_known` false, only `op`: the thread's call */
+    bool is_known;
+};
+
+/* An edge in the making. */
+struct draft {
+    struct reason first;
+    bool varies;
+};
+
+static struct reason find_reason(const struct picture *picture, struct mg_waiter who, uint32_t to,
+                                 const struct mg_needs *needs)
 {
-    struct mg_scene *scene = picture->scene;
     const struct mg_need *best = NULL;
 
-    mg_needs_list(scene, who.rank, who.thread, needs);
     MG_EACH (need, needs->all) {
-        if (need->rank && (picture->groups[mg_scene_index(scene, need->rank)] & group)) {
+        if (need->rank && (picture->groups[mg_scene_index(picture->scene, need->rank)] >> to & 1)) {
             best = need;
             break;
         }
         if (!best || best->whom <= MG_WHOM_RANK)
             best = need;
     }
-    const struct mg_op *op = best ? best->op : &who.thread->call;
+    return (struct reason){ who.rank, best ? *best : (struct mg_need){ .op = &who.thread->call },
+                            best };
+}
+
+static bool is_tagged(const struct mg_op *op)
+{
+    return op->tag >= MG_TAG_ANY && op->kind >= MG_OP_SEND && op->kind <= MG_OP_PROBE;
+}
+
+static const char *name_reason(struct mg_scene *scene, const struct reason *reason)
+{
+    const struct mg_op *op = reason->need.op;
+
     if (op->kind == MG_OP_LOCK)
         return "window lock";
-    if (op->tag >= MG_TAG_ANY && op->kind >= MG_OP_SEND && op->kind <= MG_OP_PROBE)
+    if (is_tagged(op))
         return mg_words(scene, "%s with %s",
                         mg_op_is_send(op->kind) ? "receive of a message" : "message",
                         mg_words_tag(scene, op->tag));
-    return best ? mg_words_need(scene, who.rank, best) : "";
+    return reason->is_known ? mg_words_need(scene, reason->rank, &reason->need) : "";
+}
+
+/* The common reasons are compared without making their text. */
+static bool are_same_reason(struct mg_scene *scene, const struct reason *a, const struct reason *b)
+{
+    struct mg_deed x = { a->rank, a->need.op }, y = { b->rank, b->need.op };
+
+    if (is_tagged(x.op) && is_tagged(y.op))
+        return x.op->tag == y.op->tag && mg_op_is_send(x.op->kind) == mg_op_is_send(y.op->kind);
+    if (a->is_known && b->is_known && mg_op_is_collective(x.op->kind) &&
+        mg_op_is_collective(y.op->kind))
+        return mg_words_same_collective(scene, x, y);
+    return strcmp(name_reason(scene, a), name_reason(scene, b)) == 0;
+}
+
+static void add_waiter(struct picture *picture, struct mg_waiter who, uint32_t from,
+                       uint64_t targets, struct draft *drafts)
+{
+    struct mg_findings *findings = picture->findings;
+    struct mg_needs *needs = &picture->needs;
+    bool listed = false;
+
+    for (; targets; targets &= targets - 1) {
+        uint32_t to = (uint32_t)__builtin_ctzll(targets);
+        uint8_t *number = &picture->edge_of[from][to];
+        if (!*number && findings->edges.count == MOST_EDGES)
+            continue;
+        if (!*number) {
+            *MG_PUSH(&findings->arena, findings->edges) = (struct mg_wait_edge){ from, .to = to };
+            *number = (uint8_t)findings->edges.count;
+        }
+        struct draft *draft = &drafts[*number - 1];
+        mg_rankset_add(&findings->arena, &findings->edges.items[*number - 1].waiters,
+                       who.rank->world_rank);
+        if (draft->varies)
+            continue;
+        if (!listed)
+            mg_needs_list(picture->scene, who.rank, who.thread, needs);
+        listed = true;
+        struct reason reason = find_reason(picture, who, to, needs);
+        if (draft->first.rank) {
+            draft->varies = !are_same_reason(picture->scene, &draft->first, &reason);
+            continue;
+        }
+        draft->first = reason;
+        findings->groups.items[from].waits_for_any |=
+            who.thread->call.kind == MG_OP_WAIT_ANY ||
+            (needs->all.count == 1 && needs->all.items[0].whom == MG_WHOM_ANY_MEMBER);
+    }
 }
 
 static void add_edges(struct picture *picture)
 {
     const struct mg_wait_graph *waits = &picture->waits;
     struct mg_findings *findings = picture->findings;
-    uint64_t drawn[MOST_GROUPS] = { 0 };
-    struct mg_needs needs = { 0 };
+    struct draft *drafts = MG_NEW(&picture->scene->arena, struct draft, MOST_EDGES);
+
+    for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
+        if (picture->groups[node])
+            add_waiter(picture, mg_wait_graph_who(waits, node),
+                       (uint32_t)__builtin_ctzll(picture->groups[node]),
+                       groups_below(picture, node), drafts);
+    for (size_t i = 0; i < findings->edges.count; i++) {
+        const char *reason = name_reason(picture->scene, &drafts[i].first);
+        findings->edges.items[i].reason =
+            drafts[i].varies ? mg_arena_printf(&findings->arena, "varies; for rank %" PRId32 ": %s",
+                                               drafts[i].first.rank->world_rank, reason)
+                             : mg_arena_printf(&findings->arena, "%s", reason);
+    }
+}
+
+/* For each node, the groups that wait for it with only sets in between. */
+static const uint64_t *find_waiting_groups(const struct picture *picture)
+{
+    const struct mg_wait_graph *waits = &picture->waits;
+    uint32_t count = (uint32_t)waits->graph.flags.count;
+    uint64_t *waiting = MG_NEW(&picture->scene->arena, uint64_t, count);
 
     for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++) {
-        if (!picture->groups[node])
-            continue;
-        uint32_t from = (uint32_t)__builtin_ctzll(picture->groups[node]);
-        uint64_t targets = groups_below(picture, node) & ~drawn[from];
-        struct mg_waiter who = mg_wait_graph_who(waits, node);
-        drawn[from] |= targets;
-        for (; targets && findings->edges.count < MOST_EDGES; targets &= targets - 1) {
-            uint32_t to = (uint32_t)__builtin_ctzll(targets);
-            const char *reason = name_reason(picture, who, UINT64_C(1) << to, &needs);
-            *MG_PUSH(&findings->arena, findings->edges) =
-                (struct mg_wait_edge){ from, to, mg_arena_printf(&findings->arena, "%s", reason) };
-            findings->groups.items[from].waits_for_any |=
-                who.thread->call.kind == MG_OP_WAIT_ANY ||
-                (needs.all.count == 1 && needs.all.items[0].whom == MG_WHOM_ANY_MEMBER);
+        struct mg_nodes children = mg_graph_children(&waits->graph, node);
+        MG_EACH (child, children)
+            waiting[*child] |= picture->groups[node];
+    }
+    waiting[waits->everybody] = 0;
+    for (uint32_t node = count; node-- > waits->first_set;) {
+        struct mg_nodes children = mg_graph_children(&waits->graph, node);
+        MG_EACH (child, children)
+            waiting[*child] |= waiting[node];
+    }
+    return waiting;
+}
+
+static void add_awaited(struct picture *picture, int32_t world_rank, uint64_t froms, uint64_t tos)
+{
+    struct mg_findings *findings = picture->findings;
+
+    for (; froms; froms &= froms - 1) {
+        for (uint64_t rest = tos; rest; rest &= rest - 1) {
+            uint8_t number = picture->edge_of[__builtin_ctzll(froms)][__builtin_ctzll(rest)];
+            if (number)
+                mg_rankset_add(&findings->arena, &findings->edges.items[number - 1].awaited,
+                               world_rank);
         }
+    }
+}
+
+static void list_awaited(struct picture *picture)
+{
+    const uint32_t *first_thread = picture->waits.first_thread;
+    const uint64_t *waiting = find_waiting_groups(picture);
+
+    MG_EACH (rank, picture->scene->job->ranks) {
+        uint32_t index = mg_scene_index(picture->scene, rank);
+        add_awaited(picture, rank->world_rank, waiting[index], picture->groups[index]);
+        for (uint32_t node = first_thread[index]; node < first_thread[index + 1]; node++)
+            add_awaited(picture, rank->world_rank, waiting[node], picture->groups[node]);
     }
 }
 
@@ -192,6 +311,7 @@ void mg_hang_describe(const struct mg_job *job, struct mg_findings *findings)
     add_groups(&picture);
     map_nodes_to_groups(&picture);
     add_edges(&picture);
+    list_awaited(&picture);
     mg_describe_queues(&scene, culprit, findings);
     mg_describe_histories(&scene, &picture.places, findings);
     mg_arena_free(&scene.arena);

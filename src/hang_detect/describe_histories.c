@@ -1,5 +1,8 @@
 /* Each group's recent calls, and the first at which it parts from another group. Monitor or
-   offline. */
+   offline.
+
+   Ranks at one place may have got there by other calls, or with other peers, tags and sizes. So a
+   history is one rank's, and bears the names of only those others that it is true of. */
 #include "hang_detect/describe.h"
 
 #include "hang_detect/parting.h"
@@ -104,8 +107,39 @@ static const struct mg_place *pick_rival(const struct mg_places *places,
     return rival;
 }
 
-static void add_history(struct mg_scene *scene, const struct mg_place *place,
-                        const struct mg_place *rival, struct mg_findings *findings)
+/* Whether the thread's latest calls read as the last `shown` of the example. */
+static bool ends_alike(struct mg_scene *scene, const struct mg_place *example, size_t shown,
+                       const struct mg_rank *rank, const struct mg_thread *thread)
+{
+    if (thread->recent.count < shown)
+        return false;
+    for (size_t back = 1; back <= shown; back++) {
+        const struct mg_thread *model = example->thread;
+        struct mg_deed told = { example->rank, &model->recent.items[model->recent.count - back] };
+        struct mg_deed own = { rank, &thread->recent.items[thread->recent.count - back] };
+        if (own.op->site != told.op->site || !mg_words_same_call(scene, told, own))
+            return false;
+    }
+    return true;
+}
+
+static void sort_members(struct mg_scene *scene, const struct mg_place *place,
+                         struct mg_arena *arena, struct mg_history *history)
+{
+    MG_EACH (span, place->ranks.spans) {
+        for (int64_t world_rank = span->first; world_rank <= span->last; world_rank++) {
+            const struct mg_rank *rank = mg_scene_rank(scene, (int32_t)world_rank);
+            bool alike = rank == place->rank;
+            MG_EACH (thread, rank->threads)
+                alike = alike || (ends_alike(scene, place, history->calls.count, rank, thread) &&
+                                  mg_places_has(scene, place, rank, thread));
+            mg_rankset_add(arena, alike ? &history->ranks : &history->others, rank->world_rank);
+        }
+    }
+}
+
+static struct mg_history *add_history(struct mg_scene *scene, const struct mg_place *place,
+                                      const struct mg_place *rival, struct mg_findings *findings)
 {
     struct mg_history *history = MG_PUSH(&findings->arena, findings->histories);
     size_t count = place->thread->recent.count;
@@ -115,7 +149,6 @@ static void add_history(struct mg_scene *scene, const struct mg_place *place,
 
     if (parting < first + CALLS_BEFORE_PARTING && count - parting < MOST_CALLS_SHOWN)
         first = parting > CALLS_BEFORE_PARTING ? parting - CALLS_BEFORE_PARTING : 0;
-    mg_rankset_add_all(&findings->arena, &history->ranks, &place->ranks);
     for (size_t i = first; i < count; i++) {
         const struct mg_op *op = &place->thread->recent.items[i];
         const char *text = mg_words_call(scene, place->rank, op);
@@ -123,12 +156,49 @@ static void add_history(struct mg_scene *scene, const struct mg_place *place,
             (struct mg_history_call){ mg_arena_printf(&findings->arena, "%s", text), op->site,
                                       i == parting };
     }
+    sort_members(scene, place, &findings->arena, history);
+    return history;
+}
+
+/* Narrows the place down to some of its ranks. False if the first of them has no history. */
+static bool narrow(const struct mg_scene *scene, struct mg_place *place, struct mg_rankset ranks)
+{
+    const struct mg_rank *rank = mg_scene_rank(scene, ranks.spans.items[0].first);
+
+    MG_EACH (thread, rank->threads) {
+        if (thread->recent.count && mg_places_has(scene, place, rank, thread)) {
+            place->ranks = ranks;
+            place->rank = rank;
+            place->thread = thread;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Culprits that differ get a history each, if the `spare` ones are enough for all of them. */
+static void add_histories(struct mg_scene *scene, struct mg_place place,
+                          const struct mg_place *rival, size_t *spare, struct mg_findings *findings)
+{
+    struct mg_history *history = add_history(scene, &place, rival, findings);
+
+    if (place.part != MG_PART_CULPRIT || mg_rankset_count(&history->others) > *spare)
+        return;
+    while (history->others.spans.count && narrow(scene, &place, history->others)) {
+        history->others = (struct mg_rankset){ 0 };
+        history = add_history(scene, &place, rival, findings);
+        --*spare;
+    }
 }
 
 void mg_describe_histories(struct mg_scene *scene, const struct mg_places *places,
                            struct mg_findings *findings)
 {
+    size_t spare = MOST_HISTORIES;
+
+    MG_EACH (place, places->all)
+        spare -= spare && has_history(place);
     MG_EACH (place, places->all)
         if (has_history(place) && findings->histories.count < MOST_HISTORIES)
-            add_history(scene, place, pick_rival(places, place), findings);
+            add_histories(scene, *place, pick_rival(places, place), &spare, findings);
 }

@@ -3,6 +3,7 @@
 #include "hang_detect/hang_detect.h"
 #include "hang_detect/imbalance.h"
 
+#include "hang_detect/callers.h"
 #include "hang_detect/parting.h"
 #include "hang_detect/words.h"
 #include "record/calls.h"
@@ -102,6 +103,17 @@ static void add_site(struct reporter *reporter, struct mg_finding *finding,
     mg_findings_add_site(reporter->findings, finding, &site);
 }
 
+/* A site for each line from which the side made the call. */
+static void add_side(struct reporter *reporter, struct mg_finding *finding,
+                     const struct mg_rankset *ranks, const struct mg_rank *witness,
+                     const struct mg_op *op, enum mg_aspect aspect)
+{
+    struct mg_callers callers = mg_callers_sort(reporter->scene, ranks, witness, op, aspect);
+
+    MG_EACH (line, callers.lines)
+        add_site(reporter, finding, &line->ranks, line->op, aspect);
+}
+
 static const char *name_unplaced(struct mg_scene *scene, const struct mg_disagreement *found,
                                  const struct mg_op *line)
 {
@@ -172,9 +184,9 @@ static void report_disagreement(struct reporter *reporter, struct mg_disagreemen
         size_t number = i % found->side_count; /* the majority last */
         const struct mg_side *side = &found->sides[number];
         if (named && side->op)
-            add_site(reporter, finding, &side->ranks, side->op, found->aspect);
+            add_side(reporter, finding, &side->ranks, side->first, side->op, found->aspect);
         else if (!named && number < 2 && calls[number].kind)
-            add_site(reporter, finding, &side->ranks, &calls[number], MG_ASPECT_NONE);
+            add_side(reporter, finding, &side->ranks, side->first, &calls[number], MG_ASPECT_NONE);
     }
     note_sides(reporter, finding, found, named);
 }
@@ -234,9 +246,10 @@ static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
     struct mg_parting parting = mg_parting_find(ranks, comm->sample->id);
     for (int side = 0; finding && side < 2; side++)
         if (parting.calls[side].kind)
-            add_site(reporter, finding, &sides[side], &parting.calls[side], MG_ASPECT_CALL);
+            add_side(reporter, finding, &sides[side], ranks[side], &parting.calls[side],
+                     MG_ASPECT_CALL);
     if (finding && op)
-        add_site(reporter, finding, &sides[0], op, MG_ASPECT_CALL);
+        add_side(reporter, finding, &sides[0], ranks[0], op, MG_ASPECT_CALL);
     return true;
 }
 

@@ -31,6 +31,25 @@ static uint64_t hash_state(const struct mg_rank *rank, const struct mg_thread *t
                                    : hash;
 }
 
+static const struct mg_op *collective_of(const struct mg_place *place)
+{
+    bool in_call = place->thread && place->thread->activity == MG_ACTIVITY_IN_CALL;
+    return in_call && mg_op_is_collective(place->thread->call.kind) ? &place->thread->call : NULL;
+}
+
+/* The first thread speaks for the place only in what the others have in common with it. */
+static void compare_calls(struct mg_scene *scene, struct mg_place *place, struct mg_deed other)
+{
+    struct mg_deed first = { place->rank, collective_of(place) };
+
+    if (!first.op)
+        return;
+    place->one_number &= other.op->seq == first.op->seq;
+    place->one_comm = place->one_comm && mg_words_same_comm(scene, first, other);
+    for (enum mg_aspect aspect = MG_ASPECT_ROOT; aspect <= MG_ASPECT_TYPE; aspect++)
+        place->varying |= !mg_words_same_value(first.op, other.op, aspect) << aspect;
+}
+
 uint32_t mg_places_add(struct mg_scene *scene, struct mg_places *places, const struct mg_rank *rank,
                        const struct mg_thread *thread, enum mg_part part)
 {
@@ -47,6 +66,7 @@ uint32_t mg_places_add(struct mg_scene *scene, struct mg_places *places, const s
                                                                   .location = location,
                                                                   .still_ms = still_ms,
                                                                   .one_number = true,
+                                                                  .one_comm = true,
                                                                   .id = *number - 1 };
     }
     struct mg_place *place = &places->all.items[*number - 1];
@@ -54,9 +74,16 @@ uint32_t mg_places_add(struct mg_scene *scene, struct mg_places *places, const s
     place->count++;
     if (still_ms < place->still_ms)
         place->still_ms = still_ms;
-    if (thread && place->thread && thread->call.seq != place->thread->call.seq)
-        place->one_number = false;
+    if (thread)
+        compare_calls(scene, place, (struct mg_deed){ rank, &thread->call });
     return place->id;
+}
+
+bool mg_places_has(const struct mg_scene *scene, const struct mg_place *place,
+                   const struct mg_rank *rank, const struct mg_thread *thread)
+{
+    return hash_state(rank, thread, mg_job_thread_location(scene->job, thread), place->part) ==
+           hash_state(place->rank, place->thread, place->location, place->part);
 }
 
 static bool runs_application(const struct mg_scene *scene, const struct mg_thread *thread)
@@ -115,10 +142,14 @@ void mg_places_sort(struct mg_places *places)
         qsort(places->all.items, places->all.count, sizeof *places->all.items, by_interest);
 }
 
-static const struct mg_op *collective_of(const struct mg_place *place)
+static const char *name_value(struct mg_scene *scene, const struct mg_place *place,
+                              enum mg_aspect aspect)
 {
-    bool in_call = place->thread && place->thread->activity == MG_ACTIVITY_IN_CALL;
-    return in_call && mg_op_is_collective(place->thread->call.kind) ? &place->thread->call : NULL;
+    if (!(place->varying >> aspect & 1))
+        return mg_words_value(scene, collective_of(place), aspect);
+    if (aspect == MG_ASPECT_ROOT)
+        return "various roots";
+    return aspect == MG_ASPECT_REDUCTION ? "various reductions" : "various data";
 }
 
 /* Two places at one line would read the same without the argument in which they differ. */
@@ -134,13 +165,14 @@ static const char *tell_apart(struct mg_scene *scene, const struct mg_places *pl
             continue;
         if (hash_origin(rival->rank, other) != hash_origin(place->rank, op))
             return mg_words(scene, "%s on %s", state,
-                            mg_words_comm(scene, place->rank, op->comm_id));
+                            place->one_comm ? mg_words_comm(scene, place->rank, op->comm_id)
+                                            : "various communicators");
         const struct mg_job_comm *comm = mg_comms_find(scene, place->rank, op->comm_id);
         bool comparable = comm && other->comm_id == op->comm_id && other->seq == op->seq;
         enum mg_aspect aspect =
             comparable ? mg_disagreement_between(comm, op, other) : MG_ASPECT_NONE;
         if (aspect)
-            return mg_words(scene, "%s, %s", state, mg_words_value(scene, op, aspect));
+            return mg_words(scene, "%s, %s", state, name_value(scene, place, aspect));
     }
     return state;
 }

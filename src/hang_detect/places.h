@@ -21,6 +21,8 @@ struct mg_place {
     const struct mg_thread *thread;
     uint64_t location, still_ms;
     bool one_number; /* all its threads are in collectives with the same number */
+    bool one_comm;   /* and their communicators have the same name */
+    uint8_t varying; /* a bit for each enum mg_aspect in which those calls differ */
     uint32_t id;     /* what mg_places_add returned */
 };
 
@@ -33,6 +35,10 @@ struct mg_places {
 /* Ranks must come in ascending order. The thread is null for a rank that has none. */
 uint32_t mg_places_add(struct mg_scene *scene, struct mg_places *places, const struct mg_rank *rank,
                        const struct mg_thread *thread, enum mg_part part);
+
+/* Whether mg_places_add would put the thread there, if its rank has the place's part. */
+bool mg_places_has(const struct mg_scene *scene, const struct mg_place *place,
+                   const struct mg_rank *rank, const struct mg_thread *thread);
 
 /* Whether the thread says something about its rank, unlike an MPI library's idle helper. */
 bool mg_places_is_telling(const struct mg_scene *scene, const struct mg_rank *rank,

@@ -71,6 +71,22 @@ const char *mg_words_comm(struct mg_scene *scene, const struct mg_rank *rank, ui
     return name_comm(scene, copy_of(scene, rank, comm_id));
 }
 
+static bool have_same_name(const struct mg_comm *a, const struct mg_comm *b)
+{
+    if (!a || !b || a == b)
+        return a == b;
+    if (a->kind != b->kind || strcmp(a->name, b->name) != 0)
+        return false;
+    return a->name[0] || (a->call == b->call && a->site == b->site &&
+                          (a->id == MG_COMM_ID_WORLD) == (b->id == MG_COMM_ID_WORLD));
+}
+
+bool mg_words_same_comm(struct mg_scene *scene, struct mg_deed a, struct mg_deed b)
+{
+    return have_same_name(copy_of(scene, a.rank, a.op->comm_id),
+                          copy_of(scene, b.rank, b.op->comm_id));
+}
+
 const char *mg_words_numbered(struct mg_scene *scene, const struct mg_op *op)
 {
     if (!mg_op_is_collective(op->kind) || !op->seq)
@@ -89,6 +105,19 @@ const char *mg_words_collective(struct mg_scene *scene, const struct mg_rank *ra
     if (op->call == MG_CALL_Comm_create_group || op->call == MG_CALL_Comm_create_from_group)
         return mg_call_name(op->call);
     return mg_words(scene, "%s on %s", mg_words_numbered(scene, op), name_comm(scene, comm));
+}
+
+bool mg_words_same_collective(struct mg_scene *scene, struct mg_deed a, struct mg_deed b)
+{
+    if (a.op->call != b.op->call || a.op->seq != b.op->seq)
+        return false;
+    const struct mg_comm *of_a = copy_of(scene, a.rank, a.op->comm_id);
+    const struct mg_comm *of_b = copy_of(scene, b.rank, b.op->comm_id);
+    if (!have_same_name(of_a, of_b))
+        return false;
+    return !of_a || of_a->kind != MG_COMM_PERSISTENT ||
+           (of_a->call == of_b->call && have_same_name(copy_of(scene, a.rank, of_a->parent_id),
+                                                       copy_of(scene, b.rank, of_b->parent_id)));
 }
 
 const char *mg_words_peer(struct mg_scene *scene, const struct mg_rank *rank, uint64_t comm_id,
@@ -170,6 +199,37 @@ const char *mg_words_call(struct mg_scene *scene, const struct mg_rank *rank,
         return mg_words(scene, "%s from %s, %s, on %s", name, peer, mg_words_tag(scene, op->tag),
                         comm);
     return mg_words(scene, "%s on %s", name, comm);
+}
+
+static bool have_same_peer(struct mg_scene *scene, struct mg_deed a, struct mg_deed b)
+{
+    int32_t of_a = mg_comms_peer_world_rank(scene, a.rank, a.op->comm_id, a.op->peer);
+    int32_t of_b = mg_comms_peer_world_rank(scene, b.rank, b.op->comm_id, b.op->peer);
+
+    return of_a == of_b && (of_a >= 0 || a.op->peer == b.op->peer);
+}
+
+static bool have_same_arguments(const struct mg_op *a, const struct mg_op *b)
+{
+    if ((a->peer != b->peer && (a->peer >= 0 || b->peer >= 0)) || a->reduction != b->reduction ||
+        ((a->flags ^ b->flags) & MG_OP_UNSIZED))
+        return false;
+    return (a->flags & MG_OP_UNSIZED) || mg_words_same_value(a, b, MG_ASPECT_SIZE);
+}
+
+bool mg_words_same_call(struct mg_scene *scene, struct mg_deed a, struct mg_deed b)
+{
+    bool collective = mg_op_is_collective(a.op->kind);
+
+    if (collective || mg_op_is_collective(b.op->kind))
+        return collective == mg_op_is_collective(b.op->kind) && have_same_arguments(a.op, b.op) &&
+               mg_words_same_collective(scene, a, b);
+    if (a.op->call != b.op->call || a.op->kind != b.op->kind)
+        return false;
+    if (!a.op->comm_id && !b.op->comm_id)
+        return true;
+    return a.op->tag == b.op->tag && (a.op->bytes == b.op->bytes || !mg_op_is_send(a.op->kind)) &&
+           have_same_peer(scene, a, b) && mg_words_same_comm(scene, a, b);
 }
 
 const char *mg_words_holding(const struct mg_op *epoch)
@@ -269,6 +329,24 @@ const char *mg_words_value(struct mg_scene *scene, const struct mg_op *op, enum 
         return reduction ? reduction : "no reduction";
     default:
         return mg_words_data(scene, op);
+    }
+}
+
+bool mg_words_same_value(const struct mg_op *a, const struct mg_op *b, enum mg_aspect aspect)
+{
+    switch (aspect) {
+    case MG_ASPECT_CALL:
+        return a->call == b->call;
+    case MG_ASPECT_ROOT:
+        return a->peer == b->peer;
+    case MG_ASPECT_REDUCTION:
+        return a->reduction == b->reduction;
+    default:
+        if (a->bytes != b->bytes || !a->bytes)
+            return a->bytes == b->bytes;
+        if ((a->flags | b->flags) & MG_OP_UNTYPED)
+            return a->flags & b->flags & MG_OP_UNTYPED;
+        return a->elements == b->elements && a->basic_type == b->basic_type;
     }
 }
 

@@ -40,6 +40,19 @@ const char *mg_words_data(struct mg_scene *scene, const struct mg_op *op);
 const char *mg_words_call(struct mg_scene *scene, const struct mg_rank *rank,
                           const struct mg_op *op);
 
+/* An operation, with the rank whose communicators give its numbers a meaning. */
+struct mg_deed {
+    const struct mg_rank *rank;
+    const struct mg_op *op;
+};
+
+/* Whether one rank's phrase is true of another rank too, by mg_words_comm, _collective, _call and
+   _value. They make no text, so they can be asked of every rank. */
+bool mg_words_same_comm(struct mg_scene *scene, struct mg_deed a, struct mg_deed b);
+bool mg_words_same_collective(struct mg_scene *scene, struct mg_deed a, struct mg_deed b);
+bool mg_words_same_call(struct mg_scene *scene, struct mg_deed a, struct mg_deed b);
+bool mg_words_same_value(const struct mg_op *a, const struct mg_op *b, enum mg_aspect aspect);
+
 /* What follows "waits for": "a message from rank 0 with tag 101 on MPI_COMM_WORLD". */
 const char *mg_words_need(struct mg_scene *scene, const struct mg_rank *rank,
                           const struct mg_need *need);

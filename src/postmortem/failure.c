@@ -12,8 +12,51 @@ struct wording {
     const struct mg_inquest *inquest;
     const struct mg_fate *fate;
     const struct mg_rankset *culprits;
-    const char *who;
+    const char *who;          /* those of them that all of the fate's details are true of */
+    struct mg_rankset others; /* the rest */
 };
+
+/* Of MPI's error text. MPICH appends a stack of errors, a line each. */
+static size_t first_line_length(const char *text)
+{
+    const char *stack = strstr(text, ", error stack:");
+    size_t length = strcspn(text, "\n");
+    return stack && (size_t)(stack - text) < length ? (size_t)(stack - text) : length;
+}
+
+/* Whether the summary of one of two like failures would be true of the other. */
+static bool have_same_details(const struct mg_job *job, const struct mg_fate *a,
+                              const struct mg_fate *b)
+{
+    const struct mg_death *x = a->death, *y = b->death;
+
+    if (a->status != b->status || x->call != y->call ||
+        ((x->flags ^ y->flags) & MG_DEATH_NO_STATUS))
+        return false;
+    if (a->kind == MG_FATE_MPI_ABORT)
+        return x->code == y->code;
+    if (a->kind == MG_FATE_MPI_ERROR)
+        return first_line_length(x->text) == first_line_length(y->text) &&
+               strncmp(x->text, y->text, first_line_length(x->text)) == 0;
+    if (a->kind != MG_FATE_CRASH || !a->recorded)
+        return true;
+    const char *of_a = mg_signal_cause_brief(job, x), *of_b = mg_signal_cause_brief(job, y);
+    return of_a && of_b ? strcmp(of_a, of_b) == 0 : of_a == of_b;
+}
+
+static const char *others_phrase(const struct wording *wording)
+{
+    static const char *const differences[] = { [MG_FATE_CRASH] = "crashed too, but not alike",
+                                               [MG_FATE_EXIT] = "did so with another status",
+                                               [MG_FATE_MPI_ERROR] = "met another error there",
+                                               [MG_FATE_MPI_ABORT] = "did so with another code" };
+    struct mg_arena *arena = wording->inquest->arena;
+
+    if (!wording->others.spans.count)
+        return "";
+    return mg_arena_printf(arena, "; %s %s", mg_rankset_phrase(arena, &wording->others),
+                           differences[wording->fate->kind]);
+}
 
 /* " in solve at solver.c:24", or as much of it as is known. */
 static const char *place_phrase(const struct wording *wording, bool with_function)
@@ -61,16 +104,16 @@ static struct mg_finding *begin(const struct wording *wording, enum mg_finding_k
 {
     const struct mg_inquest *inquest = wording->inquest;
     const struct mg_fate *fate = wording->fate;
-    struct mg_finding *finding = mg_findings_add(inquest->findings, kind, "%s", summary);
+    struct mg_finding *finding =
+        mg_findings_add(inquest->findings, kind, "%s%s", summary, others_phrase(wording));
     mg_rankset_add_all(inquest->arena, &finding->culprits, wording->culprits);
 
     struct mg_site site = { *wording->culprits, MG_SITE_FAILED, (uint16_t)fate->death->call,
                             fate->location, state };
-    if (!fate->location) {
-        site = mg_whereabouts_last_seen(inquest, fate->rank);
-        site.ranks = *wording->culprits;
-    }
-    mg_findings_add_site(inquest->findings, finding, &site);
+    if (fate->location)
+        mg_findings_add_site(inquest->findings, finding, &site);
+    else
+        mg_whereabouts_add_last_seen(inquest, finding);
     for (uint32_t i = first_shown_frame(inquest->job, fate);
          fate->recorded && i < fate->death->frame_count; i++)
         *MG_PUSH(inquest->arena, finding->backtrace) = fate->death->frames[i];
@@ -144,7 +187,8 @@ static struct mg_finding *add_exit(const struct wording *wording)
     const char *summary = mg_arena_printf(arena, "%s exited%s%s%s", wording->who, status,
                                           place_phrase(wording, false), lack);
     struct mg_finding *finding =
-        begin(wording, MG_FINDING_EARLY_EXIT, summary, mg_arena_printf(arena, "exited%s", status));
+        begin(wording, MG_FINDING_EARLY_EXIT, summary,
+              mg_arena_printf(arena, "exited%s", wording->others.spans.count ? "" : status));
 
     if (!fate->recorded)
         mg_findings_add_note(inquest->findings, finding,
@@ -159,16 +203,6 @@ static struct mg_finding *add_exit(const struct wording *wording)
                              "rank must call %s",
                              missing);
     return finding;
-}
-
-/* MPICH appends a stack of errors, a line each. */
-static const char *first_line(struct mg_arena *arena, const char *text)
-{
-    const char *stack = strstr(text, ", error stack:");
-    size_t length = strcspn(text, "\n");
-    if (stack && (size_t)(stack - text) < length)
-        length = (size_t)(stack - text);
-    return mg_arena_printf(arena, "%.*s", (int)length, text);
 }
 
 static void note_further_lines(const struct mg_inquest *inquest, struct mg_finding *finding,
@@ -192,7 +226,7 @@ static struct mg_finding *add_mpi_error(const struct wording *wording)
     const char *reason =
         death->kind == MG_DEATH_EXIT
             ? mg_arena_printf(arena, "the library exited with status %d", fate->status)
-            : first_line(arena, death->text);
+            : mg_arena_printf(arena, "%.*s", (int)first_line_length(death->text), death->text);
     const char *summary = mg_arena_printf(arena, "%s failed on %s%s%s%s%s", call, wording->who,
                                           place_phrase(wording, false), phase_phrase(fate),
                                           *reason ? ": " : "", reason);
@@ -247,14 +281,24 @@ static const char *process_phrase(struct mg_arena *arena, const struct mg_proces
 struct mg_finding *mg_failure_add(const struct mg_inquest *inquest, const struct mg_fate *fate,
                                   const struct mg_rankset *culprits)
 {
-    const struct wording wording = { inquest, fate, culprits,
-                                     fate->death->flags & MG_DEATH_NOT_A_RANK
-                                         ? process_phrase(inquest->arena, &fate->rank->process)
-                                         : mg_rankset_phrase(inquest->arena, culprits) };
+    struct wording wording = { inquest, fate, .culprits = culprits };
+    struct mg_rankset alike = { 0 };
+
+    MG_EACH (other, inquest->fates)
+        if (mg_rankset_has(culprits, other->rank->world_rank))
+            mg_rankset_add(inquest->arena,
+                           have_same_details(inquest->job, fate, other) ? &alike : &wording.others,
+                           other->rank->world_rank);
+    wording.who = fate->death->flags & MG_DEATH_NOT_A_RANK
+                      ? process_phrase(inquest->arena, &fate->rank->process)
+                      : mg_rankset_phrase(inquest->arena, &alike);
     struct mg_finding *finding = fate->kind == MG_FATE_CRASH       ? add_crash(&wording)
                                  : fate->kind == MG_FATE_EXIT      ? add_exit(&wording)
                                  : fate->kind == MG_FATE_MPI_ABORT ? add_abort(&wording)
                                                                    : add_mpi_error(&wording);
     note_circumstances(&wording, finding);
+    if (fate->kind == MG_FATE_CRASH && fate->recorded && mg_rankset_count(culprits) > 1)
+        mg_findings_add_note(inquest->findings, finding, "these details are those of rank %d",
+                             fate->rank->world_rank);
     return finding;
 }

@@ -71,10 +71,9 @@ void mg_arguments_point_out(const struct mg_inquest *inquest, const struct mg_ra
 /* outside.c: a `killed` or `terminated` finding, or a crash by an unusual signal. */
 struct mg_finding *mg_outside_add(const struct mg_inquest *inquest);
 
-/* whereabouts.c: where a culprit was last known to be; and the same for all other ranks, who
-   become the finding's victims. */
-struct mg_site mg_whereabouts_last_seen(const struct mg_inquest *inquest,
-                                        const struct mg_rank *rank);
+/* whereabouts.c: sites for where the culprits were last known to be; and the same for all other
+   ranks, who become the finding's victims. */
+void mg_whereabouts_add_last_seen(const struct mg_inquest *inquest, struct mg_finding *finding);
 void mg_whereabouts_add_others(const struct mg_inquest *inquest, struct mg_finding *finding,
                                const struct mg_rankset *culprits);
 

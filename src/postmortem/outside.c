@@ -151,12 +151,7 @@ static struct mg_finding *add_killed(const struct mg_inquest *inquest, const str
                                        "SIGKILL",
                                        who);
     finding->culprits = culprits;
-    MG_EACH (other, inquest->fates) {
-        if (!mg_rankset_has(&culprits, other->rank->world_rank))
-            continue;
-        struct mg_site site = mg_whereabouts_last_seen(inquest, other->rank);
-        mg_findings_add_site(findings, finding, &site);
-    }
+    mg_whereabouts_add_last_seen(inquest, finding);
     mg_postmortem_explain_memory(inquest->job, fate->rank, findings, finding);
     if (finding->kind == MG_FINDING_KILLED)
         mg_findings_add_note(findings, finding,

@@ -5,8 +5,6 @@
 #include "postmortem/fate.h"
 #include "postmortem/memory.h"
 
-#include <string.h>
-
 enum {
     MOST_FAILURES = 4,
 
@@ -68,19 +66,11 @@ static bool came_before(const struct mg_fate *outside, const struct mg_fate *fai
            (!released_at_ns || outside->at_ns < released_at_ns);
 }
 
-static bool on_one_line(const struct mg_job *job, uint64_t a, uint64_t b)
-{
-    if (a == b)
-        return true;
-    const struct mg_source *x = mg_locations_source(&job->locations, a);
-    const struct mg_source *y = mg_locations_source(&job->locations, b);
-    return x->file && y->file && x->line && x->line == y->line && strcmp(x->file, y->file) == 0;
-}
-
 static bool failed_alike(const struct mg_job *job, const struct mg_fate *a, const struct mg_fate *b)
 {
     return a->kind == b->kind && a->recorded == b->recorded && a->signal == b->signal &&
-           may_be_echo(a) == may_be_echo(b) && on_one_line(job, a->location, b->location);
+           may_be_echo(a) == may_be_echo(b) &&
+           mg_locations_same_line(&job->locations, a->location, b->location);
 }
 
 static bool is_independent(const struct mg_fate *fate, const struct mg_fate *first)

@@ -47,8 +47,7 @@ static struct mg_site site_of(const struct mg_inquest *inquest, const struct mg_
     return site;
 }
 
-struct mg_site mg_whereabouts_last_seen(const struct mg_inquest *inquest,
-                                        const struct mg_rank *rank)
+static struct mg_site last_seen(const struct mg_inquest *inquest, const struct mg_rank *rank)
 {
     struct mg_site site = site_of(inquest, rank);
     const struct mg_thread *thread = telling_thread(rank);
@@ -60,6 +59,16 @@ struct mg_site mg_whereabouts_last_seen(const struct mg_inquest *inquest,
     site.role = MG_SITE_FAILED;
     site.state = mg_arena_printf(inquest->arena, "last seen %s", site.state);
     return site;
+}
+
+void mg_whereabouts_add_last_seen(const struct mg_inquest *inquest, struct mg_finding *finding)
+{
+    MG_EACH (fate, inquest->fates) {
+        if (!mg_rankset_has(&finding->culprits, fate->rank->world_rank))
+            continue;
+        struct mg_site site = last_seen(inquest, fate->rank);
+        mg_findings_add_site(inquest->findings, finding, &site);
+    }
 }
 
 void mg_whereabouts_add_others(const struct mg_inquest *inquest, struct mg_finding *finding,

@@ -98,6 +98,15 @@ bool mg_locations_same_address(const struct mg_locations *table, uint64_t a, uin
                                                same_text(first->module, second->module));
 }
 
+bool mg_locations_same_line(const struct mg_locations *table, uint64_t a, uint64_t b)
+{
+    if (a == b)
+        return true;
+    const struct mg_source *first = mg_locations_source(table, a);
+    const struct mg_source *second = mg_locations_source(table, b);
+    return first->line && first->line == second->line && same_text(first->file, second->file);
+}
+
 uint64_t mg_locations_pick(const struct mg_locations *table, const uint64_t *frames, size_t count,
                            uint64_t fallback)
 {

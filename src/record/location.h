@@ -83,6 +83,8 @@ const char *mg_locations_phrase(struct mg_arena *arena, const struct mg_location
 /* Whether two ids name one instruction, whatever is known of its callee. */
 bool mg_locations_same_address(const struct mg_locations *table, uint64_t a, uint64_t b);
 
+bool mg_locations_same_line(const struct mg_locations *table, uint64_t a, uint64_t b);
+
 /* Copies a location and its strings into the table, unless the table knows as much already. */
 void mg_locations_merge(struct mg_arena *arena, struct mg_locations *table,
                         const struct mg_location *location);

@@ -225,6 +225,8 @@ static void put_wait_graph(struct builder *builder, json_t *root)
         json_t *object = append(builder, waits, json_object());
         put_count(builder, object, "from", edge->from);
         put_count(builder, object, "to", edge->to);
+        put_ranks(builder, object, "waiters", &edge->waiters);
+        put_ranks(builder, object, "awaited", &edge->awaited);
         put_text(builder, object, "reason", edge->reason);
     }
 }
@@ -256,6 +258,7 @@ static void put_histories(struct builder *builder, json_t *root)
     MG_EACH (history, builder->report->findings->histories) {
         json_t *object = append(builder, histories, json_object());
         put_ranks(builder, object, "ranks", &history->ranks);
+        put_ranks(builder, object, "ranks_not_shown", &history->others);
         json_t *calls = put(builder, object, "calls", json_array());
         MG_EACH (call, history->calls) {
             json_t *entry = append(builder, calls, json_object());

@@ -59,11 +59,11 @@ static void print_groups(struct mg_printer *printer)
 
 static bool is_same_wait(const struct mg_wait_edge *a, const struct mg_wait_edge *b)
 {
-    return a->from == b->from &&
+    return a->from == b->from && mg_rankset_equals(&a->waiters, &b->waiters) &&
            strcmp(a->reason ? a->reason : "", b->reason ? b->reason : "") == 0;
 }
 
-/* One row for all that a group waits for in one call; `done` marks the edges that it took. */
+/* One row for all that some ranks wait for in one call; `done` marks the edges that it took. */
 static struct mg_row wait_row(struct mg_printer *printer, size_t first, bool *done)
 {
     struct mg_arena *arena = &printer->arena;
@@ -76,17 +76,18 @@ static struct mg_row wait_row(struct mg_printer *printer, size_t first, bool *do
             continue;
         done[i] = true;
         only_itself &= edges[i].to == edges[i].from;
-        mg_rankset_add_all(arena, &awaited, &findings->groups.items[edges[i].to].site.ranks);
+        mg_rankset_add_all(arena, &awaited, &edges[i].awaited);
     }
 
     const struct mg_group *from = &findings->groups.items[edges[first].from];
-    bool several = mg_rankset_count(&from->site.ranks) > 1;
+    const struct mg_rankset *waiters = &edges[first].waiters;
+    bool several = mg_rankset_count(waiters) > 1;
     const char *whom = mg_rankset_phrase(arena, &awaited);
-    if (only_itself)
+    if (only_itself && mg_rankset_equals(waiters, &awaited))
         whom = several ? "each other" : "itself";
     else if (from->waits_for_any && mg_rankset_count(&awaited) > 1)
         whom = mg_arena_printf(arena, "any of %s", whom);
-    return (struct mg_row){ .cells = { mg_rankset_phrase(arena, &from->site.ranks),
+    return (struct mg_row){ .cells = { mg_rankset_phrase(arena, waiters),
                                        several ? "wait for" : "waits for", whom,
                                        edges[first].reason } };
 }
@@ -141,6 +142,11 @@ static void add_history(struct mg_printer *printer, struct mg_table *table,
         ranks = NULL;
         hidden = 0;
     }
+    if (history->others.spans.count > 0) {
+        const char *note = mg_arena_printf(&printer->arena, "(not shown: %s, at the same place)",
+                                           mg_rankset_phrase(&printer->arena, &history->others));
+        mg_print_add_row(printer, table, (struct mg_row){ MG_STYLE_FAINT, { NULL, NULL, note } });
+    }
 }
 
 static void print_histories(struct mg_printer *printer)
@@ -180,7 +186,9 @@ static struct mg_row message_row(struct mg_printer *printer, const struct mg_mes
     struct mg_arena *arena = &printer->arena;
     const char *size = mg_units_bytes(arena, message->bytes);
     if (message->count > 1)
-        size = mg_arena_printf(arena, "%" PRIu64 " x %s", message->count, size);
+        size =
+            mg_arena_printf(arena, "%" PRIu64 "%s %s", message->count,
+                            message->state == MG_MESSAGE_UNRECEIVED ? ", the latest" : " x", size);
     return (struct mg_row){ .cells = { mg_arena_printf(arena, "rank %" PRId32, message->world_rank),
                                        states[message->state], peer_phrase(arena, message),
                                        tag_phrase(arena, message->tag), size, message->comm,

@@ -229,12 +229,11 @@ static void show_failures_in_groups(const struct mg_job *job, struct mg_findings
         if (!rank || !rank->death || rank->death->kind == MG_DEATH_NONE)
             continue;
         MG_EACH (finding, findings->all) {
-            const struct mg_site *site = finding->sites.count ? finding->sites.items : NULL;
-            if (!site || site->role != MG_SITE_FAILED || finding->check ||
-                !mg_rankset_has(&site->ranks, rank->world_rank))
-                continue;
-            group->site =
-                (struct mg_site){ *ranks, site->role, site->call, site->location, site->state };
+            MG_EACH (site, finding->sites)
+                if (site->role == MG_SITE_FAILED && !finding->check &&
+                    mg_rankset_covers(&site->ranks, ranks))
+                    group->site = (struct mg_site){ *ranks, site->role, site->call, site->location,
+                                                    site->state };
         }
     }
 }

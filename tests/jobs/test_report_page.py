@@ -106,6 +106,7 @@ def test_the_page_of_100000_ranks_stays_small_and_marks_the_culprit(jobs, tmp_pa
     assert "rank 66666" in drawn.text("verdict")
     assert drawn.count("ring") == 1 and "rank 66666 on node0520" in drawn.text("ranks")
     assert drawn.count("node blamed") == 1 and "relax" in drawn.text("stacks")
+    assert "Not shown: " in drawn.text("calls")  # most ranks' histories are not stored at this size
 
 
 def test_source_that_may_have_changed_is_not_quoted(jobs, any_mpi):

@@ -14,6 +14,12 @@ function drawCall(call, offset) {
     return html(style, html("div", call.text), place(call));
 }
 
+function drawOwners(history) {
+    const others = history.ranks_not_shown;
+    return html("div", rankChip(history.ranks),
+        others ? hint(`Not shown: ${rankPhrase(others)}, at the same place`) : null);
+}
+
 function drawCallRows(histories, anyParts, before, after) {
     const rows = [];
     for (let offset = -before; offset <= after; offset++) {
@@ -21,7 +27,7 @@ function drawCallRows(histories, anyParts, before, after) {
         const label = html("td.mark", offset === 0 && (anyParts ? "they part" : "latest"));
         if (calls.some(Boolean)) rows.push([label, ...calls.map((call) => drawCall(call, offset))]);
     }
-    return table(["", ...histories.map((history) => rankChip(history.ranks))], rows);
+    return table(["", ...histories.map(drawOwners)], rows);
 }
 
 function drawCalls() {
@@ -50,10 +56,12 @@ function drawMessages() {
     };
     const peer = (message) => (typeof message.peer === "number"
         ? `rank ${message.peer}` : `${message.peer ?? "an unknown"} rank`);
+    const howMany = (message) => (message.count > 1
+        ? number(message.count) + (message.state === "unreceived" ? ", the latest " : " × ") : "");
     const titles = ["Rank", "Message", "Tag", "Size", "Communicator", "Call", "Posted at"];
     return longTable(titles, report.messages, (message) => [
         rankChip(String(message.rank)), `${states[message.state]} ${peer(message)}`, message.tag,
-        (message.count > 1 ? `${number(message.count)} × ` : "") + exactSize(message.bytes),
+        howMany(message) + exactSize(message.bytes),
         message.communicator, message.call, place(message),
     ], 12);
 }

@@ -123,7 +123,7 @@ function drawWaitGraph() {
     const drawn = arrowsToDraw(pairs, boxes);
     const labelOf = (wait) => drawn.length <= GRAPH.mostNumbered && drawn.includes(wait) &&
         String(drawn.indexOf(wait) + 1);
-    const chip = (index) => rankChip(report.groups[index].ranks, isBlamed(report.groups[index]));
+    const chip = (ranks, index) => rankChip(ranks, isBlamed(report.groups[index]));
     const height = [...boxes.values()].at(-1).y + GRAPH.nodeHeight / 2 + GRAPH.margin;
     const arrowhead = svg("marker", {
         id: "arrowhead", viewBox: "0 0 10 10", refX: 9, refY: 5, markerWidth: 7, markerHeight: 7,
@@ -142,6 +142,7 @@ function drawWaitGraph() {
                     arrowhead, drawn.map((wait) => drawArrow(wait, boxes, labelOf(wait)))),
                 [...boxes].map(([group, box]) => drawNode(report.groups[group], box)))),
         longTable(["Arrow", "Who waits", "For whom", "Why"], [...new Set([...drawn, ...pairs])],
-            (wait) => [labelOf(wait), chip(wait.from), chip(wait.to), wait.reason], GRAPH.mostNumbered),
+            (wait) => [labelOf(wait), chip(wait.waiters, wait.from), chip(wait.awaited, wait.to), wait.reason],
+            GRAPH.mostNumbered),
     ];
 }
