@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Under AddressSanitizer each allocation gets a block of its own, so that overruns are seen. */
@@ -23,6 +24,16 @@
 #endif
 
 enum { ALIGNMENT = _Alignof(max_align_t), CACHE_LINE = 64, FIRST_CAPACITY = 2 };
+
+/* Filling a large job's memory page by page takes longer than analysing it, so large blocks ask for
+   huge pages. An arena's blocks are small until it holds a good many of those, since the last one
+   is mostly waste. */
+enum {
+    HUGE_PAGE_BYTES = 2 << 20,
+    LEAST_MAPPED_BYTES = 2 * HUGE_PAGE_BYTES,
+    LARGE_ARENA_BYTES = 16 * HUGE_PAGE_BYTES,
+    LARGE_SHARED_BLOCK_BYTES = 8 * HUGE_PAGE_BYTES,
+};
 
 struct mg_arena_block {
     struct mg_arena_block *next;
@@ -52,6 +63,37 @@ static void *take(struct mg_arena_block *block, size_t bytes, size_t alignment)
     return block->room + block->used_bytes - bytes;
 }
 
+static bool is_mapped(size_t room_bytes)
+{
+    return SHARED_BLOCK_BYTES && room_bytes >= LEAST_MAPPED_BYTES;
+}
+
+/* Recent kernels align a mapping to huge pages if its length is a multiple of them. */
+static size_t mapped_bytes(size_t room_bytes)
+{
+    return (sizeof(struct mg_arena_block) + room_bytes + HUGE_PAGE_BYTES - 1) &
+           -(size_t)HUGE_PAGE_BYTES;
+}
+
+static struct mg_arena_block *new_block(size_t room_bytes)
+{
+    if (!is_mapped(room_bytes))
+        return calloc(1, sizeof(struct mg_arena_block) + room_bytes);
+    void *block = mmap(NULL, mapped_bytes(room_bytes), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block == MAP_FAILED)
+        return NULL;
+    madvise(block, sizeof(struct mg_arena_block) + room_bytes, MADV_HUGEPAGE);
+    return block;
+}
+
+static size_t shared_room_bytes(const struct mg_arena *arena)
+{
+    return SHARED_BLOCK_BYTES && arena->heap_bytes >= LARGE_ARENA_BYTES
+               ? LARGE_SHARED_BLOCK_BYTES - sizeof(struct mg_arena_block)
+               : SHARED_BLOCK_BYTES;
+}
+
 void *mg_arena_alloc(struct mg_arena *arena, size_t count, size_t item_bytes)
 {
     size_t bytes, alignment = alignment_for(item_bytes);
@@ -62,12 +104,13 @@ void *mg_arena_alloc(struct mg_arena *arena, size_t count, size_t item_bytes)
     if (items)
         return items;
 
-    bool is_large = bytes * 4 >= SHARED_BLOCK_BYTES + 1 || bytes == 0;
-    size_t room_bytes = is_large ? bytes + alignment - ALIGNMENT : SHARED_BLOCK_BYTES;
-    struct mg_arena_block *block = calloc(1, sizeof *block + room_bytes);
+    bool is_large = bytes > shared_room_bytes(arena) / 4 || bytes == 0;
+    size_t room_bytes = is_large ? bytes + alignment - ALIGNMENT : shared_room_bytes(arena);
+    struct mg_arena_block *block = new_block(room_bytes);
     if (!block)
         give_up(count, item_bytes);
     block->room_bytes = room_bytes;
+    arena->heap_bytes += is_mapped(room_bytes) ? 0 : room_bytes;
 
     /* A large block goes second, so that the room left in the first stays in use. */
     struct mg_arena_block **link =
@@ -109,14 +152,9 @@ char *mg_arena_vprintf(struct mg_arena *arena, const char *format, va_list value
     return text;
 }
 
-void *mg_arena_grow(struct mg_arena *arena, void *items, size_t count, size_t *capacity,
+void *mg_arena_move(struct mg_arena *arena, void *items, size_t count, size_t *capacity,
                     size_t item_bytes)
 {
-    if (count < *capacity) {
-        /* The owner may have shortened the list, which leaves an old item here. */
-        memset((char *)items + count * item_bytes, 0, item_bytes);
-        return items;
-    }
     *capacity = count < FIRST_CAPACITY ? FIRST_CAPACITY : 2 * count;
     void *moved = mg_arena_alloc(arena, *capacity, item_bytes);
     return count ? memcpy(moved, items, count * item_bytes) : moved;
@@ -124,9 +162,15 @@ void *mg_arena_grow(struct mg_arena *arena, void *items, size_t count, size_t *c
 
 void mg_arena_free(struct mg_arena *arena)
 {
+    if (arena->dependent)
+        mg_arena_free(arena->dependent);
     while (arena->blocks) {
         struct mg_arena_block *block = arena->blocks;
         arena->blocks = block->next;
-        free(block);
+        if (is_mapped(block->room_bytes))
+            munmap(block, mapped_bytes(block->room_bytes));
+        else
+            free(block);
     }
+    *arena = (struct mg_arena){ 0 };
 }

@@ -8,10 +8,13 @@
 
 #include <stdarg.h>
 #include <stddef.h>
+#include <string.h>
 
 /* All zero is an empty arena. */
 struct mg_arena {
     struct mg_arena_block *blocks;
+    size_t heap_bytes;          /* in those that came from malloc */
+    struct mg_arena *dependent; /* lives in this one, and is freed with it at the latest; or null */
 };
 
 /* Zeroed room for `count` items, aligned for any type. */
@@ -43,8 +46,19 @@ void mg_arena_free(struct mg_arena *arena);
     for (__typeof__(*(list).items) *item = (list).items;                                           \
          item && item < (list).items + (list).count; item++)
 
-/* MG_PUSH's worker: returns `items`, moved if need be, with a zeroed item at index `count`. */
-void *mg_arena_grow(struct mg_arena *arena, void *items, size_t count, size_t *capacity,
+/* MG_PUSH's workers: they return `items`, moved if need be, with a zeroed item at index `count`. */
+void *mg_arena_move(struct mg_arena *arena, void *items, size_t count, size_t *capacity,
                     size_t item_bytes);
+
+static inline void *mg_arena_grow(struct mg_arena *arena, void *items, size_t count,
+                                  size_t *capacity, size_t item_bytes)
+{
+    if (count >= *capacity || !items)
+        return mg_arena_move(arena, items, count, capacity, item_bytes);
+
+    /* The owner may have shortened the list, which leaves an old item here. */
+    memset((char *)items + count * item_bytes, 0, item_bytes);
+    return items;
+}
 
 #endif

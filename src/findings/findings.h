@@ -110,6 +110,7 @@ struct mg_findings {
     MG_LIST(struct mg_message) messages;
     MG_LIST(struct mg_history) histories;
     MG_LIST(const char *) unknowns; /* silent hosts, unguarded ranks, overflowed tables */
+    struct mg_wait_graph *waits;    /* left by mg_hang_find for mg_hang_describe; or null */
 };
 
 /* Appends a finding with severity error. Earlier pointers to findings go stale. */

@@ -1,7 +1,10 @@
 /* Finds the messages that have been sent and not received. Monitor or offline.
 
    A tag that has a channel of its own at both ends is counted exactly. Where either end has had to
-   lump tags together, all such tags between the two ranks are pooled. */
+   lump tags together, all such tags between the two ranks are pooled.
+
+   The backlogs can be the largest table of the analysis. So they are counted first, and then each
+   is written straight to its place among its receiver's. */
 #include "hang_detect/backlog.h"
 
 #include "base/hash.h"
@@ -20,24 +23,25 @@ struct collector {
     struct mg_scene *scene;
     struct mg_backlogs *backlogs;
     struct mg_arena arena;
-    MG_LIST(struct mg_backlog) found;
+    uint32_t *unreceived; /* for each channel of each rank, unless it is pooled */
     MG_LIST(struct pool) pools;
     struct mg_idmap pool_index;
 };
 
-static struct mg_channel_key key_of(const struct mg_channel *channel)
+static struct mg_channel_key key_of(const struct mg_rank *rank, const struct mg_channel *channel)
 {
-    return (struct mg_channel_key){ channel->comm_id, channel->peer, channel->tag, channel->kind };
+    return (struct mg_channel_key){ channel->comm_id, mg_rank_channel_peer(rank, channel),
+                                    channel->tag, channel->kind };
 }
 
 static int compare_keys(struct mg_channel_key a, struct mg_channel_key b)
 {
+    if (a.peer != b.peer)
+        return a.peer < b.peer ? -1 : 1;
     if (a.comm_id != b.comm_id)
         return a.comm_id < b.comm_id ? -1 : 1;
     if (a.kind != b.kind)
         return a.kind < b.kind ? -1 : 1;
-    if (a.peer != b.peer)
-        return a.peer < b.peer ? -1 : 1;
     return (a.tag > b.tag) - (a.tag < b.tag);
 }
 
@@ -53,7 +57,8 @@ static void index_channels(struct mg_scene *scene, struct mg_backlogs *backlogs)
         if (rank->channels.count <= MOST_CHANNELS_TO_SCAN)
             continue;
         for (size_t i = 0; i < rank->channels.count; i++) {
-            uint64_t hash = hash_key(mg_scene_index(scene, rank), key_of(&rank->channels.items[i]));
+            uint64_t hash =
+                hash_key(mg_scene_index(scene, rank), key_of(rank, &rank->channels.items[i]));
             *mg_idmap_at(&scene->arena, &backlogs->channels, hash) = (uint32_t)i + 1;
         }
     }
@@ -69,7 +74,7 @@ const struct mg_channel *mg_backlog_channel(const struct mg_scene *scene,
         return number && number <= rank->channels.count ? &rank->channels.items[number - 1] : NULL;
     }
     MG_EACH (channel, rank->channels)
-        if (channel->peer == key.peer && compare_keys(key_of(channel), key) == 0)
+        if (channel->tag == key.tag && compare_keys(key_of(rank, channel), key) == 0)
             return channel;
     return NULL;
 }
@@ -102,20 +107,18 @@ static const struct mg_rank *far_end(struct mg_scene *scene, const struct mg_ran
         return NULL;
     *key = (struct mg_channel_key){ channel->comm_id, own->comm_rank, channel->tag,
                                     is_sent(channel) ? channel->kind + 1U : channel->kind - 1U };
-    return mg_scene_rank(scene,
-                         mg_comms_peer_world_rank(scene, rank, channel->comm_id, channel->peer));
+    return mg_scene_rank(scene, mg_comms_peer_world_rank(scene, rank, channel->comm_id,
+                                                         mg_rank_channel_peer(rank, channel)));
 }
 
-static void add_backlog(struct collector *collector, struct mg_backlog backlog, uint64_t sent,
-                        uint64_t received)
+/* Returns how many messages are left, and makes room for their backlog if there are any. */
+static uint32_t count_backlog(struct collector *collector, uint32_t receiver, uint64_t sent,
+                              uint64_t received)
 {
     if (sent <= received)
-        return;
-    backlog.comm_id = backlog.channel->comm_id;
-    backlog.tag = backlog.channel->tag;
-    backlog.kind = backlog.channel->kind;
-    backlog.count = sent - received < UINT32_MAX ? (uint32_t)(sent - received) : UINT32_MAX;
-    *MG_PUSH(&collector->scene->arena, collector->found) = backlog;
+        return 0;
+    collector->backlogs->first[receiver]++;
+    return sent - received < UINT32_MAX ? (uint32_t)(sent - received) : UINT32_MAX;
 }
 
 /* `lump` is the key of the receiver's channel for its further tags, which it need not have. */
@@ -137,33 +140,40 @@ static void add_to_pool(struct collector *collector, struct mg_backlog backlog,
     collector->pools.items[*number - 1].sent += sent;
 }
 
-static void note_sent(struct collector *collector, const struct mg_rank *sender,
-                      const struct mg_channel *channel)
+static struct mg_backlog backlog_on(struct mg_scene *scene, const struct mg_rank *sender,
+                                    const struct mg_channel *channel,
+                                    const struct mg_rank *receiver, int32_t source)
+{
+    return (struct mg_backlog){ .channel = channel,
+                                .sender = mg_scene_index(scene, sender),
+                                .receiver = mg_scene_index(scene, receiver),
+                                .source = source };
+}
+
+static uint32_t note_sent(struct collector *collector, const struct mg_rank *sender,
+                          const struct mg_channel *channel)
 {
     struct mg_scene *scene = collector->scene;
     struct mg_channel_key key;
     const struct mg_rank *receiver = far_end(scene, sender, channel, &key);
 
     if (!mg_backlog_is_counted(scene, receiver, channel->comm_id))
-        return;
-    struct mg_backlog backlog = { .channel = channel,
-                                  .sender = mg_scene_index(scene, sender),
-                                  .receiver = mg_scene_index(scene, receiver),
-                                  .source = key.peer };
+        return 0;
     const struct mg_channel *twin = mg_backlog_channel(scene, collector->backlogs, receiver, key);
     key.tag = MG_TAG_OTHERS;
-    if (channel->tag == MG_TAG_OTHERS ||
-        (!twin && mg_backlog_channel(scene, collector->backlogs, receiver, key)))
-        add_to_pool(collector, backlog, key);
-    else
-        add_backlog(collector, backlog, channel->count, twin ? twin->count : 0);
+    if (channel->tag != MG_TAG_OTHERS &&
+        (twin || !mg_backlog_channel(scene, collector->backlogs, receiver, key)))
+        return count_backlog(collector, mg_scene_index(scene, receiver), channel->count,
+                             twin ? twin->count : 0);
+    add_to_pool(collector, backlog_on(scene, sender, channel, receiver, key.peer), key);
+    return 0;
 }
 
 static void note_received(struct collector *collector, const struct mg_rank *receiver,
                           const struct mg_channel *channel)
 {
     struct mg_scene *scene = collector->scene;
-    struct mg_channel_key lump = key_of(channel), key;
+    struct mg_channel_key lump = key_of(receiver, channel), key;
 
     lump.tag = MG_TAG_OTHERS;
     uint32_t number =
@@ -183,60 +193,86 @@ static void settle_pools(struct collector *collector)
             if (!is_sent(channel))
                 note_received(collector, rank, channel);
     MG_EACH (pool, collector->pools)
-        add_backlog(collector, pool->backlog, pool->sent, pool->received);
+        pool->backlog.count =
+            count_backlog(collector, pool->backlog.receiver, pool->sent, pool->received);
 }
 
 static struct mg_channel_key backlog_key(const struct mg_backlog *backlog)
 {
-    return (struct mg_channel_key){ backlog->comm_id, backlog->source, backlog->tag,
-                                    backlog->kind };
+    return (struct mg_channel_key){ backlog->channel->comm_id, backlog->source,
+                                    backlog->channel->tag, backlog->channel->kind };
+}
+
+/* The source mostly decides, which spares the look at the sender's channel. */
+static int compare_backlog(const struct mg_backlog *backlog, struct mg_channel_key key)
+{
+    if (backlog->source != key.peer)
+        return backlog->source < key.peer ? -1 : 1;
+    return compare_keys(backlog_key(backlog), key);
 }
 
 static int by_key(const void *a, const void *b)
 {
-    return compare_keys(backlog_key(a), backlog_key(b));
+    return compare_backlog(a, backlog_key(b));
 }
 
-/* In place, since these can be the largest table of the analysis. */
-static void sort_by_receiver(struct collector *collector)
+/* Each rank's `first` starts at the end of its backlogs. Going backwards through the senders leaves
+   them in the order of their sources, as a rule. */
+static void place_backlogs(struct collector *collector, size_t channels)
 {
-    size_t ranks = collector->scene->job->ranks.count;
-    uint32_t *first = collector->backlogs->first =
-        MG_NEW(&collector->scene->arena, uint32_t, ranks + 1);
-    uint32_t *filled = MG_NEW(&collector->arena, uint32_t, ranks);
-    struct mg_backlog *items = collector->backlogs->items = collector->found.items;
+    struct mg_scene *scene = collector->scene;
+    struct mg_backlogs *backlogs = collector->backlogs;
 
-    MG_EACH (backlog, collector->found)
-        first[backlog->receiver + 1]++;
-    for (size_t i = 0; i < ranks; i++)
-        first[i + 1] += first[i];
-    for (size_t i = 0; i < ranks; i++) {
-        while (first[i] + filled[i] < first[i + 1]) {
-            struct mg_backlog *here = &items[first[i] + filled[i]], moved = *here;
-            struct mg_backlog *home = &items[first[moved.receiver] + filled[moved.receiver]++];
-            *here = *home;
-            *home = moved;
+    MG_EACH (pool, collector->pools)
+        if (pool->backlog.count)
+            backlogs->items[--backlogs->first[pool->backlog.receiver]] = pool->backlog;
+    for (size_t index = scene->job->ranks.count; index-- > 0;) {
+        const struct mg_rank *sender = &scene->job->ranks.items[index];
+        for (size_t i = sender->channels.count; i-- > 0;) {
+            const struct mg_channel *channel = &sender->channels.items[i];
+            uint32_t count = collector->unreceived[--channels];
+            struct mg_channel_key key;
+            const struct mg_rank *receiver = count ? far_end(scene, sender, channel, &key) : NULL;
+            if (!receiver)
+                continue;
+            struct mg_backlog backlog = backlog_on(scene, sender, channel, receiver, key.peer);
+            backlog.count = count;
+            backlogs->items[--backlogs->first[backlog.receiver]] = backlog;
         }
-        if (filled[i] > 1)
-            qsort(items + first[i], filled[i], sizeof *items, by_key);
+    }
+}
+
+static void sort_inbox(struct mg_backlog *items, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        if (items[i - 1].source >= items[i].source && by_key(&items[i - 1], &items[i]) > 0) {
+            qsort(items, count, sizeof *items, by_key);
+            return;
+        }
     }
 }
 
 void mg_backlog_collect(struct mg_scene *scene, struct mg_backlogs *backlogs)
 {
     struct collector collector = { .scene = scene, .backlogs = backlogs };
+    size_t ranks = scene->job->ranks.count, channels = 0;
 
-    /* Growing would copy, and room that is never written costs nothing. */
     MG_EACH (rank, scene->job->ranks)
-        collector.found.capacity += rank->channels.count;
-    collector.found.items = MG_NEW(&scene->arena, struct mg_backlog, collector.found.capacity);
+        channels += rank->channels.count;
+    uint32_t *unreceived = collector.unreceived = MG_NEW(&collector.arena, uint32_t, channels);
+    uint32_t *first = backlogs->first = MG_NEW(&scene->arena, uint32_t, ranks + 1);
     index_channels(scene, backlogs);
     MG_EACH (rank, scene->job->ranks)
         MG_EACH (channel, rank->channels)
-            if (is_sent(channel))
-                note_sent(&collector, rank, channel);
+            *unreceived++ = is_sent(channel) ? note_sent(&collector, rank, channel) : 0;
     settle_pools(&collector);
-    sort_by_receiver(&collector);
+
+    for (size_t i = 0; i < ranks; i++)
+        first[i + 1] += first[i];
+    backlogs->items = MG_NEW(&scene->arena, struct mg_backlog, first[ranks]);
+    place_backlogs(&collector, channels);
+    for (size_t i = 0; i < ranks; i++)
+        sort_inbox(backlogs->items + first[i], first[i + 1] - first[i]);
     mg_arena_free(&collector.arena);
 }
 
@@ -247,7 +283,7 @@ struct mg_backlog *mg_backlog_find(const struct mg_backlogs *backlogs, uint32_t 
 
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        int order = compare_keys(backlog_key(&backlogs->items[middle]), key);
+        int order = compare_backlog(&backlogs->items[middle], key);
         if (order == 0)
             return &backlogs->items[middle];
         if (order < 0)

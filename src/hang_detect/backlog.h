@@ -6,7 +6,7 @@
 #include "hang_detect/traffic.h"
 
 struct mg_backlogs {
-    struct mg_backlog *items; /* by receiver, communicator, kind, source and tag */
+    struct mg_backlog *items; /* by receiver, source, communicator, kind and tag */
     uint32_t *first;          /* for each rank, and one more: where its backlogs start */
     struct mg_idmap channels; /* an index of the ranks that have many */
 };

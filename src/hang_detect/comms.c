@@ -36,6 +36,10 @@ static struct mg_job_comm *add_holder(struct mg_scene *scene, const struct mg_ra
         comm->flags |= MG_COMM_UNSURE_ID;
     comm->flags |= own->flags;
     comm->all_counted = (comm->all_counted || !comm->holders.count) && mg_scene_is_counted(rank);
+    if (!comm->holders.count && own->id == MG_COMM_ID_WORLD) {
+        comm->holders.capacity = scene->job->ranks.count;
+        comm->holders.items = MG_NEW(&scene->arena, struct mg_comm_holder, comm->holders.capacity);
+    }
     *MG_PUSH(&scene->arena, comm->holders) = (struct mg_comm_holder){ rank, own };
     return comm;
 }
@@ -120,10 +124,14 @@ void mg_comms_index(struct mg_scene *scene)
 struct mg_job_comm *mg_comms_find(struct mg_scene *scene, const struct mg_rank *rank,
                                   uint64_t comm_id)
 {
+    if (scene->latest_comm && scene->latest_comm_id == comm_id)
+        return scene->latest_comm;
     mg_comms_index(scene);
     uint32_t number = mg_idmap_get(&scene->comm_index, comm_id);
-    if (number)
-        return scene->comms.items[number - 1];
+    if (number) {
+        scene->latest_comm_id = comm_id;
+        return scene->latest_comm = scene->comms.items[number - 1];
+    }
 
     const struct mg_comm *own = comm_id ? mg_comms_own(rank, comm_id) : NULL;
     if (!own)

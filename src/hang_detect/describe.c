@@ -14,7 +14,7 @@ enum { MOST_GROUPS = 48, MOST_EDGES = 128 };
 
 struct picture {
     struct mg_scene *scene;
-    struct mg_wait_graph waits;
+    const struct mg_wait_graph *waits;
     struct mg_findings *findings;
     struct mg_places places;
     uint32_t
@@ -44,7 +44,7 @@ static const bool *find_culprits(const struct picture *picture)
         flag_culprits(scene, picture->findings, culprit);
         return culprit;
     }
-    mg_hangs_find(&picture->waits, 0, &as_if_hung);
+    mg_hangs_find(picture->waits, 0, &as_if_hung);
     flag_culprits(scene, &as_if_hung, culprit);
     mg_arena_free(&as_if_hung.arena);
     return culprit;
@@ -54,7 +54,7 @@ static void list_places(struct picture *picture, const bool *culprit)
 {
     struct mg_scene *scene = picture->scene;
 
-    picture->place_of = MG_NEW(&scene->arena, uint32_t, picture->waits.first_set);
+    picture->place_of = MG_NEW(&scene->arena, uint32_t, picture->waits->first_set);
     MG_EACH (rank, scene->job->ranks) {
         uint32_t index = mg_scene_index(scene, rank);
         enum mg_part part = culprit[index] ? MG_PART_CULPRIT : MG_PART_NONE;
@@ -62,7 +62,7 @@ static void list_places(struct picture *picture, const bool *culprit)
             picture->place_of[index] = 1 + mg_places_add(scene, &picture->places, rank, NULL, part);
         MG_EACH (thread, rank->threads)
             if (mg_places_is_telling(scene, rank, thread, part))
-                picture->place_of[mg_wait_graph_thread(&picture->waits, rank, thread)] =
+                picture->place_of[mg_wait_graph_thread(picture->waits, rank, thread)] =
                     1 + mg_places_add(scene, &picture->places, rank, thread, part);
     }
     mg_places_sort(&picture->places);
@@ -95,7 +95,7 @@ static void add_groups(struct picture *picture)
 
 static uint64_t groups_below(const struct picture *picture, uint32_t node)
 {
-    struct mg_nodes children = mg_graph_children(&picture->waits.graph, node);
+    struct mg_nodes children = mg_graph_children(&picture->waits->graph, node);
     uint64_t groups = 0;
 
     MG_EACH (child, children)
@@ -105,7 +105,7 @@ static uint64_t groups_below(const struct picture *picture, uint32_t node)
 
 static void map_nodes_to_groups(struct picture *picture)
 {
-    const struct mg_wait_graph *waits = &picture->waits;
+    const struct mg_wait_graph *waits = picture->waits;
     struct mg_arena *arena = &picture->scene->arena;
     uint64_t *bit_of = MG_NEW(arena, uint64_t, picture->places.all.count + 1);
 
@@ -223,7 +223,7 @@ static void add_waiter(struct picture *picture, struct mg_waiter who, uint32_t f
 
 static void add_edges(struct picture *picture)
 {
-    const struct mg_wait_graph *waits = &picture->waits;
+    const struct mg_wait_graph *waits = picture->waits;
     struct mg_findings *findings = picture->findings;
     struct draft *drafts = MG_NEW(&picture->scene->arena, struct draft, MOST_EDGES);
 
@@ -244,7 +244,7 @@ static void add_edges(struct picture *picture)
 /* For each node, the groups that wait for it with only sets in between. */
 static const uint64_t *find_waiting_groups(const struct picture *picture)
 {
-    const struct mg_wait_graph *waits = &picture->waits;
+    const struct mg_wait_graph *waits = picture->waits;
     uint32_t count = (uint32_t)waits->graph.flags.count;
     uint64_t *waiting = MG_NEW(&picture->scene->arena, uint64_t, count);
 
@@ -278,7 +278,7 @@ static void add_awaited(struct picture *picture, int32_t world_rank, uint64_t fr
 
 static void list_awaited(struct picture *picture)
 {
-    const uint32_t *first_thread = picture->waits.first_thread;
+    const uint32_t *first_thread = picture->waits->first_thread;
     const uint64_t *waiting = find_waiting_groups(picture);
 
     MG_EACH (rank, picture->scene->job->ranks) {
@@ -300,19 +300,22 @@ static bool all_are_gone(const struct mg_job *job)
 
 void mg_hang_describe(const struct mg_job *job, struct mg_findings *findings)
 {
-    struct mg_scene scene = { .job = job, .as_last_seen = all_are_gone(job) };
-    struct picture picture = { .scene = &scene, .findings = findings };
+    const struct mg_wait_graph *waits = findings->waits;
+    bool as_last_seen = all_are_gone(job);
+
+    if (!waits || waits->scene->job != job || waits->scene->as_last_seen != as_last_seen)
+        waits = mg_hangs_build_waits(job, as_last_seen, findings);
+    struct picture picture = { .scene = waits->scene, .waits = waits, .findings = findings };
 
     findings->groups.count = findings->edges.count = 0;
     findings->messages.count = findings->histories.count = 0;
-    mg_wait_graph_build(&scene, &picture.waits);
     const bool *culprit = find_culprits(&picture);
     list_places(&picture, culprit);
     add_groups(&picture);
     map_nodes_to_groups(&picture);
     add_edges(&picture);
     list_awaited(&picture);
-    mg_describe_queues(&scene, culprit, findings);
-    mg_describe_histories(&scene, &picture.places, findings);
-    mg_arena_free(&scene.arena);
+    mg_describe_queues(picture.scene, culprit, findings);
+    mg_describe_histories(picture.scene, &picture.places, findings);
+    mg_hang_drop_waits(findings);
 }

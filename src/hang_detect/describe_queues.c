@@ -73,10 +73,12 @@ static void add_pending(struct table *table, const struct mg_rank *rank, const s
                                  .location = op->site });
 }
 
-static bool is_on_channel(const struct mg_op *op, const struct mg_channel *channel)
+static bool is_on_channel(const struct mg_rank *sender, const struct mg_op *op,
+                          const struct mg_channel *channel)
 {
     return mg_op_is_send(op->kind) && !(op->flags & (MG_OP_COMPLETE | MG_OP_UNREADY)) &&
-           op->comm_id == channel->comm_id && op->peer == channel->peer && op->tag == channel->tag;
+           op->comm_id == channel->comm_id && op->peer == mg_rank_channel_peer(sender, channel) &&
+           op->tag == channel->tag;
 }
 
 /* These have rows of their own. */
@@ -85,9 +87,9 @@ static uint64_t count_pending(const struct mg_rank *sender, const struct mg_chan
     uint64_t count = 0;
 
     MG_EACH (request, sender->requests)
-        count += is_on_channel(&request->op, channel);
+        count += is_on_channel(sender, &request->op, channel);
     MG_EACH (thread, sender->threads)
-        count += mg_scene_blocks_on_call(thread) && is_on_channel(&thread->call, channel);
+        count += mg_scene_blocks_on_call(thread) && is_on_channel(sender, &thread->call, channel);
     return count;
 }
 

@@ -21,7 +21,11 @@ void mg_hang_find(const struct mg_job *job, const struct mg_hang_query *query,
 void mg_hang_find_mismatches(const struct mg_job *job, struct mg_findings *findings);
 
 /* Fills `groups`, `edges`, `messages` and `histories`, hung or not. Groups that hold a culprit of
-   the findings so far are marked; with no findings, those that hold the others up. */
+   the findings so far are marked; with no findings, those that hold the others up. It reuses
+   what mg_hang_find has left in these findings, so the ranks must not have changed since. */
 void mg_hang_describe(const struct mg_job *job, struct mg_findings *findings);
+
+/* Frees what mg_hang_find has left for the description. So does freeing the findings. */
+void mg_hang_drop_waits(struct mg_findings *findings);
 
 #endif

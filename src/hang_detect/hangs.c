@@ -274,15 +274,31 @@ static bool anybody_waits(const struct mg_scene *scene)
     return false;
 }
 
+void mg_hang_drop_waits(struct mg_findings *findings)
+{
+    if (findings->waits)
+        mg_arena_free(&findings->waits->scene->arena);
+    findings->waits = NULL;
+}
+
+struct mg_wait_graph *mg_hangs_build_waits(const struct mg_job *job, bool as_last_seen,
+                                           struct mg_findings *findings)
+{
+    struct mg_scene *scene = MG_NEW(&findings->arena, struct mg_scene, 1);
+
+    mg_hang_drop_waits(findings);
+    *scene = (struct mg_scene){ .job = job, .as_last_seen = as_last_seen };
+    findings->arena.dependent = &scene->arena;
+    findings->waits = MG_NEW(&findings->arena, struct mg_wait_graph, 1);
+    mg_wait_graph_build(scene, findings->waits);
+    return findings->waits;
+}
+
 void mg_hang_find(const struct mg_job *job, const struct mg_hang_query *query,
                   struct mg_findings *findings)
 {
-    struct mg_scene scene = { .job = job, .as_last_seen = query->as_last_seen };
-    struct mg_wait_graph waits;
-
-    if (!anybody_waits(&scene))
-        return;
-    mg_wait_graph_build(&scene, &waits);
-    mg_hangs_find(&waits, query->timeout_ms, findings);
-    mg_arena_free(&scene.arena);
+    mg_hang_drop_waits(findings);
+    if (anybody_waits(&(struct mg_scene){ .job = job, .as_last_seen = query->as_last_seen }))
+        mg_hangs_find(mg_hangs_build_waits(job, query->as_last_seen, findings), query->timeout_ms,
+                      findings);
 }

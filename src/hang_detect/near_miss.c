@@ -11,10 +11,10 @@ static enum mg_slip slip_between(const struct mg_scene *scene, const struct mg_b
                                  const struct mg_near_miss *miss, int32_t source)
 {
     const struct mg_op *receive = miss->receive;
-    if (!mg_traffic_unwanted(sent) || sent->tag < 0 || receive->tag < MG_TAG_ANY)
+    if (!mg_traffic_unwanted(sent) || sent->channel->tag < 0 || receive->tag < MG_TAG_ANY)
         return MG_SLIP_NONE;
-    bool tag = receive->tag != MG_TAG_ANY && receive->tag != sent->tag;
-    bool comm = receive->comm_id != sent->comm_id;
+    bool tag = receive->tag != MG_TAG_ANY && receive->tag != sent->channel->tag;
+    bool comm = receive->comm_id != sent->channel->comm_id;
     bool destination = sent->receiver != mg_scene_index(scene, miss->receiver);
     bool from =
         receive->peer != MG_PEER_ANY && scene->job->ranks.items[sent->sender].world_rank != source;

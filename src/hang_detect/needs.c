@@ -128,7 +128,7 @@ static void add_buffered_sends(struct mg_scene *scene, const struct mg_rank *ran
                               .comm_id = channel->comm_id,
                               .seq = channel->count,
                               .bytes = channel->last_bytes,
-                              .peer = channel->peer,
+                              .peer = mg_rank_channel_peer(rank, channel),
                               .tag = channel->tag,
                               .call = channel->last_call,
                               .kind = MG_OP_BSEND };

@@ -15,6 +15,8 @@ struct mg_scene {
     bool comms_indexed;
     struct mg_idmap comm_index;
     MG_LIST(struct mg_job_comm *) comms;
+    struct mg_job_comm *latest_comm; /* that was looked up, and mostly the next as well */
+    uint64_t latest_comm_id;
     struct mg_traffic *traffic;
     struct mg_epochs *epochs;
 };

@@ -50,10 +50,11 @@ static unsigned sent_kind(const struct mg_op *op)
 
 static bool accepts(const struct mg_op *receive, const struct mg_backlog *backlog)
 {
-    return receive->comm_id == backlog->comm_id && sent_kind(receive) == backlog->kind &&
-           (receive->peer == MG_PEER_ANY || receive->peer == backlog->source) &&
-           (receive->tag == MG_TAG_ANY || receive->tag == backlog->tag ||
-            backlog->tag == MG_TAG_OTHERS);
+    const struct mg_channel *sent = backlog->channel;
+
+    return (receive->peer == MG_PEER_ANY || receive->peer == backlog->source) &&
+           receive->comm_id == sent->comm_id && sent_kind(receive) == sent->kind &&
+           (receive->tag == MG_TAG_ANY || receive->tag == sent->tag || sent->tag == MG_TAG_OTHERS);
 }
 
 const struct mg_op *mg_traffic_blocking_receive(const struct mg_thread *thread)
@@ -131,7 +132,7 @@ static enum mg_match deal_wildcard(struct dealer *dealer, const struct mg_op *op
         const struct mg_backlog *backlog = &backlogs->items[i];
         if (!accepts(op, backlog))
             continue;
-        vague |= backlog->tag == MG_TAG_OTHERS;
+        vague |= backlog->channel->tag == MG_TAG_OTHERS;
         most += backlog->count - (dealer->ordered ? dealer->surely_taken[i] : 0);
         least += backlog->count - backlog->claimed;
     }
@@ -167,13 +168,18 @@ static int32_t waiter_for_all(const struct mg_rank *rank, const struct mg_reques
 
 static void deal_to_requests(struct dealer *dealer, const struct mg_rank *rank, uint8_t *verdicts)
 {
+    bool in_order = true;
+
     dealer->receives.count = 0;
-    MG_EACH (request, rank->requests)
+    MG_EACH (request, rank->requests) {
+        in_order &= request == rank->requests.items || request[-1].posted <= request->posted;
         if (request->op.kind == MG_OP_RECV)
             *MG_PUSH(&dealer->arena, dealer->receives) = request;
+    }
     if (!dealer->receives.count)
         return;
-    qsort(dealer->receives.items, dealer->receives.count, sizeof(void *), by_posting);
+    if (!in_order)
+        qsort(dealer->receives.items, dealer->receives.count, sizeof(void *), by_posting);
     dealer->waiter = waiter_for_all(rank, dealer->receives.items[0]);
     MG_EACH (request, dealer->receives) {
         if ((*request)->awaited_by != dealer->waiter)
@@ -315,7 +321,7 @@ enum mg_match mg_traffic_match_send(struct mg_scene *scene, const struct mg_rank
     const struct mg_backlog *backlog = mg_traffic_backlog_of(scene, rank, op);
     if (!backlog)
         return MG_MATCHED;
-    if (backlog->tag == MG_TAG_OTHERS)
+    if (backlog->channel->tag == MG_TAG_OTHERS)
         return MG_MAYBE_MATCHED;
 
     /* The newest messages are the ones left over. */

@@ -14,12 +14,8 @@ enum mg_match { MG_UNMATCHED, MG_MATCHED, MG_MAYBE_MATCHED };
    saturate. */
 struct mg_backlog {
     const struct mg_channel *channel; /* the sender's; MG_TAG_OTHERS if the tags are unknown */
-    uint64_t
-        comm_id; /* this and the next two repeat the channel's, to spare a search the cache miss */
-    int32_t tag;
-    uint32_t kind;
-    uint32_t sender, receiver; /* indices in the job's ranks */
-    int32_t source;            /* the sender's comm_rank */
+    uint32_t sender, receiver;        /* indices in the job's ranks */
+    int32_t source;                   /* the sender's comm_rank */
     uint32_t count;
     uint32_t claimed;   /* by pending receives that name this source and tag */
     uint32_t contested; /* further pending receives that may have taken one */

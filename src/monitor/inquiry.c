@@ -2,6 +2,7 @@
 
    First comes a verdict on this host's bare records. If that or a long wait gives cause, the other
    hosts are asked for theirs. Only for what is then still new are the ranks stopped for stacks. */
+#include "hang_detect/hang_detect.h"
 #include "monitor/state.h"
 #include "monitor/vigil.h"
 #include "verdict/verdict.h"
@@ -182,9 +183,14 @@ static bool inquire_of_all(struct mg_monitor *monitor, const struct mg_findings 
     for (int rounds = 0; rounds < MG_PROOF_ROUNDS && done; rounds++)
         done = judge(monitor, &bare, round, MG_DEPTH_BARE, occasion);
     unsigned news = done ? news_in(monitor, &bare.findings, NULL) : 0;
-    if (news && !mg_strict_release(monitor, &bare, true))
-        done = !defer(monitor, &bare.job, news) &&
-               investigate(monitor, &bare.findings, round, occasion);
+    if (news && !mg_strict_release(monitor, &bare, true)) {
+        done = !defer(monitor, &bare.job, news);
+
+        /* The whole job is about to be loaded again, and may be too large to hold twice. */
+        mg_hang_drop_waits(&bare.findings);
+        mg_arena_free(&bare.job.arena);
+        done = done && investigate(monitor, &bare.findings, round, occasion);
+    }
     mg_account_free(&bare);
     return done;
 }

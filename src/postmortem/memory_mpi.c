@@ -126,7 +126,8 @@ static uint64_t count_messages(const struct mg_rank *rank, enum mg_channel_kind 
 {
     uint64_t count = 0;
     MG_EACH (channel, rank->channels)
-        if (channel->kind == kind && channel->comm_id == comm_id && channel->peer == peer &&
+        if (channel->kind == kind && channel->comm_id == comm_id &&
+            mg_rank_channel_peer(rank, channel) == peer &&
             (channel->tag == tag || channel->tag == MG_TAG_OTHERS || tag == MG_TAG_OTHERS))
             count += channel->count;
     return count;
@@ -136,16 +137,16 @@ static void consider_channel(const struct mg_memory_case *failure, const struct 
                              const struct mg_channel *channel, struct floods *floods)
 {
     const struct mg_comm *comm = find_comm(sender, channel->comm_id);
+    int32_t peer = mg_rank_channel_peer(sender, channel);
     const struct mg_rank *receiver =
-        comm ? mg_job_rank(failure->job, peer_world_rank(sender, comm, channel->peer)) : NULL;
+        comm ? mg_job_rank(failure->job, peer_world_rank(sender, comm, peer)) : NULL;
     if (!receiver || (sender != failure->rank && receiver != failure->rank) ||
         !find_comm(receiver, comm->id) || (sender->gaps | receiver->gaps) & MG_GAP_CALLS)
         return;
 
-    uint64_t sent =
-        channel->tag == MG_TAG_OTHERS
-            ? count_messages(sender, MG_CHANNEL_SENT, comm->id, channel->peer, channel->tag)
-            : channel->count;
+    uint64_t sent = channel->tag == MG_TAG_OTHERS
+                        ? count_messages(sender, MG_CHANNEL_SENT, comm->id, peer, channel->tag)
+                        : channel->count;
     uint64_t read =
         count_messages(receiver, MG_CHANNEL_RECEIVED, comm->id, comm->comm_rank, channel->tag);
     if (sent > read && sent - read >= MANY_MESSAGES)

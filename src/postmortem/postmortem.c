@@ -121,10 +121,10 @@ static bool is_anyone_in_mpi(const struct mg_inquest *inquest)
     return false;
 }
 
-static void read_fates(struct mg_inquest *inquest)
+static void read_fates(struct mg_inquest *inquest, struct mg_arena *scratch)
 {
     const struct mg_job *job = inquest->job;
-    inquest->fates.items = MG_NEW(inquest->arena, struct mg_fate, job->ranks.count);
+    inquest->fates.items = MG_NEW(scratch, struct mg_fate, job->ranks.count);
     MG_EACH (rank, job->ranks)
         inquest->fates.items[inquest->fates.count++] = mg_fate_of(job, rank);
 
@@ -147,25 +147,35 @@ static bool is_being_ended(const struct mg_inquest *inquest)
     return signalled && living;
 }
 
-struct mg_postmortem mg_postmortem_find(const struct mg_job *job, struct mg_findings *findings)
+static struct mg_postmortem conclude(const struct mg_inquest *inquest)
 {
-    struct mg_inquest inquest = { .job = job, .findings = findings, .arena = &findings->arena };
-    read_fates(&inquest);
-    const struct mg_fate *failure = earliest(&inquest, mg_fate_is_failure);
-    const struct mg_fate *outside = earliest(&inquest, mg_fate_is_from_outside);
+    const struct mg_fate *failure = earliest(inquest, mg_fate_is_failure);
+    const struct mg_fate *outside = earliest(inquest, mg_fate_is_from_outside);
 
     if (failure && !(outside && came_before(outside, failure))) {
         if (failure->kind == MG_FATE_CRASH && (failure->death->flags & MG_DEATH_HANDLERS_OFF))
             return (struct mg_postmortem){ .outcome = MG_OUTCOME_UNREPORTED };
-        add_failures(&inquest, failure);
+        add_failures(inquest, failure);
         return (struct mg_postmortem){ MG_OUTCOME_FAILURE, failure->rank };
     }
-    if (!outside && !is_being_ended(&inquest))
+    if (!outside && !is_being_ended(inquest))
         return (struct mg_postmortem){ .outcome = MG_OUTCOME_NONE };
 
-    const struct mg_finding *finding = mg_outside_add(&inquest);
+    const struct mg_finding *finding = mg_outside_add(inquest);
     if (finding->kind != MG_FINDING_OUT_OF_MEMORY)
         return (struct mg_postmortem){ .outcome = MG_OUTCOME_OUTSIDE };
-    return (struct mg_postmortem){ MG_OUTCOME_FAILURE,
-                                   mg_job_rank(job, finding->culprits.spans.items[0].first) };
+    return (struct mg_postmortem){
+        MG_OUTCOME_FAILURE, mg_job_rank(inquest->job, finding->culprits.spans.items[0].first)
+    };
+}
+
+struct mg_postmortem mg_postmortem_find(const struct mg_job *job, struct mg_findings *findings)
+{
+    struct mg_inquest inquest = { .job = job, .findings = findings, .arena = &findings->arena };
+    struct mg_arena scratch = { 0 };
+
+    read_fates(&inquest, &scratch);
+    struct mg_postmortem postmortem = conclude(&inquest);
+    mg_arena_free(&scratch);
+    return postmortem;
 }

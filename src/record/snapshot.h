@@ -76,12 +76,13 @@ struct mg_rank {
     /* Nothing in this state changed during an interval that all steady ranks of the job share, and
        the rank was free to run in it. Only steady ranks can take part in a proof. */
     bool steady;
+    bool uses_sessions;
     uint64_t still_ms; /* the least of its MPI threads'; frozen when it dies */
 
     enum mg_phase phase;
     enum mg_thread_level thread_level;
-    uint32_t gaps; /* enum mg_gap */
-    bool uses_sessions;
+    uint32_t gaps;     /* enum mg_gap */
+    int32_t peer_base; /* of `channels`: see mg_rank_channel_peer */
 
     MG_LIST(struct mg_thread) threads; /* those that call MPI first, in slot order */
     MG_LIST(struct mg_comm) comms;
@@ -96,6 +97,14 @@ struct mg_rank {
     struct mg_memory *memory;
     struct mg_usage *usage;
 };
+
+/* The only way to read a channel's `peer`. A loaded job keeps it as a distance from the rank, which
+   lets the ranks of a regular grid share their channels' memory. */
+static inline int32_t mg_rank_channel_peer(const struct mg_rank *rank,
+                                           const struct mg_channel *channel)
+{
+    return (int32_t)((uint32_t)channel->peer + (uint32_t)rank->peer_base);
+}
 
 struct mg_host {
     const char *name;
@@ -122,6 +131,10 @@ struct mg_job {
        unknown: unguarded, or on a silent host. */
     MG_LIST(struct mg_rank) ranks;
     struct mg_locations locations;
+
+    /* The loader's. */
+    struct mg_channel_cache *channel_cache;
+    struct mg_arena *shelves;
 };
 
 /* Null if the rank is unknown. Constant time when none is. */

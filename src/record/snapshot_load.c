@@ -5,8 +5,11 @@
 #include "record/snapshot_format.h"
 
 #include "base/options.h"
+#include "record/snapshot_channels.h"
 
 #include <inttypes.h>
+
+enum { LEAST_SHELVED_RANKS = 4096 };
 
 static const char impossible[] = "is damaged: it holds an impossible value";
 static const char misplaced[] = "is damaged: its sections are out of order";
@@ -18,6 +21,8 @@ struct loading {
     const char *refusal;
     size_t loaded_bytes;
     void *latest[MG_STORED_TAGS]; /* what each tag's previous array became */
+    int32_t latest_peer_base;
+    MG_LIST(struct mg_channel) channels; /* scratch, in the reader's arena */
 
     /* The file's contents. These lists and all of the locations are in the reader's arena. */
     bool has_job;
@@ -58,19 +63,39 @@ static void copy_items(const struct mg_section *section, void *items, size_t cou
                (const char *)section->items + i * section->item_bytes, common);
 }
 
+/* The analyses go through all ranks many times, and mostly want one part of each. So in a large job
+   each of the common parts has an arena of its own, where it lies next to the next rank's. */
+static struct mg_arena *arena_for(struct loading *loading, unsigned tag)
+{
+    static const unsigned shelved[] = { MG_STORED_THREAD, MG_STORED_COMMS, MG_STORED_REQUESTS };
+    struct mg_job *job = loading->job;
+
+    if (tag >= MG_STORED_LOCATION && tag <= MG_STORED_FILE)
+        return &loading->reader.arena;
+    if (!job->shelves && loading->stored_job.world_size > LEAST_SHELVED_RANKS) {
+        job->arena.dependent = job->shelves =
+            MG_NEW(&job->arena, struct mg_arena, MG_LENGTH(shelved));
+        for (size_t i = 1; i < MG_LENGTH(shelved); i++)
+            job->shelves[i - 1].dependent = &job->shelves[i];
+    }
+    for (size_t i = 0; job->shelves && i < MG_LENGTH(shelved); i++)
+        if (shelved[i] == tag)
+            return &job->shelves[i];
+    return &job->arena;
+}
+
 /* Returns the section's items, followed by `spare` zeroed ones, or null if they are too many. */
 static void *take_items(struct loading *loading, size_t item_bytes, size_t spare)
 {
     const struct mg_section *section = &loading->section;
-    bool lasts = section->tag < MG_STORED_LOCATION || section->tag > MG_STORED_FILE;
 
     if (section->repeated)
         return loading->latest[section->tag];
     if (!afford(loading, section->count, item_bytes))
         return NULL;
 
-    void *items = mg_arena_alloc(lasts ? &loading->job->arena : &loading->reader.arena,
-                                 section->count + spare, item_bytes);
+    void *items =
+        mg_arena_alloc(arena_for(loading, section->tag), section->count + spare, item_bytes);
     copy_items(section, items, section->count, item_bytes);
     return loading->latest[section->tag] = items;
 }
@@ -158,7 +183,8 @@ static void open_rank(struct loading *loading)
     rank->thread_level = stored.thread_level;
     rank->gaps = stored.gaps;
     rank->uses_sessions = stored.uses_sessions;
-    rank->threads.items = MG_NEW(&loading->job->arena, struct mg_thread, stored.thread_count);
+    rank->threads.items =
+        MG_NEW(arena_for(loading, MG_STORED_THREAD), struct mg_thread, stored.thread_count);
     rank->threads.capacity = stored.thread_count;
     rank->process = (struct mg_process){ .pid = stored.pid,
                                          .wait_status = stored.wait_status,
@@ -194,6 +220,31 @@ static void open_thread(struct loading *loading, struct mg_rank *rank)
     thread->recent.count = thread->call.kind != MG_OP_NONE;
 }
 
+static void take_channels(struct loading *loading, struct mg_rank *rank)
+{
+    const struct mg_section *section = &loading->section;
+    size_t count = section->count;
+
+    if (!section->repeated) {
+        if (!afford(loading, count, sizeof(struct mg_channel)))
+            return;
+        if (count > loading->channels.capacity) {
+            loading->channels.capacity = 2 * count;
+            loading->channels.items = MG_NEW(&loading->reader.arena, struct mg_channel, 2 * count);
+        }
+        struct mg_channel *channels = loading->channels.items;
+        memset(channels, 0, count * sizeof *channels);
+        copy_items(section, channels, count, sizeof *channels);
+        mg_channels_shift(channels, count, -rank->world_rank);
+        loading->latest_peer_base = rank->world_rank;
+        loading->latest[section->tag] =
+            mg_channels_keep(loading->job, loading->stored_job.world_size, channels, count);
+    }
+    rank->peer_base = loading->latest_peer_base;
+    rank->channels.items = loading->latest[section->tag];
+    rank->channels.count = count;
+}
+
 static void load_into_rank(struct loading *loading, struct mg_rank *rank)
 {
     if (!require(loading, rank, misplaced))
@@ -205,7 +256,7 @@ static void load_into_rank(struct loading *loading, struct mg_rank *rank)
     case MG_STORED_COMMS:    TAKE_LIST(loading, rank->comms); break;
     case MG_STORED_RUNS:     TAKE_LIST(loading, rank->runs); break;
     case MG_STORED_TALLIES:  TAKE_LIST(loading, rank->tallies); break;
-    case MG_STORED_CHANNELS: TAKE_LIST(loading, rank->channels); break;
+    case MG_STORED_CHANNELS: take_channels(loading, rank); break;
     case MG_STORED_REQUESTS: TAKE_LIST(loading, rank->requests); break;
     case MG_STORED_ORIGINS:  TAKE_LIST(loading, rank->origins); break;
     case MG_STORED_DEATH:    TAKE_PART(loading, rank, death); break;

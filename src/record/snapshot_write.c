@@ -2,6 +2,7 @@
 #include "record/snapshot_format.h"
 
 #include "base/hash.h"
+#include "record/snapshot_channels.h"
 
 enum { MOST_STATES = 64 };
 
@@ -75,10 +76,16 @@ static struct mg_stored_rank stored_rank(const struct mg_rank *rank)
 static void put_rank(struct mg_section_writer *writer, struct mg_rank rank, bool thinned)
 {
     struct mg_stored_rank stored = stored_rank(&rank);
+    struct mg_arena scratch = { 0 };
 
     if (thinned && rank.process.samples.count > 1) {
         rank.process.samples.items += rank.process.samples.count - 1;
         rank.process.samples.count = 1;
+    }
+    if (rank.peer_base) {
+        rank.channels.items = mg_arena_copy(&scratch, rank.channels.items,
+                                            rank.channels.count * sizeof *rank.channels.items);
+        mg_channels_shift(rank.channels.items, rank.channels.count, rank.peer_base);
     }
     PUT_ONE(writer, MG_STORED_RANK, &stored);
     put_text(writer, MG_STORED_PROGRAM, rank.process.program);
@@ -97,6 +104,7 @@ static void put_rank(struct mg_section_writer *writer, struct mg_rank rank, bool
         PUT_ONE(writer, MG_STORED_USAGE, rank.usage);
     MG_EACH (thread, rank.threads)
         put_thread(writer, *thread, thinned);
+    mg_arena_free(&scratch);
 }
 
 /* Equal for ranks that are at the same calls and have made the same collectives. */

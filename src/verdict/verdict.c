@@ -32,6 +32,7 @@ static void find_mismatches(const struct mg_job *job, struct mg_findings *findin
 static void mention_long_wait(const struct mg_job *job, struct mg_findings *findings)
 {
     struct mg_findings waits = { 0 };
+    mg_hang_drop_waits(findings);
     mg_hang_find(job, &(struct mg_hang_query){ NOTABLE_WAIT_MS, .as_last_seen = true }, &waits);
     if (waits.all.count)
         mg_findings_add_note(findings, &findings->all.items[0],

@@ -1,6 +1,8 @@
 /* See hang_check.h. */
 #include "hang_check.h"
 
+#include "record/snapshot_channels.h"
+
 struct mg_job *job;
 struct mg_findings findings;
 
@@ -30,15 +32,26 @@ uint64_t line(uint32_t number)
     return build_line(job, "main", "app.c", number);
 }
 
+/* As in a loaded job, so that an analysis that reads a channel's peer directly is found out. */
+static void set_peer_bases(int32_t base)
+{
+    MG_EACH (rank, job->ranks) {
+        mg_channels_shift(rank->channels.items, rank->channels.count, rank->peer_base - base);
+        rank->peer_base = base;
+    }
+}
+
 const char *verdict(void)
 {
     struct mg_arena *arena = &findings.arena;
     const char *text = "";
 
     forget_findings();
+    set_peer_bases(1000);
     mg_hang_find(job, &(struct mg_hang_query){ .timeout_ms = job->timeout_ms }, &findings);
     mg_hang_find_mismatches(job, &findings);
     mg_hang_describe(job, &findings);
+    set_peer_bases(0);
     MG_EACH (finding, findings.all) {
         text = mg_arena_printf(arena, "%s%s culprits=%s victims=%s: %s\n", text,
                                mg_findings_kind_name(finding->kind),

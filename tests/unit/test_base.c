@@ -29,6 +29,26 @@ TEST(allocations_are_zeroed_aligned_and_apart)
     assert_int_equal(strlen(mg_arena_printf(&arena, "%1000d", 7)), 1000);
 }
 
+TEST(an_arena_that_outgrows_the_heap_stays_zeroed_and_frees_its_dependent)
+{
+    enum { PIECES = 6000, PIECE_BYTES = 8000, LARGE_BYTES = 5 << 20 };
+    static char *pieces[PIECES];
+    struct mg_arena owner = { 0 }, dependent = { 0 };
+
+    for (int i = 0; i < PIECES; i++) {
+        size_t bytes = i % 1000 ? PIECE_BYTES : LARGE_BYTES;
+        pieces[i] = MG_NEW(&dependent, char, bytes);
+        assert_int_equal(pieces[i][0] | pieces[i][bytes - 1], 0);
+        pieces[i][0] = pieces[i][bytes - 1] = (char)(i | 1);
+    }
+    for (int i = 0; i < PIECES; i++)
+        assert_int_equal(pieces[i][0], (char)(i | 1));
+    owner.dependent = &dependent;
+    mg_arena_free(&owner);
+    assert_null(dependent.blocks);
+    assert_null(owner.dependent);
+}
+
 TEST(pushing_to_a_view_leaves_its_array_alone)
 {
     int array[] = { 1, 2, 99 }, sum = 0;
@@ -165,6 +185,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(allocations_are_zeroed_aligned_and_apart),
+        cmocka_unit_test(an_arena_that_outgrows_the_heap_stays_zeroed_and_frees_its_dependent),
         cmocka_unit_test(pushing_to_a_view_leaves_its_array_alone),
         cmocka_unit_test(rank_sets_agree_with_arrays_of_flags),
         cmocka_unit_test(rank_sets_read_well),

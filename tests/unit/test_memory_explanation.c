@@ -259,9 +259,16 @@ TEST(kill_needs_evidence)
 static void add_channel(int32_t world_rank, enum mg_channel_kind kind, int32_t peer_world_rank,
                         int32_t tag, uint64_t count)
 {
-    *MG_PUSH(&job.arena, job.ranks.items[world_rank].channels) = (struct mg_channel){
-        7, 2 - peer_world_rank, tag, count, 64, SEND, MG_CALL_Send, .kind = (uint8_t)kind
-    };
+    job.ranks.items[world_rank].peer_base = world_rank; /* as in a loaded job */
+    *MG_PUSH(&job.arena, job.ranks.items[world_rank].channels) =
+        (struct mg_channel){ 7,
+                             2 - peer_world_rank - world_rank,
+                             tag,
+                             count,
+                             64,
+                             SEND,
+                             MG_CALL_Send,
+                             .kind = (uint8_t)kind };
 }
 
 TEST(floods_are_told_by_sender)

@@ -304,6 +304,55 @@ TEST(a_huge_job_keeps_one_history_for_each_state)
     assert_ptr_equal(loaded.ranks.items[0].tallies.items, loaded.ranks.items[1].tallies.items);
 }
 
+static void add_neighbours(struct mg_rank *rank, int32_t far_peer, uint64_t count)
+{
+    const int32_t peers[] = { rank->world_rank + 1, far_peer };
+
+    for (size_t i = 0; i < MG_LENGTH(peers); i++)
+        *MG_PUSH(&written.arena, rank->channels) =
+            (struct mg_channel){ MG_COMM_ID_WORLD, peers[i], .count = count };
+}
+
+TEST(ranks_share_channels_that_differ_only_by_their_own_place)
+{
+    static const int32_t far_peers[] = { 100, 101, 102, INT32_MIN, 104 };
+    struct file files[2];
+
+    for (int32_t world_rank = 0; world_rank < 5; world_rank++) {
+        if (world_rank % 4 == 0)
+            begin_host(world_rank ? "b" : "a", 5000);
+        add_neighbours(add_rank(world_rank, MG_CALL_Bcast), far_peers[world_rank],
+                       7 + (world_rank == 2));
+        files[world_rank / 4] = store(&written);
+    }
+    assert_null(merge(files[0]));
+    struct file again = store(&loaded);
+    assert_int_equal(again.bytes, files[0].bytes);
+    assert_memory_equal(again.contents, files[0].contents, again.bytes);
+
+    assert_null(merge(files[1]));
+    MG_EACH (rank, loaded.ranks) {
+        const struct mg_channel *channels = rank->channels.items;
+        assert_int_equal(mg_rank_channel_peer(rank, &channels[0]), rank->world_rank + 1);
+        assert_int_equal(mg_rank_channel_peer(rank, &channels[1]), far_peers[rank->world_rank]);
+        assert_int_equal(channels[1].count, 7 + (rank->world_rank == 2));
+        assert_int_equal(channels == loaded.ranks.items[0].channels.items,
+                         rank->world_rank != 2 && rank->world_rank != 3);
+    }
+}
+
+TEST(ranks_with_the_very_same_channels_keep_their_peers)
+{
+    begin_host("a", 3);
+    for (int32_t world_rank = 1; world_rank < 3; world_rank++) {
+        struct mg_rank *rank = add_rank(world_rank, MG_CALL_Bcast);
+        MG_PUSH(&written.arena, rank->channels)->comm_id = MG_COMM_ID_WORLD;
+    }
+    assert_null(merge(store(&written)));
+    MG_EACH (rank, loaded.ranks)
+        assert_int_equal(mg_rank_channel_peer(rank, rank->channels.items), 0);
+}
+
 TEST(a_failing_stream_is_reported)
 {
     FILE *full = fopen("/dev/full", "we");
@@ -326,6 +375,8 @@ int main(void)
         CASE(unknown_sections_and_items_of_other_sizes_are_read),
         CASE(finishing_sorts_ranks_and_prefers_what_a_monitor_saw),
         CASE(a_huge_job_keeps_one_history_for_each_state),
+        CASE(ranks_share_channels_that_differ_only_by_their_own_place),
+        CASE(ranks_with_the_very_same_channels_keep_their_peers),
         CASE(a_failing_stream_is_reported),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
