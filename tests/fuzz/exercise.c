@@ -8,6 +8,7 @@
 
 #include <jansson.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Analyses rightly take time by the size of the job, which would only slow the search down. */
 enum { MOST_ANALYSED_RANKS = 4096 };
@@ -76,6 +77,20 @@ static void require_in_job(const struct mg_rankset *ranks, const struct mg_job *
                         "a finding names a rank outside the job");
 }
 
+static void require_within_groups(const struct mg_findings *findings)
+{
+    MG_EACH (edge, findings->edges)
+        mg_fuzz_require(
+            edge->waiters.spans.count && edge->awaited.spans.count &&
+                mg_rankset_covers(&findings->groups.items[edge->from].site.ranks, &edge->waiters) &&
+                mg_rankset_covers(&findings->groups.items[edge->to].site.ranks, &edge->awaited),
+            "a wait's ends are not in its groups");
+    MG_EACH (history, findings->histories)
+        mg_fuzz_require(history->ranks.spans.count &&
+                            !mg_rankset_overlaps(&history->ranks, &history->others),
+                        "it is unclear whose a history is");
+}
+
 void mg_fuzz_exercise(const struct mg_job *job)
 {
     struct mg_findings findings = { 0 };
@@ -87,7 +102,9 @@ void mg_fuzz_exercise(const struct mg_job *job)
         return;
     mg_verdict_find(job, &findings);
     mg_verdict_describe(job, &findings);
+    require_within_groups(&findings);
     MG_EACH (finding, findings.all) {
+        mg_fuzz_require(!strstr(finding->summary, "(null)"), "a summary lacks a word");
         require_in_job(&finding->culprits, job);
         require_in_job(&finding->victims, job);
         require_plain_text(&out, mg_report_write_verdict(begin(&out), &report, finding), false);

@@ -4,12 +4,15 @@
 #include "base/hash.h"
 #include "record/calls.h"
 #include "record/predefined.h"
+#include "record/snapshot_file.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { FIRST_PID = 4409, STEADY_MS = 1000, MARK_PERIOD = 64, INT_SIGNATURE = 7 };
+enum { MOST_SEED_RANKS = 16 };
 
 struct mg_rank *build_rank(struct mg_job *job, int32_t world_rank)
 {
@@ -74,8 +77,27 @@ struct mg_job *build_job(int32_t world_size)
     return job;
 }
 
+/* The tests' scenes reach every rule of the analyses, so scripts/fuzz starts from them. */
+static void save_as_seed(const struct mg_job *job, const char *folder)
+{
+    static unsigned saved;
+    struct mg_arena arena = { 0 };
+    FILE *out = fopen(
+        mg_arena_printf(&arena, "%s/%s-%u", folder, program_invocation_short_name, saved++), "we");
+
+    if (!out || !mg_snapshot_write(out, job) || fclose(out) != 0) {
+        perror(folder);
+        exit(1);
+    }
+    mg_arena_free(&arena);
+}
+
 void build_free(struct mg_job *job)
 {
+    const char *seeds = getenv("MG_FUZZ_SEEDS");
+
+    if (seeds && job->world_size <= MOST_SEED_RANKS)
+        save_as_seed(job, seeds);
     mg_arena_free(&job->arena);
     free(job);
 }
