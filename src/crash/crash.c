@@ -6,6 +6,7 @@
 #include "crash/ending.h"
 #include "crash/exits.h"
 #include "crash/handler.h"
+#include "crash/pmi_abort.h"
 #include "crash/process.h"
 #include "crash/threads.h"
 #include "crash/unwind.h"
@@ -32,16 +33,33 @@ static bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static const char *name_of(const struct dl_phdr_info *module)
+{
+    const char *slash = strrchr(module->dlpi_name, '/');
+    return slash ? slash + 1 : module->dlpi_name;
+}
+
+static bool is_mpi(const char *name)
+{
+    return starts_with(name, "libmpi.") || starts_with(name, "libmpi_") ||
+           starts_with(name, "libmpich");
+}
+
 static int examine_module(struct dl_phdr_info *module, size_t bytes, void *context)
 {
     (void)bytes, (void)context;
-    const char *slash = strrchr(module->dlpi_name, '/');
-    const char *name = slash ? slash + 1 : module->dlpi_name;
-    if (starts_with(name, "libmpi.") || starts_with(name, "libmpi_") ||
-        starts_with(name, "libmpich"))
+    if (is_mpi(name_of(module)))
         mg_crash_process.uses_mpi = true;
-    if (starts_with(name, "vgpreload_"))
+    if (starts_with(name_of(module), "vgpreload_"))
         mg_crash_process.under_valgrind = true;
+    return 0;
+}
+
+static int listen_to_module(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    (void)bytes, (void)context;
+    if (is_mpi(name_of(module)))
+        mg_pmi_abort_listen(module);
     return 0;
 }
 
@@ -124,12 +142,15 @@ void mg_crash_before_mpi_init(void)
     /* Any other thread might end long before the process does. */
     if (record && first && gettid() == getpid())
         hold_lifeline(&record->death);
+    if (record && first && mg_crash_process.handlers)
+        dl_iterate_phdr(listen_to_module, NULL);
     errno = saved_errno;
 }
 
 void mg_crash_after_mpi_init(void)
 {
     int saved_errno = errno;
+    mg_pmi_abort_stop();
 
     /* A library that MPI has loaded may have gone to libc directly. */
     if (mg_crash_catches_signals())

@@ -102,6 +102,9 @@ static void note_alert(struct mg_monitor *monitor, struct mg_member *member)
     if (mg_watch_counts(member)) {
         mg_member_sample(member, now_ms);
         if (member->record->death.kind != MG_DEATH_NONE) {
+            /* This rank is held, so the launcher cannot have left because of its end. */
+            if (monitor->first_death_ms == MG_NEVER && !member->gone)
+                monitor->watch.orphaned = mg_launcher_has_died(&monitor->launcher);
             note_death(monitor);
             return;
         }

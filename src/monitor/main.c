@@ -320,8 +320,9 @@ int mg_monitor_main(int argc, char **argv)
         return 2;
     mg_events_adopt(&monitor);
     mg_watch_sample(&monitor.watch, false);
-    monitor.outlet_fd =
-        monitor.watch.members.count ? mg_outlet_open(monitor.watch.members.items[0]->pid) : -1;
+    if (monitor.watch.members.count)
+        monitor.launcher = mg_launcher_find(monitor.watch.members.items[0]->pid);
+    monitor.outlet_fd = mg_outlet_open(&monitor.launcher);
     mg_watch_sweep();
     watch_job(&monitor);
     if (monitor.inspector)

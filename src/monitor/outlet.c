@@ -1,26 +1,11 @@
 /* A way to the user for when Open MPI's launcher no longer passes on output. Monitor only. */
 #include "monitor/outlet.h"
 
-#include "record/proc.h"
-
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-enum { MOST_ANCESTORS = 4 };
-
-static bool is_launcher(int32_t pid)
-{
-    char link[32], program[PATH_MAX] = "";
-    snprintf(link, sizeof link, "/proc/%d/exe", pid);
-    const char *name =
-        readlink(link, program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
-    return name && (!strcmp(name, "/orterun") || !strcmp(name, "/prte"));
-}
 
 static int share_standard_error(int32_t pid)
 {
@@ -43,14 +28,9 @@ static int share_standard_error(int32_t pid)
     return open(link, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
-int mg_outlet_open(int32_t rank_pid)
+int mg_outlet_open(const struct mg_launcher *launcher)
 {
-    struct mg_proc_stat process = { .parent_pid = rank_pid };
-    for (int depth = 0; depth < MOST_ANCESTORS && mg_proc_stat(process.parent_pid, 0, &process);
-         depth++)
-        if (is_launcher(process.parent_pid))
-            return share_standard_error(process.parent_pid);
-    return -1;
+    return launcher->is_open_mpi_head ? share_standard_error(launcher->pid) : -1;
 }
 
 void mg_outlet_swap(int outlet_fd)

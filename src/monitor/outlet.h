@@ -3,10 +3,10 @@
 #ifndef MG_MONITOR_OUTLET_H
 #define MG_MONITOR_OUTLET_H
 
-#include <stdint.h>
+#include "monitor/launcher.h"
 
-/* The standard error of that launcher, if it is an ancestor of the rank and can be had; else -1. */
-int mg_outlet_open(int32_t rank_pid);
+/* The standard error of the launcher, if it is that one and it can be had; else -1. */
+int mg_outlet_open(const struct mg_launcher *launcher);
 
 /* Swaps it with this process's standard error, which thus stays open for a launcher that waits for
  * it. Does nothing for -1. */

@@ -9,6 +9,7 @@
 
 #include "base/options.h"
 #include "monitor/account.h"
+#include "monitor/launcher.h"
 #include "monitor/ledger.h"
 #include "monitor/watch.h"
 
@@ -65,6 +66,7 @@ struct mg_monitor {
 
     int epoll_fd, signal_fd;
     int outlet_fd; /* see outlet.h */
+    struct mg_launcher launcher;
     uint64_t sampled_ms;
     uint64_t first_death_ms, latest_death_ms; /* not yet looked into; MG_NEVER if there is none */
     uint64_t signalled_ms;                    /* when card->ending_signal came */

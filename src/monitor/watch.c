@@ -321,6 +321,8 @@ void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, struct mg_insp
         else if (!(*member)->retired)
             capture_member(watch, *member, job);
     }
+    if (watch->orphaned)
+        remark(job, MG_REMARK_ORPHANED);
     mg_snapshot_finish(job);
     if (inspector)
         add_stacks(job, inspector);

@@ -44,6 +44,7 @@ struct mg_watch {
     uint64_t sampled_at_ms; /* by mg_clock_ms */
     bool suspended;         /* every living rank is stopped */
     uint64_t suspended_ms;
+    bool orphaned; /* the launcher was dead by the time of the first failure */
     struct mg_cgroups cgroups;
 };
 

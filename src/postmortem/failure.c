@@ -238,6 +238,10 @@ static struct mg_finding *add_mpi_error(const struct wording *wording)
                              "the message was longer than the receive allowed: compare the count "
                              "and the datatype with the sender's");
     note_further_lines(inquest, finding, death->text);
+    if (fate->rank->phase == MG_PHASE_IN_INIT)
+        mg_findings_add_note(inquest->findings, finding,
+                             "MPI could not start, and its own message says why: suspect its "
+                             "settings, the network or a limit rather than the program");
     return finding;
 }
 

@@ -71,6 +71,9 @@ void mg_arguments_point_out(const struct mg_inquest *inquest, const struct mg_ra
 /* outside.c: a `killed` or `terminated` finding, or a crash by an unusual signal. */
 struct mg_finding *mg_outside_add(const struct mg_inquest *inquest);
 
+/* The same for a job whose launcher died, after which `first` was the first rank to fail. */
+void mg_outside_add_orphans(const struct mg_inquest *inquest, const struct mg_fate *first);
+
 /* whereabouts.c: sites for where the culprits were last known to be; and the same for all other
    ranks, who become the finding's victims. */
 void mg_whereabouts_add_last_seen(const struct mg_inquest *inquest, struct mg_finding *finding);

@@ -4,6 +4,7 @@
    is named only if others are known to have been well while it died. */
 #include "postmortem/fate.h"
 #include "postmortem/memory.h"
+#include "record/calls.h"
 
 #include <signal.h>
 #include <string.h>
@@ -260,4 +261,27 @@ struct mg_finding *mg_outside_add(const struct mg_inquest *inquest)
     struct mg_finding *finding = judge(inquest);
     mg_whereabouts_add_others(inquest, finding, &finding->culprits);
     return finding;
+}
+
+void mg_outside_add_orphans(const struct mg_inquest *inquest, const struct mg_fate *first)
+{
+    const struct mg_job *job = inquest->job;
+    bool starting = are_all_starting(job);
+    struct mg_finding *finding =
+        mg_findings_add(inquest->findings, MG_FINDING_TERMINATED, "the launcher died on %s %s",
+                        job->hosts.items[first->rank->host].name,
+                        starting ? "before any rank had got past MPI_Init" : "while the job ran");
+    const char *end =
+        first->kind == MG_FATE_CRASH ? "met a broken pipe"
+        : first->kind == MG_FATE_EXIT || !first->death->call
+            ? "exited"
+            : mg_arena_printf(inquest->arena, "failed in %s", mg_call_name(first->death->call));
+
+    mg_findings_add_note(inquest->findings, finding,
+                         "it crashed or was killed%s: look for its own message above",
+                         starting ? ", perhaps over an error in MPI's start" : "");
+    mg_findings_add_note(inquest->findings, finding,
+                         "no rank is blamed: only afterwards rank %d %s", first->rank->world_rank,
+                         end);
+    mg_whereabouts_add_others(inquest, finding, &finding->culprits);
 }

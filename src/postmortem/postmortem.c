@@ -5,6 +5,9 @@
 #include "postmortem/fate.h"
 #include "postmortem/memory.h"
 
+#include <signal.h>
+#include <string.h>
+
 enum {
     MOST_FAILURES = 4,
 
@@ -147,11 +150,34 @@ static bool is_being_ended(const struct mg_inquest *inquest)
     return signalled && living;
 }
 
+static bool is_orphaned(const struct mg_job *job, const struct mg_rank *rank)
+{
+    MG_EACH (remark, job->hosts.items[rank->host].remarks)
+        if (*remark && strcmp(*remark, MG_REMARK_ORPHANED) == 0)
+            return true;
+    return false;
+}
+
+/* Without its launcher a rank writes to broken pipes, and MPI fails or exits from a helper thread.
+ */
+static bool follows_launchers_death(const struct mg_job *job, const struct mg_fate *fate)
+{
+    if (!fate->recorded || !is_orphaned(job, fate->rank))
+        return false;
+    if (fate->kind == MG_FATE_EXIT)
+        return !(fate->death->flags & MG_DEATH_MAIN_THREAD);
+    return may_be_echo(fate) || (fate->kind == MG_FATE_CRASH && fate->signal == SIGPIPE);
+}
+
 static struct mg_postmortem conclude(const struct mg_inquest *inquest)
 {
     const struct mg_fate *failure = earliest(inquest, mg_fate_is_failure);
     const struct mg_fate *outside = earliest(inquest, mg_fate_is_from_outside);
 
+    if (failure && follows_launchers_death(inquest->job, failure)) {
+        mg_outside_add_orphans(inquest, failure);
+        return (struct mg_postmortem){ .outcome = MG_OUTCOME_OUTSIDE };
+    }
     if (failure && !(outside && came_before(outside, failure))) {
         if (failure->kind == MG_FATE_CRASH && (failure->death->flags & MG_DEATH_HANDLERS_OFF))
             return (struct mg_postmortem){ .outcome = MG_OUTCOME_UNREPORTED };

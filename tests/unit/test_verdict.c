@@ -298,6 +298,36 @@ TEST(unknowns_name_hosts_ranks_and_gaps)
     mg_arena_free(&findings.arena);
 }
 
+static void orphan(void)
+{
+    *MG_PUSH(&job->arena, job->hosts.items[0].remarks) = MG_REMARK_ORPHANED;
+}
+
+TEST(what_follows_from_the_launchers_death_is_nobodys_fault)
+{
+    begin(2);
+    orphan();
+    fail_in(1, MG_CALL_Barrier, 0, 0);
+    assert_contains(expect("terminated []"), "the launcher died on node07 while the job ran");
+    assert_contains(verdict_text(job), "only afterwards rank 1 failed in MPI_Barrier");
+    build_crash(job, 1, 0, here)->signal = SIGPIPE;
+    expect("terminated []");
+    build_death(job, 1, MG_DEATH_EXIT, 0, here)->flags &= ~(uint32_t)MG_DEATH_MAIN_THREAD;
+    expect("terminated []");
+}
+
+TEST(an_orphans_own_fault_is_still_its_own)
+{
+    begin(2);
+    orphan();
+    build_crash(job, 1, 0, here);
+    expect("crash [1]");
+    fail_in(1, MG_CALL_Send, 0, MG_DEATH_BAD_ARGUMENT);
+    expect("mpi_error [1]");
+    build_death(job, 1, MG_DEATH_EXIT, 0, here);
+    expect("early_exit [1]");
+}
+
 static int free_job(void **state)
 {
     (void)state;
@@ -312,6 +342,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(a_healthy_job_has_no_finding_in_any_phase),
         CASE(a_rank_that_execs_is_not_dead),
+        CASE(what_follows_from_the_launchers_death_is_nobodys_fault),
+        CASE(an_orphans_own_fault_is_still_its_own),
         CASE(ranks_killed_after_a_crash_are_not_blamed),
         CASE(a_slot_that_is_still_being_written_waits_its_turn),
         CASE(a_thousand_crashes_on_one_line_are_one_finding),

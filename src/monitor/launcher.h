@@ -1,0 +1,22 @@
+/* The launcher's process on this host, which started the ranks and carries their output. Monitor
+   only. */
+#ifndef MG_MONITOR_LAUNCHER_H
+#define MG_MONITOR_LAUNCHER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* All zero is none. */
+struct mg_launcher {
+    int32_t pid;
+    uint64_t start_ticks;
+    bool is_open_mpi_head; /* the user's own mpirun, and not one of its daemons */
+};
+
+/* The nearest of the rank's ancestors that is a known launcher. */
+struct mg_launcher mg_launcher_find(int32_t rank_pid);
+
+/* False if there is none, or if that cannot be told. */
+bool mg_launcher_has_died(const struct mg_launcher *launcher);
+
+#endif
