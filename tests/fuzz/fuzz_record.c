@@ -6,6 +6,7 @@
 #include "record/calls.h"
 #include "record/reader.h"
 
+#include <signal.h>
 #include <string.h>
 
 enum { RANKS = 3, MOST_SCRIBBLES = 64, STILL_MS = 10000 };
@@ -43,6 +44,7 @@ static const struct {
     PART(death.kind, 16),
     PART(death, 1),
     PART(memory, 1),
+    PART(memory.refusals[0], 1),
     PART(usage.used, 256),
 };
 
@@ -70,6 +72,65 @@ static struct mg_record *build_record(int32_t world_rank)
     if (world_rank == 1)
         record->channels[0] = (struct mg_channel){ MG_COMM_ID_WORLD, .tag = 7, .count = 1 };
     return record;
+}
+
+/* The parts of a record that a hung rank leaves blank, and that scribbles would hardly fill. */
+enum mishap {
+    MISHAP_NONE,
+    MISHAP_REFUSAL = MG_DEATH_KINDS,
+    MISHAP_FATAL_REFUSAL,
+    MISHAP_MISUSE,
+    MISHAPS
+};
+
+static void add_death(struct mg_death *death, enum mg_death_kind kind)
+{
+    *death = (struct mg_death){ .kind = kind,
+                                .flags = MG_DEATH_COMPLETE,
+                                .at_ns = 1,
+                                .signal = kind == MG_DEATH_SIGNAL ? SIGSEGV : 0,
+                                .call_site = MG_TEST_MODULE_START + 0x100,
+                                .call = MG_CALL_Allreduce,
+                                .argument_count = 6,
+                                .frame_count = 2,
+                                .frames = { 0x1000, MG_TEST_MODULE_START + 0x100 },
+                                .text = "Invalid count, error stack:\nnegative count" };
+}
+
+static void add_refusal(struct mg_memory *memory)
+{
+    enum { GIB = 1 << 30 };
+
+    memory->refused = 1;
+    memory->at_death = (struct mg_memory_stock){
+        .at_ms = 1, .virtual_bytes = GIB, .heap_bytes = GIB / 2, .address_limit_bytes = GIB
+    };
+    memory->refusals[0] = (struct mg_refusal){ .number = 1,
+                                               .items = 1,
+                                               .item_bytes = GIB,
+                                               .stock = memory->at_death,
+                                               .frames = { MG_TEST_MODULE_START + 0x400 },
+                                               .limit = MG_LIMIT_ADDRESS };
+    memory->holders[0] =
+        (struct mg_holder){ GIB / 2, 1, .frames = { MG_TEST_MODULE_START + 0x500 } };
+}
+
+static void add_mishap(struct mg_record *record, unsigned mishap)
+{
+    if (mishap != MISHAP_NONE && mishap < MG_DEATH_KINDS)
+        add_death(&record->death, (enum mg_death_kind)mishap);
+    if (mishap == MISHAP_FATAL_REFUSAL)
+        add_death(&record->death, MG_DEATH_SIGNAL);
+    if (mishap == MISHAP_REFUSAL || mishap == MISHAP_FATAL_REFUSAL)
+        add_refusal(&record->memory);
+    if (mishap == MISHAP_MISUSE)
+        record->usage.entries[record->usage.used++] =
+            (struct mg_usage_entry){ .site = MG_TEST_MODULE_START + 0x200,
+                                     .count = 1,
+                                     .check = MG_USAGE_TYPE_MISMATCH,
+                                     .peer_world_rank = 1,
+                                     .call = MG_CALL_Irecv,
+                                     .text = "expects another type" };
 }
 
 static void read_rank(struct mg_job *job, struct mg_record *record, int32_t world_rank,
@@ -103,6 +164,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         if (!originals[world_rank])
             originals[world_rank] = build_record(world_rank);
         scratch = *originals[world_rank];
+        add_mishap(&scratch, data[world_rank] / MG_LIVES % MISHAPS);
         read_rank(&job, &scratch, world_rank, (const struct scribble *)(data + RANKS),
                   (bytes - RANKS) / sizeof(struct scribble), data[world_rank] % MG_LIVES);
     }
