@@ -186,9 +186,9 @@ static struct mg_row message_row(struct mg_printer *printer, const struct mg_mes
     struct mg_arena *arena = &printer->arena;
     const char *size = mg_units_bytes(arena, message->bytes);
     if (message->count > 1)
-        size =
-            mg_arena_printf(arena, "%" PRIu64 "%s %s", message->count,
-                            message->state == MG_MESSAGE_UNRECEIVED ? ", the latest" : " x", size);
+        size = mg_arena_printf(
+            arena, "%" PRIu64 "%s %s", message->count,
+            message->state == MG_MESSAGE_UNRECEIVED ? " messages, the latest" : " x", size);
     return (struct mg_row){ .cells = { mg_arena_printf(arena, "rank %" PRId32, message->world_rank),
                                        states[message->state], peer_phrase(arena, message),
                                        tag_phrase(arena, message->tag), size, message->comm,

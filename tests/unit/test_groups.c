@@ -222,7 +222,7 @@ TEST(one_messages_size_is_not_that_of_all)
         build_enter(job, world_rank, op);
     }
     assert_verdict("the message has 900 bytes on rank 0:");
-    assert_contains(report(), "sent, not received to rank 1 tag 5 2, the latest ");
+    assert_contains(report(), "sent, not received to rank 1 tag 5 2 messages, the latest ");
 }
 
 static void fail_all(enum mg_death_kind kind)

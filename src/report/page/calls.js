@@ -57,7 +57,7 @@ function drawMessages() {
     const peer = (message) => (typeof message.peer === "number"
         ? `rank ${message.peer}` : `${message.peer ?? "an unknown"} rank`);
     const howMany = (message) => (message.count > 1
-        ? number(message.count) + (message.state === "unreceived" ? ", the latest " : " × ") : "");
+        ? number(message.count) + (message.state === "unreceived" ? " messages, the latest " : " × ") : "");
     const titles = ["Rank", "Message", "Tag", "Size", "Communicator", "Call", "Posted at"];
     return longTable(titles, report.messages, (message) => [
         rankChip(String(message.rank)), `${states[message.state]} ${peer(message)}`, message.tag,
