@@ -195,11 +195,25 @@ static struct mg_postmortem conclude(const struct mg_inquest *inquest)
     };
 }
 
+/* The usual case, in which a large job need not pay for a table of fates. */
+static bool is_all_alive(const struct mg_job *job)
+{
+    MG_EACH (host, job->hosts)
+        if (host->ending_signal)
+            return false;
+    MG_EACH (rank, job->ranks)
+        if (mg_fate_of(job, rank).kind > MG_FATE_FINISHED)
+            return false;
+    return true;
+}
+
 struct mg_postmortem mg_postmortem_find(const struct mg_job *job, struct mg_findings *findings)
 {
     struct mg_inquest inquest = { .job = job, .findings = findings, .arena = &findings->arena };
     struct mg_arena scratch = { 0 };
 
+    if (is_all_alive(job))
+        return (struct mg_postmortem){ .outcome = MG_OUTCOME_NONE };
     read_fates(&inquest, &scratch);
     struct mg_postmortem postmortem = conclude(&inquest);
     mg_arena_free(&scratch);
