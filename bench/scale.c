@@ -4,7 +4,10 @@
 
    Each run is a process of its own. It loads one snapshot file for each host, finds and describes
    the hang, and renders the verdict and both reports. The files are made in memory, which is not
-   timed. Exits 1 if a verdict is wrong or a limit is passed. */
+   timed. Exits 1 if a verdict is wrong or a limit is passed.
+
+   The tenth's time is the mean of ten jobs that all stay in memory. A single one would live on the
+   few pages that were freed last, and in a virtual machine those are much cheaper than the rest. */
 #include "scale_shapes.h"
 
 #include "record/snapshot_file.h"
@@ -20,6 +23,7 @@
 #include <unistd.h>
 
 enum { MOST_S = 10, MOST_MIB = 2048, MOST_RATIO = 12, MOST_VERDICT_LINES = 24 };
+enum { MOST_FILE_BYTES = 1 << 20 };
 
 static const char *const shape_names[SHAPES] = { "missing", "ring", "halo", "waitall" };
 static const struct grid full = { 128, 64 }, tenth = { 39, 21 };
@@ -45,7 +49,7 @@ static _Noreturn void give_up(const char *why)
     exit(2);
 }
 
-static double load_host(struct mg_job *job, enum shape shape, struct grid grid, int32_t host)
+static void publish_host(FILE *out, enum shape shape, struct grid grid, int32_t host)
 {
     struct mg_job published = { 0 };
     char *contents = NULL;
@@ -53,17 +57,45 @@ static double load_host(struct mg_job *job, enum shape shape, struct grid grid, 
     FILE *file = open_memstream(&contents, &bytes);
 
     shape_fill_host(&published, shape, grid, host);
-    if (!file || !mg_snapshot_write(file, &published) || fclose(file) != 0)
+    if (!file || !mg_snapshot_write(file, &published) || fclose(file) != 0 ||
+        fwrite(&bytes, sizeof bytes, 1, out) != 1 || fwrite(contents, bytes, 1, out) != 1)
         give_up("cannot write a snapshot");
     mg_arena_free(&published.arena);
+    free(contents);
+}
 
+/* In a process of its own, or the loader would get pages that the untimed part has paid for.
+   Returns a stream of each job's files, each after its length. */
+static FILE *start_publisher(enum shape shape, struct grid grid, int jobs)
+{
+    int ends[2];
+    pid_t child = pipe(ends) == 0 ? fork() : -1;
+    FILE *stream = child < 0 ? NULL : fdopen(ends[child == 0], child == 0 ? "w" : "r");
+
+    if (!stream)
+        give_up("cannot start the publisher");
+    close(ends[child != 0]);
+    if (child != 0)
+        return stream;
+    for (int i = 0; i < jobs; i++)
+        for (int32_t host = 0; host < grid.rows * grid.planes; host++)
+            publish_host(stream, shape, grid, host);
+    _exit(fclose(stream) != 0);
+}
+
+static double load_host(struct mg_job *job, FILE *files)
+{
+    static char contents[MOST_FILE_BYTES];
+    size_t bytes;
+
+    if (fread(&bytes, sizeof bytes, 1, files) != 1 || bytes > sizeof contents ||
+        fread(contents, bytes, 1, files) != 1)
+        give_up("cannot read a snapshot");
     double start_s = now_s();
     const char *refusal = mg_snapshot_merge(job, contents, bytes);
-    double taken_s = now_s() - start_s;
     if (refusal)
         give_up(refusal);
-    free(contents);
-    return taken_s;
+    return now_s() - start_s;
 }
 
 static void render(const struct mg_report *report, struct result *result)
@@ -79,13 +111,13 @@ static void render(const struct mg_report *report, struct result *result)
     fclose(nowhere);
 }
 
-static void run(enum shape shape, struct grid grid, struct result *result)
+static void run(enum shape shape, struct grid grid, FILE *files, struct result *result)
 {
     struct mg_job job = { 0 };
     struct mg_findings findings = { 0 };
 
     for (int32_t host = 0; host < grid.rows * grid.planes; host++)
-        result->load_s += load_host(&job, shape, grid, host);
+        result->load_s += load_host(&job, files);
     double start_s = now_s();
     mg_snapshot_finish(&job);
     result->load_s += now_s() - start_s;
@@ -100,24 +132,43 @@ static void run(enum shape shape, struct grid grid, struct result *result)
     result->diagnosed = shape_is_diagnosed(shape, grid, findings.all.items);
 }
 
-static struct result measure(enum shape shape, struct grid grid)
+static void run_jobs(enum shape shape, struct grid grid, int jobs, struct result *mean)
+{
+    FILE *files = start_publisher(shape, grid, jobs);
+
+    for (int i = 0; i < jobs; i++) {
+        struct result one = { 0 };
+        run(shape, grid, files, &one);
+        if (i == 0) {
+            struct rusage usage;
+            getrusage(RUSAGE_SELF, &usage);
+            *mean = one;
+            mean->peak_mib = (double)usage.ru_maxrss / 1024;
+            mean->load_s = mean->analyse_s = 0;
+        }
+        mean->load_s += one.load_s / jobs;
+        mean->analyse_s += one.analyse_s / jobs;
+    }
+    fclose(files);
+    wait(NULL);
+}
+
+static struct result measure(enum shape shape, struct grid grid, int jobs)
 {
     struct result *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    struct rusage usage;
     int status;
 
     fflush(stdout);
     pid_t child = shared == MAP_FAILED ? -1 : fork();
     if (child == 0) {
-        run(shape, grid, shared);
+        run_jobs(shape, grid, jobs, shared);
         _exit(0);
     }
-    if (child < 0 || wait4(child, &status, 0, &usage) != child || status != 0)
+    if (child < 0 || waitpid(child, &status, 0) != child || status != 0)
         give_up("a run failed");
     struct result result = *shared;
     munmap(shared, sizeof *shared);
-    result.peak_mib = (double)usage.ru_maxrss / 1024;
     printf("%-8s %8d ranks %5d hosts: load %5.2f s + analyse and render %5.2f s = %5.2f s, %5.0f "
            "MiB\n",
            shape_names[shape], grid_ranks(grid), grid.rows * grid.planes, result.load_s,
@@ -134,7 +185,7 @@ static bool require(bool holds, const char *otherwise)
 
 static bool benchmark(enum shape shape)
 {
-    struct result small = measure(shape, tenth), large = measure(shape, full);
+    struct result small = measure(shape, tenth, 10), large = measure(shape, full, 1);
     double large_s = large.load_s + large.analyse_s;
     double time_ratio = large_s / (small.load_s + small.analyse_s);
     double memory_ratio = large.peak_mib / small.peak_mib;
