@@ -5,6 +5,7 @@
 #include "postmortem/fate.h"
 #include "postmortem/memory.h"
 
+#include <signal.h>
 #include <string.h>
 
 enum {
@@ -68,19 +69,11 @@ static bool came_before(const struct mg_fate *outside, const struct mg_fate *fai
            (!released_at_ns || outside->at_ns < released_at_ns);
 }
 
-static bool on_one_line(const struct mg_job *job, uint64_t a, uint64_t b)
-{
-    if (a == b)
-        return true;
-    const struct mg_source *x = mg_locations_source(&job->locations, a);
-    const struct mg_source *y = mg_locations_source(&job->locations, b);
-    return x->file && y->file && x->line && x->line == y->line && strcmp(x->file, y->file) == 0;
-}
-
 static bool failed_alike(const struct mg_job *job, const struct mg_fate *a, const struct mg_fate *b)
 {
     return a->kind == b->kind && a->recorded == b->recorded && a->signal == b->signal &&
-           may_be_echo(a) == may_be_echo(b) && on_one_line(job, a->location, b->location);
+           may_be_echo(a) == may_be_echo(b) &&
+           mg_locations_same_line(&job->locations, a->location, b->location);
 }
 
 static bool is_independent(const struct mg_fate *fate, const struct mg_fate *first)
@@ -131,10 +124,10 @@ static bool is_anyone_in_mpi(const struct mg_inquest *inquest)
     return false;
 }
 
-static void read_fates(struct mg_inquest *inquest)
+static void read_fates(struct mg_inquest *inquest, struct mg_arena *scratch)
 {
     const struct mg_job *job = inquest->job;
-    inquest->fates.items = MG_NEW(inquest->arena, struct mg_fate, job->ranks.count);
+    inquest->fates.items = MG_NEW(scratch, struct mg_fate, job->ranks.count);
     MG_EACH (rank, job->ranks)
         inquest->fates.items[inquest->fates.count++] = mg_fate_of(job, rank);
 
@@ -157,25 +150,72 @@ static bool is_being_ended(const struct mg_inquest *inquest)
     return signalled && living;
 }
 
-struct mg_postmortem mg_postmortem_find(const struct mg_job *job, struct mg_findings *findings)
+static bool is_orphaned(const struct mg_job *job, const struct mg_rank *rank)
 {
-    struct mg_inquest inquest = { .job = job, .findings = findings, .arena = &findings->arena };
-    read_fates(&inquest);
-    const struct mg_fate *failure = earliest(&inquest, mg_fate_is_failure);
-    const struct mg_fate *outside = earliest(&inquest, mg_fate_is_from_outside);
+    MG_EACH (remark, job->hosts.items[rank->host].remarks)
+        if (*remark && strcmp(*remark, MG_REMARK_ORPHANED) == 0)
+            return true;
+    return false;
+}
 
+/* Without its launcher a rank writes to broken pipes, and MPI fails or exits from a helper thread.
+ */
+static bool follows_launchers_death(const struct mg_job *job, const struct mg_fate *fate)
+{
+    if (!fate->recorded || !is_orphaned(job, fate->rank))
+        return false;
+    if (fate->kind == MG_FATE_EXIT)
+        return !(fate->death->flags & MG_DEATH_MAIN_THREAD);
+    return may_be_echo(fate) || (fate->kind == MG_FATE_CRASH && fate->signal == SIGPIPE);
+}
+
+static struct mg_postmortem conclude(const struct mg_inquest *inquest)
+{
+    const struct mg_fate *failure = earliest(inquest, mg_fate_is_failure);
+    const struct mg_fate *outside = earliest(inquest, mg_fate_is_from_outside);
+
+    if (failure && follows_launchers_death(inquest->job, failure)) {
+        mg_outside_add_orphans(inquest, failure);
+        return (struct mg_postmortem){ .outcome = MG_OUTCOME_OUTSIDE };
+    }
     if (failure && !(outside && came_before(outside, failure))) {
         if (failure->kind == MG_FATE_CRASH && (failure->death->flags & MG_DEATH_HANDLERS_OFF))
             return (struct mg_postmortem){ .outcome = MG_OUTCOME_UNREPORTED };
-        add_failures(&inquest, failure);
+        add_failures(inquest, failure);
         return (struct mg_postmortem){ MG_OUTCOME_FAILURE, failure->rank };
     }
-    if (!outside && !is_being_ended(&inquest))
+    if (!outside && !is_being_ended(inquest))
         return (struct mg_postmortem){ .outcome = MG_OUTCOME_NONE };
 
-    const struct mg_finding *finding = mg_outside_add(&inquest);
+    const struct mg_finding *finding = mg_outside_add(inquest);
     if (finding->kind != MG_FINDING_OUT_OF_MEMORY)
         return (struct mg_postmortem){ .outcome = MG_OUTCOME_OUTSIDE };
-    return (struct mg_postmortem){ MG_OUTCOME_FAILURE,
-                                   mg_job_rank(job, finding->culprits.spans.items[0].first) };
+    return (struct mg_postmortem){
+        MG_OUTCOME_FAILURE, mg_job_rank(inquest->job, finding->culprits.spans.items[0].first)
+    };
+}
+
+/* The usual case, in which a large job need not pay for a table of fates. */
+static bool is_all_alive(const struct mg_job *job)
+{
+    MG_EACH (host, job->hosts)
+        if (host->ending_signal)
+            return false;
+    MG_EACH (rank, job->ranks)
+        if (mg_fate_of(job, rank).kind > MG_FATE_FINISHED)
+            return false;
+    return true;
+}
+
+struct mg_postmortem mg_postmortem_find(const struct mg_job *job, struct mg_findings *findings)
+{
+    struct mg_inquest inquest = { .job = job, .findings = findings, .arena = &findings->arena };
+    struct mg_arena scratch = { 0 };
+
+    if (is_all_alive(job))
+        return (struct mg_postmortem){ .outcome = MG_OUTCOME_NONE };
+    read_fates(&inquest, &scratch);
+    struct mg_postmortem postmortem = conclude(&inquest);
+    mg_arena_free(&scratch);
+    return postmortem;
 }
