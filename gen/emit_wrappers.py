@@ -97,6 +97,15 @@ def declare_fingerprint(call: Call, caller: str) -> str:
     return f"    uint64_t fingerprint = mg_fingerprint(MG_CALL_{call.name}, {caller}, {padded});"
 
 
+def emit_reloads(call: Call) -> Iterator[str]:
+    """The shortcut has this very call's pointers, so no register need keep them."""
+    yield "    MG_FORGET_REGISTERS();"
+    for index, parameter in enumerate(call.parameters):
+        if parameter.role not in FINGERPRINTED:
+            value = f"({call.c_type(parameter)})(intptr_t)shortcut->args[{index}]"
+            yield f"    {parameter.name} = {value};"
+
+
 def emit_repeat_body(call: Call) -> Iterator[str]:
     """See src/interpose/repeats.h."""
     number, handler = f"MG_CALL_{call.name}", f"mg_{call.call_class}_repeat"
@@ -110,13 +119,16 @@ def emit_repeat_body(call: Call) -> Iterator[str]:
             yield f"    if (!mg_repeat_admit(shortcut, {index}, {parameter.name})) goto general;"
         elif parameter.role not in FINGERPRINTED:
             yield f"    shortcut->args[{index}] = MG_WORD({parameter.name});"
-    yield declare_given(call)
     yield "    struct mg_frame frame;"
     yield "    mg_repeat_begin(&frame, shortcut);"
+    yield from emit_reloads(call)
+    yield declare_given(call)
     yield f"    if (MG_UNLIKELY(!{handler}_before(shortcut, &given))) {{"
     yield "        mg_repeat_step_back(&frame);"
+    yield from emit_reloads(call)
     yield "        goto general;"
     yield "    }"
+    yield from emit_reloads(call)
     yield f"    int result = ((mg_fn_{call.name} *)shortcut->next)({names});"
     yield "    if (MG_UNLIKELY(result | frame.duties))"
     yield "        return mg_repeat_end_slowly(frame, result);"

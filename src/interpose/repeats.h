@@ -185,13 +185,14 @@ MG_INLINE bool mg_wait_repeat_before(const struct mg_shortcut *shortcut,
 {
     uint64_t token = mg_await_token(0, mg_repeat_order());
     struct mg_parked *awaited = &mg_parking_end;
-    MPI_Count count = given->mode == MG_MODE_ONE ? 1 : given->count;
+    int count = given->mode == MG_MODE_ONE ? 1 : (int)given->count;
 
     if (MG_UNLIKELY(!given->requests))
         return false;
-    for (MPI_Count i = 0; i < count; i++) {
-        MPI_Request handle = given->requests[i];
+    for (const MPI_Request *next = given->requests; count > 0; count--, next++) {
+        MPI_Request handle = *next;
 
+        MG_FORGET_REGISTERS();
         if (mg_abi_request_is_born_complete(handle))
             continue;
         struct mg_parked *parked = mg_parking_place(handle);
@@ -205,6 +206,7 @@ MG_INLINE bool mg_wait_repeat_before(const struct mg_shortcut *shortcut,
         }
     }
     mg_repeat_awaited = awaited;
+    MG_FORGET_REGISTERS();
     mg_repeat_enter(shortcut, mg_repeat_entry(), mg_repeat_order());
     return true;
 }
