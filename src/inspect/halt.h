@@ -8,7 +8,7 @@
 
 /* In DWARF's numbering. */
 #if defined(__x86_64__)
-enum { MG_REGISTER_FP = 6, MG_REGISTER_SP = 7, MG_REGISTERS = 16 };
+enum { MG_REGISTER_FP = 6, MG_REGISTER_SP = 7, MG_REGISTERS = 16, MG_REGISTER_PC = 16 };
 #elif defined(__aarch64__)
 enum { MG_REGISTER_FP = 29, MG_REGISTER_SP = 31, MG_REGISTERS = 32 };
 #endif

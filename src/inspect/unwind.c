@@ -62,6 +62,10 @@ static bool set_registers(Dwfl_Thread *thread, void *context)
     for (int i = 0; i < MG_REGISTERS; i++)
         if (registers->known >> i & 1)
             dwfl_thread_state_registers(thread, i, 1, &registers->values[i]);
+#if defined(__x86_64__)
+    /* The rule for a stub of the procedure linkage table reads it as a register. */
+    dwfl_thread_state_registers(thread, MG_REGISTER_PC, 1, &registers->pc);
+#endif
     dwfl_thread_state_register_pc(thread, registers->pc);
     return true;
 }

@@ -1,6 +1,7 @@
 """Functions, files and lines in reports: optimised, stripped, rebuilt and interpreted programs."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -56,6 +57,12 @@ def test_cxx_is_shown_at_the_users_line_and_not_in_the_standard_library(jobs, an
     app = any_mpi.compile("inspect/grid.cpp", flags=[level])
     site = hang(jobs, any_mpi.launch(2, app)).first.site_at(app, "SLEEP", world_rank=1)
     assert site.function == "mesh::Grid<double>::exchange"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stub is x86-64's")
+def test_a_thread_that_is_caught_in_a_linkage_stub_has_its_whole_stack(jobs, any_mpi):
+    app = any_mpi.compile("inspect/in_stub.c")
+    assert re.search(rf"main .*{app.where('SPIN')}", hang(jobs, any_mpi.launch(2, app)).text)
 
 
 def test_fortran_module_and_contained_procedures(jobs, any_mpi):
