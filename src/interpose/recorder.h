@@ -16,8 +16,7 @@ struct mg_recorder {
         *shown; /* in the record, or on the heap for a thread that found no slot */
     struct mg_plan *plans;
     uint32_t index;
-    uint32_t collective_cursor; /* bytes into the ring */
-    uint32_t skip;              /* what the call in progress adds at its end; see MG_RECORD_ROUND */
+    bool in_collective;
     uint32_t next_missed;
     uint64_t polled[MG_RECORD_POLLS]; /* a key for each entry of `missed` */
 };
@@ -104,22 +103,13 @@ MG_INLINE void mg_op_clear(struct mg_op *op, uint64_t site, uint64_t order, unsi
                           .kind = (uint8_t)kind };
 }
 
-MG_INLINE struct mg_op *mg_recorder_next_collective(struct mg_recorder *recorder)
-{
-    uint32_t offset = recorder->collective_cursor;
-
-    recorder->collective_cursor =
-        (offset + sizeof(struct mg_op)) % (sizeof recorder->shown->ring / 2);
-    return (struct mg_op *)((char *)recorder->shown->ring + offset);
-}
-
 /* The entry of the ring for the thread's next call. */
 MG_INLINE struct mg_op *mg_recorder_advance(struct mg_recorder *recorder, bool collective)
 {
     if (!collective)
         return mg_thread_next_entry(recorder->shown, mg_recorder_next_order(recorder) - 1);
-    recorder->skip = MG_RECORD_ROUND - 2;
-    return mg_recorder_next_collective(recorder);
+    recorder->in_collective = true;
+    return mg_thread_next_collective(recorder->shown);
 }
 
 /* Takes the next entry of the ring, for the caller to fill before mg_recorder_enter. */
@@ -152,8 +142,11 @@ MG_INLINE void mg_recorder_enter(struct mg_recorder *recorder)
    already been counted. */
 MG_INLINE void mg_recorder_leave(struct mg_recorder *recorder)
 {
-    mg_recorder_publish(recorder, (recorder->shown->progress | 1) + 1 + recorder->skip);
-    recorder->skip = 0;
+    uint64_t step = recorder->in_collective ? MG_RECORD_ROUND - 1 : 1;
+
+    recorder->shown->collectives += recorder->in_collective;
+    recorder->in_collective = false;
+    mg_recorder_publish(recorder, (recorder->shown->progress | 1) + step);
 }
 
 /* Tells one poll from another, and from itself after the thread's next progress. The multipliers

@@ -38,10 +38,26 @@ static bool is_wait(unsigned call)
     return call == MG_CALL_Wait || call == MG_CALL_Waitall;
 }
 
+static bool is_message(unsigned call)
+{
+    unsigned family = mg_call_family(call);
+
+    return family == MG_CALL_Send || family == MG_CALL_Ssend || family == MG_CALL_Recv;
+}
+
+static bool is_collective(unsigned call)
+{
+    return !is_wait(call) && !is_message(call) && call != MG_CALL_Iprobe;
+}
+
 void mg_repeat_interrupt(const struct mg_frame *frame)
 {
     if (is_wait(frame->call))
         forget_awaited();
+
+    /* The callback's collectives must not take this one's place in the ring. */
+    if (is_collective(frame->call) && !(frame->duties & MG_FRAME_INTERRUPTED))
+        mg_first_recorder.in_collective = true;
     mg_shortcuts_close();
 }
 
@@ -59,16 +75,15 @@ static void end_message(const struct mg_frame *frame, int result)
 
 int mg_repeat_end_slowly(struct mg_frame frame, int result)
 {
-    unsigned family = mg_call_family(frame.call);
-
     if (is_wait(frame.call)) {
         if (result != MPI_SUCCESS)
             forget_awaited();
         mg_wait_repeat_after(&frame, frame.call);
-    } else if (family == MG_CALL_Send || family == MG_CALL_Ssend || family == MG_CALL_Recv) {
+    } else if (is_message(frame.call)) {
         end_message(&frame, result);
-    } else if (family != MG_CALL_Iprobe) {
-        mg_collective_repeat_after(&frame, frame.call);
+    } else if (is_collective(frame.call)) {
+        mg_first_recorder.in_collective = !(frame.duties & MG_FRAME_INTERRUPTED);
+        mg_recorder_leave(&mg_first_recorder);
         if (result != MPI_SUCCESS)
             mg_collective_failed(mg_repeat_shortcut(&frame)->collective.comm);
     }

@@ -166,7 +166,7 @@ MG_INLINE bool mg_collective_repeat_before(struct mg_shortcut *shortcut,
     (void)given;
     if (MG_UNLIKELY(!seq))
         return false;
-    struct mg_op *entry = mg_recorder_next_collective(&mg_first_recorder);
+    struct mg_op *entry = mg_thread_next_collective(mg_first_recorder.shown);
 
     entry->seq = seq;
     mg_repeat_enter(shortcut, entry, mg_repeat_order());
@@ -175,8 +175,12 @@ MG_INLINE bool mg_collective_repeat_before(struct mg_shortcut *shortcut,
 
 MG_INLINE void mg_collective_repeat_after(const struct mg_frame *frame, unsigned call)
 {
+    struct mg_thread_record *shown = mg_first_recorder.shown;
+
     (void)frame, (void)call;
-    mg_first_recorder.shown->progress += MG_RECORD_ROUND - 1;
+    shown->collectives++;
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    shown->progress += MG_RECORD_ROUND - 1;
 }
 
 /* The tokens that it leaves on giving up are those that the general handler sets anyway. */

@@ -200,10 +200,13 @@ static void sample_thread(struct mg_member *member, uint32_t index, uint64_t now
     if (progress != motion->progress || tid != motion->tid) {
         if (mg_motion_is_waiting(motion) && now_ms - motion->since_ms >= LONG_WAIT_MS)
             member->relieved_ms = now_ms;
-        if (progress > motion->progress)
-            member->seen->calls += progress / 2 - motion->progress / 2;
+        uint64_t calls = mg_thread_calls(progress, LOAD(thread->collectives));
+
+        if (calls < motion->calls)
+            calls = motion->calls;
+        member->seen->calls += calls - motion->calls;
         *motion = (struct mg_motion){
-            .progress = progress, .since_ms = now_ms, .polls = polls, .tid = tid
+            .progress = progress, .calls = calls, .since_ms = now_ms, .polls = polls, .tid = tid
         };
         member->seen->changed_ms = now_ms;
     } else if (member->stopped) {

@@ -15,7 +15,7 @@ struct mg_turns {
 
 /* Times are on the job's clock, which leaves out suspensions. Plain data. */
 struct mg_motion {
-    uint64_t progress;
+    uint64_t progress, calls;
     uint64_t since_ms; /* when that progress was first seen */
 
     uint64_t measured_ms; /* 0: not yet */

@@ -1,9 +1,10 @@
 /* The record: one rank's flight recorder, a file in /dev/shm that the rank keeps current with plain
    stores. Any context.
 
-   The rank never takes a pointer or an index from it, so a program that scribbles here harms only
-   its own diagnosis. A reader copies first and then distrusts every field. The layout may change
-   between releases, with MG_RECORD_VERSION; the snapshot is the format that lasts. */
+   The rank takes no pointer from it, and keeps any index within bounds, so a program that scribbles
+   here harms only its own diagnosis. A reader copies first and then distrusts every field. The
+   layout may change between releases, with MG_RECORD_VERSION; the snapshot is the format that
+   lasts. */
 #ifndef MG_RECORD_LAYOUT_H
 #define MG_RECORD_LAYOUT_H
 
@@ -66,8 +67,9 @@ enum mg_gap {
 struct mg_thread_record {
     uint64_t progress;
     uint64_t polls;
-    uint32_t tid; /* 0 marks a free slot */
-    uint8_t reserved[44];
+    uint64_t collectives; /* that have ended; it chooses the next one's place in the ring */
+    uint32_t tid;         /* 0 marks a free slot */
+    uint8_t reserved[36];
 
     /* The other half of the call in progress, if its `order` is that call's: the receive of a
        Sendrecv, or a leader's MG_OP_OTHER towards the remote leader in MPI_Intercomm_create. */
@@ -93,6 +95,19 @@ static inline struct mg_op *mg_thread_next_entry(struct mg_thread_record *thread
     size_t offset = (progress & (MG_RECORD_ROUND - 2)) * (sizeof(struct mg_op) / 2);
 
     return (struct mg_op *)((char *)&thread->ring[MG_RECORD_RING] + offset);
+}
+
+static inline struct mg_op *mg_thread_next_collective(struct mg_thread_record *thread)
+{
+    return &thread->ring[thread->collectives % MG_RECORD_RING];
+}
+
+/* How many calls have ended. Read `progress` first: the count is then never too high. */
+static inline uint64_t mg_thread_calls(uint64_t progress, uint64_t collectives)
+{
+    uint64_t skipped = collectives * (MG_RECORD_ROUND - 2);
+
+    return progress > skipped ? (progress - skipped) / 2 : 0;
 }
 
 /* Where the call in progress is in the ring; -1 if there is none, or if it is in short form. */

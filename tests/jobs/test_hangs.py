@@ -52,6 +52,7 @@ HANGS = [
     Case("messages", "testall", "stall", {0, 1}, "polling with MPI_Testall", "POLLED"),
     Case("messages", "iprobe", "stall", {0, 1}, "polling with MPI_Iprobe", "NOT_SENT"),
     Case("messages", "stuck_pair", "deadlock", {1, 2}, "cycle of sends"),
+    Case("messages", "repeated_halo", "deadlock", {1, 2}, "but rank 1 is in MPI_Finalize"),
     Case("collectives", "nonblocking", "deadlock", {2}, "missing from MPI_Ibarrier #1"),
     Case("collectives", "persistent_collective", "deadlock", {1},
          "missing from start #1 of MPI_Allreduce_init"),
@@ -85,6 +86,7 @@ MISMATCHES = [
     Case("mismatches", "old_size", "mismatch", {2}, "the amount of data in an earlier MPI_Bcast"),
     Case("mismatches", "pairwise", "mismatch", {0, 1}, "in MPI_Gatherv on MPI_COMM_WORLD"),
     Case("mismatches", "root_alone", "mismatch", {0}, "ranks 1-2 finished without calling it"),
+    Case("mismatches", "repeated_turn", "mismatch", {1}, "passes MPI_MAX to MPI_Allreduce #21"),
 ]
 
 

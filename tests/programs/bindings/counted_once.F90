@@ -26,11 +26,13 @@ program counted_once
     end subroutine
     subroutine expect_own_sites() bind(c)
     end subroutine
+    subroutine expect_two_shortcuts() bind(c)
+    end subroutine
     subroutine barrier_from_c() bind(c)
     end subroutine
   end interface
   integer, asynchronous :: a(4), b(4)
-  integer :: key, provided, ierr
+  integer :: i, key, provided, ierr
   integer(MPI_ADDRESS_KIND) :: none = 0
 
   a = 1
@@ -45,6 +47,12 @@ program counted_once
 #endif
   call barrier_from_c()
   call expect_collectives(5)
+  do i = 1, 5
+    call MPI_Barrier(MPI_COMM_WORLD, ierr)
+    call MPI_Barrier(MPI_COMM_WORLD, ierr)
+  end do
+  call expect_two_shortcuts()
+  call expect_collectives(15)
   call MPI_Irecv(b, 4, MPI_INTEGER, MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, requests(1), ierr)
   call MPI_Isend(a, 4, MPI_INTEGER, 0, 1, MPI_COMM_WORLD, requests(2), ierr)
   call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE, ierr)
@@ -52,7 +60,7 @@ program counted_once
   call MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, synchronise, key, none, ierr)
   call MPI_Comm_set_attr(MPI_COMM_SELF, key, none, ierr)
   call MPI_Finalize(ierr)
-  call expect_collectives(6)
+  call expect_collectives(16)
   call expect_own_sites()
   print '(a)', 'OK'
 end program counted_once

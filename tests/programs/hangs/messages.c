@@ -278,6 +278,20 @@ static void iprobe(void)
     poll_with("");
 }
 
+/* By the last step every call takes a shortcut. */
+static void repeated_halo(void)
+{
+    for (int step = 0; step < 20; step++) {
+        if (step == 19)
+            late(1);
+        if (step == 19 && me == 1 && guilty)
+            return;
+        MPI_Irecv(&value, 1, MPI_INT, left, 18, WORLD, &requests[0]); /* REPEATED_HALO */
+        MPI_Isend(&me, 1, MPI_INT, right, 18, WORLD, &requests[1]);
+        MPI_Waitall(2, requests, statuses);
+    }
+}
+
 /* The others wait for rank 0 only while it keeps talking to itself, or not at all. */
 static void stuck_pair(void)
 {
@@ -305,7 +319,7 @@ int main(int argc, char **argv)
 #if MPI_VERSION >= 4
         SCENARIO(partitioned),
 #endif
-        SCENARIO(stuck_pair),   { 0 },
+        SCENARIO(stuck_pair),   SCENARIO(repeated_halo), { 0 },
     };
     return run_scenarios(argc, argv, MPI_THREAD_SINGLE, scenarios);
 }

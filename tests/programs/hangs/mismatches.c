@@ -76,12 +76,21 @@ static void while_running(void)
     }
 }
 
+/* Rank 1 makes a call that it has often made, but not in its turn. */
+static void repeated_turn(void)
+{
+    for (int step = 0; step < 30; step++) {
+        MPI_Op op = step % 2 || (guilty && me == 1 && step == 20) ? MPI_MAX : MPI_SUM;
+        MPI_Allreduce(&me, &value, 1, MPI_INT, op, WORLD); /* REPEATED_TURN */
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         SCENARIO(reduction), SCENARIO(root),       SCENARIO(datatype), SCENARIO(bytes),
         SCENARIO(old_size),  SCENARIO(pairwise),   SCENARIO(packed),   SCENARIO(root_alone),
-        SCENARIO(while_running), { 0 },
+        SCENARIO(while_running), SCENARIO(repeated_turn), { 0 },
     };
     return run_scenarios(argc, argv, MPI_THREAD_SINGLE, scenarios);
 }

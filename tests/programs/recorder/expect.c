@@ -10,10 +10,25 @@ void expect_collectives(const int *count)
 void expect_own_sites(void)
 {
     for (int i = 0; i < 2 * MG_RECORD_RING; i++) {
-        const struct mg_op *op = &record()->threads[0].ring[i];
+        struct mg_op op = mg_shorthand_read(&record()->shorthand, &record()->threads[0].ring[i]);
 
-        CHECK(op->kind == MG_OP_NONE || site_is_in_program(op->site));
+        CHECK(op.kind == MG_OP_NONE || site_is_in_program(op.site));
     }
+}
+
+/* The latest two collectives took shortcuts, and came from different lines. */
+void expect_two_shortcuts(void)
+{
+    const struct mg_thread_record *thread = &record()->threads[0];
+    uint64_t sites[2];
+
+    for (int i = 0; i < 2; i++) {
+        const struct mg_op *entry = &thread->ring[(thread->collectives - 1 - i) % MG_RECORD_RING];
+
+        CHECK(mg_shorthand_is_used_by(entry->order));
+        sites[i] = mg_shorthand_read(&record()->shorthand, entry).site;
+    }
+    CHECK(sites[0] != sites[1]);
 }
 
 void expect_messages_to_self(const int *count)

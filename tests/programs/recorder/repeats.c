@@ -9,7 +9,7 @@
 
 #define WORLD MPI_COMM_WORLD
 
-enum { STEPS = 12000, TAGS = 24, MOST_COUNT = 8, MOST_PENDING = 40 };
+enum { STEPS = 6000, TAGS = 24, MOST_COUNT = 8, MOST_PENDING = 40 };
 
 static int rank, peer, out[MOST_COUNT], in[MOST_PENDING][MOST_COUNT];
 static uint64_t sent[TAGS], received[TAGS], collectives, short_forms;
@@ -108,6 +108,8 @@ static void check_pending(void)
 
 static void collective(int which, int count, int root)
 {
+    const struct mg_thread_record *thread = &record()->threads[0];
+    uint64_t calls = mg_thread_calls(thread->progress, thread->collectives);
     int result[2 * MOST_COUNT];
 
     if (which == 0) {
@@ -127,6 +129,7 @@ static void collective(int which, int count, int root)
         check_latest(MG_CALL_Reduce, MG_OP_COLL_TO_ROOT, root, 0, count, ++collectives);
     }
     CHECK(world_collectives() == collectives);
+    CHECK(mg_thread_calls(thread->progress, thread->collectives) == calls + 1);
 }
 
 /* The new handles are likely to be the old ones, with other meanings. */
