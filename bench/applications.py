@@ -5,7 +5,7 @@ Whole jobs run bare and guarded in turns, in a different order each round, so th
 machine slows all alike. Each figure is the median, over the rounds, of a guarded job's ratio to
 the bare job of its round, followed by the quartiles. A second bare job shows the noise.
 
-On a shared machine that noise hides a cost of 1%. So one more job runs under perf, where that is
+On a shared machine that noise hides a cost of 1%. So a few more jobs run under perf, where that is
 installed, for the share of the processor's time that falls in mpiguard's own code and monitor.
 """
 
@@ -20,12 +20,12 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Optional
 
 from workloads import ONE_THREAD, Workload, espresso, lammps
 
 ROOT = Path(__file__).resolve().parent.parent
 LIMIT_S = 600
+SAMPLED_RUNS = 5
 LAUNCHER = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "core", "--mca", "pml", "ob1",
             "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo", "-n", "2"]
 PERF = ["perf", "record", "-q", "-e", "cpu-clock", "-F", "5000", "-o", "samples"]
@@ -37,7 +37,7 @@ Settings = dict[str, str]
 @dataclass(frozen=True)
 class Run:
     wall_s: float
-    own_share: Optional[float]
+    own_share: float  # 0 without perf
     results: list[str]
 
 
@@ -62,8 +62,13 @@ def run(workload: Workload, settings: Settings, use_perf: bool = False) -> Run:
         wall_s = time.monotonic() - started_s
         if job.returncode != 0 or "mpiguard:" in job.stderr:
             sys.exit(f"{' '.join(command)} ended with status {job.returncode}:\n{job.stderr}")
-        return Run(wall_s, own_share(folder / "samples") if use_perf else None,
+        return Run(wall_s, own_share(folder / "samples") if use_perf else 0,
                    workload.results(folder, job.stdout))
+
+
+def median_share(workload: Workload, settings: Settings) -> float:
+    return statistics.median(run(workload, settings, use_perf=True).own_share
+                             for _ in range(SAMPLED_RUNS))
 
 
 def spread(ratios: list[float]) -> str:
@@ -90,7 +95,7 @@ def measure(name: str, workload: Workload, modes: dict[str, Settings], budget_s:
         pairs = list(zip(others, bare))
         walls = [other.wall_s / base.wall_s for other, base in pairs]
         sampled = modes[mode] and shutil.which("perf")
-        share = f"{run(workload, modes[mode], use_perf=True).own_share:.2%}" if sampled else ""
+        share = f"{median_share(workload, modes[mode]):.2%}" if sampled else ""
         print(f"{name:8} {mode:11} {len(pairs):6} {bare_s:6.2f} s  {spread(walls):21} {share}",
               flush=True)
 

@@ -21,6 +21,7 @@ LAUNCHERS = {
                 "self,vader", "--mca", "oob_tcp_if_include", "lo"],
     "mpich": ["mpirun.mpich"],
 }
+ALL_THREADS = {"OMPI_MPI_THREAD_LEVEL": "3", "MPIR_CVAR_DEFAULT_THREAD_LEVEL": "MPI_THREAD_MULTIPLE"}
 PARTS = ("calls", "starts", "monitor")
 
 Settings = dict[str, str]
@@ -114,6 +115,7 @@ def measure(parts: list[str], guarded: Settings, runs: int) -> None:
         program = build(mpi, "call_cost.c")
         command = [*two_ranks(mpi), program]
         measure_calls(f"{mpi}, mpiguard", command, guarded, runs)
+        measure_calls(f"{mpi}, MPI_THREAD_MULTIPLE", command, {**guarded, **ALL_THREADS}, 3)
         measure_calls(f"{mpi}, strict", command, {**guarded, "MPIGUARD_CHECK": "strict"}, 5)
         if shutil.which("eztrace"):
             traced = [*two_ranks(mpi), "eztrace", "-t", mpi, program]
@@ -134,7 +136,7 @@ def main() -> None:
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--library", type=Path, default=BENCH.parent / "build/lib/libmpiguard.so")
-    parser.add_argument("--runs", type=int, default=9, help="of the benchmark of calls")
+    parser.add_argument("--runs", type=int, default=15, help="of the benchmark of calls")
     options = parser.parse_args()
     if not options.library.is_file():
         parser.error(f"{options.library} is not built")

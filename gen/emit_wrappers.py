@@ -92,7 +92,7 @@ def emit_general_body(call: Call, caller: str) -> Iterator[str]:
 
 
 def declare_fingerprint(call: Call, caller: str) -> str:
-    words = [f"MG_WORD({p.name})" for p in call.parameters if p.role in FINGERPRINTED]
+    words = [f"MG_FINGERPRINT_WORD({p.name})" for p in call.parameters if p.role in FINGERPRINTED]
     padded = ", ".join([*words, *["0"] * (MOST_FINGERPRINTED - len(words))])
     return f"    uint64_t fingerprint = mg_fingerprint(MG_CALL_{call.name}, {caller}, {padded});"
 

@@ -45,8 +45,7 @@ static void write_out(void)
     mg_tables_unlock(locked);
 }
 
-/* Another thread leaves the first one's ring alone. Having that thread has outdated the shortcuts.
- */
+/* Any other thread has outdated the shortcuts by its coming, and must leave the ring alone. */
 void mg_shortcuts_close(void)
 {
     if (is_closed || mg_context.recorder != &mg_first_recorder)
@@ -56,7 +55,7 @@ void mg_shortcuts_close(void)
     write_out();
 }
 
-/* Sees to it that nothing names this place's template. That frees all the outdated places too. */
+/* Sees to it that nothing names this place's template, nor that of any outdated place. */
 static void vacate(struct place *place)
 {
     if (!place->era)
@@ -94,8 +93,8 @@ static int choose_place(uint64_t fingerprint)
 
 /* Returns the call's new shortcut, for the caller to complete, or null. `op` is null for a call
    that takes no entry in the ring. */
-static struct mg_shortcut *accept(const struct mg_active *active, uint64_t fingerprint,
-                                  const struct mg_op *op)
+static struct mg_shortcut *make(const struct mg_active *active, uint64_t fingerprint,
+                                const struct mg_op *op)
 {
     int index = choose_place(fingerprint);
 
@@ -131,11 +130,11 @@ static bool may_offer(const struct mg_active *active)
            active->recorder == &mg_first_recorder;
 }
 
-static struct mg_shortcut *accept_message(const struct mg_active *active, uint64_t fingerprint)
+static struct mg_shortcut *make_for_message(const struct mg_active *active, uint64_t fingerprint)
 {
     const struct mg_plan *plan = active->plan;
     struct mg_shortcut *shortcut =
-        may_offer(active) && plan->route.channel ? accept(active, fingerprint, &plan->op) : NULL;
+        may_offer(active) && plan->route.channel ? make(active, fingerprint, &plan->op) : NULL;
 
     if (!shortcut)
         return NULL;
@@ -148,7 +147,7 @@ static struct mg_shortcut *accept_message(const struct mg_active *active, uint64
 void mg_send_offer_shortcut(const struct mg_active *active, uint64_t fingerprint)
 {
     static uint64_t uncounted; /* a send is counted when it is posted */
-    struct mg_shortcut *shortcut = accept_message(active, fingerprint);
+    struct mg_shortcut *shortcut = make_for_message(active, fingerprint);
 
     if (!shortcut)
         return;
@@ -158,7 +157,7 @@ void mg_send_offer_shortcut(const struct mg_active *active, uint64_t fingerprint
 
 void mg_recv_offer_shortcut(const struct mg_active *active, uint64_t fingerprint)
 {
-    struct mg_shortcut *shortcut = accept_message(active, fingerprint);
+    struct mg_shortcut *shortcut = make_for_message(active, fingerprint);
 
     if (shortcut)
         shortcut->message.completions = &active->channel->count;
@@ -168,7 +167,7 @@ void mg_collective_offer_shortcut(const struct mg_active *active, uint64_t finge
 {
     const struct mg_plan *plan = active->plan;
     struct mg_shortcut *shortcut =
-        may_offer(active) && plan && plan->era ? accept(active, fingerprint, &plan->op) : NULL;
+        may_offer(active) && plan && plan->era ? make(active, fingerprint, &plan->op) : NULL;
 
     if (!shortcut)
         return;
@@ -183,12 +182,12 @@ void mg_collective_offer_shortcut(const struct mg_active *active, uint64_t finge
 void mg_wait_offer_shortcut(const struct mg_active *active, uint64_t fingerprint)
 {
     if (may_offer(active) && !active->unknown)
-        accept(active, fingerprint, active->op);
+        make(active, fingerprint, active->op);
 }
 
 void mg_iprobe_offer_shortcut(const struct mg_active *active, uint64_t fingerprint)
 {
-    struct mg_shortcut *shortcut = may_offer(active) ? accept(active, fingerprint, NULL) : NULL;
+    struct mg_shortcut *shortcut = may_offer(active) ? make(active, fingerprint, NULL) : NULL;
 
     if (shortcut)
         shortcut->poll_progress = 0;

@@ -7,8 +7,8 @@
    nor from another thread. Anything else goes to the general wrapper, which afterwards offers the
    call to this table.
 
-   Two calls have one fingerprint by a chance of 2^-64, as two collectives have one digest. Even
-   then MPI gets the program's own arguments. */
+   Two calls have one fingerprint only by the chance of a 64-bit hash, as two collectives have one
+   digest. */
 #ifndef MG_INTERPOSE_SHORTCUTS_H
 #define MG_INTERPOSE_SHORTCUTS_H
 
@@ -43,17 +43,25 @@ extern struct mg_shortcut mg_shortcuts[1 << MG_TEMPLATE_BITS];
 extern uint64_t mg_fingerprint_factors[2]; /* in memory, where they cost no instruction */
 #pragma GCC visibility pop
 
-/* The products do not wait for one another, and the small factor fits an immediate operand. The
-   terms that are not multiplied are the same for all of a thread's shortcuts. */
+/* A 32-bit argument leaves the upper half clear, so that two make one word with nothing lost. */
+#define MG_FINGERPRINT_WORD(argument)                                                              \
+    (MG_WORD(argument) & UINT64_MAX >> (64 - 8 * sizeof(__typeof__(argument))))
+
+MG_INLINE uint64_t mg_fingerprint_pair(uint64_t first, uint64_t second)
+{
+    return (first << 32 | first >> 32) + second;
+}
+
+/* The products do not wait for one another. The terms that are not multiplied are the same for all
+   of a thread's shortcuts. */
 MG_INLINE uint64_t mg_fingerprint(unsigned call, uint64_t caller, uint64_t a, uint64_t b,
                                   uint64_t c, uint64_t d, uint64_t e)
 {
-    const uint64_t small = 0x61c88647;
     uint64_t site = caller + mg_context.note.fresh_site;
 
-    return (a * small + b) * mg_fingerprint_factors[0] +
-           (c * small + d) * mg_fingerprint_factors[1] +
-           (e * small + site) * (MG_HASH_MULTIPLIER * (2 * call + 1)) + MG_WORD(mg_context.frame) +
+    return mg_fingerprint_pair(a, b) * mg_fingerprint_factors[0] +
+           mg_fingerprint_pair(c, d) * mg_fingerprint_factors[1] +
+           mg_fingerprint_pair(e, site) * (mg_hash_word(call) | 1) + MG_WORD(mg_context.frame) +
            MG_WORD(mg_context.recorder) + mg_plan_era;
 }
 

@@ -170,17 +170,19 @@ static void compare_digests(void)
     }
 }
 
-static void probe(int tag)
+/* A wildcard is a small negative number, which must not pass for a neighbour of some other tag. */
+static void probe(int source, int tag)
 {
     const struct mg_thread_record *thread = &record()->threads[0];
     uint64_t polls = thread->polls;
     int flag, shown = 0;
 
     for (int i = 0; i < 3; i++)
-        MPI_Iprobe(peer, 2 * TAGS + tag, WORLD, &flag, MPI_STATUS_IGNORE);
+        MPI_Iprobe(source, 2 * TAGS + tag, WORLD, &flag, MPI_STATUS_IGNORE);
     for (int i = 0; i < MG_RECORD_POLLS; i++)
         shown +=
-            thread->missed[i].order == thread->progress && thread->missed[i].tag == 2 * TAGS + tag;
+            thread->missed[i].order == thread->progress && thread->missed[i].tag == 2 * TAGS + tag &&
+                 thread->missed[i].peer == (source == MPI_ANY_SOURCE ? MG_PEER_ANY : source);
     CHECK(thread->polls == polls + 3 && shown == 1);
 }
 
@@ -199,7 +201,8 @@ static void step(void)
         collective(draw(5), count, tag % 2);
     } else if (choice < 970) {
         compare_digests();
-        probe(tag);
+        probe(MPI_ANY_SOURCE, tag + 1);
+        probe(0, tag);
     } else if (choice == 999 && draw(2)) {
         renew_handles();
     }
