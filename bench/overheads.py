@@ -21,7 +21,8 @@ LAUNCHERS = {
                 "self,vader", "--mca", "oob_tcp_if_include", "lo"],
     "mpich": ["mpirun.mpich"],
 }
-ALL_THREADS = {"OMPI_MPI_THREAD_LEVEL": "3", "MPIR_CVAR_DEFAULT_THREAD_LEVEL": "MPI_THREAD_MULTIPLE"}
+ALL_THREADS = {"OMPI_MPI_THREAD_LEVEL": "3",
+               "MPIR_CVAR_DEFAULT_THREAD_LEVEL": "MPI_THREAD_MULTIPLE"}
 PARTS = ("calls", "starts", "monitor")
 
 Settings = dict[str, str]

@@ -59,23 +59,24 @@ def declare_given(call: Call) -> str:
     return f"    struct mg_arguments given = {{ {', '.join(described)} }};"
 
 
-def emit_recording(call: Call) -> Iterator[str]:
+def emit_recording(call: Call, offers: bool) -> Iterator[str]:
     yield declare_given(call)
     yield f"    mg_{call.call_class}_before(&active, &given);"
     replaced = tuple(field for field in given_fields(call) if field in REPLACEABLE)
     yield "    MG_FORGET_REGISTERS();"
     yield f"    int result = {forward(call, replaced)};"
     yield f"    mg_{call.call_class}_after(&active, &given, result);"
-    if call.is_hot:
+    if offers:
         yield "    if (result == MPI_SUCCESS)"
         yield f"        mg_{call.call_class}_offer_shortcut(&active, fingerprint);"
     yield "    return mg_call_leave(&active.frame, result);"
 
 
-def emit_general_body(call: Call, caller: str) -> Iterator[str]:
-    number = f"MG_CALL_{call.name}"
+def emit_general_body(call: Call, offers: bool) -> Iterator[str]:
+    """One that offers the call as a shortcut is called by the wrapper for repeats."""
+    number, caller = f"MG_CALL_{call.name}", "caller" if offers else "MG_CALLER"
     yield "{"
-    if call.is_hot:
+    if offers:
         yield declare_fingerprint(call, caller)
     for index, name, kind in filtered(call):
         yield f"    {name} = MG_FILTER_{kind}({name}, {number}, {index}, {caller});"
@@ -87,7 +88,7 @@ def emit_general_body(call: Call, caller: str) -> Iterator[str]:
     else:
         yield f"    if (!mg_call_enter(&active, {number}, args, {caller}, true))"
         yield f"        return mg_call_leave(&active.frame, {forward(call)});"
-        yield from emit_recording(call)
+        yield from emit_recording(call, offers)
     yield "}"
 
 
@@ -137,22 +138,19 @@ def emit_repeat_body(call: Call) -> Iterator[str]:
     yield "    return MPI_SUCCESS;"
     yield "general:"
     yield "    MG_FORGET_REGISTERS();"
-    yield f"    return general_{call.name}({names}, MG_CALLER);"
+    yield f"    return offer_{call.name}({names}, MG_CALLER);"
     yield "}"
 
 
 def emit_wrapper(call: Call) -> Iterator[str]:
     parameters = declare_parameters(call)
-    if call.is_hot:
-        yield "__attribute__((noinline))"
-        yield f"static int general_{call.name}({parameters}, uint64_t caller)"
-        yield from emit_general_body(call, "caller")
-        names = ", ".join(parameter.name for parameter in call.parameters)
-        yield f"static int for_tool_{call.name}({parameters})"
-        yield f"{{ return general_{call.name}({names}, MG_CALLER); }}"
-        yield "MG_REPEAT_WRAPPER"
     yield f"static int wrap_{call.name}({parameters})"
-    yield from emit_repeat_body(call) if call.is_hot else emit_general_body(call, "MG_CALLER")
+    yield from emit_general_body(call, offers=False)
+    if call.is_hot:
+        yield f"MG_NOINLINE static int offer_{call.name}({parameters}, uint64_t caller)"
+        yield from emit_general_body(call, offers=True)
+        yield f"MG_REPEAT_WRAPPER static int repeat_{call.name}({parameters})"
+        yield from emit_repeat_body(call)
 
 
 def emit_wrappers(calls: list[Call]) -> Iterator[str]:
@@ -163,11 +161,11 @@ def emit_wrappers(calls: list[Call]) -> Iterator[str]:
         yield ""
         yield from emit_wrapper(call)
     yield ""
-    yield "void *mg_wrapper_find(unsigned call, bool for_tool)"
+    yield "void *mg_wrapper_find(unsigned call, bool with_shortcuts)"
     yield "{"
     yield "    switch (call) {"
     for call in wrapped:
-        choice = f"for_tool ? for_tool_{call.name} : " if call.is_hot else ""
+        choice = f"with_shortcuts ? repeat_{call.name} : " if call.is_hot else ""
         yield f"    case MG_CALL_{call.name}: return (void *)({choice}wrap_{call.name});"
     yield "    default: return NULL;"
     yield "    }"

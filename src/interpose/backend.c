@@ -3,6 +3,7 @@
 
 #include "interpose/entry.h"
 #include "interpose/plugin.h"
+#include "record/session.h"
 
 #include <string.h>
 
@@ -45,7 +46,10 @@ static void *bind_call(unsigned call, void *tool)
         return NULL;
     if (tool)
         mg_tool[call] = tool;
-    return mg_wrapper_find(call, tool != NULL);
+
+    /* A shortcut cannot forward to a tool. Where none will be made, looking for one is a waste. */
+    return mg_wrapper_find(call, !tool && !mg_tables_need_lock() &&
+                                     mg_session_options()->check != MG_CHECK_STRICT);
 }
 
 const struct mg_backend *mg_backend_start(const struct mg_front *front)

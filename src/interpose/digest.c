@@ -60,13 +60,9 @@ void mg_digest_plan(struct mg_plan *plan, struct mg_comm_state *comm,
     };
 }
 
-/* Begins with the turns that were deferred, since they come first. */
-static void begin_update(struct mg_comm_state *comm)
+static MG_NOINLINE void add_deferred(struct mg_comm_state *comm)
 {
-    __atomic_store_n(&comm->shown->digest.seq, MG_DIGEST_BUSY, __ATOMIC_RELAXED);
-    __atomic_thread_fence(__ATOMIC_RELEASE);
-
-    for (struct mg_deferred *deferred = comm->deferred; deferred && deferred->next;) {
+    for (struct mg_deferred *deferred = comm->deferred; deferred->next;) {
         struct mg_deferred *next = deferred->next;
         struct mg_template *shown = deferred->shown;
 
@@ -78,6 +74,15 @@ static void begin_update(struct mg_comm_state *comm)
         deferred = next;
     }
     comm->deferred = NULL;
+}
+
+/* Begins with the turns that were deferred, since they come first. */
+MG_INLINE void begin_update(struct mg_comm_state *comm)
+{
+    __atomic_store_n(&comm->shown->digest.seq, MG_DIGEST_BUSY, __ATOMIC_RELAXED);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    if (comm->deferred)
+        add_deferred(comm);
 }
 
 static void end_update(const struct mg_comm_state *comm)

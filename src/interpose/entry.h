@@ -45,8 +45,8 @@ struct mg_active {
     struct mg_suspended suspended;
 };
 
-/* The generated wrapper of a call, or null. One that is to forward to a tool has no shortcuts. */
-void *mg_wrapper_find(unsigned call, bool for_tool);
+/* The generated wrapper of a call, or null. */
+void *mg_wrapper_find(unsigned call, bool with_shortcuts);
 
 bool mg_call_has_seen_init(void);
 

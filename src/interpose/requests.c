@@ -157,10 +157,9 @@ void mg_request_bind(struct mg_tracked *tracked, MPI_Request handle)
         mg_map_add(&mg_requests.by_handle, &tracked->node, MG_WORD(handle));
 }
 
-static __attribute__((noinline)) void follow_slowly(MPI_Request handle, const struct mg_op *op,
-                                                    struct mg_comm_state *comm,
-                                                    struct mg_channel *channel, uint32_t flags,
-                                                    uint64_t posted)
+static MG_NOINLINE void follow_slowly(MPI_Request handle, const struct mg_op *op,
+                                      struct mg_comm_state *comm, struct mg_channel *channel,
+                                      uint32_t flags, uint64_t posted)
 {
     struct mg_tracked *tracked = mg_request_new(comm, channel, flags);
 

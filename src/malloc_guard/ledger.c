@@ -15,7 +15,7 @@ enum {
     /* A program that churns through large temporaries gets only so many unwinds, and past them its
        blocks go under the allocator's direct caller. */
     UNWIND_INTERVAL_MS = 40,
-    UNWIND_BURST = 200,
+    UNWIND_BURST = 100,
 };
 
 struct holder {

@@ -7,6 +7,7 @@
 #ifndef MG_RECORD_TURNS_H
 #define MG_RECORD_TURNS_H
 
+#include "base/compiler.h"
 #include "record/comm.h"
 #include "record/op.h"
 
@@ -28,7 +29,9 @@ struct mg_turn_set {
 
 static inline uint64_t mg_turns_factor(uint64_t index)
 {
-    return mg_hash_word(index / 32 + 1) | 1;
+    uint64_t mixed = (index / 32 + 1) * MG_HASH_MULTIPLIER;
+
+    return (mixed ^ mixed >> 29) | 1;
 }
 
 static inline struct mg_turn_set mg_turns_single(uint64_t seq)
@@ -48,15 +51,17 @@ static inline struct mg_turn_set mg_turns_after(uint64_t seq, uint64_t mask)
 }
 
 /* Leaves the digest's `seq` to the caller. */
-static inline void mg_turns_add(struct mg_digest *digest, struct mg_tally *tally,
-                                const struct mg_op *op, const struct mg_terms *terms,
-                                struct mg_turn_set turns)
+MG_INLINE void mg_turns_add(struct mg_digest *digest, struct mg_tally *tally,
+                            const struct mg_op *op, const struct mg_terms *terms,
+                            struct mg_turn_set turns)
 {
     digest->operation += terms->operation * turns.weight;
     digest->size += terms->size * turns.weight;
     digest->type += terms->type * turns.weight;
-    digest->untyped += terms->flags ? turns.weight : 0;
-    digest->packed += terms->flags & MG_OP_UNSIZED ? turns.weight : 0;
+    if (terms->flags) {
+        digest->untyped += turns.weight;
+        digest->packed += terms->flags & MG_OP_UNSIZED ? turns.weight : 0;
+    }
     tally->count += turns.count;
     tally->digest += (terms->operation + terms->size + terms->type) * turns.weight;
     if (turns.last_seq < tally->last_seq)

@@ -21,7 +21,7 @@ def test_the_record_follows_the_program(jobs, mpi, source, ranks):
 
 @pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_repeated_calls_leave_the_same_record_as_others(jobs, mpi, seed):
-    app = mpi.compile("recorder/repeats.c", flags=[*RECORD_HEADERS, "-O1", "-fno-inline", "-pthread"])
+    app = mpi.compile("recorder/repeats.c", flags=[*RECORD_HEADERS, "-O1", "-pthread"])
     assert_all_ok(jobs.run(mpi.launch(2, app, str(seed)), limit_s=120), 2)
 
 
