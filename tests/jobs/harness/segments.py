@@ -41,11 +41,19 @@ def isolated_python():
     return shlex.join([wrapper, sys.executable])
 
 
+_users = []
+
+
 @contextlib.contextmanager
 def exclusive_use():
-    """Keeps other tests out of /dev/shm, then removes what killed jobs have left there."""
+    """Keeps other tests out of /dev/shm, then removes what killed jobs have left there.
+
+    A test that has it may be the first to need a shared fixture, which must not wait for the test.
+    """
     folder = os.open(SHM, os.O_RDONLY | os.O_DIRECTORY)
-    fcntl.flock(folder, fcntl.LOCK_EX)
+    if not _users:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+    _users.append(folder)
     before = segments()
     try:
         yield
@@ -53,4 +61,5 @@ def exclusive_use():
         for path in without_users(segments() - before):
             with contextlib.suppress(OSError):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
+        _users.remove(folder)
         os.close(folder)
