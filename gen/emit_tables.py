@@ -67,10 +67,13 @@ def emit_stub_table(stubs: list[Stub]) -> Iterator[str]:
 
 
 def emit_stub_list(stubs: list[Stub], fortran: bool) -> Iterator[str]:
-    """One use of an assembler macro for each symbol."""
+    """Two assembler macros, which between them use the macro `stub` once for each symbol."""
     yield f"#define MG_STUBS {len(stubs)}"
     yield f"#define MG_DIRECT_STUBS {sum(stub.is_direct for stub in stubs)}"
-    for index, stub in enumerate(stubs):
-        if (stub.kind == "fortran") == fortran:
-            detail = stub.call.number if fortran else int(stub.is_direct)
-            yield f"    stub {stub.symbol}, {index}, {detail}"
+    for busy, name in ((True, "busy_stubs"), (False, "other_stubs")):
+        yield f".macro {name}"
+        for index, stub in enumerate(stubs):
+            if (stub.kind == "fortran") == fortran and stub.is_busy == busy:
+                detail = stub.call.number if fortran else int(stub.is_direct)
+                yield f"    stub {stub.symbol}, {index}, {detail}"
+        yield ".endm"

@@ -16,6 +16,9 @@ FORMS = 8
 HOT_CALLS = """Send Ssend Isend Issend Recv Irecv Iprobe Wait Waitall
                Barrier Bcast Reduce Allreduce Allgather Alltoall"""
 
+# Programs make these as often.
+BUSY_CALLS = "Comm_rank Comm_size Wtime Sendrecv Test Testall Testany Waitany"
+
 
 class TableError(Exception):
     """A mistake in the table."""
@@ -54,6 +57,12 @@ class Stub:
     def is_direct(self) -> bool:
         """These come first; see src/preload/stubs.S."""
         return self.call.is_hot and self.kind != "fortran"
+
+    @property
+    def is_busy(self) -> bool:
+        """These come next, so that their code and their targets share few pages."""
+        usual = self.kind != "fortran" or self.symbol == f"mpi_{self.call.name}_".lower()
+        return usual and (self.call.is_hot or self.call.name in BUSY_CALLS.split())
 
 
 def parse_parameter(word: str) -> Parameter:
@@ -145,4 +154,4 @@ def list_stubs(calls: list[Call]) -> list[Stub]:
             stubs.append(Stub(f"P{prefix}_{call.name}", call, "pmpi"))
             if call.call_class != PASS:
                 stubs += [Stub(name, call, "fortran") for name in fortran_symbols(call, prefix)]
-    return sorted(stubs, key=lambda stub: not stub.is_direct)
+    return sorted(stubs, key=lambda stub: (not stub.is_direct, not stub.is_busy))

@@ -12,6 +12,12 @@
 #define MG_CONTAINER_OF(pointer, type, member)                                                     \
     ((type *)((char *)(pointer) - __builtin_offsetof(type, member)))
 
+/* These keep together the code and the variables that nearly every call uses. A real program leaves
+   the caches cold between its calls, and then each further page costs more than the instructions.
+ */
+#define MG_HOT __attribute__((hot))
+#define MG_HOT_DATA __attribute__((section("mg_hot_data")))
+
 /* Symbols are hidden by default. This marks what a program or a back end must be able to reach. */
 #define MG_EXPORT __attribute__((visibility("default")))
 

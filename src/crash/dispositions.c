@@ -36,8 +36,8 @@ static struct {
 } slots[SLOTS];
 static atomic_uint slots_taken;
 
-__attribute__((noinline)) static mg_handler_fn *receive(int number, siginfo_t *info, void *context,
-                                                        unsigned slot, const void *caller_sp)
+MG_NOINLINE static mg_handler_fn *receive(int number, siginfo_t *info, void *context, unsigned slot,
+                                          const void *caller_sp)
 {
     return mg_handler_receive(
         &(struct mg_delivery){ &slots[slot].disposition, number, info, context,

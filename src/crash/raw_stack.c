@@ -26,7 +26,7 @@ static _Unwind_Reason_Code collect(struct _Unwind_Context *frame, void *argument
     return _URC_NO_REASON;
 }
 
-__attribute__((noinline)) size_t mg_crash_unwind(uint64_t *frames, size_t most)
+MG_NOINLINE size_t mg_crash_unwind(uint64_t *frames, size_t most)
 {
     int saved_errno = errno;
     struct collector collector = { .frames = frames, .most = most };

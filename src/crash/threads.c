@@ -129,7 +129,7 @@ MG_EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
 }
 
 /* Not inlined, so that its caller can end in a jump and leave no frame in the program's stacks. */
-__attribute__((noinline)) static void settle_in(struct start *start)
+MG_NOINLINE static void settle_in(struct start *start)
 {
     own.top = (uintptr_t)__builtin_frame_address(0);
     own.limit_bytes = start->limit_bytes;

@@ -21,11 +21,18 @@
     end_function \name
 .endm
 
-    .cfi_startproc
 #include "fortran_stubs.inc"
 #if MG_STUBS > 0x10000
 #error "a stub's number must fit in 16 bits"
 #endif
+
+    .cfi_startproc
+    other_stubs
+    .cfi_endproc
+
+    hot_text
+    .cfi_startproc
+    busy_stubs
 
 note_and_forward:
     find_context

@@ -19,9 +19,6 @@ void *mg_abi_find_data(const char *name);
         MG_LIKELY(found_) ? found_ : (found_ = mg_abi_find_data(name));                            \
     })
 
-/* Keeps the few variables that every repeated call reads on one page. */
-#define MG_HOT_DATA __attribute__((section("mg_hot_data")))
-
 /* A handle, pointer or integer as one word. */
 #define MG_WORD(value) ((uint64_t)(intptr_t)(value))
 

@@ -10,6 +10,7 @@
 void *mg_real[MG_CALLS], *mg_next[MG_CALLS], *mg_tool[MG_CALLS];
 
 MG_HOT_DATA struct mg_abi_requests mg_abi_requests;
+MG_HOT_DATA bool mg_backend_is_strict;
 
 static const struct mg_front *front_library;
 
@@ -48,8 +49,7 @@ static void *bind_call(unsigned call, void *tool)
         mg_tool[call] = tool;
 
     /* A shortcut cannot forward to a tool. Where none will be made, looking for one is a waste. */
-    return mg_wrapper_find(call, !tool && !mg_tables_need_lock() &&
-                                     mg_session_options()->check != MG_CHECK_STRICT);
+    return mg_wrapper_find(call, !tool && !mg_tables_need_lock() && !mg_backend_is_strict);
 }
 
 const struct mg_backend *mg_backend_start(const struct mg_front *front)
@@ -59,6 +59,7 @@ const struct mg_backend *mg_backend_start(const struct mg_front *front)
     if (strcmp(front->version, MG_VERSION) != 0 || front->record_bytes != sizeof(struct mg_record))
         return NULL;
     front_library = front;
+    mg_backend_is_strict = mg_session_options()->check == MG_CHECK_STRICT;
     mg_abi_requests =
         (struct mg_abi_requests){ MPI_REQUEST_NULL, mg_abi_find_data("ompi_request_empty") };
     for (unsigned call = 0; call < MG_CALLS; call++)

@@ -17,6 +17,7 @@
 extern void *mg_real[MG_CALLS]; /* the library's own; null where it has none */
 extern void *mg_next[MG_CALLS]; /* the outermost layer, or else the library's */
 extern void *mg_tool[MG_CALLS]; /* a later tool's MPI_ definition, or null */
+extern bool mg_backend_is_strict;
 #pragma GCC visibility pop
 
 /* Calls the library, unrecorded: MG_REAL(Comm_rank)(comm, &comm_rank). Null if it lacks the call.

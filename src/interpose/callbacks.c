@@ -15,7 +15,7 @@ enum { LOWEST_FUNCTION = 4096 };
 
 typedef int callback_fn(PARAMETERS);
 
-static __attribute__((noinline)) int run(PARAMETERS, callback_fn *callback)
+static MG_NOINLINE int run(PARAMETERS, callback_fn *callback)
 {
     struct mg_frame *frame = mg_context.frame;
     struct mg_suspended suspended;

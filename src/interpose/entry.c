@@ -78,7 +78,7 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
     if (MG_UNLIKELY(!mg_record))
         open_record(frame->call);
     active->recorder = recorded ? mg_recorder_get() : NULL;
-    if (mg_session_options()->check == MG_CHECK_STRICT)
+    if (mg_backend_is_strict)
         active->next = mg_usage_intercept(frame->call, active->next);
     else if (active->recorder)
         mg_context.recorder = active->recorder;

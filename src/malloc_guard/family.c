@@ -1,8 +1,8 @@
 /* The allocator family that the front library exports, and its fast path. Application thread, from
    the dynamic loader's start-up on.
 
-   A small request costs a comparison and a subtraction in the thread's own memory; a free reads one
-   line of the ledger. Neither writes anything that another thread reads. */
+   A small request costs two comparisons and a subtraction in the thread's own memory; a free reads
+   one byte of the ledger. Neither writes anything that another thread reads. */
 #include "malloc_guard/ledger.h"
 #include "malloc_guard/serve.h"
 #include "malloc_guard/state.h"
@@ -13,15 +13,6 @@
 
 #define CALLER __builtin_return_address(0)
 
-/* Out of line, so that the fast path builds no request. */
-static __attribute__((noinline)) void *serve(enum mg_allocator allocator, size_t items,
-                                             size_t item_bytes, size_t alignment, void *old_block,
-                                             const void *caller)
-{
-    return mg_serve_allocation(
-        &(struct mg_allocation){ allocator, items, item_bytes, alignment, old_block, caller });
-}
-
 static MG_COLD void *failed(enum mg_allocator allocator, size_t bytes, const void *caller)
 {
     mg_serve_failure(&(struct mg_allocation){ allocator, 1, bytes, .caller = caller });
@@ -31,47 +22,41 @@ static MG_COLD void *failed(enum mg_allocator allocator, size_t bytes, const voi
 /* A thread has credit only once it has been through the slow path, which resolves `mg_next`. */
 MG_INLINE bool spend_credit(size_t bytes)
 {
-    if (MG_UNLIKELY(bytes >= mg_guard_thread.credit_bytes))
+    if (MG_UNLIKELY(bytes >= mg_guard_thread.credit_bytes || bytes >= MG_MEMORY_LARGE_BYTES))
         return false;
     mg_guard_thread.credit_bytes -= bytes;
     return true;
 }
 
-MG_INLINE bool is_plain(const void *block)
-{
-    return MG_LIKELY(atomic_load_explicit(&mg_guard.has_fast_path, memory_order_relaxed) &&
-                     !mg_ledger_lists(block));
-}
-
-MG_EXPORT void *malloc(size_t bytes)
+MG_EXPORT MG_HOT void *malloc(size_t bytes)
 {
     if (!spend_credit(bytes))
-        return serve(MG_ALLOCATOR_MALLOC, 1, bytes, 0, NULL, CALLER);
+        return mg_serve_allocation(MG_ALLOCATOR_MALLOC, 1, bytes, 0, NULL, CALLER);
     void *block = mg_next.malloc(bytes);
     return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_MALLOC, bytes, CALLER);
 }
 
-MG_EXPORT void free(void *block)
+MG_EXPORT MG_HOT void free(void *block)
 {
-    if (is_plain(block))
-        mg_next.free(block);
-    else
+    if (MG_UNLIKELY(mg_ledger_may_list(block)))
         mg_serve_free(block);
+    else
+        atomic_load_explicit(&mg_guard.free_unlisted, memory_order_relaxed)(block);
 }
 
-MG_EXPORT void *calloc(size_t items, size_t item_bytes)
+MG_EXPORT MG_HOT void *calloc(size_t items, size_t item_bytes)
 {
     size_t bytes;
     if (__builtin_mul_overflow(items, item_bytes, &bytes) || !spend_credit(bytes))
-        return serve(MG_ALLOCATOR_CALLOC, items, item_bytes, 0, NULL, CALLER);
+        return mg_serve_allocation(MG_ALLOCATOR_CALLOC, items, item_bytes, 0, NULL, CALLER);
     void *block = mg_next.calloc(items, item_bytes);
     return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_CALLOC, bytes, CALLER);
 }
 
-MG_EXPORT void *realloc(void *old_block, size_t bytes)
+MG_EXPORT MG_HOT void *realloc(void *old_block, size_t bytes)
 {
-    if (!is_plain(old_block) || !spend_credit(bytes))
-        return serve(MG_ALLOCATOR_REALLOC, 1, bytes, 0, old_block, CALLER);
+    if (!mg_guard.has_fast_path || mg_ledger_may_list(old_block) || !spend_credit(bytes))
+        return mg_serve_allocation(MG_ALLOCATOR_REALLOC, 1, bytes, 0, old_block, CALLER);
     void *block = mg_next.realloc(old_block, bytes);
     return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_REALLOC, bytes, CALLER);
 }
@@ -89,47 +74,38 @@ MG_EXPORT void *reallocarray(void *old_block, size_t items, size_t item_bytes)
     return NULL;
 }
 
-MG_EXPORT int posix_memalign(void **result, size_t alignment, size_t bytes)
+MG_EXPORT MG_HOT int posix_memalign(void **result, size_t alignment, size_t bytes)
 {
-    if (spend_credit(bytes)) {
-        int error = mg_next.posix_memalign(result, alignment, bytes);
-        if (MG_UNLIKELY(error == ENOMEM))
-            failed(MG_ALLOCATOR_POSIX_MEMALIGN, bytes, CALLER);
-        return error;
-    }
-
-    int saved_errno = errno;
-    errno = ENOMEM;
-    void *block = serve(MG_ALLOCATOR_POSIX_MEMALIGN, 1, bytes, alignment, NULL, CALLER);
-    if (!block && errno)
-        return errno;
-    errno = saved_errno;
-    *result = block;
-    return 0;
+    if (!spend_credit(bytes))
+        return mg_serve_posix_memalign(result, alignment, bytes, CALLER);
+    int error = mg_next.posix_memalign(result, alignment, bytes);
+    if (MG_UNLIKELY(error == ENOMEM))
+        failed(MG_ALLOCATOR_POSIX_MEMALIGN, bytes, CALLER);
+    return error;
 }
 
 MG_EXPORT void *aligned_alloc(size_t alignment, size_t bytes)
 {
     if (!spend_credit(bytes))
-        return serve(MG_ALLOCATOR_ALIGNED_ALLOC, 1, bytes, alignment, NULL, CALLER);
+        return mg_serve_allocation(MG_ALLOCATOR_ALIGNED_ALLOC, 1, bytes, alignment, NULL, CALLER);
     void *block = mg_next.aligned_alloc(alignment, bytes);
     return block || errno == EINVAL ? block : failed(MG_ALLOCATOR_ALIGNED_ALLOC, bytes, CALLER);
 }
 
-MG_EXPORT void *memalign(size_t alignment, size_t bytes)
+MG_EXPORT MG_HOT void *memalign(size_t alignment, size_t bytes)
 {
     if (!spend_credit(bytes))
-        return serve(MG_ALLOCATOR_MEMALIGN, 1, bytes, alignment, NULL, CALLER);
+        return mg_serve_allocation(MG_ALLOCATOR_MEMALIGN, 1, bytes, alignment, NULL, CALLER);
     void *block = mg_next.memalign(alignment, bytes);
     return block || errno == EINVAL ? block : failed(MG_ALLOCATOR_MEMALIGN, bytes, CALLER);
 }
 
 MG_EXPORT void *valloc(size_t bytes)
 {
-    return serve(MG_ALLOCATOR_VALLOC, 1, bytes, 0, NULL, CALLER);
+    return mg_serve_allocation(MG_ALLOCATOR_VALLOC, 1, bytes, 0, NULL, CALLER);
 }
 
 MG_EXPORT void *pvalloc(size_t bytes)
 {
-    return serve(MG_ALLOCATOR_PVALLOC, 1, bytes, 0, NULL, CALLER);
+    return mg_serve_allocation(MG_ALLOCATOR_PVALLOC, 1, bytes, 0, NULL, CALLER);
 }

@@ -3,19 +3,27 @@
    counted as missed. */
 #include "malloc_guard/ledger.h"
 
+#include "base/hash.h"
 #include "malloc_guard/callers.h"
 #include "malloc_guard/limits.h"
 #include "malloc_guard/state.h"
 #include "record/context.h"
 
 enum {
+    BUCKET_KEYS = 8,
     HOLDERS = 512,
     HOLDER_PROBES = 32,
 
-    /* A program that churns through large temporaries gets only so many unwinds, and past them its
-       blocks go under the allocator's direct caller. */
+    /* An unwind takes some 20 us when the caches are cold. Unless the heap is growing, a caller of
+       the allocator gets one only past so many live bytes, and all callers only so many in time. */
+    UNWIND_BYTES = 4 << 20,
     UNWIND_INTERVAL_MS = 40,
     UNWIND_BURST = 100,
+};
+
+struct bucket {
+    _Alignas(128) _Atomic uintptr_t keys[BUCKET_KEYS];
+    struct mg_ledger_entry entries[BUCKET_KEYS];
 };
 
 struct holder {
@@ -24,12 +32,14 @@ struct holder {
     struct mg_holder totals;
 };
 
-struct mg_ledger_bucket mg_ledger_buckets[1 << MG_LEDGER_BUCKET_BITS];
+MG_HOT_DATA _Alignas(64) _Atomic uint8_t mg_ledger_marks[1 << MG_LEDGER_BUCKET_BITS];
 
+static struct bucket buckets[MG_LENGTH(mg_ledger_marks)];
 static struct holder holders[HOLDERS];
 static struct holder *shown[MG_MEMORY_HOLDERS];
+static MG_HOT_DATA uint64_t shown_bytes[MG_MEMORY_HOLDERS];
+static MG_HOT_DATA _Atomic uint64_t heap_bytes, peak_heap_bytes, large_bytes;
 static uint64_t missed_blocks;
-static _Atomic uint64_t heap_bytes, peak_heap_bytes, large_bytes;
 
 uint64_t mg_ledger_heap_bytes(void)
 {
@@ -41,27 +51,35 @@ uint64_t mg_ledger_large_bytes(void)
     return large_bytes;
 }
 
-static uint64_t shown_bytes(size_t index)
+/* A holder that is not in the record takes the place of the smallest there, once it is larger. */
+static void claim_place(struct holder *holder)
 {
-    return shown[index] ? mg_memory_held_bytes(&shown[index]->totals) : 0;
+    size_t least = 0;
+    for (size_t i = 1; i < MG_MEMORY_HOLDERS && shown_bytes[least]; i++)
+        if (shown_bytes[i] < shown_bytes[least])
+            least = i;
+    if (mg_memory_held_bytes(&holder->totals) <= shown_bytes[least])
+        return;
+    if (shown[least])
+        shown[least]->place = 0;
+    shown[least] = holder;
+    holder->place = (uint32_t)least + 1;
 }
 
-/* A holder that is not in the record takes the place of the smallest there, once it is larger. */
 static void show(struct holder *holder)
 {
-    if (!holder->place) {
-        size_t least = 0;
-        for (size_t i = 1; i < MG_MEMORY_HOLDERS; i++)
-            if (shown_bytes(i) < shown_bytes(least))
-                least = i;
-        if (mg_memory_held_bytes(&holder->totals) <= shown_bytes(least))
-            return;
-        if (shown[least])
-            shown[least]->place = 0;
-        shown[least] = holder;
-        holder->place = (uint32_t)least + 1;
-    }
+    if (!holder->place)
+        claim_place(holder);
+    if (!holder->place)
+        return;
+    shown_bytes[holder->place - 1] = mg_memory_held_bytes(&holder->totals);
     mg_guard.figures->holders[holder->place - 1] = holder->totals;
+}
+
+/* For a figure that is written only under the lock, and so needs no atomic addition. */
+static void raise_by(_Atomic uint64_t *figure, uint64_t bytes)
+{
+    atomic_store_explicit(figure, *figure + bytes, memory_order_relaxed);
 }
 
 /* `sign` is 1 or -1. */
@@ -77,8 +95,8 @@ static void count(struct mg_ledger_entry entry, int64_t sign)
         holder->totals.large_blocks += (uint64_t)sign;
     }
     if (entry.kind == MG_LEDGER_LARGE)
-        large_bytes += change_bytes;
-    heap_bytes += change_bytes;
+        raise_by(&large_bytes, change_bytes);
+    raise_by(&heap_bytes, change_bytes);
     mg_guard.figures->heap_bytes = heap_bytes;
     if (heap_bytes > peak_heap_bytes)
         peak_heap_bytes = heap_bytes;
@@ -94,7 +112,7 @@ static void miss(void)
 static struct holder *find_holder(const struct mg_holder *origin)
 {
     uint64_t hash = origin->call;
-    for (size_t i = 0; i < MG_MEMORY_FRAMES; i++)
+    for (size_t i = 0; i < MG_MEMORY_FRAMES && origin->frames[i]; i++)
         hash = mg_hash_extend(hash, origin->frames[i]);
 
     struct holder *vacant = NULL;
@@ -114,55 +132,105 @@ static struct holder *find_holder(const struct mg_holder *origin)
     return vacant;
 }
 
+/* Not the address itself, which would hide the block from a leak checker. 0 is no key. */
+static uintptr_t key_of(const void *block)
+{
+    return ~(uintptr_t)block;
+}
+
+bool mg_ledger_lists(const void *block)
+{
+    struct bucket *bucket = &buckets[mg_ledger_bucket_index(block)];
+    if (!mg_ledger_may_list(block))
+        return false;
+    for (size_t i = 0; i < BUCKET_KEYS; i++)
+        if (atomic_load_explicit(&bucket->keys[i], memory_order_relaxed) == key_of(block))
+            return true;
+    return false;
+}
+
 static struct mg_ledger_entry unlist(const void *block)
 {
-    struct mg_ledger_bucket *bucket = mg_ledger_bucket(block);
+    size_t index = mg_ledger_bucket_index(block);
+    struct bucket *bucket = &buckets[index];
     struct mg_ledger_entry entry = { 0 };
-    uint64_t keys_used = 0;
+    uint8_t marks = 0;
+
+    if (!mg_ledger_may_list(block))
+        return entry;
 
     /* Keys never move, since a free on another thread may be looking for one. */
-    for (uint64_t i = 0; i < bucket->keys_used; i++) {
-        if (bucket->keys[i] == mg_ledger_key(block)) {
+    for (size_t i = 0; i < BUCKET_KEYS; i++) {
+        if (bucket->keys[i] == key_of(block)) {
             entry = bucket->entries[i];
             atomic_store_explicit(&bucket->keys[i], 0, memory_order_relaxed);
         } else if (bucket->keys[i]) {
-            keys_used = i + 1;
+            marks |= 1 << mg_ledger_mark((const void *)~bucket->keys[i]);
         }
     }
-    atomic_store_explicit(&bucket->keys_used, keys_used, memory_order_relaxed);
+    atomic_store_explicit(&mg_ledger_marks[index], marks, memory_order_relaxed);
     return entry;
 }
 
 static bool list(const void *block, struct mg_ledger_entry entry)
 {
-    struct mg_ledger_bucket *bucket = mg_ledger_bucket(block);
-    for (uint64_t i = 0; i < MG_LEDGER_BUCKET_KEYS; i++) {
-        if (bucket->keys[i])
-            continue;
-        bucket->entries[i] = entry;
-        atomic_store_explicit(&bucket->keys[i], mg_ledger_key(block), memory_order_relaxed);
-        if (i >= bucket->keys_used)
-            atomic_store_explicit(&bucket->keys_used, i + 1, memory_order_relaxed);
-        return true;
-    }
-    return false;
+    size_t index = mg_ledger_bucket_index(block), slot = 0;
+    struct bucket *bucket = &buckets[index];
+    uint8_t marks = mg_ledger_marks[index];
+
+    /* A bucket without marks is empty, and need not be fetched to show it. */
+    while (marks && bucket->keys[slot])
+        if (++slot == BUCKET_KEYS)
+            return false;
+    bucket->entries[slot] = entry;
+    atomic_store_explicit(&bucket->keys[slot], key_of(block), memory_order_relaxed);
+    atomic_store_explicit(&mg_ledger_marks[index], marks | 1 << mg_ledger_mark(block),
+                          memory_order_relaxed);
+    return true;
 }
 
-/* Growth is always worth an unwind, which costs far less than faulting the new pages in. */
-static bool may_unwind(uint64_t bytes)
+/* Growth is always worth an unwind, which costs far less than faulting the new pages in.
+   `unexplained` holds the caller's blocks that got none. */
+static bool may_unwind(const struct holder *unexplained, uint64_t bytes)
 {
-    static _Atomic uint64_t spent_until_ms;
+    static uint64_t spent_until_ms;
 
     if (!mg_guard.uses_mpi)
         return false;
     if (heap_bytes + bytes > peak_heap_bytes)
         return true;
-
-    uint64_t now_ms = mg_limits_now_ms(), until_ms = spent_until_ms;
-    if (until_ms > now_ms + (uint64_t)UNWIND_BURST * UNWIND_INTERVAL_MS)
+    if (unexplained && mg_memory_held_bytes(&unexplained->totals) + bytes < UNWIND_BYTES)
         return false;
-    spent_until_ms = (until_ms > now_ms ? until_ms : now_ms) + UNWIND_INTERVAL_MS;
+
+    uint64_t now_ms = mg_limits_now_ms();
+    if (spent_until_ms > now_ms + (uint64_t)UNWIND_BURST * UNWIND_INTERVAL_MS)
+        return false;
+    spent_until_ms = (spent_until_ms > now_ms ? spent_until_ms : now_ms) + UNWIND_INTERVAL_MS;
     return true;
+}
+
+/* Lets go of the lock while it unwinds. */
+static struct holder *choose_holder(const void *caller, uint64_t bytes)
+{
+    const struct mg_frame *frame = mg_context.frame;
+    struct mg_holder origin = { .frames = { frame ? frame->site : (uintptr_t)caller },
+                                .call = frame ? frame->call : 0 };
+    struct holder *holder = find_holder(&origin);
+
+    if (frame || !may_unwind(holder, bytes))
+        return holder;
+    pthread_mutex_unlock(&mg_guard_lock);
+    mg_callers_unwind(origin.frames, caller);
+    pthread_mutex_lock(&mg_guard_lock);
+    return find_holder(&origin);
+}
+
+static enum mg_ledger_kind forget(const void *block)
+{
+    struct mg_ledger_entry entry = unlist(block);
+    if (entry.kind != MG_LEDGER_NONE)
+        count(entry, -1);
+    return entry.kind;
 }
 
 void mg_ledger_add(const void *block, size_t bytes, enum mg_ledger_kind kind, const void *caller)
@@ -170,25 +238,23 @@ void mg_ledger_add(const void *block, size_t bytes, enum mg_ledger_kind kind, co
     struct mg_ledger_entry entry = { .kind = kind };
     entry.bytes = kind == MG_LEDGER_SAMPLE ? MG_LEDGER_SAMPLE_BYTES : bytes;
 
-    struct mg_holder origin = { .frames = { (uintptr_t)caller } };
-    if (mg_context.frame) {
-        origin.call = mg_context.frame->call;
-        origin.frames[0] = mg_context.frame->site;
-    } else if (may_unwind(entry.bytes)) {
-        mg_callers_unwind(origin.frames, caller);
-    }
-
     pthread_mutex_lock(&mg_guard_lock);
-    struct mg_ledger_entry stale = unlist(block); /* freed behind the guard's back */
-    if (stale.kind != MG_LEDGER_NONE)
-        count(stale, -1);
-    struct holder *holder = find_holder(&origin);
+    forget(block); /* in case it was freed behind the guard's back */
+    struct holder *holder = choose_holder(caller, entry.bytes);
     entry.holder = holder ? (uint64_t)(holder - holders) : 0;
     if (holder && list(block, entry))
         count(entry, 1);
     else
         miss();
     pthread_mutex_unlock(&mg_guard_lock);
+}
+
+enum mg_ledger_kind mg_ledger_remove(const void *block)
+{
+    pthread_mutex_lock(&mg_guard_lock);
+    enum mg_ledger_kind kind = forget(block);
+    pthread_mutex_unlock(&mg_guard_lock);
+    return kind;
 }
 
 bool mg_ledger_divert(const void *block)

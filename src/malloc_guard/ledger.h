@@ -1,20 +1,20 @@
 /* Who holds the heap: every large block, and a sample of the small ones, under the stack that
-   allocated it. Application thread, and busy but for mg_ledger_lists. */
+   allocated it. Application thread, and busy but for the questions whether a block is listed. */
 #ifndef MG_MALLOC_GUARD_LEDGER_H
 #define MG_MALLOC_GUARD_LEDGER_H
 
 #include "base/compiler.h"
-#include "base/hash.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 enum {
     /* One small block is sampled for this many bytes allocated, and stands for all of them. */
     MG_LEDGER_SAMPLE_BYTES = 1 << 20,
 
     MG_LEDGER_BUCKET_BITS = 11,
-    MG_LEDGER_BUCKET_KEYS = 7,
     MG_LEDGER_NEIGHBOURHOOD_BITS = 18,
 };
 
@@ -31,39 +31,34 @@ struct mg_ledger_entry {
     uint64_t kind : 2;
 };
 
-/* Every free reads the first line of one bucket, without the lock. Neighbouring blocks share a
-   bucket, so that line is nearly always in the cache, and it is written only when a listed block
-   comes or goes. */
-struct mg_ledger_bucket {
-    _Alignas(64) _Atomic uint64_t keys_used;
-    _Atomic uintptr_t keys[MG_LEDGER_BUCKET_KEYS];
-    struct mg_ledger_entry entries[MG_LEDGER_BUCKET_KEYS];
-};
+/* For each bucket, the marks of the blocks in it. Every free reads one, without the lock. */
+extern _Atomic uint8_t mg_ledger_marks[1 << MG_LEDGER_BUCKET_BITS]
+    __attribute__((visibility("hidden")));
 
-extern struct mg_ledger_bucket mg_ledger_buckets[] __attribute__((visibility("hidden")));
-
-/* Not the address itself, which would hide the block from a leak checker. 0 is no key. */
-MG_INLINE uintptr_t mg_ledger_key(const void *block)
+/* The next neighbourhood is 1.618 buckets on. So a busy part of the heap needs only a few cache
+   lines of marks, and yet arenas that are a power of two apart do not fall together. */
+MG_INLINE size_t mg_ledger_bucket_index(const void *block)
 {
-    return ~(uintptr_t)block;
-}
-
-MG_INLINE struct mg_ledger_bucket *mg_ledger_bucket(const void *block)
-{
+    const uint32_t step = (uint32_t)(1.618034 * (1 << (32 - MG_LEDGER_BUCKET_BITS))) | 1;
     uint32_t neighbourhood = (uint32_t)((uintptr_t)block >> MG_LEDGER_NEIGHBOURHOOD_BITS);
-    uint32_t hash = neighbourhood * (uint32_t)(MG_HASH_MULTIPLIER >> 32);
-    return &mg_ledger_buckets[hash >> (32 - MG_LEDGER_BUCKET_BITS)];
+    return neighbourhood * step >> (32 - MG_LEDGER_BUCKET_BITS);
 }
 
-MG_INLINE bool mg_ledger_lists(const void *block)
+/* The number of a bit. Blocks are aligned to 16 bytes. */
+MG_INLINE unsigned mg_ledger_mark(const void *block)
 {
-    struct mg_ledger_bucket *bucket = mg_ledger_bucket(block);
-    uint64_t count = atomic_load_explicit(&bucket->keys_used, memory_order_relaxed);
-    for (uint64_t i = 0; MG_UNLIKELY(i < count); i++)
-        if (atomic_load_explicit(&bucket->keys[i], memory_order_relaxed) == mg_ledger_key(block))
-            return true;
-    return false;
+    return (uintptr_t)block / 16 % 8;
 }
+
+/* False only for a block that is not listed. */
+MG_INLINE bool mg_ledger_may_list(const void *block)
+{
+    _Atomic uint8_t *marks = &mg_ledger_marks[mg_ledger_bucket_index(block)];
+    return atomic_load_explicit(marks, memory_order_relaxed) >> mg_ledger_mark(block) & 1;
+}
+
+/* Takes no lock. */
+bool mg_ledger_lists(const void *block);
 
 void mg_ledger_add(const void *block, size_t bytes, enum mg_ledger_kind kind, const void *caller);
 
@@ -75,6 +70,9 @@ bool mg_ledger_divert(const void *block);
 struct mg_ledger_entry mg_ledger_take(const void *block);
 void mg_ledger_drop(struct mg_ledger_entry entry);
 void mg_ledger_put_back(const void *block, struct mg_ledger_entry entry);
+
+/* Takes and drops in one step. */
+enum mg_ledger_kind mg_ledger_remove(const void *block);
 
 /* All live blocks, the small ones estimated. Async-signal-safe. */
 uint64_t mg_ledger_heap_bytes(void);

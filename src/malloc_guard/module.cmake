@@ -1,4 +1,6 @@
-# The compiler must not take these functions for libc's, nor turn one into another. AddressSanitizer
-# follows frame pointers through them to find who allocated a block.
+# The compiler must not take these functions for libc's, nor turn one into another.
 target_compile_options(mg_malloc_guard PRIVATE -fno-builtin-malloc -fno-builtin-calloc
-                       -fno-builtin-realloc -fno-builtin-free -fno-omit-frame-pointer)
+                       -fno-builtin-realloc -fno-builtin-free)
+
+# AddressSanitizer follows frame pointers through the slow path to find who allocated a block.
+set_source_files_properties(malloc_guard/serve.c PROPERTIES COMPILE_OPTIONS -fno-omit-frame-pointer)

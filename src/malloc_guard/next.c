@@ -1,14 +1,11 @@
 /* Finds the allocator that comes after the guard. Application thread, at the first allocation. */
 #include "malloc_guard/next.h"
 
-#include "base/compiler.h"
-
 #include <dlfcn.h>
 #include <stdalign.h>
-#include <stdatomic.h>
 #include <string.h>
 
-struct mg_next_allocator mg_next;
+MG_HOT_DATA alignas(64) struct mg_next_allocator mg_next;
 alignas(max_align_t) unsigned char mg_next_early_pool[MG_NEXT_EARLY_BYTES];
 
 static bool share_a_module(const void *a, const void *b)
@@ -17,13 +14,10 @@ static bool share_a_module(const void *a, const void *b)
     return dladdr(a, &of_a) && dladdr(b, &of_b) && of_a.dli_fbase == of_b.dli_fbase;
 }
 
-bool mg_next_resolve(void)
+bool mg_next_look_up(void)
 {
-    static atomic_bool resolved;
     static MG_THREAD_LOCAL volatile bool resolving;
 
-    if (MG_LIKELY(atomic_load_explicit(&resolved, memory_order_acquire)))
-        return true;
     if (resolving)
         return false;
 
@@ -42,7 +36,7 @@ bool mg_next_resolve(void)
 #undef RESOLVE
     mg_next.first_realloc = (__typeof__(mg_next.first_realloc))dlsym(RTLD_DEFAULT, "realloc");
     resolving = false;
-    atomic_store_explicit(&resolved, true, memory_order_release);
+    atomic_store_explicit(&mg_next.is_resolved, true, memory_order_release);
     return true;
 }
 

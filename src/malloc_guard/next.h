@@ -3,6 +3,9 @@
 #ifndef MG_MALLOC_GUARD_NEXT_H
 #define MG_MALLOC_GUARD_NEXT_H
 
+#include "base/compiler.h"
+
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -10,6 +13,7 @@
 enum { MG_NEXT_EARLY_BYTES = 4096 };
 
 struct mg_next_allocator {
+    atomic_bool is_resolved;
     void *(*malloc)(size_t bytes);
     void (*free)(void *block);
     void *(*calloc)(size_t items, size_t item_bytes);
@@ -27,8 +31,13 @@ struct mg_next_allocator {
 extern struct mg_next_allocator mg_next __attribute__((visibility("hidden")));
 extern unsigned char mg_next_early_pool[MG_NEXT_EARLY_BYTES] __attribute__((visibility("hidden")));
 
+MG_COLD bool mg_next_look_up(void);
+
 /* Fills `mg_next`. Returns false when called from inside that look-up, which may allocate. */
-bool mg_next_resolve(void);
+static inline bool mg_next_resolve(void)
+{
+    return atomic_load_explicit(&mg_next.is_resolved, memory_order_acquire) || mg_next_look_up();
+}
 
 /* Zeroed memory for the look-up itself, never reused; or null. */
 void *mg_next_early_alloc(size_t bytes);

@@ -181,7 +181,7 @@ static void flag_own_refusals(enum mg_refusal_flag flag)
 void mg_refusals_note_success(size_t bytes, const void *caller)
 {
     struct mg_guard_thread *thread = &mg_guard_thread;
-    if (MG_LIKELY(!thread->refusal_number) || mg_context.frame)
+    if (mg_context.frame)
         return;
 
     /* The very same caller is a wrapper such as operator new, which serves error messages too. */
@@ -197,7 +197,7 @@ void mg_refusals_note_success(size_t bytes, const void *caller)
 
 void mg_refusals_note_release(void)
 {
-    if (mg_guard_thread.refusal_number && !mg_context.frame)
+    if (!mg_context.frame)
         flag_own_refusals(MG_REFUSAL_RELEASED);
 }
 

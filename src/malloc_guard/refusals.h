@@ -19,7 +19,8 @@ struct mg_allocation {
    works out which limit applied. Keeps errno. */
 void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit);
 
-/* The thread has got a block, or freed a large one: either may be its answer to a refusal. */
+/* For a thread with an unanswered refusal. It has got a block, or freed a large one: either may be
+   its answer. */
 void mg_refusals_note_success(size_t bytes, const void *caller);
 void mg_refusals_note_release(void);
 

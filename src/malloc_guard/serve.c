@@ -2,6 +2,7 @@
    strict checks. Application thread. */
 #include "malloc_guard/serve.h"
 
+#include "base/hash.h"
 #include "malloc_guard/index.h"
 #include "malloc_guard/ledger.h"
 #include "malloc_guard/limits.h"
@@ -11,9 +12,6 @@
 
 /* Below this size a request is not worth two system calls, and the allocator gets to try. */
 enum { LIMIT_CHECK_BYTES = 1 << 20 };
-
-/* A sanitizer has its own report for an impossible request. */
-extern void __sanitizer_print_stack_trace(void) __attribute__((weak)); // NOLINT(*reserved*,cert-*)
 
 /* What the books say of a block that is about to be freed or moved. */
 struct old_block {
@@ -83,8 +81,8 @@ static bool admit(const struct mg_allocation *allocation, const struct old_block
     enum mg_limit limit = MG_LIMIT_SYSTEM;
     if (bytes <= PTRDIFF_MAX && bytes > old_bytes && mg_limits_over_budget(bytes - old_bytes))
         limit = MG_LIMIT_BUDGET;
-    else if (bytes < LIMIT_CHECK_BYTES || __sanitizer_print_stack_trace)
-        return true;
+    else if (bytes < LIMIT_CHECK_BYTES || mg_guard.under_sanitizer)
+        return true; /* a sanitizer has its own report for an impossible request */
     else if (bytes <= PTRDIFF_MAX &&
              !mg_limits_rule_out(bytes, mg_ledger_large_bytes() - old_large_bytes))
         return true;
@@ -118,17 +116,16 @@ static bool reaches_sample(size_t bytes)
     if (reached)
         left_bytes += draw_gap_bytes(thread);
 
-    int64_t credit_bytes = left_bytes < MG_MEMORY_LARGE_BYTES ? left_bytes : MG_MEMORY_LARGE_BYTES;
-    if (!mg_guard.has_fast_path || thread->allocations_to_watch)
-        credit_bytes = 0;
-    thread->credit_bytes = (size_t)credit_bytes;
-    thread->unsampled_bytes = left_bytes - credit_bytes;
+    bool gets_credit = mg_guard.has_fast_path && !thread->allocations_to_watch;
+    thread->credit_bytes = gets_credit ? (size_t)left_bytes : 0;
+    thread->unsampled_bytes = gets_credit ? 0 : left_bytes;
     return reached;
 }
 
 static void book(void *block, size_t bytes, const void *caller)
 {
-    mg_refusals_note_success(bytes, caller);
+    if (mg_guard_thread.refusal_number)
+        mg_refusals_note_success(bytes, caller);
     if (mg_guard.usable_size)
         mg_limits_charge((int64_t)mg_guard.usable_size(block));
     if (mg_guard.indexes_blocks)
@@ -169,14 +166,13 @@ static void put_back_old(const void *block, const struct old_block *old)
         mg_index_add(block, old->indexed.bytes, old->indexed.site);
 }
 
-/* Whether small blocks come this way only for the index. */
-static bool only_indexes(void)
+static bool has_budget(void)
 {
-    return mg_guard.indexes_blocks && mg_guard.budget_bytes == UINT64_MAX;
+    return mg_guard.budget_bytes != UINT64_MAX;
 }
 
-/* For a new small block, which no limit can rule out. */
-static void *serve_for_index(const struct mg_allocation *allocation, size_t bytes)
+/* For a new block that no limit can rule out. */
+static void *serve_modest(const struct mg_allocation *allocation, size_t bytes)
 {
     void *block = forward(allocation);
 
@@ -190,8 +186,8 @@ static void *serve_for_index(const struct mg_allocation *allocation, size_t byte
 static void *serve_guarded(const struct mg_allocation *allocation)
 {
     size_t bytes = size_of(allocation);
-    if (only_indexes() && !allocation->old_block && bytes < LIMIT_CHECK_BYTES)
-        return serve_for_index(allocation, bytes);
+    if (!has_budget() && !allocation->old_block && bytes < LIMIT_CHECK_BYTES)
+        return serve_modest(allocation, bytes);
 
     struct old_block old = take_old(allocation->old_block);
     bool admitted = admit(allocation, &old);
@@ -212,7 +208,7 @@ static void *serve_guarded(const struct mg_allocation *allocation)
 static void *serve_resolved(const struct mg_allocation *allocation)
 {
     if (!mg_guard_enter()) {
-        if (mg_guard.mode == MG_GUARD_OFF)
+        if (mg_guard.mode == MG_GUARD_OFF && mg_guard.has_fast_path)
             mg_guard_thread.credit_bytes = SIZE_MAX;
         return forward(allocation);
     }
@@ -228,8 +224,11 @@ static void *serve_early(size_t bytes)
     return block && mg_ledger_divert(block) ? block : NULL;
 }
 
-void *mg_serve_allocation(const struct mg_allocation *allocation)
+void *mg_serve_allocation(enum mg_allocator allocator, size_t items, size_t item_bytes,
+                          size_t alignment, void *old_block, const void *caller)
 {
+    const struct mg_allocation *allocation =
+        &(struct mg_allocation){ allocator, items, item_bytes, alignment, old_block, caller };
     bool moves_early_block = mg_next_is_early(allocation->old_block);
     if (mg_next_resolve() && !moves_early_block)
         return serve_resolved(allocation);
@@ -243,6 +242,19 @@ void *mg_serve_allocation(const struct mg_allocation *allocation)
     return block;
 }
 
+int mg_serve_posix_memalign(void **result, size_t alignment, size_t bytes, const void *caller)
+{
+    int saved_errno = errno;
+    errno = ENOMEM;
+    void *block =
+        mg_serve_allocation(MG_ALLOCATOR_POSIX_MEMALIGN, 1, bytes, alignment, NULL, caller);
+    if (!block && errno)
+        return errno;
+    errno = saved_errno;
+    *result = block;
+    return 0;
+}
+
 void mg_serve_failure(const struct mg_allocation *allocation)
 {
     if (null_is_refusal(allocation) && mg_guard_enter()) {
@@ -251,22 +263,23 @@ void mg_serve_failure(const struct mg_allocation *allocation)
     }
 }
 
+static enum mg_ledger_kind release(void *block)
+{
+    if (mg_guard.usable_size)
+        mg_limits_charge(-(int64_t)mg_guard.usable_size(block));
+    if (mg_guard.indexes_blocks)
+        mg_index_take(block, NULL);
+    return mg_ledger_lists(block) ? mg_ledger_remove(block) : MG_LEDGER_NONE;
+}
+
 void mg_serve_free(void *block)
 {
     if (!block || mg_next_is_early(block) || !mg_next_resolve())
         return;
-    if (!mg_guard_enter()) {
-        mg_next.free(block);
-        return;
-    }
-    if (only_indexes() && !mg_ledger_lists(block)) {
-        mg_index_take(block, NULL);
-    } else {
-        struct old_block old = take_old(block);
-        drop_old(&old);
-        if (old.entry.kind == MG_LEDGER_LARGE)
+    if (mg_guard_enter()) {
+        if (release(block) == MG_LEDGER_LARGE && mg_guard_thread.refusal_number)
             mg_refusals_note_release();
+        mg_guard_leave();
     }
-    mg_guard_leave();
     mg_next.free(block);
 }

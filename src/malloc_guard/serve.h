@@ -5,7 +5,9 @@
 #include "malloc_guard/refusals.h"
 
 /* Checks the request, forwards it and keeps the books. On failure errno says why. */
-void *mg_serve_allocation(const struct mg_allocation *allocation);
+void *mg_serve_allocation(enum mg_allocator allocator, size_t items, size_t item_bytes,
+                          size_t alignment, void *old_block, const void *caller);
+int mg_serve_posix_memalign(void **result, size_t alignment, size_t bytes, const void *caller);
 
 /* Records that the allocator has failed a request that took the fast path. */
 void mg_serve_failure(const struct mg_allocation *allocation);

@@ -4,6 +4,7 @@
 
 #include "malloc_guard/limits.h"
 #include "malloc_guard/malloc_guard.h"
+#include "malloc_guard/serve.h"
 #include "record/session.h"
 
 #include <errno.h>
@@ -11,11 +12,15 @@
 #include <string.h>
 #include <unistd.h>
 
+extern void __sanitizer_print_stack_trace(void) __attribute__((weak)); // NOLINT(*reserved*,cert-*)
+
 static struct mg_memory own_figures;
 
-struct mg_guard mg_guard = { .budget_bytes = UINT64_MAX, .figures = &own_figures };
+MG_HOT_DATA struct mg_guard mg_guard = { .free_unlisted = mg_serve_free,
+                                         .budget_bytes = UINT64_MAX,
+                                         .figures = &own_figures };
 MG_THREAD_LOCAL struct mg_guard_thread mg_guard_thread;
-pthread_mutex_t mg_guard_lock = PTHREAD_MUTEX_INITIALIZER;
+MG_HOT_DATA _Alignas(64) pthread_mutex_t mg_guard_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Launchers load libopen-rte, libpmix or nothing of the kind. */
 static int is_mpi_library(struct dl_phdr_info *module, size_t size, void *context)
@@ -26,11 +31,17 @@ static int is_mpi_library(struct dl_phdr_info *module, size_t size, void *contex
     return strstr(name, "libmpi") == name && strstr(name, "libmpiguard") != name;
 }
 
+static void set_fast_path(bool is_wanted)
+{
+    mg_guard.has_fast_path = is_wanted && !mg_guard.under_sanitizer && mg_next_resolve();
+    mg_guard.free_unlisted = mg_guard.has_fast_path ? mg_next.free : mg_serve_free;
+}
+
 static void start_guarding(void)
 {
     mg_limits_survey_code();
     if (mg_session_options()->check == MG_CHECK_STRICT) {
-        mg_guard.has_fast_path = false;
+        set_fast_path(false);
         mg_guard.indexes_blocks = true;
     }
     mg_guard.uses_mpi = true;
@@ -42,14 +53,15 @@ static void read_settings(void)
     int saved_errno = errno;
     const struct mg_options *options = mg_session_options();
 
-    mg_guard.has_fast_path = true;
+    mg_guard.under_sanitizer = __sanitizer_print_stack_trace != NULL;
+    set_fast_path(true);
     if (options->disable || options->malloc == MG_MALLOC_OFF) {
         mg_guard.mode = MG_GUARD_OFF;
     } else {
         if (options->mem_limit_bytes) {
             mg_guard.budget_bytes = options->mem_limit_bytes;
             mg_guard.usable_size = mg_next_usable_size();
-            mg_guard.has_fast_path = false;
+            set_fast_path(false);
         }
         if (dl_iterate_phdr(is_mpi_library, NULL))
             start_guarding();
@@ -58,19 +70,11 @@ static void read_settings(void)
     errno = saved_errno;
 }
 
-bool mg_guard_enter(void)
+void mg_guard_start(void)
 {
-    if (mg_guard_thread.busy)
-        return false;
-    mg_guard_thread.busy = true;
-
     /* The loader and the sanitizers allocate before libc has an environment. */
-    if (MG_UNLIKELY(mg_guard.mode == MG_GUARD_STARTING) && environ && mg_next_resolve())
+    if (environ && mg_next_resolve())
         read_settings();
-    if (mg_guard.mode == MG_GUARD_ON)
-        return true;
-    mg_guard_leave();
-    return false;
 }
 
 /* Async-signal-safe. */
@@ -112,7 +116,7 @@ static void after_fork_in_child(void)
         return;
     }
     mg_guard.mode = MG_GUARD_OFF;
-    mg_guard.has_fast_path = mg_next_resolve();
+    set_fast_path(true);
 }
 
 __attribute__((constructor)) static void watch_forks(void)

@@ -21,8 +21,14 @@ struct mg_guard {
     atomic_bool uses_mpi;
 
     atomic_bool indexes_blocks; /* for strict checks */
-    atomic_bool has_fast_path;  /* not at first, nor when a budget or the index needs every block */
-    uint64_t budget_bytes;      /* UINT64_MAX: none */
+    bool under_sanitizer;
+
+    /* Not at first, nor when a budget or the index needs every block. Nor under a sanitizer, which
+       follows frame pointers to find who allocated a block: only the slow path has them. */
+    atomic_bool has_fast_path;
+    void (*_Atomic free_unlisted)(void *block); /* the next allocator's if so, else the slow path */
+
+    uint64_t budget_bytes;          /* UINT64_MAX: none */
     mg_usable_size_fn *usable_size; /* null unless the budget counts with it */
 
     /* The guard's own copy until it is attached, and then the record's. Never read back. */
@@ -30,11 +36,11 @@ struct mg_guard {
 };
 
 struct mg_guard_thread {
-    /* Requests below this size go straight to the allocator, and use it up. It is never above the
-       size of a large block, so one comparison covers the limits, the sampling and start-up. */
+    /* Small requests below this size go straight to the allocator, and use it up. It is the way to
+       the next sample, or 0 while the guard must see every request. */
     size_t credit_bytes;
 
-    int64_t unsampled_bytes; /* how much more it may allocate, past the credit, before a sample */
+    int64_t unsampled_bytes; /* the way to the next sample while there is no credit */
     uint64_t draws;          /* of random gaps between samples; 0 in a new thread */
     uint64_t large_blocks;   /* that it has allocated */
 
@@ -54,8 +60,19 @@ extern MG_THREAD_LOCAL struct mg_guard_thread mg_guard_thread __attribute__((vis
    a call that leaves the guard. */
 extern pthread_mutex_t mg_guard_lock;
 
+/* Reads the settings, if the process is far enough along for that. */
+MG_COLD void mg_guard_start(void);
+
 /* Makes the thread busy and returns true, unless it is already or the guard is off. */
-bool mg_guard_enter(void);
+static inline bool mg_guard_enter(void)
+{
+    if (mg_guard_thread.busy)
+        return false;
+    mg_guard_thread.busy = true;
+    if (MG_UNLIKELY(mg_guard.mode == MG_GUARD_STARTING))
+        mg_guard_start();
+    return mg_guard_thread.busy = mg_guard.mode == MG_GUARD_ON;
+}
 
 static inline void mg_guard_leave(void)
 {

@@ -37,10 +37,8 @@ static void *find_data(const char *name)
 static void *library_defines(const char *name)
 {
     void *found = dlsym(library, name);
-    Dl_info a, b;
 
-    return found && dladdr(found, &a) && dladdr(anchor, &b) && a.dli_fbase == b.dli_fbase ? found
-                                                                                          : NULL;
+    return found && mg_symbols_path_at(found) == mg_symbols_path_at(anchor) ? found : NULL;
 }
 
 static const char *detect_abi(void)
@@ -62,7 +60,7 @@ static void load_backend(void)
                                            find_data };
     char name[64], path[PATH_MAX];
 
-    library = mg_symbols_module_at(anchor);
+    library = mg_symbols_open(mg_symbols_path_at(anchor));
     const char *abi = library ? detect_abi() : NULL;
     if (!abi)
         return;

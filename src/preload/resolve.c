@@ -46,13 +46,16 @@ static void *resolve_c(uint32_t stub, void *next, const void *caller)
 /* Fortran code may be loaded long after MPI, and privately, with sentinels of its own. */
 static void learn_sentinels(const void *binding, const void *caller)
 {
-    static void *seen[2];
-    void *scopes[2] = { mg_symbols_module_at(binding), mg_symbols_module_at(caller) };
+    static const char *seen[2];
+    const char *paths[2] = { mg_symbols_path_at(binding), mg_symbols_path_at(caller) };
 
     for (int i = 0; i < 2; i++) {
-        if (scopes[i] && __atomic_exchange_n(&seen[i], scopes[i], __ATOMIC_RELAXED) != scopes[i]) {
+        bool is_new = __atomic_exchange_n(&seen[i], paths[i], __ATOMIC_RELAXED) != paths[i];
+        void *scope = is_new ? mg_symbols_open(paths[i]) : NULL;
+
+        if (scope) {
             mg_sentinel_learn(RTLD_DEFAULT);
-            mg_sentinel_learn(scopes[i]);
+            mg_sentinel_learn(scope);
         }
     }
 }

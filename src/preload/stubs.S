@@ -26,8 +26,16 @@
     end_function \name
 .endm
 
-    .cfi_startproc
 #include "c_stubs.inc"
+
+    hot_text
+    .cfi_startproc
+    busy_stubs
+    .cfi_endproc
+
+    .text
+    .cfi_startproc
+    other_stubs
 
 /* The target of an MPI_ name that another tool defines too: tells the wrapper to forward there. */
     begin_function mg_stub_via_tool
@@ -109,7 +117,7 @@
     .cfi_endproc
 
     .data
-    .balign 8
+    .balign 64
     .globl mg_stub_targets
 mg_stub_targets:
     .rept MG_DIRECT_STUBS

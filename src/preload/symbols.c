@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <link.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 struct module_query {
@@ -12,21 +13,47 @@ struct module_query {
     char path[PATH_MAX];
 };
 
-void *mg_symbols_module_at(const void *address)
-{
-    Dl_info info;
+struct address_query {
+    uintptr_t address;
+    const char *path;
+};
 
-    if (!address || !dladdr(address, &info) || !info.dli_fname)
-        return NULL;
-    return dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+static int match_address(struct dl_phdr_info *info, size_t info_bytes, void *context)
+{
+    struct address_query *query = context;
+
+    (void)info_bytes;
+    for (size_t i = 0; i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+
+        if (segment->p_type == PT_LOAD &&
+            query->address - info->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            query->path = info->dlpi_name;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* dladdr would also go through all the module's symbols. */
+const char *mg_symbols_path_at(const void *address)
+{
+    struct address_query query = { (uintptr_t)address, NULL };
+
+    dl_iterate_phdr(match_address, &query);
+    return query.path;
+}
+
+void *mg_symbols_open(const char *path)
+{
+    return path && path[0] ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 }
 
 static bool is_ours(const void *address)
 {
     static const char marker = 0;
-    Dl_info ours, theirs;
 
-    return dladdr(&marker, &ours) && dladdr(address, &theirs) && ours.dli_fbase == theirs.dli_fbase;
+    return mg_symbols_path_at(address) == mg_symbols_path_at(&marker);
 }
 
 static void *find_in(void *module, const char *name)
@@ -54,7 +81,7 @@ static void *find_anywhere(const char *name)
     struct module_query query;
 
     for (unsigned index = 0; query.skip = index, dl_iterate_phdr(copy_path, &query); index++) {
-        void *module = query.path[0] ? dlopen(query.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        void *module = mg_symbols_open(query.path);
         void *found = find_in(module, name);
 
         if (found)
@@ -70,6 +97,6 @@ void *mg_symbols_find(const char *name, const void *caller)
     void *found = dlsym(RTLD_NEXT, name);
 
     if (!found)
-        found = find_in(mg_symbols_module_at(caller), name);
+        found = find_in(mg_symbols_open(mg_symbols_path_at(caller)), name);
     return found ? found : find_anywhere(name);
 }

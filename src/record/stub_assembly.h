@@ -35,6 +35,11 @@
     .size \name, . - \name
 .endm
 
+/* Where MG_HOT puts a function. */
+.macro hot_text
+    .section .text.hot, "ax"
+.endm
+
 /* Jumps to entry r11 or w9 of a table of addresses. */
 .macro jump_through table
 #if defined(__x86_64__)

@@ -184,6 +184,14 @@ def test_killed_rank_shows_its_growth_and_holders(jobs, any_mpi):
     assert "growing by" in text and "resident size over time" in text
 
 
+def test_temporaries_do_not_cost_later_blocks_their_stacks(jobs, any_mpi):
+    app = any_mpi.compile("memory/below_peak.cpp")
+    job = jobs.run(any_mpi.launch(2, app))
+    only_finding(job, "killed", 1).site_at(app, "KEPT", 1)
+    text = " ".join(job.report.text.split())
+    assert int(re.search(rf"{app.where('KEPT')} holds .*? in (\d+) blocks", text)[1]) >= 58
+
+
 def memory_cgroup_files():
     """Where this process's cgroup keeps its count of kills and its limit."""
     groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
@@ -244,10 +252,13 @@ def test_blocks_are_indexed_in_strict_mode_only(jobs, any_mpi, check, found):
     job.assert_silent()
 
 
-def test_address_sanitizer_still_names_the_allocation(jobs, any_mpi):
+@pytest.mark.parametrize("arguments, mark", [
+    ("64", "OVERRUN_BLOCK"), ("1048576", "OVERRUN_BLOCK"), ("64 aligned", "OVERRUN_ALIGNED"),
+])
+def test_address_sanitizer_still_names_the_allocation(jobs, any_mpi, arguments, mark):
     app = any_mpi.compile("memory/overrun.c", flags=["-fsanitize=address"])
-    job = jobs.run(any_mpi.launch(1, app))
-    assert "heap-buffer-overflow" in job.stderr and app.where("OVERRUN_BLOCK") in job.stderr
+    job = jobs.run(any_mpi.launch(1, app, *arguments.split()))
+    assert "heap-buffer-overflow" in job.stderr and app.where(mark) in job.stderr
 
 
 @pytest.mark.slow
@@ -255,7 +266,7 @@ def test_valgrind_still_names_the_allocation(jobs, any_mpi):
     if not shutil.which("valgrind"):
         pytest.skip("valgrind is not installed")
     app = any_mpi.compile("memory/overrun.c")
-    job = jobs.run(any_mpi.launch(1, "valgrind", "-q", app), limit_s=300)
+    job = jobs.run(any_mpi.launch(1, "valgrind", "-q", app, "1048576"), limit_s=300)
     assert "Invalid read of size 1" in job.stderr and app.where("OVERRUN_BLOCK") in job.stderr
 
 

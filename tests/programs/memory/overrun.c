@@ -1,12 +1,20 @@
-/* Reads past a large block, for a memory checker to find. */
+/* usage: overrun BYTES [aligned]. Reads past a block, for a memory checker to find. */
 #include <mpi.h>
 #include <stdlib.h>
 
 int main(int argc, char **argv)
 {
+    size_t bytes = strtoul(argv[1], NULL, 10);
+    void *start = NULL;
+
     MPI_Init(&argc, &argv);
-    volatile char *block = malloc(1 << 20); /* OVERRUN_BLOCK */
+    if (argc == 2)
+        start = malloc(bytes);                  /* OVERRUN_BLOCK */
+    else if (posix_memalign(&start, 64, bytes)) /* OVERRUN_ALIGNED */
+        return 1;
     MPI_Finalize();
-    block[0] = block[1 << 20];
+
+    volatile char *block = start;
+    block[0] = block[bytes];
     return 0;
 }
