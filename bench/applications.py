@@ -1,102 +1,95 @@
 #!/usr/bin/python3
 """What mpiguard costs LAMMPS and Quantum ESPRESSO, on two ranks of Open MPI.
 
-Whole jobs run bare and guarded in turns, in a different order each round, so that a drifting
-machine slows all alike. Each figure is the median, over the rounds, of a guarded job's ratio to
-the bare job of its round, followed by the quartiles. A second bare job shows the noise.
+In each round two bare jobs and the guarded ones take short turns on the machine; see turns.py. A
+figure is the mean, over the rounds, of a job's time over that of the round's bare jobs, with twice
+its standard error. The ratio of the two bare jobs to each other shows the noise.
 
-On a shared machine that noise hides a cost of 1%. So a few more jobs run under perf, where that is
-installed, for the share of the processor's time that falls in mpiguard's own code and monitor.
+Then shorter jobs run under callgrind, for the ratio of instructions; see instructions.py.
 """
 
 import argparse
 import os
-import re
+import random
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import instructions
+from turns import Job, run_in_turns
 from workloads import ONE_THREAD, Workload, espresso, lammps
 
 ROOT = Path(__file__).resolve().parent.parent
 LIMIT_S = 600
-SAMPLED_RUNS = 5
+RANKS = 2
 LAUNCHER = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "core", "--mca", "pml", "ob1",
-            "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo", "-n", "2"]
-PERF = ["perf", "record", "-q", "-e", "cpu-clock", "-F", "5000", "-o", "samples"]
-OWN_CODE = re.compile(r"^ *mpiguard |/libmpiguard\.so|/backend-\w+\.so")
+            "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo", "-n", str(RANKS)]
+BARE = ("bare", "bare again")
 
-Settings = dict[str, str]
-
-
-@dataclass(frozen=True)
-class Run:
-    wall_s: float
-    own_share: float  # 0 without perf
-    results: list[str]
+Modes = dict[str, dict[str, str]]  # the variables that each sets
 
 
-def own_share(samples: Path) -> float:
-    lines = subprocess.run(["perf", "script", "-i", str(samples), "-F", "comm,ip,dso"], check=True,
-                           capture_output=True, text=True).stdout.splitlines()
-    return sum(bool(OWN_CODE.search(line)) for line in lines) / len(lines)
+def check(workload: Workload, jobs: list[Job]) -> None:
+    results = []
+    for job in jobs:
+        errors = (job.folder / "stderr").read_text()
+        if job.status != 0 or "mpiguard:" in errors:
+            ending = "ran out of time" if job.status is None else f"ended with status {job.status}"
+            sys.exit(f"{' '.join(job.command)} {ending}:\n{errors}")
+        results.append(workload.results(job.folder, (job.folder / "stdout").read_text()))
+    if not results[0] or any(other != results[0] for other in results):
+        sys.exit(f"{' '.join(workload.command)}: the results are missing or differ")
 
 
-def run(workload: Workload, settings: Settings, use_perf: bool = False) -> Run:
+@contextmanager
+def run_round(workload: Workload, modes: Modes, tool: list[str]) -> Iterator[dict[str, Job]]:
+    """One job in each mode, in a random order. Their folders last as long as the context."""
     inherited = {name: value for name, value in os.environ.items()
                  if name != "LD_PRELOAD" and not name.startswith("MPIGUARD_")}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        workload.prepare(folder)
-        command = ["env", *(f"{key}={value}" for key, value in settings.items()),
-                   *LAUNCHER, *workload.command]
-        started_s = time.monotonic()
-        job = subprocess.run([*PERF, *command] if use_perf else command, cwd=folder,
-                             env={**inherited, **ONE_THREAD}, stdin=subprocess.DEVNULL,
-                             capture_output=True, text=True, timeout=LIMIT_S)
-        wall_s = time.monotonic() - started_s
-        if job.returncode != 0 or "mpiguard:" in job.stderr:
-            sys.exit(f"{' '.join(command)} ended with status {job.returncode}:\n{job.stderr}")
-        return Run(wall_s, own_share(folder / "samples") if use_perf else 0,
-                   workload.results(folder, job.stdout))
+    with tempfile.TemporaryDirectory() as top:
+        jobs = {}
+        for mode in random.sample(list(modes), len(modes)):
+            folder = Path(top, str(len(jobs)))
+            folder.mkdir()
+            workload.prepare(folder)
+            jobs[mode] = Job([*LAUNCHER, *tool, *workload.command], folder,
+                             {**inherited, **ONE_THREAD, **modes[mode]})
+        run_in_turns(list(jobs.values()), LIMIT_S)
+        check(workload, list(jobs.values()))
+        yield jobs
 
 
-def median_share(workload: Workload, settings: Settings) -> float:
-    return statistics.median(run(workload, settings, use_perf=True).own_share
-                             for _ in range(SAMPLED_RUNS))
+def print_ratios(name: str, mode: str, bare_s: float, ratios: list[float]) -> None:
+    error = 2 * statistics.stdev(ratios) / len(ratios) ** 0.5
+    print(f"{name:16} {mode:11} {len(ratios):6} {bare_s:6.2f} s  "
+          f"{statistics.mean(ratios):.4f} ± {error:.4f}", flush=True)
 
 
-def spread(ratios: list[float]) -> str:
-    low, _, high = statistics.quantiles(ratios, method="inclusive") if ratios[1:] else ratios * 3
-    return f"{statistics.median(ratios):.3f} ({low:.3f}-{high:.3f})"
+def measure_time(name: str, workload: Workload, modes: Modes, rounds: int) -> None:
+    times_s = []
+    with run_round(workload, modes, []):
+        pass  # warms the page cache
+    for _ in range(rounds):
+        with run_round(workload, {**{mode: {} for mode in BARE}, **modes}, []) as jobs:
+            times_s.append({mode: job.elapsed_s for mode, job in jobs.items()})
+
+    bases_s = [statistics.mean(each[mode] for mode in BARE) for each in times_s]
+    bare_s = statistics.median(bases_s)
+    print_ratios(name, BARE[1], bare_s, [each[BARE[1]] / each[BARE[0]] for each in times_s])
+    for mode in modes:
+        print_ratios(name, mode, bare_s,
+                     [each[mode] / base_s for each, base_s in zip(times_s, bases_s)])
 
 
-def measure(name: str, workload: Workload, modes: dict[str, Settings], budget_s: float) -> None:
-    modes = {"bare": {}, "bare again": {}, **modes}
-    runs: dict[str, list[Run]] = {mode: [] for mode in modes}
-    deadline_s = time.monotonic() + budget_s
-    expected = run(workload, {}).results  # also warms the page cache
-    order = list(modes)
-    while not runs["bare"] or time.monotonic() < deadline_s:
-        for mode in order:
-            runs[mode].append(run(workload, modes[mode]))
-            if not expected or runs[mode][-1].results != expected:
-                sys.exit(f"{name}, {mode}: the results are missing or differ")
-        order.append(order.pop(0))
-
-    bare = runs.pop("bare")
-    bare_s = statistics.median(each.wall_s for each in bare)
-    for mode, others in runs.items():
-        pairs = list(zip(others, bare))
-        walls = [other.wall_s / base.wall_s for other, base in pairs]
-        sampled = modes[mode] and shutil.which("perf")
-        share = f"{median_share(workload, modes[mode]):.2%}" if sampled else ""
-        print(f"{name:8} {mode:11} {len(pairs):6} {bare_s:6.2f} s  {spread(walls):21} {share}",
+def measure_instructions(name: str, workload: Workload, modes: Modes) -> None:
+    with run_round(workload, {**{mode: {} for mode in BARE}, **modes}, instructions.COUNTER) as jobs:
+        counts = {mode: instructions.count(job.folder, RANKS) for mode, job in jobs.items()}
+    for mode in (BARE[1], *modes):
+        print(f"{name:16} {mode:11} {counts[BARE[0]]:15,}  {counts[mode] / counts[BARE[0]]:.4f}",
               flush=True)
 
 
@@ -104,22 +97,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--library", type=Path, default=ROOT / "build/lib/libmpiguard.so")
-    parser.add_argument("--seconds", type=float, default=110,
-                        help="time after which no new round starts (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=12, help="(default: %(default)s)")
     options = parser.parse_args()
+    if options.rounds < 2:
+        parser.error("--rounds must be 2 or more")
     if not options.library.is_file():
         parser.error(f"{options.library} is not built")
-    for program in (LAUNCHER[0], "lmp", "pw.x"):
+    for program in (LAUNCHER[0], "lmp", "pw.x", "valgrind"):
         if not shutil.which(program):
-            parser.error(f"{program} is not installed; scripts/test-applications installs it")
+            parser.error(f"{program} is not installed; bench/run installs it")
 
-    guarded = {"LD_PRELOAD": str(options.library.resolve())}
-    strict = {**guarded, "MPIGUARD_CHECK": "strict"}
-    print(f"{'program':8} {'mode':11} rounds {'bare':>8}  {'wall time':21} own code")
-    measure("LAMMPS", lammps(cells=12, steps=800), {"guarded": guarded, "strict": strict},
-            options.seconds * 4 / 7)
-    measure("pw.x", espresso(cutoff_ry=40, points=5), {"guarded": guarded},
-            options.seconds * 3 / 7)
+    guarded = {"guarded": {"LD_PRELOAD": str(options.library.resolve())}}
+    strict = {"strict": {**guarded["guarded"], "MPIGUARD_CHECK": "strict"}}
+    print(f"{'program':16} {'mode':11} rounds {'bare':>8}  time")
+    measure_time("LAMMPS", lammps(cells=12, steps=800), {**guarded, **strict}, options.rounds)
+    measure_time("pw.x, 2 atoms", espresso(cutoff_ry=40, points=5), guarded, options.rounds)
+    measure_time("pw.x, 8 atoms", espresso(cutoff_ry=40, points=2, cubic=True), guarded,
+                 options.rounds)
+    print(f"\n{'program':16} {'mode':11} {'bare':>15}  instructions")
+    measure_instructions("LAMMPS", lammps(cells=12, steps=100), guarded)
+    measure_instructions("pw.x, 2 atoms", espresso(cutoff_ry=40, points=2), guarded)
 
 
 if __name__ == "__main__":

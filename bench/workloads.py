@@ -37,8 +37,13 @@ def lammps(cells: int, steps: int) -> Workload:
         r"^ *\d+( +-?\d+\.?[\de+-]*){4} *$")
 
 
-def espresso(cutoff_ry: int, points: int) -> Workload:
-    template = Template((INPUTS / "silicon.pw").read_text())
-    return Workload(
-        ["pw.x", "-in", "silicon.in"], r"^!.*total energy.*|^ +Total force.*",
-        {"silicon.in": template.substitute(cutoff_ry=cutoff_ry, points=points)})
+def espresso(cutoff_ry: int, points: int, cubic: bool = False) -> Workload:
+    """The primitive cell has two atoms, and the cubic one eight."""
+    corners = [(0, 0, 0), (0, .5, .5), (.5, 0, .5), (.5, .5, 0)] if cubic else [(0, 0, 0)]
+    atoms = [[x + shift for x in corner] for corner in corners for shift in (0, .25)]
+    atoms[1] = [.26] * 3
+    text = Template((INPUTS / "silicon.pw").read_text()).substitute(
+        lattice=1 if cubic else 2, atoms=len(atoms), cutoff_ry=cutoff_ry, points=points,
+        positions="\n".join("Si {} {} {}".format(*atom) for atom in atoms))
+    return Workload(["pw.x", "-in", "silicon.in"], r"^!.*total energy.*|^ +Total force.*",
+                    {"silicon.in": text})
