@@ -153,6 +153,18 @@ def emit_wrapper(call: Call) -> Iterator[str]:
         yield from emit_repeat_body(call)
 
 
+def emit_repeat_classes(calls: list[Call]) -> Iterator[str]:
+    yield "enum mg_repeat_class mg_repeat_class_of(unsigned call)"
+    yield "{"
+    yield "    switch (call) {"
+    for call in calls:
+        if call.is_hot:
+            yield f"    case MG_CALL_{call.name}: return MG_REPEAT_{call.call_class.upper()};"
+    yield "    default: return MG_REPEAT_NONE;"
+    yield "    }"
+    yield "}"
+
+
 def emit_wrappers(calls: list[Call]) -> Iterator[str]:
     wrapped = [call for call in calls if call.call_class != PASS]
     yield '#include "interpose/wrappers.h"'
@@ -160,6 +172,8 @@ def emit_wrappers(calls: list[Call]) -> Iterator[str]:
     for call in wrapped:
         yield ""
         yield from emit_wrapper(call)
+    yield ""
+    yield from emit_repeat_classes(calls)
     yield ""
     yield "void *mg_wrapper_find(unsigned call, bool with_shortcuts)"
     yield "{"

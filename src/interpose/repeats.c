@@ -33,59 +33,54 @@ static void forget_awaited(void)
     mg_repeat_awaited = &mg_parking_end;
 }
 
-static bool is_wait(unsigned call)
-{
-    return call == MG_CALL_Wait || call == MG_CALL_Waitall;
-}
-
-static bool is_message(unsigned call)
-{
-    unsigned family = mg_call_family(call);
-
-    return family == MG_CALL_Send || family == MG_CALL_Ssend || family == MG_CALL_Recv;
-}
-
-static bool is_collective(unsigned call)
-{
-    return !is_wait(call) && !is_message(call) && call != MG_CALL_Iprobe;
-}
-
 void mg_repeat_interrupt(const struct mg_frame *frame)
 {
-    if (is_wait(frame->call))
+    enum mg_repeat_class kind = mg_repeat_class_of(frame->call);
+
+    if (kind == MG_REPEAT_WAIT)
         forget_awaited();
 
     /* The callback's collectives must not take this one's place in the ring. */
-    if (is_collective(frame->call) && !(frame->duties & MG_FRAME_INTERRUPTED))
+    if (kind == MG_REPEAT_COLLECTIVE && !(frame->duties & MG_FRAME_INTERRUPTED))
         mg_first_recorder.in_collective = true;
     mg_shortcuts_close();
 }
 
-static void end_message(const struct mg_frame *frame, int result)
+static void end_message(const struct mg_frame *frame, bool sends, int result)
 {
     if (result != MPI_SUCCESS) {
         mg_repeat_leave();
         mg_message_failed(mg_repeat_shortcut(frame)->message.route.comm);
-    } else if (mg_call_family(frame->call) == MG_CALL_Recv) {
-        mg_recv_repeat_after(frame, frame->call);
-    } else {
+    } else if (sends) {
         mg_send_repeat_after(frame, frame->call);
+    } else {
+        mg_recv_repeat_after(frame, frame->call);
     }
 }
 
 int mg_repeat_end_slowly(struct mg_frame frame, int result)
 {
-    if (is_wait(frame.call)) {
-        if (result != MPI_SUCCESS)
-            forget_awaited();
-        mg_wait_repeat_after(&frame, frame.call);
-    } else if (is_message(frame.call)) {
-        end_message(&frame, result);
-    } else if (is_collective(frame.call)) {
+    enum mg_repeat_class kind = mg_repeat_class_of(frame.call);
+
+    switch (kind) {
+    case MG_REPEAT_SEND:
+    case MG_REPEAT_RECV:
+        end_message(&frame, kind == MG_REPEAT_SEND, result);
+        break;
+    case MG_REPEAT_COLLECTIVE:
         mg_first_recorder.in_collective = !(frame.duties & MG_FRAME_INTERRUPTED);
         mg_recorder_leave(&mg_first_recorder);
         if (result != MPI_SUCCESS)
             mg_collective_failed(mg_repeat_shortcut(&frame)->collective.comm);
+        break;
+    case MG_REPEAT_WAIT:
+        if (result != MPI_SUCCESS)
+            forget_awaited();
+        mg_wait_repeat_after(&frame, frame.call);
+        break;
+    case MG_REPEAT_IPROBE:
+    case MG_REPEAT_NONE:
+        break;
     }
     return mg_call_leave(&frame, result);
 }

@@ -23,6 +23,19 @@
 /* Positions among the arguments. */
 enum { MG_POST_REQUEST = 6, MG_IPROBE_FLAG = 3 };
 
+/* The classes of gen/calls.txt that have the two steps. */
+enum mg_repeat_class {
+    MG_REPEAT_NONE,
+    MG_REPEAT_SEND,
+    MG_REPEAT_RECV,
+    MG_REPEAT_COLLECTIVE,
+    MG_REPEAT_WAIT,
+    MG_REPEAT_IPROBE,
+};
+
+/* Generated. */
+enum mg_repeat_class mg_repeat_class_of(unsigned call);
+
 /* What the wait in progress is for: a list. */
 extern __attribute__((visibility("hidden"))) struct mg_parked *mg_repeat_awaited;
 
