@@ -76,18 +76,23 @@ static struct mg_request_record *take_slot(void)
     return &mg_record->requests[slots_used - 1];
 }
 
-void mg_request_activate(struct mg_tracked *tracked, const struct mg_op *op)
+static void activate(struct mg_tracked *tracked, const struct mg_op *op, uint64_t posted)
 {
     tracked->flags |= MG_TRACKED_ACTIVE;
     tracked->shown = take_slot();
     if (tracked->shown) {
-        mg_request_show(tracked->shown, op, mg_request_next_posted());
+        mg_request_show(tracked->shown, op, posted);
         return;
     }
     if (hidden_count++ == 0)
         mg_record_add_gap(MG_GAP_REQUESTS);
     if (!tracked->persistent)
         tracked->origin = mg_origin_add(MG_RESOURCE_REQUEST, op->site, op->call);
+}
+
+void mg_request_activate(struct mg_tracked *tracked, const struct mg_op *op)
+{
+    activate(tracked, op, mg_request_next_posted());
 }
 
 static void deactivate(struct mg_tracked *tracked)
@@ -165,11 +170,9 @@ static MG_NOINLINE void follow_slowly(MPI_Request handle, const struct mg_op *op
 
     if (!tracked)
         return;
-    mg_request_activate(tracked, op);
-    if (tracked->shown) {
-        tracked->shown->posted = posted;
+    activate(tracked, op, posted);
+    if (tracked->shown)
         tracked->flags |= MG_TRACKED_SINGLE;
-    }
     mg_request_bind(tracked, handle);
 }
 

@@ -44,8 +44,11 @@ struct mg_tracked {
 struct mg_requests {
     struct mg_map by_handle;
     struct mg_tracked *spare; /* unused, and never freed */
-    struct mg_tracked *ready; /* unused too, but each keeps its slot in the record */
     uint64_t posted;
+
+    /* Unused too, but each keeps its slot in the record. That saves a rank without shortcuts about
+       an eighth of what an exchange costs it. */
+    struct mg_tracked *ready;
 };
 
 extern __attribute__((visibility("hidden"))) struct mg_requests mg_requests;
