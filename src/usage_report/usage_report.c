@@ -13,6 +13,7 @@ enum { MOST_FINDINGS = 100 };
 struct sighting {
     int32_t world_rank;
     const struct mg_usage_entry *entry;
+    const struct mg_source *source;
 };
 
 /* The sightings of one fault, earliest first. */
@@ -46,11 +47,24 @@ static int compare_words(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
-static int compare_faults(const struct mg_usage_entry *a, const struct mg_usage_entry *b)
+/* A compiler may make several calls of one line. Without lines, each address stands alone. */
+static int compare_places(const struct sighting *a, const struct sighting *b)
 {
+    uint32_t first = a->source->file ? a->source->line : 0;
+    uint32_t second = b->source->file ? b->source->line : 0;
+
+    if (first != second)
+        return compare_words(first, second);
+    return first ? strcmp(a->source->file, b->source->file)
+                 : compare_words(a->entry->site, b->entry->site);
+}
+
+static int compare_faults(const struct sighting *left, const struct sighting *right)
+{
+    const struct mg_usage_entry *a = left->entry, *b = right->entry;
     int order = compare_words(a->check, b->check);
 
-    order = order ? order : compare_words(a->site, b->site);
+    order = order ? order : compare_places(left, right);
     order = order ? order : compare_words(a->call, b->call);
     order = order ? order : compare_words(severity_of(a), severity_of(b));
     return order || a->check != MG_USAGE_SENTINEL ? order : strcmp(a->text, b->text);
@@ -66,7 +80,7 @@ static int compare_times(const struct sighting *a, const struct sighting *b)
 static int by_fault_and_time(const void *left, const void *right)
 {
     const struct sighting *a = left, *b = right;
-    int order = compare_faults(a->entry, b->entry);
+    int order = compare_faults(a, b);
 
     return order ? order : compare_times(a, b);
 }
@@ -100,7 +114,8 @@ static void add_site(struct mg_findings *findings, struct mg_finding *finding, i
     mg_findings_add_site(findings, finding, &site);
 }
 
-static void add_culprit(const struct mg_job *job, const struct sighting *sighting,
+/* `site` stands for all the copies of the line. */
+static void add_culprit(const struct mg_job *job, const struct sighting *sighting, uint64_t site,
                         struct mg_findings *findings, struct mg_finding *finding)
 {
     const struct mg_usage_entry *entry = sighting->entry;
@@ -111,10 +126,9 @@ static void add_culprit(const struct mg_job *job, const struct sighting *sightin
     mg_rankset_add(&findings->arena, &finding->culprits, world_rank);
     if (entry->flags & MG_USAGE_BLAMES_PEER && has_peer(job, entry))
         mg_rankset_add(&findings->arena, &finding->culprits, entry->peer_world_rank);
-    add_site(
-        findings, finding, world_rank,
-        (struct mg_site){
-            .role = MG_SITE_FAILED, .call = entry->call, .location = entry->site, .state = state });
+    add_site(findings, finding, world_rank,
+             (struct mg_site){
+                 .role = MG_SITE_FAILED, .call = entry->call, .location = site, .state = state });
 }
 
 static void add_other_line(const struct mg_job *job, const struct sighting *sighting,
@@ -155,7 +169,7 @@ static void add_finding(const struct mg_job *job, const struct fault *fault,
     finding->severity = severity_of(first);
     finding->check = mg_usage_check_name(first->check);
     for (size_t i = 0; i < fault->count; i++)
-        add_culprit(job, &fault->sightings[i], findings, finding);
+        add_culprit(job, &fault->sightings[i], first->site, findings, finding);
     for (size_t i = 0; i < fault->count; i++)
         add_other_line(job, &fault->sightings[i], findings, finding);
     mg_findings_add_note(findings, finding, "%s", mg_usage_advice(first->check)->fix);
@@ -173,10 +187,14 @@ static struct fault gather_sightings(const struct mg_job *job, struct mg_finding
         if (!rank->usage)
             continue;
         lost += rank->usage->lost;
-        for (uint32_t i = 0; i < rank->usage->used; i++)
-            if (!(rank->usage->entries[i].flags & MG_USAGE_SILENCED))
+        for (uint32_t i = 0; i < rank->usage->used; i++) {
+            const struct mg_usage_entry *entry = &rank->usage->entries[i];
+            const struct mg_source *source = mg_locations_source(&job->locations, entry->site);
+
+            if (!(entry->flags & MG_USAGE_SILENCED))
                 *MG_PUSH(&findings->arena, all) =
-                    (struct sighting){ rank->world_rank, &rank->usage->entries[i] };
+                    (struct sighting){ rank->world_rank, entry, source };
+        }
     }
     if (lost > 0)
         *MG_PUSH(&findings->arena, findings->unknowns) = mg_arena_printf(
@@ -246,7 +264,7 @@ void mg_usage_find(const struct mg_job *job, struct mg_findings *findings)
     size_t count = 0;
 
     for (size_t i = 0; i < all.count; i++) {
-        if (i == 0 || compare_faults(all.sightings[i - 1].entry, all.sightings[i].entry) != 0)
+        if (i == 0 || compare_faults(&all.sightings[i - 1], &all.sightings[i]) != 0)
             faults[count++].sightings = &all.sightings[i];
         faults[count - 1].count++;
     }

@@ -43,6 +43,9 @@ def test_survivable_misuse(jobs, mpi):
 
     repeated = finding_at(job, app, "REPEATED")
     assert repeated["count"] == 2000 and job.stderr.count(repeated.summary) == 1
+    copied = finding_at(job, app, "COPIED")
+    assert copied["count"] == 4 and len(copied.sites) == 1
+    assert job.stderr.count(copied.summary) == 1
     assert finding_at(job, app, "TWICE_IN_A_RUN")["count"] == 2
     assert finding_at(job, app, "THRICE_IN_A_BACKLOG")["count"] == 3
     assert finding_at(job, app, "LEAKS_COMMS")["count"] == 6

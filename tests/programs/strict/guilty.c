@@ -274,6 +274,18 @@ static void windows(void)
     MPI_Win_free(&win);
 }
 
+static inline __attribute__((always_inline)) void send_nothing(void)
+{
+    MPI_Send(ints, -2, MPI_INT, next, 0, WORLD); /* COPIED EXPECT negative-count 0-1: -2 as 'count' */
+    ints[0]++;
+}
+
+static void copied_line(void)
+{
+    send_nothing();
+    send_nothing();
+}
+
 static void leaks(void)
 {
     MPI_Request request;
@@ -298,4 +310,5 @@ MAIN(MPI_THREAD_FUNNELED, SCENARIO(handles), SCENARIO(values), SCENARIO(reductio
      SCENARIO(aliasing), SCENARIO(signatures), SCENARIO(late_in_a_run),
      SCENARIO(backlog), SCENARIO(changed_buffers), SCENARIO(overlaps),
      SCENARIO(overruns), SCENARIO(edges),
-     SCENARIO(restarts), SCENARIO(threads), SCENARIO(windows), SCENARIO(leaks))
+     SCENARIO(restarts), SCENARIO(threads), SCENARIO(windows), SCENARIO(copied_line),
+     SCENARIO(leaks))
