@@ -31,6 +31,7 @@ LAUNCHER = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "core", "--mca
 BARE = ("bare", "bare again")
 
 Modes = dict[str, dict[str, str]]  # the variables that each sets
+BARE_MODES: Modes = {mode: {} for mode in BARE}
 
 
 def check(workload: Workload, jobs: list[Job]) -> None:
@@ -51,7 +52,7 @@ def run_round(workload: Workload, modes: Modes, tool: list[str]) -> Iterator[dic
     inherited = {name: value for name, value in os.environ.items()
                  if name != "LD_PRELOAD" and not name.startswith("MPIGUARD_")}
     with tempfile.TemporaryDirectory() as top:
-        jobs = {}
+        jobs: dict[str, Job] = {}
         for mode in random.sample(list(modes), len(modes)):
             folder = Path(top, str(len(jobs)))
             folder.mkdir()
@@ -74,7 +75,7 @@ def measure_time(name: str, workload: Workload, modes: Modes, rounds: int) -> No
     with run_round(workload, modes, []):
         pass  # warms the page cache
     for _ in range(rounds):
-        with run_round(workload, {**{mode: {} for mode in BARE}, **modes}, []) as jobs:
+        with run_round(workload, {**BARE_MODES, **modes}, []) as jobs:
             times_s.append({mode: job.elapsed_s for mode, job in jobs.items()})
 
     bases_s = [statistics.mean(each[mode] for mode in BARE) for each in times_s]
@@ -86,7 +87,7 @@ def measure_time(name: str, workload: Workload, modes: Modes, rounds: int) -> No
 
 
 def measure_instructions(name: str, workload: Workload, modes: Modes) -> None:
-    with run_round(workload, {**{mode: {} for mode in BARE}, **modes}, instructions.COUNTER) as jobs:
+    with run_round(workload, {**BARE_MODES, **modes}, instructions.COUNTER) as jobs:
         counts = {mode: instructions.count(job.folder, RANKS) for mode, job in jobs.items()}
     for mode in (BARE[1], *modes):
         print(f"{name:16} {mode:11} {counts[BARE[0]]:15,}  {counts[mode] / counts[BARE[0]]:.4f}",

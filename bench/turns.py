@@ -5,6 +5,8 @@ difference between jobs that run one after the other. Here all the jobs start to
 one are stopped at any moment, so each meets the same drift. A job's time is the sum of its turns.
 """
 
+from __future__ import annotations
+
 import contextlib
 import os
 import select
