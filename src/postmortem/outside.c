@@ -60,7 +60,12 @@ static bool is_in_first_wave(const struct mg_job *job, const struct mg_fate *fat
         return false;
     if (has_clear_waves(toll) && launcher_kills_at_once(job))
         return fate->death->wave == MG_WAVE_FIRST;
-    return is_soon_after(fate, toll->first);
+
+    /* On a busy host a rank that was doomed with the first may wait long for its turn to die. */
+    const struct mg_fate *first = toll->first;
+    bool doomed_together = !first->recorded && first->death->wave == MG_WAVE_FIRST &&
+                           fate->death->wave == MG_WAVE_FIRST;
+    return doomed_together || is_soon_after(fate, first);
 }
 
 static struct toll *count_tolls(const struct mg_inquest *inquest)

@@ -197,6 +197,18 @@ TEST(a_kill_is_told_from_the_launchers_answer_to_it)
     expect("terminated []");
 }
 
+TEST(a_rank_that_is_slow_to_die_has_not_outlived_the_others)
+{
+    begin(3);
+    job->mpi_library = "Open MPI v4.1.4";
+    build_kill(job, 0, SIGKILL, 0, MG_WAVE_FIRST);
+    build_kill(job, 1, SIGKILL, 2, MG_WAVE_FIRST);
+    build_kill(job, 2, SIGKILL, 120, MG_WAVE_FIRST);
+    expect("terminated []");
+    build_kill(job, 2, SIGKILL, 120, MG_WAVE_LATER);
+    expect("killed [0-1]");
+}
+
 TEST(ranks_that_die_together_blame_nobody)
 {
     begin(2);
@@ -356,6 +368,7 @@ int main(void)
         CASE(an_invalid_argument_explains_a_mismatch),
         CASE(a_mismatch_comes_before_the_end_of_the_job),
         CASE(a_kill_is_told_from_the_launchers_answer_to_it),
+        CASE(a_rank_that_is_slow_to_die_has_not_outlived_the_others),
         CASE(ranks_that_die_together_blame_nobody),
         CASE(a_rank_that_resists_sigterm_is_not_the_culprit),
         CASE(a_kill_is_found_among_hosts),
