@@ -70,6 +70,20 @@ static void require_reloadable(const struct mg_job *job)
     mg_arena_free(&again.arena);
 }
 
+/* What printf makes of a null pointer is no fault if the input gave it as a name. */
+static bool lacks_a_word(const char *summary, const struct mg_job *job)
+{
+    static const char null_text[] = "(null)";
+    struct capture out;
+
+    if (!strstr(summary, null_text))
+        return false;
+    end(&out, mg_snapshot_write(begin(&out), job));
+    bool is_given = memmem(out.text, out.bytes, null_text, strlen(null_text));
+    free(out.text);
+    return !is_given;
+}
+
 static void require_in_job(const struct mg_rankset *ranks, const struct mg_job *job)
 {
     MG_EACH (span, ranks->spans)
@@ -104,7 +118,7 @@ void mg_fuzz_exercise(const struct mg_job *job)
     mg_verdict_describe(job, &findings);
     require_within_groups(&findings);
     MG_EACH (finding, findings.all) {
-        mg_fuzz_require(!strstr(finding->summary, "(null)"), "a summary lacks a word");
+        mg_fuzz_require(!lacks_a_word(finding->summary, job), "a summary lacks a word");
         require_in_job(&finding->culprits, job);
         require_in_job(&finding->victims, job);
         require_plain_text(&out, mg_report_write_verdict(begin(&out), &report, finding), false);
