@@ -1,4 +1,4 @@
-/* Finds the launcher among a rank's ancestors, by its program. Monitor only. */
+/* Finds the launcher among a rank's ancestors, by its program, and looks at it. Monitor only. */
 #include "monitor/launcher.h"
 
 #include "base/text.h"
@@ -48,4 +48,11 @@ bool mg_launcher_has_died(const struct mg_launcher *launcher)
 
     /* A process gives up its memory before it closes the pipes by which the ranks notice. */
     return process.start_ticks != launcher->start_ticks || !process.virtual_bytes;
+}
+
+bool mg_launcher_awaits_lock(const struct mg_launcher *launcher)
+{
+    char function[64];
+    return mg_proc_read(function, sizeof function, "/proc/%d/wchan", launcher->pid) &&
+           strstr(function, "futex");
 }

@@ -19,4 +19,8 @@ struct mg_launcher mg_launcher_find(int32_t rank_pid);
 /* False if there is none, or if that cannot be told. */
 bool mg_launcher_has_died(const struct mg_launcher *launcher);
 
+/* Whether its main thread waits for another of its threads, rather than for ranks, hosts or a
+   reader of its output. False if that cannot be told. */
+bool mg_launcher_awaits_lock(const struct mg_launcher *launcher);
+
 #endif

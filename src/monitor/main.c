@@ -9,6 +9,7 @@
 #include "monitor/round.h"
 #include "monitor/setup.h"
 #include "monitor/state.h"
+#include "monitor/straggler.h"
 #include "record/clock.h"
 
 #include <sys/file.h>
@@ -332,5 +333,7 @@ int mg_monitor_main(int argc, char **argv)
     close(STDERR_FILENO);
     if (monitor.outlet_fd >= 0)
         close(monitor.outlet_fd);
+    if (monitor.ledger.closed)
+        mg_straggler_see_out(&monitor.launcher);
     return 0;
 }

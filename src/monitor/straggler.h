@@ -1,0 +1,14 @@
+/* Ends a launcher that has deadlocked after its job failed. Monitor only.
+
+   Open MPI 4's does so now and then, in PMIx_server_finalize, if it must kill a rank that is in
+   MPI_Finalize. With no rank left it would hold the job's hosts until their time limit. */
+#ifndef MG_MONITOR_STRAGGLER_H
+#define MG_MONITOR_STRAGGLER_H
+
+#include "monitor/launcher.h"
+
+/* For when this host's ranks are gone and standard error is closed. Returns once the launcher has
+   gone too, or after half a minute. One that is merely slow is left alone. */
+void mg_straggler_see_out(const struct mg_launcher *launcher);
+
+#endif
