@@ -20,6 +20,9 @@ SPREAD = {
                 "-H", ",".join(HOSTS), "--map-by", "node"],
 }
 SHOW = ["sh", "-c", 'echo "$(hostname) $LD_PRELOAD $MPIGUARD_TIMEOUT $MINE"']
+# Open MPI prints this, guarded or not, when its remote shell is executed before fork() has returned
+# in the launcher. The child has set its own process group by then, so nothing has gone wrong.
+LOST_RACE = re.compile(r"^\S+ plm:rsh: Warning: setpgid\S+ failed in parent .*\(13\)\n", re.M)
 
 
 @functools.cache
@@ -82,7 +85,8 @@ def test_open_mpi_forwards_the_guard_beside_the_users_variables(jobs, openmpi, w
         "MINE": "mine", "HOME": home, "LD_PRELOAD": "libmpiguard.so",
         "LD_LIBRARY_PATH": jobs.library.parent,
         "OMPI_MCA_mca_base_env_list": "MINE" if way == "variable" else None})
-    assert (job.stdout, job.stderr) == (f"n1 {jobs.library.resolve()} 77 mine\n", "")
+    assert job.stdout == f"n1 {jobs.library.resolve()} 77 mine\n"
+    assert LOST_RACE.sub("", job.stderr) == ""
 
 
 def test_a_deadlock_is_proven_and_ended_on_all_hosts(jobs, mpi):
