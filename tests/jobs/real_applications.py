@@ -105,6 +105,8 @@ def test_mumps(jobs, openmpi, ranks):
     ("xdinv", "INV.dat"),
 ])
 def test_scalapack(jobs, mpi, program, data):
+    # The inputs leave iterative refinement off. In version 2.2.1, pdlacon branches on a variable
+    # that pdgerfs and pdporfs have not set, so the ranks can part ways, with or without mpiguard.
     (path,) = Path("/usr/lib").glob(f"*/scalapack/{mpi}-tests/{program}")
     workload = Workload([str(path)], r"^ *\d+ tests .*", inputs(data))
     passed, failed, skipped = compare(jobs, mpi, 2, workload)
