@@ -5,7 +5,7 @@
 #include "hang_detect/disagreement.h"
 
 #include "base/hash.h"
-#include "record/calls.h"
+#include "record/collective.h"
 
 #include <stdlib.h>
 
@@ -25,7 +25,7 @@ static bool value_of(const struct mg_job_comm *comm, const struct mg_op *op, enu
                      uint64_t *value)
 {
     if (aspect == MG_ASPECT_CALL) {
-        *value = op->call | MG_FORM_LARGE;
+        *value = mg_collective_key(op->call);
         return true;
     }
     if (comm->sample->kind != MG_COMM_INTRA || op->kind == MG_OP_COLL_NEIGHBOURS)

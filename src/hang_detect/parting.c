@@ -2,7 +2,7 @@
    offline. */
 #include "hang_detect/parting.h"
 
-#include "record/calls.h"
+#include "record/collective.h"
 #include "record/predefined.h"
 
 static bool is_on(const struct mg_op *op, uint64_t comm_id)
@@ -48,7 +48,7 @@ static const struct mg_tally *partner_of(const struct mg_tally *tally, const str
         return twin;
     MG_EACH (partner, other->tallies)
         if (partner->comm_id == tally->comm_id && partner->first_seq == tally->first_seq &&
-            mg_call_matches(partner->call, tally->call) && partner->reduction == tally->reduction)
+            mg_collectives_match(partner->call, tally->call) && partner->reduction == tally->reduction)
             return partner;
     return NULL;
 }
@@ -61,7 +61,7 @@ static bool is_habit(const struct mg_rank *ranks[2], const struct mg_op *a, cons
             continue;
         MG_EACH (other, ranks[1]->tallies)
             if (other->comm_id == b->comm_id && other->site == b->site &&
-                other->first_seq == tally->first_seq && mg_call_matches(a->call, b->call))
+                other->first_seq == tally->first_seq && mg_collectives_match(a->call, b->call))
                 return true;
     }
     return false;

@@ -157,6 +157,53 @@ static void file_view(void)
     MPI_File_close(&file);
 }
 
+/* Rank 0 gives an offset, and the others join it with nothing to move, in every form of the call.
+   A read does not match a write. */
+static void file_offsets(void)
+{
+    const int mode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    MPI_Status *ignore = MPI_STATUS_IGNORE;
+    MPI_Request request;
+    MPI_File file;
+
+    MPI_File_open(WORLD, "offsets.dat", mode, MPI_INFO_NULL, &file);
+    if (me == 0) {
+        MPI_File_write_at_all(file, 0, &me, 1, MPI_INT, ignore);
+        MPI_File_read_at_all(file, 0, &value, 1, MPI_INT, ignore);
+        MPI_File_iwrite_at_all(file, 0, &me, 1, MPI_INT, &request);
+        MPI_Wait(&request, ignore);
+        MPI_File_iread_at_all(file, 0, &value, 1, MPI_INT, &request);
+        MPI_Wait(&request, ignore);
+        MPI_File_write_at_all_begin(file, 0, &me, 1, MPI_INT);
+        MPI_File_write_at_all_end(file, &me, ignore);
+        MPI_File_read_at_all_begin(file, 0, &value, 1, MPI_INT);
+        MPI_File_read_at_all_end(file, &value, ignore);
+#if MPI_VERSION >= 4
+        MPI_File_write_at_all_c(file, 0, &me, 1, MPI_INT, ignore);
+#endif
+    } else {
+        late(1);
+        MPI_File_write_all(file, &me, 0, MPI_BYTE, ignore);
+        MPI_File_read_all(file, &value, 0, MPI_BYTE, ignore);
+        MPI_File_iwrite_all(file, &me, 0, MPI_BYTE, &request);
+        MPI_Wait(&request, ignore);
+        MPI_File_iread_all(file, &value, 0, MPI_BYTE, &request);
+        MPI_Wait(&request, ignore);
+        MPI_File_write_all_begin(file, &me, 0, MPI_BYTE);
+        MPI_File_write_all_end(file, &me, ignore);
+        MPI_File_read_all_begin(file, &value, 0, MPI_BYTE);
+        MPI_File_read_all_end(file, &value, ignore);
+#if MPI_VERSION >= 4
+        MPI_File_write_all(file, &me, 0, MPI_BYTE, ignore);
+#endif
+    }
+    if (guilty && me == 2)
+        MPI_File_read_all(file, &value, 0, MPI_BYTE, ignore); /* FILE_OFFSETS */
+    else
+        MPI_File_write_at_all(file, 0, &me, 0, MPI_INT, ignore);
+    MPI_File_close(&file);
+}
+
 static MPI_Win make_window(void)
 {
     MPI_Win window;
@@ -274,7 +321,7 @@ int main(int argc, char **argv)
 #if MPI_VERSION >= 4
         SCENARIO(persistent_collective),
 #endif
-        SCENARIO(old_extra_call),  { 0 },
+        SCENARIO(old_extra_call),  SCENARIO(file_offsets),  { 0 },
     };
     return run_scenarios(argc, argv, MPI_THREAD_SINGLE, scenarios);
 }
