@@ -116,29 +116,87 @@ static void add_send(struct mg_scene *scene, const struct mg_rank *rank, struct 
     mg_needs_add_rank(scene, needs, need, firmness, peer);
 }
 
-/* The channels remember only their latest send, so that stands for the buffered ones. */
-static void add_buffered_sends(struct mg_scene *scene, const struct mg_rank *rank,
-                               struct mg_needs *needs)
+/* No message that the rank is now receiving on the communicator can be larger. */
+static uint64_t largest_receive(const struct mg_rank *rank, uint64_t comm_id)
 {
-    MG_EACH (channel, rank->channels) {
-        if (channel->kind != MG_CHANNEL_SENT || mg_call_family(channel->last_call) != MG_CALL_Bsend)
-            continue;
-        struct mg_op *op = MG_NEW(&scene->arena, struct mg_op, 1);
-        *op = (struct mg_op){ .site = channel->last_site,
-                              .comm_id = channel->comm_id,
-                              .seq = channel->count,
-                              .bytes = channel->last_bytes,
-                              .peer = mg_rank_channel_peer(rank, channel),
-                              .tag = channel->tag,
-                              .call = channel->last_call,
-                              .kind = MG_OP_BSEND };
-        struct mg_need need = { .op = op, .requested = true };
-        need.comm = mg_comms_find(scene, rank, op->comm_id);
-        if (need.comm && mg_traffic_match_send(scene, rank, op) != MG_MATCHED)
-            add_send(scene, rank, need, needs);
-        else if (op->bytes > MG_QUICK_TRANSFER_BYTES)
-            mg_needs_add(scene, needs, need, MG_NEED_AT_WORK, MG_WHOM_NOBODY);
+    uint64_t bytes = 0;
+
+    MG_EACH (request, rank->requests)
+        if (request->op.kind == MG_OP_RECV && request->op.comm_id == comm_id &&
+            request->op.bytes > bytes)
+            bytes = request->op.bytes;
+    MG_EACH (thread, rank->threads) {
+        const struct mg_op *op = mg_traffic_blocking_receive(thread);
+        if (op && op->comm_id == comm_id && op->bytes > bytes)
+            bytes = op->bytes;
     }
+    return bytes;
+}
+
+/* The newest message of the channel that may be a buffered one. A channel describes only its latest
+   send; if that is of another kind, the line of the buffered one may be among the recent calls. */
+static struct mg_op newest_buffered(const struct mg_rank *rank, const struct mg_channel *channel)
+{
+    struct mg_op op = { .comm_id = channel->comm_id,
+                        .seq = channel->count - 1,
+                        .peer = mg_rank_channel_peer(rank, channel),
+                        .tag = channel->tag,
+                        .call = MG_CALL_Bsend,
+                        .kind = MG_OP_BSEND };
+
+    if (mg_call_family(channel->last_call) == MG_CALL_Bsend) {
+        op.seq = channel->count;
+        op.site = channel->last_site;
+        op.bytes = channel->last_bytes;
+        op.call = channel->last_call;
+        return op;
+    }
+    MG_EACH (thread, rank->threads)
+        MG_EACH (sent, thread->recent)
+            if (sent->kind == MG_OP_BSEND && sent->comm_id == op.comm_id && sent->peer == op.peer &&
+                sent->tag == op.tag) {
+                op.site = sent->site;
+                op.bytes = sent->bytes;
+                op.call = sent->call;
+            }
+    return op;
+}
+
+/* Any message up to the newest that may be buffered can hold the buffer, whether it still lacks a
+   receive or is on its way. */
+static void add_buffered_channel(struct mg_scene *scene, const struct mg_rank *rank,
+                                 const struct mg_channel *channel, struct mg_needs *needs)
+{
+    struct mg_op newest = newest_buffered(rank, channel);
+    struct mg_need need = { .op = mg_arena_copy(&scene->arena, &newest, sizeof newest),
+                            .comm = mg_comms_find(scene, rank, newest.comm_id),
+                            .requested = newest.site != 0 };
+
+    if (!need.comm) {
+        mg_needs_add(scene, needs, need, MG_NEED_UNSURE, MG_WHOM_UNSAID);
+        return;
+    }
+    if (mg_traffic_match_send(scene, rank, &newest) != MG_MATCHED)
+        add_send(scene, rank, need, needs);
+
+    const struct mg_rank *peer = peer_of(scene, rank, &need);
+    const struct mg_backlog *backlog = mg_traffic_backlog_of(scene, rank, &newest);
+    bool is_on_its_way = backlog && backlog->count > channel->count - newest.seq &&
+                         mg_traffic_unwanted(backlog) < backlog->count;
+    if (peer && (is_on_its_way || holds_probed_message(peer)))
+        add_transfer(scene, needs, need, peer, largest_receive(peer, newest.comm_id));
+}
+
+static void add_buffered_sends(struct mg_scene *scene, const struct mg_rank *rank,
+                               const struct mg_op *detach, struct mg_needs *needs)
+{
+    MG_EACH (channel, rank->channels)
+        if (mg_call_family(channel->last_call) == MG_CALL_Bsend ||
+            (channel->buffered && channel->count > 1))
+            add_buffered_channel(scene, rank, channel, needs);
+    if (rank->gaps & (MG_GAP_COMMS | MG_GAP_EVICTED | MG_GAP_CHANNELS))
+        mg_needs_add(scene, needs, (struct mg_need){ .op = detach }, MG_NEED_UNSURE,
+                     MG_WHOM_UNSAID);
 }
 
 static void add_operation(struct mg_scene *scene, const struct mg_rank *rank,
@@ -265,7 +323,7 @@ static void add_call(struct mg_scene *scene, const struct mg_rank *rank,
     } else if (call->kind == MG_OP_FINALIZE) {
         mg_needs_add(scene, needs, need, MG_NEED_UNSURE, MG_WHOM_UNFINISHED);
     } else if (call->kind == MG_OP_DETACH) {
-        add_buffered_sends(scene, rank, needs);
+        add_buffered_sends(scene, rank, call, needs);
     } else {
         add_operation(scene, rank, call, false, needs);
         if (thread->second.kind == MG_OP_OTHER)

@@ -19,7 +19,10 @@ static struct mg_channel *address_send(struct mg_op *op, enum mg_op_kind kind,
         return NULL;
     op->peer = dest;
     op->kind = (uint8_t)kind;
-    return mg_channel_find(comm, MG_CHANNEL_SENT, dest, tag);
+    struct mg_channel *channel = mg_channel_find(comm, MG_CHANNEL_SENT, dest, tag);
+
+    channel->buffered |= kind == MG_OP_BSEND;
+    return channel;
 }
 
 /* Fills in a receive or probe, and returns the flags of a request for it: none for MPI_PROC_NULL.

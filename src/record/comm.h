@@ -109,8 +109,8 @@ struct mg_channel {
     uint64_t count;
     uint64_t last_bytes, last_site; /* of the latest send */
     uint16_t last_call;
-    uint8_t kind; /* enum mg_channel_kind */
-    uint8_t reserved;
+    uint8_t kind;     /* enum mg_channel_kind */
+    uint8_t buffered; /* 1 if a buffered send is known to have used it */
     int32_t last_tag; /* of the latest send under MG_TAG_OTHERS */
 };
 

@@ -32,6 +32,7 @@ HANGS = [
     Case("messages", "ssend_cycle", "deadlock", {0, 1, 2}, "cycle of sends"),
     Case("messages", "receive_cycle", "deadlock", {0, 1}, "cycle of receives"),
     Case("messages", "buffered_send", "deadlock", {0, 1}, "rank 1 to receive its message"),
+    Case("messages", "hidden_bsend", "deadlock", {0, 2}, "rank 2 to receive its message"),
     Case("messages", "sendrecv_tag", "deadlock", {0, 1},
          "rank 0 sent tag 7; rank 1 waits for tag 8"),
     Case("messages", "probe_comm", "deadlock", {0, 1},
@@ -167,6 +168,23 @@ def test_all_look_alikes_stay_silent(jobs, mpi, source):
 
 def test_arguments_that_may_differ_are_no_mismatch(jobs, mpi):
     run_look_alikes(jobs, mpi, "mismatches", look_alikes(mpi, "mismatches") + ["packed"])
+
+
+@pytest.mark.parametrize("name", ["hidden_bsend", "undriven_bsend"])
+def test_a_detach_that_waits_for_a_late_rank_is_no_deadlock(jobs, mpi, name):
+    run_look_alikes(jobs, mpi, "messages", [name], on_hang="abort-deadlock")
+
+
+@pytest.mark.parametrize("check", ["basic", "strict"])
+def test_a_file_access_at_an_offset_matches_one_at_the_pointer(jobs, mpi, check):
+    run_look_alikes(jobs, mpi, "collectives", ["file_offsets"], check=check)
+
+
+def test_a_collective_read_does_not_match_a_write(jobs, mpi):
+    app = build(mpi, "collectives")
+    report = until_reported(jobs.start(mpi.launch(3, app, "guilty", "file_offsets")))
+    assert report.first.culprits == {2}
+    report.first.site_at(app, "FILE_OFFSETS", world_rank=2)
 
 
 def test_waiting_for_a_rank_that_makes_progress_is_no_stall(jobs, any_mpi):

@@ -48,6 +48,55 @@ static void buffered_send(void)
     MPI_Barrier(WORLD);
 }
 
+/* Rank 0 detaches its buffer while rank 1 waits for what it sends next. The small message to rank 1
+   has left the buffer; the large one to rank 2 holds it. */
+static void detach_with_two_messages(bool plain_send_follows)
+{
+    static char buffer[LARGE + 2 * MPI_BSEND_OVERHEAD];
+    void *detached;
+    int bytes;
+
+    if (me == 0) {
+        MPI_Buffer_attach(buffer, sizeof buffer);
+        MPI_Bsend(&me, 1, MPI_INT, 1, 19, WORLD);
+        MPI_Bsend(outgoing, LARGE / 2, MPI_CHAR, 2, 19, WORLD); /* HIDDEN_BSEND */
+        if (plain_send_follows)
+            MPI_Send(&me, 1, MPI_INT, 2, 19, WORLD);
+        MPI_Buffer_detach(&detached, &bytes);
+        MPI_Send(&me, 1, MPI_INT, 1, 20, WORLD);
+    } else if (me == 1) {
+        if (!guilty)
+            MPI_Recv(&value, 1, MPI_INT, 0, 20, WORLD, IGNORE);
+        MPI_Recv(&value, 1, MPI_INT, 0, 19, WORLD, IGNORE);
+    }
+}
+
+static void hidden_bsend(void)
+{
+    detach_with_two_messages(true);
+    late(2);
+    if (me == 2 && !guilty) {
+        MPI_Recv(incoming, LARGE, MPI_CHAR, 0, 19, WORLD, IGNORE);
+        MPI_Recv(&value, 1, MPI_INT, 0, 19, WORLD, IGNORE);
+    }
+    MPI_Barrier(WORLD);
+}
+
+/* Always correct. The receive is posted, but MPI moves nothing while its rank computes. */
+static void undriven_bsend(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+
+    if (me == 2)
+        MPI_Irecv(incoming, LARGE, MPI_CHAR, 0, 19, WORLD, &request);
+    if (me == 0)
+        usleep(LATE_US / 10);
+    detach_with_two_messages(false);
+    late(2);
+    late(2);
+    MPI_Wait(&request, IGNORE);
+}
+
 static void sendrecv_tag(void)
 {
     int tag = guilty && me == 1 ? 8 : 7;
@@ -319,7 +368,8 @@ int main(int argc, char **argv)
 #if MPI_VERSION >= 4
         SCENARIO(partitioned),
 #endif
-        SCENARIO(stuck_pair),   SCENARIO(repeated_halo), { 0 },
+        SCENARIO(stuck_pair),   SCENARIO(repeated_halo), SCENARIO(hidden_bsend),
+        SCENARIO(undriven_bsend), { 0 },
     };
     return run_scenarios(argc, argv, MPI_THREAD_SINGLE, scenarios);
 }
