@@ -370,7 +370,8 @@ void mg_needs_list(struct mg_scene *scene, const struct mg_rank *rank,
         add_polled(scene, rank, thread, needs);
     else
         add_call(scene, rank, thread, needs);
-    discount_tiny_sends(needs);
+    if (!rank->usage || !rank->usage->held) /* strict mode makes tiny sends wait too */
+        discount_tiny_sends(needs);
     MG_EACH (need, needs->all)
         counts[need->firmness]++;
 
