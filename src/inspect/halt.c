@@ -59,10 +59,10 @@ static void take_registers(struct mg_halt *halt, struct user_regs_struct *raw)
                     raw->r8, raw->r9, raw->r10, raw->r11, raw->r12, raw->r13, raw->r14, raw->r15 },
         .pc = raw->rip,
     };
-    halt->syscall = (long)raw->orig_rax >= 0 ? (long)raw->orig_rax : MG_NO_SYSCALL;
 
     /* The thread entered a call such as epoll_wait after we had looked, and we made it fail. */
-    if (!halt->was_stopped && (long)raw->rax == -EINTR && mg_syscalls_can_repeat(halt->syscall)) {
+    if (!halt->was_stopped && (long)raw->rax == -EINTR &&
+        mg_syscalls_can_repeat((long)raw->orig_rax)) {
         raw->rax = (unsigned long long)-ERESTARTNOHAND;
         move_registers(PTRACE_SETREGSET, halt->task.tid, raw);
     }
@@ -81,7 +81,7 @@ enum mg_halt_result mg_halt_begin(struct mg_halt *halt, const struct mg_task *ta
     struct user_regs_struct raw;
     siginfo_t event;
 
-    *halt = (struct mg_halt){ .task = *task, .syscall = MG_NO_SYSCALL };
+    *halt = (struct mg_halt){ .task = *task };
     if (ptrace(PTRACE_SEIZE, task->tid, NULL, NULL) != 0) {
         struct mg_task now;
         return mg_task_read(&now, task->pid, task->tid) ? MG_HALT_DENIED : MG_HALT_ENDED;

@@ -1,6 +1,7 @@
 /* Stops one thread for a moment with ptrace, to read its registers. The inspector's child.
 
-   No signal is sent, and the thread is left as it was found: running, asleep or stopped. */
+   No signal is sent, and the thread is left as it was found: running, asleep or stopped. But a
+   system call that is under way sees a pending signal, so this is the last resort. */
 #ifndef MG_INSPECT_HALT_H
 #define MG_INSPECT_HALT_H
 
@@ -16,12 +17,15 @@ enum { MG_REGISTER_FP = 29, MG_REGISTER_SP = 31, MG_REGISTERS = 32 };
 struct mg_registers {
     uint64_t values[MG_REGISTERS], pc;
     uint64_t known; /* a bit for each of `values` */
+
+    /* Of a thread that runs on: a copy from the stack pointer up, made at the same moment. */
+    const uint64_t *stack;
+    size_t stack_words;
 };
 
 struct mg_halt {
     struct mg_task task;
     struct mg_registers registers;
-    long syscall;     /* that the thread was in, or MG_NO_SYSCALL */
     int signal;       /* that it was about to take, or 0 */
     bool was_stopped; /* by SIGSTOP or its like */
 };

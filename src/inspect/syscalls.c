@@ -28,7 +28,9 @@ struct syscall {
         SYS_##name, #name, phrase, object, halt                                                    \
     }
 
-static const char sleeping[] = "sleeping";
+static const char sleeping[] = "sleeping", for_events[] = "waiting for events",
+                  for_connection[] = "waiting for a connection",
+                  for_signal[] = "waiting for a signal";
 
 static const struct syscall syscalls[] = {
     CALL(read, "reading", DESCRIPTOR, RESUMES_ON_PIPE),
@@ -61,21 +63,21 @@ static const struct syscall syscalls[] = {
     CALL(statfs, "examining", PATH, DISTURBS),
     CALL(unlinkat, "removing", PATH_AT, DISTURBS),
     CALL(mkdirat, "creating", PATH_AT, DISTURBS),
-    CALL(accept, "waiting for a connection", NOTHING, FAILS_CLEANLY),
-    CALL(accept4, "waiting for a connection", NOTHING, FAILS_CLEANLY),
+    CALL(accept, for_connection, NOTHING, FAILS_CLEANLY),
+    CALL(accept4, for_connection, NOTHING, FAILS_CLEANLY),
     CALL(connect, "connecting", NOTHING, DISTURBS),
     CALL(nanosleep, sleeping, NOTHING, RESUMES),
     CALL(clock_nanosleep, sleeping, NOTHING, RESUMES),
     CALL(futex, "waiting for", FUTEX, RESUMES),
     CALL(ppoll, "waiting for", POLLED, RESUMES),
     CALL(pselect6, "waiting for", POLLED, RESUMES),
-    CALL(epoll_pwait, "waiting for events", NOTHING, FAILS_CLEANLY),
+    CALL(epoll_pwait, for_events, NOTHING, FAILS_CLEANLY),
     CALL(io_getevents, "waiting for asynchronous I/O", NOTHING, FAILS_CLEANLY),
     CALL(wait4, "waiting for a child process", NOTHING, RESUMES),
     CALL(waitid, "waiting for a child process", NOTHING, RESUMES),
     CALL(clone, "starting a child process", NOTHING, DISTURBS),
-    CALL(rt_sigsuspend, "waiting for a signal", NOTHING, RESUMES),
-    CALL(rt_sigtimedwait, "waiting for a signal", NOTHING, FAILS_CLEANLY),
+    CALL(rt_sigsuspend, for_signal, NOTHING, RESUMES),
+    CALL(rt_sigtimedwait, for_signal, NOTHING, FAILS_CLEANLY),
     CALL(semop, "waiting for a semaphore", NOTHING, FAILS_CLEANLY),
     CALL(semtimedop, "waiting for a semaphore", NOTHING, FAILS_CLEANLY),
     CALL(msgrcv, "waiting for a message queue", NOTHING, DISTURBS),
@@ -92,8 +94,8 @@ static const struct syscall syscalls[] = {
     CALL(mkdir, "creating", PATH, DISTURBS),
     CALL(poll, "waiting for", POLLED, RESUMES),
     CALL(select, "waiting for", POLLED, RESUMES),
-    CALL(epoll_wait, "waiting for events", NOTHING, FAILS_CLEANLY),
-    CALL(pause, "waiting for a signal", NOTHING, RESUMES),
+    CALL(epoll_wait, for_events, NOTHING, FAILS_CLEANLY),
+    CALL(pause, for_signal, NOTHING, RESUMES),
     CALL(vfork, "starting a child process", NOTHING, DISTURBS),
 #endif
     /* What a sleep, or a poll or futex with a timeout, turns into once it has been stopped. */
@@ -138,11 +140,16 @@ static const char *name_path(struct mg_arena *arena, struct mg_peek *peek, uint6
     return "a file";
 }
 
+static uint32_t count_polled(const struct mg_task *task, const struct syscall *call)
+{
+    return (uint32_t)task->arguments[strstr(call->name, "poll") ? 1 : 0];
+}
+
 static const char *name_polled(struct mg_arena *arena, const struct mg_task *task,
                                struct mg_peek *peek, const struct syscall *call)
 {
     bool is_poll = strstr(call->name, "poll");
-    uint32_t count = (uint32_t)task->arguments[is_poll ? 1 : 0];
+    uint32_t count = count_polled(task, call);
     struct pollfd only = { .fd = 0 };
 
     if (count == 0)
@@ -222,9 +229,15 @@ bool mg_syscalls_can_repeat(long number)
     return call && (call->halt == FAILS_CLEANLY || call->halt == RESUMES_ON_PIPE);
 }
 
-bool mg_syscalls_is_sleep(long number)
+bool mg_syscalls_is_idle(const struct mg_task *task)
 {
-    const struct syscall *call = find(number);
+    enum { FUTEX_TIMEOUT = 3 };
+    const struct syscall *call = task->state == 'S' ? find(task->syscall) : NULL;
 
-    return call && call->phrase == sleeping;
+    if (call && call->object == FUTEX)
+        return !task->arguments[FUTEX_TIMEOUT];
+    if (call && call->object == POLLED)
+        return count_polled(task, call) > 0;
+    return call && (call->phrase == for_events || call->phrase == for_connection ||
+                    call->phrase == for_signal);
 }

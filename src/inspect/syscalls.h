@@ -15,6 +15,7 @@ bool mg_syscalls_bears_halt(struct mg_arena *arena, const struct mg_task *task);
 /* Whether a call that failed with EINTR did nothing, and so can be made again. */
 bool mg_syscalls_can_repeat(long number);
 
-bool mg_syscalls_is_sleep(long number);
+/* Whether the thread waits for an event, and not for time to pass or for its own I/O. */
+bool mg_syscalls_is_idle(const struct mg_task *task);
 
 #endif

@@ -1,6 +1,7 @@
 /* Reads a thread's files in /proc, and its process's memory. The inspector's child. */
 #include "inspect/task.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -42,8 +43,7 @@ static bool read_status(struct mg_task *task)
         return false;
     task->state = *field(status, "\nState:\t");
     task->traced = strtoull(field(status, "\nTracerPid:\t"), NULL, 10) != 0;
-    task->switches = strtoull(field(status, "\nvoluntary_ctxt_switches:\t"), NULL, 10) +
-                     strtoull(field(status, "\nnonvoluntary_ctxt_switches:\t"), NULL, 10);
+    task->sleeps = strtoull(field(status, "\nvoluntary_ctxt_switches:\t"), NULL, 10);
     return task->state != 'Z' && task->state != 'X';
 }
 
@@ -78,11 +78,35 @@ bool mg_task_read(struct mg_task *task, int32_t pid, int32_t tid)
     return true;
 }
 
-bool mg_task_has_rested(const struct mg_task *task)
+struct mg_tasks mg_task_list(struct mg_arena *arena, int32_t pid)
 {
-    struct mg_task now = *task;
+    struct mg_tasks tasks = { 0 };
+    char path[64];
 
-    return read_status(&now) && now.state == task->state && now.switches == task->switches;
+    snprintf(path, sizeof path, "/proc/%" PRId32 "/task", pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return tasks;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);
+        struct mg_task task;
+
+        if (tid > 0 && mg_task_read(&task, pid, tid))
+            *MG_PUSH(arena, tasks.all) = task;
+    }
+    closedir(folder);
+    return tasks;
+}
+
+uint64_t mg_task_user_ticks(const struct mg_task *task)
+{
+    enum { SPACES_AFTER_NAME = 12 };
+    char text[1024];
+    const char *at = read_file(task, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
+
+    for (int i = 0; at && i < SPACES_AFTER_NAME; i++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
 }
 
 bool mg_task_has_sibling(const struct mg_task *task, uint64_t tid)

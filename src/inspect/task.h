@@ -12,9 +12,9 @@ enum { MG_NO_SYSCALL = -1, MG_PEEK_PAGE_BYTES = 4096, MG_PEEK_PAGES = 16 };
 
 struct mg_task {
     int32_t pid, tid;
-    char state;        /* the letter of /proc/PID/status */
-    bool traced;       /* by a debugger */
-    uint64_t switches; /* rises each time the thread leaves a CPU */
+    char state;      /* the letter of /proc/PID/status */
+    bool traced;     /* by a debugger */
+    uint64_t sleeps; /* rises each time the thread gives up its CPU to wait */
 
     /* Known if the thread is off the CPU and we are allowed to trace it. */
     bool at_rest;
@@ -25,8 +25,14 @@ struct mg_task {
 /* Returns false if the thread has ended. */
 bool mg_task_read(struct mg_task *task, int32_t pid, int32_t tid);
 
-/* Whether the thread has not run since `task` was read. */
-bool mg_task_has_rested(const struct mg_task *task);
+struct mg_tasks {
+    MG_LIST(struct mg_task) all;
+};
+
+struct mg_tasks mg_task_list(struct mg_arena *arena, int32_t pid);
+
+/* The processor time that it has used outside the kernel. */
+uint64_t mg_task_user_ticks(const struct mg_task *task);
 
 bool mg_task_has_sibling(const struct mg_task *task, uint64_t tid);
 

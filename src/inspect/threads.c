@@ -1,28 +1,37 @@
 /* Looks at each thread of a process, as gently as will do. The inspector's child.
 
-   A blocked thread is unwound while it sleeps. It is halted only if that fell short and its system
-   call will not notice; a thread in an uninterruptible sleep never is. A running one must be. */
+   A blocked thread is unwound while it sleeps, and a running one from a sample. Neither notices.
+   Only where the kernel offers no such way is a thread halted. */
 #include "inspect/threads.h"
 
 #include "inspect/python.h"
+#include "inspect/sample.h"
 #include "inspect/syscalls.h"
+#include "record/clock.h"
 
-#include <dirent.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <poll.h>
 
-enum { MOST_THREADS = 1024, RESTING_ATTEMPTS = 3 };
+enum {
+    MOST_THREADS = 1024,
+    MOST_SAMPLES = 3,
+    PATIENCE_MS =
+        2000, /* a runnable thread must get a CPU, which on a crowded host takes a while */
+    SHORT_PATIENCE_MS = 50, /* once one thread of the rank has used that up */
+};
 
 struct inspection {
     struct mg_job *job;
     struct mg_target target;
     struct mg_python python;
     const char *remark;
-    bool lost_a_thread;
+    bool lost_a_thread, cannot_sample;
+    uint64_t patience_ms;
 
     /* Of the thread at hand. */
     struct mg_task task;
+    struct mg_sampler sampler;
+    int samples;
+    uint64_t watched_sleeps, watched_ticks;
     struct mg_native_stack native;
     struct mg_python_stack interpreted;
 };
@@ -46,32 +55,19 @@ static void forget_stack(struct inspection *inspection)
     mg_peek_forget(&inspection->target.peek);
 }
 
-static bool may_halt(struct inspection *inspection)
-{
-    const struct mg_task *task = &inspection->task;
-
-    if (inspection->lost_a_thread || task->traced)
-        return false;
-    return task->state == 'R' || task->state == 'T' ||
-           (task->state == 'S' && mg_syscalls_bears_halt(&inspection->job->arena, task));
-}
-
 static void unwind_halted(struct inspection *inspection)
 {
     struct mg_halt halt;
-    enum mg_halt_result result = mg_halt_begin(&halt, &inspection->task);
 
+    if (inspection->lost_a_thread || inspection->task.traced)
+        return;
+
+    enum mg_halt_result result = mg_halt_begin(&halt, &inspection->task);
     if (result == MG_HALT_DONE) {
         forget_stack(inspection);
         mg_unwind(&inspection->target, &halt.registers, &inspection->native);
         read_interpreted(inspection);
         result = mg_halt_end(&halt);
-
-        /* Between two naps of a polling loop, or woken and still waiting for a CPU. */
-        if (inspection->task.state == 'R' && mg_syscalls_is_sleep(halt.syscall)) {
-            inspection->task.state = 'S';
-            inspection->task.syscall = halt.syscall;
-        }
     }
     inspection->target.peek.denied |= result == MG_HALT_DENIED;
     if (result == MG_HALT_LOST) {
@@ -80,21 +76,88 @@ static void unwind_halted(struct inspection *inspection)
     }
 }
 
+/* Returns false if the thread has moved meanwhile. */
+static bool unwind_resting(struct inspection *inspection)
+{
+    const struct mg_task *task = &inspection->task;
+    struct mg_task now;
+
+    forget_stack(inspection);
+    mg_unwind_resting(&inspection->target, task, &inspection->native);
+    read_interpreted(inspection);
+    if (!mg_task_read(&now, task->pid, task->tid) || now.sp != task->sp || now.pc != task->pc) {
+        forget_stack(inspection);
+        return false;
+    }
+
+    /* A stopped thread has no system call under way. */
+    bool bears_halt = task->state == 'T';
+#if !defined(__x86_64__) /* where the return address may be in a register */
+    bears_halt |= task->state == 'S' && mg_syscalls_bears_halt(&inspection->job->arena, task);
+#endif
+    if (!inspection->native.whole && bears_halt)
+        unwind_halted(inspection);
+    return true;
+}
+
+/* Whether the thread has used a tick outside the kernel since it last slept. One that streams to a
+   pipe or a socket sleeps all the time, and one in a long system call uses no such tick. */
+static bool computes(struct inspection *inspection)
+{
+    struct mg_task *task = &inspection->task;
+    uint64_t ticks = mg_task_user_ticks(task);
+
+    if (mg_task_read(task, task->pid, task->tid) && task->sleeps == inspection->watched_sleeps)
+        return task->state == 'R' && ticks > inspection->watched_ticks + 1;
+    inspection->watched_sleeps = task->sleeps;
+    inspection->watched_ticks = ticks;
+    return false;
+}
+
+/* Returns false if it is to be tried again. */
+static bool unwind_running(struct inspection *inspection)
+{
+    struct mg_registers registers;
+
+    if (!inspection->sampler.ring && !inspection->cannot_sample)
+        inspection->cannot_sample = !mg_sampler_open(&inspection->sampler, inspection->task.tid);
+    if (inspection->cannot_sample && computes(inspection)) {
+        unwind_halted(inspection);
+        return true;
+    }
+    if (inspection->cannot_sample || !mg_sampler_read(&inspection->sampler, &registers))
+        return false;
+    forget_stack(inspection);
+    read_interpreted(inspection);
+    mg_unwind(&inspection->target, &registers, &inspection->native);
+    mg_sampler_close(&inspection->sampler);
+    return inspection->native.whole || ++inspection->samples == MOST_SAMPLES;
+}
+
 static void unwind(struct inspection *inspection)
 {
     struct mg_task *task = &inspection->task;
+    uint64_t deadline_ms = mg_clock_ms() + inspection->patience_ms;
 
-    for (int attempt = 0; attempt < RESTING_ATTEMPTS && task->at_rest; attempt++) {
-        mg_unwind_resting(&inspection->target, task, !may_halt(inspection), &inspection->native);
-        read_interpreted(inspection);
-        if (mg_task_has_rested(task))
+    inspection->samples = 0;
+    inspection->watched_sleeps = UINT64_MAX;
+    do {
+        /* Where the kernel hides even the system call, it would refuse all else too. */
+        if (task->state != 'R' && !task->at_rest) {
+            inspection->target.peek.denied |= task->state == 'S';
             break;
-        forget_stack(inspection);
-        if (!mg_task_read(task, task->pid, task->tid))
-            return;
-    }
-    if (!inspection->native.whole && may_halt(inspection))
-        unwind_halted(inspection);
+        }
+        if ((task->at_rest && unwind_resting(inspection)) || unwind_running(inspection))
+            break;
+        if (mg_clock_ms() >= deadline_ms) {
+            inspection->patience_ms = SHORT_PATIENCE_MS;
+            inspection->remark =
+                "a thread was never found in its own code, so its stack is missing";
+            break;
+        }
+        poll(NULL, 0, 1);
+    } while (mg_task_read(task, task->pid, task->tid));
+    mg_sampler_close(&inspection->sampler);
     if (inspection->native.count == 0 && task->traced)
         inspection->remark = "a debugger is attached, so some stacks are missing";
 }
@@ -151,10 +214,6 @@ static void add_thread(struct inspection *inspection, struct mg_rank *rank, int3
     if (!mg_task_read(&inspection->task, rank->process.pid, tid))
         return;
     forget_stack(inspection);
-
-    /* Where the kernel hides even the system call, it would refuse to let us trace. */
-    inspection->target.peek.denied |=
-        task->state == 'S' && !task->at_rest && mg_task_has_rested(task);
     if (inspection->target.binaries)
         unwind(inspection);
 
@@ -175,23 +234,15 @@ static void add_thread(struct inspection *inspection, struct mg_rank *rank, int3
 
 static void add_threads(struct inspection *inspection, struct mg_rank *rank)
 {
-    char path[64];
+    struct mg_tasks tasks = mg_task_list(&inspection->job->arena, rank->process.pid);
 
-    snprintf(path, sizeof path, "/proc/%" PRId32 "/task", rank->process.pid);
-    DIR *folder = opendir(path);
-    if (!folder)
-        return;
-    for (struct dirent *entry = readdir(folder); entry; entry = readdir(folder)) {
-        long tid = strtol(entry->d_name, NULL, 10);
-
+    MG_EACH (task, tasks.all) {
         if (rank->threads.count == MOST_THREADS) {
             inspection->remark = "a rank has over 1024 threads, and the rest are not shown";
             break;
         }
-        if (tid > 0)
-            add_thread(inspection, rank, (int32_t)tid);
+        add_thread(inspection, rank, task->tid);
     }
-    closedir(folder);
 }
 
 bool mg_threads_inspect(struct mg_binaries *binaries, struct mg_job *job)
@@ -200,6 +251,7 @@ bool mg_threads_inspect(struct mg_binaries *binaries, struct mg_job *job)
     struct mg_rank *rank = &job->ranks.items[0];
 
     inspection->job = job;
+    inspection->patience_ms = PATIENCE_MS;
     inspection->target.binaries = binaries;
     inspection->target.map.live_pid = inspection->target.peek.pid = rank->process.pid;
     if (binaries)
@@ -207,7 +259,7 @@ bool mg_threads_inspect(struct mg_binaries *binaries, struct mg_job *job)
     add_threads(inspection, rank);
 
     if (inspection->target.peek.denied)
-        inspection->remark = "ptrace is denied, so there are no stacks";
+        inspection->remark = "ptrace is denied, so stacks are missing";
     if (inspection->remark)
         *MG_PUSH(&job->arena, job->hosts.items[0].remarks) = inspection->remark;
     mg_target_free(&inspection->target);

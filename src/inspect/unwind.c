@@ -50,8 +50,14 @@ static pid_t next_thread(Dwfl *dwfl, void *context, void **thread_context)
 static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *context)
 {
     struct mg_target *target = context;
+    const struct mg_registers *registers = target->registers;
+    uint64_t slot = (address - registers->values[MG_REGISTER_SP]) / sizeof *word;
 
     (void)dwfl;
+    if (slot < registers->stack_words) {
+        *word = registers->stack[slot];
+        return true;
+    }
     return mg_peek_read(&target->peek, address, word, sizeof *word);
 }
 

@@ -26,13 +26,14 @@ struct mg_native_stack {
     bool whole; /* it reaches the thread's first function, or the most that we keep */
 };
 
-/* The thread must not run meanwhile. With few registers known the walk may end early. */
+/* The thread must not return meanwhile from a frame that is not copied. With few registers known
+   the walk may end early. */
 void mg_unwind(struct mg_target *target, const struct mg_registers *registers,
                struct mg_native_stack *stack);
 
 /* The same for a thread at rest in the kernel, from its stack pointer and program counter alone.
-   With `may_guess` it searches the stack for a frame pointer that it lacks. */
-void mg_unwind_resting(struct mg_target *target, const struct mg_task *task, bool may_guess,
+   On x86-64 it searches the stack for a frame pointer that it lacks. */
+void mg_unwind_resting(struct mg_target *target, const struct mg_task *task,
                        struct mg_native_stack *stack);
 
 struct mg_binary *mg_target_binary(struct mg_target *target, const struct mg_mapped_module *mapped);

@@ -3,7 +3,8 @@
    The kernel gives only the stack pointer and the program counter. That is enough until a function
    finds its frame by the frame pointer, as unoptimised code and some distributions' C libraries do,
    unless a deeper one has saved that register. Then the pointer is sought on the stack: it points
-   at the word before the function's return address, which follows a call to that very function. */
+   at the word before the function's return address, which follows a call to that very function.
+   Failing that, the nearest return address that leads to a whole stack will do. */
 #include "inspect/unwind.h"
 
 #include <string.h>
@@ -76,31 +77,47 @@ static uint64_t function_start(struct mg_target *target, uint64_t address)
     return symbol ? symbol->range.start + mapped->module.bias : 0;
 }
 
-static void seek_frame_pointer(struct mg_target *target, struct mg_registers registers,
-                               struct mg_native_stack *stack)
+/* A frame's unused words hold what its function's earlier calls left there, and a pointer to a
+   function is no return address either. */
+static bool is_stale(struct mg_target *target, uint64_t word, uint64_t last)
 {
-    uint64_t start = function_start(target, stack->addresses[stack->count - 1]);
+    uint64_t caller = function_start(target, word);
+
+    return caller && (caller == word || caller == function_start(target, last));
+}
+
+/* `start` is that of the function which lacks its frame pointer, or 0 for any function. */
+static bool seek_frame_pointer(struct mg_target *target, struct mg_registers registers,
+                               uint64_t start, struct mg_native_stack *stack)
+{
     uint64_t sp = registers.values[MG_REGISTER_SP], word;
+    uint64_t last = stack->addresses[stack->count - 1];
+    bool in_frame = stack->count == 1; /* past the frames that are unwound already */
     struct mg_native_stack longer;
 
     registers.known |= UINT64_C(1) << MG_REGISTER_FP;
-    for (uint64_t slot = sp; start != 0 && slot - sp < MOST_FRAME_BYTES; slot += WORD_BYTES) {
+    for (uint64_t slot = sp - WORD_BYTES; slot + WORD_BYTES - sp < MOST_FRAME_BYTES;
+         slot += WORD_BYTES) {
         if (!mg_peek_read(&target->peek, slot + WORD_BYTES, &word, sizeof word))
-            return;
-        if (!mg_address_map_find(&target->map, word) ||
-            !leads_to(&target->peek, called_before(&target->peek, word), start))
+            break;
+        bool is_candidate = in_frame && mg_address_map_find(&target->map, word);
+        in_frame |= word == last + 1;
+        if (!is_candidate ||
+            (start ? !leads_to(&target->peek, called_before(&target->peek, word), start)
+                   : is_stale(target, word, last)))
             continue;
         registers.values[MG_REGISTER_FP] = slot;
         mg_unwind(target, &registers, &longer);
-        if (longer.whole) {
+        if (longer.whole && longer.count > stack->count) {
             *stack = longer;
-            return;
+            return true;
         }
     }
+    return false;
 }
 #endif
 
-void mg_unwind_resting(struct mg_target *target, const struct mg_task *task, bool may_guess,
+void mg_unwind_resting(struct mg_target *target, const struct mg_task *task,
                        struct mg_native_stack *stack)
 {
     struct mg_registers registers = { .values[MG_REGISTER_SP] = task->sp,
@@ -109,9 +126,11 @@ void mg_unwind_resting(struct mg_target *target, const struct mg_task *task, boo
 
     mg_unwind(target, &registers, stack);
 #if defined(__x86_64__)
-    if (may_guess && !stack->whole && stack->count > 0)
-        seek_frame_pointer(target, registers, stack);
-#else
-    (void)may_guess;
+    if (stack->whole || stack->count == 0)
+        return;
+
+    uint64_t start = function_start(target, stack->addresses[stack->count - 1]);
+    if (!start || !seek_frame_pointer(target, registers, start, stack))
+        seek_frame_pointer(target, registers, 0, stack);
 #endif
 }

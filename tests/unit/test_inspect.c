@@ -8,6 +8,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -20,7 +22,10 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -256,6 +261,88 @@ TEST(a_process_that_is_in_and_out_of_the_kernel_loses_no_signal_and_gets_no_eint
     assert_runs_on();
 }
 
+/* Exits if a write is cut short. It computes in between, for a time that varies. */
+static void stream(int ends[2])
+{
+    static char data[4 << 20];
+    struct iovec halves[] = { { data, sizeof data / 2 }, { data, sizeof data / 2 } };
+
+    if (fork() == 0) {
+        close(ends[1]);
+        while (read(ends[0], data, sizeof data) > 0)
+            continue;
+        _exit(0);
+    }
+    for (shared->line = __LINE__;; shared->rounds++) {
+        if (write(ends[1], data, sizeof data) != sizeof data ||
+            writev(ends[1], halves, 2) != sizeof data)
+            _exit(1);
+        for (volatile uint64_t i = shared->rounds % 8 * 100000; i > 0; i--)
+            continue;
+    }
+}
+
+static void streams_to_pipe(void)
+{
+    int ends[2];
+
+    if (pipe(ends) == 0)
+        stream(ends);
+}
+
+static void streams_to_socket(void)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0)
+        stream(ends);
+}
+
+static void assert_streams_on(void (*body)(void), int looks)
+{
+    uint32_t line;
+    int found = 0;
+
+    start(body, 'R');
+    for (int look = 0; look < looks; look++) {
+        inspect();
+        assert_int_equal(rank.threads.count, 1);
+        found += strstr(own_frames(rank.threads.items, &line), "stream ") != NULL;
+    }
+    assert_true(found > 0);
+    assert_runs_on();
+}
+
+TEST(no_write_to_a_pipe_is_cut_short)
+{
+    assert_streams_on(streams_to_pipe, 100);
+}
+
+TEST(no_write_to_a_socket_is_cut_short)
+{
+    assert_streams_on(streams_to_socket, 100);
+}
+
+/* Last of all, since the filter stays. */
+TEST(where_sampling_is_denied_only_a_thread_that_computes_is_halted)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EACCES),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, rules }) != 0)
+        skip();
+    start(computes, 'R');
+    assert_seen("computes start ", "computing");
+    kill(subject, SIGKILL);
+    waitpid(subject, NULL, 0);
+    assert_streams_on(streams_to_pipe, 20);
+}
+
 static int dawdle(void *unused)
 {
     (void)unused;
@@ -376,6 +463,9 @@ int main(void)
         CASE(other_threads_are_added_with_whom_they_wait_for),
         CASE(without_descriptors_for_a_child_the_caller_is_told),
         CASE(a_child_that_hangs_or_dies_is_replaced),
+        CASE(no_write_to_a_pipe_is_cut_short),
+        CASE(no_write_to_a_socket_is_cut_short),
+        CASE(where_sampling_is_denied_only_a_thread_that_computes_is_halted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
