@@ -1,18 +1,24 @@
-/* Ends a job that is lost. Monitor only.
+/* Ends a job that is lost, if MPIGUARD_ON_HANG asks for it. Monitor only.
 
-   That is done when MPIGUARD_ON_HANG asks for it, and after two failures that ought to have ended
-   the job already. Hydra overlooks a rank that exits with status 0 as the last on its host, and
-   Open MPI may retry a refused allocation for ever. If all ranks that are left then only wait for
-   each other, the monitors end them. */
+   A failure does not always end the job: Hydra overlooks a rank that exits with status 0 as the
+   last on its host, and Open MPI may retry a refused allocation for ever. If the ranks that are
+   left then do nothing but wait in MPI, they are stranded, which counts as a deadlock. */
 #include "base/message.h"
 #include "monitor/compose.h"
 #include "monitor/state.h"
+#include "record/calls.h"
 #include "record/clock.h"
 #include "record/predefined.h"
 
 #include <signal.h>
+#include <string.h>
 
-enum { LAUNCHER_TURN_MS = 2500, STRANDED_MS = 5000, SMALL_BYTES = 1 << 20 };
+enum {
+    LAUNCHER_TURN_MS = 2500,
+    SETTLING_MS = 2500, /* after a verdict, for the launcher to end the job by itself */
+    STRANDED_MS = 5000,
+    SLOWEST_BYTES_PER_MS = 1000,
+};
 
 bool mg_abort_is_asked_for(const struct mg_monitor *monitor)
 {
@@ -36,61 +42,69 @@ static void end_ranks(struct mg_monitor *monitor)
             mg_member_signal(member, SIGKILL);
 }
 
-/* File I/O, a large transfer or a user's reduction may be slow work rather than a wait. */
-static bool only_waits(const struct mg_op *op)
+/* File I/O or a user's reduction may be slow work rather than a wait. So may a large transfer, for
+   as long as the slowest network would need. */
+static bool only_waits(const struct mg_op *op, uint64_t still_ms)
 {
-    return op->kind != MG_OP_OTHER && op->kind != MG_OP_COLL_LOOSE && op->bytes <= SMALL_BYTES &&
-           op->reduction != MG_REDUCTION_USER && !(op->flags & MG_OP_UNKNOWN_REQUEST);
+    return op->kind != MG_OP_OTHER && !strstr(mg_call_name(op->call), "MPI_File_") &&
+           op->bytes / SLOWEST_BYTES_PER_MS <= still_ms && op->reduction != MG_REDUCTION_USER &&
+           !(op->flags & MG_OP_UNKNOWN_REQUEST);
 }
 
+/* After a failure a rank is steady only if no thread of it works outside MPI: see exchange.c. */
 static bool is_stranded(const struct mg_rank *rank)
 {
     bool in_call = false, waits = true;
     MG_EACH (thread, rank->threads) {
         in_call |= thread->activity == MG_ACTIVITY_IN_CALL;
-        waits &= thread->activity != MG_ACTIVITY_IN_CALL || only_waits(&thread->call);
+        waits &=
+            thread->activity != MG_ACTIVITY_IN_CALL || only_waits(&thread->call, rank->still_ms);
     }
     MG_EACH (request, rank->requests)
-        waits &= request->awaited_by < 0 || only_waits(&request->op);
+        waits &= request->awaited_by < 0 || only_waits(&request->op, rank->still_ms);
     bool dying = rank->death && rank->death->kind != MG_DEATH_NONE; /* perhaps dumping core */
-    return in_call && waits && !dying && rank->steady && rank->still_ms >= STRANDED_MS &&
-           rank->thread_level != MG_THREAD_MULTIPLE;
+    return in_call && waits && !dying && rank->steady;
 }
 
-/* Ranks that are absent now have left with their host, provided that the report knew them all. */
+static bool gather(struct mg_monitor *monitor, struct mg_job *job, char round[MG_ROUND_BYTES])
+{
+    return mg_exchange_gather(monitor, job, round, MG_DEPTH_BARE, MG_OCCASION_ROUTINE) &&
+           !monitor->exchange.missed_hosts;
+}
+
+/* Compares two rounds that lie STRANDED_MS apart. Ranks that are absent from them have left with
+   their host, provided that the report knew them all. */
 static bool all_are_stranded(struct mg_monitor *monitor)
 {
-    struct mg_account reported = { 0 };
     struct mg_job job = { 0 };
     char round[MG_ROUND_BYTES] = "";
-    bool stranded = mg_compose_round(&reported, &monitor->folder, monitor->ledger.round, NULL) &&
-                    reported.job.ranks.count == (size_t)reported.job.world_size;
-    for (int rounds = 0; rounds < MG_PROOF_ROUNDS && stranded; rounds++)
-        stranded = mg_exchange_gather(monitor, &job, round, MG_DEPTH_BARE, MG_OCCASION_ROUTINE) &&
-                   !monitor->exchange.missed_hosts;
+    bool stranded = mg_compose_knows_all_ranks(&monitor->ledger, &monitor->folder) &&
+                    gather(monitor, &job, round);
+    for (uint64_t until_ms = mg_monitor_now_ms(monitor) + STRANDED_MS;
+         stranded && mg_monitor_now_ms(monitor) < until_ms;) {
+        mg_events_wait(monitor, until_ms - mg_monitor_now_ms(monitor));
+        stranded = monitor->first_death_ms == MG_NEVER && !mg_events_all_ended(monitor);
+    }
+    stranded = stranded && gather(monitor, &job, round);
     MG_EACH (rank, job.ranks)
         stranded &= rank->life == MG_LIFE_GONE || is_stranded(rank);
     mg_arena_free(&job.arena);
-    mg_account_free(&reported);
     return stranded;
 }
 
 static void look_for_stranded_ranks(struct mg_monitor *monitor)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor), wait_ms = mg_events_longest_wait_ms(monitor);
-    bool lacks_memory = mg_ledger_has_open(&monitor->ledger, MG_FINDING_OUT_OF_MEMORY);
-    bool exit_overlooked = mg_monitor_is_shared(monitor) &&
-                           mg_ledger_has_open(&monitor->ledger, MG_FINDING_EARLY_EXIT);
-    if (!(lacks_memory || exit_overlooked) || wait_ms < STRANDED_MS + MG_STEADY_MS ||
-        now_ms - monitor->exchange.answered_ms < mg_clamp(wait_ms / 2, STRANDED_MS, MG_NEVER))
+    if (wait_ms < MG_STEADY_MS ||
+        now_ms - monitor->exchange.answered_ms < mg_clamp(wait_ms / 4, SETTLING_MS, MG_NEVER) ||
+        now_ms - monitor->verdict_ms < SETTLING_MS)
         return;
     monitor->exchange.answered_ms = now_ms;
     if (mg_exchange_lead(monitor) != 0)
         return;
     if (!monitor->ledger.abort && all_are_stranded(monitor)) {
-        mg_message("ending the job: %s, and all other ranks are left waiting",
-                   lacks_memory ? "a rank has run out of memory"
-                                : "the launcher has overlooked the exit");
+        mg_message("ending the job, as MPIGUARD_ON_HANG asks: the failure has left all other "
+                   "ranks waiting");
         monitor->ledger.abort = true;
         mg_ledger_write(&monitor->ledger, &monitor->folder);
     }
@@ -103,7 +117,8 @@ void mg_abort_if_due(struct mg_monitor *monitor)
     const struct mg_options *options = &monitor->options;
     if (!monitor->ledger.closed || !monitor->verdict_ms)
         return;
-    bool may_end = options->on_crash != MG_ON_CRASH_WAIT && !monitor->watch.suspended;
+    bool may_end = options->on_hang != MG_ON_HANG_REPORT && options->on_crash != MG_ON_CRASH_WAIT &&
+                   !monitor->watch.suspended;
     if (may_end && !monitor->ledger.abort)
         look_for_stranded_ranks(monitor);
 

@@ -22,6 +22,15 @@ bool mg_compose_round(struct mg_account *account, struct mg_store *store, const 
     return true;
 }
 
+bool mg_compose_knows_all_ranks(const struct mg_ledger *ledger, struct mg_store *store)
+{
+    struct mg_account reported = { 0 };
+    bool knows = ledger->round && mg_compose_round(&reported, store, ledger->round, NULL) &&
+                 reported.job.ranks.count == (size_t)reported.job.world_size;
+    mg_account_free(&reported);
+    return knows;
+}
+
 struct mg_finding *mg_compose_find(const struct mg_findings *findings, uint64_t key)
 {
     MG_EACH (finding, findings->all)

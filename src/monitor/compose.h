@@ -10,6 +10,9 @@
 bool mg_compose_round(struct mg_account *account, struct mg_store *store, const char *round,
                       struct mg_inspector *inspector);
 
+/* Whether the ledger's latest round has every rank of the job. */
+bool mg_compose_knows_all_ranks(const struct mg_ledger *ledger, struct mg_store *store);
+
 /* Gives a finding its fate, and the words that it was first printed in. */
 void mg_compose_apply(struct mg_findings *findings, struct mg_finding *finding,
                       const struct mg_ledger_entry *entry);

@@ -7,6 +7,7 @@
    Snapshots of different hosts are not simultaneous. But a rank that is in the same state in two
    successive rounds stood still from the end of the first to the start of the second, an interval
    that all hosts share. Only such a rank is called steady. */
+#include "monitor/labour.h"
 #include "monitor/round.h"
 #include "monitor/state.h"
 #include "record/clock.h"
@@ -92,11 +93,14 @@ uint64_t mg_exchange_due_in_ms(const struct mg_monitor *monitor)
     return due_ms > now_ms ? due_ms - now_ms : 0;
 }
 
-/* A dead rank can no longer change, so it needs no second round. */
+/* A dead rank can no longer change, so it needs no second round. Once the verdict is closed,
+   rounds only decide whether the survivors may be ended, so their work outside MPI counts too. */
 static void confirm_steady(struct mg_monitor *monitor, struct mg_job *job, bool follows)
 {
     MG_EACH_RANK (member, &monitor->watch) {
         uint64_t state = mg_member_state(member);
+        if (monitor->ledger.closed && !member->gone)
+            state = mg_hash_extend(state, mg_labour_fingerprint(member));
         const struct mg_rank *rank = mg_job_rank(job, member->world_rank);
         if (rank && !member->gone && !(follows && state == member->answered_state))
             job->ranks.items[rank - job->ranks.items].steady = false;

@@ -5,7 +5,6 @@
 
 #include "base/message.h"
 #include "monitor/compose.h"
-#include "monitor/outlet.h"
 #include "monitor/round.h"
 #include "monitor/setup.h"
 #include "monitor/state.h"
@@ -32,6 +31,7 @@ enum {
 
     EARLIEST_ASK_MS = MG_STEADY_MS + 250,
     LATEST_ASK_MS = 15000,
+    STRICT_ASK_MS = 3000, /* a proof must come before a rank gives up an added wait by itself */
 
     SURVIVED_SIGNAL_MS = 120000,
     TOUCH_MS = 60000,
@@ -82,7 +82,8 @@ static uint64_t hash_waits(const struct mg_monitor *monitor)
 static void raise_alarms(struct mg_monitor *monitor, struct pace *pace)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor), timeout_ms = monitor->options.timeout_ms;
-    uint64_t ask_ms = mg_clamp(timeout_ms / 2, EARLIEST_ASK_MS, LATEST_ASK_MS);
+    uint64_t latest_ms = monitor->options.check == MG_CHECK_STRICT ? STRICT_ASK_MS : LATEST_ASK_MS;
+    uint64_t ask_ms = mg_clamp(timeout_ms / 2, EARLIEST_ASK_MS, latest_ms);
     bool raised = false, overdue = false;
     MG_EACH_RANK (member, &monitor->watch) {
         for (uint32_t i = 0; i < member->seen->thread_count && !member->gone; i++) {
@@ -319,11 +320,7 @@ int mg_monitor_main(int argc, char **argv)
     }
     if (!mg_setup_monitor(&monitor, argv[1], argv[2]))
         return 2;
-    mg_events_adopt(&monitor);
     mg_watch_sample(&monitor.watch, false);
-    if (monitor.watch.members.count)
-        monitor.launcher = mg_launcher_find(monitor.watch.members.items[0]->pid);
-    monitor.outlet_fd = mg_outlet_open(&monitor.launcher);
     mg_watch_sweep();
     watch_job(&monitor);
     if (monitor.inspector)
@@ -334,6 +331,6 @@ int mg_monitor_main(int argc, char **argv)
     if (monitor.outlet_fd >= 0)
         close(monitor.outlet_fd);
     if (monitor.ledger.closed)
-        mg_straggler_see_out(&monitor.launcher);
+        mg_straggler_see_out(&monitor);
     return 0;
 }

@@ -2,6 +2,7 @@
 #include "monitor/setup.h"
 
 #include "base/message.h"
+#include "monitor/outlet.h"
 #include "monitor/question.h"
 #include "monitor/round.h"
 #include "monitor/vigil.h"
@@ -9,12 +10,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 
-enum { MOST_PROCESSORS = 8192 };
+enum { MOST_PROCESSORS = 8192, LONGEST_STOP_S = 2, THREAD_STACK_BYTES = 128 << 10 };
 
 /* All signals stay blocked, as the rank left them, but for faults: a scheduler sends SIGUSR1 and
    the like to every process of a job. */
@@ -38,6 +40,33 @@ void mg_setup_deadline(unsigned seconds)
     signal(SIGALRM, SIG_DFL);
     sigprocmask(seconds ? SIG_UNBLOCK : SIG_BLOCK, &alarm_only, NULL);
     alarm(seconds);
+}
+
+static const struct itimerspec stop_limit = { .it_value.tv_sec = LONGEST_STOP_S };
+
+static void *put_off(void *timer)
+{
+    while (timer_settime(timer, 0, &stop_limit, NULL) == 0)
+        sleep(LONGEST_STOP_S / 2);
+    return NULL;
+}
+
+/* The launcher waits for our standard error to be closed, so we must not stay stopped. A thread
+   keeps putting off a timer, which thus runs out only during a stop, and then sends SIGCONT. */
+static void outlast_stops(void)
+{
+    struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
+    timer_t timer;
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
+        return;
+    timer_settime(timer, 0, &stop_limit, NULL);
+
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+    pthread_create(&thread, &attributes, put_off, timer);
+    pthread_attr_destroy(&attributes);
 }
 
 static void shed_inheritance(void)
@@ -88,16 +117,25 @@ static void place_folder(struct mg_monitor *monitor)
 bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char *start_directory)
 {
     shed_inheritance();
-    mg_options_parse(&monitor->options, environ, complain, NULL);
+    outlast_stops();
     monitor->start_directory = start_directory;
     monitor->started_at = time(NULL);
     monitor->first_death_ms = monitor->look_ms = monitor->ask_ms = monitor->deferred_ms = MG_NEVER;
-    if (chdir("/") != 0 || !mg_watch_open(&monitor->watch, job_id) || !mg_events_open(monitor)) {
+    monitor->vigil = mg_vigil_open();
+    bool watching = mg_watch_open(&monitor->watch, job_id) && mg_events_open(monitor);
+    int error = errno;
+    const struct mg_member *rank =
+        watching && mg_events_adopt(monitor) ? monitor->watch.members.items[0] : NULL;
+    if (rank)
+        monitor->launcher = mg_launcher_find(rank->pid);
+    mg_outlet_choose(&monitor->launcher, rank);
+    monitor->outlet_fd = mg_outlet_open(&monitor->launcher);
+    mg_options_parse(&monitor->options, environ, complain, NULL);
+    if (!watching || chdir("/") != 0) {
         mg_message("the monitor cannot watch %s: %s; the job runs unwatched",
-                   monitor->watch.segment, strerror(errno));
+                   monitor->watch.segment, strerror(watching ? errno : error));
         return false;
     }
-    monitor->vigil = mg_vigil_open();
     place_folder(monitor);
     struct mg_card *card = monitor->watch.card;
     card->timeout_ms = monitor->options.timeout_ms;

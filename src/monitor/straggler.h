@@ -5,10 +5,11 @@
 #ifndef MG_MONITOR_STRAGGLER_H
 #define MG_MONITOR_STRAGGLER_H
 
-#include "monitor/launcher.h"
+#include "monitor/state.h"
 
 /* For when this host's ranks are gone and standard error is closed. Returns once the launcher has
-   gone too, or after half a minute. One that is merely slow is left alone. */
-void mg_straggler_see_out(const struct mg_launcher *launcher);
+   gone too, or after half a minute. One that is merely slow is left alone, and so is one that may
+   still have a rank on any host. */
+void mg_straggler_see_out(struct mg_monitor *monitor);
 
 #endif

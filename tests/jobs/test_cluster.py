@@ -122,9 +122,10 @@ def test_a_crash_shows_the_ranks_of_hosts_that_see_nothing(jobs, any_mpi, stage)
 @pytest.mark.slow
 def test_only_ranks_that_an_overlooked_exit_has_stranded_are_ended(jobs, mpich):
     stage = Stage(jobs, mpich)
-    working = jobs.start(spread(mpich, 3, *stage.scene("early_exit_of_all")))
+    working = jobs.start(spread(mpich, 3, *stage.scene("early_exit_of_all")),
+                         on_hang="abort-deadlock")
     working.wait_for_report()
-    stranded = jobs.run(spread(mpich, 3, *stage.scene("early_exit")))
+    stranded = jobs.run(spread(mpich, 3, *stage.scene("early_exit")), on_hang="abort-deadlock")
     assert stranded.status != 0
     assert_one_verdict(stranded, "early_exit", {1})
     stage.cue("end")

@@ -2,6 +2,8 @@
 
 import signal
 
+from scenes import let_pass
+
 
 def run_lingering(jobs, openmpi, app, *arguments, env=None, **settings):
     shim = openmpi.compile("crash/lingering_launcher.c", shared=True)
@@ -29,3 +31,12 @@ def test_a_slow_launcher_is_left_to_finish(jobs, openmpi):
                         env={"LINGER_S": 8})
     assert job.status == 128 + signal.SIGKILL
     assert "the launcher's last words" in job.stderr and "killing the launcher" not in job.stderr
+
+
+def test_a_launcher_with_a_living_rank_is_left_alone(jobs, openmpi):
+    shim = openmpi.compile("crash/lingering_launcher.c", shared=True)
+    job = jobs.start(openmpi.launch(3, openmpi.compile("crash/faults.c"), "null_pointer"),
+                     env={"LD_PRELOAD": f"{jobs.library}:{shim}", "LINGER_WITH_CHILD": 1})
+    job.wait_for_report()
+    let_pass(8)
+    assert job.status is None and "killing the launcher" not in job.stderr

@@ -1,5 +1,6 @@
 /* Preloaded, it holds up the exit of Open MPI's launcher: for good on a lock, as its own deadlock
-   does, or with LINGER_S for that long, as a slow reader of its output would. */
+   does, or with LINGER_S for that long, as a slow reader of its output would. With
+   LINGER_WITH_CHILD it also has a living child, which may be an unguarded rank. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <semaphore.h>
@@ -21,6 +22,9 @@ __attribute__((destructor)) static void linger(void)
         fputs("the launcher's last words\n", stderr);
         return;
     }
+    if (getenv("LINGER_WITH_CHILD") && fork() == 0)
+        for (;;)
+            pause();
     sem_init(&never, 0, 0);
     for (;;)
         sem_wait(&never);

@@ -4,6 +4,8 @@
    creating files in the folder CUES. */
 #define _GNU_SOURCE
 #include <mpi.h>
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -116,6 +118,53 @@ static void early_exit(void)
     sum();
 }
 
+static void *idle(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static void *sleep_and_save(void *unused)
+{
+    await_cue("end");
+    dprintf(STDOUT_FILENO, "saved\n");
+    return unused;
+}
+
+/* Between two writes it waits for an event, just as an idle thread does. */
+static void *save_bit_by_bit(void *unused)
+{
+    int never[2];
+    if (pipe(never) != 0)
+        abort();
+    while (poll(&(struct pollfd){ .fd = never[0], .events = POLLIN }, 1, 500) == 0 && !is_cued("end"))
+        dprintf(STDOUT_FILENO, ".");
+    return sleep_and_save(unused);
+}
+
+static void early_exit_beside(void *(*body)(void *))
+{
+    pthread_t thread;
+    if (me != actor)
+        pthread_create(&thread, NULL, body, NULL);
+    early_exit();
+}
+
+static void early_exit_beside_an_idle_thread(void)
+{
+    early_exit_beside(idle);
+}
+
+static void early_exit_beside_a_sleeper(void)
+{
+    early_exit_beside(sleep_and_save);
+}
+
+static void early_exit_beside_a_writer(void)
+{
+    early_exit_beside(save_bit_by_bit);
+}
+
 /* Ranks 0 and 2 have work left that does not need the actor. */
 static void early_exit_of_all(void)
 {
@@ -196,6 +245,9 @@ static const struct {
     SCENE(crash),
     SCENE(lone_crash),
     SCENE(early_exit),
+    SCENE(early_exit_beside_an_idle_thread),
+    SCENE(early_exit_beside_a_sleeper),
+    SCENE(early_exit_beside_a_writer),
     SCENE(early_exit_of_all),
     SCENE(mismatch),
     SCENE(mismatch_and_go_on),
