@@ -159,8 +159,10 @@ static bool investigate(struct mg_monitor *monitor, const struct mg_findings *ba
     struct mg_account full = { 0 };
     bool done = judge(monitor, &full, round, depth_for(bare, occasion), occasion);
     if (done && occasion == MG_OCCASION_ROUTINE)
-        done = !defer(monitor, &full.job, news_in(monitor, &full.findings, NULL)) &&
-               has_hang(bare) == has_hang(&full.findings);
+        done =
+            !(has_hang(&full.findings) && mg_strict_release(monitor, &full.job, round != NULL)) &&
+            !defer(monitor, &full.job, news_in(monitor, &full.findings, NULL)) &&
+            has_hang(bare) == has_hang(&full.findings);
     if (done) {
         note_signs(&monitor->ledger, bare, has_hang(&full.findings));
         monitor->deferred_ms = MG_NEVER;
@@ -182,8 +184,9 @@ static bool inquire_of_all(struct mg_monitor *monitor, const struct mg_findings 
     bool done = true;
     for (int rounds = 0; rounds < MG_PROOF_ROUNDS && done; rounds++)
         done = judge(monitor, &bare, round, MG_DEPTH_BARE, occasion);
+    done = done && !mg_strict_release(monitor, &bare.job, true);
     unsigned news = done ? news_in(monitor, &bare.findings, NULL) : 0;
-    if (news && !mg_strict_release(monitor, &bare, true)) {
+    if (news) {
         done = !defer(monitor, &bare.job, news);
 
         /* The whole job is about to be loaded again, and may be too large to hold twice. */
@@ -203,10 +206,12 @@ static bool inquire_here(struct mg_monitor *monitor, struct mg_account *local,
     /* At the end even what is known is looked at again, for its final count. */
     if (occasion != MG_OCCASION_ROUTINE)
         return !findings->all.count || investigate(monitor, findings, NULL, occasion);
+    if (mg_strict_release(monitor, &local->job, false))
+        return false;
     unsigned news = news_in(monitor, findings, NULL);
     if (!news)
         monitor->deferred_ms = MG_NEVER;
-    return !news || mg_strict_release(monitor, local, false) ||
+    return !news ||
            (!defer(monitor, &local->job, news) && investigate(monitor, findings, NULL, occasion));
 }
 

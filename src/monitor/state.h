@@ -188,9 +188,9 @@ bool mg_exchange_gather(struct mg_monitor *monitor, struct mg_job *job, char rou
 /* Takes the roll-call a step further. Returns whether ranks are still waiting for its result. */
 bool mg_strict_call_roll(struct mg_monitor *monitor);
 
-/* If the account has a deadlock that strict mode has brought about, releases ranks from it, on this
-   host or `everywhere`, and returns true. */
-bool mg_strict_release(struct mg_monitor *monitor, struct mg_account *account, bool everywhere);
+/* If the job has a hang that a wait of strict mode's has a part in, releases ranks from it, on this
+   host or `everywhere`, and returns true. Such a hang must not be reported. */
+bool mg_strict_release(struct mg_monitor *monitor, const struct mg_job *job, bool everywhere);
 
 /* Carries out a release that another host has asked for. */
 void mg_strict_poll(struct mg_monitor *monitor);

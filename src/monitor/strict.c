@@ -18,6 +18,7 @@
 #define RELEASE MG_STRICT_FOLDER "/release"
 
 enum { ROLL_CALL_MS = 4000, ROLL_CALL_RANKS_PER_MS = 4, LONGEST_ROLL_CALL_MS = 30000 };
+enum { SETTLING_MS = 250 };
 
 static uint32_t roll_call_of(const struct mg_member *member)
 {
@@ -125,14 +126,23 @@ bool mg_strict_call_roll(struct mg_monitor *monitor)
     return false;
 }
 
-static void release_here(struct mg_monitor *monitor, int32_t first, int32_t last, bool if_unmoved)
+static void release_here(struct mg_monitor *monitor, struct mg_span span, enum mg_release release,
+                         bool if_unmoved)
 {
-    MG_EACH_RANK (member, &monitor->watch)
-        if (member->world_rank >= first && member->world_rank <= last &&
-            (!if_unmoved || mg_member_state(member) == member->answered_state))
-            __atomic_add_fetch(&member->record->header.releases, 1, __ATOMIC_SEQ_CST);
+    MG_EACH_RANK (member, &monitor->watch) {
+        if (member->world_rank < span.first || member->world_rank > span.last ||
+            (if_unmoved && mg_member_state(member) != member->answered_state))
+            continue;
+        uint64_t progress = 0;
+        for (uint32_t i = 0; i < member->seen->thread_count; i++)
+            if (mg_motion_in_call(&member->seen->threads[i]))
+                progress += member->seen->threads[i].progress;
+        __atomic_store_n(&member->record->header.releases, mg_release_word(progress, release),
+                         __ATOMIC_SEQ_CST);
+    }
 }
 
+/* The file holds a token, the reason and the ranks. */
 void mg_strict_poll(struct mg_monitor *monitor)
 {
     struct mg_bytes text;
@@ -141,39 +151,85 @@ void mg_strict_poll(struct mg_monitor *monitor)
         return;
     char *cursor;
     uint64_t token = strtoull(text.data, &cursor, 16);
+    enum mg_release release = mg_clamp(strtoul(cursor, &cursor, 10), 0, MG_RELEASE_PROVEN);
     while (token != monitor->strict.release_token && *cursor && strchr(" ,", *cursor)) {
         long first = strtol(cursor + 1, &cursor, 10);
         long last = *cursor == '-' ? strtol(cursor + 1, &cursor, 10) : first;
-        release_here(monitor, (int32_t)first, (int32_t)last, true);
+        release_here(monitor, (struct mg_span){ (int32_t)first, (int32_t)last }, release, true);
     }
     monitor->strict.release_token = token;
     free(text.data);
 }
 
-bool mg_strict_release(struct mg_monitor *monitor, struct mg_account *account, bool everywhere)
+static void release_ranks(struct mg_monitor *monitor, struct mg_arena *arena,
+                          const struct mg_rankset *ranks, enum mg_release release, bool everywhere)
 {
-    bool proven = false;
-    MG_EACH (finding, account->findings.all)
-        proven |= finding->kind == MG_FINDING_DEADLOCK;
-    if (!proven || account->job.check != MG_CHECK_STRICT)
-        return false;
-
-    struct mg_findings described = { 0 };
-    mg_verdict_find(&account->job, &described);
-    mg_verdict_describe(&account->job, &described);
-    struct mg_rankset ranks = mg_usage_choose_releases(&account->job, &described);
-    if (ranks.spans.count && everywhere) {
-        char *text =
-            mg_arena_printf(&described.arena, "%llx %s\n", (unsigned long long)mg_identity_token(),
-                            mg_rankset_format(&described.arena, &ranks));
-        mg_store_write(&monitor->folder, RELEASE, (struct mg_bytes){ text, strlen(text) },
-                       MG_STORE_MAKE_FOLDERS);
-        mg_strict_poll(monitor);
-    } else {
-        MG_EACH (span, ranks.spans)
-            release_here(monitor, span->first, span->last, false);
+    if (!everywhere) {
+        MG_EACH (span, ranks->spans)
+            release_here(monitor, *span, release, false);
+        return;
     }
-    bool released = ranks.spans.count > 0;
-    mg_arena_free(&described.arena);
+    char *text = mg_arena_printf(arena, "%llx %d %s\n", (unsigned long long)mg_identity_token(),
+                                 release, mg_rankset_format(arena, ranks));
+    mg_store_write(&monitor->folder, RELEASE, (struct mg_bytes){ text, strlen(text) },
+                   MG_STORE_MAKE_FOLDERS);
+    mg_strict_poll(monitor);
+}
+
+/* Returns whether the job has a hang that an added wait has a part in. `release` says which kind to
+   look for. With MG_RELEASE_NONE that is a stall, and its ranks stay held. */
+static bool release_from_hang(struct mg_monitor *monitor, const struct mg_job *job,
+                              enum mg_release release, bool everywhere)
+{
+    enum mg_finding_kind kind =
+        release > MG_RELEASE_UNPROVEN ? MG_FINDING_DEADLOCK : MG_FINDING_STALL;
+    struct mg_findings findings = { 0 };
+    bool hangs = false;
+    mg_verdict_find(job, &findings);
+    MG_EACH (finding, findings.all)
+        hangs |= finding->kind == kind;
+    if (hangs)
+        mg_verdict_describe(job, &findings);
+    struct mg_rankset ranks = mg_usage_choose_releases(job, &findings, kind);
+    if (ranks.spans.count && release)
+        release_ranks(monitor, &findings.arena, &ranks, release, everywhere);
+    mg_arena_free(&findings.arena);
+    return ranks.spans.count > 0;
+}
+
+/* Many programs ask for MPI_THREAD_MULTIPLE and call MPI from one thread all the same. */
+static bool release_if_unthreaded(struct mg_monitor *monitor, const struct mg_job *job,
+                                  bool everywhere)
+{
+    struct mg_arena arena = { 0 };
+    struct mg_job presumed = *job;
+    bool differs = false, is_threaded = false;
+    presumed.ranks.items =
+        mg_arena_copy(&arena, job->ranks.items, job->ranks.count * sizeof *job->ranks.items);
+    MG_EACH (rank, presumed.ranks) {
+        is_threaded |= mg_usage_is_threaded(rank);
+        differs |= rank->thread_level == MG_THREAD_MULTIPLE;
+        rank->thread_level = MG_THREAD_FUNNELED;
+    }
+    bool released = differs && !is_threaded &&
+                    release_from_hang(monitor, &presumed, MG_RELEASE_PRESUMED, everywhere);
+    mg_arena_free(&arena);
     return released;
+}
+
+bool mg_strict_release(struct mg_monitor *monitor, const struct mg_job *job, bool everywhere)
+{
+    bool held = false, settled = true;
+    MG_EACH (rank, job->ranks) {
+        held |= rank->usage && rank->usage->held && rank->life == MG_LIFE_ALIVE;
+        MG_EACH (thread, rank->threads)
+            settled &= rank->steady || rank->still_ms < SETTLING_MS ||
+                       thread->activity != MG_ACTIVITY_IN_CALL || rank->life != MG_LIFE_ALIVE;
+    }
+
+    /* While a rank is short of a processor, a stall may yet turn out to be a deadlock. */
+    return held && (release_from_hang(monitor, job, MG_RELEASE_PROVEN, everywhere) ||
+                    release_if_unthreaded(monitor, job, everywhere) ||
+                    release_from_hang(monitor, job, settled ? MG_RELEASE_UNPROVEN : MG_RELEASE_NONE,
+                                      everywhere));
 }

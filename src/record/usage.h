@@ -45,7 +45,28 @@ enum mg_usage_flag {
     MG_USAGE_AT_PEER = 1 << 1,     /* the fault is the peer's alone, and `site` is its line */
     MG_USAGE_SILENCED = 1 << 2,    /* kept only so that other analyses are silent about it too */
     MG_USAGE_TOLERATED = 1 << 3,   /* outside the standard, but MPI libraries define it */
+    MG_USAGE_PRESUMED = 1 << 4,    /* a fault only if no rank ever calls MPI from a second thread */
 };
+
+/* Why a rank gives up a wait that strict mode added. */
+enum mg_release {
+    MG_RELEASE_NONE,
+    MG_RELEASE_UNPROVEN, /* it has lasted too long, which may be nobody's fault */
+    MG_RELEASE_PRESUMED, /* it is part of a deadlock, unless a further thread calls MPI */
+    MG_RELEASE_PROVEN,
+};
+
+/* What the monitor stores in a record's `releases`, for the thread that it saw at this progress. */
+static inline uint32_t mg_release_word(uint64_t progress, enum mg_release release)
+{
+    return (uint32_t)progress << 2 | release;
+}
+
+/* The flags of the fault that a release shows. */
+static inline unsigned mg_release_flags(enum mg_release release)
+{
+    return release == MG_RELEASE_PRESUMED ? MG_USAGE_PRESUMED : 0;
+}
 
 /* One check that failed at one line, however often. The values are those of the first time. */
 struct mg_usage_entry {
@@ -64,7 +85,7 @@ struct mg_usage_entry {
 
 struct mg_usage {
     uint32_t used;
-    uint32_t held; /* threads in a wait that strict mode added, and that it can give up */
+    uint32_t held; /* threads in a wait that strict mode added */
     uint64_t lost; /* faults that found no entry */
     struct mg_usage_entry entries[MG_USAGE_ENTRIES];
 };

@@ -63,8 +63,7 @@ MG_INLINE void *check_handle(struct mg_use *use, int index, enum mg_handle_kind 
     if (MG_LIKELY(handle && !mg_handles_is_freed(handle)))
         return handle;
     if (handle && !in_callback && kind != MG_HANDLE_ERRHANDLER) {
-        use->is_invalid = true;
-        mg_objects_report_freed(handle, use->place, mg_use_name(use, index));
+        use->is_invalid |= mg_objects_report_freed(handle, use->place, mg_use_name(use, index));
     } else if (!handle && mg_handles_is_null(kind, value)) {
         report_null(use, index, kind, value);
     }

@@ -257,14 +257,65 @@ static int forward_after_exchange(const struct collective *it, struct mg_exchang
     /* Where MPI makes everybody wait anyway, there is no order to rely on. */
     bool may_return_early = it->pattern.flow == FROM_ROOT || it->pattern.flow == TO_ROOT ||
                             use->family == MG_CALL_Scan || use->family == MG_CALL_Exscan;
-    bool is_excused =
-        site->relaxed || (may_return_early && mg_sites_silence(site, MG_USAGE_COLLECTIVE_ORDER));
+    bool is_excused = mg_sites_is_relaxed(site) ||
+                      (may_return_early && mg_sites_silence(site, MG_USAGE_COLLECTIVE_ORDER));
 
     if (mg_exchange_await(exchange, !is_excused))
         return forward(use);
     int result = forward(use);
 
     mg_exchange_judge(exchange);
+    return result;
+}
+
+/* Besides what the checks have found: a datatype that is none, and one address for both buffers. */
+static bool may_be_refused(const struct collective *it)
+{
+    const struct mg_use *use = it->use;
+    const struct mg_part *sent = it->sent, *received = it->received;
+
+    for (const struct mg_part *part = use->parts; part < use->parts + use->form->part_count; part++)
+        if (part->is_significant && !part->region.type && !mg_part_varies(part) &&
+            part->blocks > 0 && !mg_datatypes_describe((MPI_Datatype)use->args[part->form->type]))
+            return true;
+    if (it->team->is_inter && (use->family == MG_CALL_Scan || use->family == MG_CALL_Exscan))
+        return true;
+    return use->is_invalid ||
+           (sent != received && sent->is_significant && received->is_significant &&
+            sent->region.address && sent->region.address == received->region.address);
+}
+
+/* A call counts only if MPI takes it, so here the exchange comes afterwards. */
+static MG_COLD int forward_in_doubt(const struct collective *it)
+{
+    if (mg_use_is_blocking(it->use))
+        mg_exchange_waive(it->team, MG_MEMO_WAIVER);
+    int result = forward(it->use);
+
+    if (mg_use_was_refused(it->use, result)) {
+        it->team->refused = it->team->collectives + 1;
+        return result;
+    }
+    struct mg_exchange *exchange = start_exchange(it);
+
+    if (exchange && !mg_exchange_await(exchange, false))
+        mg_exchange_leave(exchange);
+    return result;
+}
+
+static int compare_and_forward(const struct collective *it)
+{
+    if (MG_UNLIKELY(may_be_refused(it)))
+        return forward_in_doubt(it);
+    struct mg_exchange *exchange = start_exchange(it);
+
+    if (mg_strict_is_incomplete)
+        mg_memos_spread_incompleteness();
+    int result = exchange ? forward_after_exchange(it, exchange) : forward(it->use);
+
+    /* It has been counted, and MPI may have taken it on the other members. */
+    if (MG_UNLIKELY(mg_use_was_refused(it->use, result)))
+        mg_exchange_waive(it->team, MG_MEMO_OUT_OF_STEP);
     return result;
 }
 
@@ -290,11 +341,9 @@ int mg_collectives_run(struct mg_use *use, bool in_callback)
             join_scattered_blocks(&it);
         mg_buffers_check(use);
     }
-    struct mg_exchange *exchange = can_exchange(it.team) ? start_exchange(&it) : NULL;
-
     if (mg_strict_is_incomplete)
         mg_memos_spread_incompleteness();
-    int result = exchange ? forward_after_exchange(&it, exchange) : forward(use);
+    int result = can_exchange(it.team) ? compare_and_forward(&it) : forward(use);
 
     if (it.neighbours.sources)
         mg_strict_free(it.neighbours.sources);

@@ -39,7 +39,9 @@ struct mg_exchange {
     int32_t twin;    /* the member that differs from this one in the top bit alone, or -1 */
     bool is_flushed; /* all its memos have left early */
     bool is_awaited; /* so a thread will free it */
-    bool went_ahead; /* the program's call returned before all members had arrived */
+    bool is_waived, is_out_of_step; /* as a member has said */
+    struct mg_holding holding;
+    bool went_ahead; /* out of a deadlock, the program's call returned before all had arrived */
 };
 
 static struct mg_map exchanges_by_key = MG_MAP_EMPTY(exchanges_by_key);
@@ -56,6 +58,7 @@ static struct mg_exchange *find(uint64_t team_id, uint32_t collective)
     if (exchange || !(exchange = mg_strict_alloc(sizeof *exchange)))
         return exchange;
     exchange->phase = UNSTARTED;
+    exchange->is_waived = exchange->is_out_of_step = false;
     SLIST_INIT(&exchange->early);
     LIST_INSERT_HEAD(&exchanges, exchange, link);
     mg_map_add(&exchanges_by_key, &exchange->node, key);
@@ -261,9 +264,12 @@ static enum phase conclude_comparison(struct mg_exchange *exchange)
     if (exchange->team->out_of_step || mg_strict_is_incomplete)
         return DONE;
     if (exchange->went_ahead && !(sum->flags & MG_EXCHANGE_DISAGREES))
-        MG_FAULT(MG_USAGE_COLLECTIVE_ORDER, exchange->place,
-                 "relies on returning before all ranks have entered it: some of them wait for "
-                 "what this rank does afterwards");
+        mg_fault_report(
+            &(struct mg_fault){ .check = MG_USAGE_COLLECTIVE_ORDER,
+                                .at = exchange->place,
+                                .flags = mg_release_flags(exchange->holding.release) },
+            "relies on returning before all ranks have entered it: some of them wait for "
+            "what this rank does afterwards");
     if (!is_whole)
         return DONE;
     if (sum->flags & MG_EXCHANGE_DISAGREES) {
@@ -283,6 +289,10 @@ static void advance(struct mg_exchange *exchange)
 {
     struct mg_memo memo;
 
+    if (MG_UNLIKELY(exchange->is_out_of_step) && exchange->phase != UNSTARTED) {
+        exchange->team->out_of_step = true;
+        exchange->phase = DONE;
+    }
     if (exchange->phase == COMPARING && run_round(exchange))
         exchange->phase = conclude_comparison(exchange);
     if (exchange->phase == PAIRING) {
@@ -312,7 +322,10 @@ void mg_exchange_take_memo(const struct mg_memo *memo)
 
     if (!exchange)
         return;
-    if (is_due(exchange, memo)) {
+    if (MG_UNLIKELY(memo->kind == MG_MEMO_WAIVER || memo->kind == MG_MEMO_OUT_OF_STEP)) {
+        exchange->is_waived = true;
+        exchange->is_out_of_step |= memo->kind == MG_MEMO_OUT_OF_STEP;
+    } else if (is_due(exchange, memo)) {
         finish_step(exchange, memo);
     } else if ((early = mg_strict_alloc(sizeof *early))) {
         early->memo = *memo;
@@ -355,6 +368,18 @@ struct mg_exchange *mg_exchange_start(struct mg_team *team, struct mg_memo *own,
     return exchange;
 }
 
+void mg_exchange_waive(struct mg_team *team, enum mg_memo_kind kind)
+{
+    struct mg_memo memo = { .team_id = team->id,
+                            .collective = (uint32_t)team->collectives + 1,
+                            .kind = (uint8_t)kind };
+
+    team->out_of_step |= kind == MG_MEMO_OUT_OF_STEP;
+    for (int32_t member = 0; member < team->members; member++)
+        if (member != team->own_index)
+            mg_memos_send(mg_team_world_rank(team, member), &memo);
+}
+
 void mg_exchange_leave(struct mg_exchange *exchange)
 {
     {
@@ -393,18 +418,26 @@ static void read_memos_for(const struct mg_exchange *exchange, enum phase until,
         mg_memos_poll();
 }
 
+/* Where MPI has just refused this rank's call, it will have refused those that were waived too. */
+static bool is_waived(const struct mg_exchange *exchange)
+{
+    return __atomic_load_n(&exchange->is_waived, __ATOMIC_RELAXED) &&
+           exchange->team->refused != exchange->team->collectives;
+}
+
 bool mg_exchange_await(struct mg_exchange *exchange, bool synchronise)
 {
-    struct mg_holding holding = { 0 };
-    bool released = false;
+    struct mg_holding *holding = &exchange->holding;
 
+    *holding = (struct mg_holding){ 0 };
     mg_memos_flush();
-    while (phase_of(exchange) == COMPARING && !mg_strict_is_incomplete && !released) {
-        if (!mg_memos_poll() && !synchronise)
-            break;
-        released = !mg_holding_continues(&holding) && phase_of(exchange) == COMPARING;
-    }
-    mg_holding_end(&holding);
+    while (phase_of(exchange) == COMPARING && !mg_strict_is_incomplete &&
+           (mg_memos_poll() || (synchronise && !is_waived(exchange))) &&
+           mg_holding_continues(holding))
+        continue;
+    mg_holding_end(holding);
+    bool released = holding->release && phase_of(exchange) == COMPARING;
+
     if (phase_of(exchange) == COMPARING) {
         flush(exchange);
         mg_memos_flush();
@@ -420,11 +453,15 @@ bool mg_exchange_await(struct mg_exchange *exchange, bool synchronise)
    anyway, and their memos are here. */
 void mg_exchange_judge(struct mg_exchange *exchange)
 {
+    const struct mg_holding *holding = &exchange->holding;
+
     read_memos_for(exchange, PAIRING, LATE_MEMO_WAIT_MS);
     {
         MG_STRICT_LOCKED;
-        exchange->went_ahead = exchange->phase == COMPARING;
-        mg_sites_find(exchange->place.site)->relaxed |= exchange->went_ahead;
+        if (exchange->phase == COMPARING) {
+            exchange->went_ahead = holding->release > MG_RELEASE_UNPROVEN;
+            mg_sites_relax(exchange->place.site, holding->release, holding->since_ms);
+        }
     }
     mg_exchange_leave(exchange);
 }

@@ -22,11 +22,13 @@ struct mg_exchange *mg_exchange_start(struct mg_team *team, struct mg_memo *own,
 /* Lets it run its course whenever memos are read. */
 void mg_exchange_leave(struct mg_exchange *exchange);
 
-/* Waits for all members to arrive, unless the wait is given up. That may happen at once, or at the
-   monitor's word. In the second case alone it returns false; then make the program's call, and
-   follow it with mg_exchange_judge. */
+/* Waits for all members to arrive, unless the wait is waived or given up. In the last case alone it
+   returns false; then make the program's call, and follow it with mg_exchange_judge. */
 bool mg_exchange_await(struct mg_exchange *exchange, bool synchronise);
 void mg_exchange_judge(struct mg_exchange *exchange);
+
+/* Sends the other members an MG_MEMO_WAIVER or MG_MEMO_OUT_OF_STEP for the team's next exchange. */
+void mg_exchange_waive(struct mg_team *team, enum mg_memo_kind kind);
 
 /* Under the lock. */
 void mg_exchange_take_memo(const struct mg_memo *memo);

@@ -93,12 +93,12 @@ void mg_fault_report(const struct mg_fault *reported, const char *format, ...)
 {
     struct mg_fault copy = *reported, *fault = &copy;
 
-    if (is_silenced(fault))
-        fault->flags |= MG_USAGE_SILENCED;
-
     /* The hang analysis finds this kind too, and has to be told. */
-    if (fault->flags & MG_USAGE_SILENCED && fault->check != MG_USAGE_COLLECTIVE_MISMATCH)
-        return;
+    if (!(fault->flags & MG_USAGE_SILENCED) && is_silenced(fault)) {
+        if (fault->check != MG_USAGE_COLLECTIVE_MISMATCH)
+            return;
+        fault->flags |= MG_USAGE_SILENCED;
+    }
     int saved_errno = errno;
     struct mg_record *record = mg_session_open();
     va_list values;

@@ -74,14 +74,14 @@ void mg_handles_destroy(struct mg_handle *handle)
     mg_strict_free(handle);
 }
 
-void mg_handles_visit_live(void (*visit)(struct mg_handle *handle))
+void mg_handles_visit_live(void (*visit)(struct mg_handle *handle, void *context), void *context)
 {
     for (size_t i = 0; i < (size_t)1 << (64 - mg_handles.shift); i++) {
         for (struct mg_node *node = mg_handles.buckets[i]; node; node = node->next) {
             struct mg_handle *handle = (struct mg_handle *)node;
 
             if (!handle->permanent && !mg_handles_is_freed(handle))
-                visit(handle);
+                visit(handle, context);
         }
     }
 }

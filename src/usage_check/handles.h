@@ -83,7 +83,7 @@ MG_INLINE void mg_handles_drop(void *object)
 }
 
 /* Calls `visit` for each object that the program should have freed and has not. */
-void mg_handles_visit_live(void (*visit)(struct mg_handle *handle));
+void mg_handles_visit_live(void (*visit)(struct mg_handle *handle, void *context), void *context);
 
 /* These need no lock. */
 const char *mg_handles_noun(enum mg_handle_kind kind);      /* "communicator" */

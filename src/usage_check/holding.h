@@ -1,49 +1,44 @@
-/* A wait that strict mode has added, and can give up. Application thread.
+/* A wait that strict mode has added. Application thread.
 
-   The monitor sees such a wait as part of the program's call. When it has proved a deadlock that
-   runs through one, it releases the rank, and the job goes on as it would have with buffering. */
+   The monitor sees such a wait as part of the program's call, and releases the rank from any hang
+   that the wait has a part in. Failing that, the rank gives it up by itself. Either way the job
+   goes on as it would have with buffering. */
 #ifndef MG_USAGE_CHECK_HOLDING_H
 #define MG_USAGE_CHECK_HOLDING_H
 
-#include "interpose/recorder.h"
-
-#include <time.h>
+#include "base/compiler.h"
+#include "record/usage.h"
 
 /* All zero before the first turn. */
 struct mg_holding {
-    uint32_t turns, releases;
+    uint64_t turns;
+    uint64_t since_ms;
+    uint32_t word; /* the record's `releases` when the wait began */
+    enum mg_release release;
 };
 
 /* Most waits are over before the record need hear of them. */
 enum { MG_HOLDING_QUIET_TURNS = 8 };
 
-enum { MG_HOLDING_LINGER_NS = 400 * 1000 * 1000 };
+/* The rank has met processes outside its job, which may wait for it where no monitor sees both. */
+void mg_holding_note_outsiders(void);
+
+/* For the two functions below. */
+void mg_holding_look(struct mg_holding *holding);
+void mg_holding_withdraw(const struct mg_holding *holding);
 
 /* Call at each turn of the wait. Returns false once it is to be given up. */
 MG_INLINE bool mg_holding_continues(struct mg_holding *holding)
 {
-    if (holding->turns < MG_HOLDING_QUIET_TURNS) {
-        if (++holding->turns == MG_HOLDING_QUIET_TURNS && mg_record) {
-            holding->releases = __atomic_load_n(&mg_record->header.releases, __ATOMIC_RELAXED);
-            __atomic_add_fetch(&mg_record->usage.held, 1, __ATOMIC_RELAXED);
-        }
-        return true;
-    }
-    return !mg_record ||
-           holding->releases == __atomic_load_n(&mg_record->header.releases, __ATOMIC_RELAXED);
-}
-
-/* After giving up a send. Going on at once would free the others in the cycle before they had been
-   told, and they would not report their part in it. */
-static inline void mg_holding_linger(void)
-{
-    nanosleep(&(struct timespec){ .tv_nsec = MG_HOLDING_LINGER_NS }, NULL);
+    if (++holding->turns >= MG_HOLDING_QUIET_TURNS && !holding->release)
+        mg_holding_look(holding);
+    return !holding->release;
 }
 
 MG_INLINE void mg_holding_end(const struct mg_holding *holding)
 {
-    if (holding->turns == MG_HOLDING_QUIET_TURNS && mg_record)
-        __atomic_sub_fetch(&mg_record->usage.held, 1, __ATOMIC_RELAXED);
+    if (holding->turns >= MG_HOLDING_QUIET_TURNS)
+        mg_holding_withdraw(holding);
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* MPI_Init, MPI_Finalize, sessions and thread levels. Application thread. */
 #include "usage_check/lifetime.h"
 
+#include "interpose/recorder.h"
 #include "usage_check/arguments.h"
 #include "usage_check/collectives.h"
 #include "usage_check/exchange.h"
@@ -8,6 +9,9 @@
 #include "usage_check/objects.h"
 #include "usage_check/pending.h"
 #include "usage_check/suppress.h"
+
+#include <stdlib.h>
+#include <unistd.h>
 
 /* MPICH deletes the attributes of MPI_COMM_WORLD after those of MPI_COMM_SELF, and their callbacks
    may still communicate. Each list goes newest first, so ours runs after all the program's. */
@@ -19,8 +23,9 @@
 
 static bool is_running, has_used_sessions;
 static struct mg_place started, ended;
+static pid_t finalized_in;
 static int thread_level = MPI_THREAD_MULTIPLE;
-static MG_THREAD_LOCAL bool is_main_thread;
+static MG_THREAD_LOCAL bool is_main_thread, is_counted;
 
 /* Under MPI_THREAD_SERIALIZED: the thread that is in MPI, as the address of its flag. */
 static const bool *thread_inside;
@@ -32,7 +37,7 @@ static bool works_at_any_time(unsigned family)
            family == MG_CALL_Session_init || family == MG_CALL_Session_create_errhandler ||
            family == MG_CALL_Session_call_errhandler || family == MG_CALL_Errhandler_free ||
            family == MG_CALL_Error_class || family == MG_CALL_Error_string ||
-           family == MG_CALL_Abort;
+           family == MG_CALL_Abort || mg_objects_describes_mpi(family);
 }
 
 static bool starts_mpi(unsigned family)
@@ -62,8 +67,22 @@ static MG_NOINLINE void check_thread(const struct mg_use *use)
                                 "only MPI_THREAD_SERIALIZED");
 }
 
+/* The record forgets a thread that has ended, so a silenced entry keeps the news of a second. */
+static MG_COLD void count_thread(void)
+{
+    static uint32_t threads;
+
+    is_counted = true;
+    if (__atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED) == 2)
+        mg_fault_report(
+            &(struct mg_fault){ .check = MG_USAGE_THREAD_LEVEL, .flags = MG_USAGE_SILENCED },
+            "is called by a second thread");
+}
+
 bool mg_lifetime_enter(const struct mg_use *use)
 {
+    if (MG_UNLIKELY(!is_counted) && mg_record)
+        count_thread();
     if (MG_UNLIKELY(!is_running))
         return has_used_sessions && mg_record && mg_record->mpi.phase == MG_PHASE_RUNNING;
     if (MG_LIKELY(is_main_thread && thread_level != MPI_THREAD_SERIALIZED) ||
@@ -101,12 +120,27 @@ static int end_checks(MPI_Comm comm, int keyval, void *value, void *state)
     mg_parcels_finish_all();
     if (!has_used_sessions) {
         mg_matching_report_unreceived();
-        mg_objects_report_leaks();
+        mg_objects_report_leaks(false);
     }
     mg_faults_end_batch();
     if (mg_memos.is_open)
         mg_memos_close();
     return MPI_SUCCESS;
+}
+
+static void check_at_exit(int status, void *context)
+{
+    (void)status, (void)context;
+    mg_faults_begin_batch();
+    mg_objects_report_leaks(true);
+    mg_faults_end_batch();
+}
+
+/* A handler that is registered this late runs after the destructors of all modules. */
+__attribute__((destructor)) static void plan_check_at_exit(void)
+{
+    if (finalized_in == getpid() && !has_used_sessions)
+        on_exit(check_at_exit, NULL);
 }
 
 static int copy_nothing(MPI_Comm comm, int keyval, void *state, void *value, void *copy, int *flag)
@@ -171,14 +205,13 @@ int mg_lifetime_run(struct mg_use *use)
         mg_suppress_warn_of_mistakes();
     }
 
-    /* An info object of this time may well be freed, or its value used again, at another. */
-    bool makes_objects = works_at_any_time(use->family) && !ended.call;
-    int result = makes_objects ? mg_objects_forward(use) : mg_use_forward(use);
+    int result = works_at_any_time(use->family) ? mg_objects_forward(use) : mg_use_forward(use);
 
     if (result == MPI_SUCCESS && starts_mpi(use->family) && !started.call)
         begin_checks(use);
     if (result == MPI_SUCCESS && use->family == MG_CALL_Finalize) {
         is_running = false;
+        finalized_in = getpid();
         mg_strict_is_shared = true;
     }
     return result;

@@ -12,11 +12,13 @@
 #include <stddef.h>
 
 enum mg_memo_kind {
-    MG_MEMO_MESSAGE,  /* goes ahead of a point-to-point message */
-    MG_MEMO_DISORDER, /* the memos of this channel no longer line up with its messages */
-    MG_MEMO_STEP,     /* of the exchange before a collective */
-    MG_MEMO_PAIR,     /* what a collective sends to this very rank */
-    MG_MEMO_GIVE_UP,  /* the sender's tables are incomplete: wait for none of its memos */
+    MG_MEMO_MESSAGE,     /* goes ahead of a point-to-point message */
+    MG_MEMO_DISORDER,    /* the memos of this channel no longer line up with its messages */
+    MG_MEMO_STEP,        /* of the exchange before a collective */
+    MG_MEMO_PAIR,        /* what a collective sends to this very rank */
+    MG_MEMO_WAIVER,      /* do not wait for the sender's part in this exchange */
+    MG_MEMO_OUT_OF_STEP, /* nor in any later one */
+    MG_MEMO_GIVE_UP,     /* the sender's tables are incomplete: wait for none of its memos */
 };
 
 struct mg_memo {

@@ -1,7 +1,6 @@
 /* Sends, receives and matching probes. Application thread. */
 #include "usage_check/messages.h"
 
-#include "usage_check/pending.h"
 #include "usage_check/sites.h"
 
 enum { SENDER_BITS = 12, RUN_BITS = 6, LONGEST_RUN = 16 };
@@ -175,66 +174,54 @@ static bool is_routine(const struct mg_envelope *to)
     return length >= PROVEN_RUN && length % SAMPLE_PERIOD >= SAMPLE_LENGTH;
 }
 
-/* A tool that comes after mpiguard is left to see the call that the program made. */
-static bool should_synchronise(const struct mg_use *use, const struct mg_envelope *to)
+static bool should_synchronise(const struct mg_envelope *to, struct mg_place place)
 {
-    if (!(use->call & MG_FORM_PERSISTENT) && is_routine(to))
+    if (is_routine(to))
         return false;
-    const struct mg_call_site *site = mg_sites_find(use->place.site);
+    const struct mg_call_site *site = mg_sites_find(place.site);
 
-    return to->peer != MPI_PROC_NULL && !use->is_invalid && !site->relaxed &&
-           !mg_sites_silence(site, MG_USAGE_SEND_BUFFERING) && use->next == mg_next[use->call];
+    return !mg_sites_is_relaxed(site) && !mg_sites_silence(site, MG_USAGE_SEND_BUFFERING);
 }
 
-/* Turns MPI_Send into MPI_Ssend, and likewise its other forms. */
-static void make_synchronous(struct mg_use *use)
+int mg_messages_send_parcel(struct mg_posting *posting, const struct mg_region *region,
+                            struct mg_place place)
 {
-    void *synchronous = mg_next[MG_CALL_Ssend + use->call % MG_FORMS];
+    int result = MPI_SUCCESS;
 
-    use->next = synchronous ? synchronous : use->next;
+    if (posting->is_standard && should_synchronise(&posting->to, place))
+        posting->parcel = mg_parcels_send(region, &posting->to, place, &result);
+    return result;
 }
 
-static int send_standard(struct mg_use *use, struct mg_posting *posting, MPI_Request *own_request)
+/* A tool that comes after mpiguard is left to see the call that the program made. */
+static bool is_standard_send(const struct mg_use *use)
 {
     const struct mg_part *part = &use->parts[0];
-    MPI_Request *request =
-        mg_use_is_blocking(use) ? own_request : MG_ARG(use, REQUEST, MPI_Request *);
-    int result = MPI_SUCCESS;
+    bool both = use->call == MG_CALL_Sendrecv || use->call == MG_CALL_Sendrecv_replace;
 
-    if (!(use->call & MG_FORM_PERSISTENT) && !part->overruns)
-        posting->parcel =
-            mg_parcels_send(&part->region, &posting->to, use->place, request, &result);
-    if (posting->parcel)
-        return result;
-    make_synchronous(use);
-    return mg_use_forward(use);
+    return (use->family == MG_CALL_Send || (both && part->region.type)) && part->moves_data &&
+           !part->overruns && !use->is_invalid && MG_ARG(use, DEST, int) != MPI_PROC_NULL &&
+           use->next == mg_next[use->call];
 }
 
-/* The receive stays MPI's own blocking call, so that its errors are raised as ever. */
-static int send_and_receive(struct mg_use *use, struct mg_posting *posting, MPI_Request *request)
+/* The receive of MPI_Sendrecv stays MPI's own blocking call, so that its errors are raised as ever.
+ */
+static int hand_to_mpi(struct mg_use *use, struct mg_posting *posting)
 {
     const struct mg_part *into = &use->parts[use->form->part_count - 1];
-    int result = MPI_SUCCESS;
+    int result = use->call & MG_FORM_PERSISTENT
+                     ? MPI_SUCCESS
+                     : mg_messages_send_parcel(posting, &use->parts[0].region, use->place);
 
-    if (use->call == use->family && !use->parts[0].overruns && use->parts[0].region.type)
-        posting->parcel =
-            mg_parcels_send(&use->parts[0].region, &posting->to, use->place, request, &result);
     if (!posting->parcel)
-        return mg_use_forward(use);
-    if (result != MPI_SUCCESS)
-        return result;
+        return result == MPI_SUCCESS ? mg_use_forward(use) : result;
+    if (!mg_use_is_blocking(use))
+        *MG_ARG(use, REQUEST, MPI_Request *) = posting->parcel->request;
+    if (use->family == MG_CALL_Send)
+        return MPI_SUCCESS;
     return MG_REAL(Recv)((void *)into->region.address, (int)into->region.count,
                          (MPI_Datatype)use->args[into->form->type], posting->from.peer,
                          posting->from.tag, use->team->value, (MPI_Status *)MG_PASSED(use, STATUS));
-}
-
-static int hand_to_mpi(struct mg_use *use, struct mg_posting *posting, MPI_Request *request)
-{
-    bool both = use->family == MG_CALL_Sendrecv || use->family == MG_CALL_Sendrecv_replace;
-
-    if ((use->family != MG_CALL_Send && !both) || !should_synchronise(use, &posting->to))
-        return mg_use_forward(use);
-    return both ? send_and_receive(use, posting, request) : send_standard(use, posting, request);
 }
 
 /* Member by member: clearing or copying the whole would cost more than all the rest. */
@@ -245,6 +232,7 @@ static void describe(const struct mg_use *use, struct mg_posting *posting)
     posting->into = (struct mg_region){ 0 };
     posting->receipt = NULL;
     posting->parcel = NULL;
+    posting->is_standard = is_standard_send(use);
     if (mg_use_has(use, MG_ROLE_DEST)) {
         posting->to =
             (struct mg_envelope){ use->team, MG_ARG(use, DEST, int), MG_ARG(use, TAG, int) };
@@ -258,22 +246,22 @@ static void describe(const struct mg_use *use, struct mg_posting *posting)
     }
 }
 
-static int finish_blocking(struct mg_posting *posting, MPI_Request *request,
-                           const MPI_Status *status, int result)
+static int finish_blocking(struct mg_posting *posting, const MPI_Status *status, int result)
 {
     if (posting->receipt)
         mg_matching_complete(posting->receipt, status, result);
     if (!posting->parcel)
         return result;
-    int sent = mg_parcels_await(posting->parcel, request);
+    struct mg_holding holding = { 0 };
+    int sent = mg_parcels_await(posting->parcel, &holding);
 
+    mg_holding_end(&holding);
     return result != MPI_SUCCESS ? result : sent;
 }
 
 int mg_messages_transfer(struct mg_use *use)
 {
     struct mg_posting posting;
-    MPI_Request request = MPI_REQUEST_NULL;
     MPI_Status room;
     const MPI_Status *status = want_status(use, &room);
     bool happens_now = !(use->call & MG_FORM_PERSISTENT);
@@ -283,18 +271,17 @@ int mg_messages_transfer(struct mg_use *use)
         mg_messages_announce(&posting.to, &posting.amount, use->place);
     if (happens_now && posting.from.team)
         posting.receipt = mg_matching_post(&posting.from, &posting.into, use->place);
-    int result = hand_to_mpi(use, &posting, &request);
+    int result = hand_to_mpi(use, &posting);
 
     if (happens_now && posting.to.team)
         mg_messages_posted(&posting.to, result == MPI_SUCCESS);
     if (mg_use_is_blocking(use))
-        return finish_blocking(&posting, &request, status, result);
+        return finish_blocking(&posting, status, result);
     if (result == MPI_SUCCESS) {
         mg_matching_posted(posting.receipt);
         mg_pending_adopt(use, &posting);
     } else {
         mg_matching_withdraw(posting.receipt);
-        mg_parcels_free(posting.parcel);
     }
     return result;
 }

@@ -3,8 +3,7 @@
 #ifndef MG_USAGE_CHECK_MESSAGES_H
 #define MG_USAGE_CHECK_MESSAGES_H
 
-#include "usage_check/matching.h"
-#include "usage_check/use.h"
+#include "usage_check/pending.h"
 
 /* Sends, receives and both at once, in every form. */
 int mg_messages_transfer(struct mg_use *use);
@@ -18,6 +17,11 @@ int mg_messages_receive_probed(struct mg_use *use);
 void mg_messages_announce(const struct mg_envelope *to, const struct mg_amount *amount,
                           struct mg_place place);
 void mg_messages_posted(const struct mg_envelope *to, bool succeeded);
+
+/* For a message that has just been announced. Where a wait is to be added, this sends it and sets
+   the posting's parcel. Returns MPI's result, and MPI_SUCCESS if it did nothing. */
+int mg_messages_send_parcel(struct mg_posting *posting, const struct mg_region *region,
+                            struct mg_place place);
 
 /* Sends the memos that were kept back as repeats. */
 void mg_messages_flush(void);

@@ -2,6 +2,7 @@
 #include "usage_check/objects.h"
 
 #include "usage_check/pending.h"
+#include "usage_check/sites.h"
 #include "usage_check/windows.h"
 
 #define ROLES_OF(NAME)                                                                             \
@@ -22,13 +23,17 @@ const struct mg_handle_role mg_objects_roles[MG_USE_ROLES] = {
     [MG_ROLE_REQUEST_VALUE] = { MG_HANDLE_REQUEST, MG_BY_VALUE },
 };
 
-void mg_objects_report_freed(const struct mg_handle *handle, struct mg_place place,
-                             const char *parameter)
+bool mg_objects_report_freed(struct mg_handle *handle, struct mg_place place, const char *parameter)
 {
+    if (mg_sites_may_bypass()) {
+        mg_handles_forget(handle);
+        return false;
+    }
     mg_fault_report(
         &(struct mg_fault){ .check = MG_USAGE_FREED_HANDLE, .at = place, .other = handle->freed },
         "uses the %s in '%s' after %s has freed it", mg_handles_noun(handle->kind), parameter,
         mg_call_name(handle->freed.call));
+    return true;
 }
 
 /* MPI may hand out one value several times, to be freed as often. Returns false for a new one. */
@@ -94,9 +99,17 @@ static void adopt_type(const struct mg_use *use, MPI_Datatype value)
     }
 }
 
+static bool duplicates_team(const struct mg_use *use)
+{
+    return use->team &&
+           (use->family == MG_CALL_Comm_dup || use->family == MG_CALL_Comm_dup_with_info);
+}
+
 static void adopt_comm(const struct mg_use *use, MPI_Comm value)
 {
-    if (!mg_use_is_blocking(use) && use->team) {
+    if (use->family >= MG_CALL_Comm_spawn && use->family <= MG_CALL_Comm_get_parent)
+        mg_holding_note_outsiders();
+    if (duplicates_team(use)) {
         mg_teams_add_duplicate(use->team, value, use->place);
     } else if (mg_use_is_blocking(use) && use->family != MG_CALL_Comm_get_parent) {
         mg_teams_add(value, use->place);
@@ -114,8 +127,11 @@ static void adopt_plain(const struct mg_use *use, enum mg_handle_kind kind, uint
     /* A handler that is read back is often a predefined one, which nobody frees. */
     bool is_read_back = kind == MG_HANDLE_ERRHANDLER && !mg_use_has(use, MG_ROLE_CALLBACK);
 
-    if (!(may_repeat && count_copy(kind, value)) && !is_read_back &&
-        !(kind == MG_HANDLE_GROUP && value == MG_WORD(MPI_GROUP_EMPTY)))
+    /* Libraries differ in whether such an object is the program's to free. */
+    if (mg_objects_describes_mpi(use->family))
+        mg_handles_forget(mg_handles_find(kind, value));
+    else if (!(may_repeat && count_copy(kind, value)) && !is_read_back &&
+             !(kind == MG_HANDLE_GROUP && value == MG_WORD(MPI_GROUP_EMPTY)))
         mg_handles_add(kind, value, sizeof(struct mg_handle), use->place);
 }
 
@@ -188,12 +204,20 @@ int mg_objects_forward(struct mg_use *use)
     }
     if (result == MPI_SUCCESS)
         adopt_results(use);
+    else if (duplicates_team(use) && !mg_use_was_refused(use, result))
+        use->team->duplicates++;
     return result;
 }
 
-static void report_leak(struct mg_handle *handle)
+static bool may_outlive_mpi(const struct mg_handle *handle)
 {
-    if (handle->kind == MG_HANDLE_REQUEST && mg_pending_report_leak((struct mg_pending *)handle))
+    return handle->kind == MG_HANDLE_INFO || handle->kind == MG_HANDLE_ERRHANDLER;
+}
+
+static void report_leak(struct mg_handle *handle, void *at_exit)
+{
+    if (may_outlive_mpi(handle) != *(const bool *)at_exit ||
+        (handle->kind == MG_HANDLE_REQUEST && mg_pending_report_leak((struct mg_pending *)handle)))
         return;
     if (handle->kind == MG_HANDLE_MESSAGE)
         MG_FAULT(MG_USAGE_UNRECEIVED_MESSAGE, handle->made,
@@ -205,10 +229,10 @@ static void report_leak(struct mg_handle *handle)
                  mg_handles_noun(handle->kind));
 }
 
-void mg_objects_report_leaks(void)
+void mg_objects_report_leaks(bool at_exit)
 {
     MG_STRICT_LOCKED;
 
     if (!mg_strict_is_incomplete)
-        mg_handles_visit_live(report_leak);
+        mg_handles_visit_live(report_leak, &at_exit);
 }

@@ -20,14 +20,23 @@ MG_INLINE struct mg_handle_role mg_objects_role(unsigned role)
     return mg_objects_roles[role];
 }
 
+/* The calls that return an info object about the library or the machine. */
+static inline bool mg_objects_describes_mpi(unsigned family)
+{
+    return family == MG_CALL_Abi_get_info || family == MG_CALL_Abi_get_fortran_info ||
+           family == MG_CALL_Get_hw_resource_info;
+}
+
 /* Makes a call that has no check of its own, and notes what it makes or frees. */
 int mg_objects_forward(struct mg_use *use);
 
-/* Under the lock. */
-void mg_objects_report_freed(const struct mg_handle *handle, struct mg_place place,
+/* Under the lock. Returns false, and forgets the handle, if MPI may have used its value again where
+   no wrapper saw it. */
+bool mg_objects_report_freed(struct mg_handle *handle, struct mg_place place,
                              const char *parameter);
 
-/* At the end: whatever the program has not freed or completed. */
-void mg_objects_report_leaks(void);
+/* Whatever the program has not freed or completed: at MPI_Finalize, and `at_exit` for the kinds of
+   object that may outlive MPI. */
+void mg_objects_report_leaks(bool at_exit);
 
 #endif

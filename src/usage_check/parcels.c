@@ -3,7 +3,6 @@
 
 #include "record/clock.h"
 #include "usage_check/buffers.h"
-#include "usage_check/holding.h"
 #include "usage_check/sites.h"
 
 #include <inttypes.h>
@@ -13,17 +12,6 @@
 enum { MOST_PARCEL_BYTES = 65 * 1024, MOST_COPIED_BYTES = 2 << 20 };
 
 enum { FINAL_WAIT_MS = 200 };
-
-struct mg_parcel {
-    STAILQ_ENTRY(mg_parcel) link;
-    MPI_Request request;
-    struct mg_place place;
-    struct mg_amount amount;
-    int32_t peer_world_rank; /* -1: unknown */
-    int32_t comm_rank, tag;
-    bool deadlocked;
-    _Alignas(16) char data[];
-};
 
 static STAILQ_HEAD(, mg_parcel) adrift = STAILQ_HEAD_INITIALIZER(adrift);
 static size_t copied_bytes;
@@ -41,27 +29,36 @@ static struct mg_parcel *allocate(struct mg_amount amount)
     return parcel;
 }
 
-void mg_parcels_free(struct mg_parcel *parcel)
+static void discard(struct mg_parcel *parcel)
 {
-    if (!parcel)
-        return;
     MG_STRICT_LOCKED;
     copied_bytes -= sizeof *parcel + parcel->amount.bytes;
     mg_strict_free(parcel);
 }
 
-/* Some libraries refuse to pack from MPI_BOTTOM. */
+/* Without MPI_Init, MPICH 4 starts its network only for a communicator of several processes, and
+   until then crashes in any test. */
+static bool can_wait_on(const struct mg_team *team)
+{
+    return team && !team->has_outsiders && !mg_handles_is_freed(&team->handle) &&
+           (team->members > 1 || mg_memos.is_open);
+}
+
+/* Some libraries refuse to pack from MPI_BOTTOM. A persistent send may outlive its handles. */
 static bool can_copy(const struct mg_region *region)
 {
-    return region->count == 0 || (region->type && (region->address || region->type->bytes == 0));
+    const struct mg_datatype *type = region->type;
+
+    return region->count == 0 ||
+           (type && !mg_handles_is_freed(&type->handle) && (region->address || type->bytes == 0));
 }
 
 struct mg_parcel *mg_parcels_send(const struct mg_region *region, const struct mg_envelope *to,
-                                  struct mg_place place, MPI_Request *request, int *result)
+                                  struct mg_place place, int *result)
 {
     const struct mg_team *team = to->team;
     struct mg_amount amount = mg_region_amount(region);
-    struct mg_parcel *parcel = team && can_copy(region) ? allocate(amount) : NULL;
+    struct mg_parcel *parcel = can_wait_on(team) && can_copy(region) ? allocate(amount) : NULL;
     MPI_Datatype type = MPI_PACKED;
     int count = 0;
 
@@ -85,36 +82,42 @@ struct mg_parcel *mg_parcels_send(const struct mg_region *region, const struct m
         ((const void *)region->address, (int)region->count, region->type->value, parcel->data,
          (int)amount.bytes, &count, team->value);
     }
-    *result = MG_REAL(Issend)(parcel->data, count, type, to->peer, to->tag, team->value, request);
-    return parcel;
+    *result = MG_REAL(Issend)(parcel->data, count, type, to->peer, to->tag, team->value,
+                              &parcel->request);
+    if (*result == MPI_SUCCESS)
+        return parcel;
+    discard(parcel);
+    return NULL;
 }
 
-void mg_parcels_set_adrift(struct mg_parcel *parcel, MPI_Request request, bool deadlocked)
+void mg_parcels_release(struct mg_parcel *parcel, enum mg_release release, uint64_t since_ms)
 {
-    MG_STRICT_LOCKED;
-
-    parcel->request = request;
-    parcel->deadlocked = deadlocked;
-    if (deadlocked)
-        mg_sites_find(parcel->place.site)->relaxed = true;
-    STAILQ_INSERT_TAIL(&adrift, parcel, link);
+    parcel->release = release;
+    mg_sites_relax(parcel->place.site, release, since_ms);
 }
 
-int mg_parcels_await(struct mg_parcel *parcel, MPI_Request *request)
+void mg_parcels_let_go(struct mg_parcel *parcel)
 {
-    struct mg_holding holding = { 0 };
-    int done = 0, result;
-
-    do
-        result = MG_REAL(Test)(request, &done, MPI_STATUS_IGNORE);
-    while (result == MPI_SUCCESS && !done && mg_holding_continues(&holding));
-    mg_holding_end(&holding);
-    if (result == MPI_SUCCESS && !done) {
-        mg_parcels_set_adrift(parcel, *request, true);
-        mg_holding_linger();
-    } else {
-        mg_parcels_free(parcel);
+    if (parcel && parcel->request == MPI_REQUEST_NULL) {
+        discard(parcel);
+    } else if (parcel) {
+        MG_STRICT_LOCKED;
+        STAILQ_INSERT_TAIL(&adrift, parcel, link);
     }
+}
+
+int mg_parcels_await(struct mg_parcel *parcel, struct mg_holding *holding)
+{
+    int done = parcel->release || parcel->request == MPI_REQUEST_NULL, result = MPI_SUCCESS;
+
+    while (!done && result == MPI_SUCCESS) {
+        result = MG_REAL(Test)(&parcel->request, &done, MPI_STATUS_IGNORE);
+        if (!done && !mg_holding_continues(holding)) {
+            mg_parcels_release(parcel, holding->release, holding->since_ms);
+            break;
+        }
+    }
+    mg_parcels_let_go(parcel);
     return result;
 }
 
@@ -122,12 +125,14 @@ static void report_reliance(const struct mg_parcel *parcel)
 {
     bool knows_peer = parcel->peer_world_rank >= 0;
 
-    MG_FAULT(MG_USAGE_SEND_BUFFERING, parcel->place,
-             "relies on MPI to buffer %s with tag %" PRId32 ": rank %" PRId32
-             "%s posts the receive only after this send has completed",
-             parcel->amount.bytes ? mg_amount_text(parcel->amount).text : "an empty message",
-             parcel->tag, knows_peer ? parcel->peer_world_rank : parcel->comm_rank,
-             knows_peer ? "" : " of its communicator");
+    mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_SEND_BUFFERING,
+                                        .at = parcel->place,
+                                        .flags = mg_release_flags(parcel->release) },
+                    "relies on MPI to buffer %s with tag %" PRId32 ": rank %" PRId32
+                    "%s posts the receive only after this send has completed",
+                    parcel->amount.bytes ? mg_amount_text(parcel->amount).text : "an empty message",
+                    parcel->tag, knows_peer ? parcel->peer_world_rank : parcel->comm_rank,
+                    knows_peer ? "" : " of its communicator");
 }
 
 static struct mg_parcel *take_adrift(void)
@@ -146,12 +151,9 @@ static MG_NOINLINE void test_adrift(void)
 
     for (struct mg_parcel *parcel; done && (parcel = take_adrift());) {
         MG_REAL(Test)(&parcel->request, &done, MPI_STATUS_IGNORE);
-        if (done && parcel->deadlocked)
+        if (done && parcel->release > MG_RELEASE_UNPROVEN)
             report_reliance(parcel);
-        if (done)
-            mg_parcels_free(parcel);
-        else
-            mg_parcels_set_adrift(parcel, parcel->request, parcel->deadlocked);
+        mg_parcels_let_go(parcel);
     }
 }
 

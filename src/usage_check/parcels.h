@@ -1,31 +1,45 @@
 /* Standard sends made synchronous, in a way that can be undone. Application thread; these take the
    tables' lock.
 
-   A message that MPI might have buffered is sent from a copy. Should the wait for its receiver turn
-   out to be a deadlock, the send is set adrift and the program has its buffer back. */
+   A message that MPI might have buffered is sent from a copy. Should the wait for its receiver be
+   given up, the send is set adrift and the program has its buffer back. A send that cannot be
+   copied stays as it is. */
 #ifndef MG_USAGE_CHECK_PARCELS_H
 #define MG_USAGE_CHECK_PARCELS_H
 
+#include "usage_check/holding.h"
 #include "usage_check/matching.h"
 
-struct mg_parcel;
+struct mg_parcel {
+    STAILQ_ENTRY(mg_parcel) link;
+    MPI_Request request; /* MPI_REQUEST_NULL once MPI has completed it */
+    struct mg_place place;
+    struct mg_amount amount;
+    int32_t peer_world_rank; /* -1: unknown */
+    int32_t comm_rank, tag;
+    uint64_t polled_ms;      /* when the program first tested it, or 0 */
+    enum mg_release release; /* why the program need not wait for it */
+    bool is_lent;            /* its request is among the arguments of a wait or test */
+    _Alignas(16) char data[];
+};
 
-/* Starts a synchronous send of a copy. Returns null, having done nothing, if the message is large,
-   or too many copies are under way. */
+/* Starts a synchronous send of a copy. Returns null if MPI refuses it, which sets `result`; and,
+   having done nothing, if the message is large or too many copies are under way. */
 struct mg_parcel *mg_parcels_send(const struct mg_region *region, const struct mg_envelope *to,
-                                  struct mg_place place, MPI_Request *request, int *result);
+                                  struct mg_place place, int *result);
 
-/* Waits for a blocking call's parcel, and ends it one way or the other. */
-int mg_parcels_await(struct mg_parcel *parcel, MPI_Request *request);
+/* The program has waited for it since `since_ms`, and need not any longer. If that was a deadlock,
+   it is reported once the message has been received after all, which shows that buffering is all
+   that it lacked. */
+void mg_parcels_release(struct mg_parcel *parcel, enum mg_release release, uint64_t since_ms);
 
-/* Once its request has completed. Accepts null. */
-void mg_parcels_free(struct mg_parcel *parcel);
+/* Waits until it is complete or released, and lets go of it. Several may share one holding. */
+int mg_parcels_await(struct mg_parcel *parcel, struct mg_holding *holding);
 
-/* Takes over the request. If the send `deadlocked`, that is reported once it has been received
-   after all, which shows that buffering is all that it lacked. */
-void mg_parcels_set_adrift(struct mg_parcel *parcel, MPI_Request request, bool deadlocked);
+/* Frees it if it is complete, and otherwise sets it adrift. Accepts null. */
+void mg_parcels_let_go(struct mg_parcel *parcel);
 
-/* Looks after those that are adrift: now and then, and at the end. */
+/* Looks after those that are adrift: now and then, and before a call that would wait for them. */
 void mg_parcels_tend(void);
 void mg_parcels_finish_all(void);
 

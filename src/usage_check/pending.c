@@ -1,18 +1,16 @@
 /* Makes, starts, cancels and frees requests. Application thread. */
 #include "usage_check/pending.h"
 
-#include "record/clock.h"
 #include "usage_check/messages.h"
 #include "usage_check/objects.h"
 #include "usage_check/sites.h"
-
-enum { CANCEL_WAIT_MS = 50 };
 
 static void destroy(struct mg_handle *handle)
 {
     struct mg_pending *pending = (struct mg_pending *)handle;
 
     mg_buffers_unstake(&pending->claim);
+    mg_handles_drop(pending->duplicate);
     mg_handles_drop(pending->posting.to.team);
     mg_handles_drop(pending->posting.from.team);
     mg_handles_drop(pending->posting.into.type);
@@ -93,6 +91,9 @@ static struct mg_pending *enter(const struct mg_use *use, const struct mg_postin
     pending->seal.region = read;
     pending->is_persistent = use->call & MG_FORM_PERSISTENT || use->family == MG_CALL_Psend_init ||
                              use->family == MG_CALL_Precv_init;
+    if (mg_use_has(use, MG_ROLE_NEWCOMM))
+        pending->duplicate = mg_handles_hold(
+            mg_handles_find(MG_HANDLE_COMM, MG_WORD(*MG_ARG(use, NEWCOMM, MPI_Comm *))));
     mg_handles_hold(posting->to.team);
     mg_handles_hold(posting->from.team);
     mg_handles_hold(posting->into.type);
@@ -120,8 +121,12 @@ void mg_pending_adopt(const struct mg_use *use, const struct mg_posting *posting
     if (pending)
         return;
     mg_matching_abandon(posting->receipt);
-    if (!mg_strict_is_incomplete)
-        mg_parcels_free(posting->parcel);
+
+    /* The request is the program's to complete. Unless that has happened, the copy must stay. */
+    if (posting->parcel && !mg_strict_is_incomplete) {
+        posting->parcel->request = MPI_REQUEST_NULL;
+        mg_parcels_let_go(posting->parcel);
+    }
 }
 
 static struct mg_pending *find_live(const struct mg_use *use, MPI_Request value)
@@ -170,9 +175,11 @@ void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *stat
         mg_matching_complete(posting->receipt, status, result);
     posting->receipt = NULL;
     mg_buffers_unseal(&pending->seal, pending->handle.made, place);
-    mg_parcels_free(posting->parcel);
-    posting->parcel = NULL;
     MG_STRICT_LOCKED;
+
+    /* A communicator that was never made need not be freed. */
+    if (pending->duplicate && result != MPI_SUCCESS)
+        pending->duplicate->handle.permanent = true;
     mg_buffers_unstake(&pending->claim);
 }
 
@@ -219,16 +226,23 @@ static int start_one(struct mg_use *use, MPI_Request *request)
     struct mg_pending *pending = take_existing(use, request);
     struct mg_posting *posting =
         pending && check_startable(use, pending) ? &pending->posting : NULL;
+    int result = MPI_SUCCESS;
 
     if (posting) {
         if (mg_region_has_data(&pending->claim.region))
             mg_buffers_check_unclaimed(&pending->claim.region, use->place);
         mg_messages_announce(&posting->to, &posting->amount, pending->handle.made);
         posting->receipt = mg_matching_post(&posting->from, &posting->into, pending->handle.made);
+        if (use->next == mg_next[use->call])
+            result = mg_messages_send_parcel(posting, &pending->seal.region, pending->handle.made);
+    } else if (pending && pending->posting.parcel) {
+        /* MPI would not know that the request is active. */
+        result = MPI_ERR_REQUEST;
+        MG_REAL(Comm_call_errhandler)(pending->posting.to.team->value, result);
     }
     MG_PASSED(use, REQUESTS) = MG_WORD(request);
-    int result = mg_use_forward(use);
-
+    if (result == MPI_SUCCESS && !(posting && posting->parcel))
+        result = mg_use_forward(use);
     if (posting) {
         mg_messages_posted(&posting->to, result == MPI_SUCCESS);
         mg_matching_posted(posting->receipt);
@@ -266,18 +280,23 @@ static struct mg_pending *hold_for_cancel(struct mg_use *use, const MPI_Request 
     return mg_handles_hold(find_live(use, *request));
 }
 
-/* A library that cannot cancel a send relies on having buffered it. */
+/* MPI settles at once whether a message to the rank itself is cancelled. For any other it may never
+   answer, since it relies on having buffered it. So the cancel fails, as it may. */
+static int cancel_parcel(struct mg_pending *pending)
+{
+    const struct mg_envelope *to = &pending->posting.to;
+
+    pending->is_cancelled = true;
+    if (to->team->is_inter || to->peer != to->team->comm_rank || pending->is_taken)
+        return MPI_SUCCESS;
+    return MG_REAL(Cancel)(&pending->posting.parcel->request);
+}
+
 int mg_pending_cancel(struct mg_use *use)
 {
-    MPI_Request *request = MG_ARG(use, REQUESTS, MPI_Request *);
-    struct mg_pending *pending = hold_for_cancel(use, request);
-    int result = mg_use_forward(use), done = 0;
+    struct mg_pending *pending = hold_for_cancel(use, MG_ARG(use, REQUESTS, MPI_Request *));
+    int result = pending && pending->posting.parcel ? cancel_parcel(pending) : mg_use_forward(use);
 
-    if (pending && pending->posting.parcel) {
-        for (uint64_t until_ms = mg_clock_ms() + CANCEL_WAIT_MS; !done && mg_clock_ms() < until_ms;)
-            MG_REAL(Request_get_status)(*request, &done, MPI_STATUS_IGNORE);
-        pending->is_cancelled = !done;
-    }
     if (pending)
         mg_messages_retract(&pending->posting.to);
     MG_STRICT_LOCKED;
@@ -292,14 +311,13 @@ int mg_pending_free(struct mg_use *use)
     struct mg_pending *pending = take_existing(use, request);
     int result = MPI_SUCCESS;
 
-    if (pending && pending->posting.parcel) {
-        mg_parcels_set_adrift(pending->posting.parcel, *request, false);
-        pending->posting.parcel = NULL;
+    if (pending && pending->posting.parcel && !pending->is_persistent)
         *request = MPI_REQUEST_NULL;
-    } else {
+    else
         result = mg_use_forward(use);
-    }
     if (pending && result == MPI_SUCCESS) {
+        mg_parcels_let_go(pending->posting.parcel);
+        pending->posting.parcel = NULL;
         mg_matching_abandon(pending->posting.receipt);
         pending->posting.receipt = NULL;
         pending->seal.is_set = pending->is_persistent = false;

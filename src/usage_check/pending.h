@@ -13,6 +13,7 @@ struct mg_posting {
     struct mg_region into;
     struct mg_receipt *receipt;
     struct mg_parcel *parcel;
+    bool is_standard; /* a send that a parcel may stand in for */
 };
 
 struct mg_pending {
@@ -20,12 +21,15 @@ struct mg_pending {
     struct mg_posting posting;
     struct mg_claim claim;
     struct mg_seal seal;
+    struct mg_team *duplicate; /* what MPI_Comm_idup is making */
     bool is_persistent, is_active;
     bool is_taken;     /* a call is completing it, so MPI may already have reused its value */
     bool is_cancelled; /* its parcel must not keep a wait from returning */
 };
 
-/* After a call has made a request. Takes over the posting's receipt and parcel. */
+/* While a parcel stands in for a persistent send, MPI knows the program's request as inactive.
+
+   After a call has made a request. Takes over the posting's receipt and parcel. */
 void mg_pending_adopt(const struct mg_use *use, const struct mg_posting *posting);
 
 /* The live request with this value, held and marked as taken; or null. Reports one that has been

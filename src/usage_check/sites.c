@@ -5,10 +5,15 @@
 #include "usage_check/tables.h"
 
 #include <link.h>
+#include <string.h>
+#include <strings.h>
 
 /* A portable site is a hash of its module above its offset in that module. */
 enum { OFFSET_BITS = 36, CACHE_BITS = 8 };
 #define OFFSET_MASK ((UINT64_C(1) << OFFSET_BITS) - 1)
+
+/* A wait that showed nothing is followed by a pause of so many times its length. */
+enum { PAUSE_PER_WAIT = 10 };
 
 struct search {
     uint64_t address, portable;
@@ -97,6 +102,76 @@ struct mg_call_site *mg_sites_find(uint64_t address)
     struct mg_call_site *site = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
 
     return MG_LIKELY(site && site->node.key == address) ? site : load(slot, address);
+}
+
+void mg_sites_relax(uint64_t address, enum mg_release release, uint64_t since_ms)
+{
+    struct mg_call_site *site = mg_sites_find(address);
+    uint64_t now_ms = mg_clock_ms(), waited_ms = since_ms ? now_ms - since_ms : 0;
+    uint64_t until_ms =
+        release == MG_RELEASE_UNPROVEN ? now_ms + PAUSE_PER_WAIT * waited_ms : UINT64_MAX;
+
+    if (until_ms > site->relaxed_until_ms)
+        __atomic_store_n(&site->relaxed_until_ms, until_ms, __ATOMIC_RELAXED);
+}
+
+/* Of the module's dynamic section, or 0. */
+static uint64_t dynamic_entry(const struct dl_phdr_info *module, ElfW(Sxword) tag)
+{
+    for (unsigned i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Dyn) *entry = (const void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
+
+        for (; module->dlpi_phdr[i].p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++)
+            if (entry->d_tag == tag)
+                return entry->d_un.d_val;
+    }
+    return 0;
+}
+
+static bool begins_with(const char *name, const char *prefix)
+{
+    return strncasecmp(name, prefix, strlen(prefix)) == 0;
+}
+
+/* MPI's own libraries name such functions too. They are known by the name of PMPI_Init. */
+static int names_bypass(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    uint64_t table = dynamic_entry(module, DT_STRTAB);
+    bool found = false;
+
+    (void)bytes, (void)context;
+
+    /* The loader leaves an offset where the section is read-only. */
+    const char *name =
+        (const char *)(table < module->dlpi_addr ? module->dlpi_addr + table : table);
+
+    for (const char *end = name + dynamic_entry(module, DT_STRSZ); name < end;
+         name += strlen(name) + 1) {
+        if (begins_with(name, "PMPI_Init"))
+            return false;
+        found |= (begins_with(name, "MPIX_") && !strcasestr(name, "query")) ||
+                 begins_with(name, "MPI_T_event_") || begins_with(name, "MPI_T_source_");
+    }
+    return found;
+}
+
+static int count_loads(struct dl_phdr_info *module, size_t bytes, void *loads)
+{
+    (void)bytes;
+    *(uint64_t *)loads = module->dlpi_adds;
+    return true;
+}
+
+bool mg_sites_may_bypass(void)
+{
+    static MG_THREAD_LOCAL uint64_t searched_loads;
+    static MG_THREAD_LOCAL bool found;
+    uint64_t loads = 0;
+
+    dl_iterate_phdr(count_loads, &loads);
+    found = found || (loads != searched_loads && dl_iterate_phdr(names_bypass, NULL));
+    searched_loads = loads;
+    return found;
 }
 
 uint64_t mg_sites_localise(uint64_t portable)

@@ -30,7 +30,8 @@ static struct mg_team *add(const struct mg_team *description, MPI_Comm value, st
                               .own_index = description->own_index,
                               .first_peer_index = description->first_peer_index,
                               .world_ranks = description->world_ranks,
-                              .is_inter = description->is_inter };
+                              .is_inter = description->is_inter,
+                              .has_outsiders = description->has_outsiders };
     team->handle.destroy = destroy;
     TAILQ_INIT(&team->wildcards);
     return team;
@@ -132,14 +133,16 @@ struct mg_team *mg_teams_add(MPI_Comm value, struct mg_place made)
 {
     struct mg_team team = measure(value);
 
-    if (mg_memos.is_open && list_members(value, &team))
+    team.has_outsiders = mg_memos.is_open && !list_members(value, &team);
+    if (mg_memos.is_open && !team.has_outsiders)
         team.id = agree_on_id(value, team.is_inter);
     if (!team.world_ranks)
         team.id = 0;
     return add(&team, value, made);
 }
 
-/* MPI may not be asked about the result of MPI_Comm_idup yet. */
+/* Without a message: MPI may not be asked about the result of MPI_Comm_idup yet, and an attribute's
+   callback may have failed the call on another member. */
 void mg_teams_add_duplicate(struct mg_team *parent, MPI_Comm value, struct mg_place made)
 {
     struct mg_team team = *parent;

@@ -17,11 +17,13 @@ struct mg_team {
        the roll-call failed, or some member is outside the job. */
     uint64_t id;
     uint64_t collectives, duplicates; /* started so far */
+    uint64_t refused; /* the number that a collective would have had, had MPI not refused it */
     int32_t comm_rank, size;
     int32_t peers; /* the size of the remote group, or else `size` */
     int32_t members, own_index, first_peer_index;
     int32_t *world_ranks; /* by member; null where they equal the index */
     bool is_inter;
+    bool has_outsiders; /* spawned or connected, so that no deadlock on it can be proved */
     bool out_of_step; /* members have made different collectives, so later ones cannot be paired */
 
     /* Receives, for matching.c. */

@@ -50,6 +50,10 @@ static int run_by_family(struct mg_use *use)
         return mg_pending_free(use);
     case MG_CALL_Cancel:
         return mg_pending_cancel(use);
+    case MG_CALL_Comm_disconnect:
+    case MG_CALL_Session_finalize:
+        mg_parcels_finish_all();
+        return mg_objects_forward(use);
     default:
         return use->window ? mg_windows_run(use) : mg_objects_forward(use);
     }

@@ -130,6 +130,21 @@ int mg_use_forward(const struct mg_use *use)
                                    w[10], w[11], w[12]);
 }
 
+bool mg_use_was_refused(const struct mg_use *use, int result)
+{
+    static const int refusals[] = { MPI_ERR_ARG,  MPI_ERR_BUFFER, MPI_ERR_COMM, MPI_ERR_COUNT,
+                                    MPI_ERR_INFO, MPI_ERR_OP,     MPI_ERR_ROOT, MPI_ERR_TYPE };
+    int error_class = result;
+
+    if (MG_LIKELY(result == MPI_SUCCESS))
+        return false;
+    MG_REAL(Error_class)(result, &error_class);
+    for (size_t i = 0; i < MG_LENGTH(refusals); i++)
+        if (error_class == refusals[i])
+            return true;
+    return use->is_invalid && error_class != MPI_ERR_TRUNCATE;
+}
+
 static int64_t displacement_at(const struct mg_use *use, int parameter, int32_t index)
 {
     const void *displs = (const void *)use->args[parameter];

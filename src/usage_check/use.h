@@ -75,6 +75,9 @@ void mg_use_list_parts(struct mg_use *use);
 /* Makes the call, or another with the same parameters. */
 int mg_use_forward(const struct mg_use *use);
 
+/* Whether MPI turned the call down for its arguments, so that it did nothing. */
+bool mg_use_was_refused(const struct mg_use *use, int result);
+
 MG_INLINE bool mg_use_has(const struct mg_use *use, enum mg_role role)
 {
     return use->form->first[role] != MG_ABSENT;

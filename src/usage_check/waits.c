@@ -1,9 +1,12 @@
 /* Waits and tests: finds out which requests they completed. Application thread. */
+#include "record/clock.h"
 #include "usage_check/exchange.h"
-#include "usage_check/holding.h"
 #include "usage_check/pending.h"
 
 enum { FEW_REQUESTS = 16 };
+
+/* Polling proves no deadlock. This is less than the monitor needs to take it for a wait at all. */
+enum { POLLING_PATIENCE_MS = 250 };
 
 enum extent { ONE_OR_ALL, ANY, SOME };
 
@@ -13,6 +16,7 @@ struct wait {
     bool blocks, only_looks;
     int count;
     MPI_Request *requests;
+    MPI_Request *passed; /* to MPI in their place, where there are parcels */
     struct mg_pending **taken;
     MPI_Status *statuses; /* null if ignored */
     bool has_receipts, has_parcels;
@@ -34,64 +38,145 @@ static struct mg_parcel *parcel_at(const struct wait *wait, int index)
     return wait->taken[index] ? wait->taken[index]->posting.parcel : NULL;
 }
 
-/* The program gets a completed request in exchange, whose value may well be a shared one. */
-static void give_up_send(struct wait *wait, int index, bool deadlocked)
+static int describe_stand_in(void *empty, MPI_Status *status)
 {
-    struct mg_pending *pending = wait->taken[index];
-
-    mg_parcels_set_adrift(pending->posting.parcel, wait->requests[index], deadlocked);
-    pending->posting.parcel = NULL;
-    MG_REAL(Isend)
-    (NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0,
-     pending->posting.to.team->handle.copies ? pending->posting.to.team->value : MPI_COMM_SELF,
-     &wait->requests[index]);
+    *status = *(const MPI_Status *)empty;
+    return MPI_SUCCESS;
 }
 
-static bool is_complete(MPI_Request request)
+static int free_nothing(void *state)
 {
+    (void)state;
+    return MPI_SUCCESS;
+}
+
+static int cancel_nothing(void *state, int is_complete)
+{
+    (void)state, (void)is_complete;
+    return MPI_SUCCESS;
+}
+
+/* A complete request, for a parcel that has been released. Being generalized, it needs no
+   communicator, of which a program with sessions may have none left. */
+static MG_COLD MPI_Request make_stand_in(void)
+{
+    static MG_THREAD_LOCAL MPI_Status empty;
+    MPI_Request request = MPI_REQUEST_NULL;
+
+    MG_REAL(Wait)(&request, &empty);
+    MG_REAL(Grequest_start)(describe_stand_in, free_nothing, cancel_nothing, &empty, &request);
+    MG_REAL(Grequest_complete)(request);
+    return request;
+}
+
+static bool is_polled_too_long(struct mg_parcel *parcel)
+{
+    uint64_t now_ms = mg_clock_ms();
+
+    parcel->polled_ms = parcel->polled_ms ? parcel->polled_ms : now_ms;
+    return now_ms - parcel->polled_ms >= POLLING_PATIENCE_MS;
+}
+
+/* What MPI gets for a request that has a parcel. A wait for all leaves the parcels for afterwards,
+   so that MPI treats the other requests exactly as it would have. */
+static MPI_Request lend(const struct wait *wait, const struct mg_pending *pending)
+{
+    struct mg_parcel *parcel = pending->posting.parcel;
     int done = 0;
 
-    return MG_REAL(Request_get_status)(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done;
+    if (!parcel->release &&
+        (pending->is_cancelled || (!wait->blocks && is_polled_too_long(parcel))) &&
+        MG_REAL(Request_get_status)(parcel->request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS &&
+        !done)
+        mg_parcels_release(parcel, MG_RELEASE_UNPROVEN,
+                           pending->is_cancelled ? 0 : mg_clock_ms() - POLLING_PATIENCE_MS);
+    parcel->is_lent = !parcel->release && (done || !wait->blocks || wait->extent != ONE_OR_ALL);
+    if (parcel->is_lent)
+        return parcel->request;
+    return wait->extent == ONE_OR_ALL ? MPI_REQUEST_NULL : make_stand_in();
 }
 
-/* Whether MPI's own wait will not be for a parcel. `cleared` saves looking at the same ones again.
- */
-static bool is_clear_of_parcels(const struct wait *wait, int *cleared)
+/* The test that goes with MPI_Waitany or MPI_Waitsome. Unlike a look at each request, it drives
+   those that need polling, and runs callbacks only for those that it completes. */
+static int test_instead(const struct wait *wait, int *done)
 {
-    if (wait->extent == ONE_OR_ALL) {
-        while (*cleared < wait->count &&
-               (!parcel_at(wait, *cleared) || is_complete(wait->requests[*cleared])))
-            ++*cleared;
-        return *cleared == wait->count;
-    }
-    for (int i = 0; i < wait->count; i++)
-        if (wait->requests[i] != MPI_REQUEST_NULL &&
-            (!wait->taken[i] || wait->taken[i]->is_active) && is_complete(wait->requests[i]))
-            return true;
-    return false;
+    const uintptr_t *words = wait->use->words;
+    int *found = (int *)words[2];
+
+    if (wait->extent == ANY)
+        return MG_REAL(Testany)(wait->count, wait->passed, found, done, (MPI_Status *)words[3]);
+    int result = MG_REAL(Testsome)(wait->count, wait->passed, found, (int *)words[3],
+                                   (MPI_Status *)words[4]);
+
+    *done = result == MPI_SUCCESS && *found != 0;
+    return result;
 }
 
-static void hold_for_parcels(struct wait *wait)
+static int hold_for_any(const struct wait *wait)
 {
     struct mg_holding holding = { 0 };
-    int cleared = 0;
-    bool is_clear;
+    int done = 0, result;
+
+    do
+        result = test_instead(wait, &done);
+    while (result == MPI_SUCCESS && !done && mg_holding_continues(&holding));
+    mg_holding_end(&holding);
+    if (!holding.release)
+        return result;
+    for (int i = 0; i < wait->count; i++) {
+        if (parcel_at(wait, i) && parcel_at(wait, i)->is_lent) {
+            mg_parcels_release(parcel_at(wait, i), holding.release, holding.since_ms);
+            wait->passed[i] = lend(wait, wait->taken[i]);
+        }
+    }
+    return mg_use_forward(wait->use);
+}
+
+static int forward_with_parcels(struct wait *wait)
+{
+    struct mg_use *use = wait->use;
 
     for (int i = 0; i < wait->count; i++)
-        if (parcel_at(wait, i) && wait->taken[i]->is_cancelled)
-            give_up_send(wait, i, false);
-    if (!wait->blocks)
-        return;
-    do
-        is_clear = is_clear_of_parcels(wait, &cleared);
-    while (!is_clear && mg_holding_continues(&holding));
+        wait->passed[i] = parcel_at(wait, i) ? lend(wait, wait->taken[i]) : wait->requests[i];
+    if (mg_use_has(use, MG_ROLE_REQUESTS))
+        MG_PASSED(use, REQUESTS) = MG_WORD(wait->passed);
+    else
+        MG_PASSED(use, REQUEST_VALUE) = MG_WORD(wait->passed[0]);
+    return wait->blocks && wait->extent != ONE_OR_ALL ? hold_for_any(wait) : mg_use_forward(use);
+}
+
+/* Gives the program its requests as the call has left them. `completed_all` speaks for the parcels
+   that MPI saw as null requests. Returns the error of a parcel, if any. */
+static int take_back(const struct wait *wait, bool completed_all)
+{
+    struct mg_holding holding = { 0 };
+    int result = MPI_SUCCESS;
+
+    for (int i = 0; i < wait->count && !(wait->only_looks && wait->extent == ONE_OR_ALL); i++) {
+        struct mg_parcel *parcel = parcel_at(wait, i);
+        bool is_over = wait->passed[i] == MPI_REQUEST_NULL;
+
+        if (!parcel && !wait->only_looks)
+            wait->requests[i] = wait->passed[i];
+        if (!parcel)
+            continue;
+        if (parcel->is_lent)
+            parcel->request = wait->passed[i];
+        else if (wait->extent == ONE_OR_ALL)
+            is_over = completed_all;
+        else if (!is_over)
+            MG_REAL(Wait)(&wait->passed[i], MPI_STATUS_IGNORE);
+        if (!is_over)
+            continue;
+        wait->taken[i]->posting.parcel = NULL;
+        if (!wait->taken[i]->is_persistent)
+            wait->requests[i] = MPI_REQUEST_NULL;
+        int sent = mg_parcels_await(parcel, &holding);
+
+        result = result == MPI_SUCCESS ? sent : result;
+    }
     mg_holding_end(&holding);
-    if (is_clear)
-        return;
-    for (int i = 0; i < wait->count; i++)
-        if (parcel_at(wait, i) && !is_complete(wait->requests[i]))
-            give_up_send(wait, i, true);
-    mg_holding_linger();
+    return result;
 }
 
 static void complete(const struct wait *wait, int index, int status_index, int result)
@@ -125,10 +210,20 @@ static bool has_results(const struct wait *wait, int result)
 }
 
 /* The outputs follow the requests: the index or the number and indices, and then any flag. */
+static const uint64_t *outputs_of(const struct wait *wait)
+{
+    return &wait->use->args[mg_use_has(wait->use, MG_ROLE_LENGTH) ? 2 : 1];
+}
+
+static bool reports_all(const struct wait *wait, int result)
+{
+    return wait->extent == ONE_OR_ALL &&
+           (wait->blocks || *(const int *)outputs_of(wait)[0] || result != MPI_SUCCESS);
+}
+
 static void complete_reported(const struct wait *wait, int result)
 {
-    const struct mg_use *use = wait->use;
-    const uint64_t *outputs = &use->args[mg_use_has(use, MG_ROLE_LENGTH) ? 2 : 1];
+    const uint64_t *outputs = outputs_of(wait);
 
     if (wait->extent == SOME) {
         for (int i = 0; i < *(const int *)outputs[0]; i++)
@@ -136,7 +231,7 @@ static void complete_reported(const struct wait *wait, int result)
     } else if (wait->extent == ANY) {
         if (wait->blocks || *(const int *)outputs[1])
             complete(wait, *(const int *)outputs[0], 0, result);
-    } else if (wait->blocks || *(const int *)outputs[0] || result != MPI_SUCCESS) {
+    } else if (reports_all(wait, result)) {
         for (int i = 0; i < wait->count; i++)
             complete(wait, i, i, result);
     }
@@ -173,22 +268,23 @@ static int run(struct wait *wait)
         wait->has_parcels |= pending && pending->posting.parcel;
     }
     void *allocated = provide_statuses(wait, room);
+    int result = wait->has_parcels ? forward_with_parcels(wait) : mg_use_forward(wait->use);
+    bool was_served = has_results(wait, result);
+    int sent =
+        wait->has_parcels ? take_back(wait, was_served && reports_all(wait, result)) : MPI_SUCCESS;
 
-    if (wait->has_parcels && mg_use_has(wait->use, MG_ROLE_REQUESTS) && !wait->only_looks)
-        hold_for_parcels(wait);
-    int result = mg_use_forward(wait->use);
-
-    if (has_results(wait, result) && (wait->statuses || !wait->has_receipts))
+    if (was_served && (wait->statuses || !wait->has_receipts))
         complete_reported(wait, result);
     for (int i = 0; i < wait->count; i++)
         mg_pending_put_back(wait->taken[i]);
     mg_strict_free(allocated);
-    return result;
+    return result != MPI_SUCCESS ? result : sent;
 }
 
 int mg_pending_wait(struct mg_use *use)
 {
     struct mg_pending *few[FEW_REQUESTS];
+    MPI_Request few_passed[FEW_REQUESTS];
     MPI_Request value = mg_use_has(use, MG_ROLE_REQUESTS) ? MPI_REQUEST_NULL
                                                           : MG_ARG(use, REQUEST_VALUE, MPI_Request);
     struct wait wait = {
@@ -199,13 +295,16 @@ int mg_pending_wait(struct mg_use *use)
         .count = mg_use_has(use, MG_ROLE_LENGTH) ? MG_ARG(use, LENGTH, int) : 1,
         .requests =
             mg_use_has(use, MG_ROLE_REQUESTS) ? MG_ARG(use, REQUESTS, MPI_Request *) : &value,
+        .passed = few_passed,
         .taken = few,
     };
 
     if (wait.count > 0 && !wait.requests)
         MG_INVALID(use, MG_USAGE_NULL_BUFFER, "passes a null pointer as its requests");
-    if (wait.count > FEW_REQUESTS)
-        wait.taken = mg_strict_alloc((size_t)wait.count * sizeof(struct mg_pending *));
+    if (wait.count > FEW_REQUESTS) {
+        wait.taken = mg_strict_alloc((size_t)wait.count * (sizeof(void *) + sizeof(MPI_Request)));
+        wait.passed = wait.taken ? (MPI_Request *)(wait.taken + wait.count) : NULL;
+    }
     if (mg_exchange_any_is_open())
         while (mg_memos_read())
             continue;

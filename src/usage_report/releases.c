@@ -1,8 +1,9 @@
 /* Chooses who gives up a wait that strict mode added, so that a job gets past a latent deadlock.
    Monitor or offline.
 
-   A released rank accuses its own call. So those that merely wait for the deadlocked ones must be
-   left alone: their waits end by themselves once the cycle is broken. */
+   A rank that is released from a deadlock accuses its own call. So those that merely wait for the
+   deadlocked ones must be left alone: their waits end by themselves once the cycle is broken. A
+   stall accuses nobody, and any rank in it may be waiting only because of strict mode. */
 #include "usage_report/usage_report.h"
 
 static void add_held(const struct mg_job *job, const struct mg_rankset *candidates,
@@ -32,14 +33,29 @@ static void add_awaited(const struct mg_job *job, struct mg_findings *findings,
     }
 }
 
-struct mg_rankset mg_usage_choose_releases(const struct mg_job *job, struct mg_findings *findings)
+struct mg_rankset mg_usage_choose_releases(const struct mg_job *job, struct mg_findings *findings,
+                                           enum mg_finding_kind kind)
 {
     struct mg_rankset chosen = { 0 };
+    bool found = false;
 
-    MG_EACH (finding, findings->all)
-        if (finding->kind == MG_FINDING_DEADLOCK)
-            add_held(job, &finding->culprits, &findings->arena, &chosen);
-    if (chosen.spans.count == 0)
+    MG_EACH (finding, findings->all) {
+        if (finding->kind != kind)
+            continue;
+        found = true;
+        add_held(job, &finding->culprits, &findings->arena, &chosen);
+        if (kind == MG_FINDING_STALL)
+            add_held(job, &finding->victims, &findings->arena, &chosen);
+    }
+    if (found && chosen.spans.count == 0)
         add_awaited(job, findings, &chosen);
     return chosen;
+}
+
+bool mg_usage_is_threaded(const struct mg_rank *rank)
+{
+    for (uint32_t i = 0; rank->usage && i < rank->usage->used; i++)
+        if (rank->usage->entries[i].check == MG_USAGE_THREAD_LEVEL)
+            return true;
+    return rank->usage && rank->usage->lost > 0;
 }

@@ -178,10 +178,20 @@ static void add_finding(const struct mg_job *job, const struct fault *fault,
                              fault->sightings->world_rank);
 }
 
+/* That is known only at the end. */
+static bool was_never_threaded(const struct mg_job *job)
+{
+    MG_EACH (rank, job->ranks)
+        if (rank->phase != MG_PHASE_FINALIZED || mg_usage_is_threaded(rank))
+            return false;
+    return job->ranks.count == (size_t)job->world_size;
+}
+
 static struct fault gather_sightings(const struct mg_job *job, struct mg_findings *findings)
 {
     MG_LIST(struct sighting) all = { 0 };
     uint64_t lost = 0;
+    unsigned hidden = MG_USAGE_SILENCED | (was_never_threaded(job) ? 0 : MG_USAGE_PRESUMED);
 
     MG_EACH (rank, job->ranks) {
         if (!rank->usage)
@@ -191,7 +201,7 @@ static struct fault gather_sightings(const struct mg_job *job, struct mg_finding
             const struct mg_usage_entry *entry = &rank->usage->entries[i];
             const struct mg_source *source = mg_locations_source(&job->locations, entry->site);
 
-            if (!(entry->flags & MG_USAGE_SILENCED))
+            if (!(entry->flags & hidden))
                 *MG_PUSH(&findings->arena, all) =
                     (struct sighting){ rank->world_rank, entry, source };
         }
@@ -291,7 +301,7 @@ bool mg_usage_explains(const struct mg_job *job, const struct mg_rank *rank, uns
     for (uint32_t i = 0; rank->usage && i < rank->usage->used; i++) {
         const struct mg_usage_entry *entry = &rank->usage->entries[i];
 
-        if (!mg_usage_is_error(entry->check, entry->flags))
+        if (!mg_usage_is_error(entry->check, entry->flags) || entry->flags & MG_USAGE_PRESUMED)
             continue;
         if (surfaces_elsewhere(rank, entry) ||
             (entry->call == call &&

@@ -16,9 +16,13 @@ void mg_usage_find(const struct mg_job *job, struct mg_findings *findings);
 bool mg_usage_explains(const struct mg_job *job, const struct mg_rank *rank, unsigned call,
                        uint64_t location);
 
-/* For a job whose findings hold a proven deadlock. Returns the ranks that should give up a wait
-   that strict mode added; they report it themselves. If there are none, the deadlock is the
-   program's own. The set is in the findings' arena. */
-struct mg_rankset mg_usage_choose_releases(const struct mg_job *job, struct mg_findings *findings);
+/* Returns the ranks that should give up a wait that strict mode added, for the described findings
+   of this kind: a deadlock or a stall. If there are none, the hang is the program's own. The set is
+   in the findings' arena. */
+struct mg_rankset mg_usage_choose_releases(const struct mg_job *job, struct mg_findings *findings,
+                                           enum mg_finding_kind kind);
+
+/* Whether a second thread of the rank may have called MPI. */
+bool mg_usage_is_threaded(const struct mg_rank *rank);
 
 #endif

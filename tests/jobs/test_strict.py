@@ -69,6 +69,55 @@ def test_job_gets_past_latent_deadlocks(jobs, mpi):
     assert "DEADLOCK" not in job.stderr
 
 
+@pytest.mark.parametrize("scenario, ranks, mark, env", [
+    ("staggered_pairs", 4, "SENDS_FIRST", {}),
+    ("staggered_pairs", 2, "SENDS_FIRST", {"MULTIPLE": "1"}),
+    ("persistent", 2, "PERSISTENT", {}),
+    ("any_of_two", 2, "ANY_OF_TWO", {}),
+], ids=["pairs", "multiple", "persistent", "any"])
+def test_added_deadlock_never_ends_the_job(jobs, mpi, scenario, ranks, mark, env):
+    app = mpi.compile("strict/released.c")
+    job = jobs.run(mpi.launch(ranks, app, scenario), check="strict", timeout=2, on_hang="abort",
+                   env=env)
+    assert job.status == 0 and "OK" in job.stdout
+    finding, = job.report.findings
+    assert finding.check == "send-buffering" and finding.culprits == set(range(ranks))
+    finding.site_at(app, mark)
+
+
+@pytest.mark.parametrize("scenario, timeout", [
+    ("polling", 2), ("late_receiver", 2), ("late_member", 2), ("receiving_thread", 2),
+    pytest.param("late_receiver", "off", marks=pytest.mark.slow)])
+def test_wait_that_proves_nothing_is_given_up_in_silence(jobs, mpi, scenario, timeout):
+    job = jobs.run(mpi.launch(2, mpi.compile("strict/released.c"), scenario), check="strict",
+                   timeout=timeout, on_hang="abort", env={"MULTIPLE": "1"})
+    job.assert_silent()
+    assert "OK" in job.stdout
+
+
+def test_sends_between_spawned_jobs_are_not_held(jobs, openmpi):
+    job = jobs.run(openmpi.launch(1, openmpi.compile("strict/released.c"), "spawned"),
+                   check="strict", env={"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"})
+    job.assert_silent()
+    assert job.stdout.count("OK") == 2
+
+
+def test_requests_behave_as_without_strict_mode(jobs, mpi):
+    job = jobs.run(mpi.launch(2, mpi.compile("strict/harmless.c", flags=["-w"])), check="strict")
+    job.assert_silent()
+    assert "OK" in job.stdout
+
+
+def test_refused_collective_is_not_counted(jobs, mpi):
+    app = mpi.compile("strict/refused.c")
+    assert_found_as_marked(jobs.run(mpi.launch(3, app), check="strict"), app)
+
+
+def test_objects_may_outlive_mpi_or_come_from_extensions(jobs, mpich):
+    app = mpich.compile("strict/outliving.c", flags=["-w"])
+    assert_found_as_marked(jobs.run(mpich.launch(1, app), check="strict"), app)
+
+
 @pytest.mark.slow
 def test_latent_deadlock_late_in_a_long_run(jobs, openmpi):
     app = openmpi.compile("strict/long_run.c")

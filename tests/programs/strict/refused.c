@@ -1,0 +1,36 @@
+/* Collectives that MPI refuses on one rank of 3, or on all. See guilty.c for the marks. */
+#include "scenarios.h"
+
+static void sum_up(void)
+{
+    int sum = 0;
+
+    MPI_Allreduce(&me, &sum, 1, MPI_INT, MPI_SUM, WORLD);
+    EXPECT(sum == 3);
+}
+
+static void on_one_rank(void)
+{
+    int word = 0;
+    MPI_Request request;
+
+    if (me == 1)
+        EXPECT(MPI_Bcast(&word, 1, MPI_INT, 7, WORLD)); /* EXPECT invalid-rank 1: 7 as 'root' */
+    sum_up();
+    if (me == 2)
+        EXPECT(MPI_Ibcast(&word, -1, MPI_INT, 0, WORLD, &request)); /* EXPECT negative-count 2: -1 */
+    sum_up();
+    if (me == 0)
+        EXPECT(MPI_Allreduce(&me, &word, 0, MPI_INT, MPI_OP_NULL, WORLD)); /* EXPECT null-handle 0: MPI_OP_NULL */
+    sum_up();
+}
+
+static void on_all_ranks(void)
+{
+    int word = 0;
+
+    EXPECT(MPI_Bcast(&word, 1, MPI_INT, 8, WORLD)); /* EXPECT invalid-rank 0-2: 8 as 'root' */
+    MPI_Bcast(&word, 1, me == 2 ? MPI_FLOAT : MPI_INT, 0, WORLD); /* EXPECT collective-mismatch 2: MPI_FLOAT */
+}
+
+MAIN(MPI_THREAD_SINGLE, SCENARIO(on_one_rank), SCENARIO(on_all_ranks))
