@@ -181,6 +181,8 @@ void mg_session_init_after(struct mg_active *active, struct mg_arguments *given,
 void mg_session_finalize_before(struct mg_active *active, struct mg_arguments *given)
 {
     active->ends_mpi = given->session_ref && !mg_members_remove_session(*given->session_ref);
+    if (active->ends_mpi && mg_record->mpi.phase == MG_PHASE_RUNNING)
+        mg_record_set_phase(MG_PHASE_FINALIZE_CALLBACKS);
     mg_active_enter_plainly(active, given);
 }
 

@@ -1,5 +1,6 @@
 /* Keeps a monitor's picture of its host current: joins, alerts, deaths, signals and the passing of
    time. It only takes note, so that any part of the monitor may wait here. Monitor only. */
+#include "monitor/claims.h"
 #include "monitor/question.h"
 #include "monitor/state.h"
 #include "monitor/vigil.h"
@@ -16,6 +17,7 @@ enum {
     YOUNG_SAMPLE_MS = 100, /* so that even a short life leaves a curve of its memory */
     YOUTH_MS = 3000,
     EXIT_POLL_MS = 2,     /* without pidfds, for a rank that has said it is leaving */
+    ELDER_POLL_MS = 20,   /* for the script whose end would show that it ran the rank */
     GATHER_NEWS_MS = 200, /* ranks tend to make the same mistake together */
     MOST_EVENTS = 64,
 };
@@ -52,16 +54,20 @@ size_t mg_events_adopt(struct mg_monitor *monitor)
             close(member->pidfd);
             member->pidfd = -1;
         }
-        if (mg_watch_counts(member) && !member->gone)
-            mg_vigil_watch(monitor->vigil, &member->record->death, member->pid);
     }
     return count;
 }
 
+static bool is_undecided(const struct mg_member *member)
+{
+    return member->aside && !member->retired;
+}
+
 bool mg_events_all_ended(const struct mg_monitor *monitor)
 {
-    MG_EACH_RANK (member, &monitor->watch)
-        if (!member->gone && !mg_member_is_done(member))
+    MG_EACH (member, monitor->watch.members)
+        if (is_undecided(*member) ||
+            (mg_watch_counts(*member) && !(*member)->gone && !mg_member_is_done(*member)))
             return false;
     return true;
 }
@@ -104,7 +110,7 @@ static void note_alert(struct mg_monitor *monitor, struct mg_member *member)
         if (member->record->death.kind != MG_DEATH_NONE) {
             /* This rank is held, so the launcher cannot have left because of its end. */
             if (monitor->first_death_ms == MG_NEVER && !member->gone)
-                monitor->watch.orphaned = mg_launcher_has_died(&monitor->launcher);
+                monitor->watch.launcher_remark = mg_launcher_describe_end(&monitor->launcher);
             note_death(monitor);
             return;
         }
@@ -118,14 +124,20 @@ static void note_alert(struct mg_monitor *monitor, struct mg_member *member)
 
 static void note_changes(struct mg_monitor *monitor)
 {
+    mg_claims_review(&monitor->watch);
     MG_EACH (slot, monitor->watch.members) {
         struct mg_member *member = *slot;
+        if (member->confirmed && mg_watch_counts(member) && !member->gone && !member->under_vigil) {
+            member->under_vigil = true;
+            mg_vigil_watch(monitor->vigil, &member->record->death, member->pid);
+        }
         uint32_t alerts = __atomic_load_n(&member->record->header.alerts, __ATOMIC_ACQUIRE);
         if (alerts != member->alerts_seen) {
             member->alerts_seen = alerts;
+            mg_claims_review(&monitor->watch); /* the news may be younger than the last review */
             note_alert(monitor, member);
         }
-        if (member->gone && !member->mourned) {
+        if (member->gone && !member->mourned && !is_undecided(member)) {
             member->mourned = true;
             mg_member_identify(member, monitor->watch.card->job_id);
             if (mg_watch_counts(member) && !mg_member_is_done(member))
@@ -173,9 +185,12 @@ static uint64_t next_sample_ms(const struct mg_monitor *monitor)
 static int patience_ms(const struct mg_monitor *monitor, uint64_t most_ms)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor), sample_ms = next_sample_ms(monitor);
-    MG_EACH_RANK (member, &monitor->watch)
-        if (is_leaving_unheard(member))
+    MG_EACH (member, monitor->watch.members) {
+        if (mg_watch_counts(*member) && is_leaving_unheard(*member))
             most_ms = mg_clamp(most_ms, 0, EXIT_POLL_MS);
+        if (is_undecided(*member))
+            most_ms = mg_clamp(most_ms, 0, ELDER_POLL_MS);
+    }
     return (int)mg_clamp(sample_ms > now_ms ? sample_ms - now_ms : 0, 0, most_ms);
 }
 

@@ -3,15 +3,17 @@
 
 #include "base/text.h"
 #include "record/proc.h"
+#include "record/snapshot.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_ANCESTORS = 4 };
+enum { MOST_ANCESTORS = 16 };
 
 static bool runs_one_of(int32_t pid, const char *names)
 {
@@ -32,7 +34,8 @@ struct mg_launcher mg_launcher_find(int32_t rank_pid)
         bool is_head = runs_one_of(pid, "orterun prte");
         known = mg_proc_stat(pid, 0, &process);
         if (known && (is_head || runs_one_of(pid, "orted prted hydra_pmi_proxy")))
-            return (struct mg_launcher){ pid, process.start_ticks, is_head };
+            return (struct mg_launcher){ pid, process.start_ticks, is_head,
+                                         mg_proc_open_pidfd(pid) };
     }
     return (struct mg_launcher){ 0 };
 }
@@ -48,6 +51,20 @@ bool mg_launcher_has_died(const struct mg_launcher *launcher)
 
     /* A process gives up its memory before it closes the pipes by which the ranks notice. */
     return process.start_ticks != launcher->start_ticks || !process.virtual_bytes;
+}
+
+/* Open MPI's mpirun exits at a second signal without waiting for its ranks. That is far more common
+   than its crash, so it is assumed where the kernel keeps no status. */
+const char *mg_launcher_describe_end(const struct mg_launcher *launcher)
+{
+    if (!mg_launcher_has_died(launcher))
+        return NULL;
+    int status = mg_proc_wait_status(launcher->pid, launcher->start_ticks, launcher->pidfd);
+    int signal_number = WIFSIGNALED(status) ? WTERMSIG(status) : SIGTERM;
+    bool left = status == -1 ? launcher->is_open_mpi_head
+                             : signal_number == SIGTERM || signal_number == SIGINT ||
+                                   signal_number == SIGHUP;
+    return left ? MG_REMARK_DESERTED : MG_REMARK_ORPHANED;
 }
 
 bool mg_launcher_awaits_lock(const struct mg_launcher *launcher)

@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -23,15 +22,6 @@
 enum { LONG_WAIT_MS = 750, RATE_INTERVAL_MS = 1000, HOT_BYTES = 64 << 10 };
 
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
-
-/* The first version of the kernel's struct pidfd_info, which few systems' headers have yet. */
-struct exit_info {
-    uint64_t mask, cgroup_id;
-    uint32_t ids[11];
-    int32_t wait_status;
-};
-#define EXIT_INFO_REQUEST _IOWR(0xFF, 11, struct exit_info)
-#define EXIT_INFO_WANTED (UINT64_C(1) << 3)
 
 static bool parse_name(const char *name, struct mg_member *member)
 {
@@ -128,11 +118,10 @@ struct mg_member *mg_member_open(int folder_fd, const char *name, bool passive, 
         sanitize_sighting(member->seen, now_ms);
     else
         member->seen->changed_ms = member->seen->counted_ms = now_ms;
-#ifdef SYS_pidfd_open
+
     /* The first probe compares start times, and so shows that this is the right process. */
-    if (!member->foreign && !passive && !getenv("MPIGUARD_INTERNAL_NO_PIDFD"))
-        member->pidfd = (int)syscall(SYS_pidfd_open, member->pid, 0);
-#endif
+    if (!member->foreign && !passive)
+        member->pidfd = mg_proc_open_pidfd(member->pid);
     return member;
 }
 
@@ -155,6 +144,7 @@ bool mg_member_identify(struct mg_member *member, const char *job_id)
     member->world_rank = header.world_rank;
     member->world_size = header.world_size;
     member->host_size = header.host_size;
+    member->lineage = header.lineage;
     return true;
 }
 
@@ -302,22 +292,9 @@ void mg_member_probe(struct mg_member *member, struct mg_cgroups *cgroups, uint6
         note_resources(member, &stat, at_ms);
 }
 
-/* The status is in /proc until the parent takes it, and since Linux 6.15 in the pidfd after. */
-static int32_t read_wait_status(const struct mg_member *member)
-{
-    struct mg_proc_stat stat;
-    if (find_process(member, &stat) == PRESENCE_ZOMBIE)
-        return stat.wait_status;
-    struct exit_info info = { .mask = EXIT_INFO_WANTED };
-    if (member->pidfd >= 0 && ioctl(member->pidfd, EXIT_INFO_REQUEST, &info) == 0 &&
-        (info.mask & EXIT_INFO_WANTED))
-        return info.wait_status;
-    return -1;
-}
-
 void mg_member_mark_gone(struct mg_member *member, uint64_t now_ms, uint64_t at_ms)
 {
-    member->wait_status = read_wait_status(member);
+    member->wait_status = mg_proc_wait_status(member->pid, member->start_ticks, member->pidfd);
     member->gone = true;
     member->gone_ms = now_ms;
     member->gone_at_ms = at_ms;

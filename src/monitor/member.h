@@ -33,9 +33,13 @@ struct mg_member {
 
     /* From the last header that was intact. */
     int32_t world_rank, world_size, host_size;
+    struct mg_lineage lineage;
 
-    bool foreign; /* in another pid namespace, where it cannot be observed */
-    bool retired; /* no rank of this job after all, or no longer */
+    bool foreign;   /* in another pid namespace, where it cannot be observed */
+    bool retired;   /* no rank of this job after all, or no longer */
+    bool confirmed; /* it is known to be the rank that it claims to be */
+    bool aside;     /* it may yet turn out to be that rank, and does not count until then */
+    bool under_vigil;
     bool stopped, gone;
     int32_t wait_status;
     uint64_t cpu_ticks;

@@ -2,6 +2,7 @@
 #include "monitor/watch.h"
 
 #include "base/options.h"
+#include "monitor/claims.h"
 #include "monitor/keepsake.h"
 #include "record/clock.h"
 #include "record/snapshot_file.h"
@@ -109,23 +110,6 @@ void mg_watch_close(struct mg_watch *watch)
     mg_arena_free(&watch->arena);
 }
 
-/* Two records claim one rank when a script runs MPI programs one after another, or when a rank runs
-   one as its child. In the first case the old program is over on all ranks; in the second the child
-   is no rank. */
-static void settle_claim(struct mg_watch *watch, struct mg_member *newcomer)
-{
-    MG_EACH_RANK (holder, watch) {
-        if (holder->world_rank != newcomer->world_rank)
-            continue;
-        if (holder->record->mpi.phase != MG_PHASE_FINALIZED) {
-            newcomer->retired = true;
-            return;
-        }
-        MG_EACH_RANK (member, watch)
-            member->retired = member->record->mpi.phase >= MG_PHASE_FINALIZING;
-    }
-}
-
 static bool is_adopted(const struct mg_watch *watch, ino_t inode)
 {
     MG_EACH (member, watch->members)
@@ -139,15 +123,13 @@ static void adopt(struct mg_watch *watch, struct mg_member *member)
     struct mg_card *card = watch->card;
     mg_member_identify(member, card->job_id);
     if (mg_watch_counts(member) && member->world_rank >= 0)
-        settle_claim(watch, member);
+        mg_claims_admit(watch, member);
     *MG_PUSH(&watch->arena, watch->members) = member;
     if (member->foreign)
         return;
     mg_member_probe(member, &watch->cgroups, card->clock_ms, card->age_ms);
     mg_member_sample(member, card->clock_ms);
     mg_cgroups_add(&watch->cgroups, member->pid);
-    if (!card->program[0])
-        memcpy(card->program, member->seen->program, sizeof card->program);
 }
 
 size_t mg_watch_adopt(struct mg_watch *watch)
@@ -164,6 +146,7 @@ size_t mg_watch_adopt(struct mg_watch *watch)
     }
     if (folder)
         closedir(folder);
+    mg_claims_review(watch);
     return watch->members.count - before;
 }
 
@@ -217,7 +200,8 @@ static void take_census(struct mg_watch *watch)
     int32_t ranks = 0, host_size = -1, world_size = -1;
     bool all_here = card->age_ms >= ARRIVAL_MS;
     MG_EACH_RANK (member, watch) {
-        ranks++;
+        if (ranks++ == 0 && member->seen->program[0])
+            memcpy(card->program, member->seen->program, sizeof card->program);
         world_size = member->world_size > world_size ? member->world_size : world_size;
         host_size = member->host_size > host_size ? member->host_size : host_size;
         all_here |= member->seen->phase >= MG_PHASE_RUNNING;
@@ -232,6 +216,7 @@ void mg_watch_sample(struct mg_watch *watch, bool thorough)
     mg_watch_advance(watch);
     if (probe_members(watch, thorough ? SIZE_MAX : PROBES_PER_SAMPLE) && !thorough)
         probe_members(watch, SIZE_MAX);
+    mg_claims_review(watch);
     follow_suspension(watch);
     MG_EACH_RANK (member, watch) {
         mg_member_identify(member, watch->card->job_id);
@@ -318,11 +303,11 @@ void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, struct mg_insp
     MG_EACH (member, watch->members) {
         if ((*member)->foreign)
             remark(job, "some ranks are in a pid namespace of their own, and cannot be observed");
-        else if (!(*member)->retired)
+        else if (mg_watch_counts(*member))
             capture_member(watch, *member, job);
     }
-    if (watch->orphaned)
-        remark(job, MG_REMARK_ORPHANED);
+    if (watch->launcher_remark)
+        remark(job, watch->launcher_remark);
     mg_snapshot_finish(job);
     if (inspector)
         add_stacks(job, inspector);

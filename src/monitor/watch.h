@@ -44,7 +44,7 @@ struct mg_watch {
     uint64_t sampled_at_ms; /* by mg_clock_ms */
     bool suspended;         /* every living rank is stopped */
     uint64_t suspended_ms;
-    bool orphaned; /* the launcher was dead by the time of the first failure */
+    const char *launcher_remark; /* if the launcher had gone by the time of the first failure */
     struct mg_cgroups cgroups;
 };
 
@@ -68,7 +68,7 @@ void mg_watch_sample(struct mg_watch *watch, bool thorough);
 /* Whether the member is a rank that can be observed. */
 static inline bool mg_watch_counts(const struct mg_member *member)
 {
-    return !member->retired && !member->foreign;
+    return !member->retired && !member->aside && !member->foreign;
 }
 
 #define MG_EACH_RANK(member, watch)                                                                \

@@ -74,6 +74,9 @@ struct mg_finding *mg_outside_add(const struct mg_inquest *inquest);
 /* The same for a job whose launcher died, after which `first` was the first rank to fail. */
 void mg_outside_add_orphans(const struct mg_inquest *inquest, const struct mg_fate *first);
 
+/* The same where the launcher left by itself. */
+void mg_outside_add_deserted(const struct mg_inquest *inquest);
+
 /* whereabouts.c: sites for where the culprits were last known to be; and the same for all other
    ranks, who become the finding's victims. */
 void mg_whereabouts_add_last_seen(const struct mg_inquest *inquest, struct mg_finding *finding);

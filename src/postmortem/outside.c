@@ -290,3 +290,15 @@ void mg_outside_add_orphans(const struct mg_inquest *inquest, const struct mg_fa
                          end);
     mg_whereabouts_add_others(inquest, finding, &finding->culprits);
 }
+
+void mg_outside_add_deserted(const struct mg_inquest *inquest)
+{
+    struct mg_finding *finding =
+        mg_findings_add(inquest->findings, MG_FINDING_TERMINATED, "the job was ended from outside");
+    mg_findings_add_note(inquest->findings, finding,
+                         "the launcher left before its ranks, as it does at a second signal: "
+                         "timeout(1) sends two, and so does Ctrl-C pressed twice");
+    mg_findings_add_note(inquest->findings, finding,
+                         "if nobody ended the job, look for the launcher's own message above");
+    mg_whereabouts_add_others(inquest, finding, &finding->culprits);
+}

@@ -124,12 +124,30 @@ static bool is_anyone_in_mpi(const struct mg_inquest *inquest)
     return false;
 }
 
+/* Open MPI's launcher answers a status other than 0 by ending all ranks, some of which are still on
+   their way out of MPI_Finalize. The first to leave may be on a host whose monitor has gone. */
+static bool has_run_its_course(const struct mg_job *job)
+{
+    bool one_is_through = job->ranks.count < (size_t)job->world_size;
+    MG_EACH (rank, job->ranks) {
+        if (rank->phase < MG_PHASE_FINALIZE_CALLBACKS || job->hosts.items[rank->host].oom_kills)
+            return false;
+        one_is_through |= rank->phase == MG_PHASE_FINALIZED && rank->life == MG_LIFE_GONE;
+    }
+    return one_is_through;
+}
+
 static void read_fates(struct mg_inquest *inquest, struct mg_arena *scratch)
 {
     const struct mg_job *job = inquest->job;
     inquest->fates.items = MG_NEW(scratch, struct mg_fate, job->ranks.count);
     MG_EACH (rank, job->ranks)
         inquest->fates.items[inquest->fates.count++] = mg_fate_of(job, rank);
+
+    bool is_over = has_run_its_course(job);
+    MG_EACH (fate, inquest->fates)
+        if (is_over && mg_fate_is_from_outside(fate))
+            fate->kind = MG_FATE_FINISHED;
 
     /* Status 0 and no word may be a program that the rank went on to exec. It is worth a report
        only if somebody is left in MPI. */
@@ -150,19 +168,19 @@ static bool is_being_ended(const struct mg_inquest *inquest)
     return signalled && living;
 }
 
-static bool is_orphaned(const struct mg_job *job, const struct mg_rank *rank)
+static bool has_remark(const struct mg_job *job, const struct mg_rank *rank, const char *text)
 {
     MG_EACH (remark, job->hosts.items[rank->host].remarks)
-        if (*remark && strcmp(*remark, MG_REMARK_ORPHANED) == 0)
+        if (*remark && strcmp(*remark, text) == 0)
             return true;
     return false;
 }
 
 /* Without its launcher a rank writes to broken pipes, and MPI fails or exits from a helper thread.
  */
-static bool follows_launchers_death(const struct mg_job *job, const struct mg_fate *fate)
+static bool may_follow_launchers_end(const struct mg_fate *fate)
 {
-    if (!fate->recorded || !is_orphaned(job, fate->rank))
+    if (!fate->recorded)
         return false;
     if (fate->kind == MG_FATE_EXIT)
         return !(fate->death->flags & MG_DEATH_MAIN_THREAD);
@@ -174,8 +192,13 @@ static struct mg_postmortem conclude(const struct mg_inquest *inquest)
     const struct mg_fate *failure = earliest(inquest, mg_fate_is_failure);
     const struct mg_fate *outside = earliest(inquest, mg_fate_is_from_outside);
 
-    if (failure && follows_launchers_death(inquest->job, failure)) {
+    bool may_follow = failure && may_follow_launchers_end(failure);
+    if (may_follow && has_remark(inquest->job, failure->rank, MG_REMARK_ORPHANED)) {
         mg_outside_add_orphans(inquest, failure);
+        return (struct mg_postmortem){ .outcome = MG_OUTCOME_OUTSIDE };
+    }
+    if (may_follow && has_remark(inquest->job, failure->rank, MG_REMARK_DESERTED)) {
+        mg_outside_add_deserted(inquest);
         return (struct mg_postmortem){ .outcome = MG_OUTCOME_OUTSIDE };
     }
     if (failure && !(outside && came_before(outside, failure))) {

@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define MG_RECORD_MAGIC UINT64_C(0x647261756769706d) /* "mpiguard" */
@@ -16,6 +17,15 @@ enum mg_roll {
     MG_ROLL_BOUND, /* the monitor has vouched for it, so it may no longer give up */
     MG_ROLL_COMPLETE,
     MG_ROLL_INCOMPLETE,
+};
+
+/* All zero for a process that the launcher itself started. */
+struct mg_lineage {
+    /* The highest ancestor with the same rank's variables: a wrapper script, or the real rank. */
+    uint64_t elder_start_ticks;
+    int32_t elder_pid;
+    uint16_t under_mpi_program; /* that ancestor has MPI loaded itself */
+    uint16_t is_worker;         /* a job of one rank that serves the process that started it */
 };
 
 struct mg_record_header {
@@ -36,6 +46,8 @@ struct mg_record_header {
 
     /* The monitor raises this to make a strict rank give up a wait that only the guard imposes. */
     uint32_t releases;
+
+    struct mg_lineage lineage;
 };
 
 static inline uint64_t mg_header_job(const char *job_id)

@@ -6,16 +6,17 @@
 #include "record/identity.h"
 
 #include "base/hash.h"
+#include "record/lineage.h"
 #include "record/proc.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/utsname.h>
 #include <time.h>
 #include <unistd.h>
-
-enum { MOST_ANCESTORS = 16 };
 
 /* The names of a launcher's variables; null where it has none. */
 struct launcher {
@@ -33,8 +34,10 @@ static const struct launcher open_mpi = {
     { "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports" },
 };
 
-static const struct launcher hydra = {
-    "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", { MG_LAUNCH_VARIABLE },
+/* The second is mpiexec -pmi-port. */
+static const struct launcher hydra[] = {
+    { "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", { MG_LAUNCH_VARIABLE } },
+    { "PMI_ID", NULL, "MPI_LOCALRANKID", "MPI_LOCALNRANKS", { MG_LAUNCH_VARIABLE } },
 };
 
 static const struct launcher slurm = {
@@ -43,10 +46,22 @@ static const struct launcher slurm = {
 
 /* These may run inside a Slurm step, and then know better than it. */
 static const struct launcher nested[] = {
-    { "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", { "I_MPI_HYDRA_UUID" } },
-    { "FLUX_TASK_RANK", "FLUX_JOB_SIZE", "FLUX_TASK_LOCAL_ID", NULL, { "FLUX_JOB_ID" } },
-    { "PALS_RANKID", NULL, "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", { "PALS_APID" } },
+    { "PMI_RANK",
+      "PMI_SIZE",
+      "MPI_LOCALRANKID",
+      "MPI_LOCALNRANKS",
+      { "I_MPI_HYDRA_UUID", "HYDRA_BSTRAP_PGID" } },
+    { "FLUX_TASK_RANK",
+      "FLUX_JOB_SIZE",
+      "FLUX_TASK_LOCAL_ID",
+      NULL,
+      { "FLUX_JOB_ID", "FLUX_JOB_ID_PATH" } },
     { "MPIRUN_RANK", "MPIRUN_NPROCS", NULL, NULL, { "MPIRUN_ID", "MPIRUN_HOST" } },
+};
+
+/* srun can set PALS's variables too. */
+static const struct launcher pals = {
+    "PALS_RANKID", NULL, "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", { "PALS_APID" },
 };
 
 static const struct launcher generic[] = {
@@ -83,30 +98,40 @@ static const struct launcher *first_present(const struct launcher *launchers, si
     return NULL;
 }
 
-/* The mpiexec's address, and the number of the group, which spawned processes do not share. */
-static uint64_t hash_proxy_arguments(const char *words, size_t length)
+/* From the proxy's command line: the mpiexec's address. Intel's shows none, which gives 0. */
+static uint64_t hydra_key(int32_t proxy_pid)
 {
+    char words[2048];
+    size_t length = mg_proc_read(words, sizeof words, "/proc/%d/cmdline", proxy_pid);
     uint64_t key = 0;
     for (const char *word = words, *next; (next = word + strlen(word) + 1) < words + length;
          word = next)
-        if (!strcmp(word, "--control-port") || (key && !strcmp(word, "--pgid")))
+        if (!strcmp(word, "--control-port"))
             key = hash_text(key, next);
     return key;
 }
 
-/* From the command line of the proxy above this process; 0 if there is none. */
-static uint64_t hydra_key(void)
+/* One proxy may start several groups with equal variables. Only the name of a group's key-value
+   space tells them apart, and it is the same on all hosts. Returns its hash, or 0.
+
+   There is no time limit, since MPI would take a late answer for that to its own first request. */
+static uint64_t ask_for_group(int32_t proxy_pid)
 {
-    struct mg_proc_stat ancestor = { .parent_pid = getppid() };
-    for (int depth = 0; depth < MOST_ANCESTORS && ancestor.parent_pid > 0; depth++) {
-        char words[2048];
-        size_t length = mg_proc_read(words, sizeof words, "/proc/%d/cmdline", ancestor.parent_pid);
-        if (strstr(words, "pmi_proxy"))
-            return hash_proxy_arguments(words, length);
-        if (!mg_proc_stat(ancestor.parent_pid, 0, &ancestor))
-            break;
+    static const char request[] = "cmd=get_my_kvsname\n";
+    int fd = number("PMI_FD");
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer }) != 0 ||
+        peer.pid != proxy_pid || send(fd, request, strlen(request), MSG_NOSIGNAL) < 0)
+        return 0;
+    uint64_t key = 0;
+    for (char byte = 0; byte != '\n';) {
+        ssize_t count = recv(fd, &byte, 1, 0);
+        if (count > 0)
+            key = mg_hash_extend(key, (unsigned char)byte);
+        else if (count == 0 || (errno != EINTR && errno != EAGAIN))
+            return 0;
     }
-    return 0;
+    return key;
 }
 
 /* Either of `with_step` and a `key` other than 0 must set the job apart. */
@@ -130,26 +155,54 @@ static bool is_slurm_step(void)
     return is_present(&slurm) && number("SLURM_JOB_ID") >= 0 && number("SLURM_STEP_ID") >= 0;
 }
 
-static const struct launcher *find_launcher(uint64_t *key)
+static const struct launcher *find_launcher(uint64_t *key, int32_t *proxy_pid)
 {
     if (is_present(&open_mpi))
         return &open_mpi;
-    if (number(hydra.world_rank) >= 0 && (*key = hydra_key()))
-        return &hydra;
-    const struct launcher *launcher = first_present(nested, MG_LENGTH(nested));
-    if (launcher)
+    const struct launcher *launcher = &hydra[number(hydra[0].world_rank) < 0];
+    if (number(launcher->world_rank) >= 0 && (*proxy_pid = mg_lineage_find_proxy()) &&
+        (*key = hydra_key(*proxy_pid)))
         return launcher;
+    if ((launcher = first_present(nested, MG_LENGTH(nested))))
+        return launcher;
+
+    /* A step of one task may be the shell from which PALS's own launcher was run. */
+    if (is_present(&pals) && (!is_slurm_step() || number(slurm.world_size) == 1))
+        return &pals;
     return is_slurm_step() ? &slurm : first_present(generic, MG_LENGTH(generic));
 }
 
-void mg_identity_find(struct mg_identity *identity)
+static uint64_t hash_keys(const struct launcher *launcher, uint64_t key)
+{
+    const char *detail = launcher->keys[1] ? getenv(launcher->keys[1]) : NULL;
+    if (!detail && launcher == &open_mpi)
+        detail = getenv(MG_LAUNCH_VARIABLE);
+
+    /* Flux instances that have no common parent differ only in an address, which is one host's. */
+    if (!strcmp(launcher->keys[0], "FLUX_JOB_ID") && number("FLUX_JOB_NNODES") == 1)
+        key = hash_text(key, getenv("FLUX_URI"));
+    return hash_text(hash_text(key, getenv(launcher->keys[0])), detail);
+}
+
+static void find(struct mg_identity *identity, bool may_ask)
 {
     uint64_t key = 0;
-    const struct launcher *launcher = find_launcher(&key);
+    int32_t proxy_pid = 0;
+    const struct launcher *launcher = find_launcher(&key, &proxy_pid);
+    struct mg_lineage lineage = { 0 };
+    if (launcher)
+        lineage = mg_lineage_find(launcher->world_rank, launcher->keys[0], proxy_pid);
 
-    /* One rank needs no shared name, and an interactive step may run many such programs. */
-    if (!launcher || number(launcher->world_size) == 1) {
+    /* An interactive step may run many programs of one rank, and its shell is no wrapper. */
+    bool alone = !launcher || (launcher == &slurm && number(slurm.world_size) == 1);
+
+    /* A spawned process whose group has no known name is watched alone. */
+    if (key && may_ask && number("PMI_SPAWNED") > 0)
+        alone = lineage.under_mpi_program || !(key = ask_for_group(proxy_pid));
+    if (alone) {
         mg_identity_set_alone(identity);
+        if (lineage.under_mpi_program)
+            identity->lineage = lineage;
         return;
     }
     *identity = (struct mg_identity){
@@ -157,17 +210,21 @@ void mg_identity_find(struct mg_identity *identity)
         .world_size = number(launcher->world_size),
         .host_rank = number(launcher->host_rank),
         .host_size = number(launcher->host_size),
+        .lineage = lineage,
     };
-    if (launcher == &slurm) {
-        if (number("SLURM_STEP_NUM_NODES") == 1)
-            identity->host_size = identity->world_size;
-        name_job(identity, true, 0);
-        return;
-    }
-    const char *detail = launcher->keys[1] ? getenv(launcher->keys[1]) : NULL;
-    if (!detail && launcher == &open_mpi)
-        detail = getenv(MG_LAUNCH_VARIABLE);
-    name_job(identity, false, hash_text(hash_text(key, getenv(launcher->keys[0])), detail));
+    if (launcher == &slurm && number("SLURM_STEP_NUM_NODES") == 1)
+        identity->host_size = identity->world_size;
+    name_job(identity, launcher == &slurm, launcher == &slurm ? 0 : hash_keys(launcher, key));
+}
+
+void mg_identity_find(struct mg_identity *identity)
+{
+    find(identity, false);
+}
+
+void mg_identity_find_exactly(struct mg_identity *identity)
+{
+    find(identity, true);
 }
 
 void mg_identity_set_alone(struct mg_identity *identity)

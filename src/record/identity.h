@@ -3,8 +3,7 @@
 #ifndef MG_RECORD_IDENTITY_H
 #define MG_RECORD_IDENTITY_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "record/header.h"
 
 enum { MG_JOB_ID_BYTES = 64 };
 
@@ -17,9 +16,14 @@ struct mg_identity {
     int32_t world_rank, world_size;
     int32_t host_rank, host_size;
     bool alone; /* the id is this process's own */
+    struct mg_lineage lineage;
 };
 
 void mg_identity_find(struct mg_identity *identity);
+
+/* The same for a process that is about to start MPI or to die. If it was spawned, this may ask the
+   launcher, over a connection that MPI must not be using. */
+void mg_identity_find_exactly(struct mg_identity *identity);
 
 /* Makes it a job of one rank, whatever the launcher said. */
 void mg_identity_set_alone(struct mg_identity *identity);

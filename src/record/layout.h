@@ -18,7 +18,7 @@
 #include "record/usage.h"
 
 enum {
-    MG_RECORD_VERSION = 2,
+    MG_RECORD_VERSION = 3,
     MG_RECORD_THREADS = 64,
     MG_RECORD_RING = 32,
     MG_RECORD_POLLS = 4,

@@ -8,7 +8,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* As proc(5) numbers them. */
@@ -22,6 +24,15 @@ enum {
     FIELD_RESIDENT = 24,
     FIELD_EXIT_CODE = 52,
 };
+
+/* The first version of the kernel's struct pidfd_info, which few systems' headers have yet. */
+struct exit_info {
+    uint64_t mask, cgroup_id;
+    uint32_t ids[11];
+    int32_t wait_status;
+};
+#define EXIT_INFO_REQUEST _IOWR(0xFF, 11, struct exit_info)
+#define EXIT_INFO_WANTED (UINT64_C(1) << 3)
 
 size_t mg_proc_read(char *text, size_t text_bytes, const char *path_format, ...)
 {
@@ -75,6 +86,28 @@ bool mg_proc_stat(int32_t pid, int32_t tid, struct mg_proc_stat *stat)
         .resident_pages = fields[FIELD_RESIDENT],
     };
     return true;
+}
+
+int mg_proc_open_pidfd(int32_t pid)
+{
+#ifdef SYS_pidfd_open
+    if (!getenv("MPIGUARD_INTERNAL_NO_PIDFD"))
+        return (int)syscall(SYS_pidfd_open, pid, 0);
+#endif
+    (void)pid;
+    return -1;
+}
+
+/* The status is in /proc until the parent takes it, and since Linux 6.15 in the pidfd after. */
+int32_t mg_proc_wait_status(int32_t pid, uint64_t start_ticks, int pidfd)
+{
+    struct mg_proc_stat stat;
+    if (mg_proc_stat(pid, 0, &stat) && stat.start_ticks == start_ticks && !stat.virtual_bytes)
+        return stat.wait_status;
+    struct exit_info info = { .mask = EXIT_INFO_WANTED };
+    if (pidfd >= 0 && ioctl(pidfd, EXIT_INFO_REQUEST, &info) == 0 && (info.mask & EXIT_INFO_WANTED))
+        return info.wait_status;
+    return -1;
 }
 
 uint64_t mg_proc_pid_namespace(void)

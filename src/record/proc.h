@@ -25,6 +25,12 @@ size_t mg_proc_read(char *text, size_t text_bytes, const char *path_format, ...)
 /* Of one thread, or with `tid` 0 of the process. Returns false with errno set. */
 bool mg_proc_stat(int32_t pid, int32_t tid, struct mg_proc_stat *stat);
 
+/* -1 where the kernel has none. */
+int mg_proc_open_pidfd(int32_t pid);
+
+/* Of a process that has ended, as waitpid gives it; -1 if unknown. `pidfd` may be -1. */
+int32_t mg_proc_wait_status(int32_t pid, uint64_t start_ticks, int pidfd);
+
 /* Names the caller's pid namespace; 0 if unknown. */
 uint64_t mg_proc_pid_namespace(void);
 

@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "record/clock.h"
 #include "record/identity.h"
+#include "record/lineage.h"
 #include "record/proc.h"
 #include "record/segment.h"
 #include "record/session_origin.h"
@@ -174,6 +175,7 @@ static void write_header(struct mg_record_header *header)
     header->world_rank = session.identity.world_rank;
     header->world_size = session.identity.world_size;
     header->host_size = session.identity.host_size;
+    header->lineage = session.identity.lineage;
     header->job = mg_header_job(session.identity.job_id);
     header->seal = mg_header_seal(header);
     __atomic_store_n(&header->magic, MG_RECORD_MAGIC, __ATOMIC_RELEASE);
@@ -250,6 +252,11 @@ static void open_session(void (*find_identity)(struct mg_identity *))
         session.record = record;
         summon_monitor(folder_fd);
         admit_monitor();
+
+        /* Its end may be reported only when /proc has forgotten it. The loader's lock, which this
+           takes, is one that unwinding a crash takes too. */
+        if (session.identity.lineage.elder_pid)
+            mg_modules_update(&record->modules);
     }
     if (folder_fd >= 0)
         leave_segment(folder_fd, !record);
@@ -272,7 +279,7 @@ static struct mg_record *open_once(void (*find_identity)(struct mg_identity *))
 
 struct mg_record *mg_session_open(void)
 {
-    return open_once(mg_identity_find);
+    return open_once(mg_identity_find_exactly);
 }
 
 struct mg_record *mg_session_open_alone(void)
@@ -310,13 +317,15 @@ void mg_session_identify(int32_t world_rank, int32_t world_size)
     if (!record)
         return;
     int saved_errno = errno;
-    if (world_size == 1 && !session.identity.alone) {
+    struct mg_identity *identity = &session.identity;
+    bool is_helper = identity->lineage.under_mpi_program;
+    if (world_size == 1 && !identity->alone && (identity->world_size != 1 || is_helper))
         move_out(record);
-    } else {
-        session.identity.world_rank = world_rank;
-        session.identity.world_size = world_size;
-        write_header(&record->header);
-    }
+    identity->world_rank = world_rank;
+    identity->world_size = world_size;
+    identity->lineage.is_worker |=
+        world_size == 1 && identity->alone && (is_helper || mg_lineage_is_worker());
+    write_header(&record->header);
     errno = saved_errno;
 }
 
@@ -434,7 +443,8 @@ static void detach_forked_child(void)
 }
 
 /* The monitor clears up after a healthy job, unless it is dead. Slurm kills it the moment that the
-   last task has gone, so there the ranks give it its turn first. */
+   last task has gone, as the kernel does when pid 1 ends, so there the ranks give it its turn
+   first. */
 static void leave_job(int status, void *unused)
 {
     (void)status, (void)unused;
@@ -448,7 +458,7 @@ static void leave_job(int status, void *unused)
             mg_segment_remove(session.segment, true);
     } else {
         record->header.leaving = 1;
-        mg_session_alert(getenv("SLURM_JOB_ID") ? LEAVE_WAIT_MS : 0);
+        mg_session_alert(getenv("SLURM_JOB_ID") || session.pid == 1 ? LEAVE_WAIT_MS : 0);
     }
 }
 

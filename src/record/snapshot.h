@@ -106,8 +106,9 @@ static inline int32_t mg_rank_channel_peer(const struct mg_rank *rank,
     return (int32_t)((uint32_t)channel->peer + (uint32_t)rank->peer_base);
 }
 
-/* A remark that the post-mortem goes by. Stored files have it word for word. */
+/* Remarks that the post-mortem goes by. Stored files have them word for word. */
 #define MG_REMARK_ORPHANED "the launcher had died, so the ranks' last output is lost"
+#define MG_REMARK_DESERTED "the launcher had left, so the ranks' last output is lost"
 
 struct mg_host {
     const char *name;

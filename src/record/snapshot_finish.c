@@ -79,11 +79,25 @@ static void drop_outdated_silence(struct mg_job *job)
     mg_arena_free(&scratch);
 }
 
+/* Sessions are opened by groups of ranks, each in its own time and even after MPI_Finalize. So once
+   one rank has a session, no living rank's MPI_Finalize need be its last word. */
+static void spread_sessions(struct mg_job *job)
+{
+    bool any = false;
+
+    MG_EACH (rank, job->ranks)
+        any |= rank->uses_sessions;
+    MG_EACH (rank, job->ranks)
+        rank->uses_sessions |=
+            any && rank->phase == MG_PHASE_FINALIZED && rank->life != MG_LIFE_GONE;
+}
+
 void mg_snapshot_finish(struct mg_job *job)
 {
     bool any_silent = false;
 
     sort_ranks(job);
+    spread_sessions(job);
     MG_EACH (host, job->hosts)
         any_silent |= host->silent;
     if (any_silent)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, compile_program
+from harness import PROGRAMS, ROOT, compile_program
 from test_call_table import mpi_functions, unaccounted
 from test_recorder import RECORD_HEADERS
 
@@ -17,6 +17,10 @@ PREFIXES = Path(os.environ["MG_MPIS_DIR"])
 CASES = ROOT / "tests/cases"
 LOCAL = {"OMPI_MCA_btl": "self,sm", "I_MPI_FABRICS": "shm",
          "FI_PROVIDER": "shm"}
+# Spawned processes share no memory with their parents.
+LOOPBACK = {"OMPI_MCA_btl": "self,sm,tcp", "OMPI_MCA_btl_tcp_if_include": "lo",
+            "I_MPI_FABRICS": "shm:ofi", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo",
+            "UCX_TLS": "self,sm,tcp", "UCX_NET_DEVICES": "lo"}
 HYDRA = ("-launcher", "fork", "-localhost", "127.0.0.1")
 
 
@@ -38,10 +42,10 @@ class OtherMpi:
         return compile_program(*sources, flags=[
             f"-I{include}", f"-L{library}", f"-Wl,-rpath,{library}", *flags, *self.c_flags])
 
-    def start(self, jobs, ranks, *program, **settings):
+    def start(self, jobs, ranks, *program, network=LOCAL, **settings):
         prefix = PREFIXES / self.package
         command = [prefix / "bin/mpiexec", *self.launcher_flags, "-n", ranks, *program]
-        return jobs.start(command, env={**LOCAL, "PATH": f"{prefix}/bin:{os.environ['PATH']}"},
+        return jobs.start(command, env={**network, "PATH": f"{prefix}/bin:{os.environ['PATH']}"},
                           limit_s=120, **settings)
 
 
@@ -100,6 +104,42 @@ def test_fortran(jobs, other):
     app = other.compile("bindings/counted_once.F90", "recorder/expect.c", flags=[
         *RECORD_HEADERS, "-DBINDING=0", other.fortran_library])
     other.start(jobs, 1, app).wait().assert_silent()
+
+
+def test_mpi4py(jobs, other):
+    if other.name not in ("openmpi5", "mpich5", "intel"):
+        pytest.skip("mpi4py is not packaged for it")
+    script = PROGRAMS / "identity/collectives.py"
+    command = [PREFIXES / other.package / "bin/python", script]
+    bare = other.start(jobs, 3, *command, "correct", preload=False).wait()
+    job = other.start(jobs, 3, *command, "correct").wait()
+    job.assert_silent()
+    assert (job.stdout, job.stderr) == (bare.stdout, bare.stderr)
+    assert job.stdout == "{'steps': 3} 3 [2, 0, 1]\n"
+
+    finding = other.start(jobs, 3, *command, "guilty").wait_for_report().first
+    assert (finding.kind, finding.culprits) == ("deadlock", {2})
+    assert "MPI_Barrier" in finding.summary
+
+
+def test_each_spawn_is_a_job(jobs, other):
+    app = other.compile("identity/spawns.c")
+    job = other.start(jobs, 2, app, "correct", network=LOOPBACK, on_hang="abort-deadlock").wait()
+    job.assert_silent()
+    assert job.stdout == "2 and 1\n"
+
+    report = other.start(jobs, 2, app, "guilty", network=LOOPBACK).wait_for_report()
+    assert report.first.kind == "deadlock"
+    assert report.first.culprits | report.first.victims == {0, 1}
+    report.first.site_at(app, "CHILD", world_rank=0)
+
+
+def test_a_session_after_finalize_is_no_deadlock(jobs, other):
+    if other.name not in ("mpich5", "mpich5-abi"):
+        pytest.skip("it cannot start again after MPI_Finalize")
+    app = other.compile("identity/roles.c")
+    steps = ["init", "barrier", "finalize", "1:sleep=4", "session"]
+    other.start(jobs, 2, app, *steps, on_hang="abort-deadlock").wait().assert_silent()
 
 
 def test_exports(other):

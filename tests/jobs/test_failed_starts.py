@@ -1,9 +1,13 @@
 """Jobs that fail inside MPI_Init, and launchers that die under their ranks."""
 
 import os
+import re
 import signal
 
+import pytest
+
 RANK = "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}"
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 def launch(mpi, first="true", second="true"):
@@ -35,6 +39,8 @@ def test_one_rank_fails_before_the_other_has_a_record(jobs, mpi):
 
 
 def kill_launcher(job):
+    if "openmpi" in job.command[0] and KERNEL < (6, 15):
+        pytest.skip("this kernel does not say how a process ended once its parent has asked")
     with open(f"/proc/{job.rank_pid(0)}/stat") as stat:
         os.kill(int(stat.read().rpartition(")")[2].split()[1]), signal.SIGKILL)
     (finding,) = job.wait().report.findings

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 
 from harness import Report
 
@@ -47,6 +48,18 @@ def test_ctrl_c(jobs, mpi):
     app, job = start_steps(jobs, mpi)
     job.signal(signal.SIGINT)
     assert_terminated(job.wait().report, app)
+
+
+def test_two_signals_as_from_timeout(jobs, openmpi):
+    """At the second, mpirun leaves without its ranks."""
+    app, job = start_steps(jobs, openmpi)
+    while job.status is None:
+        with contextlib.suppress(ProcessLookupError):
+            job.signal(signal.SIGTERM)
+        time.sleep(0.05)
+    assert_terminated(job.wait().report, app)
+    assert job.report.first.summary.startswith("the job was ended from outside")
+    assert "died" not in job.report.text
 
 
 def test_launchers_time_limit(jobs, mpi):

@@ -8,6 +8,8 @@
 
 #define ALLOCATION "SLURM_JOB_ID=81723 "
 #define STEP ALLOCATION "SLURM_STEP_ID=2 SLURM_PROCID=300 SLURM_STEP_NUM_TASKS=512 "
+#define SHELL ALLOCATION "SLURM_STEP_ID=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1"
+#define FLUX "FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2 FLUX_JOB_ID=f1 "
 #define OPEN_MPI "OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_SIZE=8 OMPI_COMM_WORLD_LOCAL_SIZE=4 "
 
 static struct mg_identity under(const char *variables)
@@ -58,10 +60,26 @@ TEST(a_namespace_that_comes_round_again_is_another_job)
 
 TEST(programs_of_one_rank_never_share_a_name)
 {
-    const char *shell = ALLOCATION "SLURM_STEP_ID=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1";
     assert_true(under("").alone);
     assert_false(same_job("", ""));
-    assert_false(same_job(shell, shell));
+    assert_false(same_job(SHELL, SHELL));
+}
+
+TEST(flux_instances_with_one_job_id_are_two_jobs)
+{
+    assert_false(same_job(FLUX "FLUX_JOB_ID_PATH=/fA/f1", FLUX "FLUX_JOB_ID_PATH=/fB/f1"));
+    assert_false(same_job(FLUX "FLUX_JOB_ID_PATH=/f1 FLUX_JOB_NNODES=1 FLUX_URI=local:///a",
+                          FLUX "FLUX_JOB_ID_PATH=/f1 FLUX_JOB_NNODES=1 FLUX_URI=local:///b"));
+    assert_true(same_job(FLUX "FLUX_JOB_ID_PATH=/f1 FLUX_JOB_NNODES=2 FLUX_URI=local:///0",
+                         FLUX "FLUX_JOB_ID_PATH=/f1 FLUX_JOB_NNODES=2 FLUX_URI=local:///1"));
+}
+
+TEST(slurm_names_a_step_that_has_the_variables_of_pals_too)
+{
+    struct mg_identity identity = under(STEP "PALS_APID=7 PALS_RANKID=300");
+    assert_string_equal(identity.job_id, "81723.2");
+    assert_int_equal(identity.world_size, 512);
+    assert_int_equal(under(SHELL " PALS_APID=7 PALS_RANKID=3").world_rank, 3);
 }
 
 TEST(nothing_from_the_environment_gets_into_a_file_name)
@@ -78,6 +96,8 @@ int main(void)
         cmocka_unit_test(an_mpirun_in_an_allocation_has_one_name_with_or_without_a_step),
         cmocka_unit_test(a_namespace_that_comes_round_again_is_another_job),
         cmocka_unit_test(programs_of_one_rank_never_share_a_name),
+        cmocka_unit_test(flux_instances_with_one_job_id_are_two_jobs),
+        cmocka_unit_test(slurm_names_a_step_that_has_the_variables_of_pals_too),
         cmocka_unit_test(nothing_from_the_environment_gets_into_a_file_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
