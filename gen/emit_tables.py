@@ -1,4 +1,4 @@
-"""Emits what needs no mpi.h: the calls' numbers and descriptions, and the front library's stubs.
+"""Emits what needs no mpi.h: the calls' numbers and descriptions.
 
 Strings are offsets into one pool rather than pointers, so that the front library, which every
 process of a job loads, has next to nothing to relocate.
@@ -6,8 +6,9 @@ process of a job loads, has next to nothing to relocate.
 
 from collections.abc import Iterable, Iterator
 
+from classes import PASS
 from roles import ROLES
-from table import FORMS, Call, Stub
+from table import FORMS, Call
 
 
 def emit_call_numbers(calls: list[Call]) -> Iterator[str]:
@@ -54,26 +55,8 @@ def emit_call_table(calls: list[Call]) -> Iterator[str]:
         name, start = offsets[f"MPI_{call.name}"], starts[call.parameters]
         yield f"    [MG_CALL_{call.name}] = {{ {name}, {start}, {len(call.parameters)} }},"
     yield "};"
-
-
-def emit_stub_table(stubs: list[Stub]) -> Iterator[str]:
-    offsets = pool_offsets(stub.symbol for stub in stubs)
-    yield from emit_pool(offsets)
-    yield "static const struct stub_row rows[] = {"
-    for stub in stubs:
-        kind = f"MG_STUB_{stub.kind.upper()}"
-        yield f"    {{ {offsets[stub.symbol]}, MG_CALL_{stub.call.name}, {kind} }},"
+    yield "static const uint16_t wrapped_by_name[] = {"
+    for call in sorted(calls, key=lambda call: [ord(letter) | 0x20 for letter in call.name]):
+        if call.call_class != PASS:
+            yield f"    MG_CALL_{call.name},"
     yield "};"
-
-
-def emit_stub_list(stubs: list[Stub], fortran: bool) -> Iterator[str]:
-    """Two assembler macros, which between them use the macro `stub` once for each symbol."""
-    yield f"#define MG_STUBS {len(stubs)}"
-    yield f"#define MG_DIRECT_STUBS {sum(stub.is_direct for stub in stubs)}"
-    for busy, name in ((True, "busy_stubs"), (False, "other_stubs")):
-        yield f".macro {name}"
-        for index, stub in enumerate(stubs):
-            if (stub.kind == "fortran") == fortran and stub.is_busy == busy:
-                detail = stub.call.number if fortran else int(stub.is_direct)
-                yield f"    stub {stub.symbol}, {index}, {detail}"
-        yield ".endm"

@@ -3,22 +3,18 @@
 import sys
 from pathlib import Path
 
-from emit_tables import emit_call_numbers, emit_call_table, emit_stub_list, emit_stub_table
+from emit_tables import emit_call_numbers, emit_call_table
 from emit_wrappers import emit_signatures, emit_wrappers
-from table import TableError, list_stubs, read_calls
+from table import TableError, read_calls
 
 BANNER = "/* Generated from gen/calls.txt. Do not edit. */"
 
 
 def generate(folder: Path) -> None:
     calls = read_calls(Path(__file__).with_name("calls.txt"))
-    stubs = list_stubs(calls)
     outputs = {
         "call_numbers.inc": emit_call_numbers(calls),
         "call_table.inc": emit_call_table(calls),
-        "stub_table.inc": emit_stub_table(stubs),
-        "c_stubs.inc": emit_stub_list(stubs, fortran=False),
-        "fortran_stubs.inc": emit_stub_list(stubs, fortran=True),
         "signatures.inc": emit_signatures(calls),
         "wrappers.c": emit_wrappers(calls),
     }

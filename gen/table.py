@@ -1,4 +1,4 @@
-"""Reads calls.txt, and expands each family into its calls and the symbols that lead to them."""
+"""Reads calls.txt, and expands each family into its calls."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,13 +11,9 @@ from roles import ROLES, USUAL_ROLES
 LARGE, NONBLOCKING, PERSISTENT = 1, 2, 4
 FORMS = 8
 
-# These can take so little time that each is worth a shorter stub, and a second wrapper for calls
-# that repeat.
+# These can take so little time that each is worth a second wrapper, for calls that repeat.
 HOT_CALLS = """Send Ssend Isend Issend Recv Irecv Iprobe Wait Waitall
                Barrier Bcast Reduce Allreduce Allgather Alltoall"""
-
-# Programs make these as often.
-BUSY_CALLS = "Comm_rank Comm_size Wtime Sendrecv Test Testall Testany Waitany"
 
 
 class TableError(Exception):
@@ -45,24 +41,6 @@ class Call:
     def c_type(self, parameter: Parameter) -> str:
         role = ROLES[parameter.role]
         return role.large_c_type if self.number & LARGE and role.large_c_type else role.c_type
-
-
-@dataclass(frozen=True)
-class Stub:
-    symbol: str
-    call: Call
-    kind: str  # "mpi", "pmpi" or "fortran"
-
-    @property
-    def is_direct(self) -> bool:
-        """These come first; see src/preload/stubs.S."""
-        return self.call.is_hot and self.kind != "fortran"
-
-    @property
-    def is_busy(self) -> bool:
-        """These come next, so that their code and their targets share few pages."""
-        usual = self.kind != "fortran" or self.symbol == f"mpi_{self.call.name}_".lower()
-        return usual and (self.call.is_hot or self.call.name in BUSY_CALLS.split())
 
 
 def parse_parameter(word: str) -> Parameter:
@@ -128,30 +106,3 @@ def read_calls(path: Path) -> list[Call]:
         except TableError as error:
             raise TableError(f"{path}:{line}: {error}") from None
     return sorted(calls.values(), key=lambda call: call.number)
-
-
-def fortran_symbols(call: Call, prefix: str) -> list[str]:
-    lower = f"{prefix}_{call.name}".lower()
-    if lower.endswith("_c"):
-        # Only mpi_f08 has large counts. MPICH 4 says _large, and MPI-4.1 says _c.
-        stem = lower.removesuffix("_c")
-        return [f"{stem}_f08_large_", f"{stem}_f08ts_large_", f"{lower}_f08_", f"{lower}_f08ts_"]
-    stems = [lower]
-    if any(parameter.name == "baseptr" for parameter in call.parameters):
-        stems.append(f"{lower}_cptr")
-    manglings = [form for stem in stems for form in (stem, f"{stem}_", f"{stem}__", stem.upper())]
-    return [*manglings, f"{lower}_f08_", f"{lower}_f08ts_"]
-
-
-def list_stubs(calls: list[Call]) -> list[Stub]:
-    stubs: list[Stub] = []
-    for call in calls:
-        prefixes = ["MPI"]
-        if call.call_class == "collective" and call.number % FORMS == PERSISTENT:
-            prefixes.append("MPIX")  # as Open MPI 4 names them
-        for prefix in prefixes:
-            stubs.append(Stub(f"{prefix}_{call.name}", call, "mpi"))
-            stubs.append(Stub(f"P{prefix}_{call.name}", call, "pmpi"))
-            if call.call_class != PASS:
-                stubs += [Stub(name, call, "fortran") for name in fortran_symbols(call, prefix)]
-    return sorted(stubs, key=lambda stub: (not stub.is_direct, not stub.is_busy))

@@ -38,7 +38,7 @@ set_target_properties(mpiguard PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BI
 mg_add_module(crash mg_record)
 mg_add_module(malloc_guard mg_record)
 
-mg_list_sources(sources preload fortran_shims)
+mg_list_sources(sources preload fortran_shims rank)
 add_library(mpiguard_preload SHARED ${sources})
 add_dependencies(mpiguard_preload mg_generated)
 target_link_libraries(mpiguard_preload PRIVATE

@@ -5,7 +5,7 @@
 #include <link.h>
 
 /* Listens to one of MPI's modules, if the launcher speaks PMI over a descriptor. */
-void mg_pmi_abort_listen(const struct dl_phdr_info *module);
+void mg_pmi_abort_listen(const struct dl_phdr_info *info);
 
 /* Leaves the modules as they were. */
 void mg_pmi_abort_stop(void);

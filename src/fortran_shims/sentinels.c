@@ -2,6 +2,8 @@
  * thread. */
 #include "fortran_shims/sentinels.h"
 
+#include "rank/dynamic.h"
+
 #include <dlfcn.h>
 #include <stddef.h>
 
@@ -47,19 +49,29 @@ static const struct {
 /* Only ever appended to, so threads need no lock to read it. */
 static struct {
     const void *address;
-    enum mg_sentinel sentinel;
+    size_t symbol;
 } known[MOST_KNOWN];
 static unsigned known_count;
 
 uint8_t mg_sentinel_filter[1 << MG_SENTINEL_FILTER_BITS];
+
+/* A plug-in may have been unloaded, and its addresses used again for anything. */
+static bool is_still_loaded(const char *address, size_t symbol)
+{
+    struct mg_dynamic module;
+
+    return mg_dynamic_by_address(address, &module) &&
+           mg_dynamic_symbol(&module, symbols[symbol].symbol) == address - symbols[symbol].offset;
+}
 
 enum mg_sentinel mg_sentinel_identify(const void *address)
 {
     unsigned count = __atomic_load_n(&known_count, __ATOMIC_RELAXED);
 
     for (unsigned i = 0; i < count && i < MOST_KNOWN; i++)
-        if (__atomic_load_n(&known[i].address, __ATOMIC_ACQUIRE) == address && address)
-            return known[i].sentinel;
+        if (__atomic_load_n(&known[i].address, __ATOMIC_ACQUIRE) == address && address &&
+            is_still_loaded(address, known[i].symbol))
+            return symbols[known[i].symbol].sentinel;
     return MG_SENTINEL_NONE;
 }
 
@@ -79,10 +91,14 @@ const char *mg_sentinel_name(enum mg_sentinel sentinel)
     return names[sentinel];
 }
 
-void mg_sentinel_learn(void *scope)
+void mg_sentinel_learn(const struct mg_dynamic *module)
 {
     for (size_t i = 0; i < MG_LENGTH(symbols); i++) {
-        const char *block = dlsym(scope, symbols[i].symbol);
+        if (!mg_dynamic_symbol(module, symbols[i].symbol))
+            continue;
+
+        /* The live one is often another module's, such as the program's. */
+        const char *block = mg_dynamic_dlsym(module, RTLD_DEFAULT, symbols[i].symbol);
         const char *address = block ? block + symbols[i].offset : NULL;
 
         if (!address || mg_sentinel_identify(address) != MG_SENTINEL_NONE)
@@ -90,7 +106,7 @@ void mg_sentinel_learn(void *scope)
         unsigned slot = __atomic_fetch_add(&known_count, 1, __ATOMIC_RELAXED);
         if (slot >= MOST_KNOWN)
             return;
-        known[slot].sentinel = symbols[i].sentinel;
+        known[slot].symbol = i;
         __atomic_store_n(&known[slot].address, address, __ATOMIC_RELEASE);
         mg_sentinel_filter[mg_sentinel_hash(address)] = 1;
     }

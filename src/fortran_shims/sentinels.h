@@ -44,8 +44,10 @@ MG_EXPORT enum mg_sentinel mg_sentinel_identify(const void *address);
 /* "MPI_BOTTOM". */
 MG_EXPORT const char *mg_sentinel_name(enum mg_sentinel sentinel);
 
-/* Learns the sentinels that a dlsym handle can see. There may be several of each: one for mpif.h
+struct mg_dynamic;
+
+/* Learns the sentinels that a module defines. There may be several of each: one for mpif.h
    and one for mpi_f08, and one in every privately loaded module. */
-void mg_sentinel_learn(void *scope);
+void mg_sentinel_learn(const struct mg_dynamic *module);
 
 #endif

@@ -1,56 +1,60 @@
-/* The exported Fortran symbols. Application thread.
+/* Where a stub leads if the name is defined by a layer above MPI's C interface: a Fortran binding,
+   or another PMPI tool. Application thread.
 
-   A shim notes which call this is and where it came from, then jumps to the real binding with the
+   A shim notes which call this is and where it came from, then jumps to the layer with the
    arguments untouched. So one shim serves every binding, descriptors and hidden lengths included,
-   and the call is recorded once, by the C wrapper that the binding reaches. */
+   and the call is recorded once, by the C wrapper that the layer reaches. */
 #include "record/stub_assembly.h"
 
-    .hidden mg_stub_targets, mg_stub_bind
-
-/* The scratch register carries the call's number in its upper half, as far as the note. */
-.macro stub name, number, call
-    begin_function \name
+/* Leaves the offset of this thread's mg_context from %fs in r10, or its address in x10. */
+.macro find_context
 #if defined(__x86_64__)
-    movl $(\call << 16 | \number), %r11d
-    jmp note_and_forward
+    movq mg_context@gottpoff(%rip), %r10
 #else
-    mov w9, #\number
-    movk w9, #\call, lsl #16
-    b note_and_forward
+    mrs x11, tpidr_el0
+    adrp x10, :gottprel:mg_context
+    ldr x10, [x10, :gottprel_lo12:mg_context]
+    add x10, x10, x11
 #endif
-    end_function \name
 .endm
 
-#include "fortran_stubs.inc"
-#if MG_STUBS > 0x10000
-#error "a stub's number must fit in 16 bits"
-#endif
-
+    .section .text.hot, "ax"
     .cfi_startproc
-    other_stubs
-    .cfi_endproc
 
-    hot_text
-    .cfi_startproc
-    busy_stubs
-
-note_and_forward:
+/* A tool that is called by a binding, by another tool or by MPI itself leaves no note. */
+    begin_function mg_shim_tool
     find_context
 #if defined(__x86_64__)
+    cmpq $0, %fs:MG_CONTEXT_FRAME(%r10)
+    jne 1f
+    cmpq $0, %fs:MG_CONTEXT_NOTE_FRESH(%r10)
+    jne 1f
+#else
+    ldr x11, [x10, #MG_CONTEXT_FRAME]
+    cbnz x11, 1f
+    ldr x11, [x10, #MG_CONTEXT_NOTE_FRESH]
+    cbnz x11, 1f
+#endif
+    end_function mg_shim_tool
+
+    begin_function mg_shim_fortran
+    find_context
+#if defined(__x86_64__)
+    movups MG_STUB_CALLEE(%r11), %xmm15
+    movups %xmm15, %fs:MG_CONTEXT_NOTE_CALLEE(%r10)
     movq (%rsp), %xmm15
     movq %xmm15, %fs:MG_CONTEXT_NOTE_SITE(%r10)
     movq %rsp, %fs:MG_CONTEXT_NOTE_STACK(%r10)
-    rorl $16, %r11d
-    movw %r11w, %fs:MG_CONTEXT_NOTE_CALL(%r10)
     movq %xmm15, %fs:MG_CONTEXT_NOTE_FRESH(%r10)
-    shrl $16, %r11d
+1:  jmp *MG_STUB_CALLEE(%r11)
 #else
+    ldp x11, x12, [x9, #MG_STUB_CALLEE]
+    stp x11, x12, [x10, #MG_CONTEXT_NOTE_CALLEE]
     mov x11, sp
     stp x11, x30, [x10, #MG_CONTEXT_NOTE_STACK]
-    lsr w11, w9, #16
-    strh w11, [x10, #MG_CONTEXT_NOTE_CALL]
     str x30, [x10, #MG_CONTEXT_NOTE_FRESH]
-    uxth w9, w9
+1:  ldr x16, [x9, #MG_STUB_CALLEE]
+    br x16
 #endif
-    jump_through mg_stub_targets
+    end_function mg_shim_fortran
     .cfi_endproc

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-void *mg_real[MG_CALLS], *mg_next[MG_CALLS], *mg_tool[MG_CALLS];
+void *mg_real[MG_CALLS], *mg_next[MG_CALLS];
 
 MG_HOT_DATA struct mg_abi_requests mg_abi_requests;
 MG_HOT_DATA bool mg_backend_is_strict;
@@ -41,15 +41,13 @@ static void *find_real(unsigned call)
     return front_library->find_function(symbol);
 }
 
-static void *bind_call(unsigned call, void *tool)
+static void *bind_call(unsigned call)
 {
     if (!mg_real[call])
         return NULL;
-    if (tool)
-        mg_tool[call] = tool;
 
-    /* A shortcut cannot forward to a tool. Where none will be made, looking for one is a waste. */
-    return mg_wrapper_find(call, !tool && !mg_tables_need_lock() && !mg_backend_is_strict);
+    /* Where no shortcut will be made, looking for one is a waste. */
+    return mg_wrapper_find(call, !mg_tables_need_lock() && !mg_backend_is_strict);
 }
 
 const struct mg_backend *mg_backend_start(const struct mg_front *front)

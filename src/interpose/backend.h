@@ -1,6 +1,6 @@
 /* The back end's ways into the MPI library. Application thread.
 
-       application -> wrapper -> [another tool -> wrapper, nested] -> layers -> MPI library
+       application -> [Fortran binding] -> [another tool] -> wrapper -> layers -> MPI library
 
    The back end never calls an MPI_ or PMPI_ function by name, which would lead back to the stubs.
  */
@@ -16,7 +16,6 @@
 #pragma GCC visibility push(hidden)
 extern void *mg_real[MG_CALLS]; /* the library's own; null where it has none */
 extern void *mg_next[MG_CALLS]; /* the outermost layer, or else the library's */
-extern void *mg_tool[MG_CALLS]; /* a later tool's MPI_ definition, or null */
 extern bool mg_backend_is_strict;
 #pragma GCC visibility pop
 

@@ -54,8 +54,7 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
     struct mg_frame *frame = &active->frame, *outer = mg_context.frame;
 
     frame->duties = MG_FRAME_LEAVE_SLOWLY;
-    active->next = mg_context.via_tool ? mg_tool[frame->call] : mg_next[frame->call];
-    mg_context.via_tool = false;
+    active->next = mg_next[frame->call];
     if (!mg_note_is_live(frame))
         mg_context.note.fresh_site = 0;
     else if (mg_note_is_for(frame->call, frame))

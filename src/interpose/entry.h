@@ -2,7 +2,7 @@
    Application thread.
 
    The quick path is for a call, in C or Fortran, from a thread that has a recorder. All else takes
-   the slow one: calls that MPI or another tool makes within a call, and strict mode. */
+   the slow one: calls that MPI makes within a call, and strict mode. */
 #ifndef MG_INTERPOSE_ENTRY_H
 #define MG_INTERPOSE_ENTRY_H
 
@@ -86,13 +86,13 @@ MG_INLINE void mg_note_take(struct mg_frame *frame)
 {
     mg_context.note.fresh_site = 0;
     frame->site = mg_context.note.site;
-    frame->from_fortran = true;
+    frame->from_fortran = mg_context.note.from_fortran;
 }
 
 /* If so, the frame has taken any note from Fortran. */
 MG_INLINE bool mg_call_is_quick(struct mg_frame *frame)
 {
-    if (MG_UNLIKELY(!mg_context.recorder || (MG_WORD(mg_context.frame) | mg_context.via_tool)))
+    if (MG_UNLIKELY(!mg_context.recorder || mg_context.frame))
         return false;
     if (mg_context.note.fresh_site) {
         if (MG_UNLIKELY(!mg_note_is_for(frame->call, frame)))

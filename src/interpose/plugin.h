@@ -18,9 +18,8 @@ struct mg_front {
 };
 
 struct mg_backend {
-    /* The wrapper for a call, or null if it needs none or the library lacks it. `tool` is another
-       tool's MPI_ definition, to which calls by that name must go on, or null. */
-    void *(*bind)(unsigned call, void *tool);
+    /* The wrapper for a call, or null if it needs none or the library lacks it. */
+    void *(*bind)(unsigned call);
 
     /* Whether MPI_Init or its like has come through a wrapper. */
     bool (*has_seen_init)(void);

@@ -76,7 +76,7 @@ MG_INLINE void mg_repeat_begin(struct mg_frame *frame, const struct mg_shortcut 
 
 MG_INLINE void mg_repeat_step_back(const struct mg_frame *frame)
 {
-    mg_context.note.fresh_site = frame->from_fortran ? frame->site : 0;
+    mg_context.note.fresh_site = frame->site == mg_context.note.site ? frame->site : 0;
     mg_context.frame = NULL;
 }
 

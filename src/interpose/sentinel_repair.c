@@ -1,6 +1,7 @@
 /* Translates a Fortran sentinel that has reached the C interface. Application thread. */
 #include "interpose/filters.h"
 
+#include "fortran_shims/bindings.h"
 #include "usage_check/usage_check.h"
 
 static bool role_takes(enum mg_role role, enum mg_sentinel sentinel)
@@ -41,6 +42,14 @@ static void *c_constant(enum mg_sentinel sentinel)
     return constants[sentinel];
 }
 
+/* A binding that ships with MPI may pass a sentinel on where it knows that nothing reads it, and
+   the program could do nothing about it anyway. */
+static bool comes_from_own_binding(unsigned call, uint64_t caller)
+{
+    return mg_fortran_is_own_binding((const void *)caller) ||
+           (mg_note_is_for(call, &caller) && mg_fortran_is_own_binding(mg_context.note.callee));
+}
+
 void *mg_filter_sentinel(const void *argument, unsigned call, unsigned index, uint64_t caller)
 {
     enum mg_sentinel sentinel = mg_sentinel_identify(argument);
@@ -48,6 +57,9 @@ void *mg_filter_sentinel(const void *argument, unsigned call, unsigned index, ui
 
     if (!role_takes(param->role, sentinel))
         return (void *)argument;
-    mg_usage_note_repair(call, mg_call_site(call, caller), mg_sentinel_name(sentinel), param->name);
+    if (!comes_from_own_binding(call, caller)) {
+        mg_usage_note_repair(call, mg_call_site(call, caller), mg_sentinel_name(sentinel),
+                             param->name);
+    }
     return c_constant(sentinel);
 }

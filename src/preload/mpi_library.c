@@ -1,8 +1,6 @@
-/* Recognises the process's MPI library and loads the back end for its ABI. Application thread. */
+/* Recognises MPI libraries, and starts the back end for one of them. Application thread. */
 #include "preload/mpi_library.h"
 
-#include "fortran_shims/sentinels.h"
-#include "preload/symbols.h"
 #include "record/session.h"
 
 #include <dlfcn.h>
@@ -13,93 +11,159 @@
 /* Every MPI has it, and no tool has a reason to replace it. */
 #define ANCHOR "PMPI_Group_compare"
 
-static void *anchor;
-static void *library;
-static const struct mg_backend *backend;
-static char trouble[512] = "this MPI library is not one that mpiguard knows";
+enum abi { ABI_UNKNOWN, ABI_OPEN_MPI, ABI_MPICH, ABI_STANDARD, ABIS };
+
+static const char abi_names[ABIS][8] = { "", "openmpi", "mpich", "abi" };
+
+static mg_backend_start_fn *_Atomic starts[ABIS];
+static const struct mg_backend *_Atomic backend;
+static _Atomic bool chosen;
+static struct mg_dynamic guarded;
+static void *guarded_anchor;
+static uint64_t unloads_before_choice;
+static char trouble[512];
+
+bool mg_module_is_mpi(const struct mg_dynamic *module)
+{
+    return module->path[0] && mg_dynamic_symbol(module, ANCHOR);
+}
 
 static void *find_function(const char *name)
 {
-    void *found = dlsym(RTLD_NEXT, name);
-
-    return found ? found : dlsym(library, name);
+    return mg_dynamic_symbol(&guarded, name);
 }
 
-/* The global scope comes first: a copy relocation puts the live object in the executable. */
+/* The program comes first: a copy relocation puts the live object there. */
 static void *find_data(const char *name)
 {
-    void *found = dlsym(RTLD_DEFAULT, name);
+    struct mg_dynamic program;
+    void *copy = mg_dynamic_by_index(0, &program) ? mg_dynamic_symbol(&program, name) : NULL;
 
-    return found ? found : dlsym(library, name);
+    return copy ? copy : mg_dynamic_symbol(&guarded, name);
 }
 
-/* Not its dependencies: a layer that translates between ABIs has another MPI among those. */
-static void *library_defines(const char *name)
+/* By symbols alone, since the library's constructors may not have run yet. */
+static enum abi guess_abi(const struct mg_dynamic *library)
 {
-    void *found = dlsym(library, name);
-
-    return found && mg_symbols_path_at(found) == mg_symbols_path_at(anchor) ? found : NULL;
+    if (mg_dynamic_symbol(library, "ompi_mpi_comm_world"))
+        return ABI_OPEN_MPI;
+    if (mg_dynamic_symbol(library, "MPIR_Dup_fn"))
+        return ABI_MPICH;
+    return mg_dynamic_symbol(library, "PMPI_Abi_get_version") ? ABI_STANDARD : ABI_UNKNOWN;
 }
 
-static const char *detect_abi(void)
+static enum abi detect_abi(const struct mg_dynamic *library)
 {
-    int (*get_abi_version)(int *, int *) = library_defines("PMPI_Abi_get_version");
+    int (*get_abi_version)(int *, int *) = mg_dynamic_symbol(library, "PMPI_Abi_get_version");
     int major = 0, minor = 0;
 
     /* A library with an ABI of its own may have the function too, and answers -1. */
     if (get_abi_version && get_abi_version(&major, &minor) == 0 && major > 0)
-        return major == 1 ? "abi" : NULL;
-    if (library_defines("ompi_mpi_comm_world"))
-        return "openmpi";
-    return library_defines("MPIR_Dup_fn") ? "mpich" : NULL;
+        return major == 1 ? ABI_STANDARD : ABI_UNKNOWN;
+    enum abi abi = guess_abi(library);
+    return abi == ABI_STANDARD ? ABI_UNKNOWN : abi;
 }
 
-static void load_backend(void)
+static void load_backend(enum abi abi)
+{
+    static _Atomic bool tried[ABIS];
+    char name[64], path[PATH_MAX];
+
+    if (abi == ABI_UNKNOWN || tried[abi])
+        return;
+    snprintf(name, sizeof name, "mpiguard/backend-%s.so", abi_names[abi]);
+    if (mg_session_locate(name, path, sizeof path)) {
+        void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+        starts[abi] = module ? dlsym(module, "mg_backend_start") : NULL;
+        if (!starts[abi])
+            snprintf(trouble, sizeof trouble, "cannot load the back end for this MPI: %s",
+                     dlerror());
+        dlerror(); /* frees the text */
+    } else {
+        snprintf(trouble, sizeof trouble, "cannot tell where the back end %s is", name);
+    }
+    tried[abi] = true;
+}
+
+void mg_mpi_library_prepare(const struct mg_dynamic *library)
+{
+    if (!chosen)
+        load_backend(guess_abi(library));
+}
+
+static void start_backend(const struct mg_dynamic *library, enum abi abi)
 {
     static const struct mg_front front = { MG_VERSION, sizeof(struct mg_record), find_function,
                                            find_data };
-    char name[64], path[PATH_MAX];
-
-    library = mg_symbols_open(mg_symbols_path_at(anchor));
-    const char *abi = library ? detect_abi() : NULL;
-    if (!abi)
-        return;
-    snprintf(name, sizeof name, "mpiguard/backend-%s.so", abi);
-    if (!mg_session_locate(name, path, sizeof path)) {
-        snprintf(trouble, sizeof trouble, "cannot tell where the back end %s is", name);
-        return;
-    }
-    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    mg_backend_start_fn *start = module ? dlsym(module, "mg_backend_start") : NULL;
-    if (!start) {
-        snprintf(trouble, sizeof trouble, "cannot load the back end for this MPI: %s", dlerror());
-        return;
-    }
-    backend = start(&front);
-    if (!backend) {
-        snprintf(trouble, sizeof trouble, "the back end %s is from another version of mpiguard",
-                 name);
-    } else if (mg_session_options()->sentinels == MG_SENTINELS_TRANSLATE) {
-        mg_sentinel_learn(RTLD_DEFAULT);
-        mg_sentinel_learn(library);
-    }
+    guarded = *library;
+    guarded_anchor = mg_dynamic_symbol(library, ANCHOR);
+    unloads_before_choice = mg_dynamic_count_loads().unloads;
+    backend = starts[abi](&front);
+    if (!backend)
+        snprintf(trouble, sizeof trouble, "the back end for %s is from another version of mpiguard",
+                 abi_names[abi]);
+    chosen = true;
 }
 
-const struct mg_backend *mg_mpi_library_backend(const void *caller)
+const struct mg_backend *mg_mpi_library_backend(const void *function)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct mg_dynamic library;
 
-    if (!__atomic_load_n(&anchor, __ATOMIC_ACQUIRE)) {
-        void *found = mg_symbols_find(ANCHOR, caller);
-        if (!found)
-            return NULL;
-        __atomic_store_n(&anchor, found, __ATOMIC_RELEASE);
+    if (!chosen && mg_dynamic_by_address(function, &library)) {
+        enum abi abi = detect_abi(&library);
+
+        load_backend(abi);
+        pthread_mutex_lock(&lock);
+        if (!chosen && starts[abi])
+            start_backend(&library, abi);
+        pthread_mutex_unlock(&lock);
     }
-    pthread_once(&once, load_backend);
-    return backend;
+    return mg_mpi_library_holds(function) ? backend : NULL;
 }
 
+bool mg_mpi_library_holds(const void *address)
+{
+    struct mg_dynamic module;
+
+    return backend && mg_dynamic_by_address(address, &module) &&
+           mg_dynamic_symbol(&module, ANCHOR) == guarded_anchor;
+}
+
+bool mg_mpi_library_was_unloaded(const void *newcomer)
+{
+    return backend && mg_dynamic_count_loads().unloads != unloads_before_choice &&
+           (!mg_mpi_library_holds(guarded_anchor) || mg_mpi_library_holds(newcomer));
+}
+
+bool mg_mpi_library_has_seen_init(void)
+{
+    const struct mg_backend *started = backend;
+
+    return started && started->has_seen_init();
+}
+
+void mg_mpi_library_give_up(const char *why)
+{
+    if (why && !chosen)
+        snprintf(trouble, sizeof trouble, "%s", why);
+    chosen = true;
+    backend = NULL;
+}
+
+static int match_known_library(struct dl_phdr_info *info, size_t info_bytes, void *unused)
+{
+    struct mg_dynamic module = mg_dynamic_read(info);
+
+    (void)info_bytes, (void)unused;
+    return mg_module_is_mpi(&module) && guess_abi(&module) != ABI_UNKNOWN;
+}
+
+/* An unknown library may be only a layer over a known one. */
 void mg_mpi_library_warn_unguarded(void)
 {
-    mg_session_warn_once("backend", "%s; the job runs unguarded", trouble);
+    if (backend || (!trouble[0] && (chosen || dl_iterate_phdr(match_known_library, NULL))))
+        return;
+    mg_session_warn_once("backend", "%s; the job runs unguarded",
+                         trouble[0] ? trouble : "this MPI library is not one that mpiguard knows");
 }

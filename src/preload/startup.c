@@ -1,7 +1,8 @@
 /* The front library's constructor. It runs in every process that has the preload, launchers and
-   shells included, so it does next to nothing: MPI's part begins at the first MPI call. */
+   shells included, so it does next to nothing: MPI's part begins when one is loaded. */
 #include "crash/crash.h"
 #include "preload/launcher_env.h"
+#include "preload/loads.h"
 #include "record/session.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@ __attribute__((constructor)) static void start_up(int argc, char **argv)
     if (!mg_session_options()->disable) {
         mg_launcher_env_arrange(argc, argv);
         mg_crash_start();
+        mg_loads_start();
     }
     errno = saved_errno;
 }

@@ -1,6 +1,6 @@
 /* The MPI calls by number, as gen/calls.txt lists them. Any context, signal handlers included.
 
-   Call numbers are stored in snapshots and never change; 0 means none. Role and stub numbers do
+   Call numbers are stored in snapshots and never change; 0 means none. Role numbers do
    change, and must not be stored. */
 #ifndef MG_RECORD_CALLS_H
 #define MG_RECORD_CALLS_H
@@ -59,14 +59,8 @@ struct mg_params {
 /* In the order of the C binding. */
 struct mg_params mg_call_params(unsigned call);
 
-/* A stub is one exported symbol of the front library. */
-enum mg_stub_kind { MG_STUB_MPI, MG_STUB_PMPI, MG_STUB_FORTRAN };
-
-/* 0 for a number that is no stub's. */
-unsigned mg_stub_call(uint32_t stub);
-
-/* These two want a valid number. */
-MG_EXPORT const char *mg_stub_name(uint32_t stub);
-enum mg_stub_kind mg_stub_kind(uint32_t stub);
+/* The call whose name, after "MPI_", is the first `length` letters of `stem` in any case. 0 if
+   there is none, or if it needs no wrapper. */
+unsigned mg_call_find(const char *stem, size_t length);
 
 #endif

@@ -23,19 +23,20 @@ struct mg_frame {
     uint8_t duties; /* enum mg_frame_duty */
 };
 
-/* Left by a Fortran shim on its way to the binding. It is never cleared, so it speaks of a call in
-   progress only while the stack still reaches down to `stack` and, on x86-64, holds `site` there.
- */
+/* Left by a shim on its way to a Fortran binding or another tool. It is never cleared, so it speaks
+   of a call in progress only while the stack still reaches down to `stack` and, on x86-64, holds
+   `site` there. The shim copies the last three fields from its stub. */
 struct mg_note {
     uint64_t stack;
     uint64_t site;
     uint64_t fresh_site; /* the same, until a wrapper takes the note; then 0 */
+    const void *callee;  /* the binding's or the tool's function */
     uint16_t call;       /* enum mg_call */
+    uint8_t from_fortran;
 };
 
 struct mg_context {
-    struct mg_note note;    /* it and the next come first, for the stubs' assembly */
-    uint64_t via_tool;      /* the call came by an MPI_ name that a later PMPI tool also defines */
+    struct mg_note note;    /* it and the next come first, for the shims' assembly */
     struct mg_frame *frame; /* null outside MPI and in user callbacks: this is the depth guard */
     struct mg_recorder *recorder; /* the back end's; null while its calls need the slow entry */
 };

@@ -24,10 +24,12 @@ def test_newer_interfaces(jobs, mpich, style):
     assert_names_the_skipper(jobs, mpich.launch(3, app, style), app)
 
 
-@pytest.mark.parametrize("order", ["before", "after"])
-def test_beside_another_tool(jobs, mpi, order):
+@pytest.mark.parametrize("order, forward", [("before", "LINKED"), ("after", "LINKED"),
+                                            ("before", "NEXT"), ("after", "HANDLE")])
+def test_beside_another_tool(jobs, mpi, order, forward):
     app = mpi.compile("bindings/skips.c")
-    tools = [str(mpi.compile("bindings/profiler.c", shared=True)), str(LIBRARY)]
+    profiler = mpi.compile("bindings/profiler.c", shared=True, flags=[f"-DFORWARD={forward}"])
+    tools = [str(profiler), str(LIBRARY)]
     preload = "LD_PRELOAD=" + ":".join(tools if order == "before" else reversed(tools))
     job = jobs.run(mpi.launch(3, "env", preload, app, "correct"), preload=False)
     assert (job.status, job.stdout) == (0, "total 3\nprofiler saw 3\n")

@@ -8,7 +8,7 @@ import zlib
 
 import pytest
 
-from harness import BUILD, LIBRARY, ROOT
+from harness import BUILD, ROOT, compile_program
 
 sys.path.insert(0, str(ROOT / "gen"))
 import table  # noqa: E402
@@ -16,6 +16,7 @@ import table  # noqa: E402
 CALLS = table.read_calls(ROOT / "gen/calls.txt")
 IGNORED = dict(line.split(None, 1) for line in (ROOT / "gen/ignored.txt").read_text().splitlines()
                if line and not line.startswith("#"))
+NAME_SOURCES = ["preload/names.c", "fortran_shims/bindings.c", "record/calls.c"]
 
 SAME_SHAPE = """
 #include <mpi.h>
@@ -47,16 +48,33 @@ def declarations(mpi):
                                    input="#include <mpi.h>")
 
 
+def recognised(names):
+    """Those that the front library would redirect."""
+    flags = [f"-I{ROOT / 'src'}", f"-I{BUILD / 'generated'}", "-D_GNU_SOURCE",
+             "-ffunction-sections", "-Wl,--gc-sections"]
+    program = compile_program("front/recognises.c",
+                              *(ROOT / "src" / source for source in NAME_SOURCES), flags=flags)
+    return set(subprocess.check_output([program, *names], text=True).split())
+
+
 def unaccounted(theirs):
     """The C functions that are neither wrapped nor ignored, and Fortran forms that lack a shim."""
     in_c = {name for name in theirs if re.fullmatch(r"MPIX?_[A-Z][a-z_]\w*", name)
             and not re.search(r"_f(08)?$", name) and name != name.upper()}
     assert len(in_c) > 400
     in_c = {name for name in in_c if not any(fnmatch.fnmatchcase(name, each) for each in IGNORED)}
+    in_c -= {f"MPI_{call.name}" for call in CALLS if call.call_class == "pass"}
     stems = {f"mpi_{call.name.lower()}" for call in CALLS if call.call_class != "pass"}
     in_fortran = {name for name in theirs if name in (name.lower(), name.upper())
                   and re.sub(r"(_cptr)?(_f08(ts)?(_large)?)?_*$", "", name.lower()) in stems}
-    return sorted((in_c | in_fortran) - functions(LIBRARY))
+    return sorted((in_c | in_fortran) - recognised(in_c | in_fortran))
+
+
+def test_other_names_are_not_taken_for_calls():
+    names = ["MPI_Send", "PMPIX_Bcast_init", "MPI_SEND", "mpi_send_c_f08ts_", "mpi_alloc_mem_cptr_"]
+    others = ["MPI_send", "MPI_Send_f", "pmpi_send_", "MPIX_Grequest_start", "MPI_Wtime", "mpi_",
+              "mpi_sendx", "MPI_COMM_NULL_COPY_FN", "Pmpi_send", "malloc"]
+    assert recognised(names + others) == set(names)
 
 
 def test_each_export_is_wrapped_or_ignored_with_a_reason(mpi):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MPIS, OPENMPI, ROOT, marked_lines, rank_set
+from harness import MPIS, OPENMPI, ROOT, compile_program, marked_lines, rank_set
 
 CASES = ROOT / "tests/cases"
 CORRECT_KINDS = {"none", "slow", "repaired"}
@@ -31,10 +31,10 @@ def parameters():
         cases = list(csv.DictReader(table, delimiter="\t"))
     for case in cases:
         name = f"{case['area']}-{case['case']}"
+        named = [library for library in MPIS if library.name in case["how"].split(",")]
         if source_of(case).suffix == ".py":  # Debian builds mpi4py for Open MPI only
-            yield pytest.param(case, OPENMPI, "-O0", id=f"{name}-openmpi")
-            continue
-        for library in MPIS:
+            named = [OPENMPI]
+        for library in named or MPIS:
             yield pytest.param(case, library, "-O0", id=f"{name}-{library}")
             if case["area"] == "core":
                 yield pytest.param(case, library, "-O2", id=f"{name}-{library}-O2",
@@ -42,12 +42,14 @@ def parameters():
 
 
 def build(source, library, optimisation):
+    own = [compile_program(path, shared=True, name=f"lib{source.stem}.so")
+           for path in CASES.glob(f"{source.stem}.lib.c")]
     if source.suffix == ".py":
         if subprocess.run([sys.executable, "-c", "import mpi4py"]).returncode != 0:
             pytest.skip("mpi4py is not installed")
-        return [sys.executable, source]
+        return ["env", *(f"--chdir={each.path.parent}" for each in own), sys.executable, source]
     layers = CASES.glob(f"{source.stem}.layer.c")
-    return [library.compile(source, *layers, flags=[optimisation])]
+    return [library.compile(source, *layers, *own, flags=[optimisation])]
 
 
 def options_for(kinds):
@@ -62,7 +64,7 @@ def assert_says(case, text):
 
 
 def judge_correct(case, job):
-    assert job.status == 0
+    assert (job.status != 0) == ("fails" in case["how"].split(","))
     assert re.search(r"^OK$", job.stdout, re.M)
     if case["kinds"] == "none":
         job.assert_silent()

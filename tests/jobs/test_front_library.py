@@ -13,12 +13,6 @@ def warnings(job):
     return [line for line in job.stderr.splitlines() if line.startswith("mpiguard:")]
 
 
-def test_a_serial_program_that_probes_finds_no_running_mpi(jobs):
-    job = jobs.run([compile_program("front/probes.c")])
-    assert (job.status, job.stdout) == (0, "running 0 ended 0\n")
-    job.assert_silent()
-
-
 @pytest.mark.parametrize("way, warning", [("c", "not one that mpiguard knows"),
                                           ("fortran", "saw no calls"), ("namesake", None)])
 def test_an_unknown_library_passes_through(jobs, way, warning):
@@ -53,7 +47,8 @@ def test_the_library_needs_only_libc():
     assert all(re.match(r"ld-linux|lib(c|dl|pthread|rt)\.so", name) for name in needed)
 
 
-@pytest.mark.parametrize("source", ["preload/stubs.S", "fortran_shims/shims.S"])
+@pytest.mark.parametrize("source", ["preload/stub_code.S", "fortran_shims/shims.S",
+                                    "rank/call_from.S"])
 def test_the_stubs_assemble_for_aarch64(source, tmp_path):
     if not shutil.which("clang"):
         pytest.skip("clang is not installed")

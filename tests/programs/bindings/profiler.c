@@ -1,13 +1,23 @@
-/* Another PMPI tool: it counts allreduces, and adds up the counts with a collective of its own. */
+/* Another PMPI tool: it counts the allreduces that the program itself makes, and adds up the counts
+   with a collective of its own. FORWARD is how it finds the library's function. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
+#include <string.h>
+
+#define LINKED PMPI_Allreduce
+#define NEXT (__typeof__(PMPI_Allreduce) *)dlsym(RTLD_NEXT, "MPI_Allreduce")
+#define HANDLE (__typeof__(PMPI_Allreduce) *)dlsym(dlopen(NULL, RTLD_LAZY), "PMPI_Allreduce")
 
 static int calls;
 
 int MPI_Allreduce(const void *in, void *out, int count, MPI_Datatype type, MPI_Op op, MPI_Comm comm)
 {
-    calls++;
-    return PMPI_Allreduce(in, out, count, type, op, comm);
+    Dl_info caller;
+
+    calls += dladdr(__builtin_return_address(0), &caller) && !strstr(caller.dli_fname, ".so");
+    return (FORWARD)(in, out, count, type, op, comm);
 }
 
 int MPI_Finalize(void)

@@ -1,19 +1,15 @@
-/* A serial program that uses MPI only if it is there and running. */
+/* A serial program that looks for MPI, and for an error of the loader's. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 
 int MPI_Initialized(int *flag) __attribute__((weak));
+void mpi_barrier_(int *comm, int *ierror) __attribute__((weak));
 
 int main(void)
 {
-    int (*finalized)(int *) = dlsym(RTLD_DEFAULT, "MPI_Finalized");
-    int running = 0, ended = 0;
-
-    if (MPI_Initialized && (running = 1, MPI_Initialized(&running) != 0))
-        return 1;
-    if (finalized && (ended = 1, finalized(&ended) != 0))
-        return 1;
-    printf("running %d ended %d\n", running, ended);
+    printf("error %d, ", dlerror() != NULL);
+    printf("found %d\n", !!MPI_Initialized + !!mpi_barrier_ + !!dlsym(RTLD_DEFAULT, "MPI_Send") +
+                             !!dlsym(RTLD_NEXT, "PMPI_Init"));
     return 0;
 }

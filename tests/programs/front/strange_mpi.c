@@ -16,6 +16,11 @@ int MPI_Comm_size(long comm, int *size)
     return 0;
 }
 
+void pmpi_init_(int *ierror)
+{
+    *ierror = 0;
+}
+
 void mpi_init_(int *ierror)
 {
     *ierror = 0;

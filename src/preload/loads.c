@@ -1,0 +1,146 @@
+/* Learns of each module that is loaded, and has its imports redirected. Application thread.
+
+   The _init function that the compiler gives every module calls __gmon_start__ if anybody defines
+   it. That happens after relocation and before constructors, at start-up and in dlopen alike. A
+   wrapper of dlopen would come too late for the constructors, and change whose RUNPATH counts.
+
+   Nothing is changed in a process until an MPI library is among its modules. */
+#include "preload/loads.h"
+
+#include "fortran_shims/sentinels.h"
+#include "preload/imports.h"
+#include "preload/mpi_library.h"
+#include "preload/stubs.h"
+#include "record/session.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+struct census {
+    uint64_t loads; /* since the process started */
+    size_t modules;
+    size_t caller_index;
+    uintptr_t caller;
+};
+
+static _Atomic uint64_t loads_seen;
+static size_t modules_at_start;
+static bool has_mpi, has_started;
+
+static int count_module(struct dl_phdr_info *info, size_t info_bytes, void *context)
+{
+    struct census *census = context;
+    struct mg_dynamic module = { .base = info->dlpi_addr,
+                                 .segments = info->dlpi_phdr,
+                                 .segment_count = info->dlpi_phnum };
+    (void)info_bytes;
+    census->loads = info->dlpi_adds;
+    if (mg_dynamic_holds(&module, census->caller))
+        census->caller_index = census->modules;
+    census->modules++;
+    return 0;
+}
+
+static void guard_module(const struct mg_dynamic *module)
+{
+    if (mg_dynamic_holds(module, (uintptr_t)&has_mpi))
+        return;
+    mg_imports_redirect(module);
+    if (mg_session_options()->sentinels == MG_SENTINELS_TRANSLATE)
+        mg_sentinel_learn(module);
+}
+
+/* Returns whether there is an MPI library among the modules from `first` on. */
+static bool find_mpi_libraries(size_t first)
+{
+    struct mg_dynamic module;
+    bool found = false;
+
+    for (size_t index = first; mg_dynamic_by_index(index, &module); index++) {
+        if (mg_module_is_mpi(&module)) {
+            found = true;
+
+            /* Earlier, dlopen would run the front library's constructor out of its turn. */
+            if (has_started)
+                mg_mpi_library_prepare(&module);
+        }
+    }
+    return found;
+}
+
+/* A program that was linked with -pg has a __gmon_start__ of its own, which would come before ours
+   for every plug-in. Its profile has begun by now, and the loader skips a symbol with no value. */
+static void hide_rival_hook(void)
+{
+    struct mg_dynamic program;
+
+    mg_dynamic_by_index(0, &program);
+    const Elf64_Sym *symbol = mg_dynamic_entry(&program, "__gmon_start__");
+    if (symbol)
+        mg_dynamic_store(&program, (uintptr_t *)&symbol->st_value, symbol->st_value, 0);
+}
+
+/* New modules are at the end of the loader's list. */
+static void guard_new_modules(const void *caller)
+{
+    struct census census = { .caller = (uintptr_t)caller };
+    struct mg_dynamic module;
+
+    /* Start-up holds no lock, so a constructor's thread may be in the middle of a dlopen. */
+    dl_iterate_phdr(count_module, &census);
+    if (census.caller_index < modules_at_start)
+        return;
+    if (!modules_at_start) {
+        modules_at_start = census.modules;
+        hide_rival_hook();
+    }
+    uint64_t new_count = census.loads - loads_seen;
+    size_t first = new_count < census.modules ? census.modules - new_count : 0;
+    loads_seen = census.loads;
+    if (find_mpi_libraries(first)) {
+        has_mpi = true;
+        first = 0;
+    }
+    for (size_t index = first; has_mpi && mg_dynamic_by_index(index, &module); index++)
+        guard_module(&module);
+}
+
+MG_EXPORT void __gmon_start__(void); // NOLINT: the C library chose the name
+
+void __gmon_start__(void) // NOLINT: as above
+{
+    const void *caller = __builtin_return_address(0);
+    int saved_errno = errno;
+
+    if (mg_mpi_library_was_unloaded(caller)) {
+        mg_mpi_library_give_up(NULL);
+        mg_stubs_reset();
+    }
+
+    /* A module that does not need libc may come before libc has set `environ`. */
+    if (environ && mg_dynamic_count_loads().loads != loads_seen && !mg_session_options()->disable)
+        guard_new_modules(caller);
+    errno = saved_errno;
+}
+
+void mg_loads_start(void)
+{
+    has_started = true;
+    if (has_mpi)
+        find_mpi_libraries(0);
+}
+
+/* A module has no _init if it was linked with -nostartfiles. */
+void mg_loads_catch_up(void *handle)
+{
+    static _Atomic uint64_t last_visit;
+    uint64_t loads = mg_dynamic_count_loads().loads, visit = loads + (uintptr_t)handle;
+    struct link_map *map;
+    struct mg_dynamic module;
+
+    if (loads != loads_seen && atomic_exchange(&last_visit, visit) != visit &&
+        dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 && mg_dynamic_by_address(map->l_ld, &module))
+        guard_module(&module);
+}

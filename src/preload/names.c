@@ -1,0 +1,44 @@
+/* Tells which symbols name MPI calls. Any context. */
+#include "preload/names.h"
+
+#include "fortran_shims/bindings.h"
+#include "record/calls.h"
+
+#include <string.h>
+
+static bool skip_prefix(const char **text, const char *prefix)
+{
+    bool found = strncmp(*text, prefix, strlen(prefix)) == 0;
+
+    *text += found ? strlen(prefix) : 0;
+    return found;
+}
+
+unsigned mg_name_parse(const char *name, bool *is_fortran)
+{
+    if ((name[0] | 0x20) != 'm' && name[0] != 'P')
+        return 0;
+    bool profiling = skip_prefix(&name, "P"), lower = !profiling && skip_prefix(&name, "mpi");
+    if (!lower && !skip_prefix(&name, "MPI"))
+        return 0;
+    bool extension = skip_prefix(&name, lower ? "x" : "X");
+    if (!skip_prefix(&name, "_"))
+        return 0;
+
+    unsigned call = mg_call_find(name, strlen(name));
+    *is_fortran = lower || !call || strcmp(name, mg_call_name(call) + strlen("MPI_")) != 0;
+    if (*is_fortran) {
+        bool upper = !strpbrk(name, "abcdefghijklmnopqrstuvwxyz");
+        call = !profiling && (lower || upper) ? mg_fortran_find_call(name) : 0;
+    }
+
+    /* Open MPI 4's persistent collectives. Other extensions differ from their namesakes. */
+    return extension && call % MG_FORMS != MG_FORM_PERSISTENT ? 0 : call;
+}
+
+bool mg_name_is_call(const char *name)
+{
+    bool is_fortran;
+
+    return mg_name_parse(name, &is_fortran) != 0;
+}

@@ -1,0 +1,13 @@
+/* Tells which symbols name MPI calls. Any context. */
+#ifndef MG_PRELOAD_NAMES_H
+#define MG_PRELOAD_NAMES_H
+
+#include <stdbool.h>
+
+/* The number of the call that a C or Fortran symbol names, or 0 if that has no wrapper. Fortran's
+   profiling names give 0 too: the bindings use them among themselves. */
+unsigned mg_name_parse(const char *name, bool *is_fortran);
+
+bool mg_name_is_call(const char *name);
+
+#endif

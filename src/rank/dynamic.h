@@ -1,0 +1,78 @@
+/* Reads the dynamic sections of loaded modules: what each defines and imports. Application thread.
+
+   Unlike dlsym, these functions allocate nothing, leave dlerror alone and keep no module loaded.
+   The exception is mg_dynamic_dlsym. */
+#ifndef MG_RANK_DYNAMIC_H
+#define MG_RANK_DYNAMIC_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Valid while the module is loaded. */
+struct mg_dynamic {
+    uintptr_t base;
+    const char *path; /* empty for the program itself */
+    const Elf64_Phdr *segments;
+    size_t segment_count;
+    const Elf64_Sym *symbols;
+    const char *names;
+    const uint32_t *gnu_hash, *hash;
+    const Elf64_Rela *relocations[2]; /* those with a symbol: of data, and of calls */
+    size_t relocation_counts[2];
+    uintptr_t init;
+};
+
+enum mg_import_kind {
+    MG_IMPORT_CALL,    /* used by the procedure linkage table, and perhaps not bound yet */
+    MG_IMPORT_ADDRESS, /* an entry of the global offset table */
+    MG_IMPORT_POINTER, /* a variable that is initialised with the address */
+    MG_IMPORT_COPY,    /* the program's copy of a library's variable */
+};
+
+/* A place that the loader fills in by looking a name up. */
+struct mg_import {
+    const char *name;
+    uintptr_t *slot;
+    enum mg_import_kind kind;
+    const Elf64_Sym *symbol;
+};
+
+struct mg_dynamic mg_dynamic_read(const struct dl_phdr_info *info);
+
+/* The program itself has index 0. Each returns false if there is no such module. */
+bool mg_dynamic_by_index(size_t index, struct mg_dynamic *module);
+bool mg_dynamic_by_address(const void *address, struct mg_dynamic *module);
+
+/* How many modules the process has loaded and unloaded since it started. */
+struct mg_load_counts {
+    uint64_t loads, unloads;
+};
+
+struct mg_load_counts mg_dynamic_count_loads(void);
+
+bool mg_dynamic_holds(const struct mg_dynamic *module, uintptr_t address);
+
+/* The module's own definition, or null. Indirect functions and thread-local variables are left
+   out, since their symbols do not give their addresses. */
+void *mg_dynamic_symbol(const struct mg_dynamic *module, const char *name);
+const Elf64_Sym *mg_dynamic_entry(const struct mg_dynamic *module, const char *name);
+
+/* The first definition in the order of loading, whatever its scope; or null. */
+void *mg_dynamic_first_symbol(const char *name);
+
+/* Steps through a module's imports. `position` starts at 0. */
+bool mg_dynamic_next_import(const struct mg_dynamic *module, size_t *position,
+                            struct mg_import *import);
+
+/* Changes a word of a module from `expected` to `value`, also where the loader has made it
+   read-only. Returns false if it holds something else, or cannot be made writable. */
+bool mg_dynamic_store(const struct mg_dynamic *module, uintptr_t *word, uintptr_t expected,
+                      uintptr_t value);
+
+/* Calls dlsym as if from the module. RTLD_DEFAULT and RTLD_NEXT then search the module's own
+   scope, which only the loader knows. */
+void *mg_dynamic_dlsym(const struct mg_dynamic *module, void *handle, const char *name);
+
+#endif

@@ -1,0 +1,90 @@
+"""Every name binds as it would without mpiguard, and every way into MPI is still guarded."""
+
+import subprocess
+
+import pytest
+
+from harness import compile_program
+
+ONLY_MPI = ["-Wl,--no-as-needed", "-Dstart=unused_1", "-Dhang=unused_2", "-Dfinish=unused_3"]
+
+
+def steps(text, **plugins):
+    """The arguments of host.c, with plug-ins in place of their names."""
+    return [plugins.get(word, word) for word in text.split()]
+
+
+def assert_as_bare(jobs, command, expected):
+    bare, guarded = jobs.run(command, preload=False), jobs.run(command)
+    assert (guarded.status, guarded.stdout) == (bare.status, bare.stdout), guarded.output
+    assert (bare.status, bare.stdout) == (0, expected)
+    guarded.assert_silent()
+
+
+def assert_hang_is_seen(jobs, command, program):
+    finding = jobs.start(command).wait_for_report().first
+    assert finding.kind == "deadlock"
+    assert finding.site_at(program, "WAITS", world_rank=0)
+
+
+def test_a_program_without_mpi_finds_none(jobs):
+    assert_as_bare(jobs, [compile_program("front/probes.c")], "error 0, found 0\n")
+
+
+@pytest.mark.parametrize("flags", [[], ["-no-pie", "-fno-pie"], ["-fno-plt", "-Wl,-z,now"]],
+                         ids=["lazy", "fixed", "bound"])
+def test_pointers_and_look_ups_are_guarded(jobs, mpi, flags):
+    app = mpi.compile("front/ways.c", mpi.compile("front/table.c", shared=True), flags=flags)
+    assert_as_bare(jobs, mpi.launch(2, app), "")
+    assert_hang_is_seen(jobs, mpi.launch(2, app, "hang"), app)
+
+
+@pytest.mark.parametrize("host_flags, plugin_flags, script", [
+    ([], [], "open l plugin"),
+    ([], ["-DSTARTS_WHEN_LOADED", "-Wl,--hash-style=sysv"], "open n plugin"),
+    (["-pg", "-rdynamic"], [], "open l plugin"),
+    ([], ["-nostartfiles"], "open ng library open l plugin"),
+    ([], [], "open l library call probe close open l plugin"),
+], ids=["private", "constructor", "gprof", "no-init", "probed"])
+def test_a_plug_in_is_guarded(jobs, mpi, host_flags, plugin_flags, script):
+    plugin = mpi.compile("front/plugin.c", shared=True, flags=plugin_flags)
+    library = mpi.compile("front/plugin.c", shared=True, flags=ONLY_MPI)
+    arguments = steps(f"{script} call start call hang", plugin=plugin, library=library)
+    host = compile_program("front/host.c", flags=host_flags)
+    assert_hang_is_seen(jobs, mpi.launch(2, host, *arguments), plugin)
+
+
+def test_a_plug_in_that_is_loaded_before_its_mpi_is_guarded(jobs, mpich):
+    shown = subprocess.check_output([f"mpicc.{mpich}", "-show"], text=True).split()
+    plugin = compile_program("front/plugin.c", shared=True,
+                             flags=[word for word in shown if word.startswith("-I")])
+    arguments = steps("open l plugin open ng library call start call hang", plugin=plugin,
+                      library=mpich.compile("front/plugin.c", shared=True, flags=ONLY_MPI))
+    assert_hang_is_seen(jobs, mpich.launch(2, compile_program("front/host.c"), *arguments), plugin)
+
+
+@pytest.mark.parametrize("script", [
+    "open l serial call solve open l plugin call start call solve",
+    "open l plugin open l serial call solve call start call solve",
+    "open lg plugin call start open ld serial call solve",
+], ids=["first", "second", "deep"])
+def test_a_serial_stand_in_keeps_its_callers(jobs, mpi, script):
+    plugins = {"plugin": mpi.compile("front/plugin.c", shared=True),
+               "serial": compile_program("front/stand_in.c", shared=True)}
+    command = mpi.launch(2, compile_program("front/host.c"), *steps(script, **plugins))
+    assert_as_bare(jobs, command + steps("call sum call finish"), "total 2\n")
+    assert_hang_is_seen(jobs, command + steps("call hang"), plugins["plugin"])
+
+
+def test_no_plug_in_is_kept_loaded(jobs, mpi):
+    plugins = {"plugin": mpi.compile("front/plugin.c", shared=True),
+               "library": mpi.compile("front/plugin.c", shared=True, name="libsecond.so")}
+    script = "open lg library call start open l plugin call sum close open l plugin call sum close"
+    assert_as_bare(jobs, mpi.launch(2, compile_program("front/host.c"),
+                                    *steps(f"{script} call finish", **plugins)), "total 2\n" * 2)
+
+
+def test_mpi_can_be_unloaded_and_started_again(jobs, mpich):
+    once = steps("open l plugin call start call sum call finish close",
+                 plugin=mpich.compile("front/plugin.c", shared=True))
+    assert_as_bare(jobs, [compile_program("front/host.c"), *once, *once], "total 1\n" * 2)
