@@ -290,6 +290,8 @@ static void watch_job(struct mg_monitor *monitor)
     for (uint64_t wait_ms = 0; !pace.finished || !all_gone(&monitor->watch);) {
         mg_events_wait(monitor, wait_ms);
         bool ended = mg_events_all_ended(monitor);
+        if (ended || monitor->first_death_ms != MG_NEVER)
+            mg_setup_outlast_stops();
         pace.greeted = pace.greeted || mg_setup_greet(monitor, ended);
         if (!pace.finished && (!ended || monitor->first_death_ms != MG_NEVER))
             keep_in_touch(monitor, &pace);

@@ -6,6 +6,7 @@
 #include "monitor/question.h"
 #include "monitor/round.h"
 #include "monitor/vigil.h"
+#include "record/session_spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,10 +52,14 @@ static void *put_off(void *timer)
     return NULL;
 }
 
-/* The launcher waits for our standard error to be closed, so we must not stay stopped. A thread
-   keeps putting off a timer, which thus runs out only during a stop, and then sends SIGCONT. */
-static void outlast_stops(void)
+/* A thread keeps putting off a timer, which thus runs out only during a stop. */
+void mg_setup_outlast_stops(void)
 {
+    static bool begun;
+    if (begun)
+        return;
+    begun = true;
+
     struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
     timer_t timer;
     if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
@@ -117,7 +122,8 @@ static void place_folder(struct mg_monitor *monitor)
 bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char *start_directory)
 {
     shed_inheritance();
-    outlast_stops();
+    if (fcntl(MG_SPAWN_WAKER_FD, F_SETFD, FD_CLOEXEC) != 0)
+        mg_setup_outlast_stops();
     monitor->start_directory = start_directory;
     monitor->started_at = time(NULL);
     monitor->first_death_ms = monitor->look_ms = monitor->ask_ms = monitor->deferred_ms = MG_NEVER;

@@ -11,6 +11,10 @@ bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char
    false if that is still to come. */
 bool mg_setup_greet(const struct mg_monitor *monitor, bool now);
 
+/* From here on a stop of this process is soon ended by SIGCONT. For when the launcher may be
+   waiting for us, and no rank's end is left to wake us: see session_spawn.h. */
+void mg_setup_outlast_stops(void);
+
 /* Has the process killed after this time whatever it is doing; 0 takes that back. */
 void mg_setup_deadline(unsigned seconds);
 

@@ -19,6 +19,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -37,6 +38,7 @@ enum {
 struct launch {
     const char *const *argv;
     const char *environment[MOST_VARIABLES + 1];
+    char segment[MG_SEGMENT_PATH_BYTES];
     int bell_fd, pid_fd, error_fd, spare_fd;
     int *starting; /* null, or a futex that a go-between which stays clears */
     volatile int error;
@@ -114,6 +116,18 @@ static void place(int fd, int place_fd)
         syscall(SYS_dup3, fd, place_fd, 0);
 }
 
+/* The launcher waits until the monitor closes standard error, which a stopped one never does. A
+   rank closes its record however it ends, and the kernel can turn that into a signal. */
+static void place_waker(const char *segment, int32_t pid)
+{
+    int fd = (int)syscall(SYS_inotify_init1, IN_CLOEXEC);
+    if (fd >= 0 && syscall(SYS_inotify_add_watch, fd, segment, IN_CLOSE_WRITE) >= 0 &&
+        syscall(SYS_fcntl, fd, F_SETFL, O_ASYNC) == 0 &&
+        syscall(SYS_fcntl, fd, F_SETOWN, pid) == 0 &&
+        syscall(SYS_fcntl, fd, F_SETSIG, SIGCONT) == 0)
+        place(fd, MG_SPAWN_WAKER_FD);
+}
+
 static int become_monitor(void *argument)
 {
     struct launch *launch = argument;
@@ -128,6 +142,7 @@ static int become_monitor(void *argument)
     place(STDIN_FILENO, MG_SEGMENT_BELL_FD);
     place(-1, STDIN_FILENO);
     close_from(MG_SEGMENT_BELL_FD + 1);
+    place_waker(launch->segment, pid);
     syscall(SYS_execve, launch->argv[0], launch->argv, launch->environment);
     launch->error = errno;
     return 127;
@@ -193,6 +208,7 @@ static void spawn_grandchild(struct launch *launch)
 int mg_session_spawn(const char *const *argv, int bell_fd, int pid_fd)
 {
     struct launch launch = { .argv = argv, .bell_fd = bell_fd, .pid_fd = pid_fd };
+    mg_segment_path(launch.segment, argv[2]);
     choose_environment(&launch);
     choose_streams(&launch);
 

@@ -2,11 +2,15 @@
 #ifndef MG_RECORD_SESSION_SPAWN_H
 #define MG_RECORD_SESSION_SPAWN_H
 
-/* Runs `argv`, whose first word is a path, in a session of its own and as no child of the
-   program's. It inherits `bell_fd` as MG_SEGMENT_BELL_FD and the few variables that it needs, and
-   starts with all signals blocked. Its standard error is the one that this process started with;
-   if that has been closed, its standard output may be another way to the user. Its pid is written
-   to `pid_fd`. Returns 0 or an errno value. One call at a time. */
+/* Where the monitor has a descriptor, if one could be had, that sends it SIGCONT when a rank ends.
+ */
+enum { MG_SPAWN_WAKER_FD = 4 };
+
+/* Runs `argv`, which starts with a path, a verb and the job's id, in a session of its own and as no
+   child of the program's. It inherits `bell_fd` as MG_SEGMENT_BELL_FD and the few variables that it
+   needs, and starts with all signals blocked. Its standard error is the one that this process
+   started with; if that has been closed, its standard output may be another way to the user. Its
+   pid is written to `pid_fd`. Returns 0 or an errno value. One call at a time. */
 int mg_session_spawn(const char *const *argv, int bell_fd, int pid_fd);
 
 #endif

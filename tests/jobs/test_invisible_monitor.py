@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from scenes import Stage, rank_pids
+from scenes import Stage, rank_pids, signal_all
 
 UNNOTICED = "monitor/unnoticed.c"
 HANGING_TEST = """
@@ -43,15 +43,18 @@ def test_pid_1_gets_no_child_and_is_watched(jobs, mpich):
     jobs.start([*unshare, app, "hang", "never", "-"]).wait_for_output("mpiguard: DEADLOCK")
 
 
-def test_a_stopped_monitor_does_not_keep_the_launcher(jobs, mpi):
+@pytest.mark.parametrize("ending", ["finalize", "kill"])
+def test_a_stopped_monitor_does_not_keep_the_launcher(jobs, mpi, ending):
     stage = Stage(jobs, mpi)
     job = jobs.start(mpi.launch(2, *stage.scene("busy")))
-    rank_pids(job, 2)
-    job.wait_for(lambda: [pid for pid in job.monitor_pids()
-                          if os.readlink(f"/proc/{pid}/cwd") == "/"], "the monitor to settle")
-    os.kill(job.monitor_pids()[0], signal.SIGSTOP)
-    stage.cue("end")
-    job.wait().assert_silent()
+    pids = rank_pids(job, 2)
+    signal_all(job.monitor_pids(), signal.SIGSTOP)
+    if ending == "kill":
+        signal_all(pids, signal.SIGKILL)
+        assert job.wait().status != 0
+    else:
+        stage.cue("end")
+        job.wait().assert_silent()
 
 
 @pytest.mark.parametrize("when, how", [("before", "saved"), ("before", "lost"), ("before", "both"),
