@@ -73,9 +73,12 @@ void mg_outlet_choose(const struct mg_launcher *launcher, const struct mg_member
     /* A program that a rank has started speaks where that rank wants it to. */
     bool launched =
         rank && launcher->pid && (rank->world_size > 1 || process.parent_pid == launcher->pid);
+    int32_t script_pid = rank && !rank->lineage.under_mpi_program ? rank->lineage.elder_pid : 0;
     int32_t lender_pid = 0;
     if (launched && !(leads_somewhere(STDERR_FILENO) && is_the_launchers(launcher)))
         lender_pid = launcher->pid;
+    else if (!launched && script_pid) /* we wait for its end, so must hold no pipe that it reads */
+        lender_pid = script_pid;
     else if (leads_somewhere(STDOUT_FILENO)) /* which stands in for a stream that was lost */
         lender_pid = process.parent_pid;
     if (!lender_pid || !adopt(share_standard_error(lender_pid)))
