@@ -11,7 +11,7 @@ BUILD=$(realpath -m "${MG_BUILD_DIR:-$ROOT/build}")
 export MG_BUILD_DIR=$BUILD
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config python3
-    libjansson-dev libdw-dev libelf-dev libunwind-dev libiberty-dev)
+    libjansson-dev libdw-dev libelf-dev libiberty-dev)
 OPENMPI_PACKAGES=(openmpi-bin libopenmpi-dev)
 MPICH_PACKAGES=(mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${OPENMPI_PACKAGES[@]}" "${MPICH_PACKAGES[@]}"

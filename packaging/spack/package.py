@@ -24,7 +24,6 @@ class Mpiguard(CMakePackage):
     depends_on("elfutils")
     depends_on("jansson")
     depends_on("libiberty+pic")
-    depends_on("libunwind")
     depends_on("mpi")
 
     def cmake_args(self):
@@ -34,6 +33,4 @@ class Mpiguard(CMakePackage):
         ]
 
     def setup_run_environment(self, env):
-        # A rank opens libunwind at run time, by its name.
-        env.prepend_path("LD_LIBRARY_PATH", self.spec["libunwind"].prefix.lib)
         env.prepend_path("LD_LIBRARY_PATH", self.prefix.lib)

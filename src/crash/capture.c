@@ -1,8 +1,8 @@
 /* Fills the crash slot for the calling thread. Signal handler, with all signals blocked.
 
-   libunwind takes the loader's lock with signals blocked, follows pointers that a wild store may
-   have reached, and needs descriptors. So the work is done by a short-lived process that shares
-   this one's memory but not its descriptors. If that hangs or faults, the slot keeps what was
+   Unwinding may take the loader's lock, the MPI call's arguments are pointers that a wild store may
+   have reached, and /proc needs descriptors. So the work is done by a short-lived process that
+   shares this one's memory but not its descriptors. If that hangs or faults, the slot keeps what was
    written so far and the rank goes on to die as it would have. */
 #include "crash/capture.h"
 

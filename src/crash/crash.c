@@ -9,7 +9,6 @@
 #include "crash/pmi_abort.h"
 #include "crash/process.h"
 #include "crash/threads.h"
-#include "crash/unwind.h"
 #include "record/session.h"
 
 #include <dlfcn.h>
@@ -73,8 +72,10 @@ static void in_forked_child(void)
     if (mg_session_options()->crash == MG_CRASH_ALL) {
         mg_crash_process.pid = getpid();
     } else {
-        if (mg_crash_process.handlers)
+        if (mg_crash_process.handlers) {
+            mg_threads_give_back();
             mg_dispositions_give_back();
+        }
         mg_crash_process.pid = 0;
         mg_crash_process.handlers = false;
     }
@@ -84,7 +85,6 @@ static void in_forked_child(void)
 static void prepare(void)
 {
     mg_crash_process.under_sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") != NULL;
-    mg_unwind_load();
     mg_capture_prepare();
     mg_handler_prepare();
     mg_threads_prepare();
@@ -100,8 +100,8 @@ static void watch(void)
     if (mg_session_options()->crash == MG_CRASH_OFF)
         return;
     mg_crash_process.handlers = true;
-    mg_crash_adopt_thread();
     mg_dispositions_take_over();
+    mg_crash_adopt_thread();
 }
 
 void mg_crash_start(void)

@@ -34,8 +34,8 @@ MG_EXPORT void mg_crash_report_mpi(enum mg_death_kind kind, int code, uint32_t f
 typedef const char *mg_crash_constant_fn(unsigned role, uint64_t value);
 MG_EXPORT void mg_crash_name_constants_by(mg_crash_constant_fn *name_of);
 
-/* Writes the calling thread's return addresses, innermost first, and returns their number. For a
-   healthy stack, also inside malloc: it allocates nothing, opens nothing and keeps errno. */
+/* Writes the calling thread's return addresses, innermost first, and returns their number. For
+   any stack, also inside malloc: it cannot fault, allocates nothing and keeps errno. */
 MG_EXPORT size_t mg_crash_unwind(uint64_t *frames, size_t most);
 
 #endif

@@ -1,5 +1,5 @@
-/* Stands between the kernel and whatever the program has set for a crash signal, unseen.
-   Any context, signal handlers included.
+/* Stands between the kernel and whatever the program has set for a crash signal, or with
+   SA_ONSTACK for any other, unseen. Any context, signal handlers included.
 
    Each distinct handler of the program gets an entry point of its own, bound to it for good, and
    the kernel alone knows which is installed. So a vfork child cannot disturb its parent, and code
@@ -19,15 +19,14 @@
 #include <string.h>
 
 enum { RESTORER_FLAG = 0x04000000 }; /* which libc adds to every action that it installs */
-#define HIDDEN_FLAGS ((unsigned)(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | RESTORER_FLAG))
-
-static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGFPE,  SIGILL,
-                                     SIGABRT, SIGSYS, SIGXCPU, SIGPIPE };
+#define HIDDEN_FLAGS ((unsigned)(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | SA_NODEFER | RESTORER_FLAG))
 
 /* clang-format off */
 #define EIGHT(X, row) X(row##0) X(row##1) X(row##2) X(row##3) X(row##4) X(row##5) X(row##6) X(row##7)
-#define EACH_SLOT(X) EIGHT(X, 00) EIGHT(X, 01) EIGHT(X, 02) EIGHT(X, 03) /* in octal */
-enum { SLOTS = 32 };
+#define THIRTY_TWO(X, row, a, b, c, d) EIGHT(X, row##a) EIGHT(X, row##b) EIGHT(X, row##c) EIGHT(X, row##d)
+#define SIXTY_FOUR(X, row) THIRTY_TWO(X, row, 0, 1, 2, 3) THIRTY_TWO(X, row, 4, 5, 6, 7)
+#define EACH_SLOT(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) /* in octal */
+enum { SLOTS = 128 };
 /* clang-format on */
 
 static struct {
@@ -36,19 +35,21 @@ static struct {
 } slots[SLOTS];
 static atomic_uint slots_taken;
 
+static mg_handler_fn *const entries[SLOTS];
+
 MG_NOINLINE static mg_handler_fn *receive(int number, siginfo_t *info, void *context, unsigned slot,
-                                          const void *caller_sp)
+                                          const void *caller_sp, const void *returns_to)
 {
     return mg_handler_receive(
-        &(struct mg_delivery){ &slots[slot].disposition, number, info, context,
-                               mg_machine_is_frame(caller_sp, info, context) });
+        &(struct mg_delivery){ &slots[slot].disposition, number, info, context, entries[slot],
+                               returns_to, mg_machine_is_frame(caller_sp, info, context) });
 }
 
 /* It ends in a jump, so that a runtime's own backtrace shows no frame of ours. */
 #define DEFINE_ENTRY(slot)                                                                         \
     static void entry_##slot(int number, siginfo_t *info, void *context)                           \
     {                                                                                              \
-        mg_handler_fn *next = receive(number, info, context, slot, __builtin_dwarf_cfa());         \
+        mg_handler_fn *next = receive(number, info, context, slot, __builtin_dwarf_cfa(), __builtin_return_address(0));       \
         if (next)                                                                                  \
             next(number, info, context);                                                           \
     }
@@ -65,11 +66,19 @@ int mg_dispositions_raw(int signal_number, const struct sigaction *action, struc
     return mg_libc_sigaction(signal_number, action, old);
 }
 
+bool mg_dispositions_is_crash(int number)
+{
+    return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL ||
+           number == SIGABRT || number == SIGSYS || number == SIGXCPU || number == SIGPIPE;
+}
+
 static enum mg_handler_kind classify(sighandler_t handler)
 {
     static const char *const runtimes[] = { "libopen-pal",   "libucs", "libgfortran",
                                             "libinfinipath", "libpsm", "libmpi.",
                                             "libmpich" };
+    if (handler == SIG_DFL)
+        return MG_HANDLER_NONE;
     struct mg_death_mapping mapping;
     mg_maps_find((uintptr_t)handler, NULL, &mapping, NULL);
     if (!mapping.end)
@@ -85,8 +94,10 @@ static enum mg_handler_kind classify(sighandler_t handler)
 
 enum mg_handler_kind mg_disposition_kind(struct mg_disposition *disposition)
 {
+    int saved_errno = errno;
     if (disposition->kind == MG_HANDLER_UNKNOWN)
         disposition->kind = classify(disposition->handler);
+    errno = saved_errno;
     return disposition->kind == MG_HANDLER_UNKNOWN ? MG_HANDLER_PROGRAM : disposition->kind;
 }
 
@@ -100,11 +111,15 @@ static struct mg_disposition *behind(sighandler_t handler)
 }
 
 /* Returns SLOTS when all are taken. */
-static unsigned find_slot(sighandler_t handler, unsigned flags)
+static unsigned find_slot(const struct sigaction *action)
 {
+    sighandler_t handler = action->sa_handler;
+    unsigned flags = (unsigned)action->sa_flags & HIDDEN_FLAGS;
+    uint64_t mask;
+    memcpy(&mask, &action->sa_mask, sizeof mask);
     for (unsigned i = 0; i < SLOTS; i++)
         if (slots[i].ready && slots[i].disposition.handler == handler &&
-            slots[i].disposition.flags == flags)
+            slots[i].disposition.flags == flags && slots[i].disposition.mask == mask)
             return i;
     if (slots_taken >= SLOTS)
         return SLOTS;
@@ -113,31 +128,40 @@ static unsigned find_slot(sighandler_t handler, unsigned flags)
         return SLOTS;
     slots[slot].disposition.handler = handler;
     slots[slot].disposition.flags = flags;
+    slots[slot].disposition.mask = mask;
     slots[slot].ready = true;
     return slot;
 }
 
-/* Only the alternate stack survives an overflow, but a handler that has not asked for it must not
-   be left there: it may need more room. */
-static bool takes_alternate_stack(int number, struct mg_disposition *disposition)
+bool mg_disposition_may_move(int number, const struct mg_disposition *disposition)
 {
-    if (disposition->handler == SIG_DFL || (disposition->flags & SA_ONSTACK))
-        return true;
-    return number == SIGSEGV &&
-           (mg_machine_can_move_frames() || mg_disposition_kind(disposition) != MG_HANDLER_PROGRAM);
+    return mg_crash_process.lends_stacks && disposition->handler != SIG_DFL &&
+           (number == SIGSEGV || (disposition->flags & SA_ONSTACK));
+}
+
+static bool concerns_us(int number, const struct sigaction *action)
+{
+    if (action->sa_handler == SIG_IGN || behind(action->sa_handler))
+        return false;
+    return mg_dispositions_is_crash(number) ||
+           (mg_crash_process.lends_stacks && action->sa_handler != SIG_DFL &&
+            (action->sa_flags & SA_ONSTACK));
 }
 
 /* Returns false if the action is to stay as it is. */
 static bool disguise(int number, struct sigaction *action)
 {
-    if (action->sa_handler == SIG_IGN || behind(action->sa_handler))
-        return false;
-    unsigned slot = find_slot(action->sa_handler, (unsigned)action->sa_flags & HIDDEN_FLAGS);
+    unsigned slot = concerns_us(number, action) ? find_slot(action) : SLOTS;
     if (slot == SLOTS)
         return false;
-    unsigned flags = ((unsigned)action->sa_flags & ~HIDDEN_FLAGS) | SA_SIGINFO;
-    if (takes_alternate_stack(number, &slots[slot].disposition))
+    unsigned flags = ((unsigned)action->sa_flags & ~(unsigned)SA_RESETHAND) | SA_SIGINFO;
+
+    /* Only an alternate stack survives an overflow. */
+    bool may_move = mg_disposition_may_move(number, &slots[slot].disposition);
+    if (may_move || action->sa_handler == SIG_DFL)
         flags |= SA_ONSTACK;
+    if (may_move)
+        sigfillset(&action->sa_mask);
     action->sa_flags = (int)flags;
     action->sa_sigaction = entries[slot];
     return true;
@@ -151,6 +175,7 @@ static bool reveal(struct sigaction *action)
         return false;
     action->sa_handler = disposition->handler;
     action->sa_flags = (int)(((unsigned)action->sa_flags & ~HIDDEN_FLAGS) | disposition->flags);
+    memcpy(&action->sa_mask, &disposition->mask, sizeof disposition->mask);
     if (!(disposition->flags & RESTORER_FLAG))
         action->sa_restorer = NULL;
     return true;
@@ -175,16 +200,16 @@ static void take_over(int number)
 
 void mg_dispositions_take_over(void)
 {
-    for (size_t i = 0; i < MG_LENGTH(crash_signals); i++)
-        take_over(crash_signals[i]);
+    for (int number = 1; number < NSIG; number++)
+        take_over(number);
 }
 
 void mg_dispositions_give_back(void)
 {
-    for (size_t i = 0; i < MG_LENGTH(crash_signals); i++) {
+    for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        if (mg_libc_sigaction(crash_signals[i], NULL, &action) == 0 && reveal(&action))
-            mg_libc_sigaction(crash_signals[i], &action, NULL);
+        if (mg_libc_sigaction(number, NULL, &action) == 0 && reveal(&action))
+            mg_libc_sigaction(number, &action, NULL);
     }
 }
 
@@ -203,9 +228,8 @@ void mg_dispositions_reset(int signal_number)
 static void after_change(int number)
 {
     int saved_errno = errno;
-    for (size_t i = 0; i < MG_LENGTH(crash_signals); i++)
-        if (crash_signals[i] == number && mg_crash_catches_signals())
-            take_over(number);
+    if (mg_crash_catches_signals())
+        take_over(number);
     errno = saved_errno;
 }
 
@@ -213,10 +237,11 @@ MG_DEFINE_NEXT(sigaction)
 
 MG_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
+    bool matters = action && concerns_us(number, action);
     int result = next_sigaction()(number, action, old);
     if (result == 0 && old)
         reveal(old);
-    if (result == 0 && action)
+    if (result == 0 && matters)
         after_change(number);
     return result;
 }
@@ -224,7 +249,8 @@ MG_EXPORT int sigaction(int number, const struct sigaction *action, struct sigac
 static sighandler_t after_signal(int number, sighandler_t old)
 {
     const struct mg_disposition *disposition = behind(old);
-    after_change(number);
+    if (mg_dispositions_is_crash(number))
+        after_change(number);
     return disposition ? disposition->handler : old;
 }
 

@@ -2,14 +2,14 @@
 
    The default action and the handlers of known runtimes are fatal, so the report comes first.
    A handler of the program's may recover, so it runs at once and the fault is only remembered: in
-   case the handler exits, aborts, raises it again, or keeps returning to it. */
+   case the handler exits, aborts, raises it again, or spins on a fault that nothing can cure. */
 #include "crash/handler.h"
 
 #include "crash/crash.h"
 #include "crash/ending.h"
 #include "crash/machine.h"
-#include "crash/maps.h"
 #include "crash/process.h"
+#include "crash/threads.h"
 
 #include "record/clock.h"
 #include "record/identity.h"
@@ -19,15 +19,16 @@
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 enum {
     RUNTIME_HANDLER_LIMIT_S = 2,
 
-    /* Long enough for a handler that returns until another thread has put things right. */
-    REPEATING_LEAST_MS = 3000,
-    REPEATING_LEAST_COUNT = 3,
+    SPINNING_LEAST_MS = 3000,
+    SPINNING_LEAST_COUNT = 1000,
+    NULL_BYTES = 64 << 10,
 };
 
 /* Valgrind keeps the last real-time signal for itself. */
@@ -35,7 +36,7 @@ enum {
 
 /* Faults in a row to which the program's handler returned with nothing changed. */
 static MG_THREAD_LOCAL struct {
-    uint64_t digest, count, since_ms;
+    uint64_t digest, count, since_ms, sleeps_before;
 } streak;
 
 static struct {
@@ -172,35 +173,49 @@ static void report(const struct mg_delivery *delivery, uint32_t flags)
 /* Does what the kernel would on the way into the handler, and returns it. */
 static mg_handler_fn *enter_handler(const struct mg_delivery *delivery)
 {
-    if (delivery->disposition->flags & SA_RESETHAND)
-        mg_dispositions_reset(delivery->number);
-    return (mg_handler_fn *)(void *)delivery->disposition->handler;
-}
-
-/* Counts the fault, and says whether the same one has been coming back for long. */
-static bool is_overdue(const struct mg_fault *fault, uint64_t digest)
-{
-    digest ^= fault->address;
-    if (streak.count == 0 || streak.digest != digest) {
-        streak.digest = digest;
-        streak.count = 0;
-        streak.since_ms = mg_clock_ms();
-    }
-    return streak.count >= REPEATING_LEAST_COUNT &&
-           mg_clock_ms() - streak.since_ms >= REPEATING_LEAST_MS;
-}
-
-/* A loop may meet one fault again and again with equal registers, and recover each time. Then the
-   handler changes what may be done at the address. */
-static unsigned rights_at(uintptr_t address)
-{
+    const struct mg_disposition *disposition = delivery->disposition;
     int saved_errno = errno;
-    struct mg_death_mapping mapping;
-    mg_maps_find(address, NULL, &mapping, NULL);
-    unsigned rights = mg_maps_can_read(address) | mg_maps_can_write(address) << 1 |
-                      (mapping.permissions[2] == 'x') << 2;
+    if (disposition->flags & SA_RESETHAND)
+        mg_dispositions_reset(delivery->number);
+    if (delivery->from_kernel && mg_disposition_may_move(delivery->number, disposition)) {
+        uint64_t mask;
+        memcpy(&mask, &delivery->context->uc_sigmask, sizeof mask);
+        mask |= disposition->mask;
+        if (!(disposition->flags & SA_NODEFER))
+            mask |= UINT64_C(1) << (delivery->number - 1);
+        syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    }
     errno = saved_errno;
-    return rights;
+    return (mg_handler_fn *)(void *)disposition->handler;
+}
+
+/* Another thread or process may yet map a page, open it or extend its file, however long it takes.
+   A garbage pointer has no address. */
+static bool is_incurable(const struct mg_fault *fault)
+{
+    return mg_fault_recurs(fault->number, fault->code) && fault->number != SIGBUS &&
+           (fault->number != SIGSEGV || fault->address < NULL_BYTES);
+}
+
+static uint64_t count_sleeps(void)
+{
+    struct rusage usage = { 0 };
+    getrusage(RUSAGE_THREAD, &usage);
+    return (uint64_t)usage.ru_nvcsw;
+}
+
+/* Counts a return to the same fault. A handler that sleeps on most rounds is waiting. */
+static bool keeps_spinning(uint64_t digest, uint64_t count)
+{
+    if (count == 0 || streak.digest != digest) {
+        count = 0;
+        streak.digest = digest;
+        streak.since_ms = mg_clock_ms();
+        streak.sleeps_before = count_sleeps();
+    }
+    streak.count = count + 1;
+    return count >= SPINNING_LEAST_COUNT && mg_clock_ms() - streak.since_ms >= SPINNING_LEAST_MS &&
+           count_sleeps() - streak.sleeps_before < count / 2;
 }
 
 /* Once its handler has returned, abort ends the process without passing through us. */
@@ -217,10 +232,7 @@ static bool is_aborting(void)
 static void run_program_handler(const struct mg_delivery *delivery)
 {
     const struct mg_fault fault = fault_of(delivery);
-    bool recurs = mg_fault_recurs(fault.number, fault.code);
     uint64_t digest = mg_machine_digest(delivery->context);
-    bool overdue = recurs && is_overdue(&fault, digest);
-    unsigned rights = overdue ? rights_at(fault.address) : 0;
 
     /* A handler that leaves by longjmp has made progress, and leaves the count at 0. */
     uint64_t count = streak.count;
@@ -231,56 +243,53 @@ static void run_program_handler(const struct mg_delivery *delivery)
 
     if (fault.number == SIGABRT && is_aborting())
         report(delivery, MG_DEATH_VIA_HANDLER);
-    if (!recurs || mg_machine_digest(delivery->context) != digest)
-        return;
-    if (!overdue) {
-        streak.count = count + 1;
-    } else if (rights_at(fault.address) == rights) {
+    if (is_incurable(&fault) && mg_machine_digest(delivery->context) == digest &&
+        keeps_spinning(digest, count)) {
         report(delivery, MG_DEATH_REPEATING);
         take_default_action(delivery);
     }
 }
 
-static void resume_after_move(int number, siginfo_t *info, void *context, void *disposition)
-{
-    run_program_handler(&(struct mg_delivery){ disposition, number, info, context, true });
-}
-
 /* Whether the handler is on an alternate stack only because of us. */
 static bool is_on_borrowed_stack(const struct mg_delivery *delivery)
 {
+    if (!delivery->from_kernel || !mg_disposition_may_move(delivery->number, delivery->disposition))
+        return false;
     const stack_t *stack = &delivery->context->uc_stack;
     uintptr_t start = (uintptr_t)stack->ss_sp;
-    return !(delivery->disposition->flags & SA_ONSTACK) && delivery->from_kernel &&
+    return (!(delivery->disposition->flags & SA_ONSTACK) || mg_threads_is_lent(stack)) &&
            (uintptr_t)delivery->context - start < stack->ss_size &&
            mg_machine_sp(delivery->context) - start >= stack->ss_size;
 }
 
 mg_handler_fn *mg_handler_receive(const struct mg_delivery *delivery)
 {
-    int saved_errno = errno;
-    enum mg_handler_kind kind = MG_HANDLER_UNKNOWN;
-    if (delivery->disposition->handler != SIG_DFL)
-        kind = mg_disposition_kind(delivery->disposition);
+    bool is_crash = mg_dispositions_is_crash(delivery->number);
+    enum mg_handler_kind kind =
+        is_crash ? mg_disposition_kind(delivery->disposition) : MG_HANDLER_PROGRAM;
 
-    if (kind == MG_HANDLER_PROGRAM) {
-        errno = saved_errno;
-        if (!mg_machine_can_move_frames() || !is_on_borrowed_stack(delivery)) {
-            run_program_handler(delivery);
-            return NULL;
-        }
-        mg_machine_move_frame(delivery, resume_after_move);
+    if (kind == MG_HANDLER_PROGRAM && is_on_borrowed_stack(delivery)) {
+        mg_machine_move_frame(delivery);
         /* The stack is full, so the kernel could not have run the handler either. */
+        if (delivery->number == SIGSEGV)
+            kind = MG_HANDLER_NONE;
+    }
+    if (!is_crash)
+        return enter_handler(delivery);
+    if (kind == MG_HANDLER_PROGRAM) {
+        run_program_handler(delivery);
+        return NULL;
     }
 
-    errno = saved_errno;
     report(delivery, 0);
-    if (kind == MG_HANDLER_UNKNOWN || kind == MG_HANDLER_PROGRAM) {
+    if (kind == MG_HANDLER_NONE) {
         take_default_action(delivery);
         return NULL;
     }
+    mg_handler_fn *handler = enter_handler(delivery);
+    int saved_errno = errno;
     if (kind == MG_HANDLER_RUNTIME && mg_crash_is_watched())
         limit_runtime_handler(delivery->number);
     errno = saved_errno;
-    return enter_handler(delivery);
+    return handler;
 }

@@ -4,8 +4,20 @@
 #ifdef __aarch64__
 
 #include "base/hash.h"
+#include "crash/handler.h"
+#include "crash/maps.h"
+#include "crash/process.h"
 
-enum { LINK_REGISTER = 30, INSTRUCTION_BYTES = 4 };
+#include <stddef.h>
+#include <string.h>
+
+enum { FRAME_ALIGNMENT = 16, EXTRA_RECORD = 0x45585401 };
+
+/* The kernel's records of further registers. Only an EXTRA_RECORD has the pointer. */
+struct record {
+    uint32_t magic, bytes;
+    uintptr_t more;
+};
 
 uintptr_t mg_machine_pc(const ucontext_t *context)
 {
@@ -20,7 +32,7 @@ uintptr_t mg_machine_sp(const ucontext_t *context)
 uint64_t mg_machine_digest(const ucontext_t *context)
 {
     uint64_t digest = mg_hash_extend(context->uc_mcontext.pc, context->uc_mcontext.sp);
-    for (int i = 0; i <= LINK_REGISTER; i++)
+    for (int i = 0; i <= MG_MACHINE_RETURN; i++)
         digest = mg_hash_extend(digest, context->uc_mcontext.regs[i]);
     return digest;
 }
@@ -36,10 +48,30 @@ int mg_machine_syscall_argument(const ucontext_t *context)
     return -1; /* the result has replaced it */
 }
 
-bool mg_machine_undo_call(ucontext_t *context)
+struct mg_registers mg_machine_registers(const ucontext_t *context)
 {
-    context->uc_mcontext.pc = context->uc_mcontext.regs[LINK_REGISTER] - INSTRUCTION_BYTES;
-    return true;
+    struct mg_registers registers = { .pc = mg_machine_pc(context) };
+    for (int i = 0; i <= MG_MACHINE_RETURN; i++)
+        registers.values[i] = context->uc_mcontext.regs[i];
+    registers.values[MG_MACHINE_SP] = mg_machine_sp(context);
+    return registers;
+}
+
+uintptr_t mg_machine_code_address(uintptr_t return_address)
+{
+    register uintptr_t address __asm__("x30") = return_address;
+    __asm__("hint 7" : "+r"(address)); /* xpaclri */
+    return address;
+}
+
+const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers)
+{
+    static const uint32_t sigreturn[] = { 0xd2801168, 0xd4000001 };
+    uintptr_t context = registers->values[MG_MACHINE_SP] + sizeof(siginfo_t);
+    return mg_maps_holds(registers->pc, sigreturn, sizeof sigreturn) &&
+                   mg_maps_can_read_all(context, offsetof(ucontext_t, uc_mcontext.pstate))
+               ? (const ucontext_t *)context
+               : NULL;
 }
 
 bool mg_machine_is_frame(const void *caller_sp, const siginfo_t *info, const ucontext_t *context)
@@ -50,13 +82,43 @@ bool mg_machine_is_frame(const void *caller_sp, const siginfo_t *info, const uco
 
 bool mg_machine_can_move_frames(void)
 {
-    return false;
+    /* chkfeat, which clears the bit if a guarded control stack would object to the move. */
+    register uint64_t is_unguarded __asm__("x16") = 1;
+    __asm__ volatile("hint 40" : "+r"(is_unguarded));
+    return is_unguarded && !mg_crash_process.under_valgrind;
 }
 
-void mg_machine_move_frame(const struct mg_delivery *delivery,
-                           void (*resume)(int, siginfo_t *, void *, void *))
+void mg_machine_move_frame(const struct mg_delivery *delivery)
 {
-    (void)delivery, (void)resume;
+    const ucontext_t *context = delivery->context;
+    uintptr_t start = (uintptr_t)delivery->info;
+    uintptr_t end = (uintptr_t)context->uc_stack.ss_sp + context->uc_stack.ss_size;
+    uintptr_t shift = (mg_machine_sp(context) - end) & -FRAME_ALIGNMENT;
+    if (!mg_maps_has_room(start + shift, end + shift))
+        return;
+
+    memcpy((void *)(start + shift), (const void *)start, end - start);
+    ucontext_t *moved = (ucontext_t *)((uintptr_t)context + shift);
+    for (struct record *record = (struct record *)moved->uc_mcontext.__reserved; record->magic;
+         record = (struct record *)((uintptr_t)record + record->bytes))
+        if (record->magic == EXTRA_RECORD)
+            record->more += shift;
+
+    /* The frame ends in a copy of the interrupted frame pointer and link register. */
+    uintptr_t link = ((end - 2 * sizeof(uintptr_t)) & -FRAME_ALIGNMENT) + shift;
+    register uintptr_t number __asm__("x0") = (uintptr_t)delivery->number;
+    register uintptr_t info __asm__("x1") = start + shift;
+    register ucontext_t *third __asm__("x2") = moved;
+    register mg_handler_fn *entry __asm__("x16") = delivery->entry;
+    __asm__ volatile("mov sp, x1\n\t"
+                     "mov x30, %4\n\t"
+                     "mov x29, %5\n\t"
+                     "br x16"
+                     :
+                     : "r"(number), "r"(info), "r"(third), "r"(entry), "r"(delivery->returns_to),
+                       "r"(link)
+                     : "x30", "memory");
+    __builtin_unreachable();
 }
 
 __asm__(".pushsection .text\n"

@@ -8,13 +8,12 @@
 #include "crash/maps.h"
 #include "crash/process.h"
 
+#include <stddef.h>
 #include <string.h>
 
 enum {
     RED_ZONE_BYTES = 128,
     FRAME_ALIGNMENT = 64, /* of the vector registers' save area */
-    HANDLER_ROOM_BYTES = 1024,
-    PAGE_BYTES = 4096,
     PAGE_FAULT = 14,
     FAULT_WAS_WRITE = 1 << 1,
     FAULT_WAS_FETCH = 1 << 4,
@@ -62,15 +61,31 @@ int mg_machine_syscall_argument(const ucontext_t *context)
     return registers[REG_RCX] == registers[REG_RIP] ? (int)registers[REG_RDI] : -1;
 }
 
-bool mg_machine_undo_call(ucontext_t *context)
+struct mg_registers mg_machine_registers(const ucontext_t *context)
 {
-    greg_t *registers = context->uc_mcontext.gregs;
-    if (!mg_maps_can_read((uintptr_t)registers[REG_RSP]))
-        return false;
-    memcpy(&registers[REG_RIP], (const void *)registers[REG_RSP], sizeof(greg_t));
-    registers[REG_RIP]--; /* into the call instruction */
-    registers[REG_RSP] += sizeof(greg_t);
-    return true;
+    static const uint8_t places[MG_MACHINE_REGISTERS] = {
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+    };
+    struct mg_registers registers = { .pc = mg_machine_pc(context) };
+    for (size_t i = 0; i < MG_MACHINE_REGISTERS; i++)
+        registers.values[i] = (uintptr_t)context->uc_mcontext.gregs[places[i]];
+    return registers;
+}
+
+uintptr_t mg_machine_code_address(uintptr_t return_address)
+{
+    return return_address;
+}
+
+const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers)
+{
+    static const uint8_t sigreturn[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
+    uintptr_t sp = registers->values[MG_MACHINE_SP];
+    return mg_maps_holds(registers->pc, sigreturn, sizeof sigreturn) &&
+                   mg_maps_can_read_all(sp, offsetof(ucontext_t, uc_sigmask))
+               ? (const ucontext_t *)sp
+               : NULL;
 }
 
 bool mg_machine_is_frame(const void *caller_sp, const siginfo_t *info, const ucontext_t *context)
@@ -88,22 +103,13 @@ bool mg_machine_can_move_frames(void)
     return !mg_crash_process.under_valgrind && shadow_stack == 0;
 }
 
-static bool has_room(uintptr_t low, uintptr_t high)
-{
-    for (uintptr_t page = (high - 1) & -PAGE_BYTES; page + PAGE_BYTES > low; page -= PAGE_BYTES)
-        if (!mg_maps_can_write(page))
-            return false;
-    return low < high;
-}
-
-void mg_machine_move_frame(const struct mg_delivery *delivery,
-                           void (*resume)(int, siginfo_t *, void *, void *))
+void mg_machine_move_frame(const struct mg_delivery *delivery)
 {
     const ucontext_t *context = delivery->context;
     uintptr_t start = (uintptr_t)context - sizeof(void *); /* the return address */
     uintptr_t end = (uintptr_t)context->uc_stack.ss_sp + context->uc_stack.ss_size;
     uintptr_t shift = (mg_machine_sp(context) - RED_ZONE_BYTES - end) & -FRAME_ALIGNMENT;
-    if (!has_room(start + shift - HANDLER_ROOM_BYTES, end + shift))
+    if (!mg_maps_has_room(start + shift, end + shift))
         return;
 
     memcpy((void *)(start + shift), (const void *)start, end - start);
@@ -113,9 +119,8 @@ void mg_machine_move_frame(const struct mg_delivery *delivery,
     __asm__ volatile("mov %0, %%rsp\n\t"
                      "jmp *%1"
                      :
-                     : "r"(start + shift), "a"(resume), "D"(delivery->number),
-                       "S"((uintptr_t)delivery->info + shift), "d"(moved),
-                       "c"(delivery->disposition)
+                     : "r"(start + shift), "a"(delivery->entry), "D"(delivery->number),
+                       "S"((uintptr_t)delivery->info + shift), "d"(moved)
                      : "memory");
     __builtin_unreachable();
 }

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { CHUNK_BYTES = 512, FIELDS_BEFORE_NAME = 5 };
+enum { CHUNK_BYTES = 512, FIELDS_BEFORE_NAME = 5, PAGE_BYTES = 4096, SPARE_BYTES = 1024 };
 
 /* One line of /proc/self/maps, taken in a character at a time. */
 struct line {
@@ -93,8 +93,10 @@ void mg_maps_find(uintptr_t address, struct mg_death_mapping *below,
 /* Valgrind would report the probes below as errors of the program's. */
 static bool is_permitted(uintptr_t address, char permission)
 {
+    int saved_errno = errno;
     struct mg_death_mapping mapping;
     mg_maps_find(address, NULL, &mapping, NULL);
+    errno = saved_errno;
     return strchr(mapping.permissions, permission) != NULL;
 }
 
@@ -116,6 +118,17 @@ bool mg_maps_can_read(uintptr_t address)
     return can;
 }
 
+bool mg_maps_can_read_all(uintptr_t address, size_t bytes)
+{
+    return mg_maps_can_read(address) && mg_maps_can_read(address + bytes - 1);
+}
+
+bool mg_maps_holds(uintptr_t address, const void *expected, size_t bytes)
+{
+    return mg_maps_can_read_all(address, bytes) &&
+           memcmp((const void *)address, expected, bytes) == 0;
+}
+
 bool mg_maps_can_write(uintptr_t address)
 {
     if (mg_crash_process.under_valgrind)
@@ -130,4 +143,13 @@ bool mg_maps_can_write(uintptr_t address)
                                        FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 1)));
     errno = saved_errno;
     return can;
+}
+
+bool mg_maps_has_room(uintptr_t low, uintptr_t high)
+{
+    low -= SPARE_BYTES;
+    for (uintptr_t page = (high - 1) & -PAGE_BYTES; page + PAGE_BYTES > low; page -= PAGE_BYTES)
+        if (!mg_maps_can_write(page))
+            return false;
+    return low < high;
 }

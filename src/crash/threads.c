@@ -5,6 +5,7 @@
 #include "crash/threads.h"
 
 #include "crash/crash.h"
+#include "crash/machine.h"
 #include "crash/maps.h"
 #include "crash/next.h"
 #include "crash/process.h"
@@ -43,7 +44,6 @@ struct start {
 extern void *__libc_stack_end; // NOLINT: the loader's name for the top of the first stack
 
 static pthread_key_t cleanup_key;
-static bool has_cleanup_key;
 static size_t page_bytes;
 
 MG_DEFINE_NEXT(sigaltstack)
@@ -65,7 +65,7 @@ static void unmap_stack(void *stack, size_t bytes)
     munmap((char *)stack - page_bytes, page_bytes + bytes);
 }
 
-static bool is_ours(const stack_t *stack)
+bool mg_threads_is_lent(const stack_t *stack)
 {
     return stack->ss_sp && stack->ss_sp == own.signal_stack.ss_sp;
 }
@@ -75,7 +75,7 @@ static void release_stack(void *unused)
     (void)unused;
     stack_t current;
     if (next_sigaltstack()(NULL, &current) != 0 ||
-        (is_ours(&current) && next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) != 0))
+        (mg_threads_is_lent(&current) && next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) != 0))
         return;
     unmap_stack(own.signal_stack.ss_sp, own.signal_stack.ss_size);
     own.signal_stack.ss_sp = NULL;
@@ -91,13 +91,23 @@ static void use_stack(void *stack, size_t bytes)
 void mg_threads_prepare(void)
 {
     page_bytes = (size_t)sysconf(_SC_PAGESIZE);
-    has_cleanup_key = pthread_key_create(&cleanup_key, release_stack) == 0;
+
+    /* A sanitizer brings stacks of its own, and unmaps whichever it finds when a thread ends. */
+    mg_crash_process.lends_stacks = !mg_crash_process.under_sanitizer &&
+                                    mg_machine_can_move_frames() &&
+                                    pthread_key_create(&cleanup_key, release_stack) == 0;
 }
 
-/* A sanitizer brings stacks of its own, and unmaps whichever it finds when a thread ends. */
+void mg_threads_give_back(void)
+{
+    stack_t current;
+    if (next_sigaltstack()(NULL, &current) == 0 && mg_threads_is_lent(&current))
+        next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL);
+}
+
 static bool wants_stacks(void)
 {
-    return has_cleanup_key && !mg_crash_process.under_sanitizer && mg_crash_catches_signals();
+    return mg_crash_process.lends_stacks && mg_crash_catches_signals();
 }
 
 void mg_crash_adopt_thread(void)
@@ -118,11 +128,11 @@ void mg_crash_adopt_thread(void)
 MG_EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
 {
     int result = next_sigaltstack()(stack, old);
-    if (result == 0 && old && is_ours(old))
+    if (result == 0 && old && mg_threads_is_lent(old))
         *old = (stack_t){ .ss_flags = SS_DISABLE };
 
     stack_t current;
-    if (result == 0 && stack && own.signal_stack.ss_sp && next_sigaltstack()(NULL, &current) == 0 &&
+    if (result == 0 && stack && own.signal_stack.ss_sp && mg_crash_process.handlers && next_sigaltstack()(NULL, &current) == 0 &&
         (current.ss_flags & SS_DISABLE))
         next_sigaltstack()(&own.signal_stack, NULL);
     return result;

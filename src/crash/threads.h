@@ -4,8 +4,16 @@
 
 #include "record/death.h"
 
+#include <signal.h>
+
 /* Not for a signal handler. */
 void mg_threads_prepare(void);
+
+/* Whether this is the alternate stack that the calling thread has from us. */
+bool mg_threads_is_lent(const stack_t *stack);
+
+/* For a forked child, which is to do without it. */
+void mg_threads_give_back(void);
 
 /* If a fault at `address` shows that the calling thread has run out of stack, says so in the slot.
  */

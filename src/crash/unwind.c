@@ -1,101 +1,91 @@
-/* Raw stacks of a dying thread, from libunwind. Signal handler, but for loading.
-
-   The library is opened privately: linked in, it would replace the program's _Unwind_* functions
-   and break pthread_cancel. */
+/* Raw stacks of the calling thread, living or dying. Any context, also in malloc: nothing here
+   allocates, opens a file, changes errno or can fault. */
 #include "crash/unwind.h"
 
-#include "crash/machine.h"
+#include "crash/cfi.h"
+#include "crash/crash.h"
 #include "crash/maps.h"
 
-#include <dlfcn.h>
-#include <string.h>
+enum { MOST_HANDLER_FRAMES = 256, LARGEST_GUESSED_FRAME_BYTES = 64 << 10 };
 
-#define UNW_LOCAL_ONLY
-#include <libunwind.h>
-
-#define QUOTE(name) #name
-#define SYMBOL_OF(macro) QUOTE(macro)
-
-enum { MOST_HANDLER_FRAMES = 256 };
-
-static struct {
-    __typeof__(unw_init_local2) *init;
-    __typeof__(unw_step) *step;
-    __typeof__(unw_get_reg) *get_register;
-    __typeof__(unw_is_signal_frame) *is_signal_frame;
-    bool loaded;
-} library;
-
-/* A cursor points into its context. */
-struct walk {
-    unw_cursor_t cursor;
-    ucontext_t context;
-};
-
-void mg_unwind_load(void)
+static bool is_described(uintptr_t return_address)
 {
-    /* Binding now keeps the loader out of the handler. */
-    void *handle = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-    if (!handle)
-        return;
-    library.init = dlsym(handle, SYMBOL_OF(unw_init_local2));
-    library.step = dlsym(handle, SYMBOL_OF(unw_step));
-    library.get_register = dlsym(handle, SYMBOL_OF(unw_get_reg));
-    library.is_signal_frame = dlsym(handle, SYMBOL_OF(unw_is_signal_frame));
-    library.loaded =
-        library.init && library.step && library.get_register && library.is_signal_frame;
+    uintptr_t function;
+    return mg_cfi_find(return_address - 1, &function) != NULL;
 }
 
-static bool begin(struct walk *walk, const ucontext_t *context, bool interrupted)
+/* For code without tables. It may have been stopped before it made a frame, as after a call to a
+   bad address. Otherwise a frame pointer is the only hope. */
+static bool guess_caller(struct mg_cursor *cursor)
 {
-    if (!library.loaded)
+    uintptr_t *values = cursor->registers.values, *pc = &cursor->registers.pc;
+    uintptr_t sp = values[MG_MACHINE_SP], fp = values[MG_MACHINE_FP];
+    *pc = values[MG_MACHINE_RETURN];
+    if (cursor->interrupted && (!MG_MACHINE_CALL_BYTES || mg_cfi_read(cursor, sp, pc)) &&
+        is_described(*pc)) {
+        values[MG_MACHINE_SP] += MG_MACHINE_CALL_BYTES;
+        return true;
+    }
+    values[MG_MACHINE_SP] = fp + 2 * sizeof fp;
+    if (fp - sp >= LARGEST_GUESSED_FRAME_BYTES || !mg_cfi_read(cursor, fp + sizeof fp, pc))
         return false;
-
-    /* The kernel's context is shorter than libc's. */
-    memset(&walk->context, 0, sizeof walk->context);
-    walk->context.uc_mcontext = context->uc_mcontext;
-    if (interrupted && !mg_maps_can_read(mg_machine_pc(context)) &&
-        !mg_machine_undo_call(&walk->context))
-        return false;
-    return library.init(&walk->cursor, (unw_context_t *)&walk->context,
-                        interrupted ? UNW_INIT_SIGNAL_FRAME : 0) == 0;
+    *pc = mg_machine_code_address(*pc);
+    return mg_cfi_read(cursor, fp, &values[MG_MACHINE_FP]) && mg_maps_can_read(*pc);
 }
 
-static uintptr_t read_register(struct walk *walk, unw_regnum_t number)
+static bool step(struct mg_cursor *cursor)
 {
-    unw_word_t value = 0;
-    library.get_register(&walk->cursor, number, &value);
-    return value;
+    enum mg_cfi_outcome outcome = mg_cfi_step(cursor);
+    if (outcome == MG_CFI_END)
+        return false;
+    const ucontext_t *context =
+        outcome == MG_CFI_STEPPED ? NULL : mg_machine_signal_context(&cursor->registers);
+    if (context)
+        cursor->registers = mg_machine_registers(context);
+    else if (outcome != MG_CFI_STEPPED && !guess_caller(cursor))
+        return false;
+    cursor->interrupted = context != NULL;
+    return true;
+}
+
+/* All read as return addresses: an interrupted instruction has 1 added. */
+static uint64_t frame_of(const struct mg_cursor *cursor)
+{
+    return cursor->registers.pc + cursor->interrupted;
+}
+
+MG_NOINLINE size_t mg_crash_unwind(uint64_t *frames, size_t most)
+{
+    struct mg_cursor cursor = { .registers.pc = (uintptr_t)__builtin_return_address(0) };
+    cursor.registers.values[MG_MACHINE_SP] = (uintptr_t)__builtin_dwarf_cfa();
+    cursor.registers.values[MG_MACHINE_FP] = *(uintptr_t *)__builtin_frame_address(0);
+    size_t count = 0;
+    for (bool more = true; more && count < most; more = count < most && step(&cursor))
+        frames[count++] = frame_of(&cursor);
+    return count;
 }
 
 void mg_unwind_into(struct mg_death *death, const ucontext_t *context, bool interrupted)
 {
-    struct walk walk;
-    if (!begin(&walk, context, interrupted))
+    struct mg_cursor cursor = { mg_machine_registers(context), .interrupted = interrupted };
+    if (interrupted && !mg_maps_can_read(cursor.registers.pc) && !step(&cursor))
         return;
     uint32_t count = 0;
     do {
-        uintptr_t address = read_register(&walk, UNW_REG_IP);
-        if (!address)
-            break;
-        death->frames[count] = address + (interrupted && count == 0);
+        death->frames[count] = frame_of(&cursor);
         death->frame_count = ++count;
-    } while (count < MG_DEATH_FRAMES && library.step(&walk.cursor) > 0);
+    } while (count < MG_DEATH_FRAMES && step(&cursor));
 }
 
 struct mg_trail mg_unwind_search(const ucontext_t *here, const struct mg_fault *fault)
 {
     struct mg_trail trail = { 0 };
-    struct walk walk;
-    if (!begin(&walk, here, false))
-        return trail;
-    bool more = true;
-    for (int depth = 0; more && depth < MOST_HANDLER_FRAMES && !trail.reached_fault; depth++) {
-        /* The step into a call through a null pointer reports the end of the stack. */
-        more = library.step(&walk.cursor) > 0;
-        trail.passed_handler |= library.is_signal_frame(&walk.cursor) > 0;
-        trail.reached_fault = fault->context && read_register(&walk, UNW_REG_IP) == fault->pc &&
-                              read_register(&walk, UNW_REG_SP) == fault->sp;
+    struct mg_cursor cursor = { .registers = mg_machine_registers(here) };
+    for (int depth = 0; depth < MOST_HANDLER_FRAMES && !trail.reached_fault && step(&cursor);
+         depth++) {
+        trail.passed_handler |= cursor.interrupted;
+        trail.reached_fault = fault->context && cursor.registers.pc == fault->pc &&
+                              cursor.registers.values[MG_MACHINE_SP] == fault->sp;
     }
     return trail;
 }

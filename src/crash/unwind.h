@@ -1,10 +1,8 @@
-/* Raw stacks of a dying thread, from libunwind. Signal handler, but for loading. */
+/* Raw stacks of a dying thread. Signal handler. */
 #ifndef MG_CRASH_UNWIND_H
 #define MG_CRASH_UNWIND_H
 
 #include "crash/ending.h"
-
-void mg_unwind_load(void);
 
 /* Fills `frames`, one at a time. `interrupted` says that the context is a signal's. */
 void mg_unwind_into(struct mg_death *death, const ucontext_t *context, bool interrupted);

@@ -9,6 +9,7 @@
 
 #include "base/compiler.h"
 #include "crash/crash.h"
+#include "crash/maps.h"
 
 #include <errno.h>
 
@@ -55,7 +56,8 @@ static enum use use_of_result(uint64_t return_address)
     const unsigned char *code = (const unsigned char *)(uintptr_t)return_address;
     enum { PATTERN_BYTES = 4 };
 
-    /* Only the page that the call itself ends in is sure to be mapped. */
+    if (!mg_maps_can_read(return_address - 1))
+        return USE_UNKNOWN;
     size_t mapped_bytes = SMALLEST_PAGE_BYTES - 1 - (return_address - 1) % SMALLEST_PAGE_BYTES;
     for (size_t i = 0; i < READ_BYTES; i++) {
         if (i + PATTERN_BYTES > mapped_bytes)

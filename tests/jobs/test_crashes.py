@@ -227,7 +227,6 @@ def test_own_handler_runs_and_the_fault_is_still_the_finding(jobs, any_mpi, scen
     assert ("kept returning" in job.report.text) == (scenario == "returns")
 
 
-@pytest.mark.skipif(not ON_X86, reason="elsewhere such a handler stays on the overflowed stack")
 def test_overflow_under_a_handler_that_cannot_run(jobs, mpi):
     app = mpi.compile("crash/fatal_handlers.c")
     job = jobs.run(alone(app, "overflows"))
@@ -242,6 +241,21 @@ def test_program_sees_its_signals_as_it_does_unguarded(jobs, mpi, seconds):
     job.assert_silent()
     assert "deep handler: 1, errno 33" in job.stdout and "handled: 5" in job.stdout
     assert job.stdout == jobs.run(command, preload=False).stdout
+
+
+def test_handlers_run_on_the_stacks_that_they_have_unguarded(jobs, mpi):
+    command = alone(mpi.compile("crash/ok_handler_stacks.c"))
+    job = jobs.run(command)
+    job.assert_silent()
+    for words in ("ordinary stack", "alternate stack", "fiber's stack", "child: 0\n"):
+        assert words in job.stdout
+    assert job.stdout == jobs.run(command, preload=False).stdout
+
+
+def test_handler_that_retries_is_waiting(jobs, any_mpi):
+    job = jobs.run([any_mpi.compile("crash/ok_retries.c")])
+    job.assert_silent()
+    assert "OK" in job.stdout
 
 
 @pytest.mark.parametrize("scenario", ["null_pointer", "before_init"])

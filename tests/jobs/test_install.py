@@ -74,7 +74,7 @@ def test_the_debian_package_diagnoses_a_hang(user_jobs, tmp_path):
     require("dpkg-deb", "dpkg-shlibdeps")
     package = make_package(BUILD, "DEB", tmp_path / "package")
     depends = run("dpkg-deb", "--field", package, "Depends")
-    assert all(name in depends for name in ("libdw", "libjansson", "libunwind"))
+    assert all(name in depends for name in ("libdw", "libjansson"))
     assert "mpi" not in depends
     assert_diagnoses_a_hang(user_jobs, install_deb(package, user_jobs.folder / "root"))
 

@@ -55,6 +55,11 @@ def test_what_would_succeed_is_not_refused(jobs, any_mpi):
     assert_correct(jobs.run(any_mpi.launch(1, any_mpi.compile("memory/reserve.c"))))
 
 
+def test_allocation_on_a_fiber_or_a_damaged_stack(jobs, any_mpi):
+    flags = ["-O0", "-w", "-fno-builtin", "-fno-omit-frame-pointer"]
+    assert_correct(jobs.run([any_mpi.compile("memory/odd_stacks.c", flags=flags)]))
+
+
 def test_a_process_without_mpi_is_left_alone(jobs):
     assert_correct(jobs.run([compile_program("memory/serial.c")], malloc="abort", mem_limit="1M"))
 
