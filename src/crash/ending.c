@@ -63,6 +63,7 @@ static void write_and_alert(void *argument)
     errno = errand->program_errno;
     mg_malloc_note_death();
     mg_capture(&errand->capture, record);
+    mg_malloc_review_refusals(death, errand->program_errno);
 
     errand->crashed = death->kind == MG_DEATH_SIGNAL;
     if (errand->crashed && mg_session_options()->on_crash == MG_ON_CRASH_WAIT)

@@ -20,6 +20,10 @@ MG_EXPORT void mg_malloc_attach(void);
    has it. Attaches if need be. Async-signal-safe. */
 MG_EXPORT void mg_malloc_note_death(void);
 
+/* Call after that, once the death has its stack. Marks the refusals that did not lead to it. */
+struct mg_death;
+void mg_malloc_review_refusals(const struct mg_death *death, int error_number);
+
 /* Whether a request was refused in the last moments to a process that has MPI loaded, which makes a
    failing exit worth a report even before MPI_Init. Async-signal-safe. */
 MG_EXPORT bool mg_malloc_was_just_refused(void);

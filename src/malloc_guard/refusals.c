@@ -6,6 +6,7 @@
 #include "malloc_guard/callers.h"
 #include "malloc_guard/limits.h"
 #include "malloc_guard/malloc_guard.h"
+#include "malloc_guard/sequel.h"
 #include "malloc_guard/state.h"
 #include "record/context.h"
 #include "record/session.h"
@@ -121,11 +122,6 @@ static _Noreturn void end_rank(void)
     abort();
 }
 
-static bool returns_pointer(enum mg_allocator allocator)
-{
-    return allocator < MG_ALLOCATOR_MPI && allocator != MG_ALLOCATOR_POSIX_MEMALIGN;
-}
-
 void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit)
 {
     if (!mg_guard.uses_mpi)
@@ -149,7 +145,7 @@ void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit
     else if (limit == MG_LIMIT_SYSTEM)
         refusal.limit = (uint8_t)mg_memory_limit_passed(&refusal.stock, bytes + GROWTH_STEP_BYTES);
     mg_callers_unwind(refusal.frames, allocation->caller);
-    if (returns_pointer(allocation->allocator) && mg_callers_ignore_result(refusal.frames))
+    if (mg_memory_returns_pointer(allocation->allocator) && mg_callers_ignore_result(refusal.frames))
         refusal.flags |= MG_REFUSAL_UNCHECKED;
     store(&refusal);
 
@@ -199,6 +195,14 @@ void mg_refusals_note_release(void)
 {
     if (!mg_context.frame)
         flag_own_refusals(MG_REFUSAL_RELEASED);
+}
+
+void mg_malloc_review_refusals(const struct mg_death *death, int error_number)
+{
+    for (size_t i = 0; mg_guard.mode == MG_GUARD_ON && i < MG_MEMORY_REFUSALS; i++)
+        if (refusals[i].number && !refusals[i].call &&
+            mg_sequel_is_unrelated(&refusals[i], death, error_number))
+            mg_guard.figures->refusals[i].flags |= MG_REFUSAL_PASSED_OVER;
 }
 
 bool mg_malloc_was_just_refused(void)

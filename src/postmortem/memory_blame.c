@@ -108,6 +108,9 @@ static bool explains(const struct mg_job *job, const struct mg_refusal *refusal,
     if (broke_mpi_thread(job, refusal, rank))
         return true;
 
+    if (refusal->flags & MG_REFUSAL_PASSED_OVER)
+        return false;
+
     bool replaced = refusal->flags & MG_REFUSAL_REPLACED;
     bool released = refusal->flags & MG_REFUSAL_RELEASED;
     bool used_null = faulted_on_null(death, mg_memory_refused_bytes(refusal)) ||

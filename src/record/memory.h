@@ -58,6 +58,7 @@ enum mg_refusal_flag {
     MG_REFUSAL_REPLACED = 1 << 1,  /* the thread went on to get another block in its place */
     MG_REFUSAL_RELEASED = 1 << 2,  /* the thread went on to free a large block */
     MG_REFUSAL_FATAL = 1 << 3,     /* MPIGUARD_MALLOC=abort ended the rank for it */
+    MG_REFUSAL_PASSED_OVER = 1 << 4, /* the program went on, and died of something else */
 };
 
 /* The latest of a run of refusals with one stack. */
@@ -116,6 +117,12 @@ const char *mg_memory_limit_name(enum mg_limit limit);
 /* A limit that is a setting, and how much of it was in use. */
 uint64_t mg_memory_limit_bytes(const struct mg_memory_stock *stock, enum mg_limit limit);
 uint64_t mg_memory_used_bytes(const struct mg_memory_stock *stock, enum mg_limit limit);
+
+/* The others return an error number. */
+static inline bool mg_memory_returns_pointer(enum mg_allocator allocator)
+{
+    return allocator < MG_ALLOCATOR_MPI && allocator != MG_ALLOCATOR_POSIX_MEMALIGN;
+}
 
 static inline uint64_t mg_memory_held_bytes(const struct mg_holder *holder)
 {

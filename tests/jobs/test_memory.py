@@ -147,6 +147,31 @@ def test_handled_refusal_is_not_blamed_for_a_crash(jobs, any_mpi, scenario, opti
     assert "nothing ties that to this failure" in job.report.text
 
 
+PASSED_OVER = {
+    "missing_input": "mpi_error", "bad_count": "mpi_error", "gives_up_anyway": "crash",
+    "exits_on_bad_count": "early_exit", "optional_in_helper": "mpi_error",
+    "aborts_in_next_stage": "mpi_error", "filled_if_there": "crash", "other_null": "crash",
+    "other_null_in_callee": "crash", "aligned_cache": "mpi_error",
+}
+DIED_OF = ["says_so", "either_of_two", "flag_tested_later", "status_returned", "status_by_pointer",
+           "checked_by_helper", "warns_and_uses", "only_rank_0_speaks", "shared_way_out",
+           "exits_either_way", "aligned_grid", "returns_from_main"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only its code is read")
+@pytest.mark.parametrize("optimise", ["-O0", "-O2"])
+@pytest.mark.parametrize("scenario", [*PASSED_OVER, *DIED_OF])
+def test_refusal_is_blamed_only_if_it_led_to_the_end(jobs, any_mpi, scenario, optimise):
+    job = jobs.run([any_mpi.compile("memory/sequels.c", flags=[optimise, "-w"]), scenario])
+    only_finding(job, PASSED_OVER.get(scenario, "out_of_memory"), 0)
+
+
+@pytest.mark.parametrize("source", ["sequels.f90", "sequels.cpp"])
+@pytest.mark.parametrize("scenario, kind", [("cache", "mpi_error"), ("grid", "out_of_memory")])
+def test_refusal_that_a_language_reports(jobs, any_mpi, source, scenario, kind):
+    only_finding(jobs.run([any_mpi.compile(f"memory/{source}"), scenario]), kind, 0)
+
+
 def test_warn_speaks_at_once_and_changes_nothing(jobs, any_mpi):
     job = jobs.run(any_mpi.launch(2, failures(any_mpi), "handled"), malloc="warn")
     assert job.status == 0 and not job.report_folders()

@@ -1,0 +1,194 @@
+/* Tells a refusal that the program passed over from one that it died of. Signal handler.
+
+   `if (!cache) puts("no cache"); if (!input) abort();` and `if (!grid) abort();` look the same at
+   run time, but their code differs. It is followed twice from the refused call, as refused and as
+   served, taking both ways at each branch that the result does not decide. If the place of the
+   death is reached alike in both, the refusal is not what led there. */
+#include "malloc_guard/sequel.h"
+
+#include "base/compiler.h"
+#include "malloc_guard/rehearsal.h"
+
+#include <errno.h>
+#include <signal.h>
+
+enum { MOST_STEPS = 4096, MOST_PATHS = 48, MOST_ROUNDS = 8, ARGUMENTS = 6 };
+
+struct path {
+    struct mg_rehearsal state;
+    uintptr_t pc;
+    size_t depth; /* in the refusal's frames */
+};
+
+struct outcome {
+    bool reached, can_avoid; /* the place of the death */
+    bool tested, exposed;
+    bool at_call;                 /* and not at the faulting instruction itself */
+    uint64_t operands[ARGUMENTS]; /* of that call, or the address of that instruction's */
+    uintptr_t first_call;         /* on the way */
+    bool made_given_call;
+};
+
+static struct {
+    const struct mg_refusal *refusal;
+    const struct mg_death *death;
+    uintptr_t given_call;
+    struct outcome outcome;
+    struct path paths[MOST_PATHS];
+    uintptr_t branches[MOST_STEPS], forks[MOST_STEPS];
+    size_t path_count, branch_count, fork_count, steps;
+} search;
+
+static size_t count_of(uint64_t address, const uint64_t *addresses, size_t length)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < length; i++)
+        count += addresses[i] == address;
+    return count;
+}
+
+/* The functions that take a step return false at the end of the path. */
+static bool get_away(void)
+{
+    search.outcome.can_avoid = true;
+    return false;
+}
+
+static bool arrive(const struct path *path, const uint64_t operands[ARGUMENTS], bool at_call)
+{
+    for (size_t i = 0; i < ARGUMENTS && !search.outcome.reached; i++)
+        search.outcome.operands[i] = operands[i];
+    search.outcome.reached = true;
+    search.outcome.at_call = at_call;
+    search.outcome.tested |= path->state.tested;
+    search.outcome.exposed |= path->state.exposed;
+    return false;
+}
+
+static bool call(struct path *path)
+{
+    const uint64_t *registers = path->state.registers;
+    const uint64_t arguments[] = { registers[MG_RDI], registers[MG_RSI], registers[MG_RDX],
+                                   registers[MG_RCX], registers[MG_R8],  registers[MG_R9] };
+    if (count_of(path->pc, search.refusal->frames, MG_MEMORY_FRAMES))
+        return get_away(); /* the next round of a loop */
+    if (count_of(path->pc, search.death->frames, search.death->frame_count))
+        return arrive(path, arguments, true);
+    if (!search.outcome.first_call)
+        search.outcome.first_call = path->pc;
+    search.outcome.made_given_call |= path->pc == search.given_call;
+    path->state.exposed |= count_of(MG_REHEARSAL_RESULT, arguments, ARGUMENTS) > 0;
+    mg_rehearsal_forget(&path->state, path->pc, false);
+    return true;
+}
+
+static bool go_back(struct path *path)
+{
+    if (++path->depth == MG_MEMORY_FRAMES || path->state.left_status)
+        return get_away();
+    path->pc = search.refusal->frames[path->depth];
+    path->state.registers[MG_RSP] += sizeof path->pc;
+    return true;
+}
+
+static bool branch(struct path *path, unsigned opcode, uintptr_t target)
+{
+    int holds = mg_rehearsal_holds(&path->state, opcode);
+    if (holds >= 0 && count_of(path->pc, search.branches, search.branch_count) < MOST_ROUNDS) {
+        search.branches[search.branch_count++] = path->pc;
+        path->pc = holds ? target : path->pc;
+        return true;
+    }
+    if (count_of(path->pc, search.forks, search.fork_count))
+        return false;
+    search.forks[search.fork_count++] = path->pc;
+
+    /* Both ways wait their turn, so that near places are found before the room runs out. */
+    for (int way = 0; way < 2; way++, path->pc = target) {
+        if (search.path_count == MOST_PATHS)
+            return get_away();
+        search.paths[search.path_count++] = *path;
+    }
+    return false;
+}
+
+static bool step(struct path *path)
+{
+    struct mg_instruction op;
+    if (++search.steps >= MOST_STEPS || !mg_instruction_decode(path->pc, &op))
+        return get_away();
+    if (search.death->signal == SIGSEGV && path->pc + 1 == search.death->frames[0])
+        return arrive(path, (uint64_t[ARGUMENTS]){ mg_rehearsal_address(&path->state, &op) },
+                      !op.in_memory);
+
+    uintptr_t target = op.next + (uintptr_t)op.immediate;
+    path->pc = op.opcode == 0xe9 || op.opcode == 0xeb ? target : op.next;
+    if (op.opcode == 0xe8 || (op.opcode == 0xff && op.reg % 8 == 2))
+        return call(path);
+    if (op.opcode == 0xff && op.reg % 8 == 4)
+        return get_away();
+    if (op.opcode == 0xc3)
+        return go_back(path);
+    if (op.opcode >> 4 == 0x7 || op.opcode >> 4 == 0x18)
+        return branch(path, op.opcode, target);
+    mg_rehearsal_execute(&path->state, &op);
+    return true;
+}
+
+static struct outcome follow(uint64_t result, uintptr_t given_call)
+{
+    search.outcome = (struct outcome){ 0 };
+    search.given_call = given_call;
+    search.branch_count = search.fork_count = search.steps = 0;
+    search.path_count = 1;
+    search.paths[0] = (struct path){ .pc = search.refusal->frames[0] };
+    mg_rehearsal_forget(&search.paths[0].state, 1, true);
+    search.paths[0].state.registers[MG_RAX] = result;
+    for (size_t i = 0; i < search.path_count; i++)
+        while (step(&search.paths[i]))
+            continue;
+    return search.outcome;
+}
+
+static bool passes_result_on(const struct outcome *refused, const struct outcome *served)
+{
+    for (size_t i = 0; i < ARGUMENTS; i++) {
+        uint64_t a = refused->operands[i], b = served->operands[i];
+        if (a - b == MG_REHEARSAL_RESULT || b - a == MG_REHEARSAL_RESULT ||
+            (a != b && mg_rehearsal_is_known(a) && mg_rehearsal_is_known(b)))
+            return true;
+    }
+    return false;
+}
+
+/* Printing a message or a backtrace leaves other numbers in errno. */
+static bool is_about_a_file(int error_number)
+{
+    return error_number == ENOENT || error_number == EACCES || error_number == ENOTDIR ||
+           error_number == EISDIR || error_number == ENOSPC || error_number == EROFS;
+}
+
+bool mg_sequel_is_unrelated(const struct mg_refusal *refusal, const struct mg_death *death,
+                            int error_number)
+{
+    bool gives_pointer = mg_memory_returns_pointer(refusal->allocator);
+    bool is_fault = death->signal == SIGSEGV;
+    struct outcome refused = { 0 };
+    search.refusal = refusal;
+    search.death = death;
+#ifdef __x86_64__
+    refused = follow(gives_pointer ? 0 : MG_REHEARSAL_RESULT, 0);
+#endif
+    if (!refused.reached) /* as when an exception or an interpreter is in between */
+        return !is_fault && is_about_a_file(error_number);
+
+    struct outcome served = follow(gives_pointer ? MG_REHEARSAL_RESULT : 0, refused.first_call);
+    if (!served.reached || !(served.tested || refused.tested) ||
+        passes_result_on(&refused, &served) ||
+        (is_fault && (!gives_pointer || (served.at_call && served.exposed))))
+        return false;
+
+    /* If neither can avoid it, that may only be because a call such as exit seemed to return. */
+    return refused.can_avoid ||
+           (!served.can_avoid && refused.first_call && !served.made_given_call);
+}
