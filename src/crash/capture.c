@@ -2,8 +2,8 @@
 
    Unwinding may take the loader's lock, the MPI call's arguments are pointers that a wild store may
    have reached, and /proc needs descriptors. So the work is done by a short-lived process that
-   shares this one's memory but not its descriptors. If that hangs or faults, the slot keeps what was
-   written so far and the rank goes on to die as it would have. */
+   shares this one's memory but not its descriptors. If that hangs or faults, the slot keeps what
+   was written so far and the rank goes on to die as it would have. */
 #include "crash/capture.h"
 
 #include "crash/descriptor.h"
@@ -14,8 +14,8 @@
 #include "crash/process.h"
 #include "crash/threads.h"
 #include "crash/unwind.h"
+#include "rank/dynamic.h"
 
-#include <dlfcn.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
@@ -41,7 +41,7 @@ struct task {
 
 void mg_capture_prepare(void)
 {
-    abort_message = dlsym(RTLD_DEFAULT, "__abort_msg");
+    abort_message = mg_dynamic_first_symbol("__abort_msg");
 }
 
 static void note_abort_message(struct mg_death *death)

@@ -6,12 +6,13 @@
 #include "crash/ending.h"
 #include "crash/exits.h"
 #include "crash/handler.h"
+#include "crash/next.h"
 #include "crash/pmi_abort.h"
 #include "crash/process.h"
 #include "crash/threads.h"
+#include "rank/dynamic.h"
 #include "record/session.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
@@ -19,12 +20,16 @@
 
 struct mg_crash_process mg_crash_process;
 
-/* AddressSanitizer refuses to run behind a preloaded library unless it is told that it may. */
-MG_EXPORT const char *__asan_default_options(void); // NOLINT: the sanitizer chose the name
-
-const char *__asan_default_options(void) // NOLINT: as above
+void *mg_crash_find_next(const char *name)
 {
-    return "verify_asan_link_order=0";
+    struct mg_dynamic module;
+    void *found = NULL;
+    bool is_past_us = false;
+    for (size_t i = 0; !found && mg_dynamic_by_index(i, &module); i++) {
+        found = is_past_us ? mg_dynamic_symbol(&module, name) : NULL;
+        is_past_us |= mg_dynamic_holds(&module, (uintptr_t)mg_crash_find_next);
+    }
+    return found;
 }
 
 static bool starts_with(const char *text, const char *prefix)
@@ -84,12 +89,12 @@ static void in_forked_child(void)
 
 static void prepare(void)
 {
-    mg_crash_process.under_sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") != NULL;
+    mg_crash_process.under_sanitizer =
+        mg_dynamic_first_symbol("__sanitizer_set_report_path") != NULL;
     mg_capture_prepare();
     mg_handler_prepare();
     mg_threads_prepare();
     pthread_atfork(NULL, NULL, in_forked_child);
-    dlerror(); /* what was not found is no error of the program's */
 }
 
 static void watch(void)

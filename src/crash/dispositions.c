@@ -13,13 +13,15 @@
 #include "crash/maps.h"
 #include "crash/next.h"
 #include "crash/process.h"
+#include "rank/dynamic.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <string.h>
 
 enum { RESTORER_FLAG = 0x04000000 }; /* which libc adds to every action that it installs */
-#define HIDDEN_FLAGS ((unsigned)(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | SA_NODEFER | RESTORER_FLAG))
+#define HIDDEN_FLAGS                                                                               \
+    ((unsigned)(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | SA_NODEFER | RESTORER_FLAG))
 
 /* clang-format off */
 #define EIGHT(X, row) X(row##0) X(row##1) X(row##2) X(row##3) X(row##4) X(row##5) X(row##6) X(row##7)
@@ -49,7 +51,8 @@ MG_NOINLINE static mg_handler_fn *receive(int number, siginfo_t *info, void *con
 #define DEFINE_ENTRY(slot)                                                                         \
     static void entry_##slot(int number, siginfo_t *info, void *context)                           \
     {                                                                                              \
-        mg_handler_fn *next = receive(number, info, context, slot, __builtin_dwarf_cfa(), __builtin_return_address(0));       \
+        mg_handler_fn *next = receive(number, info, context, slot, __builtin_dwarf_cfa(),          \
+                                      __builtin_return_address(0));                                \
         if (next)                                                                                  \
             next(number, info, context);                                                           \
     }
@@ -110,6 +113,16 @@ static struct mg_disposition *behind(sighandler_t handler)
     return NULL;
 }
 
+/* Go asks the kernel for the alternate stack, and so takes a lent one for the thread's own. Its
+   handlers, which block every signal, must stay there: a goroutine's stack has no room for them. */
+static bool belongs_to_go(const struct sigaction *action)
+{
+    struct mg_dynamic module;
+    return sigismember(&action->sa_mask, SIGRTMAX) && (action->sa_flags & SA_ONSTACK) &&
+           mg_dynamic_by_address((void *)action->sa_handler, &module) &&
+           mg_dynamic_symbol(&module, "crosscall2");
+}
+
 /* Returns SLOTS when all are taken. */
 static unsigned find_slot(const struct sigaction *action)
 {
@@ -129,6 +142,7 @@ static unsigned find_slot(const struct sigaction *action)
     slots[slot].disposition.handler = handler;
     slots[slot].disposition.flags = flags;
     slots[slot].disposition.mask = mask;
+    slots[slot].disposition.is_of_go = belongs_to_go(action);
     slots[slot].ready = true;
     return slot;
 }
@@ -136,7 +150,7 @@ static unsigned find_slot(const struct sigaction *action)
 bool mg_disposition_may_move(int number, const struct mg_disposition *disposition)
 {
     return mg_crash_process.lends_stacks && disposition->handler != SIG_DFL &&
-           (number == SIGSEGV || (disposition->flags & SA_ONSTACK));
+           !disposition->is_of_go && (number == SIGSEGV || (disposition->flags & SA_ONSTACK));
 }
 
 static bool concerns_us(int number, const struct sigaction *action)

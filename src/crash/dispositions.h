@@ -20,6 +20,7 @@ struct mg_disposition {
     sighandler_t handler; /* or SIG_DFL */
     unsigned flags;       /* its SA_SIGINFO, SA_ONSTACK, SA_RESETHAND, SA_NODEFER and SA_RESTORER */
     uint64_t mask;
+    bool is_of_go;
     _Atomic enum mg_handler_kind kind;
 };
 

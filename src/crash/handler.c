@@ -5,18 +5,18 @@
    case the handler exits, aborts, raises it again, or spins on a fault that nothing can cure. */
 #include "crash/handler.h"
 
+#include "crash/cfi.h"
 #include "crash/crash.h"
 #include "crash/ending.h"
 #include "crash/machine.h"
+#include "crash/next.h"
 #include "crash/process.h"
 #include "crash/threads.h"
 
 #include "record/clock.h"
 #include "record/identity.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -39,10 +39,7 @@ static MG_THREAD_LOCAL struct {
     uint64_t digest, count, since_ms, sleeps_before;
 } streak;
 
-static struct {
-    uintptr_t start, end;
-} abort_code;
-
+static uintptr_t abort_code;
 static bool runtime_may_linger;
 static volatile sig_atomic_t doom_signal;
 
@@ -56,13 +53,7 @@ static bool is_runtime_told_to_wait(void)
 
 void mg_handler_prepare(void)
 {
-    Dl_info info;
-    const ElfW(Sym) *symbol = NULL;
-    void *start = dlsym(RTLD_NEXT, "abort");
-    if (start && dladdr1(start, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol) {
-        abort_code.start = (uintptr_t)start;
-        abort_code.end = abort_code.start + symbol->st_size;
-    }
+    abort_code = (uintptr_t)mg_crash_find_next("abort");
     runtime_may_linger = is_runtime_told_to_wait();
 }
 
@@ -223,8 +214,9 @@ static bool is_aborting(void)
 {
     uint64_t frames[12];
     size_t count = mg_crash_unwind(frames, MG_LENGTH(frames));
+    uintptr_t function;
     for (size_t i = 0; i < count; i++)
-        if (frames[i] > abort_code.start && frames[i] <= abort_code.end)
+        if (mg_cfi_find(frames[i] - 1, &function) && function == abort_code)
             return true;
     return false;
 }

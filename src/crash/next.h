@@ -2,16 +2,17 @@
 #ifndef MG_CRASH_NEXT_H
 #define MG_CRASH_NEXT_H
 
-#include <dlfcn.h>
+/* Unlike dlsym, it leaves dlerror alone. */
+void *mg_crash_find_next(const char *name);
 
 /* Defines next_<name>(). Other libraries' constructors may call before ours has run, and a signal
-   handler may not call dlsym, so the look-up is made by whichever comes first. */
+   handler may not take the loader's lock, so the look-up is made by whichever comes first. */
 #define MG_DEFINE_NEXT(name)                                                                       \
     static __typeof__(name) *next_##name(void)                                                     \
     {                                                                                              \
         static void *_Atomic found;                                                                \
         if (!found)                                                                                \
-            found = dlsym(RTLD_NEXT, #name);                                                       \
+            found = mg_crash_find_next(#name);                                                     \
         return (__typeof__(name) *)found;                                                          \
     }                                                                                              \
     __attribute__((constructor)) static void find_next_##name(void)                                \

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 struct mg_crash_process {
-    pid_t pid;       /* of the process to report on, or 0. A vfork child shares this memory. */
-    bool handlers;   /* signals are caught */
-    bool uses_mpi;   /* it is linked with MPI or has called it, and is no rank's forked child */
-    bool called_mpi; /* it has begun to initialise MPI */
+    pid_t pid;         /* of the process to report on, or 0. A vfork child shares this memory. */
+    bool handlers;     /* signals are caught */
+    bool uses_mpi;     /* it is linked with MPI or has called it, and is no rank's forked child */
+    bool called_mpi;   /* it has begun to initialise MPI */
     bool lends_stacks; /* threads get an alternate stack, and handlers are moved off it */
     bool under_valgrind, under_sanitizer;
 };

@@ -75,7 +75,8 @@ static void release_stack(void *unused)
     (void)unused;
     stack_t current;
     if (next_sigaltstack()(NULL, &current) != 0 ||
-        (mg_threads_is_lent(&current) && next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) != 0))
+        (mg_threads_is_lent(&current) &&
+         next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) != 0))
         return;
     unmap_stack(own.signal_stack.ss_sp, own.signal_stack.ss_size);
     own.signal_stack.ss_sp = NULL;
@@ -132,8 +133,8 @@ MG_EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
         *old = (stack_t){ .ss_flags = SS_DISABLE };
 
     stack_t current;
-    if (result == 0 && stack && own.signal_stack.ss_sp && mg_crash_process.handlers && next_sigaltstack()(NULL, &current) == 0 &&
-        (current.ss_flags & SS_DISABLE))
+    if (result == 0 && stack && own.signal_stack.ss_sp && mg_crash_process.handlers &&
+        next_sigaltstack()(NULL, &current) == 0 && (current.ss_flags & SS_DISABLE))
         next_sigaltstack()(&own.signal_stack, NULL);
     return result;
 }

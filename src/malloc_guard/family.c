@@ -13,9 +13,13 @@
 
 #define CALLER __builtin_return_address(0)
 
-static MG_COLD void *failed(enum mg_allocator allocator, size_t bytes, const void *caller)
+/* A thread that never gets credit comes here each time. The first way is a jump, with no frame. */
+#define ASIDE_OR(call, served) (MG_UNLIKELY(mg_guard.steps_aside) ? mg_next.call : (served))
+
+static MG_COLD void *failed(enum mg_allocator allocator, size_t items, size_t item_bytes,
+                            const void *caller)
 {
-    mg_serve_failure(&(struct mg_allocation){ allocator, 1, bytes, .caller = caller });
+    mg_serve_failure(&(struct mg_allocation){ allocator, items, item_bytes, .caller = caller });
     return NULL;
 }
 
@@ -31,9 +35,10 @@ MG_INLINE bool spend_credit(size_t bytes)
 MG_EXPORT MG_HOT void *malloc(size_t bytes)
 {
     if (!spend_credit(bytes))
-        return mg_serve_allocation(MG_ALLOCATOR_MALLOC, 1, bytes, 0, NULL, CALLER);
+        return ASIDE_OR(malloc(bytes),
+                        mg_serve_allocation(MG_ALLOCATOR_MALLOC, 1, bytes, 0, NULL, CALLER));
     void *block = mg_next.malloc(bytes);
-    return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_MALLOC, bytes, CALLER);
+    return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_MALLOC, 1, bytes, CALLER);
 }
 
 MG_EXPORT MG_HOT void free(void *block)
@@ -48,17 +53,22 @@ MG_EXPORT MG_HOT void *calloc(size_t items, size_t item_bytes)
 {
     size_t bytes;
     if (__builtin_mul_overflow(items, item_bytes, &bytes) || !spend_credit(bytes))
-        return mg_serve_allocation(MG_ALLOCATOR_CALLOC, items, item_bytes, 0, NULL, CALLER);
+        return ASIDE_OR(
+            calloc(items, item_bytes),
+            mg_serve_allocation(MG_ALLOCATOR_CALLOC, items, item_bytes, 0, NULL, CALLER));
     void *block = mg_next.calloc(items, item_bytes);
-    return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_CALLOC, bytes, CALLER);
+    return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_CALLOC, 1, bytes, CALLER);
 }
 
 MG_EXPORT MG_HOT void *realloc(void *old_block, size_t bytes)
 {
-    if (!mg_guard.has_fast_path || mg_ledger_may_list(old_block) || !spend_credit(bytes))
+    if (!mg_guard.has_fast_path || mg_ledger_may_list(old_block) || !spend_credit(bytes)) {
+        if (mg_guard.steps_aside && !mg_next_is_early(old_block))
+            return mg_next.realloc(old_block, bytes);
         return mg_serve_allocation(MG_ALLOCATOR_REALLOC, 1, bytes, 0, old_block, CALLER);
+    }
     void *block = mg_next.realloc(old_block, bytes);
-    return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_REALLOC, bytes, CALLER);
+    return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_REALLOC, 1, bytes, CALLER);
 }
 
 /* As in glibc, this goes to the program's realloc: the block may be from an allocator that is
@@ -69,43 +79,48 @@ MG_EXPORT void *reallocarray(void *old_block, size_t items, size_t item_bytes)
     if (!__builtin_mul_overflow(items, item_bytes, &bytes) && mg_next_resolve())
         return mg_next.first_realloc(old_block, bytes);
     errno = ENOMEM;
-    mg_serve_failure(
-        &(struct mg_allocation){ MG_ALLOCATOR_REALLOCARRAY, items, item_bytes, .caller = CALLER });
-    return NULL;
+    return failed(MG_ALLOCATOR_REALLOCARRAY, items, item_bytes, CALLER);
 }
 
 MG_EXPORT MG_HOT int posix_memalign(void **result, size_t alignment, size_t bytes)
 {
     if (!spend_credit(bytes))
-        return mg_serve_posix_memalign(result, alignment, bytes, CALLER);
+        return ASIDE_OR(posix_memalign(result, alignment, bytes),
+                        mg_serve_posix_memalign(result, alignment, bytes, CALLER));
     int error = mg_next.posix_memalign(result, alignment, bytes);
     if (MG_UNLIKELY(error == ENOMEM))
-        failed(MG_ALLOCATOR_POSIX_MEMALIGN, bytes, CALLER);
+        failed(MG_ALLOCATOR_POSIX_MEMALIGN, 1, bytes, CALLER);
     return error;
 }
 
 MG_EXPORT void *aligned_alloc(size_t alignment, size_t bytes)
 {
     if (!spend_credit(bytes))
-        return mg_serve_allocation(MG_ALLOCATOR_ALIGNED_ALLOC, 1, bytes, alignment, NULL, CALLER);
+        return ASIDE_OR(
+            aligned_alloc(alignment, bytes),
+            mg_serve_allocation(MG_ALLOCATOR_ALIGNED_ALLOC, 1, bytes, alignment, NULL, CALLER));
     void *block = mg_next.aligned_alloc(alignment, bytes);
-    return block || errno == EINVAL ? block : failed(MG_ALLOCATOR_ALIGNED_ALLOC, bytes, CALLER);
+    return block || errno == EINVAL ? block : failed(MG_ALLOCATOR_ALIGNED_ALLOC, 1, bytes, CALLER);
 }
 
 MG_EXPORT MG_HOT void *memalign(size_t alignment, size_t bytes)
 {
     if (!spend_credit(bytes))
-        return mg_serve_allocation(MG_ALLOCATOR_MEMALIGN, 1, bytes, alignment, NULL, CALLER);
+        return ASIDE_OR(
+            memalign(alignment, bytes),
+            mg_serve_allocation(MG_ALLOCATOR_MEMALIGN, 1, bytes, alignment, NULL, CALLER));
     void *block = mg_next.memalign(alignment, bytes);
-    return block || errno == EINVAL ? block : failed(MG_ALLOCATOR_MEMALIGN, bytes, CALLER);
+    return block || errno == EINVAL ? block : failed(MG_ALLOCATOR_MEMALIGN, 1, bytes, CALLER);
 }
 
 MG_EXPORT void *valloc(size_t bytes)
 {
-    return mg_serve_allocation(MG_ALLOCATOR_VALLOC, 1, bytes, 0, NULL, CALLER);
+    return ASIDE_OR(valloc(bytes),
+                    mg_serve_allocation(MG_ALLOCATOR_VALLOC, 1, bytes, 0, NULL, CALLER));
 }
 
 MG_EXPORT void *pvalloc(size_t bytes)
 {
-    return mg_serve_allocation(MG_ALLOCATOR_PVALLOC, 1, bytes, 0, NULL, CALLER);
+    return ASIDE_OR(pvalloc(bytes),
+                    mg_serve_allocation(MG_ALLOCATOR_PVALLOC, 1, bytes, 0, NULL, CALLER));
 }

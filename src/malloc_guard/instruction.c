@@ -88,7 +88,8 @@ bool mg_instruction_decode(uintptr_t address, struct mg_instruction *instruction
     *instruction = (struct mg_instruction){ .index = MG_NO_REGISTER };
     char form = take_opcode(&next, instruction);
     unsigned code = instruction->opcode;
-    instruction->base = code < 0x40 || code >> 1 == 0xa8 >> 1 ? MG_RAX : (code & 7) | (rex & REX_B ? 8 : 0);
+    instruction->base =
+        code < 0x40 || code >> 1 == 0xa8 >> 1 ? MG_RAX : (code & 7) | (rex & REX_B ? 8 : 0);
     bool is_relative = strchr("mBZ", form) && take_operands(&next, rex, instruction);
     if (code >> 1 == 0xf6 >> 1 && instruction->reg % 8 == 0)
         form = code & 1 ? 'z' : 'b';

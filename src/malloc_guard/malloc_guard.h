@@ -41,6 +41,10 @@ MG_EXPORT void mg_malloc_before_free_mem(const void *block);
  */
 MG_EXPORT void mg_malloc_before_window(size_t bytes);
 
+/* What an import that is bound to `original` should be bound to instead, or null. Given no
+   `original`, it only says whether the name may have a replacement. */
+void *mg_malloc_replacement(const char *name, void *original);
+
 struct mg_heap_block {
     uintptr_t start;
     size_t bytes;  /* as requested */

@@ -2,16 +2,38 @@
 #include "malloc_guard/next.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdalign.h>
 #include <string.h>
 
 MG_HOT_DATA alignas(64) struct mg_next_allocator mg_next;
 alignas(max_align_t) unsigned char mg_next_early_pool[MG_NEXT_EARLY_BYTES];
 
-static bool share_a_module(const void *a, const void *b)
+#ifdef __x86_64__
+#define VERSION(x86_64) "GLIBC_" x86_64
+#else
+#define VERSION(x86_64) "GLIBC_2.17"
+#endif
+
+static const struct link_map *module_of(const void *function)
 {
-    Dl_info of_a, of_b;
-    return dladdr(a, &of_a) && dladdr(b, &of_b) && of_a.dli_fbase == of_b.dli_fbase;
+    Dl_info info;
+    struct link_map *module = NULL;
+    dladdr1(function, &info, (void **)&module, RTLD_DL_LINKMAP);
+    return module;
+}
+
+/* A program asks for glibc's version of the name, and gets the first definition that has either
+   this or none. libc_malloc_debug.so has nothing else, and so is hidden from dlsym. */
+static void *find(void *scope, const char *name, const char *version)
+{
+    void *plain = dlsym(scope, name), *versioned = dlvsym(scope, name, version);
+    if (plain != versioned)
+        for (const struct link_map *module = module_of(versioned), *other = module_of(plain);
+             module; module = module->l_next)
+            if (module->l_next == other)
+                return versioned;
+    return plain;
 }
 
 bool mg_next_look_up(void)
@@ -23,18 +45,18 @@ bool mg_next_look_up(void)
 
     /* Threads that race here store the same values. */
     resolving = true;
-#define RESOLVE(name) mg_next.name = (__typeof__(mg_next.name))dlsym(RTLD_NEXT, #name)
-    RESOLVE(free);
-    RESOLVE(malloc);
-    RESOLVE(calloc);
-    RESOLVE(realloc);
-    RESOLVE(posix_memalign);
-    RESOLVE(aligned_alloc);
-    RESOLVE(memalign);
-    RESOLVE(valloc);
-    RESOLVE(pvalloc);
+#define RESOLVE(name, version) mg_next.name = find(RTLD_NEXT, #name, VERSION(version))
+    RESOLVE(free, "2.2.5");
+    RESOLVE(malloc, "2.2.5");
+    RESOLVE(calloc, "2.2.5");
+    RESOLVE(realloc, "2.2.5");
+    RESOLVE(posix_memalign, "2.2.5");
+    RESOLVE(aligned_alloc, "2.16");
+    RESOLVE(memalign, "2.2.5");
+    RESOLVE(valloc, "2.2.5");
+    RESOLVE(pvalloc, "2.2.5");
 #undef RESOLVE
-    mg_next.first_realloc = (__typeof__(mg_next.first_realloc))dlsym(RTLD_DEFAULT, "realloc");
+    mg_next.first_realloc = find(RTLD_DEFAULT, "realloc", VERSION("2.2.5"));
     resolving = false;
     atomic_store_explicit(&mg_next.is_resolved, true, memory_order_release);
     return true;
@@ -59,6 +81,6 @@ void mg_next_early_copy(void *target, const void *block, size_t bytes)
 
 mg_usable_size_fn *mg_next_usable_size(void)
 {
-    void *function = dlsym(RTLD_NEXT, "malloc_usable_size");
-    return share_a_module(function, (void *)mg_next.malloc) ? (mg_usable_size_fn *)function : NULL;
+    void *function = find(RTLD_NEXT, "malloc_usable_size", VERSION("2.2.5"));
+    return module_of(function) == module_of((void *)mg_next.malloc) ? function : NULL;
 }

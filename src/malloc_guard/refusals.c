@@ -145,7 +145,8 @@ void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit
     else if (limit == MG_LIMIT_SYSTEM)
         refusal.limit = (uint8_t)mg_memory_limit_passed(&refusal.stock, bytes + GROWTH_STEP_BYTES);
     mg_callers_unwind(refusal.frames, allocation->caller);
-    if (mg_memory_returns_pointer(allocation->allocator) && mg_callers_ignore_result(refusal.frames))
+    if (mg_memory_returns_pointer(allocation->allocator) &&
+        mg_callers_ignore_result(refusal.frames))
         refusal.flags |= MG_REFUSAL_UNCHECKED;
     store(&refusal);
 

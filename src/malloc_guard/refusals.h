@@ -6,6 +6,8 @@
 
 #include <stddef.h>
 
+typedef void *mg_extra_fn(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+
 /* One call of the allocator family. */
 struct mg_allocation {
     enum mg_allocator allocator;
@@ -13,6 +15,8 @@ struct mg_allocation {
     size_t alignment; /* of the aligned forms */
     void *old_block;  /* of realloc */
     const void *caller;
+    mg_extra_fn *extra; /* a function outside the family that is to serve it, or null */
+    uintptr_t arguments[3];
 };
 
 /* Records it, and warns or ends the rank if MPIGUARD_MALLOC says so. Given MG_LIMIT_SYSTEM, it

@@ -63,14 +63,10 @@ int mg_rehearsal_holds(const struct mg_rehearsal *state, unsigned opcode)
     int64_t right = (int64_t)state->right;
     if (!mg_rehearsal_is_known((uint64_t)left) || !mg_rehearsal_is_known((uint64_t)right))
         return -1;
-    const bool outcomes[] = { false,
-                              (uint64_t)left < (uint64_t)right,
-                              left == right,
-                              (uint64_t)left <= (uint64_t)right,
-                              left < right,
-                              false,
-                              left < right,
-                              left <= right };
+    const bool outcomes[] = { false,         (uint64_t)left < (uint64_t)right,
+                              left == right, (uint64_t)left <= (uint64_t)right,
+                              left < right,  false,
+                              left < right,  left <= right };
     return outcomes[opcode >> 1 & 7] ^ (int)(opcode & 1);
 }
 

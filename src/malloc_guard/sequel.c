@@ -7,12 +7,13 @@
 #include "malloc_guard/sequel.h"
 
 #include "base/compiler.h"
+#include "crash/cfi.h"
 #include "malloc_guard/rehearsal.h"
 
 #include <errno.h>
 #include <signal.h>
 
-enum { MOST_STEPS = 4096, MOST_PATHS = 48, MOST_ROUNDS = 8, ARGUMENTS = 6 };
+enum { MOST_STEPS = 4096, MOST_PATHS = 48, MOST_ROUNDS = 8, MOST_STUB_STEPS = 8, ARGUMENTS = 6 };
 
 struct path {
     struct mg_rehearsal state;
@@ -22,7 +23,7 @@ struct path {
 
 struct outcome {
     bool reached, can_avoid; /* the place of the death */
-    bool tested, exposed;
+    bool tested, exposed, has_returned;
     bool at_call;                 /* and not at the faulting instruction itself */
     uint64_t operands[ARGUMENTS]; /* of that call, or the address of that instruction's */
     uintptr_t first_call;         /* on the way */
@@ -60,19 +61,44 @@ static bool arrive(const struct path *path, const uint64_t operands[ARGUMENTS], 
         search.outcome.operands[i] = operands[i];
     search.outcome.reached = true;
     search.outcome.at_call = at_call;
+    search.outcome.has_returned = path->depth > 0;
     search.outcome.tested |= path->state.tested;
     search.outcome.exposed |= path->state.exposed;
     return false;
 }
 
-static bool call(struct path *path)
+static bool is_jump_by_slot(const struct mg_instruction *op)
+{
+    return op->opcode == 0xff && op->reg % 8 == 4 && op->base == MG_NO_REGISTER &&
+           op->index == MG_NO_REGISTER;
+}
+
+/* A function may end in a jump to another module's, and so leave no return address of its own.
+   Says whether that one, behind its stubs, is on the stack of the death. */
+static bool leads_to_death(struct mg_instruction op)
+{
+    for (int i = 0; i < MOST_STUB_STEPS; i++) {
+        uintptr_t pc = op.next + (op.opcode == 0xe9 ? (uintptr_t)op.immediate : 0), function;
+        if (is_jump_by_slot(&op) &&
+            !mg_cfi_read(&(struct mg_cursor){ 0 }, (uintptr_t)op.displacement, &pc))
+            return false;
+        for (size_t j = 0; j < search.death->frame_count; j++)
+            if (mg_cfi_find(search.death->frames[j] - 1, &function) && function == pc)
+                return true;
+        if (op.opcode == 0xc3 || !mg_instruction_decode(pc, &op))
+            return false;
+    }
+    return false;
+}
+
+static bool call(struct path *path, bool is_fatal)
 {
     const uint64_t *registers = path->state.registers;
     const uint64_t arguments[] = { registers[MG_RDI], registers[MG_RSI], registers[MG_RDX],
                                    registers[MG_RCX], registers[MG_R8],  registers[MG_R9] };
     if (count_of(path->pc, search.refusal->frames, MG_MEMORY_FRAMES))
         return get_away(); /* the next round of a loop */
-    if (count_of(path->pc, search.death->frames, search.death->frame_count))
+    if (is_fatal || count_of(path->pc, search.death->frames, search.death->frame_count))
         return arrive(path, arguments, true);
     if (!search.outcome.first_call)
         search.outcome.first_call = path->pc;
@@ -124,7 +150,9 @@ static bool step(struct path *path)
     uintptr_t target = op.next + (uintptr_t)op.immediate;
     path->pc = op.opcode == 0xe9 || op.opcode == 0xeb ? target : op.next;
     if (op.opcode == 0xe8 || (op.opcode == 0xff && op.reg % 8 == 2))
-        return call(path);
+        return call(path, false);
+    if (is_jump_by_slot(&op))
+        return call(path, leads_to_death(op)) && go_back(path);
     if (op.opcode == 0xff && op.reg % 8 == 4)
         return get_away();
     if (op.opcode == 0xc3)
@@ -154,8 +182,9 @@ static bool passes_result_on(const struct outcome *refused, const struct outcome
 {
     for (size_t i = 0; i < ARGUMENTS; i++) {
         uint64_t a = refused->operands[i], b = served->operands[i];
+        bool is_status = mg_rehearsal_is_known(a) || (i == 0 && refused->has_returned);
         if (a - b == MG_REHEARSAL_RESULT || b - a == MG_REHEARSAL_RESULT ||
-            (a != b && mg_rehearsal_is_known(a) && mg_rehearsal_is_known(b)))
+            (a != b && is_status && !refused->can_avoid))
             return true;
     }
     return false;

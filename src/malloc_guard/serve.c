@@ -33,6 +33,9 @@ static void *forward(const struct mg_allocation *allocation)
     size_t bytes = size_of(allocation);
     void *block = NULL;
 
+    const uintptr_t *arguments = allocation->arguments;
+    if (allocation->extra)
+        return allocation->extra(arguments[0], arguments[1], arguments[2], 0);
     switch (allocation->allocator) {
     case MG_ALLOCATOR_CALLOC:
         return mg_next.calloc(allocation->items, allocation->item_bytes);
@@ -122,7 +125,7 @@ static bool reaches_sample(size_t bytes)
     return reached;
 }
 
-static void book(void *block, size_t bytes, const void *caller)
+void mg_serve_book(void *block, size_t bytes, const void *caller)
 {
     if (mg_guard_thread.refusal_number)
         mg_refusals_note_success(bytes, caller);
@@ -177,7 +180,7 @@ static void *serve_modest(const struct mg_allocation *allocation, size_t bytes)
     void *block = forward(allocation);
 
     if (block)
-        book(block, bytes, allocation->caller);
+        mg_serve_book(block, bytes, allocation->caller);
     else if (null_is_refusal(allocation))
         mg_refusals_add(allocation, MG_LIMIT_SYSTEM);
     return block;
@@ -199,16 +202,16 @@ static void *serve_guarded(const struct mg_allocation *allocation)
         put_back_old(allocation->old_block, &old);
 
     if (block)
-        book(block, bytes, allocation->caller);
+        mg_serve_book(block, bytes, allocation->caller);
     else if (admitted && null_is_refusal(allocation))
         mg_refusals_add(allocation, MG_LIMIT_SYSTEM);
     return block;
 }
 
-static void *serve_resolved(const struct mg_allocation *allocation)
+void *mg_serve_resolved(const struct mg_allocation *allocation)
 {
     if (!mg_guard_enter()) {
-        if (mg_guard.mode == MG_GUARD_OFF && mg_guard.has_fast_path)
+        if (mg_guard.mode == MG_GUARD_OFF && mg_guard.has_fast_path && !mg_guard.steps_aside)
             mg_guard_thread.credit_bytes = SIZE_MAX;
         return forward(allocation);
     }
@@ -228,15 +231,16 @@ void *mg_serve_allocation(enum mg_allocator allocator, size_t items, size_t item
                           size_t alignment, void *old_block, const void *caller)
 {
     const struct mg_allocation *allocation =
-        &(struct mg_allocation){ allocator, items, item_bytes, alignment, old_block, caller };
+        &(struct mg_allocation){ allocator, items,     item_bytes,
+                                 alignment, old_block, .caller = caller };
     bool moves_early_block = mg_next_is_early(allocation->old_block);
     if (mg_next_resolve() && !moves_early_block)
-        return serve_resolved(allocation);
+        return mg_serve_resolved(allocation);
 
     size_t bytes = size_of(allocation);
     struct mg_allocation fresh = *allocation;
     fresh.old_block = NULL;
-    void *block = mg_next_resolve() ? serve_resolved(&fresh) : serve_early(bytes);
+    void *block = mg_next_resolve() ? mg_serve_resolved(&fresh) : serve_early(bytes);
     if (block && moves_early_block)
         mg_next_early_copy(block, allocation->old_block, bytes);
     return block;
@@ -263,13 +267,15 @@ void mg_serve_failure(const struct mg_allocation *allocation)
     }
 }
 
-static enum mg_ledger_kind release(void *block)
+void mg_serve_release(void *block)
 {
     if (mg_guard.usable_size)
         mg_limits_charge(-(int64_t)mg_guard.usable_size(block));
     if (mg_guard.indexes_blocks)
         mg_index_take(block, NULL);
-    return mg_ledger_lists(block) ? mg_ledger_remove(block) : MG_LEDGER_NONE;
+    if (mg_ledger_lists(block) && mg_ledger_remove(block) == MG_LEDGER_LARGE &&
+        mg_guard_thread.refusal_number)
+        mg_refusals_note_release();
 }
 
 void mg_serve_free(void *block)
@@ -277,8 +283,7 @@ void mg_serve_free(void *block)
     if (!block || mg_next_is_early(block) || !mg_next_resolve())
         return;
     if (mg_guard_enter()) {
-        if (release(block) == MG_LEDGER_LARGE && mg_guard_thread.refusal_number)
-            mg_refusals_note_release();
+        mg_serve_release(block);
         mg_guard_leave();
     }
     mg_next.free(block);

@@ -7,6 +7,7 @@
 /* Checks the request, forwards it and keeps the books. On failure errno says why. */
 void *mg_serve_allocation(enum mg_allocator allocator, size_t items, size_t item_bytes,
                           size_t alignment, void *old_block, const void *caller);
+void *mg_serve_resolved(const struct mg_allocation *allocation);
 int mg_serve_posix_memalign(void **result, size_t alignment, size_t bytes, const void *caller);
 
 /* Records that the allocator has failed a request that took the fast path. */
@@ -14,6 +15,10 @@ void mg_serve_failure(const struct mg_allocation *allocation);
 
 /* For a busy thread: the check alone. A request that fails it has been recorded as refused. */
 bool mg_serve_admits(const struct mg_allocation *allocation);
+
+/* For a busy thread: the books alone, for a new block and for one that is about to be freed. */
+void mg_serve_book(void *block, size_t bytes, const void *caller);
+void mg_serve_release(void *block);
 
 void mg_serve_free(void *block);
 

@@ -9,10 +9,12 @@
 
 #include <errno.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-extern void __sanitizer_print_stack_trace(void) __attribute__((weak)); // NOLINT(*reserved*,cert-*)
+/* Of the sanitizers that have an allocator. */
+extern void __sanitizer_get_allocated_size(void) __attribute__((weak)); // NOLINT(*reserved*,cert-*)
 
 static struct mg_memory own_figures;
 
@@ -33,7 +35,8 @@ static int is_mpi_library(struct dl_phdr_info *module, size_t size, void *contex
 
 static void set_fast_path(bool is_wanted)
 {
-    mg_guard.has_fast_path = is_wanted && !mg_guard.under_sanitizer && mg_next_resolve();
+    mg_guard.has_fast_path =
+        is_wanted && (mg_guard.steps_aside || !mg_guard.under_sanitizer) && mg_next_resolve();
     mg_guard.free_unlisted = mg_guard.has_fast_path ? mg_next.free : mg_serve_free;
 }
 
@@ -52,10 +55,14 @@ static void read_settings(void)
 {
     int saved_errno = errno;
     const struct mg_options *options = mg_session_options();
+    bool is_off = options->disable || options->malloc == MG_MALLOC_OFF;
 
-    mg_guard.under_sanitizer = __sanitizer_print_stack_trace != NULL;
+    mg_guard.under_sanitizer = __sanitizer_get_allocated_size != NULL;
+    mg_guard.steps_aside =
+        (mg_guard.under_sanitizer || getenv("MALLOC_TRACE")) &&
+        (is_off || (options->malloc == MG_MALLOC_RECORD && !options->mem_limit_bytes));
     set_fast_path(true);
-    if (options->disable || options->malloc == MG_MALLOC_OFF) {
+    if (is_off || mg_guard.steps_aside) {
         mg_guard.mode = MG_GUARD_OFF;
     } else {
         if (options->mem_limit_bytes) {

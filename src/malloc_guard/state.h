@@ -23,6 +23,9 @@ struct mg_guard {
     atomic_bool indexes_blocks; /* for strict checks */
     bool under_sanitizer;
 
+    /* The next allocator notes who calls it, and must not find the guard's frames there. */
+    bool steps_aside;
+
     /* Not at first, nor when a budget or the index needs every block. Nor under a sanitizer, which
        follows frame pointers to find who allocated a block: only the slow path has them. */
     atomic_bool has_fast_path;

@@ -54,10 +54,10 @@ struct mg_memory_stock {
 
 /* Signs of what the program made of a refusal. */
 enum mg_refusal_flag {
-    MG_REFUSAL_UNCHECKED = 1 << 0, /* the code after the call does not look at the result */
-    MG_REFUSAL_REPLACED = 1 << 1,  /* the thread went on to get another block in its place */
-    MG_REFUSAL_RELEASED = 1 << 2,  /* the thread went on to free a large block */
-    MG_REFUSAL_FATAL = 1 << 3,     /* MPIGUARD_MALLOC=abort ended the rank for it */
+    MG_REFUSAL_UNCHECKED = 1 << 0,   /* the code after the call does not look at the result */
+    MG_REFUSAL_REPLACED = 1 << 1,    /* the thread went on to get another block in its place */
+    MG_REFUSAL_RELEASED = 1 << 2,    /* the thread went on to free a large block */
+    MG_REFUSAL_FATAL = 1 << 3,       /* MPIGUARD_MALLOC=abort ended the rank for it */
     MG_REFUSAL_PASSED_OVER = 1 << 4, /* the program went on, and died of something else */
 };
 

@@ -252,6 +252,18 @@ def test_handlers_run_on_the_stacks_that_they_have_unguarded(jobs, mpi):
     assert job.stdout == jobs.run(command, preload=False).stdout
 
 
+@pytest.mark.slow
+def test_go_keeps_the_signal_stack_that_it_has_found(jobs, any_mpi, tmp_path):
+    if not shutil.which("go"):
+        pytest.skip("Go is not installed")
+    library = tmp_path / "goroutines.so"
+    subprocess.run(["go", "build", "-buildmode=c-shared", "-o", library,
+                    PROGRAMS / "crash/ok_goroutines.go"], check=True)
+    job = jobs.run([any_mpi.compile("crash/ok_calls_go.c"), library])
+    job.assert_silent()
+    assert "OK" in job.stdout
+
+
 def test_handler_that_retries_is_waiting(jobs, any_mpi):
     job = jobs.run([any_mpi.compile("crash/ok_retries.c")])
     job.assert_silent()

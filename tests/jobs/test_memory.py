@@ -201,6 +201,47 @@ def test_budget(jobs, any_mpi):
     assert "raise MPIGUARD_MEM_LIMIT" in job.stderr and "209715200 bytes" in job.report.text
 
 
+@pytest.mark.parametrize("allocator, ways", [
+    ("c", "new"), ("jemalloc", "sdallocx mallocx new"),
+    ("tcmalloc_minimal", "tc_malloc tc_free_sized new"), (None, "free_sized free_aligned_sized new"),
+])
+def test_no_function_of_the_allocator_escapes_the_budget(jobs, any_mpi, allocator, ways):
+    library = ctypes.util.find_library(allocator) if allocator else compile_program(
+        "memory/sized_allocator.c", shared=True, flags=["-fno-builtin"])
+    if not library:
+        pytest.skip(f"lib{allocator} is not installed")
+    job = jobs.run([any_mpi.compile("memory/extras.cpp")], env=preload_after(jobs, library),
+                   mem_limit="200MiB")
+    job.assert_silent()
+    assert "WRONG" not in job.stdout and set(job.stdout.split()) >= set(ways.split())
+
+
+@pytest.mark.parametrize("order", ["{guard}:{checker}", "{checker}:{guard}"])
+def test_glibcs_own_checks_work(jobs, any_mpi, order):
+    checker = ctypes.util.find_library("c_malloc_debug")
+    if not checker:
+        pytest.skip("this C library has no libc_malloc_debug.so")
+    app = any_mpi.compile("memory/checked.c", flags=["-w", "-fno-builtin"])
+    env = {"LD_PRELOAD": order.format(guard=jobs.library, checker=checker),
+           "MALLOC_CHECK_": "3", "MALLOC_PERTURB_": "1"}
+    job = jobs.run([app, "overrun"], env=env)
+    assert job.status == -signal.SIGABRT and "free(): invalid pointer" in job.stderr
+
+    job = jobs.run([app, "leak"], env={**env, "MALLOC_TRACE": "trace"})
+    assert job.status == 0 and "fresh: 0xfe" in job.stdout
+    assert re.search(r"^@ \S*/checked:\S* \+ \w+ 0x4d2$", (job.cwd / "trace").read_text(), re.M)
+
+
+@pytest.mark.parametrize("sanitizer, status", [("address", 77), ("leak", 23)])
+def test_leaks_are_not_taken_for_those_of_mpi(jobs, any_mpi, tmp_path, sanitizer, status):
+    app = any_mpi.compile("memory/checked.c",
+                          flags=["-w", "-fno-builtin", "-DOWN_OPTIONS", f"-fsanitize={sanitizer}"])
+    (tmp_path / "known").write_text("leak:libmpi\n")
+    job = jobs.run([app, "leak"], env={"LSAN_OPTIONS": f"suppressions={tmp_path / 'known'}"})
+    assert job.status == status
+    assert "leak of 1234 byte" in job.stderr and "leak of 4321 byte" in job.stderr
+
+
 def test_killed_rank_shows_its_growth_and_holders(jobs, any_mpi):
     app = failures(any_mpi)
     job = jobs.run(any_mpi.launch(2, app, "leak"))
@@ -250,7 +291,8 @@ def test_kill_with_the_cgroups_evidence_is_out_of_memory(jobs, any_mpi):
 def test_mpi_that_retries_for_ever_is_out_of_memory_and_is_ended(jobs, any_mpi):
     retrying = compile_program("memory/retrying_recv.c", shared=True)
     app = failures(any_mpi)
-    job = jobs.run(any_mpi.launch(2, app, "receive"), env=preload_after(jobs, retrying))
+    job = jobs.run(any_mpi.launch(2, app, "receive"), env=preload_after(jobs, retrying),
+                   on_hang="abort-deadlock")
     only_finding(job, "out_of_memory", 1).site_at(app, "RECEIVE", 1)
     assert "ending the job" in job.stderr
 

@@ -40,8 +40,12 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     char *stack = mmap(NULL, 2 * STACK_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(stack, STACK_BYTES, PROT_READ | PROT_WRITE);
-    const uintptr_t words[] = { 0, 8, UINT64_C(0xa5a5a5a5a5a5a5a5), (uintptr_t)stack + STACK_BYTES,
-                                (uintptr_t)stack + STACK_BYTES - 8, (uintptr_t)main + 40 };
+    const uintptr_t words[] = { 0,
+                                8,
+                                UINT64_C(0xa5a5a5a5a5a5a5a5),
+                                (uintptr_t)stack + STACK_BYTES,
+                                (uintptr_t)stack + STACK_BYTES - 8,
+                                (uintptr_t)main + 40 };
     for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
         garbage = words[i];
         try_all();

@@ -228,13 +228,27 @@ static const struct {
     const char *name;
     void (*run)(void);
 } scenarios[] = {
-    SCENARIO(missing_input), SCENARIO(bad_count), SCENARIO(gives_up_anyway),
-    SCENARIO(exits_on_bad_count), SCENARIO(optional_in_helper), SCENARIO(aborts_in_next_stage),
-    SCENARIO(filled_if_there), SCENARIO(other_null), SCENARIO(other_null_in_callee),
-    SCENARIO(aligned_cache), SCENARIO(says_so), SCENARIO(either_of_two),
-    SCENARIO(flag_tested_later), SCENARIO(status_returned), SCENARIO(status_by_pointer),
-    SCENARIO(checked_by_helper), SCENARIO(warns_and_uses), SCENARIO(only_rank_0_speaks),
-    SCENARIO(shared_way_out), SCENARIO(exits_either_way), SCENARIO(aligned_grid),
+    SCENARIO(missing_input),
+    SCENARIO(bad_count),
+    SCENARIO(gives_up_anyway),
+    SCENARIO(exits_on_bad_count),
+    SCENARIO(optional_in_helper),
+    SCENARIO(aborts_in_next_stage),
+    SCENARIO(filled_if_there),
+    SCENARIO(other_null),
+    SCENARIO(other_null_in_callee),
+    SCENARIO(aligned_cache),
+    SCENARIO(says_so),
+    SCENARIO(either_of_two),
+    SCENARIO(flag_tested_later),
+    SCENARIO(status_returned),
+    SCENARIO(status_by_pointer),
+    SCENARIO(checked_by_helper),
+    SCENARIO(warns_and_uses),
+    SCENARIO(only_rank_0_speaks),
+    SCENARIO(shared_way_out),
+    SCENARIO(exits_either_way),
+    SCENARIO(aligned_grid),
 };
 
 int main(int argc, char **argv)
