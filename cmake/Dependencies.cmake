@@ -6,8 +6,5 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
 
-# Headers only: a rank loads libunwind privately, since linking it would take over _Unwind_*.
-pkg_check_modules(LIBUNWIND REQUIRED libunwind)
-
 # For its C++ demangler.
 find_library(MG_LIBIBERTY iberty REQUIRED)

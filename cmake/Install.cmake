@@ -56,7 +56,4 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Preload libmpiguard.so under Open MPI or MPICH, with no rebuild.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-
-# A rank opens libunwind at run time, where dpkg-shlibdeps cannot see it.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS libunwind8)
 include(CPack)

@@ -122,7 +122,8 @@ void mg_mpi_call_note(struct mg_record *record, uintptr_t sp)
     } else if (note->site && is_on_stack(death, note->site)) {
         death->call = note->call;
         death->call_site = note->site;
-        death->flags |=
-            MG_DEATH_FORTRAN | (note->fresh_site ? MG_DEATH_IN_BINDING : MG_DEATH_AFTER_C_CALL);
+        if (note->from_fortran)
+            death->flags |=
+                MG_DEATH_FORTRAN | (note->fresh_site ? MG_DEATH_IN_BINDING : MG_DEATH_AFTER_C_CALL);
     }
 }

@@ -104,15 +104,18 @@ static void *standard_operator(const char *name)
     return NULL;
 }
 
+bool mg_malloc_may_replace(const char *name)
+{
+    if (!mg_guard_enter())
+        return false;
+    mg_guard_leave();
+    return find_extra(name) || (mg_guard.usable_size && is_new_or_delete(name));
+}
+
 void *mg_malloc_replacement(const char *name, void *original)
 {
     struct mg_dynamic allocator, front;
     const struct extra *extra = find_extra(name);
-    if (mg_guard.mode != MG_GUARD_ON ||
-        (!extra && !(mg_guard.usable_size && is_new_or_delete(name))))
-        return NULL;
-    if (!original)
-        return (void *)name;
 
     /* Under an allocator that comes before the guard, the books know none of the blocks. */
     if (!mg_dynamic_by_address((void *)mg_next.malloc, &allocator) ||

@@ -41,8 +41,9 @@ MG_EXPORT void mg_malloc_before_free_mem(const void *block);
  */
 MG_EXPORT void mg_malloc_before_window(size_t bytes);
 
-/* What an import that is bound to `original` should be bound to instead, or null. Given no
-   `original`, it only says whether the name may have a replacement. */
+/* For an allocator's own functions, which the guard does not export. The second returns what an
+   import that is bound to `original` should be bound to instead, or null. */
+bool mg_malloc_may_replace(const char *name);
 void *mg_malloc_replacement(const char *name, void *original);
 
 struct mg_heap_block {

@@ -7,13 +7,14 @@
 #include "malloc_guard/sequel.h"
 
 #include "base/compiler.h"
-#include "crash/cfi.h"
 #include "malloc_guard/rehearsal.h"
+#include "rank/dynamic.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 
-enum { MOST_STEPS = 4096, MOST_PATHS = 48, MOST_ROUNDS = 8, MOST_STUB_STEPS = 8, ARGUMENTS = 6 };
+enum { MOST_STEPS = 4096, MOST_PATHS = 48, MOST_ROUNDS = 8, ARGUMENTS = 6 };
 
 struct path {
     struct mg_rehearsal state;
@@ -73,21 +74,16 @@ static bool is_jump_by_slot(const struct mg_instruction *op)
            op->index == MG_NO_REGISTER;
 }
 
-/* A function may end in a jump to another module's, and so leave no return address of its own.
-   Says whether that one, behind its stubs, is on the stack of the death. */
-static bool leads_to_death(struct mg_instruction op)
+/* A function may end in a jump to MPI_Abort, and so leave no return address of its own. */
+static bool is_fatal_jump(uintptr_t slot)
 {
-    for (int i = 0; i < MOST_STUB_STEPS; i++) {
-        uintptr_t pc = op.next + (op.opcode == 0xe9 ? (uintptr_t)op.immediate : 0), function;
-        if (is_jump_by_slot(&op) &&
-            !mg_cfi_read(&(struct mg_cursor){ 0 }, (uintptr_t)op.displacement, &pc))
-            return false;
-        for (size_t j = 0; j < search.death->frame_count; j++)
-            if (mg_cfi_find(search.death->frames[j] - 1, &function) && function == pc)
-                return true;
-        if (op.opcode == 0xc3 || !mg_instruction_decode(pc, &op))
-            return false;
-    }
+    struct mg_dynamic module;
+    struct mg_import import;
+    if (search.death->kind != MG_DEATH_MPI_ABORT || !mg_dynamic_by_address((void *)slot, &module))
+        return false;
+    for (size_t position = 0; mg_dynamic_next_import(&module, &position, &import);)
+        if ((uintptr_t)import.slot == slot)
+            return strcmp(import.name, "MPI_Abort") == 0;
     return false;
 }
 
@@ -152,7 +148,7 @@ static bool step(struct path *path)
     if (op.opcode == 0xe8 || (op.opcode == 0xff && op.reg % 8 == 2))
         return call(path, false);
     if (is_jump_by_slot(&op))
-        return call(path, leads_to_death(op)) && go_back(path);
+        return call(path, is_fatal_jump((uintptr_t)op.displacement)) && go_back(path);
     if (op.opcode == 0xff && op.reg % 8 == 4)
         return get_away();
     if (op.opcode == 0xc3)

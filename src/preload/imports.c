@@ -1,6 +1,8 @@
-/* Points a module's imports of MPI's functions at stubs. Application thread. */
+/* Points a module's imports of MPI's functions at stubs, and those of an allocator's own functions
+   at the guard. Application thread. */
 #include "preload/imports.h"
 
+#include "malloc_guard/malloc_guard.h"
 #include "preload/lookups.h"
 #include "preload/names.h"
 #include "preload/stubs.h"
@@ -67,6 +69,9 @@ static void *find_replacement(const struct mg_dynamic *module, const struct mg_i
 {
     bool unbound = is_unbound(module, import, value);
 
+    if (mg_malloc_may_replace(import->name))
+        return mg_malloc_replacement(import->name,
+                                     unbound ? mg_dynamic_first_symbol(import->name) : value);
     if (!mg_name_is_call(import->name))
         return mg_lookup_replacement(import->name, unbound ? NULL : value);
     if (unbound || is_stale(import, value))
@@ -80,7 +85,8 @@ void mg_imports_redirect(const struct mg_dynamic *module)
 
     for (size_t position = 0; mg_dynamic_next_import(module, &position, &import);) {
         if (import.kind == MG_IMPORT_COPY || (uintptr_t)import.slot % sizeof *import.slot != 0 ||
-            !(mg_name_is_call(import.name) || mg_lookup_is_wanted(import.name)))
+            !(mg_name_is_call(import.name) || mg_lookup_is_wanted(import.name) ||
+              mg_malloc_may_replace(import.name)))
             continue;
         void *value = (void *)__atomic_load_n(import.slot, __ATOMIC_RELAXED);
         void *stub = find_replacement(module, &import, value);
