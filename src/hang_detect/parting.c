@@ -48,7 +48,8 @@ static const struct mg_tally *partner_of(const struct mg_tally *tally, const str
         return twin;
     MG_EACH (partner, other->tallies)
         if (partner->comm_id == tally->comm_id && partner->first_seq == tally->first_seq &&
-            mg_collectives_match(partner->call, tally->call) && partner->reduction == tally->reduction)
+            mg_collectives_match(partner->call, tally->call) &&
+            partner->reduction == tally->reduction)
             return partner;
     return NULL;
 }

@@ -53,7 +53,8 @@ void mg_digest_plan(struct mg_plan *plan, struct mg_comm_state *comm,
     plan->route.comm = comm;
     plan->op.comm_id = comm->id;
     plan->terms = (struct mg_terms){
-        .operation = mg_digest_mix(0, agreement->operation << 16 | mg_collective_key(plan->op.call)),
+        .operation =
+            mg_digest_mix(0, agreement->operation << 16 | mg_collective_key(plan->op.call)),
         .size = agreement->flags & MG_OP_UNSIZED ? 0 : mg_digest_mix(salt, agreement->size),
         .type = agreement->flags ? 0 : mg_digest_mix(~salt, agreement->type),
         .flags = agreement->flags,

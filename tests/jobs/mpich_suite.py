@@ -63,7 +63,7 @@ def expected_findings():
     expected = defaultdict(set)
     for program, modes, findings, *reason in rows(HERE / "expected.txt"):
         assert reason, f"{program} is listed without a reason"
-        for mode in {"both": CHECKS, "strict": ["strict"]}[modes]:
+        for mode in CHECKS if modes == "both" else [modes]:
             expected[Path(program), mode] |= set(findings.split(","))
     return expected
 
