@@ -203,7 +203,8 @@ def test_budget(jobs, any_mpi):
 
 @pytest.mark.parametrize("allocator, ways", [
     ("c", "new"), ("jemalloc", "sdallocx mallocx new"),
-    ("tcmalloc_minimal", "tc_malloc tc_free_sized new"), (None, "free_sized free_aligned_sized new"),
+    ("tcmalloc_minimal", "tc_malloc tc_free_sized new"),
+    (None, "free_sized free_aligned_sized new"),
 ])
 def test_no_function_of_the_allocator_escapes_the_budget(jobs, any_mpi, allocator, ways):
     library = ctypes.util.find_library(allocator) if allocator else compile_program(

@@ -1,4 +1,6 @@
 /* An allocator and an MPI_Alloc_mem that crash on any request which they cannot meet. */
+#include "replace.h"
+
 #include <signal.h>
 #include <stddef.h>
 #include <sys/mman.h>
@@ -57,7 +59,7 @@ int posix_memalign(void **block, size_t alignment, size_t bytes)
     return 0;
 }
 
-int PMPI_Alloc_mem(size_t bytes, void *info, void **block)
+static int alloc_mem(size_t bytes, void *info, void **block)
 {
     (void)info;
     size_t *header =
@@ -67,11 +69,14 @@ int PMPI_Alloc_mem(size_t bytes, void *info, void **block)
     return 0;
 }
 
-int PMPI_Free_mem(void *block)
+static int free_mem(void *block)
 {
     size_t *header = (size_t *)((char *)block - 64);
     return munmap(header, *header);
 }
 
-int MPI_Alloc_mem(size_t, void *, void **) __attribute__((alias("PMPI_Alloc_mem")));
-int MPI_Free_mem(void *) __attribute__((alias("PMPI_Free_mem")));
+__attribute__((constructor)) static void start(void)
+{
+    replace("PMPI_Alloc_mem", alloc_mem);
+    replace("PMPI_Free_mem", free_mem);
+}
