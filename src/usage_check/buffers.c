@@ -205,10 +205,11 @@ static MG_NOINLINE void check_aliasing(struct mg_use *use, const struct mg_part 
         struct mg_region into = stretch_at(use, written, i < writes ? i : writes - 1);
 
         if (share_bytes(&from, &into)) {
-            MG_FAULT(MG_USAGE_ALIASED_BUFFERS, use->place, "passes %s as '%s' and '%s'",
-                     read->region.address == written->region.address ? "the same buffer"
-                                                                     : "overlapping memory",
-                     mg_use_name(use, read->form->buffer), mg_use_name(use, written->form->buffer));
+            MG_INVALID(use, MG_USAGE_ALIASED_BUFFERS, "passes %s as '%s' and '%s'",
+                       read->region.address == written->region.address ? "the same buffer"
+                                                                       : "overlapping memory",
+                       mg_use_name(use, read->form->buffer),
+                       mg_use_name(use, written->form->buffer));
             return;
         }
     }

@@ -280,9 +280,13 @@ static bool may_be_refused(const struct collective *it)
             return true;
     if (it->team->is_inter && (use->family == MG_CALL_Scan || use->family == MG_CALL_Exscan))
         return true;
-    return use->is_invalid ||
-           (sent != received && sent->is_significant && received->is_significant &&
-            sent->region.address && sent->region.address == received->region.address);
+
+    /* MPICH compares the two on rank 0 of MPI_Exscan too, where the second is not significant. */
+    bool compares =
+        sent->is_significant && (received->is_significant || use->family == MG_CALL_Exscan);
+
+    return use->is_invalid || (sent != received && compares && sent->region.address &&
+                               sent->region.address == received->region.address);
 }
 
 /* A call counts only if MPI takes it, so here the exchange comes afterwards. */

@@ -74,7 +74,8 @@ def test_job_gets_past_latent_deadlocks(jobs, mpi):
     ("staggered_pairs", 2, "SENDS_FIRST", {"MULTIPLE": "1"}),
     ("persistent", 2, "PERSISTENT", {}),
     ("any_of_two", 2, "ANY_OF_TWO", {}),
-], ids=["pairs", "multiple", "persistent", "any"])
+    ("beside_a_receive", 2, "BESIDE", {}),
+], ids=["pairs", "multiple", "persistent", "any", "all"])
 def test_added_deadlock_never_ends_the_job(jobs, mpi, scenario, ranks, mark, env):
     app = mpi.compile("strict/released.c")
     job = jobs.run(mpi.launch(ranks, app, scenario), check="strict", timeout=2, on_hang="abort",
@@ -110,7 +111,14 @@ def test_requests_behave_as_without_strict_mode(jobs, mpi):
 
 def test_refused_collective_is_not_counted(jobs, mpi):
     app = mpi.compile("strict/refused.c")
-    assert_found_as_marked(jobs.run(mpi.launch(3, app), check="strict"), app)
+    assert_found_as_marked(jobs.run(mpi.launch(3, app, "on_one_rank", "on_all_ranks"),
+                                    check="strict"), app)
+
+
+def test_collective_refused_for_its_buffers_is_not_counted(jobs, mpich):
+    job = jobs.run(mpich.launch(3, mpich.compile("strict/refused.c"), "aliased"), check="strict")
+    assert job.status == 0 and "OK" in job.stdout
+    assert [each.check for each in job.report.findings] == ["aliased-buffers"] * 2
 
 
 def test_objects_may_outlive_mpi_or_come_from_extensions(jobs, mpich):

@@ -33,4 +33,18 @@ static void on_all_ranks(void)
     MPI_Bcast(&word, 1, me == 2 ? MPI_FLOAT : MPI_INT, 0, WORLD); /* EXPECT collective-mismatch 2: MPI_FLOAT */
 }
 
-MAIN(MPI_THREAD_SINGLE, SCENARIO(on_one_rank), SCENARIO(on_all_ranks))
+/* Open MPI takes these calls. */
+static void aliased(void)
+{
+#ifdef MPICH
+    int words[3] = { 0 };
+
+    /* Rank 0 has nothing to receive, and is refused like the others. */
+    EXPECT(MPI_Exscan(words, words, 1, MPI_INT, MPI_SUM, WORLD));
+    if (me == 1)
+        EXPECT(MPI_Allgather(&words[1], 1, MPI_INT, words, 1, MPI_INT, WORLD));
+    sum_up();
+#endif
+}
+
+MAIN(MPI_THREAD_SINGLE, SCENARIO(on_one_rank), SCENARIO(on_all_ranks), SCENARIO(aliased))

@@ -44,6 +44,18 @@ static void any_of_two(void)
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 }
 
+static void beside_a_receive(void)
+{
+    int word = 1, theirs;
+    MPI_Request requests[2];
+
+    MPI_Irecv(&theirs, 1, MPI_INT, me ^ 1, 1, WORLD, &requests[0]);
+    MPI_Send(&word, 1, MPI_INT, me ^ 1, 1, WORLD);
+    MPI_Isend(&word, 1, MPI_INT, me ^ 1, 0, WORLD, &requests[1]); /* BESIDE */
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    MPI_Recv(&theirs, 1, MPI_INT, me ^ 1, 0, WORLD, IGNORE);
+}
+
 static void polling(void)
 {
     for (int i = 0; i < 1000; i++) {
@@ -132,5 +144,5 @@ static void spawned(void)
 }
 
 MAIN(getenv("MULTIPLE") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, SCENARIO(staggered_pairs),
-     SCENARIO(persistent), SCENARIO(any_of_two), SCENARIO(polling), SCENARIO(late_receiver),
-     SCENARIO(late_member), SCENARIO(receiving_thread), SCENARIO(spawned))
+     SCENARIO(persistent), SCENARIO(any_of_two), SCENARIO(beside_a_receive), SCENARIO(polling),
+     SCENARIO(late_receiver), SCENARIO(late_member), SCENARIO(receiving_thread), SCENARIO(spawned))
