@@ -160,7 +160,6 @@ static void begin_checks(const struct mg_use *use)
         MG_REAL(Query_thread)(&thread_level);
     mg_suppress_warn_of_mistakes();
     mg_arguments_learn_limits();
-    mg_buffers_survey_memory();
     mg_memos_open();
     mg_teams_add_predefined();
     MG_REAL(Comm_create_keyval)(copy_nothing, end_checks, &keyval, NULL);
@@ -209,6 +208,8 @@ int mg_lifetime_run(struct mg_use *use)
 
     if (result == MPI_SUCCESS && starts_mpi(use->family) && !started.call)
         begin_checks(use);
+    if (result == MPI_SUCCESS && mg_call_starts_mpi(use->call))
+        mg_buffers_survey_memory();
     if (result == MPI_SUCCESS && use->family == MG_CALL_Finalize) {
         is_running = false;
         finalized_in = getpid();

@@ -193,15 +193,13 @@ int mg_messages_send_parcel(struct mg_posting *posting, const struct mg_region *
     return result;
 }
 
-/* A tool that comes after mpiguard is left to see the call that the program made. */
 static bool is_standard_send(const struct mg_use *use)
 {
     const struct mg_part *part = &use->parts[0];
     bool both = use->call == MG_CALL_Sendrecv || use->call == MG_CALL_Sendrecv_replace;
 
     return (use->family == MG_CALL_Send || (both && part->region.type)) && part->moves_data &&
-           !part->overruns && !use->is_invalid && MG_ARG(use, DEST, int) != MPI_PROC_NULL &&
-           use->next == mg_next[use->call];
+           !part->overruns && !use->is_invalid && MG_ARG(use, DEST, int) != MPI_PROC_NULL;
 }
 
 /* The receive of MPI_Sendrecv stays MPI's own blocking call, so that its errors are raised as ever.

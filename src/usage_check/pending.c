@@ -233,8 +233,7 @@ static int start_one(struct mg_use *use, MPI_Request *request)
             mg_buffers_check_unclaimed(&pending->claim.region, use->place);
         mg_messages_announce(&posting->to, &posting->amount, pending->handle.made);
         posting->receipt = mg_matching_post(&posting->from, &posting->into, pending->handle.made);
-        if (use->next == mg_next[use->call])
-            result = mg_messages_send_parcel(posting, &pending->seal.region, pending->handle.made);
+        result = mg_messages_send_parcel(posting, &pending->seal.region, pending->handle.made);
     } else if (pending && pending->posting.parcel) {
         /* MPI would not know that the request is active. */
         result = MPI_ERR_REQUEST;
