@@ -97,8 +97,9 @@ def test_wait_that_proves_nothing_is_given_up_in_silence(jobs, mpi, scenario, ti
 
 
 def test_sends_between_spawned_jobs_are_not_held(jobs, openmpi):
-    job = jobs.run(openmpi.launch(1, openmpi.compile("strict/released.c"), "spawned"),
-                   check="strict", env={"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"})
+    app = openmpi.compile("strict/released.c")
+    loopback = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+    job = jobs.run(openmpi.launch(1, app, "spawned"), check="strict", env=loopback)
     job.assert_silent()
     assert job.stdout.count("OK") == 2
 

@@ -191,6 +191,22 @@ static void failed_duplicates(void)
 #endif
 }
 
+/* Each object has the value of the one that was freed before it. */
+static void info_about_mpi(void)
+{
+#if MPI_VERSION >= 5
+    MPI_Info info;
+
+    MPI_Info_create(&info);
+    MPI_Info_free(&info);
+    MPI_Abi_get_info(&info);
+    if (info != MPI_INFO_NULL)
+        MPI_Info_free(&info);
+    MPI_Get_hw_resource_info(&info);
+    MPI_Info_free(&info);
+#endif
+}
+
 MAIN(MPI_THREAD_SINGLE, SCENARIO(file_requests), SCENARIO(generalized_requests),
      SCENARIO(cancelled_sends), SCENARIO(persistent_send_outlives_its_handles),
-     SCENARIO(failed_duplicates))
+     SCENARIO(failed_duplicates), SCENARIO(info_about_mpi))
