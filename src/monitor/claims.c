@@ -83,11 +83,13 @@ static void review_unconfirmed(struct mg_watch *watch, struct mg_member *member)
 static bool is_dismissed_worker(const struct mg_member *member)
 {
     const struct mg_death *death = &member->record->death;
-    if (!member->record->header.lineage.is_worker || member->record->mpi.phase != MG_PHASE_RUNNING)
+    if (!member->record->header.lineage.is_worker ||
+        member->record->mpi.phase == MG_PHASE_FINALIZED)
         return false;
     if (death->kind == MG_DEATH_NONE)
         return member->gone;
-    return death->kind == MG_DEATH_EXIT && (death->flags & MG_DEATH_COMPLETE) && !death->call;
+    bool is_written = member->gone || (death->flags & MG_DEATH_COMPLETE);
+    return death->kind == MG_DEATH_EXIT && is_written && !death->call;
 }
 
 void mg_claims_review(struct mg_watch *watch)

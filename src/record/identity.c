@@ -193,16 +193,20 @@ static void find(struct mg_identity *identity, bool may_ask)
     if (launcher)
         lineage = mg_lineage_find(launcher->world_rank, launcher->keys[0], proxy_pid);
 
+    bool is_single = !launcher || number(launcher->world_size) == 1;
+    bool is_worker = is_single && (lineage.under_mpi_program || mg_lineage_is_worker());
+
     /* An interactive step may run many programs of one rank, and its shell is no wrapper. */
-    bool alone = !launcher || (launcher == &slurm && number(slurm.world_size) == 1);
+    bool alone = !launcher || is_worker || (is_single && launcher == &slurm);
 
     /* A spawned process whose group has no known name is watched alone. */
-    if (key && may_ask && number("PMI_SPAWNED") > 0)
+    if (!alone && key && may_ask && number("PMI_SPAWNED") > 0)
         alone = lineage.under_mpi_program || !(key = ask_for_group(proxy_pid));
     if (alone) {
         mg_identity_set_alone(identity);
         if (lineage.under_mpi_program)
             identity->lineage = lineage;
+        identity->lineage.is_worker = is_worker;
         return;
     }
     *identity = (struct mg_identity){

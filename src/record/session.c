@@ -297,7 +297,9 @@ static void move_out(struct mg_record *record)
 {
     char old_segment[MG_SEGMENT_PATH_BYTES];
     memcpy(old_segment, session.segment, sizeof old_segment);
+    bool is_worker = session.identity.lineage.under_mpi_program || mg_lineage_is_worker();
     mg_identity_set_alone(&session.identity);
+    session.identity.lineage.is_worker = is_worker;
     mg_segment_path(session.segment, session.identity.job_id);
     int old_fd = mg_segment_open(old_segment), new_fd = enter_segment(session.segment);
     bool moved = renameat(old_fd, session.record_name, new_fd, session.record_name) == 0;
@@ -318,13 +320,11 @@ void mg_session_identify(int32_t world_rank, int32_t world_size)
         return;
     int saved_errno = errno;
     struct mg_identity *identity = &session.identity;
-    bool is_helper = identity->lineage.under_mpi_program;
-    if (world_size == 1 && !identity->alone && (identity->world_size != 1 || is_helper))
+    if (world_size == 1 && !identity->alone && identity->world_size != 1)
         move_out(record);
     identity->world_rank = world_rank;
     identity->world_size = world_size;
-    identity->lineage.is_worker |=
-        world_size == 1 && identity->alone && (is_helper || mg_lineage_is_worker());
+    identity->lineage.is_worker &= world_size == 1;
     write_header(&record->header);
     errno = saved_errno;
 }

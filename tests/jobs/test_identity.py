@@ -90,5 +90,10 @@ def test_workers_of_a_pool_leave_no_reports(jobs, pool, method, end):
     assert job.stdout == "[1, 1, 1, 1]\n"
 
 
+def test_a_worker_is_ended_inside_init(jobs, openmpi):
+    app = openmpi.compile(ROLES, "identity/ended_in_init.c")
+    jobs.run([app, "fork", "init", "crash"]).assert_silent()
+
+
 def test_a_worker_that_crashes_is_reported(jobs, pool):
     assert jobs.run([*pool, "fork", "crash"]).report.first.kind == "crash"

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static void dawdle(int number)
@@ -15,7 +16,7 @@ static void dawdle(int number)
     setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 200 }, NULL);
 }
 
-#if MPI_VERSION >= 4
+#ifdef MPI_SESSION_NULL
 static void meet_in_session(void)
 {
     MPI_Session session;
@@ -44,6 +45,8 @@ static void take(const char *step)
         *(volatile int *)NULL = 0; /* CRASH */
     else if (!strcmp(step, "starve"))
         exit(malloc(1UL << 46) ? 0 : 3);
+    else if (!strcmp(step, "fork") && fork() > 0)
+        exit(wait(NULL) < 0);
     else if (!strcmp(step, "dawdle"))
         signal(SIGALRM, dawdle), dawdle(0);
     else if (!strncmp(step, "exit=", 5))
@@ -52,11 +55,11 @@ static void take(const char *step)
         sleep(atoi(step + 6));
     else if (!strncmp(step, "run=", 4))
         system(step + 4);
-#if MPI_VERSION >= 4
+#ifdef MPI_SESSION_NULL
     else if (!strcmp(step, "session"))
         meet_in_session();
 #endif
-    else
+    else if (strcmp(step, "fork") != 0)
         abort();
 }
 
