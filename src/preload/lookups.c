@@ -4,6 +4,7 @@
    still decides what is found, and what dlerror says afterwards. */
 #include "preload/lookups.h"
 
+#include "malloc_guard/malloc_guard.h"
 #include "preload/loads.h"
 #include "preload/names.h"
 #include "preload/stubs.h"
@@ -35,7 +36,11 @@ static void *look_up_call(void *handle, const char *name)
         mg_dynamic_by_index(0, &caller);
     void *found = mg_dynamic_dlsym(&caller, handle, name);
     int saved_errno = errno;
-    void *stub = wants_bare_function(&caller, handle, name) ? NULL : mg_stub_for(name, found);
+    void *stub = NULL;
+    if (mg_malloc_may_replace(name))
+        stub = mg_malloc_replacement(name, found);
+    else if (!wants_bare_function(&caller, handle, name))
+        stub = mg_stub_for(name, found);
     errno = saved_errno;
     return stub ? stub : found;
 }
@@ -45,7 +50,8 @@ static void *choose_dlsym(void *const *arguments)
 {
     if (is_handle(arguments[0]))
         mg_loads_catch_up(arguments[0]);
-    return mg_name_is_call(arguments[1]) ? (void *)look_up_call : real_dlsym;
+    bool is_guarded = mg_name_is_call(arguments[1]) || mg_malloc_may_replace(arguments[1]);
+    return is_guarded ? (void *)look_up_call : real_dlsym;
 }
 
 /* Some programs find their MPI library's file by the address of one of its functions. */

@@ -44,7 +44,7 @@ struct mg_record_header {
 
     uint32_t roll_call; /* enum mg_roll */
 
-    /* The monitor raises this to make a strict rank give up a wait that only the guard imposes. */
+    /* The monitor stores an mg_release_word to make a strict rank give up a wait that it added. */
     uint32_t releases;
 
     struct mg_lineage lineage;

@@ -142,6 +142,12 @@ def test_a_session_after_finalize_is_no_deadlock(jobs, other):
     other.start(jobs, 2, app, *steps, on_hang="abort-deadlock").wait().assert_silent()
 
 
+def test_strict_mode_leaves_correct_programs_alone(jobs, other):
+    job = other.start(jobs, 2, other.compile("strict/harmless.c"), check="strict").wait()
+    assert job.status == 0, job.output
+    job.assert_silent()
+
+
 def test_exports(other):
     linked = ["-Wl,--no-as-needed", *filter(None, [other.fortran_library])]
     assert unaccounted(mpi_functions(other.compile("bindings/skips.c", flags=linked))) == []
