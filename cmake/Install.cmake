@@ -18,7 +18,7 @@ set_target_properties(mpiguard PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(DIRECTORY schema examples DESTINATION share/mpiguard)
 install(DIRECTORY docs DESTINATION share/doc/mpiguard)
 install(FILES LICENSE DESTINATION share/doc/mpiguard)
-install(FILES README.md DESTINATION share/doc/mpiguard OPTIONAL)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/mpiguard OPTIONAL)
 install(FILES "${packaging}/completion.bash" DESTINATION share/bash-completion/completions
         RENAME mpiguard)
 
