@@ -76,8 +76,9 @@ def build(folder):
     with open(folder / "build.log", "a") as log:
         fcntl.flock(log, fcntl.LOCK_EX)
         if not (folder / "built").exists():
-            subprocess.run(["make", "-k", "all-am", f"LIBTOOL={HERE / 'link'}"], cwd=folder,
-                           stdout=log, stderr=log)
+            listed = [row[0] for row in rows(folder / "testlist")]  # not all are among "all-am"
+            subprocess.run(["make", "-k", "all-am", *listed, f"LIBTOOL={HERE / 'link'}"],
+                           cwd=folder, stdout=log, stderr=log)
             (folder / "built").touch()
 
 
