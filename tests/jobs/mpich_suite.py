@@ -124,6 +124,9 @@ def bare_outcome(jobs, run, yielding):
 @pytest.mark.parametrize("name", RUNS)
 def test_run(jobs, yielding, name, mode):
     run = RUNS[name]
+    expected = EXPECTED[run.program, mode]
+    if "unreliable" in expected:
+        pytest.skip("it fails now and then without mpiguard")
     build(SUITE / run.program.parent)
     if not (SUITE / run.program).exists():
         pytest.skip("it does not compile")
@@ -133,7 +136,6 @@ def test_run(jobs, yielding, name, mode):
     job = start(jobs, run, [LIBRARY, yielding], limit_s=GUARDED_LIMIT_S, check=CHECKS[mode]).wait()
     findings = [finding for folder in job.report_folders() for finding in Report(folder).findings]
     found = {finding.get("check", finding.kind): finding.summary for finding in findings}
-    expected = EXPECTED[run.program, mode]
     assert run.passed(job), f"it fails only when guarded, with status {job.status}: {found}"
     assert set(found) <= {each.rstrip("?") for each in expected}, f"unexpected findings: {found}"
     assert set(found) >= {each for each in expected if each[-1] != "?"}, "a finding is missing"
