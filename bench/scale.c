@@ -10,8 +10,8 @@
    few pages that were freed last, and in a virtual machine those are much cheaper than the rest. */
 #include "scale_shapes.h"
 
-#include "record/snapshot_file.h"
 #include "report/report.h"
+#include "snapshot/file/file.h"
 #include "verdict/verdict.h"
 
 #include <stdlib.h>

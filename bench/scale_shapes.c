@@ -9,8 +9,8 @@
 #include "scale_shapes.h"
 
 #include "base/hash.h"
-#include "record/calls.h"
-#include "record/predefined.h"
+#include "calls/calls.h"
+#include "calls/predefined.h"
 
 enum { STEPS = 1000, STILL_MS = 600 * 1000, TIMEOUT_MS = 300 * 1000, FACES = 6 };
 enum { LINE_REDUCE = 40, LINE_SEND = 52, LINE_RECEIVE = 57, LINE_WAIT = 63, LINE_COMPUTE = 88 };

@@ -3,7 +3,7 @@
 #define MG_BENCH_SCALE_SHAPES_H
 
 #include "findings/findings.h"
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 enum { RANKS_PER_HOST = 128 };
 

@@ -68,12 +68,12 @@ def emit_recording(call: Call, offers: bool) -> Iterator[str]:
     yield f"    mg_{call.call_class}_after(&active, &given, result);"
     if offers:
         yield "    if (result == MPI_SUCCESS)"
-        yield f"        mg_{call.call_class}_offer_shortcut(&active, fingerprint);"
+        yield f"        mg_{call.call_class}_offer_fast_path(&active, fingerprint);"
     yield "    return mg_call_leave(&active.frame, result);"
 
 
 def emit_general_body(call: Call, offers: bool) -> Iterator[str]:
-    """One that offers the call as a shortcut is called by the wrapper for repeats."""
+    """One that offers the call as a fast_path is called by the wrapper for fast_calls."""
     number, caller = f"MG_CALL_{call.name}", "caller" if offers else "MG_CALLER"
     yield "{"
     if offers:
@@ -99,40 +99,40 @@ def declare_fingerprint(call: Call, caller: str) -> str:
 
 
 def emit_reloads(call: Call) -> Iterator[str]:
-    """The shortcut has this very call's pointers, so no register need keep them."""
+    """The fast_path has this very call's pointers, so no register need keep them."""
     yield "    MG_FORGET_REGISTERS();"
     for index, parameter in enumerate(call.parameters):
         if parameter.role not in FINGERPRINTED:
-            value = f"({call.c_type(parameter)})(intptr_t)shortcut->args[{index}]"
+            value = f"({call.c_type(parameter)})(intptr_t)fast_path->args[{index}]"
             yield f"    {parameter.name} = {value};"
 
 
-def emit_repeat_body(call: Call) -> Iterator[str]:
-    """See src/interpose/repeats.h."""
-    number, handler = f"MG_CALL_{call.name}", f"mg_{call.call_class}_repeat"
+def emit_fast_body(call: Call) -> Iterator[str]:
+    """See src/interpose/cache/fast_calls.h."""
+    number, handler = f"MG_CALL_{call.name}", f"mg_{call.call_class}_fast"
     names = ", ".join(parameter.name for parameter in call.parameters)
     yield "{"
     yield declare_fingerprint(call, "MG_CALLER")
-    yield "    struct mg_shortcut *shortcut = mg_shortcut_find(fingerprint);"
-    yield "    if (MG_UNLIKELY(!shortcut)) goto general;"
+    yield "    struct mg_fast_path *fast_path = mg_fast_path_find(fingerprint);"
+    yield "    if (MG_UNLIKELY(!fast_path)) goto general;"
     for index, parameter in enumerate(call.parameters):
         if ROLES[parameter.role].filter:
-            yield f"    if (!mg_repeat_admit(shortcut, {index}, {parameter.name})) goto general;"
+            yield f"    if (!mg_fast_admit(fast_path, {index}, {parameter.name})) goto general;"
         elif parameter.role not in FINGERPRINTED:
-            yield f"    shortcut->args[{index}] = MG_WORD({parameter.name});"
+            yield f"    fast_path->args[{index}] = MG_WORD({parameter.name});"
     yield "    struct mg_frame frame;"
-    yield "    mg_repeat_begin(&frame, shortcut);"
+    yield "    mg_fast_begin(&frame, fast_path);"
     yield from emit_reloads(call)
     yield declare_given(call)
-    yield f"    if (MG_UNLIKELY(!{handler}_before(shortcut, &given))) {{"
-    yield "        mg_repeat_step_back(&frame);"
+    yield f"    if (MG_UNLIKELY(!{handler}_before(fast_path, &given))) {{"
+    yield "        mg_fast_step_back(&frame);"
     yield from emit_reloads(call)
     yield "        goto general;"
     yield "    }"
     yield from emit_reloads(call)
-    yield f"    int result = ((mg_fn_{call.name} *)shortcut->next)({names});"
+    yield f"    int result = ((mg_fn_{call.name} *)fast_path->next)({names});"
     yield "    if (MG_UNLIKELY(result | frame.duties))"
-    yield "        return mg_repeat_end_slowly(frame, result);"
+    yield "        return mg_fast_end_slowly(frame, result);"
     yield f"    {handler}_after(&frame, {number});"
     yield "    mg_context.frame = NULL;"
     yield "    return MPI_SUCCESS;"
@@ -149,37 +149,37 @@ def emit_wrapper(call: Call) -> Iterator[str]:
     if call.is_hot:
         yield f"MG_NOINLINE static int offer_{call.name}({parameters}, uint64_t caller)"
         yield from emit_general_body(call, offers=True)
-        yield f"MG_REPEAT_WRAPPER static int repeat_{call.name}({parameters})"
-        yield from emit_repeat_body(call)
+        yield f"MG_FAST_WRAPPER static int fast_{call.name}({parameters})"
+        yield from emit_fast_body(call)
 
 
-def emit_repeat_classes(calls: list[Call]) -> Iterator[str]:
-    yield "enum mg_repeat_class mg_repeat_class_of(unsigned call)"
+def emit_fast_classes(calls: list[Call]) -> Iterator[str]:
+    yield "enum mg_fast_class mg_fast_class_of(unsigned call)"
     yield "{"
     yield "    switch (call) {"
     for call in calls:
         if call.is_hot:
-            yield f"    case MG_CALL_{call.name}: return MG_REPEAT_{call.call_class.upper()};"
-    yield "    default: return MG_REPEAT_NONE;"
+            yield f"    case MG_CALL_{call.name}: return MG_FAST_{call.call_class.upper()};"
+    yield "    default: return MG_FAST_NONE;"
     yield "    }"
     yield "}"
 
 
 def emit_wrappers(calls: list[Call]) -> Iterator[str]:
     wrapped = [call for call in calls if call.call_class != PASS]
-    yield '#include "interpose/wrappers.h"'
-    yield "MG_BEGIN_REPEAT_WRAPPERS;"
+    yield '#include "interpose/entry/wrappers.h"'
+    yield "MG_BEGIN_FAST_WRAPPERS;"
     for call in wrapped:
         yield ""
         yield from emit_wrapper(call)
     yield ""
-    yield from emit_repeat_classes(calls)
+    yield from emit_fast_classes(calls)
     yield ""
-    yield "void *mg_wrapper_find(unsigned call, bool with_shortcuts)"
+    yield "void *mg_wrapper_find(unsigned call, bool with_fast_paths)"
     yield "{"
     yield "    switch (call) {"
     for call in wrapped:
-        choice = f"with_shortcuts ? repeat_{call.name} : " if call.is_hot else ""
+        choice = f"with_fast_paths ? fast_{call.name} : " if call.is_hot else ""
         yield f"    case MG_CALL_{call.name}: return (void *)({choice}wrap_{call.name});"
     yield "    default: return NULL;"
     yield "    }"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Role:
     c_type: str
     large_c_type: str = ""  # in the large-count form, where it differs
-    filter: str = ""  # what replaces the argument first; see src/interpose/filters.h
+    filter: str = ""  # what replaces the argument first; see src/interpose/entry/filters.h
 
 
 ROLES = {

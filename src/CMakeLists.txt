@@ -1,62 +1,53 @@
-# Most folders are a static library of the same name, made of all their sources. The linker takes
-# from them only what a binary uses, which keeps the monitor's half of `record` out of the ranks.
+# Builds each folder as layers.txt says. A folder's further settings are in its module.cmake.
 
-function(mg_list_sources variable)
-    list(TRANSFORM ARGN APPEND "/*.[cS]")
-    file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-    set(${variable} ${sources} PARENT_SCOPE)
-endfunction()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS layers.txt)
+file(STRINGS layers.txt rows REGEX "^[a-z]")
+foreach(row IN LISTS rows)
+    string(REGEX MATCH "^([a-z_]+) *\\| ([a-z ]*[a-z]) *\\|([a-z_ ]*)\\|" row "${row}")
+    set(folder ${CMAKE_MATCH_1})
+    set(runs_in "${CMAKE_MATCH_2}")
+    separate_arguments(uses UNIX_COMMAND "${CMAKE_MATCH_3}")
+    list(TRANSFORM uses PREPEND mg_)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.[cS]")
 
-function(mg_add_module name)
-    mg_list_sources(sources ${name})
-    add_library(mg_${name} STATIC ${sources})
-    add_dependencies(mg_${name} mg_generated)
-    target_link_libraries(mg_${name} PUBLIC ${ARGN})
-    include(${name}/module.cmake OPTIONAL)
-endfunction()
+    if(runs_in STREQUAL "back end")
+        list(APPEND back_end_sources ${sources})
+        continue()
+    endif()
 
-mg_add_module(base)
-mg_add_module(record mg_base)
+    # From a static library the linker takes only what a binary uses.
+    add_library(mg_${folder} STATIC ${sources})
+    add_dependencies(mg_${folder} mg_generated)
+    target_link_libraries(mg_${folder} PUBLIC ${uses} ${common})
+    include(${folder}/module.cmake OPTIONAL)
+    if(runs_in STREQUAL "both")
+        list(PREPEND common mg_${folder})
+    elseif(runs_in STREQUAL "front library")
+        list(APPEND front_objects $<TARGET_OBJECTS:mg_${folder}>)
+    endif()
+endforeach()
 
-# Outside the rank: the command, which is also the monitor.
-mg_add_module(findings mg_base)
-mg_add_module(hang_detect mg_record mg_findings)
-mg_add_module(postmortem mg_record mg_findings)
-mg_add_module(usage_report mg_record mg_findings)
-mg_add_module(verdict mg_hang_detect mg_postmortem mg_usage_report)
-mg_add_module(inspect mg_record PkgConfig::ELFUTILS ${MG_LIBIBERTY})
-mg_add_module(report mg_record mg_findings PkgConfig::JANSSON)
-mg_add_module(monitor mg_verdict mg_inspect mg_report Threads::Threads)
-
-mg_list_sources(sources cli)
-add_executable(mpiguard ${sources})
-target_link_libraries(mpiguard PRIVATE mg_monitor)
+# The command, which is also the monitor.
+add_executable(mpiguard $<TARGET_OBJECTS:mg_cli>)
+target_link_libraries(mpiguard PRIVATE mg_cli)
 set_target_properties(mpiguard PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
-# Inside the rank: the front library. It is linked with -z now, so that no signal handler or
-# allocator meets the dynamic linker, and -Bsymbolic, so that it has few symbols to look up.
-mg_add_module(crash mg_record)
-mg_add_module(malloc_guard mg_record)
-
-mg_list_sources(sources preload fortran_shims rank)
-add_library(mpiguard_preload SHARED ${sources})
-add_dependencies(mpiguard_preload mg_generated)
-target_link_libraries(mpiguard_preload PRIVATE
-    -Wl,--whole-archive mg_crash mg_malloc_guard -Wl,--no-whole-archive Threads::Threads ${CMAKE_DL_LIBS})
+# The front library. It is linked with -z now, so that no signal handler or allocator meets the
+# dynamic linker, and -Bsymbolic, so that it has few symbols to look up.
+add_library(mpiguard_preload SHARED ${front_objects})
+target_link_libraries(mpiguard_preload PRIVATE ${common} Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(mpiguard_preload PRIVATE LINKER:-z,defs,-z,now,-z,nodelete,-Bsymbolic-functions)
 set_target_properties(mpiguard_preload PROPERTIES OUTPUT_NAME mpiguard)
 
-# Inside the rank: one back end for each ABI, from the same sources. It finds the front library
-# already loaded.
-mg_list_sources(sources interpose usage_check)
+# One back end for each ABI, from the same sources. It finds the front library already loaded.
 set_source_files_properties("${MG_GENERATED_DIR}/wrappers.c" PROPERTIES GENERATED TRUE)
 foreach(abi IN LISTS MG_BACKENDS)
     set(target mpiguard_backend_${abi})
-    add_library(${target} MODULE "${MG_GENERATED_DIR}/wrappers.c" ${sources})
+    add_library(${target} MODULE "${MG_GENERATED_DIR}/wrappers.c" ${back_end_sources})
     add_dependencies(${target} mg_generated)
     target_compile_options(${target} PRIVATE ${MG_${abi}_FLAGS} -fno-stack-protector -fno-plt
                            -fno-tree-slp-vectorize)
-    target_link_libraries(${target} PRIVATE mpiguard_preload mg_record Threads::Threads ${CMAKE_DL_LIBS})
+    target_link_libraries(${target} PRIVATE mpiguard_preload ${common} Threads::Threads ${CMAKE_DL_LIBS})
     target_link_options(${target} PRIVATE LINKER:-z,defs)
     set_target_properties(${target} PROPERTIES
         PREFIX "" OUTPUT_NAME backend-${abi} SKIP_BUILD_RPATH TRUE

@@ -1,12 +1,12 @@
 /* `mpiguard report`: analyses what a job left, and prints it. Offline. */
 #include "report/report.h"
+#include "archive/report.h"
+#include "base/clock.h"
 #include "base/message.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/progress.h"
 #include "cli/report_paths.h"
-#include "monitor/account.h"
-#include "record/clock.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Works out which job `mpiguard report` is asked about. Offline. */
 #include "cli/report_paths.h"
 
+#include "archive/jobs.h"
+#include "archive/report.h"
 #include "base/message.h"
-#include "monitor/account.h"
-#include "monitor/jobs.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,12 +1,12 @@
 /* `mpiguard status`: lists the user's guarded jobs and shows where the ranks of one are. Offline.
  */
+#include "archive/jobs.h"
+#include "archive/report.h"
 #include "base/message.h"
 #include "base/quantity.h"
 #include "base/units.h"
 #include "cli/cli.h"
 #include "cli/report_paths.h"
-#include "monitor/account.h"
-#include "monitor/jobs.h"
 #include "report/document.h"
 #include "report/plain.h"
 #include "report/printer.h"

@@ -8,7 +8,7 @@
 
 #include "crash/descriptor.h"
 #include "crash/dispositions.h"
-#include "crash/machine.h"
+#include "crash/machine/machine.h"
 #include "crash/maps.h"
 #include "crash/mpi_call.h"
 #include "crash/process.h"
@@ -36,7 +36,7 @@ static struct abort_message {
 struct task {
     const struct mg_capture *capture;
     struct mg_record *record;
-    struct mg_fault in_hand;
+    struct mg_signal_fault in_hand;
 };
 
 void mg_capture_prepare(void)
@@ -50,7 +50,7 @@ static void note_abort_message(struct mg_death *death)
         snprintf(death->text, sizeof death->text, "%.512s", (*abort_message)->text);
 }
 
-static void note_memory_fault(struct mg_death *death, const struct mg_fault *fault)
+static void note_memory_fault(struct mg_death *death, const struct mg_signal_fault *fault)
 {
     if (fault->code != SI_KERNEL) {
         death->access = mg_machine_access(fault->context, fault->address);
@@ -63,7 +63,7 @@ static void note_memory_fault(struct mg_death *death, const struct mg_fault *fau
         mg_threads_note_overflow(death, address, fault->sp);
 }
 
-static void note_signal(struct mg_death *death, const struct mg_fault *fault)
+static void note_signal(struct mg_death *death, const struct mg_signal_fault *fault)
 {
     death->signal = fault->number;
     death->code = fault->code;
@@ -72,7 +72,7 @@ static void note_signal(struct mg_death *death, const struct mg_fault *fault)
     death->kind = MG_DEATH_SIGNAL;
 }
 
-static void note_cause(struct mg_death *death, const struct mg_fault *fault)
+static void note_cause(struct mg_death *death, const struct mg_signal_fault *fault)
 {
     if (death->sender_pid)
         return;
@@ -99,9 +99,9 @@ static int signal_being_handled(const sigset_t *mask)
 /* If a handler of the program's is bringing the end about, its signal is the cause. To exit on a
    broken pipe or at a CPU limit is an orderly choice, though, and stays an exit. Returns the fault
    to report, or null. */
-static const struct mg_fault *trace_to_handler(const struct task *task)
+static const struct mg_signal_fault *trace_to_handler(const struct task *task)
 {
-    const struct mg_fault *own = task->capture->ending->fault, *in_hand = &task->in_hand;
+    const struct mg_signal_fault *own = task->capture->ending->fault, *in_hand = &task->in_hand;
     if (own && !in_hand->context)
         return own;
 
@@ -124,7 +124,7 @@ static void investigate(void *argument)
 {
     const struct task *task = argument;
     struct mg_death *death = &task->record->death;
-    const struct mg_fault *fault = trace_to_handler(task);
+    const struct mg_signal_fault *fault = trace_to_handler(task);
     if (fault)
         note_cause(death, fault);
     mg_unwind_into(death, fault ? fault->context : &task->capture->here, fault != NULL);

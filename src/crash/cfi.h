@@ -2,7 +2,7 @@
 #ifndef MG_CRASH_CFI_H
 #define MG_CRASH_CFI_H
 
-#include "crash/machine.h"
+#include "crash/machine/machine.h"
 
 struct mg_cursor {
     struct mg_registers registers;

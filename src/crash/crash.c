@@ -11,7 +11,7 @@
 #include "crash/process.h"
 #include "crash/threads.h"
 #include "rank/dynamic.h"
-#include "record/session.h"
+#include "rank/rank.h"
 
 #include <errno.h>
 #include <link.h>
@@ -74,7 +74,7 @@ static void in_forked_child(void)
     int saved_errno = errno;
     mg_ending_forget();
     mg_crash_process.uses_mpi = mg_crash_process.called_mpi = false;
-    if (mg_session_options()->crash == MG_CRASH_ALL) {
+    if (mg_rank_options()->crash == MG_CRASH_ALL) {
         mg_crash_process.pid = getpid();
     } else {
         if (mg_crash_process.handlers) {
@@ -102,7 +102,7 @@ static void watch(void)
     static pthread_once_t prepared = PTHREAD_ONCE_INIT;
     pthread_once(&prepared, prepare);
     mg_crash_process.pid = getpid();
-    if (mg_session_options()->crash == MG_CRASH_OFF)
+    if (mg_rank_options()->crash == MG_CRASH_OFF)
         return;
     mg_crash_process.handlers = true;
     mg_dispositions_take_over();
@@ -114,7 +114,7 @@ void mg_crash_start(void)
     int saved_errno = errno;
     mg_exits_start();
     dl_iterate_phdr(examine_module, NULL);
-    enum mg_crash_scope scope = mg_session_options()->crash;
+    enum mg_crash_scope scope = mg_rank_options()->crash;
     if (scope == MG_CRASH_ALL || (scope == MG_CRASH_RANKS && mg_crash_process.uses_mpi))
         watch();
     errno = saved_errno;
@@ -140,7 +140,7 @@ void mg_crash_before_mpi_init(void)
     mg_crash_process.uses_mpi = mg_crash_process.called_mpi = true;
     watch();
 
-    struct mg_record *record = mg_session_record();
+    struct mg_record *record = mg_rank_record();
     if (record && !mg_crash_process.handlers)
         record->death.flags |= MG_DEATH_HANDLERS_OFF;
 

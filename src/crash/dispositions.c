@@ -9,7 +9,7 @@
 
 #include "base/compiler.h"
 #include "crash/handler.h"
-#include "crash/machine.h"
+#include "crash/machine/machine.h"
 #include "crash/maps.h"
 #include "crash/next.h"
 #include "crash/process.h"

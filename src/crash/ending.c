@@ -8,10 +8,10 @@
 #include "base/message.h"
 #include "crash/capture.h"
 #include "crash/crash.h"
-#include "crash/machine.h"
+#include "crash/machine/machine.h"
 #include "crash/process.h"
 #include "malloc_guard/malloc_guard.h"
-#include "record/session.h"
+#include "rank/rank.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -29,7 +29,7 @@ enum {
 
 enum stage { STAGE_REPORTING, STAGE_HELD, STAGE_CRASHING, STAGE_OVER };
 
-MG_THREAD_LOCAL struct mg_fault mg_fault_in_hand;
+MG_THREAD_LOCAL struct mg_signal_fault mg_fault_in_hand;
 
 /* A debugger clears it to let a held rank die. */
 MG_EXPORT volatile int mpiguard_hold;
@@ -45,7 +45,7 @@ struct errand {
 
 static struct mg_record *open_record(void)
 {
-    return mg_crash_process.uses_mpi ? mg_session_open() : mg_session_open_alone();
+    return mg_crash_process.uses_mpi ? mg_rank_open() : mg_rank_open_alone();
 }
 
 static void write_and_alert(void *argument)
@@ -66,12 +66,12 @@ static void write_and_alert(void *argument)
     mg_malloc_review_refusals(death, errand->program_errno);
 
     errand->crashed = death->kind == MG_DEATH_SIGNAL;
-    if (errand->crashed && mg_session_options()->on_crash == MG_ON_CRASH_WAIT)
+    if (errand->crashed && mg_rank_options()->on_crash == MG_ON_CRASH_WAIT)
         death->flags |= MG_DEATH_HELD;
     if (!mg_crash_process.uses_mpi)
         death->flags |= MG_DEATH_NOT_A_RANK;
     __atomic_or_fetch(&death->flags, MG_DEATH_COMPLETE, __ATOMIC_RELEASE);
-    mg_session_alert(REPORT_WAIT_MS);
+    mg_rank_alert(REPORT_WAIT_MS);
     if (!(death->flags & MG_DEATH_HELD))
         death->released_at_ns = mg_death_now_ns();
 }
@@ -81,7 +81,7 @@ static void announce_hold(void *unused)
     (void)unused;
     struct utsname system = { .nodename = "this host" };
     uname(&system);
-    const struct mg_record *record = mg_session_record();
+    const struct mg_record *record = mg_rank_record();
     if (record && mg_crash_process.uses_mpi)
         mg_message("rank %d is held for a debugger on %s, pid %d; there run: gdb -p %d",
                    record->header.world_rank, system.nodename, getpid(), getpid());
@@ -147,7 +147,7 @@ void mg_ending_report(const struct mg_ending *ending)
         errand.capture.program_mask = mask;
         getcontext(&errand.capture.here);
         call_with_room(write_and_alert, &errand);
-        if (errand.crashed && mg_session_options()->on_crash == MG_ON_CRASH_WAIT)
+        if (errand.crashed && mg_rank_options()->on_crash == MG_ON_CRASH_WAIT)
             hold_for_debugger(&mask);
         stage = errand.crashed ? STAGE_CRASHING : STAGE_OVER;
     } else {

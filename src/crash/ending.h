@@ -10,7 +10,7 @@
 #include <ucontext.h>
 
 /* A crash signal as it arrived. */
-struct mg_fault {
+struct mg_signal_fault {
     int number, code;
     pid_t sender_pid;
     uintptr_t address, pc, sp;
@@ -19,7 +19,7 @@ struct mg_fault {
 
 /* The latest that this thread gave to a handler of the program's. Its context is null once the
    handler has returned, and stale if the handler left by longjmp. */
-extern MG_THREAD_LOCAL struct mg_fault mg_fault_in_hand;
+extern MG_THREAD_LOCAL struct mg_signal_fault mg_fault_in_hand;
 
 /* Whether returning from the handler runs the faulting instruction again. */
 static inline bool mg_fault_recurs(int number, int code)
@@ -31,9 +31,9 @@ static inline bool mg_fault_recurs(int number, int code)
 struct mg_ending {
     enum mg_death_kind kind;
     int code;
-    uint32_t flags;               /* enum mg_death_flag */
-    const char *text;             /* or null */
-    const struct mg_fault *fault; /* for MG_DEATH_SIGNAL */
+    uint32_t flags;                      /* enum mg_death_flag */
+    const char *text;                    /* or null */
+    const struct mg_signal_fault *fault; /* for MG_DEATH_SIGNAL */
 };
 
 /* Takes bounded time, unless the rank is to be held for a debugger. Only the first ending of a

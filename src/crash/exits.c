@@ -9,8 +9,8 @@
 #include "crash/next.h"
 #include "crash/process.h"
 #include "malloc_guard/malloc_guard.h"
-#include "record/context.h"
-#include "record/session.h"
+#include "rank/context.h"
+#include "rank/rank.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +31,7 @@ static bool is_inside_mpi(void)
 
 static bool is_untimely(int status)
 {
-    const struct mg_record *record = mg_session_record();
+    const struct mg_record *record = mg_rank_record();
     uint32_t phase = record ? record->mpi.phase : MG_PHASE_BEFORE_INIT;
     if (phase != MG_PHASE_BEFORE_INIT && phase != MG_PHASE_FINALIZED)
         return true;

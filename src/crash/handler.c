@@ -8,12 +8,12 @@
 #include "crash/cfi.h"
 #include "crash/crash.h"
 #include "crash/ending.h"
-#include "crash/machine.h"
+#include "crash/machine/machine.h"
 #include "crash/next.h"
 #include "crash/process.h"
 #include "crash/threads.h"
 
-#include "record/clock.h"
+#include "base/clock.h"
 #include "record/identity.h"
 
 #include <errno.h>
@@ -118,11 +118,11 @@ static void limit_runtime_handler(int number)
         syscall(SYS_timer_settime, timer, 0, &when, NULL);
 }
 
-static struct mg_fault fault_of(const struct mg_delivery *delivery)
+static struct mg_signal_fault fault_of(const struct mg_delivery *delivery)
 {
     const siginfo_t *info = delivery->info;
     bool sent = info->si_code == SI_USER || info->si_code == SI_TKILL || info->si_code == SI_QUEUE;
-    return (struct mg_fault){
+    return (struct mg_signal_fault){
         .number = delivery->number,
         .code = info->si_code,
         .sender_pid = sent ? info->si_pid : 0,
@@ -145,8 +145,8 @@ static bool is_ordinary_broken_pipe(int number)
 
 static void report(const struct mg_delivery *delivery, uint32_t flags)
 {
-    struct mg_fault fault = fault_of(delivery);
-    struct mg_fault *earlier = &mg_fault_in_hand;
+    struct mg_signal_fault fault = fault_of(delivery);
+    struct mg_signal_fault *earlier = &mg_fault_in_hand;
 
     /* A handler that raised its signal again has left us a copy with no address. */
     if (fault.sender_pid == getpid() && earlier->number == fault.number &&
@@ -182,7 +182,7 @@ static mg_handler_fn *enter_handler(const struct mg_delivery *delivery)
 
 /* Another thread or process may yet map a page, open it or extend its file, however long it takes.
    A garbage pointer has no address. */
-static bool is_incurable(const struct mg_fault *fault)
+static bool is_incurable(const struct mg_signal_fault *fault)
 {
     return mg_fault_recurs(fault->number, fault->code) && fault->number != SIGBUS &&
            (fault->number != SIGSEGV || fault->address < NULL_BYTES);
@@ -223,7 +223,7 @@ static bool is_aborting(void)
 
 static void run_program_handler(const struct mg_delivery *delivery)
 {
-    const struct mg_fault fault = fault_of(delivery);
+    const struct mg_signal_fault fault = fault_of(delivery);
     uint64_t digest = mg_machine_digest(delivery->context);
 
     /* A handler that leaves by longjmp has made progress, and leaves the count at 0. */

@@ -4,10 +4,10 @@
    them a meaning on this rank. */
 #include "crash/mpi_call.h"
 
+#include "calls/calls.h"
 #include "crash/crash.h"
 #include "crash/maps.h"
-#include "record/calls.h"
-#include "record/context.h"
+#include "rank/context.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -113,17 +113,17 @@ void mg_mpi_call_note(struct mg_record *record, uintptr_t sp)
 {
     struct mg_death *death = &record->death;
     const struct mg_frame *frame = mg_context.frame;
-    const struct mg_note *note = &mg_context.note;
+    const struct mg_shim_site *shim = &mg_context.shim;
     if (is_live(death, frame, sp)) {
         death->call = frame->call;
         death->call_site = frame->site;
         death->flags |= frame->from_fortran ? MG_DEATH_FORTRAN : 0;
         note_arguments(record, frame);
-    } else if (note->site && is_on_stack(death, note->site)) {
-        death->call = note->call;
-        death->call_site = note->site;
-        if (note->from_fortran)
+    } else if (shim->site && is_on_stack(death, shim->site)) {
+        death->call = shim->call;
+        death->call_site = shim->site;
+        if (shim->from_fortran)
             death->flags |=
-                MG_DEATH_FORTRAN | (note->fresh_site ? MG_DEATH_IN_BINDING : MG_DEATH_AFTER_C_CALL);
+                MG_DEATH_FORTRAN | (shim->fresh_site ? MG_DEATH_IN_BINDING : MG_DEATH_AFTER_C_CALL);
     }
 }

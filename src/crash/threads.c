@@ -5,7 +5,7 @@
 #include "crash/threads.h"
 
 #include "crash/crash.h"
-#include "crash/machine.h"
+#include "crash/machine/machine.h"
 #include "crash/maps.h"
 #include "crash/next.h"
 #include "crash/process.h"

@@ -77,7 +77,7 @@ void mg_unwind_into(struct mg_death *death, const ucontext_t *context, bool inte
     } while (count < MG_DEATH_FRAMES && step(&cursor));
 }
 
-struct mg_trail mg_unwind_search(const ucontext_t *here, const struct mg_fault *fault)
+struct mg_trail mg_unwind_search(const ucontext_t *here, const struct mg_signal_fault *fault)
 {
     struct mg_trail trail = { 0 };
     struct mg_cursor cursor = { .registers = mg_machine_registers(here) };

@@ -12,6 +12,6 @@ struct mg_trail {
     bool reached_fault;  /* it is in the one for this very fault */
 };
 
-struct mg_trail mg_unwind_search(const ucontext_t *here, const struct mg_fault *fault);
+struct mg_trail mg_unwind_search(const ucontext_t *here, const struct mg_signal_fault *fault);
 
 #endif

@@ -1,8 +1,8 @@
 /* MPI's Fortran bindings, as their symbols show them. Application thread. */
 #include "fortran_shims/bindings.h"
 
+#include "calls/calls.h"
 #include "rank/dynamic.h"
-#include "record/calls.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #define MG_HANG_DETECT_HANG_DETECT_H
 
 #include "findings/findings.h"
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 struct mg_hang_query {
     uint64_t timeout_ms; /* a wait shorter than this is no stall; MG_TIMEOUT_OFF for none */

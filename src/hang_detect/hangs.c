@@ -6,9 +6,9 @@
 #include "hang_detect/hangs.h"
 
 #include "base/options.h"
-#include "hang_detect/blame.h"
+#include "hang_detect/blame/blame.h"
+#include "hang_detect/describe/words.h"
 #include "hang_detect/hang_detect.h"
-#include "hang_detect/words.h"
 
 #include <inttypes.h>
 
@@ -27,7 +27,7 @@ struct search {
 
 static bool *new_flags(const struct mg_wait_graph *waits)
 {
-    return MG_NEW(&waits->scene->arena, bool, waits->graph.flags.count);
+    return MG_NEW(&waits->analysis->arena, bool, waits->graph.flags.count);
 }
 
 static void blame_cycle(struct mg_blame *blame, struct mg_nodes cycle)
@@ -44,7 +44,7 @@ static void blame_sinks(struct mg_blame *blame, const bool *explained)
 
     MG_EACH (sink, blame->sinks.all)
         if (sink->count == 1 && !explained[sink->items[0]])
-            *MG_PUSH(&blame->scene->arena, singles) = sink->items[0];
+            *MG_PUSH(&blame->analysis->arena, singles) = sink->items[0];
     struct mg_nodes ends = { singles.items, singles.count };
     mg_blame_absent_ranks(blame, ends);
     MG_EACH (sink, blame->sinks.all)
@@ -82,31 +82,31 @@ static uint64_t mark_victims(struct mg_blame *blame, struct search *search)
 static struct mg_places list_places(const struct mg_blame *blame, struct mg_findings *findings,
                                     struct mg_finding *finding)
 {
-    struct mg_scene *scene = blame->scene;
+    struct mg_analysis *analysis = blame->analysis;
     struct mg_places places = { 0 };
 
-    MG_EACH (rank, scene->job->ranks) {
-        enum mg_part part = blame->parts[mg_scene_index(scene, rank)];
+    MG_EACH (rank, analysis->job->ranks) {
+        enum mg_part part = blame->parts[mg_analysis_index(analysis, rank)];
         if (!part)
             continue;
         mg_rankset_add(&findings->arena,
                        part == MG_PART_CULPRIT ? &finding->culprits : &finding->victims,
                        rank->world_rank);
         if (!rank->threads.count)
-            mg_places_add(scene, &places, rank, NULL, part);
+            mg_places_add(analysis, &places, rank, NULL, part);
         MG_EACH (thread, rank->threads)
-            if (mg_places_is_telling(scene, rank, thread, part))
-                mg_places_add(scene, &places, rank, thread, part);
+            if (mg_places_is_telling(analysis, rank, thread, part))
+                mg_places_add(analysis, &places, rank, thread, part);
     }
     mg_places_sort(&places);
     return places;
 }
 
 /* Culprits and victims at one line stay apart, which mg_findings_add_site alone would not do. */
-static void add_place(struct mg_scene *scene, const struct mg_places *places, size_t index,
+static void add_place(struct mg_analysis *analysis, const struct mg_places *places, size_t index,
                       struct mg_findings *findings, struct mg_finding *finding)
 {
-    struct mg_site site = mg_places_site(scene, places, index);
+    struct mg_site site = mg_places_site(analysis, places, index);
     struct mg_finding apart = { 0 };
 
     mg_findings_add_site(findings, &apart, &site);
@@ -120,31 +120,32 @@ static void add_sites(const struct mg_blame *blame, const struct mg_places *plac
 
     while (next < places->all.count && next < MOST_CULPRIT_SITES &&
            places->all.items[next].part > MG_PART_VICTIM)
-        add_place(blame->scene, places, next++, findings, finding);
+        add_place(blame->analysis, places, next++, findings, finding);
     for (size_t i = 0; i < blame->origins.count && i < MOST_ORIGIN_SITES; i++)
         mg_findings_add_site(findings, finding, &blame->origins.items[i]);
     while (next < places->all.count && finding->sites.count < MG_FINDING_MOST_SITES)
-        add_place(blame->scene, places, next++, findings, finding);
+        add_place(blame->analysis, places, next++, findings, finding);
 }
 
 /* Why a cycle is no proof, from the culprit that shows it best. */
-static const char *name_doubt(struct mg_scene *scene, const struct mg_places *places)
+static const char *name_doubt(struct mg_analysis *analysis, const struct mg_places *places)
 {
     const char *doubt = NULL;
 
     MG_EACH (place, places->all) {
         const struct mg_rank *rank = place->rank;
-        if (place->part != MG_PART_CULPRIT || !place->thread || !mg_scene_is_in_mpi(scene, rank))
+        if (place->part != MG_PART_CULPRIT || !place->thread ||
+            !mg_analysis_is_in_mpi(analysis, rank))
             continue;
         if (place->thread->activity == MG_ACTIVITY_POLLING)
-            return mg_words(scene, "rank %" PRId32 " is polling, and may yet give up",
+            return mg_words(analysis, "rank %" PRId32 " is polling, and may yet give up",
                             rank->world_rank);
         if (rank->gaps & ~(uint32_t)(MG_GAP_TALLIES | MG_GAP_EVICTED))
-            return mg_words(scene, "the record of rank %" PRId32 " is incomplete",
+            return mg_words(analysis, "the record of rank %" PRId32 " is incomplete",
                             rank->world_rank);
-        if (mg_scene_is_concurrent(rank) &&
+        if (mg_analysis_is_concurrent(rank) &&
             (!doubt || place->thread->activity == MG_ACTIVITY_OUTSIDE))
-            doubt = mg_words(scene, "another thread of rank %" PRId32 " could still call MPI",
+            doubt = mg_words(analysis, "another thread of rank %" PRId32 " could still call MPI",
                              rank->world_rank);
     }
     return doubt;
@@ -156,7 +157,7 @@ static void add_finding(const struct mg_blame *blame, uint64_t waited_ms,
     struct mg_finding *finding = mg_findings_add(
         findings, blame->proven ? MG_FINDING_DEADLOCK : MG_FINDING_STALL, "%s", blame->summary);
     struct mg_places places = list_places(blame, findings, finding);
-    const char *doubt = blame->proven ? NULL : name_doubt(blame->scene, &places);
+    const char *doubt = blame->proven ? NULL : name_doubt(blame->analysis, &places);
     size_t untold = blame->causes - 1 - blame->further_causes.count;
 
     finding->waited_ms = waited_ms;
@@ -175,8 +176,8 @@ static void add_finding(const struct mg_blame *blame, uint64_t waited_ms,
 static void report(struct search *search, bool proven, struct mg_findings *findings)
 {
     const struct mg_wait_graph *waits = search->waits;
-    struct mg_scene *scene = waits->scene;
-    struct mg_blame blame = { .scene = scene, .waits = waits, .proven = proven };
+    struct mg_analysis *analysis = waits->analysis;
+    struct mg_blame blame = { .analysis = analysis, .waits = waits, .proven = proven };
     bool hung = false;
 
     mg_graph_release(&waits->graph, search->released);
@@ -185,7 +186,7 @@ static void report(struct search *search, bool proven, struct mg_findings *findi
     if (!hung)
         return;
     mg_graph_find_sinks(&waits->graph, search->released, search->starts, &blame.sinks);
-    blame.parts = MG_NEW(&scene->arena, uint8_t, scene->job->ranks.count);
+    blame.parts = MG_NEW(&analysis->arena, uint8_t, analysis->job->ranks.count);
     blame_sinks(&blame, search->explained);
     if (blame.causes)
         add_finding(&blame, mark_victims(&blame, search), findings);
@@ -202,11 +203,12 @@ static void find_deadlock(struct search *search, struct mg_findings *findings)
     report(search, true, findings);
 }
 
-static bool has_moved(const struct mg_scene *scene, const struct mg_rank *rank, uint64_t timeout_ms)
+static bool has_moved(const struct mg_analysis *analysis, const struct mg_rank *rank,
+                      uint64_t timeout_ms)
 {
-    bool is_dead = rank->life == MG_LIFE_GONE && !scene->as_last_seen;
+    bool is_dead = rank->life == MG_LIFE_GONE && !analysis->as_last_seen;
 
-    return rank->still_ms < timeout_ms && !is_dead && !mg_scene_has_finished(rank);
+    return rank->still_ms < timeout_ms && !is_dead && !mg_analysis_has_finished(rank);
 }
 
 /* Ranks that are still arriving in MPI_Init show that the start goes on. */
@@ -230,29 +232,29 @@ static bool waits_for_anybody(const struct mg_wait_graph *waits, uint32_t node,
 
     if (!(waits->graph.flags.items[node] & MG_NODE_ANY))
         return false;
-    mg_needs_list(waits->scene, who.rank, who.thread, needs);
+    mg_needs_list(waits->analysis, who.rank, who.thread, needs);
     return mg_needs_are_unsaid(needs);
 }
 
 static void find_stall(struct search *search, uint64_t timeout_ms, struct mg_findings *findings)
 {
     const struct mg_wait_graph *waits = search->waits;
-    struct mg_scene *scene = waits->scene;
+    struct mg_analysis *analysis = waits->analysis;
     struct mg_needs needs = { 0 };
     bool job_moves = false;
 
     for (uint32_t node = 0; node < waits->graph.flags.count; node++) {
         struct mg_waiter who = mg_wait_graph_who(waits, node);
-        bool waiting = who.thread && mg_scene_is_waiting(scene, who.rank, who.thread);
+        bool waiting = who.thread && mg_analysis_is_waiting(analysis, who.rank, who.thread);
         if (who.thread)
             search->released[node] = !waiting || who.thread->still_ms < timeout_ms;
         else
-            search->released[node] = who.rank && has_moved(scene, who.rank, timeout_ms);
+            search->released[node] = who.rank && has_moved(analysis, who.rank, timeout_ms);
         job_moves |= !who.thread && search->released[node];
         search->starts[node] = waiting && !search->released[node] && !search->explained[node] &&
                                !(job_moves && waits_for_anybody(waits, node, &needs));
     }
-    search->released[waits->unstarted] = is_starting(scene->job, timeout_ms);
+    search->released[waits->unstarted] = is_starting(analysis->job, timeout_ms);
     report(search, false, findings);
 }
 
@@ -266,10 +268,10 @@ void mg_hangs_find(const struct mg_wait_graph *waits, uint64_t timeout_ms,
         find_stall(&search, timeout_ms, findings);
 }
 
-static bool anybody_waits(const struct mg_scene *scene)
+static bool anybody_waits(const struct mg_analysis *analysis)
 {
-    MG_EACH (rank, scene->job->ranks)
-        if (mg_scene_is_in_mpi(scene, rank))
+    MG_EACH (rank, analysis->job->ranks)
+        if (mg_analysis_is_in_mpi(analysis, rank))
             return true;
     return false;
 }
@@ -277,20 +279,20 @@ static bool anybody_waits(const struct mg_scene *scene)
 void mg_hang_drop_waits(struct mg_findings *findings)
 {
     if (findings->waits)
-        mg_arena_free(&findings->waits->scene->arena);
+        mg_arena_free(&findings->waits->analysis->arena);
     findings->waits = NULL;
 }
 
 struct mg_wait_graph *mg_hangs_build_waits(const struct mg_job *job, bool as_last_seen,
                                            struct mg_findings *findings)
 {
-    struct mg_scene *scene = MG_NEW(&findings->arena, struct mg_scene, 1);
+    struct mg_analysis *analysis = MG_NEW(&findings->arena, struct mg_analysis, 1);
 
     mg_hang_drop_waits(findings);
-    *scene = (struct mg_scene){ .job = job, .as_last_seen = as_last_seen };
-    findings->arena.dependent = &scene->arena;
+    *analysis = (struct mg_analysis){ .job = job, .as_last_seen = as_last_seen };
+    findings->arena.dependent = &analysis->arena;
     findings->waits = MG_NEW(&findings->arena, struct mg_wait_graph, 1);
-    mg_wait_graph_build(scene, findings->waits);
+    mg_wait_graph_build(analysis, findings->waits);
     return findings->waits;
 }
 
@@ -298,7 +300,7 @@ void mg_hang_find(const struct mg_job *job, const struct mg_hang_query *query,
                   struct mg_findings *findings)
 {
     mg_hang_drop_waits(findings);
-    if (anybody_waits(&(struct mg_scene){ .job = job, .as_last_seen = query->as_last_seen }))
+    if (anybody_waits(&(struct mg_analysis){ .job = job, .as_last_seen = query->as_last_seen }))
         mg_hangs_find(mg_hangs_build_waits(job, query->as_last_seen, findings), query->timeout_ms,
                       findings);
 }

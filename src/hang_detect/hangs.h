@@ -3,7 +3,7 @@
 #define MG_HANG_DETECT_HANGS_H
 
 #include "findings/findings.h"
-#include "hang_detect/wait_graph.h"
+#include "hang_detect/graph/wait_graph.h"
 
 /* Appends at most one deadlock and one stall. */
 void mg_hangs_find(const struct mg_wait_graph *waits, uint64_t timeout_ms,

@@ -1,12 +1,12 @@
 /* Reports the collectives on which ranks disagreed without hanging. Monitor or offline. */
 #include "base/units.h"
 #include "hang_detect/hang_detect.h"
-#include "hang_detect/imbalance.h"
+#include "hang_detect/matching/imbalance.h"
 
-#include "hang_detect/callers.h"
-#include "hang_detect/parting.h"
-#include "hang_detect/words.h"
-#include "record/calls.h"
+#include "calls/calls.h"
+#include "hang_detect/blame/callers.h"
+#include "hang_detect/describe/words.h"
+#include "hang_detect/matching/divergence.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -20,14 +20,14 @@ enum {
 };
 
 struct reporter {
-    struct mg_scene *scene;
+    struct mg_analysis *analysis;
     struct mg_findings *findings;
     size_t found;
 };
 
 /* A later look will tell more: it may be a deadlock by then, or the ranks that could not be
    compared this time may turn the vote. */
-static bool is_premature(const struct mg_scene *scene, const struct mg_disagreement *found)
+static bool is_premature(const struct mg_analysis *analysis, const struct mg_disagreement *found)
 {
     size_t undecided = 0;
     bool fresh = false;
@@ -37,9 +37,9 @@ static bool is_premature(const struct mg_scene *scene, const struct mg_disagreem
         if ((rank->death && rank->death->kind != MG_DEATH_NONE) ||
             (rank->life == MG_LIFE_GONE && rank->phase != MG_PHASE_FINALIZED))
             return false;
-        if (mg_scene_is_settled(rank) || rank->still_ms >= GRACE_MS)
+        if (mg_analysis_is_settled(rank) || rank->still_ms >= GRACE_MS)
             continue;
-        fresh |= holder->comm->digest.seq == found->seq && mg_scene_is_in_mpi(scene, rank);
+        fresh |= holder->comm->digest.seq == found->seq && mg_analysis_is_in_mpi(analysis, rank);
         undecided += !mg_rankset_has(&found->all, rank->world_rank);
     }
     return fresh || (undecided && undecided >= found->sides[0].count - found->sides[1].count);
@@ -93,12 +93,12 @@ static struct mg_finding *add_finding(struct reporter *reporter, const struct mg
 static void add_site(struct reporter *reporter, struct mg_finding *finding,
                      const struct mg_rankset *ranks, const struct mg_op *op, enum mg_aspect aspect)
 {
-    struct mg_scene *scene = reporter->scene;
-    const char *state = mg_words(scene, "called %s",
-                                 aspect ? mg_words_numbered(scene, op) : mg_call_name(op->call));
+    struct mg_analysis *analysis = reporter->analysis;
+    const char *state = mg_words(analysis, "called %s",
+                                 aspect ? mg_words_numbered(analysis, op) : mg_call_name(op->call));
 
     if (aspect > MG_ASPECT_CALL)
-        state = mg_words(scene, "%s, %s", state, mg_words_value(scene, op, aspect));
+        state = mg_words(analysis, "%s, %s", state, mg_words_value(analysis, op, aspect));
     struct mg_site site = { *ranks, MG_SITE_ORIGIN, op->call, op->site, state };
     mg_findings_add_site(reporter->findings, finding, &site);
 }
@@ -108,32 +108,32 @@ static void add_side(struct reporter *reporter, struct mg_finding *finding,
                      const struct mg_rankset *ranks, const struct mg_rank *witness,
                      const struct mg_op *op, enum mg_aspect aspect)
 {
-    struct mg_callers callers = mg_callers_sort(reporter->scene, ranks, witness, op, aspect);
+    struct mg_callers callers = mg_callers_sort(reporter->analysis, ranks, witness, op, aspect);
 
     MG_EACH (line, callers.lines)
         add_site(reporter, finding, &line->ranks, line->op, aspect);
 }
 
-static const char *name_unplaced(struct mg_scene *scene, const struct mg_disagreement *found,
+static const char *name_unplaced(struct mg_analysis *analysis, const struct mg_disagreement *found,
                                  const struct mg_op *line)
 {
     const struct mg_side *few = &found->sides[!found->tie], *many = &found->sides[found->tie];
     const char *what = found->aspect == MG_ASPECT_SIZE ? "amount of data" : "datatype";
-    const char *where = mg_words(scene, "one of the first %" PRIu64 " collectives", found->seq);
+    const char *where = mg_words(analysis, "one of the first %" PRIu64 " collectives", found->seq);
 
     if (found->aspect == MG_ASPECT_CALL)
         what = line->kind ? "root" : "operation, root or reduction";
     if (line->kind)
-        where = mg_words(scene, "an earlier %s", mg_call_name(line->call));
-    return mg_words(scene, "%s and %s disagree on the %s in %s on %s",
-                    mg_words_ranks(scene, &few->ranks), mg_words_ranks(scene, &many->ranks), what,
-                    where, mg_words_comm(scene, few->first, found->comm->sample->id));
+        where = mg_words(analysis, "an earlier %s", mg_call_name(line->call));
+    return mg_words(analysis, "%s and %s disagree on the %s in %s on %s",
+                    mg_words_ranks(analysis, &few->ranks), mg_words_ranks(analysis, &many->ranks),
+                    what, where, mg_words_comm(analysis, few->first, found->comm->sample->id));
 }
 
 static void note_sides(struct reporter *reporter, struct mg_finding *finding,
                        const struct mg_disagreement *found, bool named)
 {
-    struct mg_scene *scene = reporter->scene;
+    struct mg_analysis *analysis = reporter->analysis;
     struct mg_findings *findings = reporter->findings;
     const struct mg_comm_group *groups = found->comm->groups;
     size_t compared = mg_rankset_count(&found->all);
@@ -141,7 +141,7 @@ static void note_sides(struct reporter *reporter, struct mg_finding *finding,
     for (size_t i = 2; i < found->side_count; i++)
         if (named && found->sides[i].op)
             mg_findings_add_note(findings, finding, "%s",
-                                 mg_words_side(scene, &found->sides[i], found->aspect));
+                                 mg_words_side(analysis, &found->sides[i], found->aspect));
     if (found->tie)
         mg_findings_add_note(findings, finding,
                              "neither side is in the majority, so both are named");
@@ -158,7 +158,7 @@ static void note_sides(struct reporter *reporter, struct mg_finding *finding,
 static bool place(struct mg_disagreement *found, struct mg_op calls[2])
 {
     const struct mg_rank *ranks[2] = { found->sides[0].first, found->sides[1].first };
-    enum mg_aspect aspect = mg_parting_name(found->comm, ranks, calls);
+    enum mg_aspect aspect = mg_divergence_name(found->comm, ranks, calls);
 
     if (aspect && (!found->sides[0].op || calls[0].seq < found->seq)) {
         found->aspect = aspect;
@@ -171,12 +171,12 @@ static bool place(struct mg_disagreement *found, struct mg_op calls[2])
 
 static void report_disagreement(struct reporter *reporter, struct mg_disagreement *found)
 {
-    struct mg_scene *scene = reporter->scene;
+    struct mg_analysis *analysis = reporter->analysis;
     struct mg_op calls[2];
 
     bool named = place(found, calls);
     const char *summary =
-        named ? mg_words_disagreement(scene, found) : name_unplaced(scene, found, &calls[1]);
+        named ? mg_words_disagreement(analysis, found) : name_unplaced(analysis, found, &calls[1]);
     struct mg_finding *finding = add_finding(reporter, &found->minority, &found->all, summary);
     if (!finding)
         return;
@@ -193,15 +193,15 @@ static void report_disagreement(struct reporter *reporter, struct mg_disagreemen
 
 static bool check_arguments(struct reporter *reporter, struct mg_job_comm *comm)
 {
-    struct mg_scene *scene = reporter->scene;
-    struct mg_disagreement *found = mg_disagreement_in_calls(scene, comm, MG_ASPECT_TYPE);
-    struct mg_disagreement *summed = mg_disagreement_in_digests(scene, comm);
+    struct mg_analysis *analysis = reporter->analysis;
+    struct mg_disagreement *found = mg_disagreement_in_calls(analysis, comm, MG_ASPECT_TYPE);
+    struct mg_disagreement *summed = mg_disagreement_in_digests(analysis, comm);
 
     /* The digests reach further back, and cover the ranks that were running too. */
     if (summed && (!found || summed->seq < found->seq ||
                    mg_rankset_count(&summed->all) > mg_rankset_count(&found->all)))
         found = summed;
-    if (found && !is_premature(scene, found))
+    if (found && !is_premature(analysis, found))
         report_disagreement(reporter, found);
     return found;
 }
@@ -209,13 +209,13 @@ static bool check_arguments(struct reporter *reporter, struct mg_job_comm *comm)
 static bool has_left(const struct mg_comm_holder *holder)
 {
     return holder->rank->phase == MG_PHASE_FINALIZED && !holder->rank->uses_sessions &&
-           mg_scene_is_counted(holder->rank);
+           mg_analysis_is_counted(holder->rank);
 }
 
 /* A broadcast's root, for one, returns whether or not the others ever call it. */
 static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
 {
-    struct mg_scene *scene = reporter->scene;
+    struct mg_analysis *analysis = reporter->analysis;
     struct mg_rankset sides[2] = { 0 }, all = { 0 }; /* those that made the call, and the rest */
     const struct mg_rank *ranks[2] = { 0 };
     uint64_t least = UINT64_MAX;
@@ -228,25 +228,25 @@ static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
             continue;
         int side = holder->comm->digest.seq == least;
         ranks[side] = ranks[side] ? ranks[side] : holder->rank;
-        mg_rankset_add(&scene->arena, &sides[side], holder->rank->world_rank);
-        mg_rankset_add(&scene->arena, &all, holder->rank->world_rank);
+        mg_rankset_add(&analysis->arena, &sides[side], holder->rank->world_rank);
+        mg_rankset_add(&analysis->arena, &all, holder->rank->world_rank);
     }
     if (!ranks[0])
         return false;
 
     const struct mg_op *op = mg_disagreement_call_at(ranks[0], comm->sample->id, least + 1);
-    const char *call = op ? mg_words_collective(scene, ranks[0], op)
-                          : mg_words(scene, "collective #%" PRIu64 " on %s", least + 1,
-                                     mg_words_comm(scene, ranks[0], comm->sample->id));
+    const char *call = op ? mg_words_collective(analysis, ranks[0], op)
+                          : mg_words(analysis, "collective #%" PRIu64 " on %s", least + 1,
+                                     mg_words_comm(analysis, ranks[0], comm->sample->id));
     size_t callers = mg_rankset_count(&sides[0]), rest = mg_rankset_count(&sides[1]);
     struct mg_finding *finding = add_finding(
         reporter, callers == rest ? &all : &sides[callers > rest], &all,
-        mg_words(scene, "%s called %s, but %s finished without calling it",
-                 mg_words_ranks(scene, &sides[0]), call, mg_words_ranks(scene, &sides[1])));
-    struct mg_parting parting = mg_parting_find(ranks, comm->sample->id);
+        mg_words(analysis, "%s called %s, but %s finished without calling it",
+                 mg_words_ranks(analysis, &sides[0]), call, mg_words_ranks(analysis, &sides[1])));
+    struct mg_divergence divergence = mg_divergence_find(ranks, comm->sample->id);
     for (int side = 0; finding && side < 2; side++)
-        if (parting.calls[side].kind)
-            add_side(reporter, finding, &sides[side], ranks[side], &parting.calls[side],
+        if (divergence.calls[side].kind)
+            add_side(reporter, finding, &sides[side], ranks[side], &divergence.calls[side],
                      MG_ASPECT_CALL);
     if (finding && op)
         add_side(reporter, finding, &sides[0], ranks[0], op, MG_ASPECT_CALL);
@@ -304,7 +304,7 @@ static void add_paired_sites(struct reporter *reporter, struct mg_finding *findi
 static void report_balance(struct reporter *reporter, const struct mg_job_comm *comm, uint64_t sum,
                            bool of_size)
 {
-    struct mg_scene *scene = reporter->scene;
+    struct mg_analysis *analysis = reporter->analysis;
     struct mg_rankset culprits = { 0 }, others = { 0 };
     int32_t ends[2];
     int64_t excess = 0;
@@ -313,16 +313,16 @@ static void report_balance(struct reporter *reporter, const struct mg_job_comm *
     MG_EACH (holder, comm->holders) {
         int32_t world_rank = holder->rank->world_rank;
         bool is_end = placed && (world_rank == ends[0] || world_rank == ends[1]);
-        mg_rankset_add(&scene->arena, is_end ? &culprits : &others, world_rank);
+        mg_rankset_add(&analysis->arena, is_end ? &culprits : &others, world_rank);
     }
     struct mg_finding *finding = add_finding(
         reporter, &culprits, &others,
-        mg_words(scene, "in %s on %s, the %s that %s sends is not the one that %s expects",
+        mg_words(analysis, "in %s on %s, the %s that %s sends is not the one that %s expects",
                  name_paired_call(comm),
-                 mg_words_comm(scene, comm->holders.items[0].rank, comm->sample->id),
+                 mg_words_comm(analysis, comm->holders.items[0].rank, comm->sample->id),
                  of_size ? "amount of data" : "datatype",
-                 placed ? mg_words(scene, "rank %d", ends[0]) : "a rank",
-                 placed ? mg_words(scene, "rank %d", ends[1]) : "its receiver"));
+                 placed ? mg_words(analysis, "rank %d", ends[0]) : "a rank",
+                 placed ? mg_words(analysis, "rank %d", ends[1]) : "its receiver"));
     if (!finding)
         return;
     add_paired_sites(reporter, finding, comm, placed ? &culprits : &others);
@@ -333,7 +333,7 @@ static void report_balance(struct reporter *reporter, const struct mg_job_comm *
     else if (of_size)
         mg_findings_add_note(
             reporter->findings, finding, "over all calls, it sent %s %s than expected",
-            mg_units_bytes(&scene->arena, (uint64_t)(excess < 0 ? -excess : excess)),
+            mg_units_bytes(&analysis->arena, (uint64_t)(excess < 0 ? -excess : excess)),
             excess < 0 ? "less" : "more");
 }
 
@@ -346,7 +346,7 @@ static void check_balance(struct reporter *reporter, const struct mg_job_comm *c
     MG_EACH (holder, comm->holders) {
         const struct mg_comm *own = holder->comm;
         if (own->digest.seq != comm->sample->digest.seq || !own->digest.seq ||
-            !mg_scene_is_counted(holder->rank) || !mg_scene_is_settled(holder->rank))
+            !mg_analysis_is_counted(holder->rank) || !mg_analysis_is_settled(holder->rank))
             return;
         sizes += own->size_balance;
         types += own->type_balance;
@@ -359,12 +359,12 @@ static void check_balance(struct reporter *reporter, const struct mg_job_comm *c
 
 void mg_hang_find_mismatches(const struct mg_job *job, struct mg_findings *findings)
 {
-    struct mg_scene scene = { .job = job };
-    struct reporter reporter = { .scene = &scene, .findings = findings };
+    struct mg_analysis analysis = { .job = job };
+    struct reporter reporter = { .analysis = &analysis, .findings = findings };
 
-    mg_comms_index(&scene);
-    for (size_t i = 0; i < scene.comms.count && reporter.found <= MOST_MISMATCHES; i++) {
-        struct mg_job_comm *comm = scene.comms.items[i];
+    mg_comms_index(&analysis);
+    for (size_t i = 0; i < analysis.comms.count && reporter.found <= MOST_MISMATCHES; i++) {
+        struct mg_job_comm *comm = analysis.comms.items[i];
         if (comm->holders.count > 1 && !(comm->flags & MG_COMM_UNSURE_ID) &&
             !check_arguments(&reporter, comm) && !check_counts(&reporter, comm))
             check_balance(&reporter, comm);
@@ -372,5 +372,5 @@ void mg_hang_find_mismatches(const struct mg_job *job, struct mg_findings *findi
     if (reporter.found > MOST_MISMATCHES)
         mg_findings_add_note(findings, &findings->all.items[findings->all.count - 1],
                              "further communicators have mismatches too");
-    mg_arena_free(&scene.arena);
+    mg_arena_free(&analysis.arena);
 }

@@ -1,8 +1,8 @@
 /* Starts, questions and ends the inspector's child process. Monitor or offline. */
 #include "inspect/child.h"
 
-#include "record/clock.h"
-#include "record/snapshot_file.h"
+#include "base/clock.h"
+#include "snapshot/file/file.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -3,7 +3,7 @@
 #ifndef MG_INSPECT_CHILD_H
 #define MG_INSPECT_CHILD_H
 
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 #include <sys/types.h>
 

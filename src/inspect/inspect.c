@@ -1,10 +1,10 @@
 /* Puts the questions to the inspector's child, and its answers into the job. Monitor or offline. */
 #include "inspect/inspect.h"
 
+#include "base/clock.h"
 #include "inspect/child.h"
-#include "inspect/symbols.h"
-#include "inspect/threads.h"
-#include "record/clock.h"
+#include "inspect/stacks/threads.h"
+#include "inspect/symbols/symbols.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -6,7 +6,7 @@
 #ifndef MG_INSPECT_INSPECT_H
 #define MG_INSPECT_INSPECT_H
 
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 /* Keeps binaries and their debug information open from one call to the next. */
 struct mg_inspector;

@@ -3,7 +3,7 @@
 
    These names are not exported, since a program may probe for them. Its imports are redirected
    where the allocator defines them. All take only integers and pointers, and at most four. */
-#include "malloc_guard/ledger.h"
+#include "malloc_guard/heap_profile.h"
 #include "malloc_guard/malloc_guard.h"
 #include "malloc_guard/serve.h"
 #include "malloc_guard/state.h"
@@ -15,7 +15,7 @@
 
 static void *release(mg_extra_fn *original, uintptr_t block, uintptr_t b, uintptr_t c)
 {
-    if ((mg_guard.has_fast_path && !mg_ledger_may_list((void *)block)) || !block ||
+    if ((mg_guard.has_fast_path && !mg_heap_profile_may_list((void *)block)) || !block ||
         !mg_guard_enter())
         return original(block, b, c, 0);
     mg_serve_release((void *)block);

@@ -3,7 +3,7 @@
 
    A small request costs two comparisons and a subtraction in the thread's own memory; a free reads
    one byte of the ledger. Neither writes anything that another thread reads. */
-#include "malloc_guard/ledger.h"
+#include "malloc_guard/heap_profile.h"
 #include "malloc_guard/serve.h"
 #include "malloc_guard/state.h"
 
@@ -43,7 +43,7 @@ MG_EXPORT MG_HOT void *malloc(size_t bytes)
 
 MG_EXPORT MG_HOT void free(void *block)
 {
-    if (MG_UNLIKELY(mg_ledger_may_list(block)))
+    if (MG_UNLIKELY(mg_heap_profile_may_list(block)))
         mg_serve_free(block);
     else
         atomic_load_explicit(&mg_guard.free_unlisted, memory_order_relaxed)(block);
@@ -62,7 +62,7 @@ MG_EXPORT MG_HOT void *calloc(size_t items, size_t item_bytes)
 
 MG_EXPORT MG_HOT void *realloc(void *old_block, size_t bytes)
 {
-    if (!mg_guard.has_fast_path || mg_ledger_may_list(old_block) || !spend_credit(bytes)) {
+    if (!mg_guard.has_fast_path || mg_heap_profile_may_list(old_block) || !spend_credit(bytes)) {
         if (mg_guard.steps_aside && !mg_next_is_early(old_block))
             return mg_next.realloc(old_block, bytes);
         return mg_serve_allocation(MG_ALLOCATOR_REALLOC, 1, bytes, 0, old_block, CALLER);

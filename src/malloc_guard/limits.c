@@ -3,9 +3,9 @@
 #include "malloc_guard/limits.h"
 
 #include "base/hash.h"
-#include "malloc_guard/ledger.h"
+#include "malloc_guard/heap_profile.h"
 #include "malloc_guard/state.h"
-#include "record/session.h"
+#include "rank/rank.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,7 +37,7 @@ void mg_limits_charge(int64_t bytes)
 static uint64_t heap_bytes(void)
 {
     if (!mg_guard.usable_size)
-        return mg_ledger_heap_bytes();
+        return mg_heap_profile_heap_bytes();
 
     /* Blocks from before the settings were read are freed without having been charged. */
     int64_t bytes = charged_bytes;
@@ -88,7 +88,7 @@ static void read_sizes(struct mg_memory_stock *stock)
 
 static uint64_t thread_progress(uint32_t tid)
 {
-    const struct mg_record *record = mg_session_record();
+    const struct mg_record *record = mg_rank_record();
     for (size_t i = 0; record && i < MG_RECORD_THREADS; i++)
         if (record->threads[i].tid == tid)
             return record->threads[i].progress;

@@ -1,7 +1,7 @@
 /* Memory that need not come from malloc: MPI's blocks and windows, and the stacks of new threads.
    Application thread. */
 #include "crash/crash.h"
-#include "malloc_guard/ledger.h"
+#include "malloc_guard/heap_profile.h"
 #include "malloc_guard/limits.h"
 #include "malloc_guard/malloc_guard.h"
 #include "malloc_guard/serve.h"
@@ -40,8 +40,8 @@ void mg_malloc_after_alloc_mem(const void *block, size_t bytes)
         mg_refusals_add(&allocation, MG_LIMIT_SYSTEM);
     } else if (block && bytes >= MG_MEMORY_LARGE_BYTES &&
                mg_guard_thread.large_blocks == large_blocks_before) {
-        mg_ledger_add(block, bytes, MG_LEDGER_MPI, allocation.caller);
-        if (mg_ledger_lists(block))
+        mg_heap_profile_add(block, bytes, MG_HEAP_PROFILE_MPI, allocation.caller);
+        if (mg_heap_profile_lists(block))
             mg_limits_charge((int64_t)bytes);
     }
     mg_guard_leave();
@@ -51,12 +51,12 @@ void mg_malloc_before_free_mem(const void *block)
 {
     if (!mg_guard_enter())
         return;
-    struct mg_ledger_entry entry = mg_ledger_take(block);
-    if (entry.kind == MG_LEDGER_MPI) {
-        mg_ledger_drop(entry);
+    struct mg_heap_profile_entry entry = mg_heap_profile_take(block);
+    if (entry.kind == MG_HEAP_PROFILE_MPI) {
+        mg_heap_profile_drop(entry);
         mg_limits_charge(-(int64_t)entry.bytes);
     } else {
-        mg_ledger_put_back(block, entry);
+        mg_heap_profile_put_back(block, entry);
     }
     mg_guard_leave();
 }
@@ -67,7 +67,7 @@ void mg_malloc_before_window(size_t bytes)
         return;
     struct mg_allocation window = { MG_ALLOCATOR_WINDOW, 1, bytes,
                                     .caller = __builtin_return_address(0) };
-    if (mg_limits_rule_out(bytes, mg_ledger_large_bytes()))
+    if (mg_limits_rule_out(bytes, mg_heap_profile_large_bytes()))
         mg_refusals_add(&window, MG_LIMIT_SYSTEM);
     mg_guard_leave();
 }

@@ -8,8 +8,8 @@
 #include "malloc_guard/malloc_guard.h"
 #include "malloc_guard/sequel.h"
 #include "malloc_guard/state.h"
-#include "record/context.h"
-#include "record/session.h"
+#include "rank/context.h"
+#include "rank/rank.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -94,7 +94,7 @@ static void warn(const struct mg_refusal *refusal)
         return;
 
     char who[32], size[48], obstacle[128];
-    const struct mg_record *record = mg_session_record();
+    const struct mg_record *record = mg_rank_record();
     if (record && record->header.world_rank >= 0)
         snprintf(who, sizeof who, "rank %" PRId32, record->header.world_rank);
     else
@@ -117,7 +117,7 @@ static void warn(const struct mg_refusal *refusal)
 /* The crash handler, or else the monitor, reports the death; the flag explains it. */
 static _Noreturn void end_rank(void)
 {
-    mg_session_open();
+    mg_rank_open();
     mg_malloc_note_death();
     abort();
 }
@@ -128,7 +128,7 @@ void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit
         return;
 
     int saved_errno = errno;
-    enum mg_malloc_mode mode = mg_session_options()->malloc;
+    enum mg_malloc_mode mode = mg_rank_options()->malloc;
     struct mg_refusal refusal = {
         .items = allocation->items,
         .item_bytes = allocation->item_bytes,

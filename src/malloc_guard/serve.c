@@ -3,8 +3,8 @@
 #include "malloc_guard/serve.h"
 
 #include "base/hash.h"
+#include "malloc_guard/heap_profile.h"
 #include "malloc_guard/index.h"
-#include "malloc_guard/ledger.h"
 #include "malloc_guard/limits.h"
 #include "malloc_guard/state.h"
 
@@ -15,7 +15,7 @@ enum { LIMIT_CHECK_BYTES = 1 << 20 };
 
 /* What the books say of a block that is about to be freed or moved. */
 struct old_block {
-    struct mg_ledger_entry entry;
+    struct mg_heap_profile_entry entry;
     struct mg_heap_block indexed;
     size_t charged_bytes;
 };
@@ -79,7 +79,7 @@ static bool admit(const struct mg_allocation *allocation, const struct old_block
     if (!mg_guard.uses_mpi || !is_well_formed(allocation))
         return true;
 
-    size_t old_large_bytes = old->entry.kind == MG_LEDGER_LARGE ? old->entry.bytes : 0;
+    size_t old_large_bytes = old->entry.kind == MG_HEAP_PROFILE_LARGE ? old->entry.bytes : 0;
     size_t old_bytes = mg_guard.usable_size ? old->charged_bytes : old_large_bytes;
     enum mg_limit limit = MG_LIMIT_SYSTEM;
     if (bytes <= PTRDIFF_MAX && bytes > old_bytes && mg_limits_over_budget(bytes - old_bytes))
@@ -87,7 +87,7 @@ static bool admit(const struct mg_allocation *allocation, const struct old_block
     else if (bytes < LIMIT_CHECK_BYTES || mg_guard.under_sanitizer)
         return true; /* a sanitizer has its own report for an impossible request */
     else if (bytes <= PTRDIFF_MAX &&
-             !mg_limits_rule_out(bytes, mg_ledger_large_bytes() - old_large_bytes))
+             !mg_limits_rule_out(bytes, mg_heap_profile_large_bytes() - old_large_bytes))
         return true;
 
     errno = ENOMEM;
@@ -105,7 +105,7 @@ bool mg_serve_admits(const struct mg_allocation *allocation)
 static int64_t draw_gap_bytes(struct mg_guard_thread *thread)
 {
     uint64_t random = mg_hash_extend((uintptr_t)thread, ++thread->draws);
-    return (int64_t)(MG_LEDGER_SAMPLE_BYTES / 2 + random % MG_LEDGER_SAMPLE_BYTES);
+    return (int64_t)(MG_HEAP_PROFILE_SAMPLE_BYTES / 2 + random % MG_HEAP_PROFILE_SAMPLE_BYTES);
 }
 
 /* Uses up `bytes` of the way to the next sample, says if they reach it, and renews the credit. */
@@ -136,9 +136,9 @@ void mg_serve_book(void *block, size_t bytes, const void *caller)
 
     if (bytes >= MG_MEMORY_LARGE_BYTES) {
         mg_guard_thread.large_blocks++;
-        mg_ledger_add(block, bytes, MG_LEDGER_LARGE, caller);
+        mg_heap_profile_add(block, bytes, MG_HEAP_PROFILE_LARGE, caller);
     } else if (reaches_sample(bytes)) {
-        mg_ledger_add(block, bytes, MG_LEDGER_SAMPLE, caller);
+        mg_heap_profile_add(block, bytes, MG_HEAP_PROFILE_SAMPLE, caller);
     }
 }
 
@@ -147,7 +147,7 @@ static struct old_block take_old(void *block)
     struct old_block old = { 0 };
     if (!block)
         return old;
-    old.entry = mg_ledger_take(block);
+    old.entry = mg_heap_profile_take(block);
     if (mg_guard.indexes_blocks)
         mg_index_take(block, &old.indexed);
     if (mg_guard.usable_size)
@@ -157,14 +157,14 @@ static struct old_block take_old(void *block)
 
 static void drop_old(const struct old_block *old)
 {
-    mg_ledger_drop(old->entry);
+    mg_heap_profile_drop(old->entry);
     if (old->charged_bytes)
         mg_limits_charge(-(int64_t)old->charged_bytes);
 }
 
 static void put_back_old(const void *block, const struct old_block *old)
 {
-    mg_ledger_put_back(block, old->entry);
+    mg_heap_profile_put_back(block, old->entry);
     if (old->indexed.start)
         mg_index_add(block, old->indexed.bytes, old->indexed.site);
 }
@@ -224,7 +224,7 @@ void *mg_serve_resolved(const struct mg_allocation *allocation)
 static void *serve_early(size_t bytes)
 {
     void *block = mg_next_early_alloc(bytes);
-    return block && mg_ledger_divert(block) ? block : NULL;
+    return block && mg_heap_profile_divert(block) ? block : NULL;
 }
 
 void *mg_serve_allocation(enum mg_allocator allocator, size_t items, size_t item_bytes,
@@ -273,7 +273,7 @@ void mg_serve_release(void *block)
         mg_limits_charge(-(int64_t)mg_guard.usable_size(block));
     if (mg_guard.indexes_blocks)
         mg_index_take(block, NULL);
-    if (mg_ledger_lists(block) && mg_ledger_remove(block) == MG_LEDGER_LARGE &&
+    if (mg_heap_profile_lists(block) && mg_heap_profile_remove(block) == MG_HEAP_PROFILE_LARGE &&
         mg_guard_thread.refusal_number)
         mg_refusals_note_release();
 }

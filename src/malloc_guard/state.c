@@ -5,7 +5,7 @@
 #include "malloc_guard/limits.h"
 #include "malloc_guard/malloc_guard.h"
 #include "malloc_guard/serve.h"
-#include "record/session.h"
+#include "rank/rank.h"
 
 #include <errno.h>
 #include <link.h>
@@ -43,7 +43,7 @@ static void set_fast_path(bool is_wanted)
 static void start_guarding(void)
 {
     mg_limits_survey_code();
-    if (mg_session_options()->check == MG_CHECK_STRICT) {
+    if (mg_rank_options()->check == MG_CHECK_STRICT) {
         set_fast_path(false);
         mg_guard.indexes_blocks = true;
     }
@@ -54,7 +54,7 @@ static void start_guarding(void)
 static void read_settings(void)
 {
     int saved_errno = errno;
-    const struct mg_options *options = mg_session_options();
+    const struct mg_options *options = mg_rank_options();
     bool is_off = options->disable || options->malloc == MG_MALLOC_OFF;
 
     mg_guard.under_sanitizer = __sanitizer_get_allocated_size != NULL;
@@ -87,7 +87,7 @@ void mg_guard_start(void)
 /* Async-signal-safe. */
 static void move_into_record(void)
 {
-    struct mg_record *record = mg_session_record();
+    struct mg_record *record = mg_rank_record();
     if (record && mg_guard.figures == &own_figures) {
         record->memory = own_figures;
         mg_guard.figures = &record->memory;

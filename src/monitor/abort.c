@@ -3,12 +3,12 @@
    A failure does not always end the job: Hydra overlooks a rank that exits with status 0 as the
    last on its host, and Open MPI may retry a refused allocation for ever. If the ranks that are
    left then do nothing but wait in MPI, they are stranded, which counts as a deadlock. */
+#include "archive/compose.h"
+#include "base/clock.h"
 #include "base/message.h"
-#include "monitor/compose.h"
+#include "calls/calls.h"
+#include "calls/predefined.h"
 #include "monitor/state.h"
-#include "record/calls.h"
-#include "record/clock.h"
-#include "record/predefined.h"
 
 #include <signal.h>
 #include <string.h>
@@ -23,9 +23,9 @@ enum {
 bool mg_abort_is_asked_for(const struct mg_monitor *monitor)
 {
     enum mg_on_hang on_hang = monitor->options.on_hang;
-    return (on_hang == MG_ON_HANG_ABORT && mg_ledger_has_open_hang(&monitor->ledger)) ||
+    return (on_hang == MG_ON_HANG_ABORT && mg_finding_log_has_open_hang(&monitor->finding_log)) ||
            (on_hang == MG_ON_HANG_ABORT_DEADLOCK &&
-            mg_ledger_has_open(&monitor->ledger, MG_FINDING_DEADLOCK));
+            mg_finding_log_has_open(&monitor->finding_log, MG_FINDING_DEADLOCK));
 }
 
 /* SIGKILL, since a program that catches SIGTERM might hang again, or exit with status 0. Ranks in
@@ -36,10 +36,10 @@ static void end_ranks(struct mg_monitor *monitor)
     uint64_t now_ms = mg_monitor_now_ms(monitor);
     if (!monitor->aborted_ms)
         monitor->aborted_ms = now_ms;
-    MG_EACH_RANK (member, &monitor->watch)
-        if (member->seen->phase < MG_PHASE_FINALIZING ||
+    MG_EACH_RANK (process, &monitor->watch)
+        if (process->seen->phase < MG_PHASE_FINALIZING ||
             now_ms - monitor->aborted_ms >= LAUNCHER_TURN_MS)
-            mg_member_signal(member, SIGKILL);
+            mg_process_signal(process, SIGKILL);
 }
 
 /* File I/O or a user's reduction may be slow work rather than a wait. So may a large transfer, for
@@ -68,8 +68,8 @@ static bool is_stranded(const struct mg_rank *rank)
 
 static bool gather(struct mg_monitor *monitor, struct mg_job *job, char round[MG_ROUND_BYTES])
 {
-    return mg_exchange_gather(monitor, job, round, MG_DEPTH_BARE, MG_OCCASION_ROUTINE) &&
-           !monitor->exchange.missed_hosts;
+    return mg_hosts_gather(monitor, job, round, MG_DEPTH_BARE, MG_OCCASION_ROUTINE) &&
+           !monitor->hosts.missed_hosts;
 }
 
 /* Compares two rounds that lie STRANDED_MS apart. Ranks that are absent from them have left with
@@ -78,7 +78,7 @@ static bool all_are_stranded(struct mg_monitor *monitor)
 {
     struct mg_job job = { 0 };
     char round[MG_ROUND_BYTES] = "";
-    bool stranded = mg_compose_knows_all_ranks(&monitor->ledger, &monitor->folder) &&
+    bool stranded = mg_compose_knows_all_ranks(&monitor->finding_log, &monitor->folder) &&
                     gather(monitor, &job, round);
     for (uint64_t until_ms = mg_monitor_now_ms(monitor) + STRANDED_MS;
          stranded && mg_monitor_now_ms(monitor) < until_ms;) {
@@ -96,36 +96,36 @@ static void look_for_stranded_ranks(struct mg_monitor *monitor)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor), wait_ms = mg_events_longest_wait_ms(monitor);
     if (wait_ms < MG_STEADY_MS ||
-        now_ms - monitor->exchange.answered_ms < mg_clamp(wait_ms / 4, SETTLING_MS, MG_NEVER) ||
+        now_ms - monitor->hosts.answered_ms < mg_clamp(wait_ms / 4, SETTLING_MS, MG_NEVER) ||
         now_ms - monitor->verdict_ms < SETTLING_MS)
         return;
-    monitor->exchange.answered_ms = now_ms;
-    if (mg_exchange_lead(monitor) != 0)
+    monitor->hosts.answered_ms = now_ms;
+    if (mg_hosts_lead(monitor) != 0)
         return;
-    if (!monitor->ledger.abort && all_are_stranded(monitor)) {
+    if (!monitor->finding_log.abort && all_are_stranded(monitor)) {
         mg_message("ending the job, as MPIGUARD_ON_HANG asks: the failure has left all other "
                    "ranks waiting");
-        monitor->ledger.abort = true;
-        mg_ledger_write(&monitor->ledger, &monitor->folder);
+        monitor->finding_log.abort = true;
+        mg_finding_log_write(&monitor->finding_log, &monitor->folder);
     }
-    mg_exchange_release(monitor);
+    mg_hosts_release(monitor);
 }
 
 void mg_abort_if_due(struct mg_monitor *monitor)
 {
     /* A host that took no part in the verdict ends nothing: the ledger might be another job's. */
     const struct mg_options *options = &monitor->options;
-    if (!monitor->ledger.closed || !monitor->verdict_ms)
+    if (!monitor->finding_log.closed || !monitor->verdict_ms)
         return;
     bool may_end = options->on_hang != MG_ON_HANG_REPORT && options->on_crash != MG_ON_CRASH_WAIT &&
                    !monitor->watch.suspended;
-    if (may_end && !monitor->ledger.abort)
+    if (may_end && !monitor->finding_log.abort)
         look_for_stranded_ranks(monitor);
 
     /* After a death there is no verdict of a stall, but the survivors may be in one. */
     bool stalled = may_end && options->on_hang == MG_ON_HANG_ABORT &&
                    mg_monitor_now_ms(monitor) - monitor->verdict_ms >= options->timeout_ms &&
                    mg_events_longest_wait_ms(monitor) >= options->timeout_ms;
-    if (monitor->ledger.abort || stalled)
+    if (monitor->finding_log.abort || stalled)
         end_ranks(monitor);
 }

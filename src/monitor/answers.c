@@ -1,6 +1,6 @@
 /* Answers `mpiguard status`. Monitor only. */
-#include "monitor/question.h"
-#include "monitor/round.h"
+#include "archive/question.h"
+#include "archive/round.h"
 #include "monitor/state.h"
 
 #include <string.h>
@@ -34,15 +34,15 @@ void mg_answers_poll(struct mg_monitor *monitor, struct mg_store *questions)
 {
     struct mg_arena scratch = { 0 };
     struct mg_names names;
-    struct mg_card *card = monitor->watch.card;
+    struct mg_job_info *job_info = monitor->watch.job_info;
     mg_store_list(questions, "", &scratch, &names);
-    const char *look = mg_arena_printf(&scratch, "." MG_QUESTION_LOOK ".%s", card->job_id);
-    const char *stacks = mg_arena_printf(&scratch, "." MG_QUESTION_STACKS ".%s", card->job_id);
+    const char *look = mg_arena_printf(&scratch, "." MG_QUESTION_LOOK ".%s", job_info->job_id);
+    const char *stacks = mg_arena_printf(&scratch, "." MG_QUESTION_STACKS ".%s", job_info->job_id);
     MG_EACH (name, names.all) {
         const char *topic = strchrnul(*name, '.');
         if (!strcmp(topic, "." MG_QUESTION_LIST) && is_new_question(monitor, *name))
             mg_store_write(questions, mg_arena_printf(&scratch, "%s/%s", *name, monitor->author),
-                           (struct mg_bytes){ (char *)card, sizeof *card }, 0);
+                           (struct mg_bytes){ (char *)job_info, sizeof *job_info }, 0);
         else if ((!strcmp(topic, look) || !strcmp(topic, stacks)) &&
                  is_new_question(monitor, *name))
             answer_with_snapshot(monitor, questions, *name, !strcmp(topic, stacks));

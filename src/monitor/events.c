@@ -1,10 +1,10 @@
 /* Keeps a monitor's picture of its host current: joins, alerts, deaths, signals and the passing of
    time. It only takes note, so that any part of the monitor may wait here. Monitor only. */
-#include "monitor/claims.h"
-#include "monitor/question.h"
+#include "archive/question.h"
+#include "base/clock.h"
+#include "monitor/death_order.h"
 #include "monitor/state.h"
-#include "monitor/vigil.h"
-#include "record/clock.h"
+#include "sampler/claims.h"
 
 #include <signal.h>
 #include <string.h>
@@ -46,28 +46,28 @@ size_t mg_events_adopt(struct mg_monitor *monitor)
 {
     struct mg_watch *watch = &monitor->watch;
     size_t count = mg_watch_adopt(watch);
-    for (size_t i = watch->members.count - count; i < watch->members.count; i++) {
-        struct mg_member *member = watch->members.items[i];
-        struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT, .data.ptr = member };
-        if (member->pidfd >= 0 &&
-            epoll_ctl(monitor->epoll_fd, EPOLL_CTL_ADD, member->pidfd, &event) != 0) {
-            close(member->pidfd);
-            member->pidfd = -1;
+    for (size_t i = watch->processes.count - count; i < watch->processes.count; i++) {
+        struct mg_watched_process *process = watch->processes.items[i];
+        struct epoll_event event = { .events = EPOLLIN | EPOLLONESHOT, .data.ptr = process };
+        if (process->pidfd >= 0 &&
+            epoll_ctl(monitor->epoll_fd, EPOLL_CTL_ADD, process->pidfd, &event) != 0) {
+            close(process->pidfd);
+            process->pidfd = -1;
         }
     }
     return count;
 }
 
-static bool is_undecided(const struct mg_member *member)
+static bool is_undecided(const struct mg_watched_process *process)
 {
-    return member->aside && !member->retired;
+    return process->aside && !process->retired;
 }
 
 bool mg_events_all_ended(const struct mg_monitor *monitor)
 {
-    MG_EACH (member, monitor->watch.members)
-        if (is_undecided(*member) ||
-            (mg_watch_counts(*member) && !(*member)->gone && !mg_member_is_done(*member)))
+    MG_EACH (process, monitor->watch.processes)
+        if (is_undecided(*process) ||
+            (mg_watch_counts(*process) && !(*process)->gone && !mg_process_is_done(*process)))
             return false;
     return true;
 }
@@ -75,22 +75,23 @@ bool mg_events_all_ended(const struct mg_monitor *monitor)
 uint64_t mg_events_longest_wait_ms(const struct mg_monitor *monitor)
 {
     uint64_t longest_ms = 0;
-    MG_EACH_RANK (member, &monitor->watch) {
-        uint64_t wait_ms = member->gone ? 0 : mg_member_wait_ms(member, mg_monitor_now_ms(monitor));
+    MG_EACH_RANK (process, &monitor->watch) {
+        uint64_t wait_ms =
+            process->gone ? 0 : mg_process_wait_ms(process, mg_monitor_now_ms(monitor));
         longest_ms = wait_ms > longest_ms ? wait_ms : longest_ms;
     }
     return longest_ms;
 }
 
-static void serve(struct mg_member *member)
+static void serve(struct mg_watched_process *process)
 {
-    mg_member_tell(&member->record->header.alerts_served, member->alerts_seen);
+    mg_process_tell(&process->record->header.alerts_served, process->alerts_seen);
 }
 
 void mg_events_serve_all(struct mg_monitor *monitor)
 {
-    MG_EACH (member, monitor->watch.members)
-        serve(*member);
+    MG_EACH (process, monitor->watch.processes)
+        serve(*process);
 }
 
 static void note_death(struct mg_monitor *monitor)
@@ -102,45 +103,46 @@ static void note_death(struct mg_monitor *monitor)
 
 /* A dying rank is held until its report is out, and the last to leave until the final comparison.
    Any other may go on at once: what it has to say stays in its record. */
-static void note_alert(struct mg_monitor *monitor, struct mg_member *member)
+static void note_alert(struct mg_monitor *monitor, struct mg_watched_process *process)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor);
-    if (mg_watch_counts(member)) {
-        mg_member_sample(member, now_ms);
-        if (member->record->death.kind != MG_DEATH_NONE) {
+    if (mg_watch_counts(process)) {
+        mg_process_sample(process, now_ms);
+        if (process->record->death.kind != MG_DEATH_NONE) {
             /* This rank is held, so the launcher cannot have left because of its end. */
-            if (monitor->first_death_ms == MG_NEVER && !member->gone)
+            if (monitor->first_death_ms == MG_NEVER && !process->gone)
                 monitor->watch.launcher_remark = mg_launcher_describe_end(&monitor->launcher);
             note_death(monitor);
             return;
         }
-        if (!mg_member_is_done(member) && monitor->look_ms > now_ms + GATHER_NEWS_MS)
+        if (!mg_process_is_done(process) && monitor->look_ms > now_ms + GATHER_NEWS_MS)
             monitor->look_ms = now_ms + GATHER_NEWS_MS;
         if (mg_events_all_ended(monitor))
             return;
     }
-    serve(member);
+    serve(process);
 }
 
 static void note_changes(struct mg_monitor *monitor)
 {
     mg_claims_review(&monitor->watch);
-    MG_EACH (slot, monitor->watch.members) {
-        struct mg_member *member = *slot;
-        if (member->confirmed && mg_watch_counts(member) && !member->gone && !member->under_vigil) {
-            member->under_vigil = true;
-            mg_vigil_watch(monitor->vigil, &member->record->death, member->pid);
+    MG_EACH (slot, monitor->watch.processes) {
+        struct mg_watched_process *process = *slot;
+        if (process->confirmed && mg_watch_counts(process) && !process->gone &&
+            !process->under_death_order) {
+            process->under_death_order = true;
+            mg_death_order_watch(monitor->death_order, &process->record->death, process->pid);
         }
-        uint32_t alerts = __atomic_load_n(&member->record->header.alerts, __ATOMIC_ACQUIRE);
-        if (alerts != member->alerts_seen) {
-            member->alerts_seen = alerts;
+        uint32_t alerts = __atomic_load_n(&process->record->header.alerts, __ATOMIC_ACQUIRE);
+        if (alerts != process->alerts_seen) {
+            process->alerts_seen = alerts;
             mg_claims_review(&monitor->watch); /* the news may be younger than the last review */
-            note_alert(monitor, member);
+            note_alert(monitor, process);
         }
-        if (member->gone && !member->mourned && !is_undecided(member)) {
-            member->mourned = true;
-            mg_member_identify(member, monitor->watch.card->job_id);
-            if (mg_watch_counts(member) && !mg_member_is_done(member))
+        if (process->gone && !process->mourned && !is_undecided(process)) {
+            process->mourned = true;
+            mg_process_identify(process, monitor->watch.job_info->job_id);
+            if (mg_watch_counts(process) && !mg_process_is_done(process))
                 note_death(monitor);
         }
     }
@@ -164,17 +166,17 @@ static void hear_signal(struct mg_monitor *monitor)
     struct signalfd_siginfo signal;
     if (read(monitor->signal_fd, &signal, sizeof signal) != sizeof signal)
         return;
-    monitor->watch.card->ending_signal = (int32_t)signal.ssi_signo;
+    monitor->watch.job_info->ending_signal = (int32_t)signal.ssi_signo;
     monitor->signalled_ms = mg_monitor_now_ms(monitor);
     if (!monitor->left_last_word)
         mg_publish_last_word(monitor);
 }
 
-static bool is_leaving_unheard(const struct mg_member *member)
+static bool is_leaving_unheard(const struct mg_watched_process *process)
 {
-    return member->pidfd < 0 && !member->gone &&
-           (member->record->header.leaving || member->record->death.kind != MG_DEATH_NONE) &&
-           !(member->record->death.flags & MG_DEATH_HELD);
+    return process->pidfd < 0 && !process->gone &&
+           (process->record->header.leaving || process->record->death.kind != MG_DEATH_NONE) &&
+           !(process->record->death.flags & MG_DEATH_HELD);
 }
 
 static uint64_t next_sample_ms(const struct mg_monitor *monitor)
@@ -185,10 +187,10 @@ static uint64_t next_sample_ms(const struct mg_monitor *monitor)
 static int patience_ms(const struct mg_monitor *monitor, uint64_t most_ms)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor), sample_ms = next_sample_ms(monitor);
-    MG_EACH (member, monitor->watch.members) {
-        if (mg_watch_counts(*member) && is_leaving_unheard(*member))
+    MG_EACH (process, monitor->watch.processes) {
+        if (mg_watch_counts(*process) && is_leaving_unheard(*process))
             most_ms = mg_clamp(most_ms, 0, EXIT_POLL_MS);
-        if (is_undecided(*member))
+        if (is_undecided(*process))
             most_ms = mg_clamp(most_ms, 0, ELDER_POLL_MS);
     }
     return (int)mg_clamp(sample_ms > now_ms ? sample_ms - now_ms : 0, 0, most_ms);
@@ -204,24 +206,25 @@ void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms)
 
     bool rung = false, signalled = false;
     for (int i = 0; i < count; i++) {
-        struct mg_member *member = events[i].data.ptr;
-        if (!member)
+        struct mg_watched_process *process = events[i].data.ptr;
+        if (!process)
             rung = true;
         else if (events[i].data.ptr == &monitor->signal_fd)
             signalled = true;
-        else if (!member->gone)
-            mg_member_mark_gone(member, watch->card->clock_ms, watch->card->age_ms);
+        else if (!process->gone)
+            mg_process_mark_gone(process, watch->job_info->clock_ms, watch->job_info->age_ms);
     }
-    MG_EACH_RANK (member, watch)
-        if (is_leaving_unheard(member))
-            mg_member_probe(member, &watch->cgroups, watch->card->clock_ms, watch->card->age_ms);
+    MG_EACH_RANK (process, watch)
+        if (is_leaving_unheard(process))
+            mg_process_probe(process, &watch->cgroups, watch->job_info->clock_ms,
+                             watch->job_info->age_ms);
     if (rung)
         hear_bell(monitor);
     if (signalled)
         hear_signal(monitor);
-    if (watch->card->clock_ms >= next_sample_ms(monitor)) {
+    if (watch->job_info->clock_ms >= next_sample_ms(monitor)) {
         mg_watch_sample(watch, false);
-        monitor->sampled_ms = watch->card->clock_ms;
+        monitor->sampled_ms = watch->job_info->clock_ms;
     }
     note_changes(monitor);
 }

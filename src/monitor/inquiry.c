@@ -2,9 +2,8 @@
 
    First comes a verdict on this host's bare records. If that or a long wait gives cause, the other
    hosts are asked for theirs. Only for what is then still new are the ranks stopped for stacks. */
-#include "hang_detect/hang_detect.h"
+#include "monitor/death_order.h"
 #include "monitor/state.h"
-#include "monitor/vigil.h"
 #include "verdict/verdict.h"
 
 #include <errno.h>
@@ -31,8 +30,8 @@ struct mg_inspector *mg_inquiry_inspector(struct mg_monitor *monitor)
 
 static bool has_dead_rank(const struct mg_watch *watch)
 {
-    MG_EACH_RANK (member, watch)
-        if (member->gone && !mg_member_is_done(member))
+    MG_EACH_RANK (process, watch)
+        if (process->gone && !mg_process_is_done(process))
             return true;
     return false;
 }
@@ -40,12 +39,12 @@ static bool has_dead_rank(const struct mg_watch *watch)
 void mg_inquiry_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_depth depth,
                         enum mg_occasion occasion)
 {
-    if (has_dead_rank(&monitor->watch) && !monitor->watch.card->ending_signal)
-        mg_vigil_settle(monitor->vigil);
+    if (has_dead_rank(&monitor->watch) && !monitor->watch.job_info->ending_signal)
+        mg_death_order_settle(monitor->death_order);
     mg_watch_capture(&monitor->watch, job,
                      depth == MG_DEPTH_STACKS ? mg_inquiry_inspector(monitor) : NULL);
     if (occasion == MG_OCCASION_DEATH)
-        job->hosts.items[0].ending_signal = monitor->watch.card->ending_signal;
+        job->hosts.items[0].ending_signal = monitor->watch.job_info->ending_signal;
     if (depth == MG_DEPTH_BARE)
         return;
     monitor->verdict_ms = mg_monitor_now_ms(monitor);
@@ -55,8 +54,8 @@ void mg_inquiry_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_
 static bool is_news(const struct mg_monitor *monitor, const struct mg_finding *finding)
 {
     uint64_t sign = mg_finding_sign(finding);
-    return !mg_keys_have(&monitor->ledger.hang_signs, sign) &&
-           !mg_keys_have(&monitor->ledger.other_signs, sign);
+    return !mg_keys_have(&monitor->finding_log.hang_signs, sign) &&
+           !mg_keys_have(&monitor->finding_log.other_signs, sign);
 }
 
 /* The kinds of finding that are news, as a set of bits. All that ranks found count as usage. */
@@ -117,7 +116,7 @@ static bool judge(struct mg_monitor *monitor, struct mg_account *account, char *
     mg_account_free(account);
     if (!round)
         mg_inquiry_capture(monitor, &account->job, depth, occasion);
-    else if (!mg_exchange_gather(monitor, &account->job, round, depth, occasion))
+    else if (!mg_hosts_gather(monitor, &account->job, round, depth, occasion))
         return false;
     mg_verdict_find(&account->job, &account->findings);
     return true;
@@ -140,15 +139,16 @@ static bool has_hang(const struct mg_findings *findings)
     return false;
 }
 
-static void note_signs(struct mg_ledger *ledger, const struct mg_findings *bare, bool hung)
+static void note_signs(struct mg_finding_log *finding_log, const struct mg_findings *bare,
+                       bool hung)
 {
     if (hung)
-        ledger->hang_signs = (struct mg_keys){ 0 };
+        finding_log->hang_signs = (struct mg_keys){ 0 };
     MG_EACH (finding, bare->all) {
         if (!mg_kind_is_hang(finding->kind))
-            mg_keys_add(&ledger->arena, &ledger->other_signs, mg_finding_sign(finding));
+            mg_keys_add(&finding_log->arena, &finding_log->other_signs, mg_finding_sign(finding));
         else if (hung)
-            mg_keys_add(&ledger->arena, &ledger->hang_signs, mg_finding_sign(finding));
+            mg_keys_add(&finding_log->arena, &finding_log->hang_signs, mg_finding_sign(finding));
     }
 }
 
@@ -164,7 +164,7 @@ static bool investigate(struct mg_monitor *monitor, const struct mg_findings *ba
             !defer(monitor, &full.job, news_in(monitor, &full.findings, NULL)) &&
             has_hang(bare) == has_hang(&full.findings);
     if (done) {
-        note_signs(&monitor->ledger, bare, has_hang(&full.findings));
+        note_signs(&monitor->finding_log, bare, has_hang(&full.findings));
         monitor->deferred_ms = MG_NEVER;
         if (full.findings.all.count)
             mg_publish_verdict(monitor, &full, round, occasion);
@@ -190,7 +190,7 @@ static bool inquire_of_all(struct mg_monitor *monitor, const struct mg_findings 
         done = !defer(monitor, &bare.job, news);
 
         /* The whole job is about to be loaded again, and may be too large to hold twice. */
-        mg_hang_drop_waits(&bare.findings);
+        mg_verdict_drop_waits(&bare.findings);
         mg_arena_free(&bare.job.arena);
         done = done && investigate(monitor, &bare.findings, round, occasion);
     }
@@ -220,15 +220,15 @@ static int take_lead(struct mg_monitor *monitor, enum mg_occasion occasion)
 {
     uint64_t deadline_ms = mg_monitor_now_ms(monitor) + LEAD_PATIENCE_MS;
     for (;;) {
-        mg_exchange_poll(monitor);
-        int error = monitor->ledger.closed || monitor->exchange.request_hash
+        mg_hosts_poll(monitor);
+        int error = monitor->finding_log.closed || monitor->hosts.request_hash
                         ? EEXIST
-                        : mg_exchange_lead(monitor);
-        if (error != EEXIST || occasion == MG_OCCASION_ROUTINE || monitor->ledger.closed)
+                        : mg_hosts_lead(monitor);
+        if (error != EEXIST || occasion == MG_OCCASION_ROUTINE || monitor->finding_log.closed)
             return error;
         if (mg_monitor_now_ms(monitor) >= deadline_ms)
             return ETIMEDOUT;
-        for (uint64_t pause_ms; (pause_ms = mg_exchange_due_in_ms(monitor)) > 0;)
+        for (uint64_t pause_ms; (pause_ms = mg_hosts_due_in_ms(monitor)) > 0;)
             mg_events_wait(monitor, pause_ms);
     }
 }
@@ -256,24 +256,24 @@ static bool inquire_shared(struct mg_monitor *monitor, struct mg_account *local,
         return true;
     int error = take_lead(monitor, occasion);
     if (error == EEXIST)
-        return monitor->ledger.closed;
+        return monitor->finding_log.closed;
 
-    bool done = monitor->ledger.closed;
+    bool done = monitor->finding_log.closed;
     if (!error && !done)
         done = inquire_of_all(monitor, &local->findings, occasion);
 
     /* With a folder that cannot be used, each host says what it knows. */
-    bool folder_failed = error || monitor->exchange.failed;
-    monitor->exchange.failed = false;
+    bool folder_failed = error || monitor->hosts.failed;
+    monitor->hosts.failed = false;
     if (!done && folder_failed)
         done = inquire_here(monitor, local, occasion);
     if (!error && !monitor->rehoused)
-        mg_exchange_release(monitor);
+        mg_hosts_release(monitor);
 
     monitor->ask_ms = done ? MG_NEVER : mg_monitor_now_ms(monitor);
     MG_EACH (finding, local->findings.all)
         if (done && (!mg_kind_is_hang(finding->kind) ||
-                     mg_ledger_has_open(&monitor->ledger, MG_FINDING_DEADLOCK)))
+                     mg_finding_log_has_open(&monitor->finding_log, MG_FINDING_DEADLOCK)))
             mg_keys_add(&monitor->arena, &monitor->signs, mg_finding_sign(finding));
     return done;
 }
@@ -290,15 +290,15 @@ static bool may_follow_earlier_report(const struct mg_findings *findings)
 void mg_inquiry_look(struct mg_monitor *monitor, enum mg_occasion occasion)
 {
     monitor->look_ms = MG_NEVER;
-    if (monitor->ledger.closed)
+    if (monitor->finding_log.closed)
         return;
     struct mg_account local = { 0 };
     judge(monitor, &local, NULL, MG_DEPTH_BARE, occasion);
-    if (!monitor->ledger.round && may_follow_earlier_report(&local.findings))
+    if (!monitor->finding_log.round && may_follow_earlier_report(&local.findings))
         mg_publish_recall(monitor);
 
-    bool done =
-        monitor->ledger.closed || (occasion == MG_OCCASION_ROUTINE && monitor->watch.suspended);
+    bool done = monitor->finding_log.closed ||
+                (occasion == MG_OCCASION_ROUTINE && monitor->watch.suspended);
     if (!done)
         done = mg_monitor_is_shared(monitor) ? inquire_shared(monitor, &local, occasion)
                                              : inquire_here(monitor, &local, occasion);

@@ -3,13 +3,13 @@
    A healthy job costs a few loads per rank four times a second, and a rare look at its digests. */
 #include "monitor/monitor.h"
 
+#include "archive/compose.h"
+#include "archive/round.h"
+#include "base/clock.h"
 #include "base/message.h"
-#include "monitor/compose.h"
-#include "monitor/round.h"
+#include "monitor/launcher_hang.h"
 #include "monitor/setup.h"
 #include "monitor/state.h"
-#include "monitor/straggler.h"
-#include "record/clock.h"
 
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -60,16 +60,16 @@ static uint64_t hash_waits(const struct mg_monitor *monitor)
     uint64_t now_ms = mg_monitor_now_ms(monitor), timeout_ms = monitor->options.timeout_ms;
     uint64_t hash = 1;
     bool waiting = false;
-    MG_EACH_RANK (member, &monitor->watch) {
-        if (now_ms - member->seen->changed_ms < MG_STEADY_MS && member->seen->thread_count < 2)
+    MG_EACH_RANK (process, &monitor->watch) {
+        if (now_ms - process->seen->changed_ms < MG_STEADY_MS && process->seen->thread_count < 2)
             continue;
-        bool steady = mg_member_is_steady(member, now_ms);
-        for (uint32_t i = 0; i < member->seen->thread_count; i++) {
-            const struct mg_motion *motion = &member->seen->threads[i];
+        bool steady = mg_process_is_steady(process, now_ms);
+        for (uint32_t i = 0; i < process->seen->thread_count; i++) {
+            const struct mg_motion *motion = &process->seen->threads[i];
             bool overdue = now_ms - motion->since_ms >= timeout_ms;
-            bool waits = mg_motion_is_waiting(motion) && !member->gone;
-            if (overdue || (steady && (waits || member->gone)))
-                hash = mg_hash_extend(mg_hash_extend(hash, (uint64_t)member->pid),
+            bool waits = mg_motion_is_waiting(motion) && !process->gone;
+            if (overdue || (steady && (waits || process->gone)))
+                hash = mg_hash_extend(mg_hash_extend(hash, (uint64_t)process->pid),
                                       motion->progress << 3 | steady << 2 | overdue << 1 | waits);
             waiting |= waits && (steady || overdue);
         }
@@ -85,9 +85,9 @@ static void raise_alarms(struct mg_monitor *monitor, struct pace *pace)
     uint64_t latest_ms = monitor->options.check == MG_CHECK_STRICT ? STRICT_ASK_MS : LATEST_ASK_MS;
     uint64_t ask_ms = mg_clamp(timeout_ms / 2, EARLIEST_ASK_MS, latest_ms);
     bool raised = false, overdue = false;
-    MG_EACH_RANK (member, &monitor->watch) {
-        for (uint32_t i = 0; i < member->seen->thread_count && !member->gone; i++) {
-            struct mg_motion *motion = &member->seen->threads[i];
+    MG_EACH_RANK (process, &monitor->watch) {
+        for (uint32_t i = 0; i < process->seen->thread_count && !process->gone; i++) {
+            struct mg_motion *motion = &process->seen->threads[i];
             uint64_t wait_ms = mg_motion_is_waiting(motion) ? now_ms - motion->since_ms : 0;
             uint8_t alarm = wait_ms < ask_ms ? 0 : wait_ms < timeout_ms ? 1 : 2;
             raised |= alarm > motion->alarm;
@@ -97,8 +97,8 @@ static void raise_alarms(struct mg_monitor *monitor, struct pace *pace)
     }
     uint64_t retry_ms =
         mg_clamp(mg_events_longest_wait_ms(monitor) / 4, MG_STEADY_MS, timeout_ms + MG_STEADY_MS);
-    bool retry = overdue && !mg_ledger_has_open_hang(&monitor->ledger) &&
-                 now_ms - monitor->exchange.answered_ms >= retry_ms &&
+    bool retry = overdue && !mg_finding_log_has_open_hang(&monitor->finding_log) &&
+                 now_ms - monitor->hosts.answered_ms >= retry_ms &&
                  now_ms - pace->asked_ms >= retry_ms;
     if (!raised && !retry)
         return;
@@ -132,11 +132,11 @@ static void look_if_due(struct mg_monitor *monitor, struct pace *pace)
 static uint64_t settled_at_ms(const struct mg_monitor *monitor)
 {
     uint64_t dying = 0, writing = 0, living = 0;
-    MG_EACH_RANK (member, &monitor->watch) {
-        const struct mg_death *death = &member->record->death;
+    MG_EACH_RANK (process, &monitor->watch) {
+        const struct mg_death *death = &process->record->death;
         if (death->kind == MG_DEATH_NONE)
-            living += !member->gone;
-        else if (member->gone || (death->flags & MG_DEATH_COMPLETE))
+            living += !process->gone;
+        else if (process->gone || (death->flags & MG_DEATH_COMPLETE))
             dying++;
         else
             writing++;
@@ -154,29 +154,29 @@ static uint64_t settled_at_ms(const struct mg_monitor *monitor)
 
 static bool all_gone(const struct mg_watch *watch)
 {
-    MG_EACH_RANK (member, watch)
-        if (!member->gone)
+    MG_EACH_RANK (process, watch)
+        if (!process->gone)
             return false;
     return true;
 }
 
 static bool has_confession(const struct mg_watch *watch)
 {
-    MG_EACH_RANK (member, watch)
-        if (member->record->death.kind != MG_DEATH_NONE)
+    MG_EACH_RANK (process, watch)
+        if (process->record->death.kind != MG_DEATH_NONE)
             return true;
     return false;
 }
 
-static void mourn(struct mg_monitor *monitor)
+static void handle_deaths(struct mg_monitor *monitor)
 {
-    while (!monitor->ledger.closed && mg_monitor_now_ms(monitor) < settled_at_ms(monitor))
+    while (!monitor->finding_log.closed && mg_monitor_now_ms(monitor) < settled_at_ms(monitor))
         mg_events_wait(monitor, TURN_MS);
     if (!monitor->left_last_word && all_gone(&monitor->watch) && !has_confession(&monitor->watch))
         mg_publish_last_word(monitor); /* whoever ended the ranks may come for the monitor next */
     uint64_t latest_ms = monitor->latest_death_ms;
     mg_inquiry_look(monitor, MG_OCCASION_DEATH);
-    if (monitor->ledger.closed || monitor->latest_death_ms == latest_ms) {
+    if (monitor->finding_log.closed || monitor->latest_death_ms == latest_ms) {
         monitor->first_death_ms = MG_NEVER;
         mg_events_serve_all(monitor);
     }
@@ -185,11 +185,11 @@ static void mourn(struct mg_monitor *monitor)
 static void keep_in_touch(struct mg_monitor *monitor, struct pace *pace)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor);
-    if (monitor->watch.card->spans_hosts && !monitor->exchange.joined && !monitor->rehoused)
-        mg_exchange_join(monitor);
-    if (mg_monitor_is_shared(monitor) && mg_exchange_due_in_ms(monitor) == 0)
-        mg_exchange_poll(monitor);
-    if (now_ms - monitor->questions_polled_ms >= mg_exchange_idle_ms(monitor)) {
+    if (monitor->watch.job_info->spans_hosts && !monitor->hosts.joined && !monitor->rehoused)
+        mg_hosts_join(monitor);
+    if (mg_monitor_is_shared(monitor) && mg_hosts_due_in_ms(monitor) == 0)
+        mg_hosts_poll(monitor);
+    if (now_ms - monitor->questions_polled_ms >= mg_hosts_idle_ms(monitor)) {
         monitor->questions_polled_ms = now_ms;
         mg_answers_poll(monitor, &monitor->question_folder);
     }
@@ -197,7 +197,8 @@ static void keep_in_touch(struct mg_monitor *monitor, struct pace *pace)
         pace->touched_ms = now_ms;
         futimens(monitor->watch.segment_fd, NULL);
     }
-    if (monitor->watch.card->ending_signal && now_ms - monitor->signalled_ms >= SURVIVED_SIGNAL_MS)
+    if (monitor->watch.job_info->ending_signal &&
+        now_ms - monitor->signalled_ms >= SURVIVED_SIGNAL_MS)
         mg_publish_withdraw(monitor);
 }
 
@@ -205,19 +206,19 @@ static void keep_in_touch(struct mg_monitor *monitor, struct pace *pace)
    count leave a snapshot, and the last one out judges them and clears up. */
 static void part_from_other_hosts(struct mg_monitor *monitor)
 {
-    struct mg_ledger *ledger = &monitor->ledger;
+    struct mg_finding_log *finding_log = &monitor->finding_log;
     struct mg_account account = { 0 };
-    if (!ledger->closed && (monitor->options.check == MG_CHECK_STRICT ||
-                            mg_ledger_has_open(ledger, MG_FINDING_USAGE))) {
+    if (!finding_log->closed && (monitor->options.check == MG_CHECK_STRICT ||
+                                 mg_finding_log_has_open(finding_log, MG_FINDING_USAGE))) {
         mg_inquiry_capture(monitor, &account.job, MG_DEPTH_BARE, MG_OCCASION_END);
         mg_round_write(&monitor->folder, MG_ROUND_LAST, monitor->author, &account.job,
                        MG_STORE_MAKE_FOLDERS);
         mg_account_free(&account);
     }
-    if (!mg_exchange_leave(monitor))
+    if (!mg_hosts_leave(monitor))
         return;
-    mg_ledger_read(ledger, &monitor->folder);
-    if (!ledger->closed && mg_compose_round(&account, &monitor->folder, MG_ROUND_LAST, NULL) &&
+    mg_finding_log_read(finding_log, &monitor->folder);
+    if (!finding_log->closed && mg_compose_round(&account, &monitor->folder, MG_ROUND_LAST, NULL) &&
         account.findings.all.count) {
         mg_account_free(&account);
         mg_compose_round(&account, &monitor->folder, MG_ROUND_LAST, mg_inquiry_inspector(monitor));
@@ -228,14 +229,14 @@ static void part_from_other_hosts(struct mg_monitor *monitor)
     mg_account_free(&account);
     mg_store_remove(&monitor->folder, MG_ROUND_LAST);
     mg_store_remove(&monitor->folder, MG_STRICT_FOLDER);
-    mg_exchange_release(monitor);
+    mg_hosts_release(monitor);
     mg_store_prune(&monitor->folder, "");
 }
 
 static bool ended_well(const struct mg_watch *watch)
 {
-    MG_EACH_RANK (member, watch)
-        if (!mg_member_is_done(member))
+    MG_EACH_RANK (process, watch)
+        if (!mg_process_is_done(process))
             return false;
     return true;
 }
@@ -245,12 +246,12 @@ static void finish(struct mg_monitor *monitor)
     uint64_t deadline_ms = mg_monitor_now_ms(monitor) + RELIEF_PATIENCE_MS;
     for (;;) {
         if (mg_monitor_is_shared(monitor))
-            mg_exchange_poll(monitor);
+            mg_hosts_poll(monitor);
         if (mg_publish_relief(monitor) || mg_monitor_now_ms(monitor) >= deadline_ms)
             break;
         mg_events_wait(monitor, 20);
     }
-    if (ended_well(&monitor->watch) || monitor->ledger.closed) {
+    if (ended_well(&monitor->watch) || monitor->finding_log.closed) {
         mg_publish_withdraw(monitor);
         mg_inquiry_look(monitor, MG_OCCASION_END);
     }
@@ -277,10 +278,10 @@ static uint64_t idle_ms(struct mg_monitor *monitor)
         return 0;
     uint64_t now_ms = mg_monitor_now_ms(monitor);
     uint64_t wait_ms = monitor->look_ms > now_ms ? monitor->look_ms - now_ms : 0;
-    if (mg_strict_call_roll(monitor))
+    if (mg_strict_handshake(monitor))
         wait_ms =
             mg_clamp((now_ms - mg_clamp(monitor->strict.asked_ms, 0, now_ms)) / 4 + 1, 0, wait_ms);
-    return mg_monitor_is_shared(monitor) ? mg_clamp(wait_ms, 0, mg_exchange_due_in_ms(monitor))
+    return mg_monitor_is_shared(monitor) ? mg_clamp(wait_ms, 0, mg_hosts_due_in_ms(monitor))
                                          : wait_ms;
 }
 
@@ -296,7 +297,7 @@ static void watch_job(struct mg_monitor *monitor)
         if (!pace.finished && (!ended || monitor->first_death_ms != MG_NEVER))
             keep_in_touch(monitor, &pace);
         if (monitor->first_death_ms != MG_NEVER) {
-            mourn(monitor);
+            handle_deaths(monitor);
         } else if (ended && !pace.finished) {
             mg_setup_deadline(LAST_DEADLINE_S);
             finish(monitor);
@@ -332,7 +333,7 @@ int mg_monitor_main(int argc, char **argv)
     close(STDERR_FILENO);
     if (monitor.outlet_fd >= 0)
         close(monitor.outlet_fd);
-    if (monitor.ledger.closed)
-        mg_straggler_see_out(&monitor);
+    if (monitor.finding_log.closed)
+        mg_launcher_hang_watch(&monitor);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* The ways by which the monitor's words reach the user. Monitor only. */
 #include "monitor/outlet.h"
 
-#include "record/proc.h"
+#include "base/proc.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -64,7 +64,7 @@ static bool adopt(int fd)
     return adopted;
 }
 
-void mg_outlet_choose(const struct mg_launcher *launcher, const struct mg_member *rank)
+void mg_outlet_choose(const struct mg_launcher *launcher, const struct mg_watched_process *rank)
 {
     struct mg_proc_stat process = { 0 };
     if (rank)

@@ -1,9 +1,9 @@
 /* Tells the user: prints verdicts and stores reports. Monitor
    only. On several hosts, the caller is the one that leads. */
+#include "archive/compose.h"
+#include "archive/round.h"
 #include "base/message.h"
-#include "monitor/compose.h"
 #include "monitor/outlet.h"
-#include "monitor/round.h"
 #include "monitor/state.h"
 #include "report/report.h"
 #include "verdict/verdict.h"
@@ -75,22 +75,22 @@ static int store_snapshot(struct mg_monitor *monitor, const struct mg_job *job, 
 static int store_report(struct mg_monitor *monitor, const struct mg_account *account)
 {
     int error = mg_compose_write(account, &monitor->folder);
-    return error ? error : mg_ledger_write(&monitor->ledger, &monitor->folder);
+    return error ? error : mg_finding_log_write(&monitor->finding_log, &monitor->folder);
 }
 
 static void store_elsewhere(struct mg_monitor *monitor, const struct mg_account *account, int error)
 {
     mg_message("cannot write the report to %s: %s", shown_path(monitor, ""), strerror(error));
     if (mg_monitor_is_shared(monitor)) {
-        mg_exchange_release(monitor);
-        mg_exchange_leave(monitor);
+        mg_hosts_release(monitor);
+        mg_hosts_leave(monitor);
     }
-    mg_store_remove(&monitor->folder, monitor->ledger.round);
+    mg_store_remove(&monitor->folder, monitor->finding_log.round);
     mg_store_prune(&monitor->folder, "");
 
     /* Hosts that share /tmp too must not take each other's folder for their own. */
     const char *name = monitor->folder.name;
-    if (monitor->watch.card->spans_hosts && !monitor->rehoused)
+    if (monitor->watch.job_info->spans_hosts && !monitor->rehoused)
         name = mg_arena_printf(&monitor->arena, "%s-%.*s", name, (int)strcspn(monitor->author, "@"),
                                monitor->author);
     monitor->rehoused = true;
@@ -100,7 +100,7 @@ static void store_elsewhere(struct mg_monitor *monitor, const struct mg_account 
             continue;
         monitor->folder = mg_store_at(directories[i], name);
         name = monitor->folder.name;
-        if (store_snapshot(monitor, &account->job, monitor->ledger.round) == 0 &&
+        if (store_snapshot(monitor, &account->job, monitor->finding_log.round) == 0 &&
             store_report(monitor, account) == 0) {
             mg_message("full report in %s instead", shown_path(monitor, "report.txt"));
             return;
@@ -109,26 +109,27 @@ static void store_elsewhere(struct mg_monitor *monitor, const struct mg_account 
 }
 
 /* When a job that is known to hang is killed, the report of the hang has all there is to say. */
-static bool only_follows_hang(const struct mg_ledger *ledger, const struct mg_findings *findings)
+static bool only_follows_hang(const struct mg_finding_log *finding_log,
+                              const struct mg_findings *findings)
 {
-    bool proven = mg_ledger_has_open(ledger, MG_FINDING_DEADLOCK);
+    bool proven = mg_finding_log_has_open(finding_log, MG_FINDING_DEADLOCK);
     MG_EACH (finding, findings->all) {
         bool follows =
             finding->kind == MG_FINDING_TERMINATED || finding->kind == MG_FINDING_STALL ||
             (proven &&
              (finding->kind == MG_FINDING_KILLED || finding->kind == MG_FINDING_DEADLOCK));
-        if (!follows && !mg_ledger_find(ledger, mg_finding_key(finding)))
+        if (!follows && !mg_finding_log_find(finding_log, mg_finding_key(finding)))
             return false;
     }
-    return mg_ledger_has_open_hang(ledger);
+    return mg_finding_log_has_open_hang(finding_log);
 }
 
 /* Returns how many there were. */
-static size_t print_news(const struct mg_ledger *ledger, const struct mg_account *account)
+static size_t print_news(const struct mg_finding_log *finding_log, const struct mg_account *account)
 {
     size_t count = 0;
     MG_EACH (finding, account->findings.all) {
-        if (!mg_ledger_find(ledger, mg_finding_key(finding))) {
+        if (!mg_finding_log_find(finding_log, mg_finding_key(finding))) {
             print_finding(account, finding);
             count++;
         }
@@ -154,60 +155,60 @@ static bool is_ended_from_outside(const struct mg_finding *finding)
 void mg_publish_verdict(struct mg_monitor *monitor, struct mg_account *account, const char *round,
                         enum mg_occasion occasion)
 {
-    struct mg_ledger *ledger = &monitor->ledger;
-    ledger->closed =
+    struct mg_finding_log *finding_log = &monitor->finding_log;
+    finding_log->closed =
         has_death(&account->findings) ||
         (occasion == MG_OCCASION_DEATH && mg_findings_have_unresolved_error(&account->findings));
-    if (ledger->closed && only_follows_hang(ledger, &account->findings)) {
-        mg_ledger_write(ledger, &monitor->folder);
+    if (finding_log->closed && only_follows_hang(finding_log, &account->findings)) {
+        mg_finding_log_write(finding_log, &monitor->folder);
         return;
     }
     mg_verdict_describe(&account->job, &account->findings);
     if (occasion == MG_OCCASION_DEATH && is_ended_from_outside(account->findings.all.items))
         mg_outlet_swap(monitor->outlet_fd);
-    size_t printed = print_news(ledger, account);
+    size_t printed = print_news(finding_log, account);
 
     char new_round[MG_ROUND_BYTES];
-    mg_exchange_name_round(new_round);
-    mg_ledger_enter(ledger, &account->findings, round ? round : new_round);
-    ledger->abort = !ledger->closed && mg_abort_is_asked_for(monitor);
-    ledger->closed |= ledger->abort;
-    mg_compose_history(account, ledger->round, ledger, &monitor->folder, NULL);
+    mg_hosts_name_round(new_round);
+    mg_finding_log_enter(finding_log, &account->findings, round ? round : new_round);
+    finding_log->abort = !finding_log->closed && mg_abort_is_asked_for(monitor);
+    finding_log->closed |= finding_log->abort;
+    mg_compose_history(account, finding_log->round, finding_log, &monitor->folder, NULL);
 
-    int error = round ? 0 : store_snapshot(monitor, &account->job, ledger->round);
+    int error = round ? 0 : store_snapshot(monitor, &account->job, finding_log->round);
     if (!error && !(error = mg_compose_write(account, &monitor->folder)) && printed)
         mg_message("full report in %s", shown_path(monitor, "report.txt"));
-    if (ledger->abort)
+    if (finding_log->abort)
         mg_message("ending the job, as MPIGUARD_ON_HANG asks");
     if (error != ETIMEDOUT)
         tell_run(account);
-    if (error || (error = mg_ledger_write(ledger, &monitor->folder)))
+    if (error || (error = mg_finding_log_write(finding_log, &monitor->folder)))
         store_elsewhere(monitor, account, error);
-    monitor->left_last_word &= !ledger->closed;
+    monitor->left_last_word &= !finding_log->closed;
     if (!mg_monitor_is_shared(monitor))
-        mg_exchange_remove_rounds(monitor);
+        mg_hosts_remove_rounds(monitor);
 }
 
 /* It may have begun a new wait since, or have a thread that listens all the time. */
-static bool has_gone_on(const struct mg_monitor *monitor, const struct mg_member *member)
+static bool has_gone_on(const struct mg_monitor *monitor, const struct mg_watched_process *process)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor), then_ms = monitor->verdict_ms;
-    if (member->gone && !mg_member_is_done(member))
+    if (process->gone && !mg_process_is_done(process))
         return false;
-    return member->relieved_ms > then_ms || mg_member_is_done(member) ||
-           (member->seen->changed_ms > then_ms &&
-            mg_member_wait_ms(member, now_ms) < now_ms - then_ms);
+    return process->relieved_ms > then_ms || mg_process_is_done(process) ||
+           (process->seen->changed_ms > then_ms &&
+            mg_process_wait_ms(process, now_ms) < now_ms - then_ms);
 }
 
-static bool is_relieved(const struct mg_monitor *monitor, const struct mg_ledger_entry *entry)
+static bool is_relieved(const struct mg_monitor *monitor, const struct mg_finding_log_entry *entry)
 {
-    if (entry->kind != MG_FINDING_STALL || entry->resolved || monitor->ledger.closed)
+    if (entry->kind != MG_FINDING_STALL || entry->resolved || monitor->finding_log.closed)
         return false;
     bool witnessed = false;
-    MG_EACH_RANK (member, &monitor->watch) {
-        if (!mg_rankset_has(&entry->waiters, member->world_rank))
+    MG_EACH_RANK (process, &monitor->watch) {
+        if (!mg_rankset_has(&entry->waiters, process->world_rank))
             continue;
-        if (!has_gone_on(monitor, member))
+        if (!has_gone_on(monitor, process))
             return false;
         witnessed = true;
     }
@@ -217,19 +218,20 @@ static bool is_relieved(const struct mg_monitor *monitor, const struct mg_ledger
 /* Loads the report as the ledger now has it. */
 static bool recompose(struct mg_monitor *monitor, struct mg_account *account)
 {
-    const struct mg_ledger *ledger = &monitor->ledger;
-    if (!ledger->round || !mg_compose_round(account, &monitor->folder, ledger->round, NULL))
+    const struct mg_finding_log *finding_log = &monitor->finding_log;
+    if (!finding_log->round ||
+        !mg_compose_round(account, &monitor->folder, finding_log->round, NULL))
         return false;
     mg_verdict_describe(&account->job, &account->findings);
-    mg_compose_history(account, ledger->round, ledger, &monitor->folder, NULL);
+    mg_compose_history(account, finding_log->round, finding_log, &monitor->folder, NULL);
     return true;
 }
 
-static void resolve(struct mg_monitor *monitor, struct mg_ledger_entry *entry)
+static void resolve(struct mg_monitor *monitor, struct mg_finding_log_entry *entry)
 {
     entry->resolved = true;
     entry->lasted_ms = mg_monitor_now_ms(monitor) - monitor->verdict_ms;
-    monitor->ledger.hang_signs = (struct mg_keys){ 0 };
+    monitor->finding_log.hang_signs = (struct mg_keys){ 0 };
     struct mg_account account = { 0 }, then = { 0 };
     struct mg_finding *finding = mg_compose_round(&then, &monitor->folder, entry->round, NULL)
                                      ? mg_compose_find(&then.findings, entry->key)
@@ -238,7 +240,7 @@ static void resolve(struct mg_monitor *monitor, struct mg_ledger_entry *entry)
         mg_compose_apply(&then.findings, finding, entry);
         print_finding(&then, finding);
     } else {
-        mg_message("the stall in job %s is resolved", monitor->watch.card->job_id);
+        mg_message("the stall in job %s is resolved", monitor->watch.job_info->job_id);
     }
     if (recompose(monitor, &account)) {
         store_report(monitor, &account);
@@ -251,18 +253,18 @@ static void resolve(struct mg_monitor *monitor, struct mg_ledger_entry *entry)
 bool mg_publish_relief(struct mg_monitor *monitor)
 {
     bool due = false;
-    MG_EACH (entry, monitor->ledger.entries)
+    MG_EACH (entry, monitor->finding_log.entries)
         due |= is_relieved(monitor, entry);
     if (!due)
         return true;
-    int error = mg_monitor_is_shared(monitor) ? mg_exchange_lead(monitor) : ENOTSUP;
+    int error = mg_monitor_is_shared(monitor) ? mg_hosts_lead(monitor) : ENOTSUP;
     if (error == EEXIST)
         return false;
-    MG_EACH (entry, monitor->ledger.entries)
+    MG_EACH (entry, monitor->finding_log.entries)
         if (is_relieved(monitor, entry))
             resolve(monitor, entry);
     if (!error)
-        mg_exchange_release(monitor);
+        mg_hosts_release(monitor);
     return true;
 }
 
@@ -270,10 +272,10 @@ bool mg_publish_relief(struct mg_monitor *monitor)
 static bool is_decided(struct mg_monitor *monitor)
 {
     if (mg_monitor_is_shared(monitor))
-        mg_ledger_read(&monitor->ledger, &monitor->folder);
-    else if (!monitor->ledger.round)
+        mg_finding_log_read(&monitor->finding_log, &monitor->folder);
+    else if (!monitor->finding_log.round)
         mg_publish_recall(monitor);
-    return mg_ledger_is_decided(&monitor->ledger);
+    return mg_finding_log_is_decided(&monitor->finding_log);
 }
 
 void mg_publish_last_word(struct mg_monitor *monitor)
@@ -296,7 +298,7 @@ void mg_publish_last_word(struct mg_monitor *monitor)
     }
     if (writes) {
         mg_verdict_describe(&account.job, &account.findings);
-        mg_compose_history(&account, MG_ROUND_LAST, &monitor->ledger, &monitor->folder, NULL);
+        mg_compose_history(&account, MG_ROUND_LAST, &monitor->finding_log, &monitor->folder, NULL);
         mg_compose_write(&account, &monitor->folder);
     }
     mg_account_free(&account);
@@ -304,7 +306,7 @@ void mg_publish_last_word(struct mg_monitor *monitor)
 
 void mg_publish_withdraw(struct mg_monitor *monitor)
 {
-    monitor->watch.card->ending_signal = 0;
+    monitor->watch.job_info->ending_signal = 0;
     if (!monitor->left_last_word)
         return;
     monitor->left_last_word = false;
@@ -317,7 +319,7 @@ void mg_publish_withdraw(struct mg_monitor *monitor)
     struct mg_account account = { 0 };
     if (recompose(monitor, &account)) {
         mg_compose_write(&account, &monitor->folder);
-    } else if (!monitor->ledger.round) {
+    } else if (!monitor->finding_log.round) {
         mg_store_remove(&monitor->folder, "report.json");
         mg_store_remove(&monitor->folder, "report.txt");
         mg_store_prune(&monitor->folder, "");
@@ -328,6 +330,6 @@ void mg_publish_withdraw(struct mg_monitor *monitor)
 /* A ledger from before this monitor's time is that of another job with the same name. */
 void mg_publish_recall(struct mg_monitor *monitor)
 {
-    mg_store_set_aside(&monitor->folder, MG_LEDGER_FILE, monitor->started_at - CLOCK_SKEW_S);
-    mg_ledger_read(&monitor->ledger, &monitor->folder);
+    mg_store_set_aside(&monitor->folder, MG_FINDING_LOG_FILE, monitor->started_at - CLOCK_SKEW_S);
+    mg_finding_log_read(&monitor->finding_log, &monitor->folder);
 }

@@ -1,12 +1,11 @@
 /* Turns what a rank has spawned into a process of its own. Monitor only. */
 #include "monitor/setup.h"
 
+#include "archive/question.h"
+#include "archive/round.h"
 #include "base/message.h"
+#include "monitor/death_order.h"
 #include "monitor/outlet.h"
-#include "monitor/question.h"
-#include "monitor/round.h"
-#include "monitor/vigil.h"
-#include "record/session_spawn.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -104,16 +103,16 @@ static void complain(const char *sentence, void *unused)
 
 static void place_folder(struct mg_monitor *monitor)
 {
-    struct mg_card *card = monitor->watch.card;
+    struct mg_job_info *job_info = monitor->watch.job_info;
     const char *chosen = monitor->options.dir;
     const char *start = *monitor->start_directory ? monitor->start_directory : "/tmp";
-    snprintf(card->directory, sizeof card->directory, "%s",
+    snprintf(job_info->directory, sizeof job_info->directory, "%s",
              chosen[0] == '/'
                  ? chosen
                  : mg_arena_printf(&monitor->arena, "%s%s%s", start, *chosen ? "/" : "", chosen));
-    monitor->folder =
-        mg_store_at(card->directory, mg_arena_printf(&monitor->arena, "mpiguard-%s", card->job_id));
-    monitor->question_folder = mg_question_folder(card->directory);
+    monitor->folder = mg_store_at(
+        job_info->directory, mg_arena_printf(&monitor->arena, "mpiguard-%s", job_info->job_id));
+    monitor->question_folder = mg_question_folder(job_info->directory);
 
     const char *mark = mg_arena_printf(&monitor->arena, "%06x", (uint32_t)mg_identity_token() >> 8);
     monitor->author = mg_round_author(&monitor->arena, monitor->watch.host_name, mark);
@@ -122,16 +121,16 @@ static void place_folder(struct mg_monitor *monitor)
 bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char *start_directory)
 {
     shed_inheritance();
-    if (fcntl(MG_SPAWN_WAKER_FD, F_SETFD, FD_CLOEXEC) != 0)
+    if (fcntl(MG_SEGMENT_WAKER_FD, F_SETFD, FD_CLOEXEC) != 0)
         mg_setup_outlast_stops();
     monitor->start_directory = start_directory;
     monitor->started_at = time(NULL);
     monitor->first_death_ms = monitor->look_ms = monitor->ask_ms = monitor->deferred_ms = MG_NEVER;
-    monitor->vigil = mg_vigil_open();
+    monitor->death_order = mg_death_order_open();
     bool watching = mg_watch_open(&monitor->watch, job_id) && mg_events_open(monitor);
     int error = errno;
-    const struct mg_member *rank =
-        watching && mg_events_adopt(monitor) ? monitor->watch.members.items[0] : NULL;
+    const struct mg_watched_process *rank =
+        watching && mg_events_adopt(monitor) ? monitor->watch.processes.items[0] : NULL;
     if (rank)
         monitor->launcher = mg_launcher_find(rank->pid);
     mg_outlet_choose(&monitor->launcher, rank);
@@ -143,10 +142,10 @@ bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char
         return false;
     }
     place_folder(monitor);
-    struct mg_card *card = monitor->watch.card;
-    card->timeout_ms = monitor->options.timeout_ms;
-    card->check = monitor->options.check;
-    card->version = MG_CARD_VERSION;
+    struct mg_job_info *job_info = monitor->watch.job_info;
+    job_info->timeout_ms = monitor->options.timeout_ms;
+    job_info->check = monitor->options.check;
+    job_info->version = MG_JOB_INFO_VERSION;
     return true;
 }
 
@@ -169,25 +168,25 @@ bool mg_setup_greet(const struct mg_monitor *monitor, bool now)
     if (!monitor->options.verbose)
         return true;
     const struct mg_record *sample = NULL;
-    MG_EACH_RANK (member, &monitor->watch) {
-        if (member->seen->phase < MG_PHASE_RUNNING && !now)
+    MG_EACH_RANK (process, &monitor->watch) {
+        if (process->seen->phase < MG_PHASE_RUNNING && !now)
             return false;
-        sample = member->record;
+        sample = process->record;
     }
     if (!sample)
         return now;
 
     struct mg_arena scratch = { 0 };
     struct mg_rankset ranks = { 0 };
-    MG_EACH_RANK (member, &monitor->watch)
-        if (member->world_rank >= 0)
-            mg_rankset_add(&scratch, &ranks, member->world_rank);
-    const struct mg_card *card = monitor->watch.card;
+    MG_EACH_RANK (process, &monitor->watch)
+        if (process->world_rank >= 0)
+            mg_rankset_add(&scratch, &ranks, process->world_rank);
+    const struct mg_job_info *job_info = monitor->watch.job_info;
     mg_message("guarding %s of %d in job %s on %s, under %.*s", mg_rankset_phrase(&scratch, &ranks),
-               card->world_size, card->job_id, monitor->watch.host_name,
+               job_info->world_size, job_info->job_id, monitor->watch.host_name,
                (int)sizeof sample->mpi.library,
                sample->mpi.library[0] ? sample->mpi.library : "an MPI that has not started");
-    if (mg_rankset_has(&ranks, 0) || !card->spans_hosts)
+    if (mg_rankset_has(&ranks, 0) || !job_info->spans_hosts)
         mg_message("settings: %s; a report would go to %s",
                    describe_settings(&scratch, &monitor->options),
                    mg_store_path(&scratch, &monitor->folder, ""));

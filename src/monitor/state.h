@@ -7,11 +7,11 @@
 #ifndef MG_MONITOR_STATE_H
 #define MG_MONITOR_STATE_H
 
+#include "archive/finding_log.h"
+#include "archive/report.h"
 #include "base/options.h"
-#include "monitor/account.h"
-#include "monitor/launcher.h"
-#include "monitor/ledger.h"
-#include "monitor/watch.h"
+#include "sampler/launcher.h"
+#include "sampler/watch.h"
 
 #define MG_NEVER UINT64_MAX
 
@@ -28,7 +28,7 @@ enum mg_occasion {
 };
 
 /* Times in this file are on the job's clock. */
-struct mg_exchange {
+struct mg_hosts {
     bool joined;       /* this host is on the roster */
     bool missed_hosts; /* some on the roster did not answer the latest round */
     bool failed;       /* a round could not be stored or read */
@@ -44,7 +44,7 @@ struct mg_exchange {
 struct mg_strict {
     uint64_t asked_ms; /* when the roll-call began here; 0 before */
     bool voted;
-    enum mg_roll decision;
+    enum mg_handshake decision;
     uint64_t release_token; /* of the latest release that another host asked for */
 };
 
@@ -58,11 +58,11 @@ struct mg_monitor {
 
     struct mg_store folder;
     bool rehoused; /* the proper folder has failed, and `folder` is one of this host's own */
-    struct mg_ledger ledger;
-    struct mg_exchange exchange;
+    struct mg_finding_log finding_log;
+    struct mg_hosts hosts;
     struct mg_strict strict;
     struct mg_inspector *inspector; /* null until needed */
-    struct mg_vigil *vigil;
+    struct mg_death_order *death_order;
 
     int epoll_fd, signal_fd;
     int outlet_fd; /* see outlet.h */
@@ -87,12 +87,12 @@ struct mg_monitor {
 
 static inline uint64_t mg_monitor_now_ms(const struct mg_monitor *monitor)
 {
-    return monitor->watch.card->clock_ms;
+    return monitor->watch.job_info->clock_ms;
 }
 
 static inline bool mg_monitor_is_shared(const struct mg_monitor *monitor)
 {
-    return monitor->exchange.joined && !monitor->rehoused;
+    return monitor->hosts.joined && !monitor->rehoused;
 }
 
 /* events.c */
@@ -154,39 +154,39 @@ void mg_abort_if_due(struct mg_monitor *monitor);
 
 /* exchange.c */
 
-void mg_exchange_join(struct mg_monitor *monitor);
+void mg_hosts_join(struct mg_monitor *monitor);
 
 /* Returns whether this host was the last to leave. */
-bool mg_exchange_leave(struct mg_monitor *monitor);
+bool mg_hosts_leave(struct mg_monitor *monitor);
 
 /* How often a host with nothing to report looks for a request. */
-uint64_t mg_exchange_idle_ms(const struct mg_monitor *monitor);
+uint64_t mg_hosts_idle_ms(const struct mg_monitor *monitor);
 
 /* How long until the next look at the folder. */
-uint64_t mg_exchange_due_in_ms(const struct mg_monitor *monitor);
+uint64_t mg_hosts_due_in_ms(const struct mg_monitor *monitor);
 
 /* Answers a request if there is one, and reads the ledger. */
-void mg_exchange_poll(struct mg_monitor *monitor);
+void mg_hosts_poll(struct mg_monitor *monitor);
 
 /* Takes the right to ask and to write the report, and reads the ledger. Returns 0, EEXIST while
    another host has it, or why the folder cannot be used. */
-int mg_exchange_lead(struct mg_monitor *monitor);
+int mg_hosts_lead(struct mg_monitor *monitor);
 
 /* Gives it up, and removes the rounds that the ledger does not need. */
-void mg_exchange_release(struct mg_monitor *monitor);
+void mg_hosts_release(struct mg_monitor *monitor);
 
-void mg_exchange_name_round(char round[MG_ROUND_BYTES]);
-void mg_exchange_remove_rounds(struct mg_monitor *monitor);
+void mg_hosts_name_round(char round[MG_ROUND_BYTES]);
+void mg_hosts_remove_rounds(struct mg_monitor *monitor);
 
 /* Has every host store a snapshot in a new round, and loads them into an empty job. `round` names
    the one before, or is empty, and then names this one. Returns false if it came to nothing. */
-bool mg_exchange_gather(struct mg_monitor *monitor, struct mg_job *job, char round[MG_ROUND_BYTES],
-                        enum mg_depth depth, enum mg_occasion occasion);
+bool mg_hosts_gather(struct mg_monitor *monitor, struct mg_job *job, char round[MG_ROUND_BYTES],
+                     enum mg_depth depth, enum mg_occasion occasion);
 
 /* strict.c */
 
 /* Takes the roll-call a step further. Returns whether ranks are still waiting for its result. */
-bool mg_strict_call_roll(struct mg_monitor *monitor);
+bool mg_strict_handshake(struct mg_monitor *monitor);
 
 /* If the job has a hang that a wait of strict mode's has a part in, releases ranks from it, on this
    host or `everywhere`, and returns true. Such a hang must not be reported. */

@@ -4,9 +4,9 @@
    All ranks must get one answer to the roll-call, or some would send messages that others never
    receive. So a host first binds its ranks, which can then no longer give up by themselves, and
    only then votes. The decision is a file that only one host can create. */
+#include "base/clock.h"
 #include "monitor/state.h"
-#include "record/clock.h"
-#include "usage_report/usage_report.h"
+#include "verdict/usage.h"
 #include "verdict/verdict.h"
 
 #include <errno.h>
@@ -17,42 +17,44 @@
 #define DECISION MG_STRICT_FOLDER "/decision"
 #define RELEASE MG_STRICT_FOLDER "/release"
 
-enum { ROLL_CALL_MS = 4000, ROLL_CALL_RANKS_PER_MS = 4, LONGEST_ROLL_CALL_MS = 30000 };
+enum { HANDSHAKE_MS = 4000, HANDSHAKE_RANKS_PER_MS = 4, LONGEST_HANDSHAKE_MS = 30000 };
 enum { SETTLING_MS = 250 };
 
-static uint32_t roll_call_of(const struct mg_member *member)
+static uint32_t handshake_of(const struct mg_watched_process *process)
 {
-    return __atomic_load_n(&member->record->header.roll_call, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(&process->record->header.handshake, __ATOMIC_ACQUIRE);
 }
 
 static bool bind_ranks(struct mg_monitor *monitor)
 {
     bool bound = true;
-    MG_EACH_RANK (member, &monitor->watch) {
-        uint32_t asked = MG_ROLL_ASKED;
-        bound &=
-            __atomic_compare_exchange_n(&member->record->header.roll_call, &asked, MG_ROLL_BOUND,
-                                        false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+    MG_EACH_RANK (process, &monitor->watch) {
+        uint32_t asked = MG_HANDSHAKE_ASKED;
+        bound &= __atomic_compare_exchange_n(&process->record->header.handshake, &asked,
+                                             MG_HANDSHAKE_BOUND, false, __ATOMIC_SEQ_CST,
+                                             __ATOMIC_SEQ_CST);
     }
     return bound;
 }
 
-/* Returns the decision that stands, which may be another host's, or MG_ROLL_NONE if none does yet.
+/* Returns the decision that stands, which may be another host's, or MG_HANDSHAKE_NONE if none does
+ * yet.
  */
-static enum mg_roll decide(struct mg_monitor *monitor, enum mg_roll proposal)
+static enum mg_handshake decide(struct mg_monitor *monitor, enum mg_handshake proposal)
 {
-    char word = proposal == MG_ROLL_COMPLETE ? 'y' : 'n';
-    if (proposal != MG_ROLL_NONE &&
+    char word = proposal == MG_HANDSHAKE_COMPLETE ? 'y' : 'n';
+    if (proposal != MG_HANDSHAKE_NONE &&
         mg_store_write(&monitor->folder, DECISION, (struct mg_bytes){ &word, 1 },
                        MG_STORE_MAKE_FOLDERS | MG_STORE_EXCLUSIVE) == 0)
         return proposal;
     struct mg_bytes text;
     int error = mg_store_read(&monitor->folder, DECISION, &text);
-    enum mg_roll decision = !text.count           ? MG_ROLL_NONE
-                            : text.data[0] == 'y' ? MG_ROLL_COMPLETE
-                                                  : MG_ROLL_INCOMPLETE;
+    enum mg_handshake decision = !text.count           ? MG_HANDSHAKE_NONE
+                                 : text.data[0] == 'y' ? MG_HANDSHAKE_COMPLETE
+                                                       : MG_HANDSHAKE_INCOMPLETE;
     free(text.data);
-    return error && error != ETIMEDOUT && proposal != MG_ROLL_NONE ? MG_ROLL_INCOMPLETE : decision;
+    return error && error != ETIMEDOUT && proposal != MG_HANDSHAKE_NONE ? MG_HANDSHAKE_INCOMPLETE
+                                                                        : decision;
 }
 
 /* A vote is a file named "<ranks>.<author>". */
@@ -65,20 +67,21 @@ static bool all_have_voted(struct mg_monitor *monitor)
     MG_EACH (vote, votes.all)
         ranks += strtol(*vote, NULL, 10);
     mg_arena_free(&scratch);
-    return ranks == monitor->watch.card->world_size;
+    return ranks == monitor->watch.job_info->world_size;
 }
 
-static enum mg_roll count_votes(struct mg_monitor *monitor, int32_t ranks, int32_t asking)
+static enum mg_handshake count_votes(struct mg_monitor *monitor, int32_t ranks, int32_t asking)
 {
     struct mg_strict *strict = &monitor->strict;
-    int32_t world_size = monitor->watch.card->world_size;
+    int32_t world_size = monitor->watch.job_info->world_size;
     uint64_t waited_ms = mg_monitor_now_ms(monitor) - strict->asked_ms;
-    bool late = waited_ms >= mg_clamp(ROLL_CALL_MS + (uint64_t)world_size / ROLL_CALL_RANKS_PER_MS,
-                                      0, LONGEST_ROLL_CALL_MS);
+    bool late = waited_ms >= mg_clamp(HANDSHAKE_MS + (uint64_t)world_size / HANDSHAKE_RANKS_PER_MS,
+                                      0, LONGEST_HANDSHAKE_MS);
     if (!mg_monitor_is_shared(monitor)) {
         if (asking < ranks)
-            return late ? MG_ROLL_INCOMPLETE : MG_ROLL_NONE;
-        return ranks == world_size && bind_ranks(monitor) ? MG_ROLL_COMPLETE : MG_ROLL_INCOMPLETE;
+            return late ? MG_HANDSHAKE_INCOMPLETE : MG_HANDSHAKE_NONE;
+        return ranks == world_size && bind_ranks(monitor) ? MG_HANDSHAKE_COMPLETE
+                                                          : MG_HANDSHAKE_INCOMPLETE;
     }
     if (!strict->voted && asking == ranks) {
         const char *vote =
@@ -90,19 +93,20 @@ static enum mg_roll count_votes(struct mg_monitor *monitor, int32_t ranks, int32
     }
     bool complete =
         strict->voted && mg_watch_has_rank(&monitor->watch, 0) && all_have_voted(monitor);
-    enum mg_roll decision = decide(monitor, complete ? MG_ROLL_COMPLETE
-                                            : late   ? MG_ROLL_INCOMPLETE
-                                                     : MG_ROLL_NONE);
-    return late && !strict->voted ? MG_ROLL_INCOMPLETE : decision;
+    enum mg_handshake decision = decide(monitor, complete ? MG_HANDSHAKE_COMPLETE
+                                                 : late   ? MG_HANDSHAKE_INCOMPLETE
+                                                          : MG_HANDSHAKE_NONE);
+    return late && !strict->voted ? MG_HANDSHAKE_INCOMPLETE : decision;
 }
 
-bool mg_strict_call_roll(struct mg_monitor *monitor)
+bool mg_strict_handshake(struct mg_monitor *monitor)
 {
     struct mg_strict *strict = &monitor->strict;
     int32_t ranks = 0, asking = 0;
-    MG_EACH_RANK (member, &monitor->watch) {
+    MG_EACH_RANK (process, &monitor->watch) {
         ranks++;
-        asking += roll_call_of(member) == MG_ROLL_ASKED || roll_call_of(member) == MG_ROLL_BOUND;
+        asking += handshake_of(process) == MG_HANDSHAKE_ASKED ||
+                  handshake_of(process) == MG_HANDSHAKE_BOUND;
     }
     if (!asking)
         return false;
@@ -113,31 +117,32 @@ bool mg_strict_call_roll(struct mg_monitor *monitor)
         strict->asked_ms = mg_monitor_now_ms(monitor) + !mg_monitor_now_ms(monitor);
         return true;
     }
-    if (strict->decision == MG_ROLL_NONE &&
-        (strict->decision = count_votes(monitor, ranks, asking)) == MG_ROLL_NONE)
+    if (strict->decision == MG_HANDSHAKE_NONE &&
+        (strict->decision = count_votes(monitor, ranks, asking)) == MG_HANDSHAKE_NONE)
         return true;
-    MG_EACH_RANK (member, &monitor->watch)
-        if (roll_call_of(member) == MG_ROLL_ASKED || roll_call_of(member) == MG_ROLL_BOUND)
-            mg_member_tell(&member->record->header.roll_call, strict->decision);
+    MG_EACH_RANK (process, &monitor->watch)
+        if (handshake_of(process) == MG_HANDSHAKE_ASKED ||
+            handshake_of(process) == MG_HANDSHAKE_BOUND)
+            mg_process_tell(&process->record->header.handshake, strict->decision);
 
     /* Whoever asks after a complete roll-call belongs to the next program of a script. */
-    if (strict->decision == MG_ROLL_COMPLETE)
-        strict->decision = MG_ROLL_INCOMPLETE;
+    if (strict->decision == MG_HANDSHAKE_COMPLETE)
+        strict->decision = MG_HANDSHAKE_INCOMPLETE;
     return false;
 }
 
 static void release_here(struct mg_monitor *monitor, struct mg_span span, enum mg_release release,
                          bool if_unmoved)
 {
-    MG_EACH_RANK (member, &monitor->watch) {
-        if (member->world_rank < span.first || member->world_rank > span.last ||
-            (if_unmoved && mg_member_state(member) != member->answered_state))
+    MG_EACH_RANK (process, &monitor->watch) {
+        if (process->world_rank < span.first || process->world_rank > span.last ||
+            (if_unmoved && mg_process_state(process) != process->answered_state))
             continue;
         uint64_t progress = 0;
-        for (uint32_t i = 0; i < member->seen->thread_count; i++)
-            if (mg_motion_in_call(&member->seen->threads[i]))
-                progress += member->seen->threads[i].progress;
-        __atomic_store_n(&member->record->header.releases, mg_release_word(progress, release),
+        for (uint32_t i = 0; i < process->seen->thread_count; i++)
+            if (mg_motion_in_call(&process->seen->threads[i]))
+                progress += process->seen->threads[i].progress;
+        __atomic_store_n(&process->record->header.releases, mg_release_word(progress, release),
                          __ATOMIC_SEQ_CST);
     }
 }

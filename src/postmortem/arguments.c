@@ -2,7 +2,7 @@
    Monitor or offline. */
 #include "postmortem/fate.h"
 
-#include "record/calls.h"
+#include "calls/calls.h"
 
 #include <inttypes.h>
 #include <string.h>

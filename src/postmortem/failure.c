@@ -1,7 +1,7 @@
 /* Words the finding for a crash, an early exit, an MPI error or MPI_Abort. Monitor or offline. */
 #include "postmortem/fate.h"
 
-#include "record/calls.h"
+#include "calls/calls.h"
 
 #include <signal.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 #include "postmortem/memory.h"
 
 #include "base/units.h"
+#include "calls/calls.h"
 #include "postmortem/memory_parts.h"
-#include "record/calls.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #define MG_POSTMORTEM_MEMORY_H
 
 #include "findings/findings.h"
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 /* Call on a finished finding of kind crash, early_exit, mpi_error or killed, with one of its
    culprits. If a refusal or a limit explains the failure, the finding becomes out_of_memory, with a

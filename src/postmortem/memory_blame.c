@@ -4,7 +4,7 @@
    must fit the way the rank died, and the program must show no sign of having dealt with it. */
 #include "postmortem/memory_parts.h"
 
-#include "record/calls.h"
+#include "calls/calls.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -3,7 +3,7 @@
 #include "postmortem/memory_parts.h"
 
 #include "base/units.h"
-#include "record/calls.h"
+#include "calls/calls.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

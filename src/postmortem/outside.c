@@ -2,9 +2,9 @@
 
    A launcher answers one rank's death by killing the rest, so both end with everybody dead. A rank
    is named only if others are known to have been well while it died. */
+#include "calls/calls.h"
 #include "postmortem/fate.h"
 #include "postmortem/memory.h"
-#include "record/calls.h"
 
 #include <signal.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #define MG_POSTMORTEM_POSTMORTEM_H
 
 #include "findings/findings.h"
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 enum mg_outcome_kind {
     MG_OUTCOME_NONE,       /* every rank lives, or has finished properly */

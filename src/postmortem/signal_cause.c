@@ -2,7 +2,7 @@
 #include "postmortem/fate.h"
 
 #include "base/units.h"
-#include "record/calls.h"
+#include "calls/calls.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* Where ranks were when the job ended. Monitor or offline. */
 #include "postmortem/fate.h"
 
-#include "record/calls.h"
+#include "calls/calls.h"
 
 /* One that is in MPI says most. */
 static const struct mg_thread *telling_thread(const struct mg_rank *rank)

@@ -8,8 +8,8 @@
 #include "preload/launcher_env.h"
 
 #include "base/compiler.h"
+#include "rank/origin.h"
 #include "record/identity.h"
-#include "record/session_origin.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -79,7 +79,7 @@ static void make_paths_absolute(const char *library)
     const char *directory = getenv("MPIGUARD_DIR");
     if (directory && *directory && !strchr("/ \t\"'", *directory)) {
         char *absolute = NULL;
-        rewrite(&absolute, "%s/%s", mg_session_start_directory(), directory);
+        rewrite(&absolute, "%s/%s", mg_rank_start_directory(), directory);
         set_and_free("MPIGUARD_DIR", absolute);
     }
 }
@@ -261,7 +261,7 @@ static bool is_launcher(const char *name)
 static void arrange(int argc, char **argv)
 {
     char library[PATH_MAX], program[PATH_MAX] = "";
-    if (!getenv("LD_PRELOAD") || !mg_session_library_path(library, sizeof library) ||
+    if (!getenv("LD_PRELOAD") || !mg_rank_library_path(library, sizeof library) ||
         readlink("/proc/self/exe", program, sizeof program - 1) < 0)
         return;
     if (!strpbrk(library, ": "))

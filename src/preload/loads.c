@@ -11,7 +11,7 @@
 #include "preload/imports.h"
 #include "preload/mpi_library.h"
 #include "preload/stubs.h"
-#include "record/session.h"
+#include "rank/rank.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -48,7 +48,7 @@ static void guard_module(const struct mg_dynamic *module)
     if (mg_dynamic_holds(module, (uintptr_t)&has_mpi))
         return;
     mg_imports_redirect(module);
-    if (mg_session_options()->sentinels == MG_SENTINELS_TRANSLATE)
+    if (mg_rank_options()->sentinels == MG_SENTINELS_TRANSLATE)
         mg_sentinel_learn(module);
 }
 
@@ -120,7 +120,7 @@ void __gmon_start__(void) // NOLINT: as above
     }
 
     /* A module that does not need libc may come before libc has set `environ`. */
-    if (environ && mg_dynamic_count_loads().loads != loads_seen && !mg_session_options()->disable)
+    if (environ && mg_dynamic_count_loads().loads != loads_seen && !mg_rank_options()->disable)
         guard_new_modules(caller);
     errno = saved_errno;
 }

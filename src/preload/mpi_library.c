@@ -1,7 +1,7 @@
 /* Recognises MPI libraries, and starts the back end for one of them. Application thread. */
 #include "preload/mpi_library.h"
 
-#include "record/session.h"
+#include "rank/rank.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -72,7 +72,7 @@ static void load_backend(enum abi abi)
     if (abi == ABI_UNKNOWN || tried[abi])
         return;
     snprintf(name, sizeof name, "mpiguard/backend-%s.so", abi_names[abi]);
-    if (mg_session_locate(name, path, sizeof path)) {
+    if (mg_rank_locate(name, path, sizeof path)) {
         void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
         starts[abi] = module ? dlsym(module, "mg_backend_start") : NULL;
         if (!starts[abi])
@@ -164,6 +164,6 @@ void mg_mpi_library_warn_unguarded(void)
 {
     if (backend || (!trouble[0] && (chosen || dl_iterate_phdr(match_known_library, NULL))))
         return;
-    mg_session_warn_once("backend", "%s; the job runs unguarded",
-                         trouble[0] ? trouble : "this MPI library is not one that mpiguard knows");
+    mg_rank_warn_once("backend", "%s; the job runs unguarded",
+                      trouble[0] ? trouble : "this MPI library is not one that mpiguard knows");
 }

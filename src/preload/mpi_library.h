@@ -5,8 +5,8 @@
 #ifndef MG_PRELOAD_MPI_LIBRARY_H
 #define MG_PRELOAD_MPI_LIBRARY_H
 
-#include "interpose/plugin.h"
 #include "rank/dynamic.h"
+#include "rank/plugin.h"
 
 /* Not a tool, a serial stand-in, or an MPI that is linked into the program. */
 bool mg_module_is_mpi(const struct mg_dynamic *module);

@@ -1,8 +1,8 @@
 /* Tells which symbols name MPI calls. Any context. */
 #include "preload/names.h"
 
+#include "calls/calls.h"
 #include "fortran_shims/bindings.h"
-#include "record/calls.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "crash/crash.h"
 #include "preload/launcher_env.h"
 #include "preload/loads.h"
-#include "record/session.h"
+#include "rank/rank.h"
 
 #include <errno.h>
 
@@ -12,7 +12,7 @@ __attribute__((constructor)) static void start_up(int argc, char **argv)
 {
     int saved_errno = errno;
 
-    if (!mg_session_options()->disable) {
+    if (!mg_rank_options()->disable) {
         mg_launcher_env_arrange(argc, argv);
         mg_crash_start();
         mg_loads_start();

@@ -1,5 +1,5 @@
 /* The stubs' instructions: each jumps to the target in its entry of mg_stubs. Application thread. */
-#include "record/stub_assembly.h"
+#include "rank/stub_assembly.h"
 
     .hidden mg_stubs, mg_stub_resolve
 

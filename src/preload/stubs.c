@@ -2,12 +2,12 @@
    thread. */
 #include "preload/stubs.h"
 
+#include "calls/calls.h"
 #include "fortran_shims/bindings.h"
 #include "preload/mpi_library.h"
 #include "preload/names.h"
-#include "record/calls.h"
-#include "record/session.h"
-#include "record/stub_assembly.h"
+#include "rank/rank.h"
+#include "rank/stub_assembly.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -151,8 +151,8 @@ static void check_binding(const struct mg_stub *stub)
     if (mg_call_starts_mpi(stub->call))
         init_was_called = mg_fortran_is_own_binding(stub->callee);
     else if (atomic_exchange(&init_was_called, false) && !mg_mpi_library_has_seen_init())
-        mg_session_warn_once("backend", "saw no calls: this Fortran binding does not go through "
-                                        "the C interface of a known MPI; the job runs unguarded");
+        mg_rank_warn_once("backend", "saw no calls: this Fortran binding does not go through "
+                                     "the C interface of a known MPI; the job runs unguarded");
 }
 
 void *mg_stub_resolve(struct mg_stub *stub, void *const *arguments)

@@ -1,6 +1,6 @@
 /* mg_call_from(first, second, function, exit, exit_kind) calls function(first, second) with `exit`
    as its return address. See dynamic_dlsym.c. Application thread. */
-#include "record/stub_assembly.h"
+#include "rank/stub_assembly.h"
 
     .cfi_startproc
     begin_function mg_call_from

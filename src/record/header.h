@@ -11,12 +11,12 @@
 #define MG_RECORD_MAGIC UINT64_C(0x647261756769706d) /* "mpiguard" */
 
 /* Where a rank stands in the roll-call. */
-enum mg_roll {
-    MG_ROLL_NONE,
-    MG_ROLL_ASKED,
-    MG_ROLL_BOUND, /* the monitor has vouched for it, so it may no longer give up */
-    MG_ROLL_COMPLETE,
-    MG_ROLL_INCOMPLETE,
+enum mg_handshake {
+    MG_HANDSHAKE_NONE,
+    MG_HANDSHAKE_ASKED,
+    MG_HANDSHAKE_BOUND, /* the monitor has vouched for it, so it may no longer give up */
+    MG_HANDSHAKE_COMPLETE,
+    MG_HANDSHAKE_INCOMPLETE,
 };
 
 /* All zero for a process that the launcher itself started. */
@@ -42,7 +42,7 @@ struct mg_record_header {
        The monitor copies the value to `alerts_served` once it has dealt with it. */
     uint32_t alerts, alerts_served;
 
-    uint32_t roll_call; /* enum mg_roll */
+    uint32_t handshake; /* enum mg_handshake */
 
     /* The monitor stores an mg_release_word to make a strict rank give up a wait that it added. */
     uint32_t releases;

@@ -6,8 +6,8 @@
 #include "record/identity.h"
 
 #include "base/hash.h"
+#include "base/proc.h"
 #include "record/lineage.h"
-#include "record/proc.h"
 
 #include <errno.h>
 #include <stdio.h>

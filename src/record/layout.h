@@ -9,12 +9,12 @@
 #define MG_RECORD_LAYOUT_H
 
 #include "record/comm.h"
+#include "record/compact.h"
 #include "record/death.h"
 #include "record/header.h"
 #include "record/memory.h"
 #include "record/modules.h"
 #include "record/op.h"
-#include "record/shorthand.h"
 #include "record/usage.h"
 
 enum {
@@ -157,7 +157,7 @@ struct mg_record {
     struct mg_channel channels[MG_RECORD_CHANNELS];
     struct mg_request_record requests[MG_RECORD_REQUESTS];
     struct mg_origin origins[MG_RECORD_ORIGINS];
-    _Alignas(64) struct mg_shorthand shorthand;
+    _Alignas(64) struct mg_compact compact;
     struct mg_modules modules;
     _Alignas(64) struct mg_death death;
     _Alignas(64) struct mg_memory memory;

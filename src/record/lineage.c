@@ -2,7 +2,7 @@
    ancestors. Runs in the rank, and is async-signal-safe. */
 #include "record/lineage.h"
 
-#include "record/proc.h"
+#include "base/proc.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -28,10 +28,6 @@ struct mg_modules {
 
 _Static_assert(sizeof(struct mg_modules) <= 40 * 1024, "every rank pays for this table");
 
-/* Runs in the rank, but not in a signal handler. Cheap if nothing was loaded since the last call.
-   Safe from several threads, and keeps errno. */
-void mg_modules_update(struct mg_modules *modules);
-
 /* Takes the build id from the contents of a PT_NOTE segment, if it has one. Any context. */
 void mg_modules_take_build_id(struct mg_module *module, const void *notes, size_t bytes,
                               size_t alignment);

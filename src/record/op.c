@@ -1,7 +1,7 @@
 /* Names for the numbers in an operation. Any context. */
 #include "record/op.h"
 
-#include "record/predefined.h"
+#include "calls/predefined.h"
 
 #include <stddef.h>
 

@@ -46,4 +46,7 @@ bool mg_segment_has_monitor(const char *path);
 /* Removes the folder with its files; with `if_unused`, only if it holds no record. */
 void mg_segment_remove(const char *path, bool if_unused);
 
+/* Where the monitor may have a descriptor that sends it SIGCONT when a rank ends. */
+enum { MG_SEGMENT_WAKER_FD = 4 };
+
 #endif

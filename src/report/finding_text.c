@@ -119,7 +119,7 @@ static void print_backtrace(struct mg_printer *printer, const struct mg_frames *
     for (size_t depth = 0; depth < count && table.rows.count < lines; depth++) {
         if (depth > 0 && depth <= skipped)
             continue;
-        const struct mg_frame *frame = &frames->all.items[count - 1 - depth];
+        const struct mg_shown_frame *frame = &frames->all.items[count - 1 - depth];
         const char *function = frame->source.function;
         struct mg_row row = {
             .style = frame->owner == MG_OWNER_APPLICATION ? MG_STYLE_NORMAL : MG_STYLE_FAINT,

@@ -2,7 +2,7 @@
 #include "report/frames.h"
 
 #include "base/hash.h"
-#include "record/calls.h"
+#include "calls/calls.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -34,15 +34,15 @@ static const char *function_at(const struct folder *folder, size_t index)
     return location->sources.items[location->sources.count - 1].function;
 }
 
-static struct mg_frame *last_frame(const struct folder *folder)
+static struct mg_shown_frame *last_frame(const struct folder *folder)
 {
     size_t count = folder->frames.all.count;
     return count > 0 ? &folder->frames.all.items[count - 1] : NULL;
 }
 
-static void push(struct folder *folder, struct mg_frame frame)
+static void push(struct folder *folder, struct mg_shown_frame frame)
 {
-    struct mg_frame *last = last_frame(folder);
+    struct mg_shown_frame *last = last_frame(folder);
     if (last && last->location && last->location == frame.location &&
         frame.location->sources.count <= 1) {
         last->repeats++;
@@ -55,8 +55,9 @@ static void push(struct folder *folder, struct mg_frame frame)
 static void push_unfolded(struct folder *folder)
 {
     size_t index = --folder->end;
-    struct mg_frame frame = { .location = mg_locations_find(folder->table, folder->ids[index]),
-                              .owner = owner_at(folder, index) };
+    struct mg_shown_frame frame = { .location =
+                                        mg_locations_find(folder->table, folder->ids[index]),
+                                    .owner = owner_at(folder, index) };
     if (!frame.location || frame.location->sources.count == 0) {
         push(folder, frame);
         return;
@@ -69,7 +70,7 @@ static void push_unfolded(struct folder *folder)
 
 static void push_fold(struct folder *folder, size_t start, enum mg_owner owner, const char *name)
 {
-    struct mg_frame frame = { .source.function = name, .owner = owner };
+    struct mg_shown_frame frame = { .source.function = name, .owner = owner };
     frame.folded.frames.items = folder->ids + start;
     frame.folded.frames.count = folder->end - start;
     push(folder, frame);
@@ -107,9 +108,9 @@ static const char *as_mpi_name(struct mg_arena *arena, const char *function)
 }
 
 /* Takes back a runtime's fold that has just been pushed, so that the next fold includes it. */
-static const struct mg_frame *take_back_runtime(struct folder *folder)
+static const struct mg_shown_frame *take_back_runtime(struct folder *folder)
 {
-    const struct mg_frame *last = last_frame(folder);
+    const struct mg_shown_frame *last = last_frame(folder);
     if (!last || last->owner != MG_OWNER_RUNTIME)
         return NULL;
     folder->frames.all.count--;
@@ -131,7 +132,7 @@ static void fold_mpi(struct folder *folder, uint16_t call)
         name = mg_call_name(call);
 
     /* The runtime leads to MPI from an interpreter, and to the guard from exit or a signal. */
-    const struct mg_frame *runtime = take_back_runtime(folder);
+    const struct mg_shown_frame *runtime = take_back_runtime(folder);
     if (name || entered_mpi)
         push_fold(folder, start, MG_OWNER_MPI, name);
     else if (runtime && runtime->source.function && !strstr(runtime->source.function, "restore_rt"))
@@ -200,7 +201,7 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return mg_hash_extend(text ? mg_hash_bytes(hash, text, strlen(text)) : hash, 0);
 }
 
-uint64_t mg_frame_key(const struct mg_frame *frame)
+uint64_t mg_frame_key(const struct mg_shown_frame *frame)
 {
     uint64_t key = mg_hash_extend(frame->owner, frame->repeats);
     if (frame->location && frame->source.line == 0)
@@ -209,7 +210,7 @@ uint64_t mg_frame_key(const struct mg_frame *frame)
     return mg_hash_extend(key, frame->source.line);
 }
 
-static const char *bare_place(struct mg_arena *arena, const struct mg_frame *frame)
+static const char *bare_place(struct mg_arena *arena, const struct mg_shown_frame *frame)
 {
     if (frame->folded.frames.count > 0) {
         return frame->owner == MG_OWNER_MPI     ? "(inside MPI)"
@@ -225,7 +226,7 @@ static const char *bare_place(struct mg_arena *arena, const struct mg_frame *fra
     return "an unknown place";
 }
 
-const char *mg_frame_place(struct mg_arena *arena, const struct mg_frame *frame)
+const char *mg_frame_place(struct mg_arena *arena, const struct mg_shown_frame *frame)
 {
     const char *place = bare_place(arena, frame);
     if (frame->repeats > 1)

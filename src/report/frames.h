@@ -7,9 +7,9 @@
 #define MG_REPORT_FRAMES_H
 
 #include "findings/findings.h"
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
-struct mg_frame {
+struct mg_shown_frame {
     struct mg_source source;
     const struct mg_location *location; /* null for a fold, or where nothing is known */
     enum mg_owner owner;
@@ -19,7 +19,7 @@ struct mg_frame {
 };
 
 struct mg_frames {
-    MG_LIST(struct mg_frame) all; /* outermost first */
+    MG_LIST(struct mg_shown_frame) all; /* outermost first */
 };
 
 /* `call` is the MPI call that the thread is in, or 0. */
@@ -31,9 +31,9 @@ struct mg_frames mg_frames_of_finding(struct mg_arena *arena, const struct mg_jo
                                       const struct mg_finding *finding);
 
 /* Equal for frames that read the same, such as two instructions of one line. */
-uint64_t mg_frame_key(const struct mg_frame *frame);
+uint64_t mg_frame_key(const struct mg_shown_frame *frame);
 
 /* "solver.c:24", "app+0x12f4", or for a fold "inside MPI"; with a word on inlining and repeats. */
-const char *mg_frame_place(struct mg_arena *arena, const struct mg_frame *frame);
+const char *mg_frame_place(struct mg_arena *arena, const struct mg_shown_frame *frame);
 
 #endif

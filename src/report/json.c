@@ -3,7 +3,7 @@
    Scripts rely on every name here: see docs/report-format.md before changing one, and add a new one
    to schema/report.schema.json. A field whose value is unknown is left out, never null. */
 #include "base/options.h"
-#include "record/calls.h"
+#include "calls/calls.h"
 #include "report/document.h"
 #include "report/overview.h"
 #include "report/plain.h"
@@ -105,7 +105,7 @@ static void put_location(struct builder *builder, json_t *object, uint64_t id)
     put_code(builder, object, mg_locations_source(table, id), mg_locations_find(table, id));
 }
 
-static void add_frame(struct builder *builder, json_t *array, const struct mg_frame *frame)
+static void add_frame(struct builder *builder, json_t *array, const struct mg_shown_frame *frame)
 {
     static const char *const owners[MG_OWNERS] = { [MG_OWNER_APPLICATION] = "application",
                                                    [MG_OWNER_LIBRARY] = "library",

@@ -19,3 +19,4 @@ mg_embed_page_files(page_script common.js verdict.js wait_graph.js rank_map.js s
 
 # For the build id of the binary that a source file is held against.
 target_link_libraries(mg_report PRIVATE PkgConfig::ELFUTILS)
+target_link_libraries(mg_report PUBLIC PkgConfig::JANSSON)

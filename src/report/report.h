@@ -4,7 +4,7 @@
 #define MG_REPORT_REPORT_H
 
 #include "findings/findings.h"
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 #include <stdio.h>
 #include <time.h>

@@ -28,7 +28,7 @@ static void print_frames(struct mg_printer *printer, const struct mg_branch *bra
             mg_print_line(printer, MG_STYLE_FAINT, "%s... %zu more frames", margin, skipped);
             i += skipped;
         }
-        const struct mg_frame *frame = &branch->frames.all.items[i];
+        const struct mg_shown_frame *frame = &branch->frames.all.items[i];
         const char *function = frame->source.function ? frame->source.function : "";
         function = mg_plain_shorten(arena, function, MG_NAME_WIDTH);
         int gap = width > 0 ? (int)(width - mg_plain_width(function)) + 2 : 0;
@@ -49,7 +49,7 @@ static const char *label_of(struct mg_printer *printer, const struct mg_branch *
 /* No call of the program leads to such a stack. */
 static bool is_helper_of_mpi(const struct mg_branch *branch)
 {
-    const struct mg_frame *first = branch->frames.all.items;
+    const struct mg_shown_frame *first = branch->frames.all.items;
     return !branch->has_application && first->owner == MG_OWNER_MPI && !first->source.function;
 }
 

@@ -2,7 +2,7 @@
 
    Each list is cut at a length that can be read, and says so; report.json has the rest. */
 #include "base/units.h"
-#include "record/calls.h"
+#include "calls/calls.h"
 #include "report/overview.h"
 #include "report/sections.h"
 

@@ -3,7 +3,7 @@
 #define MG_VERDICT_UNKNOWNS_H
 
 #include "findings/findings.h"
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 /* Appends to `unknowns`, the gravest first. */
 void mg_unknowns_list(const struct mg_job *job, struct mg_findings *findings);

@@ -9,8 +9,8 @@
 #include "hang_detect/hang_detect.h"
 #include "postmortem/memory.h"
 #include "postmortem/postmortem.h"
-#include "usage_report/usage_report.h"
 #include "verdict/unknowns.h"
+#include "verdict/usage.h"
 
 #include <string.h>
 
@@ -244,4 +244,9 @@ void mg_verdict_describe(const struct mg_job *job, struct mg_findings *findings)
     mg_unknowns_list(job, findings);
     mg_hang_describe(job, findings);
     show_failures_in_groups(job, findings);
+}
+
+void mg_verdict_drop_waits(struct mg_findings *findings)
+{
+    mg_hang_drop_waits(findings);
 }

@@ -4,7 +4,7 @@
 #define MG_VERDICT_VERDICT_H
 
 #include "findings/findings.h"
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 /* Fills `findings->all` alone. Cheap enough to call on a job that may be healthy, for which it
    finds nothing; it needs neither stacks nor symbols. */
@@ -12,5 +12,8 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings);
 
 /* Adds the rest of a report to those findings: groups, queues, histories and unknowns. */
 void mg_verdict_describe(const struct mg_job *job, struct mg_findings *findings);
+
+/* Frees what mg_verdict_find has kept for the description. So does freeing the findings. */
+void mg_verdict_drop_waits(struct mg_findings *findings);
 
 #endif

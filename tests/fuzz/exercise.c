@@ -2,8 +2,8 @@
 #include "exercise.h"
 
 #include "base/text.h"
-#include "record/snapshot_file.h"
 #include "report/report.h"
+#include "snapshot/file/file.h"
 #include "verdict/verdict.h"
 
 #include <jansson.h>

@@ -2,7 +2,7 @@
 #ifndef MG_TESTS_FUZZ_EXERCISE_H
 #define MG_TESTS_FUZZ_EXERCISE_H
 
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 

@@ -3,8 +3,8 @@
 #include "exercise.h"
 #include "record_builder.h"
 
-#include "record/calls.h"
-#include "record/reader.h"
+#include "calls/calls.h"
+#include "snapshot/reader/reader.h"
 
 #include <signal.h>
 #include <string.h>
@@ -39,8 +39,8 @@ static const struct {
     PART(channels[0], 2),
     PART(requests[0], 2),
     PART(origins[0], 1),
-    PART(shorthand.templates[0], 2),
-    PART(shorthand.requests[0], 2),
+    PART(compact.templates[0], 2),
+    PART(compact.requests[0], 2),
     PART(modules.version, 24),
     PART(modules.paths[0], 32),
     PART(death.kind, 16),
@@ -71,10 +71,10 @@ static struct mg_record *build_record(int32_t world_rank)
     if (world_rank == 0)
         record->requests[0] =
             (struct mg_request_record){ recv, mg_await_token(0, record->threads[0].progress), 1 };
-    record->shorthand.templates[0].op = allreduce;
-    record->shorthand.templates[1].op = recv;
+    record->compact.templates[0].op = allreduce;
+    record->compact.templates[1].op = recv;
     if (world_rank == 2)
-        record->shorthand.requests[0].order = mg_shorthand_mark(1) + 1;
+        record->compact.requests[0].order = mg_compact_mark(1) + 1;
     if (world_rank == 1)
         record->channels[0] = (struct mg_channel){ MG_COMM_ID_WORLD, .tag = 7, .count = 1 };
     return record;

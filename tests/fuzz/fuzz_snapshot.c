@@ -4,7 +4,7 @@
 #include "exercise.h"
 #include "mutate_job.h"
 
-#include "record/snapshot_format.h"
+#include "snapshot/file/format.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #ifndef MG_TESTS_FUZZ_MUTATE_JOB_H
 #define MG_TESTS_FUZZ_MUTATE_JOB_H
 
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 /* libFuzzer's own mutations, which know the values that the code has compared with. */
 size_t LLVMFuzzerMutate(uint8_t *data, size_t bytes, size_t most_bytes);

@@ -16,7 +16,7 @@ import table  # noqa: E402
 CALLS = table.read_calls(ROOT / "gen/calls.txt")
 IGNORED = dict(line.split(None, 1) for line in (ROOT / "gen/ignored.txt").read_text().splitlines()
                if line and not line.startswith("#"))
-NAME_SOURCES = ["preload/names.c", "fortran_shims/bindings.c", "record/calls.c"]
+NAME_SOURCES = ["preload/names.c", "fortran_shims/bindings.c", "calls/calls.c"]
 
 SAME_SHAPE = """
 #include <mpi.h>

@@ -1,7 +1,7 @@
 /* See hang_check.h. */
 #include "hang_check.h"
 
-#include "record/snapshot_channels.h"
+#include "snapshot/file/channels.h"
 
 struct mg_job *job;
 struct mg_findings findings;

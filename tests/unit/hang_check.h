@@ -4,10 +4,10 @@
 
 #include "unit.h"
 
+#include "calls/calls.h"
+#include "calls/predefined.h"
 #include "hang_detect/hang_detect.h"
 #include "job_builder.h"
-#include "record/calls.h"
-#include "record/predefined.h"
 
 #define WORLD MG_COMM_ID_WORLD
 #define HANG_TEST(name) cmocka_unit_test_teardown(name, hang_tear_down)

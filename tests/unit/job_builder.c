@@ -2,9 +2,9 @@
 #include "job_builder.h"
 
 #include "base/hash.h"
-#include "record/calls.h"
-#include "record/predefined.h"
-#include "record/snapshot_file.h"
+#include "calls/calls.h"
+#include "calls/predefined.h"
+#include "snapshot/file/file.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -13,7 +13,7 @@
 #ifndef MG_TESTS_JOB_BUILDER_H
 #define MG_TESTS_JOB_BUILDER_H
 
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 enum { BUILD_STILL_MS = 3600 * 1000, BUILD_TIMEOUT_MS = 300 * 1000 };
 

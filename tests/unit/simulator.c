@@ -2,8 +2,8 @@
 #include "simulator.h"
 
 #include "base/hash.h"
+#include "calls/calls.h"
 #include "job_builder.h"
-#include "record/calls.h"
 
 #include <stdlib.h>
 #include <string.h>

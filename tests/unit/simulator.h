@@ -7,7 +7,7 @@
 #define MG_TESTS_SIMULATOR_H
 
 #include "random_program.h"
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 struct simulator;
 

@@ -2,7 +2,7 @@
 #ifndef MG_TESTS_STACK_BUILDER_H
 #define MG_TESTS_STACK_BUILDER_H
 
-#include "record/snapshot.h"
+#include "snapshot/model/snapshot.h"
 
 /* An instruction of a function that has no line information. */
 uint64_t build_symbol(struct mg_job *job, enum mg_owner owner, const char *function,

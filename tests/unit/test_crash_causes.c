@@ -1,8 +1,8 @@
 /* The words for a fault, and the arguments that are pointed out. */
 #include "unit.h"
 
+#include "calls/calls.h"
 #include "death_builder.h"
-#include "record/calls.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -5,8 +5,8 @@
 #include "unit.h"
 
 #include "base/options.h"
-#include "record/calls.h"
-#include "record/snapshot_format.h"
+#include "calls/calls.h"
+#include "snapshot/file/format.h"
 
 #include <glob.h>
 #include <stdlib.h>

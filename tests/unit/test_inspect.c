@@ -1,10 +1,10 @@
 /* Inspects real processes: what is seen of them, and that they notice nothing. */
 #include "unit.h"
 
+#include "base/clock.h"
 #include "inspect/child.h"
 #include "inspect/inspect.h"
-#include "inspect/task.h"
-#include "record/clock.h"
+#include "inspect/stacks/task.h"
 
 #include <errno.h>
 #include <fcntl.h>

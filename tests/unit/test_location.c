@@ -1,8 +1,8 @@
 /* Whose code a frame is, what it is called, and which frame a report shows. */
 #include "unit.h"
 
-#include "inspect/demangle.h"
-#include "inspect/symbols.h"
+#include "inspect/symbols/demangle.h"
+#include "inspect/symbols/symbols.h"
 
 TEST(modules_have_owners)
 {

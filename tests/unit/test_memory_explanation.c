@@ -1,8 +1,8 @@
 /* Which deaths are put down to memory, and what is said of them. */
 #include "unit.h"
 
+#include "calls/calls.h"
 #include "postmortem/memory.h"
-#include "record/calls.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,9 +1,9 @@
 /* The monitor's dealings with files: control groups, the ledger, and records that it takes up. */
 #include "unit.h"
 
-#include "monitor/ledger.h"
-#include "monitor/watch.h"
-#include "record/proc.h"
+#include "archive/finding_log.h"
+#include "base/proc.h"
+#include "sampler/watch.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -101,77 +101,78 @@ TEST(version_1_adds_up_the_ranks_groups_inside_a_container)
     mg_arena_free(&cgroups.arena);
 }
 
-static void enter(struct mg_ledger *ledger, enum mg_finding_kind kind, int32_t culprit,
+static void enter(struct mg_finding_log *finding_log, enum mg_finding_kind kind, int32_t culprit,
                   const char *summary, const char *round)
 {
     struct mg_findings findings = { 0 };
     struct mg_finding *finding = mg_findings_add(&findings, kind, "%s", summary);
     finding->culprits = mg_rankset_of(&findings.arena, culprit);
     mg_rankset_add_span(&findings.arena, &finding->victims, 100, 70000);
-    mg_ledger_enter(ledger, &findings, round);
+    mg_finding_log_enter(finding_log, &findings, round);
     mg_arena_free(&findings.arena);
 }
 
-TEST(the_ledger_keeps_first_words_and_drops_what_is_superseded)
+TEST(the_finding_log_keeps_first_words_and_drops_what_is_superseded)
 {
-    struct mg_ledger ledger = { 0 };
-    enter(&ledger, MG_FINDING_STALL, 1, "first words", "round-1");
-    enter(&ledger, MG_FINDING_STALL, 1, "other words", "round-2");
-    enter(&ledger, MG_FINDING_USAGE, 1, "a notice", "round-3");
-    assert_int_equal(ledger.entries.count, 2);
-    assert_string_equal(ledger.entries.items[0].summary, "first words");
-    assert_false(mg_ledger_uses_round(&ledger, "round-1"));
-    assert_true(mg_ledger_uses_round(&ledger, "round-2"));
+    struct mg_finding_log finding_log = { 0 };
+    enter(&finding_log, MG_FINDING_STALL, 1, "first words", "round-1");
+    enter(&finding_log, MG_FINDING_STALL, 1, "other words", "round-2");
+    enter(&finding_log, MG_FINDING_USAGE, 1, "a notice", "round-3");
+    assert_int_equal(finding_log.entries.count, 2);
+    assert_string_equal(finding_log.entries.items[0].summary, "first words");
+    assert_false(mg_finding_log_uses_round(&finding_log, "round-1"));
+    assert_true(mg_finding_log_uses_round(&finding_log, "round-2"));
 
-    enter(&ledger, MG_FINDING_DEADLOCK, 1, "proven", "round-4");
-    enter(&ledger, MG_FINDING_CRASH, 5, "later", "round-5");
-    assert_false(mg_ledger_has_open(&ledger, MG_FINDING_STALL));
-    assert_true(mg_ledger_has_open(&ledger, MG_FINDING_DEADLOCK));
-    assert_true(mg_ledger_has_open(&ledger, MG_FINDING_USAGE));
-    mg_arena_free(&ledger.arena);
+    enter(&finding_log, MG_FINDING_DEADLOCK, 1, "proven", "round-4");
+    enter(&finding_log, MG_FINDING_CRASH, 5, "later", "round-5");
+    assert_false(mg_finding_log_has_open(&finding_log, MG_FINDING_STALL));
+    assert_true(mg_finding_log_has_open(&finding_log, MG_FINDING_DEADLOCK));
+    assert_true(mg_finding_log_has_open(&finding_log, MG_FINDING_USAGE));
+    mg_arena_free(&finding_log.arena);
 }
 
 TEST(a_job_that_stalls_again_and_again_keeps_few_rounds)
 {
-    struct mg_ledger ledger = { 0 };
+    struct mg_finding_log finding_log = { 0 };
     for (int i = 0; i < 100; i++) {
-        enter(&ledger, MG_FINDING_STALL, 1, "again", mg_arena_printf(&arena, "round-%d", i));
-        ledger.entries.items[ledger.entries.count - 1].resolved = true;
+        enter(&finding_log, MG_FINDING_STALL, 1, "again", mg_arena_printf(&arena, "round-%d", i));
+        finding_log.entries.items[finding_log.entries.count - 1].resolved = true;
     }
-    assert_int_equal(ledger.entries.count, 9);
-    assert_true(mg_ledger_uses_round(&ledger, "round-91"));
-    mg_arena_free(&ledger.arena);
+    assert_int_equal(finding_log.entries.count, 9);
+    assert_true(mg_finding_log_uses_round(&finding_log, "round-91"));
+    mg_arena_free(&finding_log.arena);
 }
 
-TEST(the_ledger_stores_any_text_and_refuses_a_path_for_a_round)
+TEST(the_finding_log_stores_any_text_and_refuses_a_path_for_a_round)
 {
     const char *summary = "on \"caf\xc3\xa9\" \xff\x80\x1b";
     struct mg_store store = mg_store_at(top, "report");
-    struct mg_ledger ledger = { 0 }, loaded = { 0 };
-    enter(&ledger, MG_FINDING_STALL, 1, summary, "round-1");
-    assert_int_equal(mg_ledger_write(&ledger, &store), 0);
-    assert_int_equal(mg_ledger_read(&loaded, &store), 0);
-    assert_string_equal(mg_ledger_find(&loaded, ledger.entries.items[0].key)->summary, summary);
+    struct mg_finding_log finding_log = { 0 }, loaded = { 0 };
+    enter(&finding_log, MG_FINDING_STALL, 1, summary, "round-1");
+    assert_int_equal(mg_finding_log_write(&finding_log, &store), 0);
+    assert_int_equal(mg_finding_log_read(&loaded, &store), 0);
+    assert_string_equal(mg_finding_log_find(&loaded, finding_log.entries.items[0].key)->summary,
+                        summary);
     assert_string_equal(mg_rankset_format(&arena, &loaded.entries.items[0].waiters), "100-70000");
 
-    ledger.round = "../elsewhere";
-    assert_int_equal(mg_ledger_write(&ledger, &store), 0);
-    assert_int_equal(mg_ledger_read(&loaded, &store), EBADMSG);
-    put("report", MG_LEDGER_FILE, "{\"format\":1,\"round\":");
-    assert_int_equal(mg_ledger_read(&loaded, &store), EBADMSG);
+    finding_log.round = "../elsewhere";
+    assert_int_equal(mg_finding_log_write(&finding_log, &store), 0);
+    assert_int_equal(mg_finding_log_read(&loaded, &store), EBADMSG);
+    put("report", MG_FINDING_LOG_FILE, "{\"format\":1,\"round\":");
+    assert_int_equal(mg_finding_log_read(&loaded, &store), EBADMSG);
     assert_string_equal(loaded.round, "round-1");
-    mg_arena_free(&ledger.arena);
+    mg_arena_free(&finding_log.arena);
     mg_arena_free(&loaded.arena);
 }
 
 TEST(an_earlier_jobs_folder_is_set_aside_and_a_fresh_one_is_not)
 {
     struct mg_store store = mg_store_at(top, "report");
-    put("report", MG_LEDGER_FILE, "{}");
-    assert_int_equal(mg_store_set_aside(&store, MG_LEDGER_FILE, time(NULL) - 600), 0);
+    put("report", MG_FINDING_LOG_FILE, "{}");
+    assert_int_equal(mg_store_set_aside(&store, MG_FINDING_LOG_FILE, time(NULL) - 600), 0);
     struct stat status;
-    assert_int_equal(stat(at("report/" MG_LEDGER_FILE), &status), 0);
-    assert_int_equal(mg_store_set_aside(&store, MG_LEDGER_FILE, time(NULL) + 600), 0);
+    assert_int_equal(stat(at("report/" MG_FINDING_LOG_FILE), &status), 0);
+    assert_int_equal(mg_store_set_aside(&store, MG_FINDING_LOG_FILE, time(NULL) + 600), 0);
     assert_int_equal(access(at("report"), F_OK), -1);
     assert_int_equal(
         access(at(mg_arena_printf(&arena, "report.%lld", (long long)status.st_mtime)), F_OK), 0);
@@ -188,7 +189,7 @@ static void join(struct mg_watch *watch, int32_t world_rank, enum mg_phase phase
                                                 .version = MG_RECORD_VERSION,
                                                 .world_rank = world_rank,
                                                 .world_size = 3,
-                                                .job = mg_header_job(watch->card->job_id) };
+                                                .job = mg_header_job(watch->job_info->job_id) };
     record->header.seal = mg_header_seal(&record->header);
     record->mpi.phase = phase;
     put_bytes("",
@@ -237,9 +238,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_FOLDER(version_2_counts_kills_in_the_nearest_group_with_a_controller),
         IN_FOLDER(version_1_adds_up_the_ranks_groups_inside_a_container),
-        IN_FOLDER(the_ledger_keeps_first_words_and_drops_what_is_superseded),
+        IN_FOLDER(the_finding_log_keeps_first_words_and_drops_what_is_superseded),
         IN_FOLDER(a_job_that_stalls_again_and_again_keeps_few_rounds),
-        IN_FOLDER(the_ledger_stores_any_text_and_refuses_a_path_for_a_round),
+        IN_FOLDER(the_finding_log_stores_any_text_and_refuses_a_path_for_a_round),
         IN_FOLDER(an_earlier_jobs_folder_is_set_aside_and_a_fresh_one_is_not),
         IN_FOLDER(a_rank_is_claimed_by_one_record_at_a_time),
     };

@@ -1,7 +1,7 @@
 /* When a thread counts as free to run, and when as polling. */
 #include "unit.h"
 
-#include "monitor/motion.h"
+#include "sampler/motion.h"
 
 enum { STEP_MS = 250, MS = 1000000 };
 

@@ -1,8 +1,8 @@
 /* The progress line of `mpiguard report`, by a clock that the tests set. */
 #include "unit.h"
 
+#include "archive/report.h"
 #include "cli/progress.h"
-#include "monitor/account.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* The verdict and the three formats, on findings made by hand. */
 #include "unit.h"
 
+#include "calls/calls.h"
 #include "job_builder.h"
-#include "record/calls.h"
 #include "report/document.h"
 #include "report/plain.h"
 #include "stack_builder.h"
@@ -16,30 +16,30 @@
 
 enum { SCREEN_LINES = 13 };
 
-struct scene {
+struct analysis {
     struct mg_job *job;
     struct mg_findings findings;
     struct mg_finding *finding;
     struct mg_report report;
 };
 
-static struct scene scene;
+static struct analysis analysis;
 
 static void add_site(struct mg_rankset ranks, uint16_t call, const char *state, uint64_t location)
 {
     struct mg_site site = { ranks, MG_SITE_WAITING, call, location, state };
-    mg_findings_add_site(&scene.findings, scene.finding, &site);
+    mg_findings_add_site(&analysis.findings, analysis.finding, &site);
 }
 
 /* Rank 2 is in the wrong collective. With `stride` 2 the victims make a list that cannot be short.
  */
 static void stage(int32_t world_size, int32_t stride)
 {
-    scene = (struct scene){ .job = build_job(world_size) };
-    scene.report = (struct mg_report){ .job = scene.job, .findings = &scene.findings };
-    struct mg_arena *arena = &scene.findings.arena;
-    struct mg_finding *finding = mg_findings_add(&scene.findings, MG_FINDING_DEADLOCK, SUMMARY);
-    scene.finding = finding;
+    analysis = (struct analysis){ .job = build_job(world_size) };
+    analysis.report = (struct mg_report){ .job = analysis.job, .findings = &analysis.findings };
+    struct mg_arena *arena = &analysis.findings.arena;
+    struct mg_finding *finding = mg_findings_add(&analysis.findings, MG_FINDING_DEADLOCK, SUMMARY);
+    analysis.finding = finding;
     finding->waited_ms = 2300;
     finding->culprits = mg_rankset_of(arena, 2);
     for (int32_t world_rank = 0; world_rank < world_size; world_rank += stride) {
@@ -47,24 +47,24 @@ static void stage(int32_t world_size, int32_t stride)
             mg_rankset_add(arena, &finding->victims, world_rank);
     }
     add_site(finding->culprits, MG_CALL_Barrier, "in MPI_Barrier #15",
-             build_line(scene.job, "main", "/src/solver.c", 24));
+             build_line(analysis.job, "main", "/src/solver.c", 24));
     add_site(finding->victims, MG_CALL_Allreduce, "in MPI_Allreduce #15",
-             build_line(scene.job, "global_mass", "/src/solver.c", 12));
-    mg_findings_add_note(&scene.findings, finding,
+             build_line(analysis.job, "global_mass", "/src/solver.c", 12));
+    mg_findings_add_note(&analysis.findings, finding,
                          "last call made by all: MPI_Barrier #14 at solver.c:24");
 }
 
 static int clear_stage(void **state)
 {
     (void)state;
-    mg_arena_free(&scene.findings.arena);
-    build_free(scene.job);
+    mg_arena_free(&analysis.findings.arena);
+    build_free(analysis.job);
     return 0;
 }
 
 static bool write_verdict(FILE *out, const struct mg_report *report)
 {
-    return mg_report_write_verdict(out, report, scene.finding);
+    return mg_report_write_verdict(out, report, analysis.finding);
 }
 
 static const char *written_by(bool (*write)(FILE *, const struct mg_report *))
@@ -72,9 +72,9 @@ static const char *written_by(bool (*write)(FILE *, const struct mg_report *))
     char *text = NULL;
     size_t bytes = 0;
     FILE *out = open_memstream(&text, &bytes);
-    assert_true(write(out, &scene.report));
+    assert_true(write(out, &analysis.report));
     fclose(out);
-    const char *kept = mg_arena_copy(&scene.job->arena, text, bytes + 1);
+    const char *kept = mg_arena_copy(&analysis.job->arena, text, bytes + 1);
     free(text);
     return kept;
 }
@@ -92,7 +92,7 @@ static const char *field_of_finding(const char *name)
     json_t *root = json_loads(written_by(mg_report_write_json), 0, NULL);
     json_t *field = json_object_get(json_array_get(json_object_get(root, "findings"), 0), name);
     assert_true(json_is_string(field));
-    const char *text = mg_arena_printf(&scene.job->arena, "%s", json_string_value(field));
+    const char *text = mg_arena_printf(&analysis.job->arena, "%s", json_string_value(field));
     json_decref(root);
     return text;
 }
@@ -112,8 +112,8 @@ TEST(the_verdict_reads_as_documented)
 TEST(a_resolved_stall_does_not_repeat_its_summary)
 {
     stage(4, 1);
-    scene.finding->kind = MG_FINDING_STALL;
-    scene.finding->resolved = true;
+    analysis.finding->kind = MG_FINDING_STALL;
+    analysis.finding->resolved = true;
     const char *verdict = written_by(write_verdict);
     assert_contains(verdict, "resolved");
     assert_int_equal(count_in(verdict, SUMMARY), 0);
@@ -124,7 +124,7 @@ TEST(a_resolved_stall_does_not_repeat_its_summary)
 TEST(a_notice_takes_two_lines)
 {
     stage(4, 1);
-    scene.finding->severity = MG_SEVERITY_NOTICE;
+    analysis.finding->severity = MG_SEVERITY_NOTICE;
     const char *verdict = written_by(write_verdict);
     assert_int_equal(count_in(verdict, SUMMARY), 1);
     assert_int_equal(count_in(verdict, "\n"), 2);
@@ -134,13 +134,13 @@ TEST(a_notice_takes_two_lines)
 TEST(a_crowded_verdict_fits_a_screen_and_has_some_of_everything)
 {
     stage(4, 1);
-    struct mg_arena *arena = &scene.findings.arena;
+    struct mg_arena *arena = &analysis.findings.arena;
     for (uint32_t i = 0; i < 30; i++) {
-        uint64_t line = build_line(scene.job, "deep", "/src/deep.c", 100 + i);
-        add_site(scene.finding->victims, 0, "posted", line);
-        mg_findings_add_note(&scene.findings, scene.finding, "note %u", i);
-        *MG_PUSH(arena, scene.finding->backtrace) = line;
-        *MG_PUSH(arena, scene.findings.unknowns) = "node08 is silent";
+        uint64_t line = build_line(analysis.job, "deep", "/src/deep.c", 100 + i);
+        add_site(analysis.finding->victims, 0, "posted", line);
+        mg_findings_add_note(&analysis.findings, analysis.finding, "note %u", i);
+        *MG_PUSH(arena, analysis.finding->backtrace) = line;
+        *MG_PUSH(arena, analysis.findings.unknowns) = "node08 is silent";
     }
     const char *verdict = written_by(write_verdict);
     assert_in_range(count_in(verdict, "\n"), 10, SCREEN_LINES);
@@ -166,11 +166,11 @@ TEST(long_rank_lists_are_short_in_text_and_exact_in_json)
 TEST(users_text_stays_text_and_reads_the_same_everywhere)
 {
     stage(4, 1);
-    scene.job->id = scene.job->hosts.items[0].name = scene.finding->summary = HOSTILE;
-    uint64_t line = build_line(scene.job, HOSTILE, HOSTILE, 1);
-    add_site(scene.finding->culprits, 0, HOSTILE, line);
-    BUILD_STACK(scene.job, build_rank(scene.job, 0)->threads.items, line);
-    *MG_PUSH(&scene.findings.arena, scene.findings.messages) =
+    analysis.job->id = analysis.job->hosts.items[0].name = analysis.finding->summary = HOSTILE;
+    uint64_t line = build_line(analysis.job, HOSTILE, HOSTILE, 1);
+    add_site(analysis.finding->culprits, 0, HOSTILE, line);
+    BUILD_STACK(analysis.job, build_rank(analysis.job, 0)->threads.items, line);
+    *MG_PUSH(&analysis.findings.arena, analysis.findings.messages) =
         (struct mg_message){ .comm = HOSTILE, .location = line };
 
     assert_string_equal(field_of_finding("summary"), HOSTILE_AS_SHOWN);
@@ -188,18 +188,18 @@ TEST(colour_comes_only_when_asked_for)
 {
     stage(4, 1);
     assert_null(strchr(written_by(mg_report_write_text), '\033'));
-    scene.report.colour = true;
+    analysis.report.colour = true;
     assert_non_null(strchr(written_by(mg_report_write_text), '\033'));
     assert_int_equal(count_in(written_by(write_verdict), SUMMARY), 1);
     assert_null(strchr(written_by(mg_report_write_html), '\033'));
 }
 
-TEST(a_parting_far_back_is_still_shown)
+TEST(a_divergence_far_back_is_still_shown)
 {
     stage(4, 1);
-    struct mg_arena *arena = &scene.findings.arena;
-    struct mg_history *history = MG_PUSH(arena, scene.findings.histories);
-    history->ranks = scene.finding->culprits;
+    struct mg_arena *arena = &analysis.findings.arena;
+    struct mg_history *history = MG_PUSH(arena, analysis.findings.histories);
+    history->ranks = analysis.finding->culprits;
     for (int i = 0; i < 30; i++)
         *MG_PUSH(arena, history->calls) =
             (struct mg_history_call){ mg_arena_printf(arena, "call-%02d", i), 0, i == 6 };
@@ -218,7 +218,7 @@ TEST(every_writer_tells_of_a_full_disk)
                                                             mg_report_write_html };
     for (size_t i = 0; i < MG_LENGTH(writers); i++) {
         FILE *full = fopen("/dev/full", "w");
-        assert_false(writers[i](full, &scene.report));
+        assert_false(writers[i](full, &analysis.report));
         fclose(full);
     }
 }
@@ -248,7 +248,7 @@ int main(void)
         STAGED(long_rank_lists_are_short_in_text_and_exact_in_json),
         STAGED(users_text_stays_text_and_reads_the_same_everywhere),
         STAGED(colour_comes_only_when_asked_for),
-        STAGED(a_parting_far_back_is_still_shown),
+        STAGED(a_divergence_far_back_is_still_shown),
         STAGED(every_writer_tells_of_a_full_disk),
         cmocka_unit_test(plain_text_keeps_letters_and_spells_out_the_rest),
     };

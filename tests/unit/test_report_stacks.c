@@ -1,8 +1,8 @@
 /* Folding stacks, and merging them into a tree. */
 #include "unit.h"
 
+#include "calls/calls.h"
 #include "job_builder.h"
-#include "record/calls.h"
 #include "report/stack_tree.h"
 #include "stack_builder.h"
 

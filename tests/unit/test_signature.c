@@ -1,7 +1,7 @@
 /* Type signatures depend on the flattened sequence alone, not on how it was put together. */
 #include "unit.h"
 
-#include "interpose/signature.h"
+#include "interpose/objects/signature.h"
 
 #define INT mg_signature_basic(0x404, 1, 0)
 #define FLOAT mg_signature_basic(0x604, 2, 0)

@@ -2,9 +2,9 @@
 #include "record_builder.h"
 #include "unit.h"
 
-#include "record/calls.h"
-#include "record/reader.h"
-#include "record/snapshot_format.h"
+#include "calls/calls.h"
+#include "snapshot/file/format.h"
+#include "snapshot/reader/reader.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* Strict mode's parts that need no MPI: findings from entries, rules, and the set of ranges. */
+#include "calls/calls.h"
 #include "job_builder.h"
-#include "record/calls.h"
 #include "record/usage_rules.h"
+#include "strict/tracking/spans.h"
 #include "unit.h"
-#include "usage_check/spans.h"
-#include "usage_report/usage_report.h"
+#include "verdict/usage.h"
 
 #include <stdio.h>
 #include <string.h>

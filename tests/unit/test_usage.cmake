@@ -1,2 +1,2 @@
 # The checks are compiled into the back ends, not into a module that tests link.
-target_sources(test_usage PRIVATE "${PROJECT_SOURCE_DIR}/src/usage_check/spans.c")
+target_sources(test_usage PRIVATE "${PROJECT_SOURCE_DIR}/src/strict/tracking/spans.c")

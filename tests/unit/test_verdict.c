@@ -2,8 +2,8 @@
 #include "unit.h"
 
 #include "base/options.h"
+#include "calls/calls.h"
 #include "death_builder.h"
-#include "record/calls.h"
 #include "verdict/verdict.h"
 
 #include <signal.h>

@@ -1,6 +1,6 @@
 /* Lets a test program look at its own record, and check what it finds there. */
 #define _GNU_SOURCE
-#include "record/calls.h"
+#include "calls/calls.h"
 #include "record/layout.h"
 
 #include <dlfcn.h>

@@ -3,7 +3,7 @@
    what rank 0's must come to. Run on 2 ranks, with a seed. */
 #include "own_record.h"
 
-#include "record/shorthand.c" // NOLINT(bugprone-suspicious-include)
+#include "snapshot/reader/compact.c" // NOLINT(bugprone-suspicious-include)
 
 #include <pthread.h>
 

@@ -3,7 +3,7 @@
    Usage: write_large_job RANKS FILE. Rank RANKS * 2 / 3 computes for ever and leaks memory, its two
    neighbours wait for a message from it, and all other ranks wait for them in MPI_Allreduce. */
 #include "job_builder.h"
-#include "record/snapshot_file.h"
+#include "snapshot/file/file.h"
 #include "stack_builder.h"
 
 #include <stdlib.h>

@@ -1,0 +1,136 @@
+/* Puts a report together from a round's findings and the ledger. Monitor or offline. */
+#include "archive/compose.h"
+
+#include "archive/round.h"
+#include "report/report.h"
+#include "snapshot/file/file.h"
+#include "verdict/verdict.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool mg_compose_round(struct mg_account *account, struct mg_store *store, const char *round,
+                      struct mg_inspector *inspector)
+{
+    if (!mg_round_merge(&account->job, store, round, NULL))
+        return false;
+    mg_snapshot_finish(&account->job);
+    if (inspector)
+        mg_inspect_symbols(inspector, &account->job);
+    mg_verdict_find(&account->job, &account->findings);
+    return true;
+}
+
+bool mg_compose_knows_all_ranks(const struct mg_finding_log *finding_log, struct mg_store *store)
+{
+    struct mg_account reported = { 0 };
+    bool knows = finding_log->round &&
+                 mg_compose_round(&reported, store, finding_log->round, NULL) &&
+                 reported.job.ranks.count == (size_t)reported.job.world_size;
+    mg_account_free(&reported);
+    return knows;
+}
+
+struct mg_finding *mg_compose_find(const struct mg_findings *findings, uint64_t key)
+{
+    MG_EACH (finding, findings->all)
+        if (mg_finding_key(finding) == key)
+            return finding;
+    return NULL;
+}
+
+void mg_compose_apply(struct mg_findings *findings, struct mg_finding *finding,
+                      const struct mg_finding_log_entry *entry)
+{
+    finding->resolved = entry->resolved;
+    finding->waited_ms += entry->lasted_ms;
+    finding->summary = mg_arena_printf(&findings->arena, "%s", entry->summary);
+}
+
+static void carry_location(struct mg_job *job, const struct mg_job *earlier, uint64_t id)
+{
+    const struct mg_location *location = mg_locations_find(&earlier->locations, id);
+    if (location)
+        mg_locations_merge(&job->arena, &job->locations, location);
+}
+
+static void carry_finding(struct mg_account *account, const struct mg_finding_log_entry *entry,
+                          struct mg_store *store, struct mg_inspector *inspector)
+{
+    /* The earlier verdict is made in the account's arena, so the finding needs no copying. */
+    struct mg_account earlier = { .findings.arena = account->findings.arena };
+    mg_compose_round(&earlier, store, entry->round, inspector);
+    account->findings.arena = earlier.findings.arena;
+    struct mg_finding *finding = mg_compose_find(&earlier.findings, entry->key);
+    if (finding) {
+        mg_compose_apply(&account->findings, finding, entry);
+        *MG_PUSH(&account->findings.arena, account->findings.all) = *finding;
+        MG_EACH (site, finding->sites)
+            carry_location(&account->job, &earlier.job, site->location);
+        MG_EACH (frame, finding->backtrace)
+            carry_location(&account->job, &earlier.job, *frame);
+    }
+    mg_arena_free(&earlier.job.arena);
+}
+
+static int weight(const struct mg_finding *finding)
+{
+    return finding->resolved ? 0 : finding->severity == MG_SEVERITY_ERROR ? 2 : 1;
+}
+
+/* Stable, so that the verdict's order of cause and consequence holds. */
+static void put_open_errors_first(struct mg_findings *findings)
+{
+    struct mg_finding *all = findings->all.items;
+    for (size_t i = 1; i < findings->all.count; i++) {
+        struct mg_finding moved = all[i];
+        size_t place = i;
+        for (; place > 0 && weight(&all[place - 1]) < weight(&moved); place--)
+            all[place] = all[place - 1];
+        all[place] = moved;
+    }
+}
+
+static bool has_deadlock(const struct mg_findings *findings)
+{
+    MG_EACH (finding, findings->all)
+        if (finding->kind == MG_FINDING_DEADLOCK)
+            return true;
+    return false;
+}
+
+void mg_compose_history(struct mg_account *account, const char *round,
+                        const struct mg_finding_log *finding_log, struct mg_store *store,
+                        struct mg_inspector *inspector)
+{
+    struct mg_findings *findings = &account->findings;
+    MG_EACH (entry, finding_log->entries) {
+        bool current = !strcmp(entry->round, round);
+        struct mg_finding *finding = mg_compose_find(findings, entry->key);
+        if (finding && (current || !entry->resolved))
+            mg_compose_apply(findings, finding, entry);
+        else if (!current && !(entry->kind == MG_FINDING_MISMATCH && has_deadlock(findings)))
+            carry_finding(account, entry, store, inspector);
+    }
+    put_open_errors_first(findings);
+}
+
+static int write_rendering(const struct mg_account *account, struct mg_store *store,
+                           const char *name, bool (*render)(FILE *, const struct mg_report *))
+{
+    struct mg_bytes contents = { 0 };
+    FILE *out = open_memstream(&contents.data, &contents.count);
+    bool rendered = out && render(out, &(struct mg_report){ .job = &account->job,
+                                                            .findings = &account->findings });
+    rendered = out && fclose(out) == 0 && rendered;
+    int error = rendered ? mg_store_write(store, name, contents, MG_STORE_MAKE_FOLDERS) : ENOMEM;
+    free(contents.data);
+    return error;
+}
+
+int mg_compose_write(const struct mg_account *account, struct mg_store *store)
+{
+    int error = write_rendering(account, store, "report.txt", mg_report_write_text);
+    return error ? error : write_rendering(account, store, "report.json", mg_report_write_json);
+}

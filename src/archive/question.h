@@ -1,0 +1,26 @@
+/* How `mpiguard status` puts a question to monitors. Monitor or offline.
+
+   A question is a subfolder of mpiguard-status-<uid>, which lies in /dev/shm for the monitors of
+   one host and beside the report folders for those of all. Its name is "<token>.list",
+   "<token>.look.<job>" or "<token>.stacks.<job>". Monitors answer with a file in it, their card or
+   their snapshot, and the command removes it all. */
+#ifndef MG_ARCHIVE_QUESTION_H
+#define MG_ARCHIVE_QUESTION_H
+
+#include "archive/store.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define MG_QUESTION_LIST "list"
+#define MG_QUESTION_LOOK "look"
+#define MG_QUESTION_STACKS "stacks"
+
+static inline struct mg_store mg_question_folder(const char *directory)
+{
+    char name[32];
+    snprintf(name, sizeof name, "mpiguard-status-%u", geteuid());
+    return mg_store_at(directory, name);
+}
+
+#endif

@@ -1,0 +1,84 @@
+/* Runs another program for the doctor, under a time limit, and keeps what it prints. Offline. */
+#include "cli/doctor/doctor.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MOST_OUTPUT_BYTES = 65536, GRACE_S = 5 };
+
+struct output {
+    int pipe;
+    char *text;
+    size_t length;
+};
+
+/* Returns true once every writer has closed the pipe. What does not fit is dropped. */
+static bool drain(struct output *output, unsigned limit_s)
+{
+    uint64_t deadline_ms = mg_clock_ms() + 1000 * (uint64_t)limit_s;
+
+    while (mg_clock_ms() < deadline_ms) {
+        char chunk[4096];
+        if (poll(&(struct pollfd){ .fd = output->pipe, .events = POLLIN }, 1, 1000) <= 0)
+            continue;
+        ssize_t length = read(output->pipe, chunk, sizeof chunk);
+        if (length <= 0)
+            return true;
+        if (output->length + (size_t)length < MOST_OUTPUT_BYTES) {
+            memcpy(output->text + output->length, chunk, (size_t)length);
+            output->length += (size_t)length;
+        }
+    }
+    return false;
+}
+
+static int spawn(const char *const *command, int sink, pid_t *child)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, sink, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, sink, STDERR_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+
+    sigset_t none;
+    posix_spawnattr_t attributes;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+
+    int error =
+        posix_spawnp(child, command[0], &actions, &attributes, (char *const *)command, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+const char *mg_doctor_capture(struct mg_doctor *doctor, const char *const *command,
+                              unsigned limit_s)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return mg_arena_printf(&doctor->arena, "cannot make a pipe: %s", strerror(errno));
+    pid_t child;
+    int error = spawn(command, ends[1], &child);
+    close(ends[1]);
+
+    struct output output = { ends[0], MG_NEW(&doctor->arena, char, MOST_OUTPUT_BYTES), 0 };
+    if (!error) {
+        if (!drain(&output, limit_s) && kill(child, SIGTERM) == 0 && !drain(&output, GRACE_S))
+            kill(child, SIGKILL);
+        waitpid(child, NULL, 0);
+    }
+    close(ends[0]);
+    return error ? mg_arena_printf(&doctor->arena, "cannot run %s: %s", command[0], strerror(error))
+                 : output.text;
+}

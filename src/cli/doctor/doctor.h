@@ -1,0 +1,66 @@
+/* The checks of `mpiguard doctor`. Offline. */
+#ifndef MG_CLI_DOCTOR_DOCTOR_H
+#define MG_CLI_DOCTOR_DOCTOR_H
+
+#include "base/arena.h"
+#include "base/options.h"
+#include "cli/installation.h"
+
+#include <stdbool.h>
+
+enum mg_doctor_grade {
+    MG_DOCTOR_OK,
+    MG_DOCTOR_WARN, /* mpiguard works, but will say less */
+    MG_DOCTOR_FAIL,
+    MG_DOCTOR_GRADES
+};
+
+struct mg_doctor {
+    struct mg_arena arena;
+    struct mg_installation installation;
+    struct mg_options options;
+    const char *topic; /* of the check in progress */
+    unsigned counts[MG_DOCTOR_GRADES];
+};
+
+void mg_doctor_pass(struct mg_doctor *doctor, const char *format, ...) MG_PRINTF(2, 3);
+
+/* No complaint comes without its remedy. */
+void mg_doctor_complain(struct mg_doctor *doctor, enum mg_doctor_grade grade, const char *remedy,
+                        const char *format, ...) MG_PRINTF(4, 5);
+
+/* Prints the last lines of a command's output under the latest result. */
+void mg_doctor_quote(const char *output);
+
+/* Returns all that a command prints. It gets SIGTERM after `limit_s`, and SIGKILL if need be. */
+const char *mg_doctor_capture(struct mg_doctor *doctor, const char *const *command,
+                              unsigned limit_s);
+
+/* MPI libraries that share a binary interface, and so a back end. */
+struct mg_mpi_family {
+    const char *title;
+    const char *back_end;
+    const char *libraries[8];      /* file names; null-terminated, as the next is */
+    const char *launcher_words[4]; /* in what its launcher prints for --version */
+};
+
+/* The family whose library or launcher `text` names, or null. */
+const struct mg_mpi_family *mg_doctor_family_of_library(const char *text);
+const struct mg_mpi_family *mg_doctor_family_of_launcher(const char *text);
+
+/* Complains and returns false if the family's back end is not installed. */
+bool mg_doctor_require_back_end(struct mg_doctor *doctor, const struct mg_mpi_family *family);
+
+/* Returns false if no job could be guarded. */
+bool mg_doctor_check_installation(struct mg_doctor *doctor);
+void mg_doctor_check_host(struct mg_doctor *doctor);
+void mg_doctor_check_program(struct mg_doctor *doctor, const char *program);
+
+/* Runs a deadlock under `launcher`, which may hold flags, or under each one on PATH if that is
+   null. A null `mpi_library` means the one that goes with the launcher. */
+void mg_doctor_check_jobs(struct mg_doctor *doctor, const char *launcher, const char *mpi_library);
+
+/* A rank of that job prints this once MPI has started. */
+#define MG_DOCTOR_RANK_STARTED "doctor-rank: started "
+
+#endif

@@ -1,0 +1,106 @@
+/* The doctor's view of the installation, and of the MPI libraries that it serves. Offline. */
+#include "cli/doctor/doctor.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct mg_mpi_family families[] = {
+    {
+        .title = "the MPI standard ABI",
+        .back_end = "abi",
+        .libraries = { "libmpi_abi.so" },
+    },
+    {
+        .title = "Open MPI",
+        .back_end = "openmpi",
+        .libraries = { "libmpi.so.40" },
+        .launcher_words = { "Open MPI", "OpenRTE", "open-mpi" },
+    },
+    {
+        .title = "the MPICH family",
+        .back_end = "mpich",
+        .libraries = { "libmpi.so.12", "libmpich.so.12", "libmpi.so.0" },
+        .launcher_words = { "HYDRA", "Intel(R) MPI" },
+    },
+};
+
+static bool names_any(const char *text, const char *const *words)
+{
+    for (; *words; words++)
+        if (strstr(text, *words))
+            return true;
+    return false;
+}
+
+const struct mg_mpi_family *mg_doctor_family_of_library(const char *text)
+{
+    for (size_t i = 0; i < MG_LENGTH(families); i++)
+        if (names_any(text, families[i].libraries))
+            return &families[i];
+    return NULL;
+}
+
+const struct mg_mpi_family *mg_doctor_family_of_launcher(const char *text)
+{
+    for (size_t i = 0; i < MG_LENGTH(families); i++)
+        if (names_any(text, families[i].launcher_words))
+            return &families[i];
+    return NULL;
+}
+
+static bool has_back_end(struct mg_doctor *doctor, const struct mg_mpi_family *family)
+{
+    return access(mg_arena_printf(&doctor->arena, "%s/mpiguard/backend-%s.so",
+                                  doctor->installation.library_dir, family->back_end),
+                  R_OK) == 0;
+}
+
+bool mg_doctor_require_back_end(struct mg_doctor *doctor, const struct mg_mpi_family *family)
+{
+    if (has_back_end(doctor, family))
+        return true;
+    mg_doctor_complain(doctor, MG_DOCTOR_FAIL, "build mpiguard again with that MPI's mpicc on PATH",
+                       "there is no back end for %s, so its jobs run unguarded", family->title);
+    return false;
+}
+
+static bool check_back_ends(struct mg_doctor *doctor)
+{
+    doctor->topic = "back ends";
+    const char *titles = "";
+    for (size_t i = 0; i < MG_LENGTH(families); i++)
+        if (has_back_end(doctor, &families[i]))
+            titles = mg_arena_printf(&doctor->arena, "%s%s%s", titles, *titles ? ", " : "",
+                                     families[i].title);
+    if (*titles)
+        mg_doctor_pass(doctor, "%s", titles);
+    else
+        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
+                           "install an MPI with its headers, and build mpiguard again",
+                           "there is none in %s/mpiguard", doctor->installation.library_dir);
+    return *titles != '\0';
+}
+
+bool mg_doctor_check_installation(struct mg_doctor *doctor)
+{
+    const char *library = doctor->installation.library;
+    doctor->topic = "library";
+    if (access(library, R_OK) != 0) {
+        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
+                           "keep bin/ and lib/ side by side; link to the command, do not copy it",
+                           "cannot read %s: %s", library, strerror(errno));
+        return false;
+    }
+    if (strpbrk(library, " :"))
+        mg_doctor_complain(doctor, MG_DOCTOR_WARN,
+                           "move mpiguard to a path without spaces or colons",
+                           "LD_PRELOAD cannot hold the path %s", library);
+    else
+        mg_doctor_pass(doctor, "%s (version " MG_VERSION ")", library);
+
+    if (doctor->options.disable)
+        mg_doctor_complain(doctor, MG_DOCTOR_WARN, "unset MPIGUARD_DISABLE",
+                           "MPIGUARD_DISABLE is set, so your jobs run unguarded");
+    return check_back_ends(doctor);
+}

@@ -1,0 +1,149 @@
+/* Registers, signal frames and stacks on AArch64. Signal handler. */
+#include "crash/machine/machine.h"
+
+#ifdef __aarch64__
+
+#include "base/hash.h"
+#include "crash/handler.h"
+#include "crash/maps.h"
+#include "crash/process.h"
+
+#include <stddef.h>
+#include <string.h>
+
+enum { FRAME_ALIGNMENT = 16, EXTRA_RECORD = 0x45585401 };
+
+/* The kernel's records of further registers. Only an EXTRA_RECORD has the pointer. */
+struct record {
+    uint32_t magic, bytes;
+    uintptr_t more;
+};
+
+uintptr_t mg_machine_pc(const ucontext_t *context)
+{
+    return context->uc_mcontext.pc;
+}
+
+uintptr_t mg_machine_sp(const ucontext_t *context)
+{
+    return context->uc_mcontext.sp;
+}
+
+uint64_t mg_machine_digest(const ucontext_t *context)
+{
+    uint64_t digest = mg_hash_extend(context->uc_mcontext.pc, context->uc_mcontext.sp);
+    for (int i = 0; i <= MG_MACHINE_RETURN; i++)
+        digest = mg_hash_extend(digest, context->uc_mcontext.regs[i]);
+    return digest;
+}
+
+enum mg_access mg_machine_access(const ucontext_t *context, uintptr_t address)
+{
+    return address == mg_machine_pc(context) ? MG_ACCESS_RUN : MG_ACCESS_UNKNOWN;
+}
+
+int mg_machine_syscall_argument(const ucontext_t *context)
+{
+    (void)context;
+    return -1; /* the result has replaced it */
+}
+
+struct mg_registers mg_machine_registers(const ucontext_t *context)
+{
+    struct mg_registers registers = { .pc = mg_machine_pc(context) };
+    for (int i = 0; i <= MG_MACHINE_RETURN; i++)
+        registers.values[i] = context->uc_mcontext.regs[i];
+    registers.values[MG_MACHINE_SP] = mg_machine_sp(context);
+    return registers;
+}
+
+uintptr_t mg_machine_code_address(uintptr_t return_address)
+{
+    register uintptr_t address __asm__("x30") = return_address;
+    __asm__("hint 7" : "+r"(address)); /* xpaclri */
+    return address;
+}
+
+const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers)
+{
+    static const uint32_t sigreturn[] = { 0xd2801168, 0xd4000001 };
+    uintptr_t context = registers->values[MG_MACHINE_SP] + sizeof(siginfo_t);
+    return mg_maps_holds(registers->pc, sigreturn, sizeof sigreturn) &&
+                   mg_maps_can_read_all(context, offsetof(ucontext_t, uc_mcontext.pstate))
+               ? (const ucontext_t *)context
+               : NULL;
+}
+
+bool mg_machine_is_frame(const void *caller_sp, const siginfo_t *info, const ucontext_t *context)
+{
+    (void)context;
+    return caller_sp == info;
+}
+
+bool mg_machine_can_move_frames(void)
+{
+    /* chkfeat, which clears the bit if a guarded control stack would object to the move. */
+    register uint64_t is_unguarded __asm__("x16") = 1;
+    __asm__ volatile("hint 40" : "+r"(is_unguarded));
+    return is_unguarded && !mg_crash_process.under_valgrind;
+}
+
+void mg_machine_move_frame(const struct mg_delivery *delivery)
+{
+    const ucontext_t *context = delivery->context;
+    uintptr_t start = (uintptr_t)delivery->info;
+    uintptr_t end = (uintptr_t)context->uc_stack.ss_sp + context->uc_stack.ss_size;
+    uintptr_t shift = (mg_machine_sp(context) - end) & -FRAME_ALIGNMENT;
+    if (!mg_maps_has_room(start + shift, end + shift))
+        return;
+
+    memcpy((void *)(start + shift), (const void *)start, end - start);
+    ucontext_t *moved = (ucontext_t *)((uintptr_t)context + shift);
+    for (struct record *record = (struct record *)moved->uc_mcontext.__reserved; record->magic;
+         record = (struct record *)((uintptr_t)record + record->bytes))
+        if (record->magic == EXTRA_RECORD)
+            record->more += shift;
+
+    /* The frame ends in a copy of the interrupted frame pointer and link register. */
+    uintptr_t link = ((end - 2 * sizeof(uintptr_t)) & -FRAME_ALIGNMENT) + shift;
+    register uintptr_t number __asm__("x0") = (uintptr_t)delivery->number;
+    register uintptr_t info __asm__("x1") = start + shift;
+    register ucontext_t *third __asm__("x2") = moved;
+    register mg_handler_fn *entry __asm__("x16") = delivery->entry;
+    __asm__ volatile("mov sp, x1\n\t"
+                     "mov x30, %4\n\t"
+                     "mov x29, %5\n\t"
+                     "br x16"
+                     :
+                     : "r"(number), "r"(info), "r"(third), "r"(entry), "r"(delivery->returns_to),
+                       "r"(link)
+                     : "x30", "memory");
+    __builtin_unreachable();
+}
+
+__asm__(".pushsection .text\n"
+        ".balign 4\n"
+        ".globl mg_machine_call_on_stack\n"
+        ".hidden mg_machine_call_on_stack\n"
+        ".type mg_machine_call_on_stack, %function\n"
+        "mg_machine_call_on_stack:\n"
+        "    .cfi_startproc\n"
+        "    stp x29, x30, [sp, -16]!\n"
+        "    .cfi_def_cfa_offset 16\n"
+        "    .cfi_offset 29, -16\n"
+        "    .cfi_offset 30, -8\n"
+        "    mov x29, sp\n"
+        "    .cfi_def_cfa_register 29\n"
+        "    mov sp, x2\n"
+        "    blr x1\n"
+        "    mov sp, x29\n"
+        "    ldp x29, x30, [sp], 16\n"
+        "    .cfi_restore 29\n"
+        "    .cfi_restore 30\n"
+        "    .cfi_def_cfa sp, 0\n"
+        "    ret\n"
+        "    .cfi_endproc\n"
+        ".size mg_machine_call_on_stack, . - mg_machine_call_on_stack\n"
+        ".popsection");
+
+#endif

@@ -1,0 +1,59 @@
+/* What depends on the processor: registers, signal frames and stacks. Signal handler. */
+#ifndef MG_CRASH_MACHINE_MACHINE_H
+#define MG_CRASH_MACHINE_MACHINE_H
+
+#include "record/death.h"
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <ucontext.h>
+
+struct mg_delivery;
+
+/* Registers go by their numbers in DWARF. A call pushes MG_MACHINE_CALL_BYTES. */
+#ifdef __x86_64__
+enum { MG_MACHINE_FP = 6, MG_MACHINE_SP, MG_MACHINE_RETURN = 16, MG_MACHINE_REGISTERS };
+enum { MG_MACHINE_CALL_BYTES = 8 };
+#else
+enum { MG_MACHINE_FP = 29, MG_MACHINE_RETURN, MG_MACHINE_SP, MG_MACHINE_REGISTERS };
+enum { MG_MACHINE_CALL_BYTES = 0 };
+#endif
+
+struct mg_registers {
+    uintptr_t pc, values[MG_MACHINE_REGISTERS];
+};
+
+struct mg_registers mg_machine_registers(const ucontext_t *context);
+
+/* A return address without its signature. */
+uintptr_t mg_machine_code_address(uintptr_t return_address);
+
+/* If these are the registers with which a signal handler returns, what it interrupted; or null. */
+const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers);
+
+uintptr_t mg_machine_pc(const ucontext_t *context);
+uintptr_t mg_machine_sp(const ucontext_t *context);
+
+/* Equal for contexts from which the thread would go on in the same way. */
+uint64_t mg_machine_digest(const ucontext_t *context);
+
+/* What the instruction behind a SIGSEGV or SIGBUS was trying to do. */
+enum mg_access mg_machine_access(const ucontext_t *context, uintptr_t address);
+
+/* The first argument of the system call that has just returned, or -1 if it is lost. */
+int mg_machine_syscall_argument(const ucontext_t *context);
+
+/* Whether a handler whose caller's stack pointer is `caller_sp` returns straight to the kernel. */
+bool mg_machine_is_frame(const void *caller_sp, const siginfo_t *info, const ucontext_t *context);
+
+bool mg_machine_can_move_frames(void);
+
+/* Moves the kernel's signal frame from the alternate stack to the interrupted one, where it would
+   be without SA_ONSTACK, and enters the handler again there. Returns only if there is no room. */
+void mg_machine_move_frame(const struct mg_delivery *delivery);
+
+/* Calls the function on another stack, in a way that unwinders can follow. */
+void mg_machine_call_on_stack(void *argument, void (*function)(void *), void *stack_top);
+
+#endif

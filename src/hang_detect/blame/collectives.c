@@ -1,0 +1,395 @@
+/* Blame in a cycle of collectives: it goes to the minority, whether that skipped a call or made an
+   extra one. Monitor or offline. */
+#include "hang_detect/blame/blame.h"
+
+#include "calls/calls.h"
+#include "hang_detect/blame/callers.h"
+#include "hang_detect/describe/words.h"
+#include "hang_detect/matching/divergence.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void mark_culprits(struct mg_blame *blame, const struct mg_rankset *ranks)
+{
+    MG_EACH (span, ranks->spans)
+        for (int64_t world_rank = span->first; world_rank <= span->last; world_rank++)
+            mg_blame_mark(blame, mg_analysis_rank(blame->analysis, (int32_t)world_rank),
+                          MG_PART_CULPRIT);
+}
+
+static void note_last_common_call(struct mg_blame *blame, const struct mg_rank *rank,
+                                  uint64_t comm_id, uint64_t seq)
+{
+    const struct mg_op *op = seq > 1 ? mg_disagreement_call_at(rank, comm_id, seq - 1) : NULL;
+
+    if (!op)
+        return;
+    const struct mg_job_comm *comm = mg_comms_find(blame->analysis, rank, comm_id);
+    const char *whose = "";
+    for (size_t i = 0; comm && i < comm->holders.count && !*whose; i++) {
+        const struct mg_op *twin =
+            mg_disagreement_call_at(comm->holders.items[i].rank, comm_id, op->seq);
+        if (twin && !mg_locations_same_line(&blame->analysis->job->locations, twin->site, op->site))
+            whose = mg_words(blame->analysis, " on rank %" PRId32 ", and at other lines on others",
+                             rank->world_rank);
+    }
+    mg_blame_note(blame, "last call made by all: %s #%" PRIu64 " at %s%s", mg_call_name(op->call),
+                  op->seq, mg_words_place(blame->analysis, op->site), whose);
+}
+
+static const char *name_call_at(struct mg_analysis *analysis, const struct mg_rank *rank,
+                                const struct mg_op *op)
+{
+    return mg_words(analysis, "rank %" PRId32 " called %s at %s", rank->world_rank,
+                    mg_call_name(op->call), mg_words_place(analysis, op->site));
+}
+
+static void note_divergence(struct mg_blame *blame, const struct mg_rank *ranks[2],
+                            const struct mg_divergence *divergence)
+{
+    struct mg_analysis *analysis = blame->analysis;
+    int shown = !divergence->calls[0].kind;
+    const char *first = name_call_at(analysis, ranks[shown], &divergence->calls[shown]);
+    const char *when = mg_words(analysis, "the cause may lie earlier, at #%" PRIu64 "%s",
+                                divergence->seq, divergence->may_be_earlier ? " or before" : "");
+
+    if (divergence->kind == MG_DIVERGENCE_CALLS)
+        mg_blame_note(blame, "%s: %s, and %s", when, first,
+                      name_call_at(analysis, ranks[1], &divergence->calls[1]));
+    else if (divergence->kind == MG_DIVERGENCE_LINE)
+        mg_blame_note(blame, "%s: %s, which rank %" PRId32 " never did", when, first,
+                      ranks[!shown]->world_rank);
+    else
+        mg_blame_note(blame, "%s: %s %" PRIu64 " times, and rank %" PRId32 " did %" PRIu64 " times",
+                      when, first, divergence->counts[0], ranks[1]->world_rank,
+                      divergence->counts[1]);
+}
+
+/* Those of the ranks that have ever called from this line. */
+static struct mg_rankset callers_of(struct mg_analysis *analysis, const struct mg_rankset *among,
+                                    const struct mg_rank *witness, const struct mg_op *op)
+{
+    struct mg_rankset callers = { 0 };
+
+    MG_EACH (rank, analysis->job->ranks) {
+        bool called = rank == witness;
+        MG_EACH (tally, rank->tallies)
+            called |= tally->site == op->site && tally->comm_id == op->comm_id &&
+                      tally->first_seq <= op->seq;
+        if (called && mg_rankset_has(among, rank->world_rank))
+            mg_rankset_add(&analysis->arena, &callers, rank->world_rank);
+    }
+    return callers;
+}
+
+/* The hang may come long after the call that was skipped or added. The culprits come first in
+   `sides`, and `ranks` has one of each. */
+static void trace_history(struct mg_blame *blame, const struct mg_rankset *sides[2],
+                          const struct mg_rank *ranks[2], const struct mg_op *op)
+{
+    struct mg_analysis *analysis = blame->analysis;
+    struct mg_divergence divergence = mg_divergence_find(ranks, op->comm_id);
+
+    if (!divergence.kind || divergence.seq >= op->seq) {
+        note_last_common_call(blame, ranks[1], op->comm_id, op->seq);
+        return;
+    }
+    note_divergence(blame, ranks, &divergence);
+    for (int side = 0; side < (divergence.kind == MG_DIVERGENCE_COUNTS ? 1 : 2); side++) {
+        const struct mg_op *call = &divergence.calls[side];
+        if (call->kind)
+            mg_blame_origin(
+                blame, callers_of(analysis, sides[side], ranks[side], call), call,
+                mg_words(analysis, "first differed in %s", mg_words_numbered(analysis, call)));
+    }
+}
+
+static bool is_in(const struct mg_rank *rank, const struct mg_op *op)
+{
+    MG_EACH (thread, rank->threads)
+        if (thread->activity == MG_ACTIVITY_IN_CALL && thread->call.order == op->order &&
+            thread->call.site == op->site)
+            return true;
+    return false;
+}
+
+static void say_disagreement(struct mg_blame *blame, const struct mg_disagreement *found)
+{
+    struct mg_analysis *analysis = blame->analysis;
+    const struct mg_side *many = &found->sides[0], *few = &found->sides[1];
+
+    /* Short of a deadlock, the disagreement is a finding of its own. */
+    if (!blame->proven)
+        mg_blame_say(blame, "the ranks disagree on %s, and then wait for each other",
+                     mg_words_collective(analysis, many->first, many->op));
+    else if (found->aspect == MG_ASPECT_CALL && !found->tie)
+        mg_blame_say(blame, "%s %s missing from %s", mg_words_ranks(analysis, &found->minority),
+                     mg_words_agree(&found->minority, "is", "are"),
+                     mg_words_collective(analysis, many->first, many->op));
+    else
+        mg_blame_say(blame, "%s", mg_words_disagreement(analysis, found));
+    if (found->aspect == MG_ASPECT_CALL &&
+        mg_call_family(few->op->call) == mg_call_family(many->op->call))
+        mg_blame_note(blame,
+                      "%s never matches %s: all ranks must use the same form of a collective",
+                      mg_call_name(few->op->call), mg_call_name(many->op->call));
+    if (found->tie)
+        mg_blame_note(blame, "neither side is in the majority, so both are named");
+    for (size_t i = 2; i < found->side_count; i++)
+        mg_blame_note(blame, "%s", mg_words_side(analysis, &found->sides[i], found->aspect));
+}
+
+void mg_blame_disagreement(struct mg_blame *blame, struct mg_disagreement *found)
+{
+    struct mg_analysis *analysis = blame->analysis;
+
+    mark_culprits(blame, &found->minority);
+    if (!mg_blame_next_cause(blame))
+        return;
+    say_disagreement(blame, found);
+    const struct mg_rank *ranks[2] = { found->sides[1].first, found->sides[0].first };
+    const struct mg_rankset *sides[2] = { &found->sides[1].ranks, &found->sides[0].ranks };
+    trace_history(blame, sides, ranks, found->sides[0].op);
+    for (int i = 1; i >= 0; i--) {
+        const struct mg_side *side = &found->sides[i];
+        if (is_in(side->first, side->op))
+            continue;
+        struct mg_callers callers =
+            mg_callers_sort(analysis, &side->ranks, side->first, side->op, MG_ASPECT_CALL);
+        MG_EACH (line, callers.lines)
+            mg_blame_origin(blame, line->ranks, line->op,
+                            mg_words(analysis, "called %s", mg_words_numbered(analysis, line->op)));
+    }
+}
+
+bool mg_blame_split(struct mg_blame *blame, struct mg_nodes cycle, bool at_once)
+{
+    for (struct mg_need_walk walk = { .cycle = cycle }; mg_blame_next_need(blame, &walk);) {
+        const struct mg_need *need = walk.need;
+        if (need->whom != MG_WHOM_RIVALS && need->whom != MG_WHOM_ENTANGLED)
+            continue;
+        struct mg_disagreement *split = need->comm->split;
+        if (at_once && need->op->seq != split->seq)
+            continue;
+        if (!split->blamed)
+            mg_blame_disagreement(blame, split);
+        split->blamed = true;
+        return true;
+    }
+    return false;
+}
+
+/* The earliest collective that the cycle waits in on one communicator. */
+struct meeting {
+    const struct mg_rank *waiter;
+    struct mg_need need;
+    struct mg_rankset present;
+    struct mg_rankset missing; /* because they wait elsewhere for those present */
+    bool passed;               /* some have made the call and gone on to another */
+};
+
+struct meetings {
+    MG_LIST(struct meeting) all;
+    struct mg_idmap index;
+};
+
+static void list_meetings(struct mg_blame *blame, struct mg_nodes cycle, struct meetings *meetings)
+{
+    struct mg_arena *arena = &blame->analysis->arena;
+
+    for (struct mg_need_walk walk = { .cycle = cycle }; mg_blame_next_need(blame, &walk);) {
+        const struct mg_need *need = walk.need;
+        if (!mg_op_is_collective(need->op->kind) || need->firmness > MG_NEED_UNSURE || !need->comm)
+            continue;
+        uint32_t *number = mg_idmap_at(arena, &meetings->index, need->op->comm_id);
+        if (!*number) {
+            *MG_PUSH(arena, meetings->all) = (struct meeting){ walk.who.rank, .need = *need };
+            *number = (uint32_t)meetings->all.count;
+        }
+        struct meeting *known = &meetings->all.items[*number - 1];
+        if (need->op->seq < known->need.op->seq ||
+            (need->op->seq == known->need.op->seq && walk.who.rank < known->waiter))
+            *known = (struct meeting){ walk.who.rank, .need = *need };
+    }
+}
+
+static bool has_gone_on(const struct mg_rank *rank, uint64_t comm_id)
+{
+    MG_EACH (thread, rank->threads)
+        if (mg_analysis_blocks_on_call(thread) && mg_op_is_collective(thread->call.kind))
+            return thread->call.comm_id != comm_id;
+    return false;
+}
+
+static void take_attendance(struct mg_blame *blame, struct mg_nodes cycle, struct meeting *meeting)
+{
+    struct mg_analysis *analysis = blame->analysis;
+    struct mg_job_comm *comm = meeting->need.comm;
+    MG_LIST(struct mg_member) members = { 0 };
+
+    for (int side = 0; side < 2; side++)
+        MG_EACH (member, mg_comms_roster(analysis, comm, &comm->groups[side])->members)
+            *MG_PUSH(&analysis->arena, members) = *member;
+    if (members.count)
+        qsort(members.items, members.count, sizeof *members.items, mg_comms_by_rank);
+    MG_EACH (member, members) {
+        if (member->entered >= meeting->need.op->seq) {
+            mg_rankset_add(&analysis->arena, &meeting->present, member->rank->world_rank);
+            meeting->passed |= has_gone_on(member->rank, comm->sample->id);
+        } else if (mg_analysis_has_finished(member->rank) ||
+                   mg_comms_has_freed(analysis, member->rank, comm->sample->id) ||
+                   (mg_blame_in_cycle(blame, cycle, member->rank) &&
+                    mg_blame_waits_for(blame, member->rank, meeting->waiter))) {
+            mg_rankset_add(&analysis->arena, &meeting->missing, member->rank->world_rank);
+        }
+    }
+}
+
+static int64_t size_of(const struct meeting *meeting)
+{
+    const struct mg_comm_group *groups = meeting->need.comm->groups;
+    return (int64_t)groups[0].size + groups[1].size;
+}
+
+/* The smallest communicator first: there the fewest bystanders are counted. */
+static int by_size(const void *a, const void *b)
+{
+    const struct meeting *x = a, *y = b;
+
+    if (size_of(x) != size_of(y))
+        return size_of(x) < size_of(y) ? -1 : 1;
+    return (x->waiter > y->waiter) - (x->waiter < y->waiter);
+}
+
+static const struct mg_rank *first_of(const struct mg_analysis *analysis,
+                                      const struct mg_rankset *ranks)
+{
+    return mg_analysis_rank(analysis, ranks->spans.items[0].first);
+}
+
+/* Positive if those present are the majority, and 0 in a tie. */
+static int64_t margin_of(const struct meeting *meeting)
+{
+    return (int64_t)mg_rankset_count(&meeting->present) -
+           (int64_t)mg_rankset_count(&meeting->missing);
+}
+
+static void note_other_comm(struct mg_blame *blame, const struct meeting *meeting,
+                            const struct mg_rank *missing)
+{
+    const struct mg_op *op = meeting->need.op;
+
+    MG_EACH (thread, missing->threads)
+        if (mg_analysis_blocks_on_call(thread) && thread->call.call == op->call &&
+            thread->call.site == op->site && thread->call.comm_id != op->comm_id)
+            mg_blame_note(blame, "rank %" PRId32 " makes the same call on another communicator: %s",
+                          missing->world_rank,
+                          mg_words_comm(blame->analysis, missing, thread->call.comm_id));
+}
+
+static void say_meeting(struct mg_blame *blame, const struct meeting *meeting)
+{
+    struct mg_analysis *analysis = blame->analysis;
+    const struct mg_op *op = meeting->need.op;
+    const struct mg_rank *absentee = first_of(analysis, &meeting->missing);
+    const char *call = mg_words_collective(analysis, meeting->waiter, op);
+    const char *present = mg_words_ranks(analysis, &meeting->present);
+    const char *missing = mg_words_ranks(analysis, &meeting->missing);
+    const char *is = mg_words_agree(&meeting->missing, "is", "are");
+    const char *calls = mg_words_agree(&meeting->present, "calls", "call");
+    int64_t margin = margin_of(meeting);
+
+    if (margin > 0)
+        mg_blame_say(blame, "%s %s missing from %s", missing, is, call);
+    else
+        mg_blame_say(blame, "%s%s %s %s, but %s %s %s", margin ? "only " : "", present, calls, call,
+                     missing, is, mg_blame_name_waits(blame, &meeting->missing));
+    if (!margin)
+        mg_blame_note(blame, "neither side is in the majority, so both are named");
+    if (mg_comms_has_freed(analysis, absentee, op->comm_id))
+        mg_blame_note(blame, "rank %" PRId32 " has already freed %s", absentee->world_rank,
+                      mg_words_comm(analysis, absentee, op->comm_id));
+    note_other_comm(blame, meeting, absentee);
+
+    const struct mg_rank *ranks[2];
+    const struct mg_rankset *sides[2];
+    ranks[margin < 0] = absentee;
+    sides[margin < 0] = &meeting->missing;
+    ranks[margin >= 0] = meeting->waiter;
+    sides[margin >= 0] = &meeting->present;
+    trace_history(blame, sides, ranks, op);
+    mg_blame_trace_need(blame, meeting->waiter, &meeting->need);
+
+    const struct mg_disagreement *earlier =
+        mg_disagreement_in_calls(analysis, meeting->need.comm, MG_ASPECT_TYPE);
+    if (earlier)
+        mg_blame_note(blame, "earlier, %s", mg_words_disagreement(analysis, earlier));
+}
+
+static bool has_two_sides(const struct meeting *meeting)
+{
+    return meeting->present.spans.count && meeting->missing.spans.count;
+}
+
+/* Takes attendance up to the smallest size at which a meeting has two sides. Returns whether one of
+   those has been passed: it then comes first in the program, and the others only follow from it. */
+static bool survey(struct mg_blame *blame, struct mg_nodes cycle, struct meetings *meetings)
+{
+    int64_t smallest = INT64_MAX;
+    bool passed = false;
+
+    if (meetings->all.count)
+        qsort(meetings->all.items, meetings->all.count, sizeof(struct meeting), by_size);
+    MG_EACH (meeting, meetings->all) {
+        if (size_of(meeting) > smallest)
+            break;
+        take_attendance(blame, cycle, meeting);
+        if (has_two_sides(meeting)) {
+            smallest = size_of(meeting);
+            passed |= meeting->passed;
+        }
+    }
+    return passed;
+}
+
+bool mg_blame_collectives(struct mg_blame *blame, struct mg_nodes cycle)
+{
+    struct meetings meetings = { 0 };
+    const struct meeting *best = NULL;
+
+    list_meetings(blame, cycle, &meetings);
+    bool passed = survey(blame, cycle, &meetings);
+    MG_EACH (meeting, meetings.all) {
+        if (!has_two_sides(meeting) || meeting->passed != passed)
+            continue;
+        if (margin_of(meeting) >= 0)
+            mark_culprits(blame, &meeting->missing);
+        if (margin_of(meeting) <= 0)
+            mark_culprits(blame, &meeting->present);
+        if (!best || (margin_of(best) <= 0 && margin_of(meeting) > 0))
+            best = meeting;
+    }
+    if (best && mg_blame_next_cause(blame))
+        say_meeting(blame, best);
+    return best;
+}
+
+void mg_blame_whole_cycle(struct mg_blame *blame, struct mg_nodes cycle)
+{
+    enum { MOST_TOLD = 3 };
+    struct mg_rankset members = mg_blame_cycle_ranks(blame, cycle);
+    int told = 0;
+
+    mark_culprits(blame, &members);
+    if (!mg_blame_next_cause(blame))
+        return;
+    mg_blame_say(blame, "%s %s in a cycle of calls on different communicators",
+                 mg_words_ranks(blame->analysis, &members),
+                 mg_words_agree(&members, "waits", "wait"));
+    MG_EACH (span, members.spans)
+        for (int64_t at = span->first; at <= span->last && told < MOST_TOLD; at++, told++)
+            mg_blame_note(
+                blame, "rank %" PRId64 " is %s", at,
+                mg_blame_name_wait(blame, mg_analysis_rank(blame->analysis, (int32_t)at)));
+}

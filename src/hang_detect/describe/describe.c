@@ -1,0 +1,324 @@
+/* Boils the wait graph down to a few groups of ranks, for a person to look at. Monitor or
+   offline. */
+#include "hang_detect/describe/describe.h"
+
+#include "hang_detect/describe/words.h"
+#include "hang_detect/hang_detect.h"
+#include "hang_detect/hangs.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A set of groups is the bits of one word. */
+enum { MOST_GROUPS = 48, MOST_EDGES = 128 };
+
+struct picture {
+    struct mg_analysis *analysis;
+    const struct mg_wait_graph *waits;
+    struct mg_findings *findings;
+    struct mg_places places;
+    uint32_t
+        *place_of;    /* for each thread's node, or a threadless rank's: the place's id plus one */
+    uint64_t *groups; /* for each node: the groups that it stands for */
+    uint8_t edge_of[MOST_GROUPS][MOST_GROUPS]; /* from and to: the edge's index plus one */
+    struct mg_needs needs;                     /* scratch */
+};
+
+static void flag_culprits(const struct mg_analysis *analysis, const struct mg_findings *findings,
+                          bool *culprit)
+{
+    MG_EACH (finding, findings->all)
+        if (!finding->resolved && finding->culprits.spans.count)
+            MG_EACH (rank, analysis->job->ranks)
+                culprit[mg_analysis_index(analysis, rank)] |=
+                    mg_rankset_has(&finding->culprits, rank->world_rank);
+}
+
+static const bool *find_culprits(const struct picture *picture)
+{
+    struct mg_analysis *analysis = picture->analysis;
+    bool *culprit = MG_NEW(&analysis->arena, bool, analysis->job->ranks.count);
+    struct mg_findings as_if_hung = { 0 };
+
+    if (picture->findings->all.count) {
+        flag_culprits(analysis, picture->findings, culprit);
+        return culprit;
+    }
+    mg_hangs_find(picture->waits, 0, &as_if_hung);
+    flag_culprits(analysis, &as_if_hung, culprit);
+    mg_arena_free(&as_if_hung.arena);
+    return culprit;
+}
+
+static void list_places(struct picture *picture, const bool *culprit)
+{
+    struct mg_analysis *analysis = picture->analysis;
+
+    picture->place_of = MG_NEW(&analysis->arena, uint32_t, picture->waits->first_set);
+    MG_EACH (rank, analysis->job->ranks) {
+        uint32_t index = mg_analysis_index(analysis, rank);
+        enum mg_part part = culprit[index] ? MG_PART_CULPRIT : MG_PART_NONE;
+        if (!rank->threads.count)
+            picture->place_of[index] =
+                1 + mg_places_add(analysis, &picture->places, rank, NULL, part);
+        MG_EACH (thread, rank->threads)
+            if (mg_places_is_telling(analysis, rank, thread, part))
+                picture->place_of[mg_wait_graph_thread(picture->waits, rank, thread)] =
+                    1 + mg_places_add(analysis, &picture->places, rank, thread, part);
+    }
+    mg_places_sort(&picture->places);
+}
+
+static void add_groups(struct picture *picture)
+{
+    struct mg_findings *findings = picture->findings;
+    size_t count = picture->places.all.count, left_out = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct mg_place *place = &picture->places.all.items[i];
+        if (i >= MOST_GROUPS) {
+            left_out += place->count;
+            continue;
+        }
+        struct mg_site site = mg_places_site(picture->analysis, &picture->places, i);
+        site.ranks = (struct mg_rankset){ 0 };
+        mg_rankset_add_all(&findings->arena, &site.ranks, &place->ranks);
+        site.state = mg_arena_printf(&findings->arena, "%s", site.state);
+        *MG_PUSH(&findings->arena, findings->groups) = (struct mg_group){
+            .site = site, .culprit = place->part == MG_PART_CULPRIT, .still_ms = place->still_ms
+        };
+    }
+    if (left_out)
+        *MG_PUSH(&findings->arena, findings->unknowns) = mg_arena_printf(
+            &findings->arena, "%zu threads at %zu further places are left out of the groups",
+            left_out, count - MOST_GROUPS);
+}
+
+static uint64_t groups_below(const struct picture *picture, uint32_t node)
+{
+    struct mg_nodes children = mg_graph_children(&picture->waits->graph, node);
+    uint64_t groups = 0;
+
+    MG_EACH (child, children)
+        groups |= picture->groups[*child];
+    return groups;
+}
+
+static void map_nodes_to_groups(struct picture *picture)
+{
+    const struct mg_wait_graph *waits = picture->waits;
+    struct mg_arena *arena = &picture->analysis->arena;
+    uint64_t *bit_of = MG_NEW(arena, uint64_t, picture->places.all.count + 1);
+
+    for (size_t i = 0; i < picture->findings->groups.count; i++)
+        bit_of[picture->places.all.items[i].id + 1] = UINT64_C(1) << i;
+    picture->groups = MG_NEW(arena, uint64_t, waits->graph.flags.count);
+    for (uint32_t node = 0; node < waits->first_set; node++) {
+        struct mg_waiter who = mg_wait_graph_who(waits, node);
+        uint64_t *of_rank = &picture->groups[mg_analysis_index(picture->analysis, who.rank)];
+        picture->groups[node] |= bit_of[picture->place_of[node]];
+        if (who.thread && (who.thread->progress || !*of_rank))
+            *of_rank |= picture->groups[node];
+    }
+    for (uint32_t node = waits->first_set; node < waits->graph.flags.count; node++)
+        if (node != waits->everybody)
+            picture->groups[node] = groups_below(picture, node);
+}
+
+/* Why one thread waits for a group. */
+struct reason {
+    const struct mg_rank *rank;
+    struct mg_need need; /* with `is_known` false, only `op`: the thread's call */
+    bool is_known;
+};
+
+/* An edge in the making. */
+struct draft {
+    struct reason first;
+    bool varies;
+};
+
+static struct reason find_reason(const struct picture *picture, struct mg_waiter who, uint32_t to,
+                                 const struct mg_needs *needs)
+{
+    const struct mg_need *best = NULL;
+
+    MG_EACH (need, needs->all) {
+        if (need->rank &&
+            (picture->groups[mg_analysis_index(picture->analysis, need->rank)] >> to & 1)) {
+            best = need;
+            break;
+        }
+        if (!best || best->whom <= MG_WHOM_RANK)
+            best = need;
+    }
+    return (struct reason){ who.rank, best ? *best : (struct mg_need){ .op = &who.thread->call },
+                            best };
+}
+
+static bool is_tagged(const struct mg_op *op)
+{
+    return op->tag >= MG_TAG_ANY && op->kind >= MG_OP_SEND && op->kind <= MG_OP_PROBE;
+}
+
+static const char *name_reason(struct mg_analysis *analysis, const struct reason *reason)
+{
+    const struct mg_op *op = reason->need.op;
+
+    if (op->kind == MG_OP_LOCK)
+        return "window lock";
+    if (is_tagged(op))
+        return mg_words(analysis, "%s with %s",
+                        mg_op_is_send(op->kind) ? "receive of a message" : "message",
+                        mg_words_tag(analysis, op->tag));
+    return reason->is_known ? mg_words_need(analysis, reason->rank, &reason->need) : "";
+}
+
+/* The common reasons are compared without making their text. */
+static bool are_same_reason(struct mg_analysis *analysis, const struct reason *a,
+                            const struct reason *b)
+{
+    struct mg_operation x = { a->rank, a->need.op }, y = { b->rank, b->need.op };
+
+    if (is_tagged(x.op) && is_tagged(y.op))
+        return x.op->tag == y.op->tag && mg_op_is_send(x.op->kind) == mg_op_is_send(y.op->kind);
+    if (a->is_known && b->is_known && mg_op_is_collective(x.op->kind) &&
+        mg_op_is_collective(y.op->kind))
+        return mg_words_same_collective(analysis, x, y);
+    return strcmp(name_reason(analysis, a), name_reason(analysis, b)) == 0;
+}
+
+static void add_waiter(struct picture *picture, struct mg_waiter who, uint32_t from,
+                       uint64_t targets, struct draft *drafts)
+{
+    struct mg_findings *findings = picture->findings;
+    struct mg_needs *needs = &picture->needs;
+    bool listed = false;
+
+    for (; targets; targets &= targets - 1) {
+        uint32_t to = (uint32_t)__builtin_ctzll(targets);
+        uint8_t *number = &picture->edge_of[from][to];
+        if (!*number && findings->edges.count == MOST_EDGES)
+            continue;
+        if (!*number) {
+            *MG_PUSH(&findings->arena, findings->edges) = (struct mg_wait_edge){ from, .to = to };
+            *number = (uint8_t)findings->edges.count;
+        }
+        struct draft *draft = &drafts[*number - 1];
+        mg_rankset_add(&findings->arena, &findings->edges.items[*number - 1].waiters,
+                       who.rank->world_rank);
+        if (draft->varies)
+            continue;
+        if (!listed)
+            mg_needs_list(picture->analysis, who.rank, who.thread, needs);
+        listed = true;
+        struct reason reason = find_reason(picture, who, to, needs);
+        if (draft->first.rank) {
+            draft->varies = !are_same_reason(picture->analysis, &draft->first, &reason);
+            continue;
+        }
+        draft->first = reason;
+        findings->groups.items[from].waits_for_any |=
+            who.thread->call.kind == MG_OP_WAIT_ANY ||
+            (needs->all.count == 1 && needs->all.items[0].whom == MG_WHOM_ANY_MEMBER);
+    }
+}
+
+static void add_edges(struct picture *picture)
+{
+    const struct mg_wait_graph *waits = picture->waits;
+    struct mg_findings *findings = picture->findings;
+    struct draft *drafts = MG_NEW(&picture->analysis->arena, struct draft, MOST_EDGES);
+
+    for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
+        if (picture->groups[node])
+            add_waiter(picture, mg_wait_graph_who(waits, node),
+                       (uint32_t)__builtin_ctzll(picture->groups[node]),
+                       groups_below(picture, node), drafts);
+    for (size_t i = 0; i < findings->edges.count; i++) {
+        const char *reason = name_reason(picture->analysis, &drafts[i].first);
+        findings->edges.items[i].reason =
+            drafts[i].varies ? mg_arena_printf(&findings->arena, "varies; for rank %" PRId32 ": %s",
+                                               drafts[i].first.rank->world_rank, reason)
+                             : mg_arena_printf(&findings->arena, "%s", reason);
+    }
+}
+
+/* For each node, the groups that wait for it with only sets in between. */
+static const uint64_t *find_waiting_groups(const struct picture *picture)
+{
+    const struct mg_wait_graph *waits = picture->waits;
+    uint32_t count = (uint32_t)waits->graph.flags.count;
+    uint64_t *waiting = MG_NEW(&picture->analysis->arena, uint64_t, count);
+
+    for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++) {
+        struct mg_nodes children = mg_graph_children(&waits->graph, node);
+        MG_EACH (child, children)
+            waiting[*child] |= picture->groups[node];
+    }
+    waiting[waits->everybody] = 0;
+    for (uint32_t node = count; node-- > waits->first_set;) {
+        struct mg_nodes children = mg_graph_children(&waits->graph, node);
+        MG_EACH (child, children)
+            waiting[*child] |= waiting[node];
+    }
+    return waiting;
+}
+
+static void add_awaited(struct picture *picture, int32_t world_rank, uint64_t froms, uint64_t tos)
+{
+    struct mg_findings *findings = picture->findings;
+
+    for (; froms; froms &= froms - 1) {
+        for (uint64_t rest = tos; rest; rest &= rest - 1) {
+            uint8_t number = picture->edge_of[__builtin_ctzll(froms)][__builtin_ctzll(rest)];
+            if (number)
+                mg_rankset_add(&findings->arena, &findings->edges.items[number - 1].awaited,
+                               world_rank);
+        }
+    }
+}
+
+static void list_awaited(struct picture *picture)
+{
+    const uint32_t *first_thread = picture->waits->first_thread;
+    const uint64_t *waiting = find_waiting_groups(picture);
+
+    MG_EACH (rank, picture->analysis->job->ranks) {
+        uint32_t index = mg_analysis_index(picture->analysis, rank);
+        add_awaited(picture, rank->world_rank, waiting[index], picture->groups[index]);
+        for (uint32_t node = first_thread[index]; node < first_thread[index + 1]; node++)
+            add_awaited(picture, rank->world_rank, waiting[node], picture->groups[node]);
+    }
+}
+
+/* A job that has been ended as a whole is shown as it last stood. */
+static bool all_are_gone(const struct mg_job *job)
+{
+    MG_EACH (rank, job->ranks)
+        if (rank->life != MG_LIFE_GONE)
+            return false;
+    return true;
+}
+
+void mg_hang_describe(const struct mg_job *job, struct mg_findings *findings)
+{
+    const struct mg_wait_graph *waits = findings->waits;
+    bool as_last_seen = all_are_gone(job);
+
+    if (!waits || waits->analysis->job != job || waits->analysis->as_last_seen != as_last_seen)
+        waits = mg_hangs_build_waits(job, as_last_seen, findings);
+    struct picture picture = { .analysis = waits->analysis, .waits = waits, .findings = findings };
+
+    findings->groups.count = findings->edges.count = 0;
+    findings->messages.count = findings->histories.count = 0;
+    const bool *culprit = find_culprits(&picture);
+    list_places(&picture, culprit);
+    add_groups(&picture);
+    map_nodes_to_groups(&picture);
+    add_edges(&picture);
+    list_awaited(&picture);
+    mg_describe_queues(picture.analysis, culprit, findings);
+    mg_describe_histories(picture.analysis, &picture.places, findings);
+    mg_hang_drop_waits(findings);
+}

@@ -1,0 +1,47 @@
+/* Who waits for whom in a job, as an AND/OR graph. Monitor or offline.
+
+   A thread's node waits for what the thread needs. A rank's node stands for "this rank can start
+   something new", and waits for any of its threads. Sets of ranks that many wait for, such as those
+   missing from a collective, are nodes of their own, so the graph grows with the ranks and not with
+   their square.
+
+   One graph serves proof and suspicion. Its edges hold all that a thread may be waiting for, and
+   MG_NODE_FREE marks each node that might go on regardless, and so can be no part of a proof. */
+#ifndef MG_HANG_DETECT_GRAPH_WAIT_GRAPH_H
+#define MG_HANG_DETECT_GRAPH_WAIT_GRAPH_H
+
+#include "hang_detect/graph/graph.h"
+#include "hang_detect/graph/needs.h"
+
+/* The nodes are the ranks in the job's order, then their threads, then the sets. A set comes after
+   any other set that it waits for. */
+struct mg_wait_graph {
+    struct mg_analysis *analysis;
+    struct mg_graph graph;
+    uint32_t *first_thread; /* for each rank, and one more: the node of its first thread */
+    uint32_t *thread_rank;  /* for each thread: the node of its rank */
+    uint32_t first_set;
+    uint32_t unknown, unstarted, unfinished; /* as in enum mg_whom */
+    /* Never released, and waits for all threads that wait, except in MPI_Finalize. An edge to it
+ says that a rank will never come, and closes the cycle with whoever waits for that rank. */
+    uint32_t everybody;
+};
+
+struct mg_waiter {
+    const struct mg_rank *rank;
+    const struct mg_thread *thread; /* null for a rank's node; both are null for a set's */
+};
+
+void mg_wait_graph_build(struct mg_analysis *analysis, struct mg_wait_graph *waits);
+
+struct mg_waiter mg_wait_graph_who(const struct mg_wait_graph *waits, uint32_t node);
+
+static inline uint32_t mg_wait_graph_thread(const struct mg_wait_graph *waits,
+                                            const struct mg_rank *rank,
+                                            const struct mg_thread *thread)
+{
+    return waits->first_thread[mg_analysis_index(waits->analysis, rank)] +
+           (uint32_t)(thread - rank->threads.items);
+}
+
+#endif

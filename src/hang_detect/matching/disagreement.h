@@ -1,0 +1,62 @@
+/* Where the members of a communicator first disagree about a collective, and who takes which side.
+   Monitor or offline. */
+#ifndef MG_HANG_DETECT_MATCHING_DISAGREEMENT_H
+#define MG_HANG_DETECT_MATCHING_DISAGREEMENT_H
+
+#include "base/rankset.h"
+#include "hang_detect/matching/comms.h"
+
+/* In order of weight. */
+enum mg_aspect {
+    MG_ASPECT_NONE,
+    MG_ASPECT_CALL,
+    MG_ASPECT_ROOT,
+    MG_ASPECT_REDUCTION,
+    MG_ASPECT_SIZE,
+    MG_ASPECT_TYPE,
+};
+
+enum { MG_MOST_SIDES = 4 };
+
+/* The ranks that agree with each other. */
+struct mg_side {
+    struct mg_rankset ranks;
+    size_t count;
+    const struct mg_rank *first; /* one of them */
+    const struct mg_op *op;      /* that rank's call; null if it is no longer in the record */
+    uint32_t rivals_node;        /* the wait graph's, or 0 */
+};
+
+struct mg_disagreement {
+    struct mg_job_comm *comm;
+    enum mg_aspect aspect; /* without the calls, MG_ASPECT_CALL covers root and reduction too */
+    uint64_t seq;          /* without the calls, it lies at or before this one */
+    struct mg_side sides[MG_MOST_SIDES]; /* the largest first */
+    size_t side_count;
+    struct mg_rankset others; /* of further sides */
+    struct mg_rankset all, minority;
+    bool tie;    /* the minority is everybody */
+    bool blamed; /* the blame for a hang has been laid on it already */
+};
+
+/* The weightiest respect in which two calls with the same number on `comm` differ. */
+enum mg_aspect mg_disagreement_between(const struct mg_job_comm *comm, const struct mg_op *a,
+                                       const struct mg_op *b);
+
+/* The first among the recent calls, down to the aspect `finest`; or null. */
+struct mg_disagreement *mg_disagreement_in_calls(struct mg_analysis *analysis,
+                                                 struct mg_job_comm *comm, enum mg_aspect finest);
+
+/* The first in the digests, which cover all calls but cannot name one; or null. */
+struct mg_disagreement *mg_disagreement_in_digests(struct mg_analysis *analysis,
+                                                   struct mg_job_comm *comm);
+
+/* The first about call or root, after which sequence numbers no longer tell who waits for whom. */
+struct mg_disagreement *mg_disagreement_split(struct mg_analysis *analysis,
+                                              struct mg_job_comm *comm);
+
+/* The rank's collective with this number, if its record still has it. */
+const struct mg_op *mg_disagreement_call_at(const struct mg_rank *rank, uint64_t comm_id,
+                                            uint64_t seq);
+
+#endif

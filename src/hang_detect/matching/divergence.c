@@ -1,0 +1,229 @@
+/* Compares two ranks' histories: their recent calls, and the tallies that outlast them. Monitor or
+   offline. */
+#include "hang_detect/matching/divergence.h"
+
+#include "calls/collective.h"
+#include "calls/predefined.h"
+
+static bool is_on(const struct mg_op *op, uint64_t comm_id)
+{
+    return op->comm_id == comm_id && mg_op_is_collective(op->kind);
+}
+
+static uint64_t entered(const struct mg_rank *rank, uint64_t comm_id)
+{
+    const struct mg_comm *own = mg_comms_own(rank, comm_id);
+    return own ? own->digest.seq : 0;
+}
+
+static struct mg_op call_of(const struct mg_tally *tally, uint64_t seq)
+{
+    return (struct mg_op){ .site = tally->site,
+                           .comm_id = tally->comm_id,
+                           .seq = seq,
+                           .bytes = tally->last_bytes,
+                           .peer = tally->last_root,
+                           .call = tally->call,
+                           .kind = MG_OP_COLL_LOOSE,
+                           .reduction = tally->reduction,
+                           .basic_type = tally->last_basic_type };
+}
+
+/* The other rank's tally for the same line. */
+static const struct mg_tally *twin_of(const struct mg_tally *tally, const struct mg_rank *other)
+{
+    MG_EACH (twin, other->tallies)
+        if (twin->comm_id == tally->comm_id && twin->site == tally->site &&
+            twin->call == tally->call && twin->reduction == tally->reduction)
+            return twin;
+    return NULL;
+}
+
+/* Its tally for the same line, or for the other branch of an "if (rank == root)". */
+static const struct mg_tally *partner_of(const struct mg_tally *tally, const struct mg_rank *other)
+{
+    const struct mg_tally *twin = twin_of(tally, other);
+
+    if (twin)
+        return twin;
+    MG_EACH (partner, other->tallies)
+        if (partner->comm_id == tally->comm_id && partner->first_seq == tally->first_seq &&
+            mg_collectives_match(partner->call, tally->call) &&
+            partner->reduction == tally->reduction)
+            return partner;
+    return NULL;
+}
+
+/* The two lines have been each other's partners from the start. */
+static bool is_habit(const struct mg_rank *ranks[2], const struct mg_op *a, const struct mg_op *b)
+{
+    MG_EACH (tally, ranks[0]->tallies) {
+        if (tally->comm_id != a->comm_id || tally->site != a->site)
+            continue;
+        MG_EACH (other, ranks[1]->tallies)
+            if (other->comm_id == b->comm_id && other->site == b->site &&
+                other->first_seq == tally->first_seq && mg_collectives_match(a->call, b->call))
+                return true;
+    }
+    return false;
+}
+
+static void part_in_calls(const struct mg_rank *ranks[2], uint64_t comm_id,
+                          struct mg_divergence *divergence)
+{
+    MG_EACH (thread, ranks[0]->threads) {
+        MG_EACH (op, thread->recent) {
+            if (!is_on(op, comm_id) || (divergence->kind && op->seq >= divergence->seq))
+                continue;
+            const struct mg_op *other = mg_disagreement_call_at(ranks[1], comm_id, op->seq);
+            if (other && other->site != op->site && !is_habit(ranks, op, other))
+                *divergence = (struct mg_divergence){ MG_DIVERGENCE_CALLS, op->seq,
+                                                      .calls = { *op, *other } };
+        }
+    }
+    divergence->may_be_earlier =
+        divergence->seq > 1 && !(mg_disagreement_call_at(ranks[0], comm_id, divergence->seq - 1) &&
+                                 mg_disagreement_call_at(ranks[1], comm_id, divergence->seq - 1));
+}
+
+static void part_in_lines(const struct mg_rank *ranks[2], int side, uint64_t comm_id,
+                          struct mg_divergence *divergence)
+{
+    const struct mg_rank *other = ranks[!side];
+
+    if (other->gaps & MG_GAP_TALLIES)
+        return;
+    MG_EACH (tally, ranks[side]->tallies) {
+        if (tally->comm_id != comm_id || tally->first_seq > entered(other, comm_id) ||
+            (divergence->kind && tally->first_seq >= divergence->seq) || partner_of(tally, other))
+            continue;
+        *divergence = (struct mg_divergence){ MG_DIVERGENCE_LINE, .seq = tally->first_seq };
+        divergence->calls[side] = call_of(tally, tally->first_seq);
+    }
+}
+
+/* A line that both ranks last used long ago, and one of them once too often. */
+static void part_in_counts(const struct mg_rank *ranks[2], uint64_t comm_id,
+                           struct mg_divergence *divergence)
+{
+    uint64_t now = entered(ranks[0], comm_id) < entered(ranks[1], comm_id)
+                       ? entered(ranks[0], comm_id)
+                       : entered(ranks[1], comm_id);
+
+    MG_EACH (tally, ranks[0]->tallies) {
+        const struct mg_tally *twin = tally->comm_id == comm_id ? twin_of(tally, ranks[1]) : NULL;
+        if (!twin || twin->count == tally->count)
+            continue;
+        uint64_t last = tally->last_seq > twin->last_seq ? tally->last_seq : twin->last_seq;
+        if (last + MG_RECORD_RING / 2 < now && (!divergence->kind || last < divergence->seq))
+            *divergence = (struct mg_divergence){ MG_DIVERGENCE_COUNTS,
+                                                  last,
+                                                  true,
+                                                  { call_of(tally, last), call_of(twin, last) },
+                                                  { tally->count, twin->count } };
+    }
+}
+
+struct mg_divergence mg_divergence_find(const struct mg_rank *ranks[2], uint64_t comm_id)
+{
+    struct mg_divergence divergence = { 0 };
+
+    part_in_calls(ranks, comm_id, &divergence);
+    part_in_counts(ranks, comm_id, &divergence);
+    part_in_lines(ranks, 0, comm_id, &divergence);
+    part_in_lines(ranks, 1, comm_id, &divergence);
+    return divergence;
+}
+
+/* Keeps the pair if it is earlier than the best so far. */
+static void consider(struct mg_op calls[2], enum mg_aspect *best, const struct mg_op *a,
+                     const struct mg_op *b, enum mg_aspect aspect)
+{
+    if (!aspect || (*best && calls[0].seq <= a->seq))
+        return;
+    calls[0] = *a;
+    calls[1] = *b;
+    *best = aspect;
+}
+
+/* The other rank's tally that holds its call number `seq`, where that is beyond doubt. */
+static const struct mg_tally *tally_at(const struct mg_rank *rank, const struct mg_tally *like,
+                                       uint64_t seq)
+{
+    const struct mg_tally *same_line = NULL;
+
+    MG_EACH (tally, rank->tallies) {
+        if (tally->comm_id != like->comm_id || seq < tally->first_seq || seq > tally->last_seq)
+            continue;
+        if (seq == tally->first_seq || seq == tally->last_seq)
+            return tally;
+        if (tally->site == like->site)
+            same_line = tally;
+    }
+    return same_line;
+}
+
+/* A line and reduction that only one rank has used: its first call is the one. */
+static void name_by_first_call(const struct mg_job_comm *comm, const struct mg_rank *ranks[2],
+                               int side, struct mg_op calls[2], enum mg_aspect *best)
+{
+    MG_EACH (tally, ranks[side]->tallies) {
+        if (tally->comm_id != comm->sample->id || partner_of(tally, ranks[!side]))
+            continue;
+        const struct mg_tally *other = tally_at(ranks[!side], tally, tally->first_seq);
+        if (!other)
+            continue;
+        struct mg_op pair[2];
+        pair[side] = call_of(tally, tally->first_seq);
+        pair[!side] = call_of(other, tally->first_seq);
+        pair[0].peer = pair[1].peer = MG_PEER_NONE;
+        pair[0].flags = pair[1].flags = MG_OP_UNSIZED;
+        consider(calls, best, &pair[0], &pair[1], mg_disagreement_between(comm, pair, pair + 1));
+    }
+}
+
+/* A line that both have used equally, to a different effect: its last call may show how. */
+static void name_by_last_call(const struct mg_job_comm *comm, const struct mg_rank *ranks[2],
+                              struct mg_op calls[2], enum mg_aspect *best)
+{
+    MG_EACH (tally, ranks[0]->tallies) {
+        const struct mg_tally *other =
+            tally->comm_id == comm->sample->id ? partner_of(tally, ranks[1]) : NULL;
+        if (!other || other->last_seq != tally->last_seq || other->count != tally->count ||
+            other->digest == tally->digest)
+            continue;
+        struct mg_op pair[2] = { call_of(tally, tally->last_seq), call_of(other, tally->last_seq) };
+        for (int side = 0; side < 2; side++) {
+            pair[side].signature = pair[side].basic_type;
+            if (pair[side].basic_type <= MG_BASIC_PACKED)
+                pair[side].flags =
+                    pair[side].basic_type == MG_BASIC_PACKED ? MG_OP_UNSIZED : MG_OP_UNTYPED;
+        }
+        consider(calls, best, &pair[0], &pair[1], mg_disagreement_between(comm, pair, pair + 1));
+        if (!*best && (!calls[0].kind || pair[0].seq < calls[0].seq)) {
+            calls[0] = pair[0];
+            calls[1] = pair[1];
+        }
+    }
+}
+
+enum mg_aspect mg_divergence_name(const struct mg_job_comm *comm, const struct mg_rank *ranks[2],
+                                  struct mg_op calls[2])
+{
+    uint64_t comm_id = comm->sample->id;
+    enum mg_aspect best = MG_ASPECT_NONE;
+
+    calls[0] = calls[1] = (struct mg_op){ 0 };
+    MG_EACH (thread, ranks[0]->threads) {
+        MG_EACH (op, thread->recent) {
+            const struct mg_op *other =
+                is_on(op, comm_id) ? mg_disagreement_call_at(ranks[1], comm_id, op->seq) : NULL;
+            if (other)
+                consider(calls, &best, op, other, mg_disagreement_between(comm, op, other));
+        }
+    }
+    name_by_first_call(comm, ranks, 0, calls, &best);
+    name_by_first_call(comm, ranks, 1, calls, &best);
+    name_by_last_call(comm, ranks, calls, &best);
+    return best;
+}

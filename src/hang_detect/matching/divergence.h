@@ -1,0 +1,34 @@
+/* Where two ranks' collectives on a communicator first came from different lines, or had different
+   arguments. Monitor or offline.
+
+   Correct programs match calls from different lines, so this only places a fault that has been
+   found by other means. */
+#ifndef MG_HANG_DETECT_MATCHING_DIVERGENCE_H
+#define MG_HANG_DETECT_MATCHING_DIVERGENCE_H
+
+#include "hang_detect/matching/disagreement.h"
+
+enum mg_divergence_kind {
+    MG_DIVERGENCE_NONE,
+    MG_DIVERGENCE_CALLS,  /* both calls at `seq` are on record */
+    MG_DIVERGENCE_LINE,   /* one rank alone has ever called from this line, first at `seq` */
+    MG_DIVERGENCE_COUNTS, /* both have called from this line, but not equally often */
+};
+
+struct mg_divergence {
+    enum mg_divergence_kind kind;
+    uint64_t seq;
+    bool may_be_earlier;
+    struct mg_op calls[2]; /* of each rank; kind MG_OP_NONE for one that has none to show */
+    uint64_t counts[2];
+};
+
+struct mg_divergence mg_divergence_find(const struct mg_rank *ranks[2], uint64_t comm_id);
+
+/* For two ranks whose digests differ: the calls that did it, as far as they can be told. Returns
+   the aspect in which `calls` differ. That is MG_ASPECT_NONE where only a line is known, or with
+   kind MG_OP_NONE not even that. */
+enum mg_aspect mg_divergence_name(const struct mg_job_comm *comm, const struct mg_rank *ranks[2],
+                                  struct mg_op calls[2]);
+
+#endif

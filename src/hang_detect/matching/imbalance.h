@@ -1,0 +1,16 @@
+/* Finds the pair of members behind a sum of balances that is not zero. Monitor or offline. */
+#ifndef MG_HANG_DETECT_MATCHING_IMBALANCE_H
+#define MG_HANG_DETECT_MATCHING_IMBALANCE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct mg_imbalance {
+    int32_t from_comm_rank, to_comm_rank;
+    int64_t excess; /* sent less expected, over all the calls */
+};
+
+/* Returns false unless exactly one pair explains the sum. */
+bool mg_imbalance_find(uint64_t sum, int32_t comm_size, struct mg_imbalance *found);
+
+#endif

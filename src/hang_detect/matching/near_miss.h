@@ -1,0 +1,25 @@
+/* Finds the message that a receive would have got, but for one argument. Monitor or offline. */
+#ifndef MG_HANG_DETECT_MATCHING_NEAR_MISS_H
+#define MG_HANG_DETECT_MATCHING_NEAR_MISS_H
+
+#include "hang_detect/matching/traffic.h"
+
+/* The most telling first. A message from another source is often just early. */
+enum mg_slip { MG_SLIP_NONE, MG_SLIP_TAG, MG_SLIP_COMM, MG_SLIP_DESTINATION, MG_SLIP_SOURCE };
+
+struct mg_near_miss {
+    enum mg_slip slip;
+    const struct mg_backlog *sent;
+    const struct mg_rank *receiver;
+    const struct mg_op *receive;
+};
+
+/* For a receive or a send that has no partner. Only a `thorough` search looks beyond the receiver's
+   own inbox, which takes time in proportion to the job. */
+struct mg_near_miss mg_near_miss_find(struct mg_analysis *analysis, const struct mg_rank *rank,
+                                      const struct mg_op *op, bool thorough);
+
+/* "rank 0 sent tag 102; rank 2 waits for tag 101" */
+const char *mg_near_miss_words(struct mg_analysis *analysis, const struct mg_near_miss *miss);
+
+#endif

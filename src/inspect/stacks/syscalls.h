@@ -1,0 +1,21 @@
+/* What a thread that is in a system call is doing. The inspector's child. */
+#ifndef MG_INSPECT_STACKS_SYSCALLS_H
+#define MG_INSPECT_STACKS_SYSCALLS_H
+
+#include "inspect/stacks/task.h"
+
+/* "blocked reading stdin (read)". */
+const char *mg_syscalls_describe(struct mg_arena *arena, const struct mg_task *task,
+                                 struct mg_peek *peek);
+
+/* Whether the kernel takes the call up again unnoticed after a tracer has stopped the thread. A
+   write would come back short, and epoll_wait with EINTR. */
+bool mg_syscalls_bears_halt(struct mg_arena *arena, const struct mg_task *task);
+
+/* Whether a call that failed with EINTR did nothing, and so can be made again. */
+bool mg_syscalls_can_repeat(long number);
+
+/* Whether the thread waits for an event, and not for time to pass or for its own I/O. */
+bool mg_syscalls_is_idle(const struct mg_task *task);
+
+#endif

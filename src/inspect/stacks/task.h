@@ -1,0 +1,58 @@
+/* What the kernel tells of a thread, and of its process's memory, without stopping it. The
+   inspector's child. */
+#ifndef MG_INSPECT_STACKS_TASK_H
+#define MG_INSPECT_STACKS_TASK_H
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MG_NO_SYSCALL = -1, MG_PEEK_PAGE_BYTES = 4096, MG_PEEK_PAGES = 16 };
+
+struct mg_task {
+    int32_t pid, tid;
+    char state;      /* the letter of /proc/PID/status */
+    bool traced;     /* by a debugger */
+    uint64_t sleeps; /* rises each time the thread gives up its CPU to wait */
+
+    /* Known if the thread is off the CPU and we are allowed to trace it. */
+    bool at_rest;
+    long syscall; /* or MG_NO_SYSCALL */
+    uint64_t arguments[6], sp, pc;
+};
+
+/* Returns false if the thread has ended. */
+bool mg_task_read(struct mg_task *task, int32_t pid, int32_t tid);
+
+struct mg_tasks {
+    MG_LIST(struct mg_task) all;
+};
+
+struct mg_tasks mg_task_list(struct mg_arena *arena, int32_t pid);
+
+/* The processor time that it has used outside the kernel. */
+uint64_t mg_task_user_ticks(const struct mg_task *task);
+
+bool mg_task_has_sibling(const struct mg_task *task, uint64_t tid);
+
+/* Where a descriptor leads: a path, "pipe:[7]" or "socket:[8]". Null if that is unknown. */
+const char *mg_task_descriptor(struct mg_arena *arena, const struct mg_task *task, int fd);
+
+/* Another process's memory, of which the pages last read are kept. */
+struct mg_peek {
+    int32_t pid;
+    bool denied;
+    uint64_t addresses[MG_PEEK_PAGES]; /* 0: none */
+    unsigned char pages[MG_PEEK_PAGES][MG_PEEK_PAGE_BYTES];
+};
+
+bool mg_peek_read(struct mg_peek *peek, uint64_t address, void *buffer, size_t bytes);
+
+/* 0 if it cannot be read. */
+uint64_t mg_peek_word(struct mg_peek *peek, uint64_t address);
+
+/* Call when the process may have run. */
+void mg_peek_forget(struct mg_peek *peek);
+
+#endif

@@ -1,0 +1,13 @@
+/* The threads of a live process: what each is doing, and where. The inspector's child. */
+#ifndef MG_INSPECT_STACKS_THREADS_H
+#define MG_INSPECT_STACKS_THREADS_H
+
+#include "inspect/symbols/binary.h"
+#include "snapshot/model/snapshot.h"
+
+/* Fills in the threads of the job's one rank, and gives its host a remark if stacks are missing.
+   With `binaries` null it takes no stacks, and stops no thread. Returns false if some thread is
+   still traced, so that the calling process must exit. */
+bool mg_threads_inspect(struct mg_binaries *binaries, struct mg_job *job);
+
+#endif

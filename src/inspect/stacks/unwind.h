@@ -1,0 +1,43 @@
+/* Walks the native stacks of one process with libdwfl. The inspector's child. */
+#ifndef MG_INSPECT_STACKS_UNWIND_H
+#define MG_INSPECT_STACKS_UNWIND_H
+
+#include "inspect/stacks/halt.h"
+#include "inspect/symbols/binary.h"
+#include "snapshot/reader/address_map.h"
+
+#include <elfutils/libdwfl.h>
+
+enum { MG_UNWIND_MOST_FRAMES = 256 };
+
+/* A live process. Fill in `binaries`, `map.live_pid` and `peek.pid`, and zero the rest. */
+struct mg_target {
+    struct mg_binaries *binaries;
+    struct mg_address_map map;
+    struct mg_peek peek;
+    Dwfl *dwfl;
+    const struct mg_task_registers *registers; /* of the thread being unwound */
+};
+
+struct mg_native_stack {
+    uint64_t addresses[MG_UNWIND_MOST_FRAMES]; /* innermost first, each inside its instruction */
+    bool interrupted[MG_UNWIND_MOST_FRAMES];   /* the frame was not making a call */
+    size_t count;
+    bool whole; /* it reaches the thread's first function, or the most that we keep */
+};
+
+/* The thread must not return meanwhile from a frame that is not copied. With few registers known
+   the walk may end early. */
+void mg_unwind(struct mg_target *target, const struct mg_task_registers *registers,
+               struct mg_native_stack *stack);
+
+/* The same for a thread at rest in the kernel, from its stack pointer and program counter alone.
+   On x86-64 it searches the stack for a frame pointer that it lacks. */
+void mg_unwind_resting(struct mg_target *target, const struct mg_task *task,
+                       struct mg_native_stack *stack);
+
+struct mg_binary *mg_target_binary(struct mg_target *target, const struct mg_mapped_module *mapped);
+
+void mg_target_free(struct mg_target *target);
+
+#endif

@@ -1,0 +1,101 @@
+/* The slow path into and out of a wrapper. Application thread. */
+#include "interpose/entry/entry.h"
+
+#include "interpose/cache/fast_calls.h"
+#include "interpose/errors/errors.h"
+#include "malloc_guard/malloc_guard.h"
+#include "rank/rank.h"
+#include "strict/strict.h"
+
+static bool seen_init;
+
+bool mg_call_has_seen_init(void)
+{
+    return seen_init;
+}
+
+uint64_t mg_call_site(unsigned call, uint64_t caller)
+{
+    return mg_shim_site_is_for(call, __builtin_frame_address(0)) ? mg_context.shim.site : caller;
+}
+
+/* A longjmp or an exception can skip a wrapper's exit. Its frame is then no longer above ours, or
+   has been written over. */
+static bool encloses(const struct mg_frame *outer, const struct mg_frame *inner)
+{
+    const uint64_t reach = 4 * sizeof(struct mg_active);
+
+    if (MG_WORD(outer) <= MG_WORD(inner) || !mg_call_exists(outer->call))
+        return false;
+    return MG_WORD(outer->args) - MG_WORD(outer) + reach < 2 * reach || mg_fast_paths_own(outer);
+}
+
+static void open_record(unsigned call)
+{
+    if (!mg_call_starts_mpi(call))
+        return;
+    seen_init = true;
+    mg_record = mg_rank_open();
+    if (mg_record)
+        mg_malloc_attach();
+}
+
+void mg_call_suspend(struct mg_frame *frame, struct mg_suspended *saved)
+{
+    if (frame && mg_fast_paths_own(frame))
+        mg_fast_interrupt(frame);
+    if (frame)
+        frame->duties |= MG_FRAME_INTERRUPTED;
+    mg_recorder_suspend(saved);
+}
+
+bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
+{
+    struct mg_frame *frame = &active->frame, *outer = mg_context.frame;
+
+    frame->duties = MG_FRAME_LEAVE_SLOWLY;
+    active->next = mg_next[frame->call];
+    if (!mg_shim_site_is_live(frame))
+        mg_context.shim.fresh_site = 0;
+    else if (mg_shim_site_is_for(frame->call, frame))
+        mg_shim_site_take(frame);
+    active->outer = outer && encloses(outer, frame) ? outer : NULL;
+
+    /* A frame that looks abandoned may yet be live on another stack, with its shortcut in use. */
+    if (outer && !active->outer)
+        mg_fast_paths_close();
+
+    /* MPI never calls its own Fortran symbols. Such a call is from a user callback that Open MPI's
+       bindings registered behind our back. */
+    active->nested = active->outer && !frame->from_fortran;
+    if (active->nested)
+        return false;
+    if (active->outer)
+        mg_call_suspend(active->outer, &active->suspended);
+    mg_context.frame = frame;
+
+    if (MG_UNLIKELY(!mg_record))
+        open_record(frame->call);
+    active->recorder = recorded ? mg_recorder_get() : NULL;
+    if (mg_backend_is_strict)
+        active->next = mg_usage_intercept(frame->call, active->next);
+    else if (active->recorder)
+        mg_context.recorder = active->recorder;
+    return active->recorder != NULL;
+}
+
+int mg_call_leave_slowly(struct mg_frame *frame, int result)
+{
+    struct mg_active *active =
+        frame->duties & MG_FRAME_LEAVE_SLOWLY ? (struct mg_active *)frame : NULL;
+    struct mg_frame *outer = active ? active->outer : NULL;
+
+    if (active && active->nested)
+        return result;
+    if (frame->duties & MG_FRAME_RAISE_ERROR)
+        mg_errors_run_postponed();
+    if (outer)
+        mg_recorder_resume(&active->suspended);
+    mg_context.frame = outer;
+    return result;
+}

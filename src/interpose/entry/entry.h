@@ -1,0 +1,127 @@
+/* Entry to and exit from a wrapper: the depth guard that makes each application call count once.
+   Application thread.
+
+   The quick path is for a call, in C or Fortran, from a thread that has a recorder. All else takes
+   the slow one: calls that MPI makes within a call, and strict mode. */
+#ifndef MG_INTERPOSE_ENTRY_ENTRY_H
+#define MG_INTERPOSE_ENTRY_ENTRY_H
+
+#include "interpose/objects/backend.h"
+#include "interpose/objects/recorder.h"
+
+#define MG_CALLER MG_WORD(__builtin_return_address(0))
+
+/* Makes the compiler read memory again, rather than keep its contents in registers. */
+#define MG_FORGET_REGISTERS() __asm__ volatile("" ::: "memory")
+
+enum { MG_ACTIVE_REQUESTS = 32 };
+
+/* A call in progress, on its wrapper's stack. Nothing in it is cleared beforehand. */
+struct mg_active {
+    struct mg_frame frame;
+    void *next; /* the function to forward to */
+    struct mg_recorder *recorder;
+
+    /* What a class's first handler leaves for its second. */
+    struct mg_op *op;
+    const struct mg_cache_entry *cached; /* until a callback runs */
+    enum mg_op_kind kind;
+    uint32_t flags;
+    struct mg_comm_state *comm;
+    struct mg_channel *channel, *second_channel;
+    struct mg_comm made; /* described before the call, whose callbacks may advance the parent */
+    MPI_Status status;
+    struct mg_tracked **tracked;
+    MPI_Status *statuses; /* on the heap, or null */
+    int count;
+    bool unknown; /* some request that it waits for is not shown */
+    bool ends_mpi;
+    struct mg_tracked *tracked_room[MG_ACTIVE_REQUESTS];
+    MPI_Status status_room[MG_ACTIVE_REQUESTS];
+
+    /* For the slow path. */
+    bool nested;
+    struct mg_frame *outer;
+    struct mg_suspended suspended;
+};
+
+/* The generated wrapper of a call, or null. */
+void *mg_wrapper_find(unsigned call, bool with_fast_paths);
+
+bool mg_call_has_seen_init(void);
+
+/* The site of the Fortran call that this C call belongs to, or else `caller`. */
+uint64_t mg_call_site(unsigned call, uint64_t caller);
+
+/* For user code that is about to run within the call of `frame`, which may be null. */
+void mg_call_suspend(struct mg_frame *frame, struct mg_suspended *saved);
+
+bool mg_call_enter_slowly(struct mg_active *active, bool recorded);
+
+/* Does the frame's duties, and then puts back the frame from before the call. */
+int mg_call_leave_slowly(struct mg_frame *frame, int result);
+
+/* A note goes stale when its binding returns without calling the C function. `inner` is any address
+   in the stack frame of the function that asks. */
+MG_INLINE bool mg_shim_site_is_live(const void *inner)
+{
+    const struct mg_shim_site *shim = &mg_context.shim;
+
+    if (!shim->fresh_site || shim->stack < MG_WORD(inner))
+        return false;
+#if defined(__x86_64__)
+    return *(const uint64_t *)shim->stack == shim->site;
+#else
+    return true;
+#endif
+}
+
+/* A binding may make other C calls before the one that it stands for. */
+MG_INLINE bool mg_shim_site_is_for(unsigned call, const void *inner)
+{
+    return mg_shim_site_is_live(inner) && mg_call_matches(mg_context.shim.call, call);
+}
+
+MG_INLINE void mg_shim_site_take(struct mg_frame *frame)
+{
+    mg_context.shim.fresh_site = 0;
+    frame->site = mg_context.shim.site;
+    frame->from_fortran = mg_context.shim.from_fortran;
+}
+
+/* If so, the frame has taken any note from Fortran. */
+MG_INLINE bool mg_call_is_quick(struct mg_frame *frame)
+{
+    if (MG_UNLIKELY(!mg_context.recorder || mg_context.frame))
+        return false;
+    if (mg_context.shim.fresh_site) {
+        if (MG_UNLIKELY(!mg_shim_site_is_for(frame->call, frame)))
+            return false;
+        mg_shim_site_take(frame);
+    }
+    return true;
+}
+
+/* Returns whether to record the call. Either way, forward it to `next` and then leave. A call that
+   is not `recorded` gives its thread no slot. */
+MG_INLINE bool mg_call_enter(struct mg_active *active, unsigned call, const uint64_t *args,
+                             uint64_t caller, bool recorded)
+{
+    active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false, 0 };
+    if (!mg_call_is_quick(&active->frame))
+        return mg_call_enter_slowly(active, recorded);
+    active->recorder = mg_context.recorder;
+    active->next = mg_next[call];
+    mg_context.frame = &active->frame;
+    return recorded;
+}
+
+MG_INLINE int mg_call_leave(struct mg_frame *frame, int result)
+{
+    if (MG_UNLIKELY(frame->duties))
+        return mg_call_leave_slowly(frame, result);
+    mg_context.frame = NULL;
+    return result;
+}
+
+#endif

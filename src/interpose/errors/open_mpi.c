@@ -1,0 +1,83 @@
+/* Hears of Open MPI's fatal errors. Application thread.
+
+   A predefined error handler is a public object that points to the library's public functions.
+   Those pointers are exchanged for ours, which report and then call the originals. No handle
+   changes, so handlers read back and are inherited as ever, and the library prints its usual
+   message. Should the pointers not be found, the library's exit is reported, without the text. */
+#include "interpose/errors/errors.h"
+
+#ifdef MG_ERRORS_OPEN_MPI
+
+#include <stdarg.h>
+
+/* Of an object that is padded to at least twice this. */
+enum { SEARCHED_BYTES = 256 };
+
+typedef void handler_fn(void *object, int *code, ...);
+
+#define EACH_HANDLER(X)                                                                            \
+    X(are_fatal, comm)                                                                             \
+    X(are_fatal, file)                                                                             \
+    X(are_fatal, win)                                                                              \
+    X(are_fatal, instance)                                                                         \
+    X(abort, comm)                                                                                 \
+    X(abort, file)                                                                                 \
+    X(abort, win)
+
+static mg_fn_Session_init *next_session_init;
+
+static void report(const int *code)
+{
+    const int *last_code = MG_ABI_DATA("ompi_mpi_errcode_lastused");
+    if (code)
+        mg_errors_report(*code, last_code && *code > 0 && *code <= *last_code);
+}
+
+/* The library passes the name of the failed function and a null pointer. */
+#define DEFINE_HANDLER(severity, kind)                                                             \
+    static handler_fn *original_##severity##_##kind;                                               \
+    static void on_##severity##_##kind(void *object, int *code, ...)                               \
+    {                                                                                              \
+        va_list more;                                                                              \
+        va_start(more, code);                                                                      \
+        const char *function = va_arg(more, const char *);                                         \
+        va_end(more);                                                                              \
+        report(code);                                                                              \
+        original_##severity##_##kind(object, code, function, NULL);                                \
+    }
+
+EACH_HANDLER(DEFINE_HANDLER)
+
+static void exchange(const char *object_name, const char *function_name, handler_fn **original,
+                     handler_fn *ours)
+{
+    handler_fn **words = mg_abi_find_data(object_name);
+    *original = (handler_fn *)mg_abi_find_data(function_name);
+    for (size_t i = 0; words && *original && i < SEARCHED_BYTES / sizeof *words; i++)
+        if (words[i] == *original)
+            words[i] = ours;
+}
+
+#define EXCHANGE(severity, kind)                                                                   \
+    exchange("ompi_mpi_errors_" #severity, "ompi_mpi_errors_" #severity "_" #kind "_handler",      \
+             &original_##severity##_##kind, on_##severity##_##kind);
+
+void mg_errors_listen_after_init(void)
+{
+    EACH_HANDLER(EXCHANGE)
+}
+
+static int listen_after_session_init(MPI_Info info, MPI_Errhandler handler, void *session)
+{
+    int result = next_session_init(info, handler, session);
+    if (result == MPI_SUCCESS)
+        mg_errors_listen_after_init();
+    return result;
+}
+
+void mg_errors_listen_install(void)
+{
+    next_session_init = MG_LAYER(Session_init, listen_after_session_init);
+}
+
+#endif

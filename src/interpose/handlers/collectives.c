@@ -1,0 +1,163 @@
+/* The steps of recording a collective that are not inlined. Application thread. */
+#include "interpose/handlers/collectives.h"
+
+#include "calls/predefined.h"
+#include "interpose/handlers/handlers.h"
+
+static unsigned identify_reduction(MPI_Op op)
+{
+#define RETURN_IF_EQUAL(name)                                                                      \
+    if (op == MPI_##name)                                                                          \
+        return MG_REDUCTION_##name;
+    MG_REDUCTIONS(RETURN_IF_EQUAL)
+    return MG_REDUCTION_USER;
+}
+
+static int32_t root_of(const struct mg_pattern *given)
+{
+    enum mg_mode mode = given->mode;
+
+    if (mode != MG_MODE_BCAST && mode != MG_MODE_REDUCE && mode != MG_MODE_GATHER &&
+        mode != MG_MODE_GATHERV && mode != MG_MODE_SCATTER && mode != MG_MODE_SCATTERV)
+        return MG_PEER_NONE;
+    return given->root >= 0 ? given->root : given->root == MPI_ROOT ? MG_PEER_ROOT : MG_PEER_NONE;
+}
+
+static unsigned reduction_of(const struct mg_pattern *given)
+{
+    enum mg_mode mode = given->mode;
+    bool reduces = mode == MG_MODE_ALLREDUCE || mode == MG_MODE_SCAN ||
+                   mode == MG_MODE_REDUCE_SCATTER ||
+                   (mode == MG_MODE_REDUCE && given->root != MPI_PROC_NULL);
+
+    return reduces ? identify_reduction(given->op) : MG_REDUCTION_NONE;
+}
+
+/* Posting one waits for nobody, but MPI may hold a persistent one's members at its creation. */
+static enum mg_op_kind kind_in_progress(unsigned call, enum mg_op_kind kind)
+{
+    return call & MG_FORM_NONBLOCKING  ? MG_OP_OTHER
+           : call & MG_FORM_PERSISTENT ? MG_OP_COLL_LOOSE
+                                       : kind;
+}
+
+void mg_collective_record(struct mg_active *active, const struct mg_pattern *given,
+                          struct mg_cache_entry *cached)
+{
+    struct mg_comm_state *comm = mg_comm_lookup(MG_WORD(given->comm));
+    struct mg_cache_entry unkept;
+
+    if (cached)
+        mg_type_note_cached(&cached->key);
+    else
+        cached = &unkept;
+    if (!comm->id) {
+        cached->generation = 0;
+        mg_collective_enter(active, comm, MG_OP_OTHER, MG_PEER_NONE);
+        return;
+    }
+    struct mg_collective_share part = mg_collective_part(comm, given);
+
+    active->comm = comm;
+    cached->kind = active->kind = part.kind;
+    mg_op_clear(&cached->op, active->frame.site, 0, given->call,
+                kind_in_progress(given->call, part.kind));
+    mg_op_set_amount(&cached->op, part.share);
+    cached->op.peer = root_of(given);
+    cached->op.reduction = (uint8_t)reduction_of(given);
+    if (!comm->remote_size)
+        part.agreement.operation = (uint64_t)(uint32_t)cached->op.peer << 8 | cached->op.reduction;
+    mg_digest_cached(cached, comm, &part.agreement);
+    active->op = mg_recorder_follow(active->recorder, true, cached);
+    active->op->seq = mg_digest_add(cached, &part.agreement);
+    mg_recorder_enter(active->recorder);
+}
+
+void mg_collective_failed(struct mg_comm_state *comm)
+{
+    bool locked = mg_tables_lock();
+
+    comm->published->flags |= MG_COMM_UNSURE_ID;
+    mg_tables_unlock(locked);
+}
+
+void mg_collective_enter(struct mg_active *active, struct mg_comm_state *comm, enum mg_op_kind kind,
+                         int32_t root)
+{
+    const struct mg_frame *frame = &active->frame;
+    bool waits = comm->id && !(frame->call & MG_FORM_NONBLOCKING);
+    struct mg_op *op = mg_recorder_prepare(active->recorder, comm->id != 0, frame->site,
+                                           frame->call, waits ? kind : MG_OP_OTHER);
+
+    active->op = op;
+    active->comm = comm;
+    active->kind = comm->id ? kind : MG_OP_OTHER;
+    op->peer = root;
+    op->flags = MG_OP_UNSIZED;
+    if (comm->id)
+        mg_digest_number(comm, op, &(struct mg_agreement){ .operation = (uint32_t)root });
+    mg_recorder_enter(active->recorder);
+}
+
+/* Persistent collectives may start in any order, so each numbers its starts by itself. */
+static void post_persistent(struct mg_active *active, MPI_Request handle)
+{
+    struct mg_comm_state *comm = &mg_comm_unknown;
+    struct mg_op op = *active->op;
+
+    if (active->comm->id) {
+        struct mg_comm description =
+            mg_comm_inherit(active->comm, MG_COMM_PERSISTENT, &active->frame);
+
+        comm = mg_comm_add(&description);
+    }
+    op.kind = (uint8_t)(comm->id ? active->kind : MG_OP_OTHER);
+    mg_request_post_persistent(handle, &op, comm, NULL, 0);
+    mg_comm_release(comm);
+}
+
+void mg_collective_post(struct mg_active *active, MPI_Request handle)
+{
+    bool locked = mg_tables_lock();
+
+    if (active->frame.call & MG_FORM_PERSISTENT) {
+        post_persistent(active, handle);
+    } else {
+        active->op->kind = (uint8_t)active->kind;
+        mg_request_post(handle, active->op, active->comm, NULL, 0);
+    }
+    mg_tables_unlock(locked);
+}
+
+/* Collectives on a window or file. The end of a split one waits for what its beginning began. */
+void mg_handle_collective_before(struct mg_active *active, struct mg_arguments *given)
+{
+    struct mg_comm_state *comm =
+        mg_comm_lookup(given->win ? MG_WORD(given->win) : MG_WORD(given->file));
+
+    if (given->mode != MG_MODE_END) {
+        mg_collective_enter(active, comm, MG_OP_COLL_LOOSE, MG_PEER_NONE);
+        comm->split_call = given->mode == MG_MODE_BEGIN && comm->id ? (uint16_t)given->call : 0;
+        return;
+    }
+    struct mg_op *op =
+        mg_active_prepare(active, given, comm->split_call ? MG_OP_COLL_LOOSE : MG_OP_OTHER);
+
+    active->comm = comm;
+    op->comm_id = comm->id;
+    op->flags = MG_OP_UNSIZED;
+    if (comm->split_call) {
+        op->call = comm->split_call;
+        op->seq = comm->seq;
+    }
+    mg_recorder_enter(active->recorder);
+}
+
+void mg_handle_collective_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    mg_recorder_leave(active->recorder);
+    if (result != MPI_SUCCESS)
+        mg_collective_failed(active->comm);
+    else if (given->request)
+        mg_collective_post(active, *given->request);
+}

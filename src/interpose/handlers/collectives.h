@@ -1,0 +1,102 @@
+/* The handlers of collectives. Application thread; inlined into the wrappers, where the mode is a
+   constant. They read only the arguments that are significant on this rank. */
+#ifndef MG_INTERPOSE_HANDLERS_COLLECTIVES_H
+#define MG_INTERPOSE_HANDLERS_COLLECTIVES_H
+
+#include "interpose/handlers/point_to_point.h"
+#include "interpose/objects/digest.h"
+
+/* The arguments of a collective that say what is exchanged; see struct mg_arguments. */
+struct mg_pattern {
+    unsigned call;
+    enum mg_mode mode;
+    MPI_Comm comm;
+    MPI_Op op;
+    int root;
+    const void *sendbuf, *recvbuf, *sendcounts, *recvcounts;
+    MPI_Count count, sendcount, recvcount;
+    MPI_Datatype datatype, sendtype, recvtype;
+    const MPI_Datatype *sendtypes, *recvtypes;
+};
+
+/* One rank's part in a collective. */
+struct mg_collective_share {
+    enum mg_op_kind kind;
+    struct mg_amount share;
+    struct mg_agreement agreement;
+};
+
+struct mg_collective_share mg_collective_part(struct mg_comm_state *comm,
+                                              const struct mg_pattern *given);
+
+/* Records a collective as in progress, and leaves its plan in `cached` if that is not null. */
+void mg_collective_record(struct mg_active *active, const struct mg_pattern *given,
+                          struct mg_cache_entry *cached);
+
+/* Follows the request of a non-blocking or persistent collective. */
+void mg_collective_post(struct mg_active *active, MPI_Request handle);
+
+/* A failed collective may not have taken its turn, so later numbers may differ between members. */
+MG_COLD void mg_collective_failed(struct mg_comm_state *comm);
+
+/* Records a collective that carries no data of the program's. `root` may be MG_PEER_NONE. */
+void mg_collective_enter(struct mg_active *active, struct mg_comm_state *comm, enum mg_op_kind kind,
+                         int32_t root);
+
+/* Whether one count and type say all, on every rank, so that a plan can stand for the call. */
+MG_INLINE bool mg_collective_is_uniform(const struct mg_arguments *given)
+{
+    enum mg_mode mode = given->mode;
+
+    if (mode == MG_MODE_ALLGATHER)
+        return given->sendcount == given->recvcount && given->sendtype == given->recvtype;
+    return mode == MG_MODE_BARRIER || mode == MG_MODE_ALLREDUCE || mode == MG_MODE_BCAST ||
+           mode == MG_MODE_REDUCE || mode == MG_MODE_SCAN;
+}
+
+MG_INLINE void mg_collective_before(struct mg_active *active, struct mg_arguments *given)
+{
+    struct mg_recorder *recorder = active->recorder;
+    struct mg_cache_entry *cached = NULL;
+
+    active->cached = NULL;
+    if (mg_collective_is_uniform(given)) {
+        bool two_sided = given->mode == MG_MODE_ALLGATHER;
+        struct mg_cache_key key = { active->frame.site,
+                                    MG_WORD(given->comm),
+                                    MG_WORD(two_sided ? given->recvtype : given->datatype),
+                                    two_sided ? given->recvcount : given->count,
+                                    MG_WORD(given->op),
+                                    given->root,
+                                    given->call };
+
+        active->cached = cached = mg_cache_slot(recorder->cache, key);
+        if (mg_cache_entry_fits(cached, key)) {
+            active->comm = cached->route.comm;
+            active->kind = cached->kind;
+            active->op = mg_recorder_follow(recorder, true, cached);
+            active->op->seq = mg_digest_add(cached, NULL);
+            mg_recorder_enter(recorder);
+            return;
+        }
+        mg_cache_entry_begin(cached, key);
+    }
+    const struct mg_pattern pattern = { given->call,      given->mode,       given->comm,
+                                        given->op,        given->root,       given->sendbuf,
+                                        given->recvbuf,   given->sendcounts, given->recvcounts,
+                                        given->count,     given->sendcount,  given->recvcount,
+                                        given->datatype,  given->sendtype,   given->recvtype,
+                                        given->sendtypes, given->recvtypes };
+    mg_collective_record(active, &pattern, cached);
+}
+
+MG_INLINE void mg_collective_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    mg_recorder_leave(active->recorder);
+    if (MG_UNLIKELY(result != MPI_SUCCESS))
+        mg_collective_failed(active->comm);
+    else if (mg_call_only_posts(given->call))
+        mg_collective_post(active, *given->request);
+}
+
+#endif

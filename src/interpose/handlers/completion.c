@@ -1,0 +1,109 @@
+/* The rarer steps of completing requests, and the calls that look at, free or cancel them.
+   Application thread. */
+#include "interpose/handlers/completion.h"
+
+void mg_completion_make_room(struct mg_active *active)
+{
+    struct mg_tracked **room = mg_tables_alloc((size_t)active->count * sizeof(struct mg_tracked *));
+
+    if (room) {
+        active->tracked = room;
+        return;
+    }
+    active->count = 0;
+    active->unknown = true;
+    mg_record_add_gap(MG_GAP_CALLS);
+}
+
+MPI_Status *mg_completion_lend_statuses(struct mg_active *active)
+{
+    if (active->count <= MG_ACTIVE_REQUESTS)
+        return active->status_room;
+    active->statuses = mg_tables_alloc((size_t)active->count * sizeof *active->statuses);
+    return active->statuses ? active->statuses : MPI_STATUSES_IGNORE;
+}
+
+void mg_completion_failed(struct mg_active *active, const MPI_Request *requests)
+{
+    bool locked = mg_tables_lock();
+
+    for (int i = 0; i < active->count; i++) {
+        struct mg_tracked *tracked = active->tracked[i];
+
+        if (!tracked || !(tracked->flags & MG_TRACKED_ACTIVE))
+            continue;
+        mg_comm_lose_count(tracked->comm);
+        if (requests[i] == MPI_REQUEST_NULL) {
+            mg_request_drop(tracked);
+            active->tracked[i] = NULL;
+        }
+    }
+    mg_tables_unlock(locked);
+}
+
+static void add_op_flag(struct mg_tracked *tracked, enum mg_op_flag flag)
+{
+    for (; tracked; tracked = tracked->partner)
+        if (tracked->published)
+            tracked->published->op.flags |= flag;
+}
+
+void mg_peek_before(struct mg_active *active, struct mg_arguments *given)
+{
+    mg_test_before(active, given);
+}
+
+/* A request that is seen to be complete stays pending until a Wait or Test takes it. */
+void mg_peek_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    int done = result == MPI_SUCCESS ? mg_completion_count(active, given, true) : 0;
+    bool locked = mg_tables_lock();
+
+    for (int nth = 0; nth < done; nth++)
+        add_op_flag(active->tracked[mg_completion_index(given, nth)], MG_OP_COMPLETE);
+    mg_tables_unlock(locked);
+    if (done == 0)
+        mg_completion_miss(active, mg_completion_kind(given));
+    mg_completion_settle(active, given, 0);
+}
+
+/* Before the call, after which another thread may be given the same handle. */
+void mg_request_free_before(struct mg_active *active, struct mg_arguments *given)
+{
+    bool locked = mg_tables_lock();
+    struct mg_tracked *tracked = given->requests ? mg_request_find(*given->requests) : NULL;
+
+    (void)active;
+    if (tracked && !(tracked->flags & MG_TRACKED_SHARED)) {
+        /* A freed receive still takes a message, but we shall never hear when, or which. */
+        if (tracked->flags & MG_TRACKED_ACTIVE &&
+            tracked->flags & (MG_TRACKED_RECEIVES | MG_TRACKED_CANCELLING))
+            mg_comm_lose_count(tracked->comm);
+        mg_request_drop(tracked);
+    }
+    mg_tables_unlock(locked);
+}
+
+void mg_request_free_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    (void)active, (void)given, (void)result;
+}
+
+void mg_cancel_before(struct mg_active *active, struct mg_arguments *given)
+{
+    bool locked = mg_tables_lock();
+    struct mg_tracked *tracked = given->requests ? mg_request_find(*given->requests) : NULL;
+
+    if (tracked && tracked->flags & MG_TRACKED_ACTIVE) {
+        tracked->flags |= MG_TRACKED_CANCELLING;
+        add_op_flag(tracked, MG_OP_CANCELLING);
+    }
+    mg_tables_unlock(locked);
+    mg_active_enter_plainly(active, given);
+}
+
+void mg_cancel_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    (void)given, (void)result;
+    mg_recorder_leave(active->recorder);
+}

@@ -1,0 +1,41 @@
+/* The handlers that are not inlined into the wrappers. Application thread. */
+#ifndef MG_INTERPOSE_HANDLERS_HANDLERS_H
+#define MG_INTERPOSE_HANDLERS_HANDLERS_H
+
+#include "interpose/handlers/arguments.h"
+
+/* lifecycle.c */
+MG_DECLARE_HANDLERS(init);
+MG_DECLARE_HANDLERS(finalize);
+MG_DECLARE_HANDLERS(session_init);
+MG_DECLARE_HANDLERS(session_finalize);
+
+/* blocking.c */
+MG_DECLARE_HANDLERS(blocking);
+
+/* persistent.c */
+MG_DECLARE_HANDLERS(start);
+MG_DECLARE_HANDLERS(partitioned);
+MG_DECLARE_HANDLERS(ready);
+MG_DECLARE_HANDLERS(arrived);
+
+/* collectives.c */
+MG_DECLARE_HANDLERS(handle_collective);
+
+/* constructors.c */
+MG_DECLARE_HANDLERS(comm_new);
+MG_DECLARE_HANDLERS(group_comm);
+MG_DECLARE_HANDLERS(intercomm);
+MG_DECLARE_HANDLERS(comm_parent);
+MG_DECLARE_HANDLERS(handle_new);
+MG_DECLARE_HANDLERS(free);
+MG_DECLARE_HANDLERS(rename);
+
+/* windows.c */
+MG_DECLARE_HANDLERS(active_target);
+MG_DECLARE_HANDLERS(lock);
+MG_DECLARE_HANDLERS(unlock);
+MG_DECLARE_HANDLERS(flush);
+MG_DECLARE_HANDLERS(access);
+
+#endif

@@ -1,0 +1,130 @@
+/* The handlers that start persistent requests, and those of partitioned messages. Application
+ * thread. */
+#include "interpose/handlers/completion.h"
+#include "interpose/handlers/handlers.h"
+#include "interpose/objects/digest.h"
+
+/* The pending operation keeps the call and line that made the request, which show its arguments. */
+static void start(MPI_Request handle, uint64_t order)
+{
+    bool locked = mg_tables_lock();
+    struct mg_tracked *tracked = mg_request_find(handle);
+    bool startable = tracked && tracked->persistent && !(tracked->flags & MG_TRACKED_ACTIVE);
+
+    mg_tables_unlock(locked);
+    if (!startable)
+        return;
+    struct mg_op op = tracked->persistent->op;
+
+    op.order = order;
+    if (mg_op_is_collective(op.kind))
+        mg_digest_number(tracked->comm, &op, &(struct mg_agreement){ 0 });
+    locked = mg_tables_lock();
+    tracked->persistent->ready = 0;
+    if (mg_op_is_send(op.kind) && !(op.flags & MG_OP_UNREADY))
+        op.seq = mg_channel_count_send(tracked->channel, &op);
+    mg_request_activate(tracked, &op);
+    mg_tables_unlock(locked);
+}
+
+/* Before the call: another thread may mark partitions ready as soon as it has begun. */
+void mg_start_before(struct mg_active *active, struct mg_arguments *given)
+{
+    MPI_Count count = !given->requests ? 0 : given->mode == MG_MODE_ONE ? 1 : given->count;
+
+    mg_active_enter_plainly(active, given);
+    for (MPI_Count i = 0; i < count; i++)
+        start(given->requests[i], active->recorder->published->progress);
+}
+
+void mg_start_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    (void)given;
+    mg_recorder_leave(active->recorder);
+    if (result != MPI_SUCCESS)
+        mg_record_add_gap(MG_GAP_CALLS);
+}
+
+void mg_partitioned_before(struct mg_active *active, struct mg_arguments *given)
+{
+    mg_active_enter_plainly(active, given);
+}
+
+void mg_partitioned_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    mg_recorder_leave(active->recorder);
+    if (result != MPI_SUCCESS)
+        return;
+    bool sends = given->mode == MG_MODE_SEND;
+    int peer = sends ? given->dest : given->source;
+    struct mg_channel *channel = NULL;
+    struct mg_op *op = active->op;
+
+    mg_op_set_amount(op, mg_type_measure(given->count * given->partitions, given->datatype));
+    bool locked = mg_tables_lock();
+    struct mg_comm_state *comm = mg_comm_find(MG_WORD(given->comm));
+    op->comm_id = comm->id;
+    op->tag = given->tag;
+    if (peer >= 0) {
+        op->peer = peer;
+        op->kind = sends ? MG_OP_SEND : MG_OP_RECV;
+        op->flags |= MG_OP_PARTITIONED | (sends && given->partitions > 0 ? MG_OP_UNREADY : 0);
+        channel = mg_channel_find(
+            comm, sends ? MG_CHANNEL_PARTITIONED_SENT : MG_CHANNEL_PARTITIONED_RECEIVED, peer,
+            given->tag);
+    }
+    struct mg_tracked *tracked = mg_request_post_persistent(
+        *given->request, op, comm, channel, channel && !sends ? MG_TRACKED_RECEIVES : 0);
+    if (tracked)
+        tracked->persistent->partitions = channel && sends ? given->partitions : 0;
+    mg_tables_unlock(locked);
+}
+
+/* The message counts as sent once its last partition is ready. */
+void mg_ready_before(struct mg_active *active, struct mg_arguments *given)
+{
+    int count = given->mode == MG_MODE_ONE    ? 1
+                : given->mode == MG_MODE_LIST ? given->length
+                                              : given->partition_high - given->partition_low + 1;
+    bool locked = mg_tables_lock();
+    struct mg_tracked *tracked = mg_request_find(given->request_value);
+    struct mg_persistent *persistent =
+        tracked && tracked->flags & MG_TRACKED_ACTIVE ? tracked->persistent : NULL;
+
+    if (persistent && persistent->ready < persistent->partitions &&
+        (persistent->ready += count) >= persistent->partitions) {
+        struct mg_op hidden = persistent->op,
+                     *op = tracked->published ? &tracked->published->op : &hidden;
+
+        op->seq = mg_channel_count_send(tracked->channel, op);
+        op->flags &= ~MG_OP_UNREADY;
+    }
+    mg_tables_unlock(locked);
+    mg_active_enter_plainly(active, given);
+}
+
+void mg_ready_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    (void)given, (void)result;
+    mg_recorder_leave(active->recorder);
+}
+
+void mg_arrived_before(struct mg_active *active, struct mg_arguments *given)
+{
+    (void)active, (void)given;
+}
+
+void mg_arrived_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    if (result != MPI_SUCCESS || *given->flag)
+        return;
+    bool locked = mg_tables_lock();
+    struct mg_tracked *tracked = mg_request_find(given->request_value);
+    struct mg_recorder *recorder = active->recorder;
+
+    active->unknown =
+        !tracked ||
+        !mg_request_await(tracked, mg_await_token(recorder->index, recorder->published->progress));
+    mg_tables_unlock(locked);
+    mg_completion_miss(active, MG_OP_WAIT_ALL);
+}

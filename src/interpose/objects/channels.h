@@ -1,0 +1,23 @@
+/* Counts messages by communicator, peer and tag. Application thread, under the tables' lock. */
+#ifndef MG_INTERPOSE_OBJECTS_CHANNELS_H
+#define MG_INTERPOSE_OBJECTS_CHANNELS_H
+
+#include "interpose/objects/comms.h"
+
+/* Never null: a count that has no room goes nowhere, and the communicator is flagged. */
+struct mg_channel *mg_channel_find(struct mg_comm_state *comm, enum mg_channel_kind kind,
+                                   int32_t peer, int32_t tag);
+
+void mg_channels_release(struct mg_comm_state *comm);
+
+/* Counts the send and returns its number on the channel. */
+MG_INLINE uint64_t mg_channel_count_send(struct mg_channel *channel, const struct mg_op *op)
+{
+    channel->last_bytes = op->bytes;
+    channel->last_site = op->site;
+    channel->last_call = op->call;
+    channel->last_tag = op->tag;
+    return ++channel->count;
+}
+
+#endif

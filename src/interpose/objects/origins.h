@@ -1,0 +1,19 @@
+/* Counts live MPI objects by the line that made them. Application thread, under the tables' lock.
+ */
+#ifndef MG_INTERPOSE_OBJECTS_ORIGINS_H
+#define MG_INTERPOSE_OBJECTS_ORIGINS_H
+
+#include "rank/context.h"
+#include "record/comm.h"
+
+/* Never null: when the table is full, the count goes nowhere. */
+struct mg_origin *mg_origin_add(enum mg_resource resource, uint64_t site, unsigned call);
+
+/* Accepts null. */
+static inline void mg_origin_remove(struct mg_origin *origin)
+{
+    if (origin)
+        origin->live--;
+}
+
+#endif

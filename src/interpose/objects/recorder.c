@@ -1,0 +1,195 @@
+/* Gives threads their slots in the record, and takes them back. Application thread. */
+#include "interpose/objects/recorder.h"
+
+#include "crash/crash.h"
+#include "interpose/objects/abi.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* For a thread that found no slot. Its tokens name no thread that a reader knows. */
+struct hidden_thread {
+    struct mg_recorder recorder;
+    struct mg_thread_record published;
+};
+
+struct mg_record *mg_record;
+MG_HOT_DATA struct mg_recorder mg_recorders[MG_RECORD_THREADS];
+MG_HOT_DATA uint64_t mg_cache_generation = MG_HASH_MULTIPLIER;
+bool mg_tables_are_shared;
+pthread_mutex_t mg_tables_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static pthread_mutex_t slots_mutex = PTHREAD_MUTEX_INITIALIZER;
+static uint32_t slots_used, live_threads, hidden_threads;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+static MG_THREAD_LOCAL struct mg_recorder *own;
+
+void *mg_tables_alloc(size_t bytes)
+{
+    int saved_errno = errno;
+    void *memory = calloc(1, bytes);
+
+    errno = saved_errno;
+    return memory;
+}
+
+void mg_tables_share(void)
+{
+    __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
+    mg_cache_outdate();
+}
+
+void mg_record_add_gap(enum mg_gap gap)
+{
+    __atomic_fetch_or(&mg_record->mpi.gaps, gap, __ATOMIC_RELAXED);
+}
+
+void mg_record_set_phase(enum mg_phase phase)
+{
+    __atomic_store_n(&mg_record->mpi.phase, phase, __ATOMIC_RELEASE);
+}
+
+static void release(void *value)
+{
+    struct mg_recorder *recorder = value;
+
+    own = mg_context.recorder = NULL;
+    free(recorder->cache);
+    pthread_mutex_lock(&slots_mutex);
+    live_threads--;
+    if (recorder->index < MG_RECORD_THREADS) {
+        mg_recorder_leave(recorder);
+        recorder->published->tid = 0;
+        recorder->published = NULL;
+    } else {
+        if (--hidden_threads == 0)
+            __atomic_fetch_and(&mg_record->mpi.gaps, ~(uint32_t)MG_GAP_THREADS, __ATOMIC_RELAXED);
+        free(recorder);
+    }
+    pthread_mutex_unlock(&slots_mutex);
+}
+
+/* A slot's progress carries on from its last thread, so that no sample or token can fit both. */
+static struct mg_recorder *claim_slot(void)
+{
+    for (uint32_t index = 0; index < MG_RECORD_THREADS; index++) {
+        struct mg_recorder *recorder = &mg_recorders[index];
+
+        if (recorder->published)
+            continue;
+        recorder->index = index;
+        recorder->published = &mg_record->threads[index];
+        memset(recorder->published->ring, 0, sizeof recorder->published->ring);
+        recorder->published->tid = (uint32_t)syscall(SYS_gettid);
+        if (index >= slots_used)
+            mg_record->mpi.threads_used = slots_used = index + 1;
+        return recorder;
+    }
+    return NULL;
+}
+
+static struct mg_recorder *claim_hidden(void)
+{
+    struct hidden_thread *hidden = mg_tables_alloc(sizeof *hidden);
+
+    if (!hidden)
+        return NULL;
+    mg_record_add_gap(MG_GAP_THREADS);
+    hidden_threads++;
+    hidden->recorder.index = MG_RECORD_THREADS;
+    hidden->recorder.published = &hidden->published;
+    return &hidden->recorder;
+}
+
+static struct mg_recorder *claim(void)
+{
+    pthread_mutex_lock(&slots_mutex);
+    if (!has_exit_key)
+        has_exit_key = pthread_key_create(&exit_key, release) == 0;
+    struct mg_recorder *recorder = claim_slot();
+    if (!recorder)
+        recorder = claim_hidden();
+
+    /* Whatever level was granted: a program that oversteps it must not break our tables too. */
+    if (recorder && ++live_threads > 1)
+        mg_tables_share();
+    pthread_mutex_unlock(&slots_mutex);
+    return recorder;
+}
+
+struct mg_recorder *mg_recorder_get(void)
+{
+    if (MG_LIKELY(own) || !mg_record)
+        return own;
+    struct mg_cache_entry *cache = mg_tables_alloc(sizeof *cache << MG_CACHE_BITS);
+
+    own = cache ? claim() : NULL;
+    if (!own) {
+        free(cache);
+        mg_record_add_gap(MG_GAP_CALLS);
+        return NULL;
+    }
+    own->cache = cache;
+    if (has_exit_key)
+        pthread_setspecific(exit_key, own);
+    mg_crash_adopt_thread();
+    return own;
+}
+
+struct mg_op *mg_recorder_add_poll(struct mg_recorder *recorder, uint64_t key,
+                                   const struct mg_frame *frame, enum mg_op_kind kind)
+{
+    struct mg_op *missed = recorder->published->missed;
+
+    for (uint32_t i = 1; i < MG_RECORD_POLLS; i++)
+        if (recorder->polled[i] == key)
+            return NULL;
+    if (missed[0].order != recorder->published->progress)
+        recorder->next_missed = 0;
+    uint32_t index = recorder->next_missed++ % MG_RECORD_POLLS;
+    recorder->polled[index] = key;
+    mg_op_clear(&missed[index], frame->site, recorder->published->progress, frame->call, kind);
+    return &missed[index];
+}
+
+void mg_recorder_suspend(struct mg_suspended *saved)
+{
+    int index = own ? mg_thread_find_call(own->published) : -1;
+
+    saved->slot = index >= 0 ? &own->published->ring[index] : NULL;
+    if (!saved->slot)
+        return;
+    saved->op = *saved->slot;
+    saved->second = own->published->second;
+    saved->phase = mg_record->mpi.phase;
+
+    /* MPICH runs MPI_COMM_WORLD's delete callbacks after those of MPI_COMM_SELF. */
+    if (saved->phase == MG_PHASE_FINALIZING)
+        mg_record_set_phase(MG_PHASE_FINALIZE_CALLBACKS);
+    mg_recorder_leave(own);
+}
+
+void mg_recorder_resume(const struct mg_suspended *saved)
+{
+    if (!saved->slot)
+        return;
+    uint64_t order = mg_recorder_next_order(own);
+
+    *saved->slot = saved->op;
+    saved->slot->order = order;
+
+    /* The marks on its requests are for the old order. */
+    if (saved->op.kind == MG_OP_WAIT_ALL || saved->op.kind == MG_OP_WAIT_ANY)
+        saved->slot->flags |= MG_OP_UNKNOWN_REQUEST;
+    if (saved->second.order == saved->op.order) {
+        own->published->second = saved->second;
+        own->published->second.order = order;
+    }
+    if (saved->phase == MG_PHASE_FINALIZING)
+        mg_record_set_phase(MG_PHASE_FINALIZING);
+    mg_recorder_enter(own);
+}

@@ -1,0 +1,168 @@
+/* Writes a thread's calls into the record, and guards the tables that its threads share.
+   Application thread.
+
+   Whatever steers the back end is kept in private memory, and the record only gets copies. */
+#ifndef MG_INTERPOSE_OBJECTS_RECORDER_H
+#define MG_INTERPOSE_OBJECTS_RECORDER_H
+
+#include "interpose/cache/call_cache.h"
+#include "rank/context.h"
+#include "record/layout.h"
+
+#include <pthread.h>
+
+struct mg_recorder {
+    struct mg_thread_record
+        *published; /* in the record, or on the heap for a thread that found no slot */
+    struct mg_cache_entry *cache;
+    uint32_t index;
+    bool in_collective;
+    uint32_t next_missed;
+    uint64_t polled[MG_RECORD_POLLS]; /* a key for each entry of `missed` */
+};
+
+/* A call that was in progress when a user callback began. */
+struct mg_suspended {
+    struct mg_op *slot; /* null if there was none */
+    struct mg_op op, second;
+    uint32_t phase;
+};
+
+#pragma GCC visibility push(hidden)
+extern struct mg_record *mg_record; /* null until MPI starts, and for good if none can be had */
+extern struct mg_recorder mg_recorders[MG_RECORD_THREADS]; /* free while `published` is null */
+extern bool mg_tables_are_shared;
+extern pthread_mutex_t mg_tables_mutex;
+#pragma GCC visibility pop
+
+/* That of a thread that has MPI to itself. */
+#define mg_first_recorder (mg_recorders[0])
+
+/* The calling thread's recorder, made at its first use. Null without a record or memory. */
+struct mg_recorder *mg_recorder_get(void);
+
+/* While user code runs inside an MPI call, the thread is shown as outside MPI. */
+void mg_recorder_suspend(struct mg_suspended *saved);
+void mg_recorder_resume(const struct mg_suspended *saved);
+
+/* A cleared entry for a poll that missed, for the caller to complete. Null if the record has this
+   poll already. */
+struct mg_op *mg_recorder_add_poll(struct mg_recorder *recorder, uint64_t key,
+                                   const struct mg_frame *frame, enum mg_op_kind kind);
+
+void mg_record_add_gap(enum mg_gap gap);
+void mg_record_set_phase(enum mg_phase phase);
+
+/* From now on the tables need their lock. */
+void mg_tables_share(void);
+
+/* Zeroed memory, or null. Keeps errno. */
+void *mg_tables_alloc(size_t bytes);
+
+/* Only a rank with several threads in MPI pays for the lock. Never call MPI while holding it: MPI
+   may hold a lock of its own around a callback that wants this one. */
+MG_INLINE bool mg_tables_need_lock(void)
+{
+    return __atomic_load_n(&mg_tables_are_shared, __ATOMIC_RELAXED);
+}
+
+MG_INLINE bool mg_tables_lock(void)
+{
+    bool shared = mg_tables_need_lock();
+
+    if (MG_UNLIKELY(shared))
+        pthread_mutex_lock(&mg_tables_mutex);
+    return shared;
+}
+
+MG_INLINE void mg_tables_unlock(bool locked)
+{
+    if (MG_UNLIKELY(locked))
+        pthread_mutex_unlock(&mg_tables_mutex);
+}
+
+MG_INLINE void mg_recorder_publish(struct mg_recorder *recorder, uint64_t progress)
+{
+    __atomic_store_n(&recorder->published->progress, progress, __ATOMIC_RELEASE);
+}
+
+/* Always odd, also when a longjmp has skipped the end of the previous call. */
+MG_INLINE uint64_t mg_recorder_next_order(const struct mg_recorder *recorder)
+{
+    return (recorder->published->progress + 1) | 1;
+}
+
+/* An operation with no communicator, peer or data. */
+MG_INLINE void mg_op_clear(struct mg_op *op, uint64_t site, uint64_t order, unsigned call,
+                           enum mg_op_kind kind)
+{
+    *op = (struct mg_op){ .site = site,
+                          .order = order,
+                          .peer = MG_PEER_NONE,
+                          .call = (uint16_t)call,
+                          .kind = (uint8_t)kind };
+}
+
+/* The entry of the ring for the thread's next call. */
+MG_INLINE struct mg_op *mg_recorder_advance(struct mg_recorder *recorder, bool collective)
+{
+    if (!collective)
+        return mg_thread_next_entry(recorder->published, mg_recorder_next_order(recorder) - 1);
+    recorder->in_collective = true;
+    return mg_thread_next_collective(recorder->published);
+}
+
+/* Takes the next entry of the ring, for the caller to fill before mg_recorder_enter. */
+MG_INLINE struct mg_op *mg_recorder_prepare(struct mg_recorder *recorder, bool collective,
+                                            uint64_t site, unsigned call, enum mg_op_kind kind)
+{
+    struct mg_op *op = mg_recorder_advance(recorder, collective);
+
+    mg_op_clear(op, site, mg_recorder_next_order(recorder), call, kind);
+    return op;
+}
+
+/* The same, filled from a plan. */
+MG_INLINE struct mg_op *mg_recorder_follow(struct mg_recorder *recorder, bool collective,
+                                           const struct mg_cache_entry *cached)
+{
+    struct mg_op *op = mg_recorder_advance(recorder, collective);
+
+    *op = cached->op;
+    op->order = mg_recorder_next_order(recorder);
+    return op;
+}
+
+MG_INLINE void mg_recorder_enter(struct mg_recorder *recorder)
+{
+    mg_recorder_publish(recorder, mg_recorder_next_order(recorder));
+}
+
+/* Comes before a call's bookkeeping, so that a thread is never seen waiting for a message that has
+   already been counted. */
+MG_INLINE void mg_recorder_leave(struct mg_recorder *recorder)
+{
+    uint64_t step = recorder->in_collective ? MG_RECORD_ROUND - 1 : 1;
+
+    recorder->published->collectives += recorder->in_collective;
+    recorder->in_collective = false;
+    mg_recorder_publish(recorder, (recorder->published->progress | 1) + step);
+}
+
+/* Tells one poll from another, and from itself after the thread's next progress. The multipliers
+   are odd, and small enough to be immediate operands. */
+MG_INLINE uint64_t mg_recorder_poll_key(const struct mg_recorder *recorder, uint64_t place,
+                                        uint64_t first, uint64_t second)
+{
+    return recorder->published->progress * 0x61c88647 + place + first * 0x27d4eb2f +
+           second * 0x165667b1;
+}
+
+/* Counts a miss. If it returns true the poll may be new, and needs mg_recorder_add_poll. */
+MG_INLINE bool mg_recorder_miss(struct mg_recorder *recorder, uint64_t key)
+{
+    recorder->published->polls++;
+    return recorder->polled[0] != key;
+}
+
+#endif

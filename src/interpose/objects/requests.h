@@ -1,0 +1,171 @@
+/* Follows requests from their posting to their completion. Application thread, under the tables'
+   lock unless a function says otherwise.
+
+   Every request is followed, in private memory, so that message counts stay exact. The record shows
+   as many as it has room for. */
+#ifndef MG_INTERPOSE_OBJECTS_REQUESTS_H
+#define MG_INTERPOSE_OBJECTS_REQUESTS_H
+
+#include "interpose/cache/fast_requests.h"
+#include "interpose/entry/entry.h"
+#include "interpose/objects/channels.h"
+
+enum mg_tracked_flag {
+    MG_TRACKED_ACTIVE = 1 << 0,
+    MG_TRACKED_RECEIVES = 1 << 1,
+    MG_TRACKED_WILDCARD = 1 << 2,
+    MG_TRACKED_CANCELLING = 1 << 3,
+    MG_TRACKED_PERSISTENT = 1 << 4,
+    MG_TRACKED_AWAITED = 1 << 5, /* by a call in progress, within which MPI may reuse the handle */
+    MG_TRACKED_SHARED = 1 << 6, /* no request, but a handle that MPI gives to many completed ones */
+    MG_TRACKED_SINGLE = 1 << 7, /* active, shown, not persistent, and with no partner */
+    MG_TRACKED_NEEDS_STATUS = MG_TRACKED_WILDCARD | MG_TRACKED_CANCELLING,
+};
+
+struct mg_persistent {
+    struct mg_op op;
+    struct mg_origin *origin;
+    int partitions, ready;
+};
+
+/* A request, or one part of an epoch. */
+struct mg_tracked {
+    struct mg_node node;
+    uint32_t flags;
+    struct mg_request_record *published; /* null while inactive, or if the record had no room */
+    struct mg_comm_state *comm;          /* holds a reference */
+    struct mg_channel *channel;          /* null for a wildcard, and for what is no message */
+    struct mg_tracked *partner;          /* completes together with this one */
+    struct mg_tracked *next;             /* among the unused */
+    struct mg_persistent *persistent;
+    struct mg_origin *origin; /* where it is counted while the record has no room for it */
+};
+
+struct mg_requests {
+    struct mg_map by_handle;
+    struct mg_tracked *spare; /* unused, and never freed */
+    uint64_t posted;
+
+    /* Unused too, but each keeps its slot in the record. That saves a rank without shortcuts about
+       an eighth of what an exchange costs it. */
+    struct mg_tracked *ready;
+};
+
+extern __attribute__((visibility("hidden"))) struct mg_requests mg_requests;
+
+/* The rarer half of mg_request_finish. */
+void mg_request_finish_slowly(struct mg_tracked *tracked, const MPI_Status *status, bool locked);
+
+/* Null without memory, and then the communicator is flagged. */
+struct mg_tracked *mg_request_new(struct mg_comm_state *comm, struct mg_channel *channel,
+                                  uint32_t flags);
+
+/* Makes it pending. */
+void mg_request_activate(struct mg_tracked *tracked, const struct mg_op *op);
+
+void mg_request_bind(struct mg_tracked *tracked, MPI_Request handle);
+
+MG_INLINE void mg_request_assign(struct mg_tracked *tracked, struct mg_comm_state *comm,
+                                 struct mg_channel *channel, uint32_t flags)
+{
+    tracked->flags = flags;
+    tracked->comm = comm;
+    tracked->channel = channel;
+    comm->references++;
+}
+
+/* In step with the requests that shortcuts post. */
+MG_INLINE uint64_t mg_request_next_posted(void)
+{
+    uint64_t least = mg_compact_posted(mg_record->threads[0].progress);
+
+    return mg_requests.posted = mg_requests.posted < least ? least : mg_requests.posted + 1;
+}
+
+MG_INLINE void mg_request_show(struct mg_request_record *published, const struct mg_op *op,
+                               uint64_t posted)
+{
+    published->awaited = 0;
+    published->posted = posted;
+    published->op = *op;
+}
+
+MG_INLINE struct mg_tracked *mg_request_find(MPI_Request handle)
+{
+    struct mg_fast_request *fast_request = mg_fast_requests_place(handle);
+
+    if (fast_request->handle == handle)
+        mg_fast_requests_move_out(fast_request);
+    return mg_map_find(&mg_requests.by_handle, MG_WORD(handle));
+}
+
+/* Follows one operation that is pending under a handle. */
+void mg_request_follow(MPI_Request handle, const struct mg_op *op, struct mg_comm_state *comm,
+                       struct mg_channel *channel, uint32_t flags, uint64_t posted);
+
+/* Follows what a non-blocking call has started, unless it is over already. */
+MG_INLINE void mg_request_post(MPI_Request handle, const struct mg_op *op,
+                               struct mg_comm_state *comm, struct mg_channel *channel,
+                               uint32_t flags)
+{
+    if (mg_abi_request_is_born_complete(handle)) {
+        if (MG_UNLIKELY(flags & MG_TRACKED_WILDCARD))
+            mg_comm_lose_count(comm);
+        else if (MG_UNLIKELY(flags & MG_TRACKED_RECEIVES))
+            channel->count++;
+        return;
+    }
+    mg_request_follow(handle, op, comm, channel, flags, mg_request_next_posted());
+}
+
+/* Whether its completion needs no more than a count. */
+MG_INLINE bool mg_request_is_plain(const struct mg_tracked *tracked)
+{
+    return (tracked->flags & (MG_TRACKED_SINGLE | MG_TRACKED_NEEDS_STATUS)) == MG_TRACKED_SINGLE;
+}
+
+/* It has completed, with its partners. `status` may be null unless MG_TRACKED_NEEDS_STATUS, and
+   `locked` is what mg_tables_lock returned. */
+MG_INLINE void mg_request_finish(struct mg_tracked *tracked, const MPI_Status *status, bool locked)
+{
+    if (MG_UNLIKELY(!mg_request_is_plain(tracked))) {
+        mg_request_finish_slowly(tracked, status, locked);
+        return;
+    }
+    if (tracked->flags & MG_TRACKED_RECEIVES)
+        tracked->channel->count++;
+    tracked->published->op.kind = MG_OP_NONE;
+    tracked->flags = 0;
+    tracked->next = mg_requests.ready;
+    mg_requests.ready = tracked;
+    mg_map_remove(&mg_requests.by_handle, &tracked->node);
+    mg_comm_release(tracked->comm);
+}
+
+/* Marks it and its partners with a token. Returns false if the record does not show them all. */
+MG_INLINE bool mg_request_await(struct mg_tracked *tracked, uint64_t token)
+{
+    bool all_published = true;
+
+    do {
+        if (MG_LIKELY(tracked->published))
+            tracked->published->awaited = token;
+        else
+            all_published = false;
+        tracked = tracked->partner;
+    } while (MG_UNLIKELY(tracked));
+    return all_published;
+}
+
+/* Follows an inactive persistent request. Null without memory. */
+struct mg_tracked *mg_request_post_persistent(MPI_Request handle, const struct mg_op *op,
+                                              struct mg_comm_state *comm,
+                                              struct mg_channel *channel, uint32_t flags);
+
+/* Forgets it and its partners without counting anything. */
+void mg_request_drop(struct mg_tracked *tracked);
+
+/* Counts a receive under the source and tag in its status. */
+void mg_request_count_wildcard(struct mg_comm_state *comm, const MPI_Status *status);
+
+#endif

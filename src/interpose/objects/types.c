@@ -1,0 +1,267 @@
+/* The size and signature of each datatype. Application thread. */
+#include "interpose/objects/types.h"
+
+#include "calls/predefined.h"
+#include "interpose/objects/origins.h"
+
+enum reading { RAW = 1, PACKED, TEXT, SIGNED, UNSIGNED, REAL, COMPLEX, LOGICAL };
+
+static struct mg_map types = MG_MAP_EMPTY(types);
+
+static const struct mg_type unknown = { .signature = {
+                                            .power = 1, .elements = 1, .flags = MG_OP_UNSIZED } };
+
+/* Freed entries are kept for reuse, so that a thread that still reads one comes to no harm. */
+static struct mg_node *spare;
+
+static bool unknown_is_cached;
+
+static uint64_t size_of(MPI_Datatype handle)
+{
+    MPI_Count bytes = 0;
+
+    MG_REAL(Type_size_x)(handle, &bytes);
+    return bytes > 0 ? (uint64_t)bytes : 0;
+}
+
+static void drop(struct mg_type *type)
+{
+    mg_map_remove(&types, &type->node);
+    if (type->cached)
+        mg_cache_outdate();
+    mg_origin_remove(type->origin);
+    type->node.next = spare;
+    spare = &type->node;
+}
+
+/* `maker` is null for a predefined type. */
+static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_signature signature,
+                                 const struct mg_frame *maker)
+{
+    bool locked = mg_tables_lock();
+    struct mg_type *type = mg_map_find(&types, MG_WORD(handle));
+
+    if (unknown_is_cached)
+        mg_cache_outdate();
+    unknown_is_cached = false;
+    if (type && maker) {
+        drop(type);
+        type = NULL;
+    }
+    if (!type) {
+        type = spare ? (struct mg_type *)spare : mg_tables_alloc(sizeof *type);
+        spare = spare ? spare->next : NULL;
+        if (type) {
+            *type = (struct mg_type){ .bytes = bytes,
+                                      .signature = signature,
+                                      .references = maker != NULL };
+            type->origin =
+                maker ? mg_origin_add(MG_RESOURCE_DATATYPE, maker->site, maker->call) : NULL;
+            mg_map_add(&types, &type->node, MG_WORD(handle));
+        }
+    }
+    mg_tables_unlock(locked);
+    return type ? type : &unknown;
+}
+
+static const struct mg_type *add_basic(MPI_Datatype handle, unsigned basic_type,
+                                       enum reading reading)
+{
+    uint64_t bytes = size_of(handle);
+    unsigned flags = reading == RAW ? MG_OP_UNTYPED : reading == PACKED ? MG_OP_UNSIZED : 0;
+
+    return add(handle, bytes, mg_signature_basic(reading << 8 | (uint32_t)bytes, basic_type, flags),
+               NULL);
+}
+
+/* Null unless it is a basic type. */
+static const struct mg_type *learn_basic(MPI_Datatype handle)
+{
+#define ROW(name, reading) { MPI_##name, reading },
+    const struct {
+        MPI_Datatype handle;
+        enum reading reading;
+    } basics[] = { MG_BASIC_TYPES(ROW) };
+
+    for (unsigned i = 0; i < MG_LENGTH(basics); i++)
+        if (basics[i].handle == handle)
+            return add_basic(handle, i + 1, basics[i].reading);
+    return NULL;
+}
+
+static const struct mg_type *learn_pair(MPI_Datatype handle)
+{
+    const MPI_Datatype pairs[][3] = {
+        { MPI_2INT, MPI_INT, MPI_INT },
+        { MPI_FLOAT_INT, MPI_FLOAT, MPI_INT },
+        { MPI_DOUBLE_INT, MPI_DOUBLE, MPI_INT },
+        { MPI_LONG_INT, MPI_LONG, MPI_INT },
+        { MPI_SHORT_INT, MPI_SHORT, MPI_INT },
+        { MPI_LONG_DOUBLE_INT, MPI_LONG_DOUBLE, MPI_INT },
+        { MPI_2INTEGER, MPI_INTEGER, MPI_INTEGER },
+        { MPI_2REAL, MPI_REAL, MPI_REAL },
+        { MPI_2DOUBLE_PRECISION, MPI_DOUBLE_PRECISION, MPI_DOUBLE_PRECISION },
+    };
+
+    for (size_t i = 0; i < MG_LENGTH(pairs); i++) {
+        if (pairs[i][0] == handle) {
+            const struct mg_type *first = learn_basic(pairs[i][1]),
+                                 *second = learn_basic(pairs[i][2]);
+
+            return add(handle, first->bytes + second->bytes,
+                       mg_signature_join(first->signature, second->signature), NULL);
+        }
+    }
+    return &unknown;
+}
+
+/* A predefined type is entered at its first use. */
+static const struct mg_type *learn(MPI_Datatype handle)
+{
+    /* Outside MPI's lifetime even a question about MPI_INT is an error. */
+    uint32_t phase = mg_record ? mg_record->mpi.phase : MG_PHASE_BEFORE_INIT;
+
+    if (!handle || handle == MPI_DATATYPE_NULL || phase < MG_PHASE_RUNNING ||
+        phase == MG_PHASE_FINALIZED)
+        return &unknown;
+    const struct mg_type *basic = learn_basic(handle);
+    return basic ? basic : learn_pair(handle);
+}
+
+const struct mg_type *mg_type_find(MPI_Datatype handle)
+{
+    bool locked = mg_tables_lock();
+    const struct mg_type *type = mg_map_find(&types, MG_WORD(handle));
+
+    mg_tables_unlock(locked);
+    return type ? type : learn(handle);
+}
+
+void mg_type_note_cached(const struct mg_cache_key *key)
+{
+    if (key->count <= 0)
+        return;
+    bool locked = mg_tables_lock();
+    struct mg_type *type = mg_map_find(&types, key->datatype);
+
+    *(type ? &type->cached : &unknown_is_cached) = true;
+    mg_tables_unlock(locked);
+}
+
+struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle)
+{
+    if (MG_UNLIKELY(count <= 0))
+        return (struct mg_amount){ 0 };
+    const struct mg_type *type = mg_type_find(handle);
+    const struct mg_signature *signature = &type->signature;
+    uint64_t elements = signature->elements * (uint64_t)count;
+
+    return (struct mg_amount){
+        .bytes = type->bytes * (uint64_t)count,
+        .signature = mg_signature_hash(signature, (uint64_t)count),
+        .elements = elements < UINT32_MAX ? (uint32_t)elements : UINT32_MAX,
+        .flags = signature->flags,
+        .basic_type = signature->basic_type,
+    };
+}
+
+static struct mg_signature struct_signature(const struct mg_arguments *given)
+{
+    struct mg_signature whole = MG_SIGNATURE_EMPTY;
+
+    for (MPI_Count i = 0; i < given->count; i++) {
+        MPI_Count length = mg_arguments_count_at(given->call, given->blocklengths, i);
+
+        if (length > 0)
+            whole = mg_signature_join(
+                whole,
+                mg_signature_repeat(mg_type_find(given->types[i])->signature, (uint64_t)length));
+    }
+    return whole;
+}
+
+/* Every other constructor lays out copies of one type, and the sizes tell how many. */
+static struct mg_signature repeated_signature(MPI_Datatype oldtype, uint64_t bytes)
+{
+    const struct mg_type *old = mg_type_find(oldtype);
+
+    return old->bytes ? mg_signature_repeat(old->signature, bytes / old->bytes) : unknown.signature;
+}
+
+void mg_type_new_before(struct mg_active *active, struct mg_arguments *given)
+{
+    (void)active, (void)given;
+}
+
+void mg_type_new_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    if (result != MPI_SUCCESS || *given->newtype == MPI_DATATYPE_NULL)
+        return;
+    MPI_Datatype handle = *given->newtype;
+    uint64_t bytes = size_of(handle);
+
+    if (given->mode == MG_MODE_PREDEFINED) {
+        /* It may stand for any type of its size, so only sizes are compared. */
+        if (mg_type_find(handle) == &unknown)
+            add(handle, bytes, mg_signature_basic(RAW << 8 | 1, MG_BASIC_NONE, MG_OP_UNTYPED),
+                NULL);
+    } else if (bytes == 0) {
+        add(handle, 0, MG_SIGNATURE_EMPTY, &active->frame);
+    } else {
+        add(handle, bytes,
+            given->mode == MG_MODE_STRUCT ? struct_signature(given)
+                                          : repeated_signature(given->oldtype, bytes),
+            &active->frame);
+    }
+}
+
+static MPI_Count count_contained_types(MPI_Datatype handle)
+{
+    int combiner = 0, counts[3] = { 0 };
+    MPI_Count large[4] = { 0 };
+
+    if (MG_REAL(Type_get_envelope_c)) {
+        MG_REAL(Type_get_envelope_c)(handle, &large[0], &large[1], &large[2], &large[3], &combiner);
+        return large[3];
+    }
+    MG_REAL(Type_get_envelope)(handle, &counts[0], &counts[1], &counts[2], &combiner);
+    return counts[2];
+}
+
+void mg_type_contents_before(struct mg_active *active, struct mg_arguments *given)
+{
+    (void)active, (void)given;
+}
+
+/* MPICH returns the very handles that the type was made of, for the caller to free once more. */
+void mg_type_contents_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    MPI_Count count = result == MPI_SUCCESS ? count_contained_types(given->datatype) : 0;
+    bool locked = mg_tables_lock();
+
+    (void)active;
+    for (MPI_Count i = 0; i < count; i++) {
+        struct mg_type *type = mg_map_find(&types, MG_WORD(given->datatypes[i]));
+
+        if (type && type->references > 0)
+            type->references++;
+    }
+    mg_tables_unlock(locked);
+}
+
+/* Before the call, after which another thread may be given the same handle. */
+void mg_type_free_before(struct mg_active *active, struct mg_arguments *given)
+{
+    bool locked = mg_tables_lock();
+    struct mg_type *type = given->type_ref ? mg_map_find(&types, MG_WORD(*given->type_ref)) : NULL;
+
+    (void)active;
+    if (type && type->references > 0 && --type->references == 0)
+        drop(type);
+    mg_tables_unlock(locked);
+}
+
+void mg_type_free_after(struct mg_active *active, struct mg_arguments *given, int result)
+{
+    (void)active, (void)given, (void)result;
+}

@@ -1,0 +1,52 @@
+/* The size and signature of each datatype. Application thread.
+
+   They are worked out when a type is made. MPI is never asked about a handle that the program
+   passes, since it may be invalid, and the error would then be ours rather than the program's. */
+#ifndef MG_INTERPOSE_OBJECTS_TYPES_H
+#define MG_INTERPOSE_OBJECTS_TYPES_H
+
+#include "interpose/handlers/arguments.h"
+#include "interpose/objects/map.h"
+#include "interpose/objects/signature.h"
+
+struct mg_type {
+    struct mg_node node;
+    uint64_t bytes;
+    struct mg_signature signature;
+    uint32_t references; /* 0 for a predefined type */
+    bool cached;         /* some plan rests on it */
+    struct mg_origin *origin;
+};
+
+/* So many items of one type, as an operation records them. */
+struct mg_amount {
+    uint64_t bytes;
+    uint32_t signature, elements;
+    uint16_t flags;
+    uint8_t basic_type;
+};
+
+/* Never null: an unknown handle is a type of no size, flagged MG_OP_UNSIZED. Takes the tables'
+ * lock. */
+const struct mg_type *mg_type_find(MPI_Datatype handle);
+
+/* Has plans outdated when this key's type changes its meaning. Takes the tables' lock. */
+void mg_type_note_cached(const struct mg_cache_key *key);
+
+/* Takes the tables' lock. No data is the same amount whatever its type. */
+struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle);
+
+MG_INLINE void mg_op_set_amount(struct mg_op *op, struct mg_amount amount)
+{
+    op->bytes = amount.bytes;
+    op->signature = amount.signature;
+    op->elements = amount.elements;
+    op->flags = amount.flags;
+    op->basic_type = amount.basic_type;
+}
+
+MG_DECLARE_HANDLERS(type_new);
+MG_DECLARE_HANDLERS(type_contents);
+MG_DECLARE_HANDLERS(type_free);
+
+#endif

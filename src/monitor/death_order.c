@@ -1,0 +1,223 @@
+/* Sees which ranks die first, when they die without a word. Monitor.
+
+   Hydra learns of a death when the rank's socket closes, and has killed the others before the
+   kernel tells anybody that the rank has ended. But a dying process gives up its robust mutexes
+   before its memory, and its memory before its descriptors. A thread sleeps on each rank's mutex,
+   and uses that interval to see whether the others are doomed already. */
+#include "monitor/death_order.h"
+
+#include "base/proc.h"
+
+#include <dirent.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    THREAD_STACK_BYTES = 128 << 10,
+    UNHELD_PAUSE_US = 100000,
+    LOOK_PAUSE_US = 150,
+    LOOK_LIMIT_MS = 60,
+    SETTLE_MS = 70,
+    SLICE_NS = 100000,
+
+    /* Of /proc/<pid>/stat. */
+    FIELD_PARENT = 4,
+    FIELD_FLAGS = 9,
+    FIELD_PENDING = 31,
+    FIELD_EXIT_CODE = 52,
+    FLAG_EXITING = 0x4,
+    FLAG_SIGNALLED = 0x400,
+};
+
+#define NS_PER_MS UINT64_C(1000000)
+
+struct watched {
+    struct mg_death_order *death_order;
+    struct watched *next;
+    struct mg_death *death;
+    int32_t pid;
+};
+
+struct mg_death_order {
+    struct watched *_Atomic ranks;
+    _Atomic uint64_t first_at_ns; /* 0 until a rank is killed */
+};
+
+struct condition {
+    bool exists, asleep, exiting, doomed;
+    int32_t parent_pid, status;
+};
+
+static struct condition condition_of(int32_t pid)
+{
+    char text[1024];
+    char *cursor =
+        mg_proc_read(text, sizeof text, "/proc/%d/stat", pid) ? strrchr(text, ')') : NULL;
+    if (!cursor || strlen(cursor) < 4)
+        return (struct condition){ .exiting = true, .doomed = true };
+    char state = cursor[2];
+    cursor += 3;
+    uint64_t fields[FIELD_EXIT_CODE + 1] = { 0 };
+    for (int field = FIELD_PARENT; field <= FIELD_EXIT_CODE; field++)
+        fields[field] = strtoull(cursor, &cursor, 10);
+
+    /* Any fatal signal shows as a pending SIGKILL until the process acts on it. */
+    return (struct condition){
+        .exists = true,
+        .asleep = state == 'S',
+        .exiting = fields[FIELD_FLAGS] & FLAG_EXITING,
+        .doomed = (fields[FIELD_FLAGS] & (FLAG_EXITING | FLAG_SIGNALLED)) ||
+                  (fields[FIELD_PENDING] & 1U << (SIGKILL - 1)),
+        .parent_pid = (int32_t)fields[FIELD_PARENT],
+        .status = (int32_t)fields[FIELD_EXIT_CODE],
+    };
+}
+
+static bool thread_has_descriptors(int32_t pid, const char *tid)
+{
+    static const char label[] = "\nFDSize:";
+    char text[1024];
+    mg_proc_read(text, sizeof text, "/proc/%d/task/%s/status", pid, tid);
+    const char *field = strstr(text, label);
+    return field && strtoul(field + strlen(label), NULL, 10) > 0;
+}
+
+/* They stay open until the last thread lets go of them. */
+static bool has_descriptors(int32_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *threads = opendir(path);
+    if (!threads)
+        return false;
+    bool has = false;
+    for (const struct dirent *entry; !has && (entry = readdir(threads));)
+        has = entry->d_name[0] != '.' && thread_has_descriptors(pid, entry->d_name);
+    closedir(threads);
+    return has;
+}
+
+static void pause_us(long duration_us)
+{
+    nanosleep(&(struct timespec){ .tv_nsec = duration_us * 1000 }, NULL);
+}
+
+/* Returns false once the launcher may know. One that is awake may be halfway through killing them
+   all, so then a rank that looks well proves nothing. */
+static bool look_at_others(const struct watched *first, int32_t launcher_pid)
+{
+    for (struct watched *other = first->death_order->ranks; other; other = other->next) {
+        if (other->death->wave == MG_WAVE_FIRST)
+            continue;
+        bool launcher_idle = condition_of(launcher_pid).asleep;
+        bool doomed = condition_of(other->pid).doomed;
+        if (!has_descriptors(first->pid))
+            return false;
+        if (doomed)
+            other->death->wave = MG_WAVE_FIRST;
+        else if (launcher_idle)
+            other->death->wave = MG_WAVE_LATER;
+    }
+    return true;
+}
+
+static void find_first_wave(const struct watched *first, int32_t launcher_pid, uint64_t at_ns)
+{
+    first->death->wave = MG_WAVE_FIRST;
+    while (look_at_others(first, launcher_pid) && has_descriptors(first->pid) &&
+           mg_death_now_ns() - at_ns < LOOK_LIMIT_MS * NS_PER_MS)
+        pause_us(LOOK_PAUSE_US);
+}
+
+static void await_last_breath(struct mg_death *death)
+{
+    uint32_t *word = (uint32_t *)death->lifeline;
+    for (;;) {
+        uint32_t seen = __atomic_load_n(word, __ATOMIC_ACQUIRE);
+        if (seen & FUTEX_OWNER_DIED)
+            return;
+        if (!seen)
+            pause_us(UNHELD_PAUSE_US); /* the rank takes it just after it has made its record */
+        else if (__atomic_compare_exchange_n(word, &seen, seen | FUTEX_WAITERS, false,
+                                             __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE) &&
+                 syscall(SYS_futex, word, FUTEX_WAIT, seen | FUTEX_WAITERS, NULL, NULL, 0) != 0)
+            pause_us(LOOK_PAUSE_US);
+    }
+}
+
+/* Since Linux 6.12 a thread with a short time slice runs as soon as it wakes, even beside ranks
+   that spin. Older kernels ignore the request. */
+static void ask_to_run_promptly(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes = { .size = sizeof attributes, .nice = nice(0), .runtime_ns = SLICE_NS };
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+static void *keep_death_order(void *argument)
+{
+    const struct watched *rank = argument;
+    struct mg_death *death = rank->death;
+    ask_to_run_promptly();
+    await_last_breath(death);
+    uint64_t at_ns = mg_death_now_ns(), nobody = 0;
+
+    /* The mutex also goes at an exec, at a normal exit, and when only the main thread ends. */
+    struct condition condition = condition_of(rank->pid);
+    death->replaced = !condition.exiting;
+    if (!condition.exiting || (condition.exists && condition.status == 0))
+        return NULL;
+    death->dying_at_ns = at_ns;
+    death->dying_status = condition.status;
+    if (atomic_compare_exchange_strong(&rank->death_order->first_at_ns, &nobody, at_ns))
+        find_first_wave(rank, condition.parent_pid, at_ns);
+    return NULL;
+}
+
+struct mg_death_order *mg_death_order_open(void)
+{
+    return calloc(1, sizeof(struct mg_death_order));
+}
+
+void mg_death_order_watch(struct mg_death_order *death_order, struct mg_death *death, int32_t pid)
+{
+    struct watched *rank = death_order ? malloc(sizeof *rank) : NULL;
+    if (!rank)
+        return;
+    *rank = (struct watched){ death_order, death_order->ranks, death, pid };
+    death_order->ranks = rank;
+
+    /* Without its thread a rank's death is only ordered less finely. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_t thread;
+    pthread_create(&thread, &attributes, keep_death_order, rank);
+    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void mg_death_order_settle(struct mg_death_order *death_order)
+{
+    uint64_t first_at_ns = death_order ? death_order->first_at_ns : 0;
+    uint64_t passed_ns = mg_death_now_ns() - first_at_ns;
+    if (first_at_ns && passed_ns < SETTLE_MS * NS_PER_MS)
+        pause_us((long)((SETTLE_MS * NS_PER_MS - passed_ns) / 1000));
+}

@@ -1,0 +1,18 @@
+/* Sees which ranks die first, when they die without a word. Monitor. */
+#ifndef MG_MONITOR_DEATH_ORDER_H
+#define MG_MONITOR_DEATH_ORDER_H
+
+#include "record/death.h"
+
+struct mg_death_order;
+
+/* It lasts as long as the process. May return null, which the other functions accept. */
+struct mg_death_order *mg_death_order_open(void);
+
+/* The slot must be writable and stay mapped. Only its last part, the monitor's, is written. */
+void mg_death_order_watch(struct mg_death_order *death_order, struct mg_death *death, int32_t pid);
+
+/* If a rank has just been killed, waits some tens of milliseconds to see whether others follow. */
+void mg_death_order_settle(struct mg_death_order *death_order);
+
+#endif

@@ -1,0 +1,15 @@
+/* Ends a launcher that has deadlocked after its job failed. Monitor only.
+
+   Open MPI 4's does so now and then, in PMIx_server_finalize, if it must kill a rank that is in
+   MPI_Finalize. With no rank left it would hold the job's hosts until their time limit. */
+#ifndef MG_MONITOR_LAUNCHER_HANG_H
+#define MG_MONITOR_LAUNCHER_HANG_H
+
+#include "monitor/state.h"
+
+/* For when this host's ranks are gone and standard error is closed. Returns once the launcher has
+   gone too, or after half a minute. One that is merely slow is left alone, and so is one that may
+   still have a rank on any host. */
+void mg_launcher_hang_watch(struct mg_monitor *monitor);
+
+#endif

@@ -1,0 +1,472 @@
+/* A rank's tie to its job: its record, and the monitor of its host. Runs in the rank.
+
+   No descriptor is kept, so the program may close any that it likes. What must be async-signal-safe
+   here formats with snprintf, which for plain strings and integers neither locks nor allocates. */
+#include "rank/rank.h"
+
+#include "base/clock.h"
+#include "base/message.h"
+#include "base/proc.h"
+#include "rank/modules.h"
+#include "rank/origin.h"
+#include "rank/spawn_monitor.h"
+#include "record/identity.h"
+#include "record/lineage.h"
+#include "record/segment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifndef MG_COMMAND_FROM_LIBRARY
+#define MG_COMMAND_FROM_LIBRARY "../bin/mpiguard"
+#endif
+
+enum {
+    JOIN_WAIT_MS = 2000,
+    JOIN_ATTEMPTS = 8,
+    SLICE_MS = 100,
+    LEAVE_WAIT_MS = 1000,
+    HANDSHAKE_WAIT_MS = 10000,
+    BOUND_WAIT_MS = 120000,
+};
+
+enum once { ONCE_NOT_BEGUN, ONCE_BEGUN, ONCE_DONE };
+
+static struct {
+    struct mg_record *_Atomic record;
+    _Atomic enum once opened;
+    pid_t pid;
+    struct mg_identity identity;
+    char segment[MG_SEGMENT_PATH_BYTES];
+    char record_name[MG_SEGMENT_NAME_BYTES];
+} this_rank;
+
+/* Returns true to the one caller that must do the work. The others wait for it, but not for ever:
+   one may be a signal handler that has interrupted the worker. */
+static bool begin_once(_Atomic enum once *state)
+{
+    enum once expected = ONCE_NOT_BEGUN;
+    if (atomic_compare_exchange_strong(state, &expected, ONCE_BEGUN))
+        return true;
+    for (int waited_ms = 0; *state != ONCE_DONE && waited_ms < JOIN_WAIT_MS; waited_ms++)
+        poll(NULL, 0, 1);
+    return false;
+}
+
+const struct mg_options *mg_rank_options(void)
+{
+    static struct mg_options options;
+    static _Atomic enum once parsed;
+    if (MG_UNLIKELY(parsed != ONCE_DONE) && begin_once(&parsed)) {
+        int saved_errno = errno;
+        static char *const none[] = { NULL };
+        mg_options_parse(&options, environ ? environ : none, NULL, NULL);
+
+        /* The loader can allocate before libc has set `environ`. */
+        parsed = environ ? ONCE_DONE : ONCE_NOT_BEGUN;
+        errno = saved_errno;
+    }
+    return &options;
+}
+
+struct mg_record *mg_rank_record(void)
+{
+    return this_rank.record;
+}
+
+/* Returns the job's folder, made if need be and locked against removal; or -1 with errno set. */
+static int enter_segment(const char *path)
+{
+    for (int attempt = 0; attempt < JOIN_ATTEMPTS; attempt++) {
+        bool made = mkdir(path, 0700) == 0;
+        if (!made && errno != EEXIST)
+            return -1;
+        int fd = mg_segment_open(path);
+        if (fd < 0 && errno != ENOENT) {
+            int error = errno;
+            if (made)
+                rmdir(path); /* as when descriptors have run out */
+            errno = error;
+            return -1;
+        }
+        if (fd < 0)
+            continue;
+        struct stat status;
+        mg_segment_lock(fd, LOCK_SH, JOIN_WAIT_MS);
+        if (fstat(fd, &status) == 0 && status.st_nlink > 0)
+            return fd;
+        close(fd);
+    }
+    errno = EBUSY;
+    return -1;
+}
+
+/* The monitor has a copy of the descriptor until it runs, so closing alone would not unlock. A rank
+ * that has `failed` removes the folder if that is empty and no other rank is inside. */
+static void leave_segment(int folder_fd, bool failed)
+{
+    flock(folder_fd, LOCK_UN);
+    if (failed && flock(folder_fd, LOCK_EX | LOCK_NB) == 0)
+        rmdir(this_rank.segment);
+    close(folder_fd);
+}
+
+/* Growing a file past `ulimit -f` would raise SIGXFSZ. */
+static int reserve_record(int fd)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(struct mg_record))
+        return EFBIG;
+    int error;
+    do
+        error = posix_fallocate(fd, 0, sizeof(struct mg_record));
+    while (error == EINTR);
+    return error;
+}
+
+/* Returns null with errno set. */
+static struct mg_record *create_record(int folder_fd)
+{
+    struct mg_proc_stat self = { 0 };
+    mg_proc_stat(this_rank.pid, 0, &self);
+    snprintf(this_rank.record_name, sizeof this_rank.record_name, MG_SEGMENT_RECORD "%llu-%d-%llu",
+             (unsigned long long)mg_proc_pid_namespace(), this_rank.pid,
+             (unsigned long long)self.start_ticks);
+
+    unlinkat(folder_fd, this_rank.record_name, 0); /* from before an exec */
+    int fd = openat(folder_fd, this_rank.record_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return NULL;
+    void *mapping = MAP_FAILED;
+    int error = reserve_record(fd);
+    if (!error) {
+        mapping = mmap(NULL, sizeof(struct mg_record), PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_POPULATE, fd, 0);
+        error = errno;
+    }
+    close(fd);
+    if (mapping != MAP_FAILED)
+        return mapping;
+    unlinkat(folder_fd, this_rank.record_name, 0);
+    errno = error;
+    return NULL;
+}
+
+static void write_header(struct mg_record_header *header)
+{
+    header->version = MG_RECORD_VERSION;
+    header->pid = this_rank.pid;
+    header->world_rank = this_rank.identity.world_rank;
+    header->world_size = this_rank.identity.world_size;
+    header->host_size = this_rank.identity.host_size;
+    header->lineage = this_rank.identity.lineage;
+    header->job = mg_header_job(this_rank.identity.job_id);
+    header->seal = mg_header_seal(header);
+    __atomic_store_n(&header->magic, MG_RECORD_MAGIC, __ATOMIC_RELEASE);
+}
+
+static void start_monitor(int folder_fd, int bell_fd)
+{
+    static char command[PATH_MAX];
+    if (!mg_rank_locate(MG_COMMAND_FROM_LIBRARY, command, sizeof command) ||
+        access(command, X_OK) != 0) {
+        /* Debian keeps libraries one folder deeper. */
+        if (!mg_rank_locate("../" MG_COMMAND_FROM_LIBRARY, command, sizeof command) ||
+            access(command, X_OK) != 0)
+            mg_rank_locate(MG_COMMAND_FROM_LIBRARY, command, sizeof command);
+    }
+    const char *argv[] = { command, "monitor", this_rank.identity.job_id, mg_rank_start_directory(),
+                           NULL };
+    int pid_fd = openat(folder_fd, MG_SEGMENT_MONITOR, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    int error = mg_spawn_monitor(argv, bell_fd, pid_fd);
+    if (pid_fd >= 0)
+        close(pid_fd);
+    if (error)
+        mg_rank_warn_once("monitor", "cannot start the monitor %s: %s; the job runs unwatched",
+                          command, strerror(error));
+}
+
+/* Yama lets only ancestors take stacks, unless a process names a tracer. That must be done before
+   MPI_Init, where MPI may open the process to all for its own transfers: the last word counts. */
+static void admit_monitor(void)
+{
+    char text[sizeof(int32_t) + 1];
+    if (!mg_proc_read(text, sizeof text, "/proc/sys/kernel/yama/ptrace_scope") || text[0] != '1')
+        return;
+    for (int waited_ms = 0; waited_ms < SLICE_MS; waited_ms++) {
+        int32_t pid;
+        if (mg_proc_read(text, sizeof text, "%s/" MG_SEGMENT_MONITOR, this_rank.segment) ==
+            sizeof pid) {
+            memcpy(&pid, text, sizeof pid);
+            prctl(PR_SET_PTRACER, pid, 0, 0, 0);
+            return;
+        }
+        if (!mg_segment_has_monitor(this_rank.segment))
+            return;
+        poll(NULL, 0, 1);
+    }
+}
+
+/* The rank that can lock the bell starts the monitor, which inherits the lock. */
+static void summon_monitor(int folder_fd)
+{
+    mkfifoat(folder_fd, MG_SEGMENT_BELL, 0600);
+    int bell_fd = openat(folder_fd, MG_SEGMENT_BELL, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    if (bell_fd < 0) {
+        mg_rank_warn_once("monitor", "cannot reach the monitor: %s; the job runs unwatched",
+                          strerror(errno));
+        return;
+    }
+    if (flock(bell_fd, LOCK_EX | LOCK_NB) == 0)
+        start_monitor(folder_fd, bell_fd);
+    close(bell_fd);
+    mg_segment_ring(this_rank.segment, MG_RING_JOIN);
+}
+
+static void open_rank(void (*find_identity)(struct mg_identity *))
+{
+    this_rank.pid = getpid();
+    find_identity(&this_rank.identity);
+    mg_segment_path(this_rank.segment, this_rank.identity.job_id);
+    int folder_fd = enter_segment(this_rank.segment);
+    struct mg_record *record = folder_fd < 0 ? NULL : create_record(folder_fd);
+    int error = errno;
+    if (record) {
+        write_header(&record->header);
+        this_rank.record = record;
+        summon_monitor(folder_fd);
+        admit_monitor();
+
+        /* Its end may be reported only when /proc has forgotten it. The loader's lock, which this
+           takes, is one that unwinding a crash takes too. */
+        if (this_rank.identity.lineage.elder_pid)
+            mg_modules_update(&record->modules);
+    }
+    if (folder_fd >= 0)
+        leave_segment(folder_fd, !record);
+    if (!record) {
+        mg_rank_warn_once("record", "cannot keep a record in %s: %s; running unguarded",
+                          this_rank.segment, strerror(error));
+    }
+}
+
+static struct mg_record *open_once(void (*find_identity)(struct mg_identity *))
+{
+    int saved_errno = errno;
+    if (this_rank.opened != ONCE_DONE && begin_once(&this_rank.opened)) {
+        open_rank(find_identity);
+        this_rank.opened = ONCE_DONE;
+    }
+    errno = saved_errno;
+    return this_rank.record;
+}
+
+struct mg_record *mg_rank_open(void)
+{
+    return open_once(mg_identity_find_exactly);
+}
+
+struct mg_record *mg_rank_open_alone(void)
+{
+    if (this_rank.opened == ONCE_DONE && this_rank.pid != getpid()) {
+        this_rank.record = NULL;
+        this_rank.opened = ONCE_NOT_BEGUN;
+    }
+    return open_once(mg_identity_set_alone);
+}
+
+/* A program that inherited a launcher's variables without being one of its ranks takes its record
+   to a job of its own. The old monitor sees from the header that it has gone. */
+static void move_out(struct mg_record *record)
+{
+    char old_segment[MG_SEGMENT_PATH_BYTES];
+    memcpy(old_segment, this_rank.segment, sizeof old_segment);
+    bool is_worker = this_rank.identity.lineage.under_mpi_program || mg_lineage_is_worker();
+    mg_identity_set_alone(&this_rank.identity);
+    this_rank.identity.lineage.is_worker = is_worker;
+    mg_segment_path(this_rank.segment, this_rank.identity.job_id);
+    int old_fd = mg_segment_open(old_segment), new_fd = enter_segment(this_rank.segment);
+    bool moved = renameat(old_fd, this_rank.record_name, new_fd, this_rank.record_name) == 0;
+    write_header(&record->header);
+    if (moved)
+        summon_monitor(new_fd);
+    if (new_fd >= 0)
+        leave_segment(new_fd, !moved);
+    if (old_fd >= 0)
+        close(old_fd);
+    mg_segment_ring(old_segment, MG_RING_JOIN);
+}
+
+void mg_rank_identify(int32_t world_rank, int32_t world_size)
+{
+    struct mg_record *record = this_rank.record;
+    if (!record)
+        return;
+    int saved_errno = errno;
+    struct mg_identity *identity = &this_rank.identity;
+    if (world_size == 1 && !identity->alone && identity->world_size != 1)
+        move_out(record);
+    identity->world_rank = world_rank;
+    identity->world_size = world_size;
+    identity->lineage.is_worker &= world_size == 1;
+    write_header(&record->header);
+    errno = saved_errno;
+}
+
+void mg_rank_note_modules(void)
+{
+    struct mg_record *record = this_rank.record;
+    int saved_errno = errno;
+    if (record)
+        mg_modules_update(&record->modules);
+    errno = saved_errno;
+}
+
+/* Returns false if the word still holds `seen` at the deadline, or there is no monitor to change
+ * it. */
+static bool await_change(uint32_t *word, uint32_t seen, uint64_t deadline_ms)
+{
+    while (__atomic_load_n(word, __ATOMIC_ACQUIRE) == seen) {
+        uint64_t now_ms = mg_clock_ms();
+        if (now_ms >= deadline_ms || !mg_segment_has_monitor(this_rank.segment))
+            return false;
+        struct timespec slice = { 0, (long)mg_clamp(deadline_ms - now_ms, 0, SLICE_MS) * 1000000 };
+        syscall(SYS_futex, word, FUTEX_WAIT, seen, &slice, NULL, 0);
+    }
+    return true;
+}
+
+static bool await_service(uint32_t *served, uint32_t ticket, uint32_t wait_ms)
+{
+    for (uint64_t deadline_ms = mg_clock_ms() + wait_ms;;) {
+        uint32_t seen = __atomic_load_n(served, __ATOMIC_ACQUIRE);
+        if ((int32_t)(seen - ticket) >= 0)
+            return true;
+        if (!await_change(served, seen, deadline_ms))
+            return false;
+    }
+}
+
+bool mg_rank_alert(uint32_t wait_ms)
+{
+    struct mg_record *record = this_rank.record;
+    if (!record || getpid() != this_rank.pid)
+        return false;
+    int saved_errno = errno;
+    uint32_t ticket = __atomic_add_fetch(&record->header.alerts, 1, __ATOMIC_SEQ_CST);
+    mg_segment_ring(this_rank.segment, MG_RING_ALERT);
+    bool served = await_service(&record->header.alerts_served, ticket, wait_ms);
+    errno = saved_errno;
+    return served;
+}
+
+bool mg_rank_handshake(void)
+{
+    struct mg_record *record = this_rank.record;
+    if (!record)
+        return false;
+    int saved_errno = errno;
+    uint32_t *word = &record->header.handshake, state = MG_HANDSHAKE_ASKED;
+    __atomic_store_n(word, state, __ATOMIC_SEQ_CST);
+    mg_segment_ring(this_rank.segment, MG_RING_ALERT);
+    await_change(word, MG_HANDSHAKE_ASKED, mg_clock_ms() + HANDSHAKE_WAIT_MS);
+    if (!__atomic_compare_exchange_n(word, &state, MG_HANDSHAKE_INCOMPLETE, false, __ATOMIC_SEQ_CST,
+                                     __ATOMIC_SEQ_CST))
+        await_change(word, MG_HANDSHAKE_BOUND, mg_clock_ms() + BOUND_WAIT_MS);
+    errno = saved_errno;
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE) == MG_HANDSHAKE_COMPLETE;
+}
+
+/* A mark in the job's folder decides if somebody is there to clear it away afterwards. Otherwise
+   the host's first rank speaks for all. */
+static bool is_first_to_warn(const char *topic)
+{
+    struct mg_identity identity = this_rank.identity;
+    if (!identity.job_id[0])
+        mg_identity_find(&identity);
+    char segment[MG_SEGMENT_PATH_BYTES], name[MG_SEGMENT_NAME_BYTES];
+    mg_segment_path(segment, identity.job_id);
+    snprintf(name, sizeof name, "warned-%s", topic);
+
+    int folder_fd = -1;
+    if (this_rank.record || mg_segment_has_monitor(segment))
+        folder_fd = mg_segment_open(segment);
+    if (folder_fd >= 0) {
+        int error = mknodat(folder_fd, name, S_IFREG | 0600, 0) == 0 ? 0 : errno;
+        close(folder_fd);
+        if (!error || error == EEXIST)
+            return !error;
+    }
+    static _Atomic uint64_t last_topic;
+    uint64_t hash = mg_hash_bytes(0, topic, strlen(topic));
+    return identity.host_rank <= 0 && atomic_exchange(&last_topic, hash) != hash;
+}
+
+void mg_rank_warn_once(const char *topic, const char *format, ...)
+{
+    int saved_errno = errno;
+    if (is_first_to_warn(topic)) {
+        char text[1024];
+        va_list values;
+        va_start(values, format);
+        vsnprintf(text, sizeof text, format, values);
+        va_end(values);
+        mg_message("%s", text);
+    }
+    errno = saved_errno;
+}
+
+static void detach_forked_child(void)
+{
+    struct mg_record *record = atomic_exchange(&this_rank.record, NULL);
+    int saved_errno = errno;
+    if (record)
+        (void)mmap(record, sizeof *record, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+    errno = saved_errno;
+}
+
+/* The monitor clears up after a healthy job, unless it is dead. Slurm kills it the moment that the
+   last task has gone, as the kernel does when pid 1 ends, so there the ranks give it its turn
+   first. */
+static void leave_job(int status, void *unused)
+{
+    (void)status, (void)unused;
+    struct mg_record *record = this_rank.record;
+    if (!record || record->mpi.phase != MG_PHASE_FINALIZED || getpid() != this_rank.pid)
+        return;
+    if (!mg_segment_has_monitor(this_rank.segment)) {
+        char path[MG_SEGMENT_PATH_BYTES + MG_SEGMENT_NAME_BYTES];
+        snprintf(path, sizeof path, "%s/%s", this_rank.segment, this_rank.record_name);
+        if (unlink(path) == 0)
+            mg_segment_remove(this_rank.segment, true);
+    } else {
+        record->header.leaving = 1;
+        mg_rank_alert(getenv("SLURM_JOB_ID") || this_rank.pid == 1 ? LEAVE_WAIT_MS : 0);
+    }
+}
+
+/* First of all, so that leave_job runs after every destructor and exit handler: a rank can still
+   die in those. */
+__attribute__((constructor(101))) static void follow_process(void)
+{
+    pthread_atfork(NULL, NULL, detach_forked_child);
+    on_exit(leave_job, NULL);
+}

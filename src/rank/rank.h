@@ -1,0 +1,49 @@
+/* A rank's tie to its job: its record, and the monitor of its host. Runs in the rank. */
+#ifndef MG_RANK_RANK_H
+#define MG_RANK_RANK_H
+
+#include "base/compiler.h"
+#include "base/options.h"
+#include "record/layout.h"
+
+#include <stddef.h>
+
+/* The process's settings, parsed on first use. Safe in malloc and in a signal handler. */
+MG_EXPORT const struct mg_options *mg_rank_options(void);
+
+/* Creates the record and sees to it that a monitor runs; later calls return the same record.
+   With no record it warns once for the host and returns null. Keeps errno. Async-signal-safe, for
+   the sake of a crash before MPI_Init. */
+MG_EXPORT struct mg_record *mg_rank_open(void);
+
+/* Like mg_rank_open, but as a job of one rank whatever the launcher's variables say, and also in
+   a forked child. For processes that are no ranks. */
+MG_EXPORT struct mg_record *mg_rank_open_alone(void);
+
+/* Null before mg_rank_open has succeeded, and in a forked child, where the mapping has become
+   private memory so that stale pointers into it stay harmless. Async-signal-safe. */
+MG_EXPORT struct mg_record *mg_rank_record(void);
+
+/* Gives the rank's identity as MPI has it. */
+MG_EXPORT void mg_rank_identify(int32_t world_rank, int32_t world_size);
+
+/* Brings the record's list of loaded modules up to date; cheap if nothing was loaded since. */
+MG_EXPORT void mg_rank_note_modules(void);
+
+/* Has the monitor look at the record now, and waits up to `wait_ms` until it has reported. Returns
+   false if it has not, and at once if there is no monitor. Async-signal-safe. */
+MG_EXPORT bool mg_rank_alert(uint32_t wait_ms);
+
+/* Whether every rank of the job is guarded and has called this; all callers get the same answer.
+   Call it once, after MPI_Init and mg_rank_identify. Takes a few seconds if the answer is no. */
+MG_EXPORT bool mg_rank_handshake(void);
+
+/* Prints a warning unless another rank of this job and host has printed one under the same `topic`,
+   a short word. Works without a record. */
+MG_EXPORT void mg_rank_warn_once(const char *topic, const char *format, ...) MG_PRINTF(2, 3);
+
+/* Writes the absolute path of a file of this installation, given relative to the folder of
+   libmpiguard.so. Returns false if it does not fit. Async-signal-safe. */
+MG_EXPORT bool mg_rank_locate(const char *relative_path, char *path, size_t path_bytes);
+
+#endif

@@ -1,0 +1,225 @@
+/* Starts the monitor without the program noticing. Runs in the rank; async-signal-safe.
+
+   fork would run atfork handlers and copy the page tables of a huge process, and posix_spawn would
+   leave a child for the program's wait() and SIGCHLD. So a go-between that shares the rank's memory
+   and sends no signal at its end starts the monitor in the same way, and exits. Both make raw
+   system calls only, since other preloaded tools wrap libc's and would act on the rank's state.
+
+   The monitor is then an orphan, which the rank must not adopt. A subreaper stops being one for
+   that moment. Pid 1 cannot, so there the go-between stays: wait() does not see such a child. */
+#include "rank/spawn_monitor.h"
+
+#include "base/compiler.h"
+#include "record/segment.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    STACK_BYTES = 16 << 10,
+    MOST_VARIABLES = 96,
+    MOST_CLOSED_SINGLY = 1 << 16,
+    MOST_SEARCHED = 1024
+};
+
+struct launch {
+    const char *const *argv;
+    const char *environment[MOST_VARIABLES + 1];
+    char segment[MG_SEGMENT_PATH_BYTES];
+    int bell_fd, pid_fd, error_fd, spare_fd;
+    int *starting; /* null, or a futex that a go-between which stays clears */
+    volatile int error;
+};
+
+static _Alignas(16) char stacks[2][STACK_BYTES];
+
+/* As the process started; st_ino is 0 for one that was closed. */
+static struct stat first_output, first_error;
+
+/* Early, since other constructors may start the monitor or redirect a stream. */
+__attribute__((constructor(101))) static void note_streams(void)
+{
+    int saved_errno = errno;
+    fstat(STDOUT_FILENO, &first_output);
+    fstat(STDERR_FILENO, &first_error);
+    errno = saved_errno;
+}
+
+/* A program that redirects a stream mostly keeps a copy, to put it back later. */
+static int find_stream(const struct stat *stream, int first_fd)
+{
+    struct stat status;
+    for (int fd = first_fd; stream->st_ino && fd < MOST_SEARCHED; fd++)
+        if (fstat(fd, &status) == 0 && status.st_ino == stream->st_ino &&
+            status.st_dev == stream->st_dev && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
+            return fd;
+    return -1;
+}
+
+/* Never a pipe or a socket of the program's own making, since it may wait for that to be closed. */
+static void choose_streams(struct launch *launch)
+{
+    struct stat status;
+    launch->error_fd = find_stream(&first_error, STDERR_FILENO);
+    launch->spare_fd = -1;
+    if (launch->error_fd >= 0 || !first_error.st_ino)
+        return;
+    launch->spare_fd = find_stream(&first_output, STDOUT_FILENO);
+    if (launch->spare_fd < 0 && launch->pid_fd != STDERR_FILENO &&
+        fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode))
+        launch->spare_fd = STDERR_FILENO;
+}
+
+static void choose_environment(struct launch *launch)
+{
+    static const char *const kept[] = { "MPIGUARD_", "LD_LIBRARY_PATH=", "TMPDIR=" };
+    size_t count = 0;
+    for (char **entry = environ; entry && *entry && count < MOST_VARIABLES; entry++)
+        for (size_t i = 0; i < MG_LENGTH(kept); i++)
+            if (!strncmp(*entry, kept[i], strlen(kept[i])))
+                launch->environment[count++] = *entry;
+}
+
+static void close_from(int first_fd)
+{
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, first_fd, ~0U, 0) == 0)
+        return;
+#endif
+    struct rlimit64 limit = { 0 };
+    syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
+    for (int fd = first_fd; (rlim64_t)fd < limit.rlim_cur && fd < MOST_CLOSED_SINGLY; fd++)
+        syscall(SYS_close, fd);
+}
+
+/* With -1 for `fd` the place is left closed. */
+static void place(int fd, int place_fd)
+{
+    if (fd < 0)
+        syscall(SYS_close, place_fd);
+    else if (fd == place_fd)
+        syscall(SYS_fcntl, fd, F_SETFD, 0);
+    else
+        syscall(SYS_dup3, fd, place_fd, 0);
+}
+
+/* The launcher waits until the monitor closes standard error, which a stopped one never does. A
+   rank closes its record however it ends, and the kernel can turn that into a signal. */
+static void place_waker(const char *segment, int32_t pid)
+{
+    int fd = (int)syscall(SYS_inotify_init1, IN_CLOEXEC);
+    if (fd >= 0 && syscall(SYS_inotify_add_watch, fd, segment, IN_CLOSE_WRITE) >= 0 &&
+        syscall(SYS_fcntl, fd, F_SETFL, O_ASYNC) == 0 &&
+        syscall(SYS_fcntl, fd, F_SETOWN, pid) == 0 &&
+        syscall(SYS_fcntl, fd, F_SETSIG, SIGCONT) == 0)
+        place(fd, MG_SEGMENT_WAKER_FD);
+}
+
+static int become_monitor(void *argument)
+{
+    struct launch *launch = argument;
+    int32_t pid = (int32_t)syscall(SYS_getpid);
+    syscall(SYS_setsid);
+    syscall(SYS_write, launch->pid_fd, &pid, sizeof pid);
+
+    /* The bell may have any number, so it waits at 0 while the streams take theirs. */
+    place(launch->bell_fd, STDIN_FILENO);
+    place(launch->spare_fd, STDOUT_FILENO);
+    place(launch->error_fd, STDERR_FILENO);
+    place(STDIN_FILENO, MG_SEGMENT_BELL_FD);
+    place(-1, STDIN_FILENO);
+    close_from(MG_SEGMENT_BELL_FD + 1);
+    place_waker(launch->segment, pid);
+    syscall(SYS_execve, launch->argv[0], launch->argv, launch->environment);
+    launch->error = errno;
+    return 127;
+}
+
+static int go_between(void *argument)
+{
+    struct launch *launch = argument;
+    int *starting = launch->starting;
+    if (starting)
+        syscall(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); /* for the monitor's own orphans */
+    pid_t monitor =
+        clone(become_monitor, stacks[1] + STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+    if (monitor < 0)
+        launch->error = errno;
+    if (!starting || monitor < 0)
+        return 0;
+
+    /* Once the rank goes on, no call here may fail or return: errno is the rank's. */
+    close_from(0);
+    syscall(SYS_setsid);
+    syscall(SYS_rt_sigaction, SIGCHLD, (const uint64_t[4]){ 0 }, NULL, _NSIG / CHAR_BIT);
+    __atomic_store_n(starting, 0, __ATOMIC_RELEASE);
+    syscall(SYS_futex, starting, FUTEX_WAKE, 1, NULL, NULL, 0);
+    syscall(SYS_wait4, monitor, NULL, 0, NULL);
+    return (int)syscall(SYS_exit, 0);
+}
+
+static void spawn_orphan(struct launch *launch)
+{
+    int is_subreaper = 0;
+    prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper, 0, 0, 0);
+    if (is_subreaper)
+        prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0);
+    pid_t child = clone(go_between, stacks[0] + STACK_BYTES, CLONE_VM | CLONE_VFORK, launch);
+    if (child < 0)
+        launch->error = errno;
+    else
+        syscall(SYS_wait4, child, NULL, __WALL, NULL);
+    if (is_subreaper)
+        prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+}
+
+static void spawn_grandchild(struct launch *launch)
+{
+    void *stack =
+        mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (stack == MAP_FAILED) {
+        launch->error = errno;
+        return;
+    }
+    launch->starting = stack;
+    *launch->starting = 1;
+    if (clone(go_between, (char *)stack + STACK_BYTES, CLONE_VM | CLONE_CHILD_CLEARTID, launch,
+              NULL, NULL, launch->starting) < 0) {
+        launch->error = errno;
+        return;
+    }
+    while (__atomic_load_n(launch->starting, __ATOMIC_ACQUIRE))
+        syscall(SYS_futex, launch->starting, FUTEX_WAIT, 1, NULL, NULL, 0);
+}
+
+int mg_spawn_monitor(const char *const *argv, int bell_fd, int pid_fd)
+{
+    struct launch launch = { .argv = argv, .bell_fd = bell_fd, .pid_fd = pid_fd };
+    mg_segment_path(launch.segment, argv[2]);
+    choose_environment(&launch);
+    choose_streams(&launch);
+
+    /* A handler of the program's must not run in either child. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (getpid() == 1)
+        spawn_grandchild(&launch);
+    else
+        spawn_orphan(&launch);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return launch.error;
+}

@@ -1,0 +1,75 @@
+/* How collectives enter a communicator's digest and the tally of their line. Any context.
+
+   A collective adds its terms times a weight that depends on its sequence number. Within 32 numbers
+   each weight is twice the last, so a mask of the turns that one call has taken is, but for a
+   factor, the sum of their weights, and they can be added all at once. That leaves 33 bits of a
+   term to tell a disagreement by. */
+#ifndef MG_RECORD_SEQ_MASK_H
+#define MG_RECORD_SEQ_MASK_H
+
+#include "base/compiler.h"
+#include "record/comm.h"
+#include "record/op.h"
+
+/* Bit n of a mask stands for the sequence number n + 1 past a multiple of this. */
+enum { MG_SEQ_MASK_IN_BLOCK = 64 };
+
+/* Tells a reader that the digest, the balances or a tally are in mid-update. */
+#define MG_DIGEST_BUSY (UINT64_C(1) << 63)
+
+struct mg_terms {
+    uint64_t operation, size, type;
+    uint64_t flags; /* MG_OP_UNTYPED and MG_OP_UNSIZED of any type that the collective involves */
+};
+
+/* Some collectives on one communicator. */
+struct mg_seq_set {
+    uint64_t weight, count, last_seq;
+};
+
+static inline uint64_t mg_seq_mask_factor(uint64_t index)
+{
+    uint64_t mixed = (index / 32 + 1) * MG_HASH_MULTIPLIER;
+
+    return (mixed ^ mixed >> 29) | 1;
+}
+
+static inline struct mg_seq_set mg_seq_mask_single(uint64_t seq)
+{
+    return (struct mg_seq_set){ mg_seq_mask_factor(seq - 1) << (seq - 1) % 32, 1, seq };
+}
+
+/* Those of a mask that is not 0, in the block of the collective that follows `seq`. */
+static inline struct mg_seq_set mg_seq_mask_after(uint64_t seq, uint64_t mask)
+{
+    uint64_t start = seq - seq % MG_SEQ_MASK_IN_BLOCK;
+
+    return (struct mg_seq_set){ (uint32_t)mask * mg_seq_mask_factor(start) +
+                                    (mask >> 32) * mg_seq_mask_factor(start + 32),
+                                (uint64_t)__builtin_popcountll(mask),
+                                start + 64 - (uint64_t)__builtin_clzll(mask) };
+}
+
+/* Leaves the digest's `seq` to the caller. */
+MG_INLINE void mg_seq_mask_add(struct mg_digest *digest, struct mg_tally *tally,
+                               const struct mg_op *op, const struct mg_terms *terms,
+                               struct mg_seq_set seq_mask)
+{
+    digest->operation += terms->operation * seq_mask.weight;
+    digest->size += terms->size * seq_mask.weight;
+    digest->type += terms->type * seq_mask.weight;
+    if (terms->flags) {
+        digest->untyped += seq_mask.weight;
+        digest->packed += terms->flags & MG_OP_UNSIZED ? seq_mask.weight : 0;
+    }
+    tally->count += seq_mask.count;
+    tally->digest += (terms->operation + terms->size + terms->type) * seq_mask.weight;
+    if (seq_mask.last_seq < tally->last_seq)
+        return;
+    tally->last_seq = seq_mask.last_seq;
+    tally->last_bytes = op->bytes;
+    tally->last_root = op->peer;
+    tally->last_basic_type = op->basic_type;
+}
+
+#endif

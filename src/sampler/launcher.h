@@ -1,0 +1,31 @@
+/* The launcher's process on this host, which started the ranks and carries their output. Monitor
+   only. */
+#ifndef MG_SAMPLER_LAUNCHER_H
+#define MG_SAMPLER_LAUNCHER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* All zero is none. */
+struct mg_launcher {
+    int32_t pid;
+    uint64_t start_ticks;
+    bool is_open_mpi_head; /* the user's own mpirun, and not one of its daemons */
+    int pidfd;             /* or -1; kept for as long as the monitor runs */
+};
+
+/* The nearest of the rank's ancestors that is a known launcher. */
+struct mg_launcher mg_launcher_find(int32_t rank_pid);
+
+/* False if there is none, or if that cannot be told. */
+bool mg_launcher_has_died(const struct mg_launcher *launcher);
+
+/* Null while it lives; then MG_REMARK_ORPHANED if it crashed or was killed, and MG_REMARK_DESERTED
+   if it left when it was asked to. */
+const char *mg_launcher_describe_end(const struct mg_launcher *launcher);
+
+/* Whether its main thread waits for another of its threads, rather than for ranks, hosts or a
+   reader of its output. False if that cannot be told. */
+bool mg_launcher_awaits_lock(const struct mg_launcher *launcher);
+
+#endif

@@ -1,0 +1,16 @@
+/* Memory of the monitor's that outlasts it, as a file in the job's shared-memory folder. Monitor or
+   offline. Each function returns null only when there is no memory at all. */
+#ifndef MG_SAMPLER_PERSISTENT_MAP_H
+#define MG_SAMPLER_PERSISTENT_MAP_H
+
+#include <stddef.h>
+
+/* Zeroed. Where the file cannot be made, the memory is merely private. */
+void *mg_persistent_map_create(int folder_fd, const char *name, size_t bytes);
+
+/* A private copy, to be distrusted; zeroed if there is no file of that size. */
+void *mg_persistent_map_copy(int folder_fd, const char *name, size_t bytes);
+
+void mg_persistent_map_release(void *memory, size_t bytes);
+
+#endif

@@ -1,0 +1,420 @@
+/* One process under watch: its record, and what sampling has shown of it. Monitor or offline. */
+#include "sampler/process.h"
+
+#include "base/proc.h"
+#include "sampler/persistent_map.h"
+#include "snapshot/reader/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { LONG_WAIT_MS = 750, RATE_INTERVAL_MS = 1000, HOT_BYTES = 64 << 10 };
+
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+
+static bool parse_name(const char *name, struct mg_watched_process *process)
+{
+    if (strncmp(name, MG_SEGMENT_RECORD, strlen(MG_SEGMENT_RECORD)) != 0)
+        return false;
+    char *end;
+    process->foreign =
+        strtoull(name + strlen(MG_SEGMENT_RECORD), &end, 10) != mg_proc_pid_namespace();
+    process->pid = *end == '-' ? (int32_t)strtol(end + 1, &end, 10) : 0;
+    process->start_ticks = *end == '-' ? strtoull(end + 1, &end, 10) : 0;
+    return process->pid > 0 && !*end;
+}
+
+enum presence { PRESENCE_THERE, PRESENCE_ZOMBIE, PRESENCE_GONE, PRESENCE_UNKNOWN };
+
+static enum presence find_process(const struct mg_watched_process *process,
+                                  struct mg_proc_stat *stat)
+{
+    /* /proc may be hidden or descriptors short, so only the kernel's own word counts as gone. */
+    if (!mg_proc_stat(process->pid, 0, stat))
+        return kill(process->pid, 0) != 0 && errno == ESRCH ? PRESENCE_GONE : PRESENCE_UNKNOWN;
+    if (process->start_ticks && stat->start_ticks != process->start_ticks)
+        return PRESENCE_GONE;
+
+    /* A main thread that has left before the others is a zombie too. */
+    bool ended = (stat->state == 'Z' || stat->state == 'X') && stat->threads <= 1;
+    return ended ? PRESENCE_ZOMBIE : PRESENCE_THERE;
+}
+
+static bool has_ended(enum presence presence)
+{
+    return presence == PRESENCE_ZOMBIE || presence == PRESENCE_GONE;
+}
+
+bool mg_process_name_is_alive(const char *name)
+{
+    struct mg_watched_process process;
+    struct mg_proc_stat stat;
+    return parse_name(name, &process) && !process.foreign &&
+           !has_ended(find_process(&process, &stat));
+}
+
+static struct mg_record *map_record(int folder_fd, const char *name, bool passive, ino_t *inode)
+{
+    int fd = openat(folder_fd, name,
+                    (passive ? O_RDONLY : O_RDWR) | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    struct stat status;
+    struct mg_record *record = MAP_FAILED;
+    if (fstat(fd, &status) == 0 && status.st_size == sizeof *record) {
+        *inode = status.st_ino;
+        record =
+            mmap(NULL, sizeof *record, PROT_READ | (passive ? 0 : PROT_WRITE), MAP_SHARED, fd, 0);
+    }
+    close(fd);
+    if (record == MAP_FAILED)
+        return NULL;
+    if (LOAD(record->header.magic) == MG_RECORD_MAGIC &&
+        record->header.version == MG_RECORD_VERSION)
+        return record;
+    munmap(record, sizeof *record);
+    return NULL;
+}
+
+static void sanitize_samples(struct mg_samples *seen, uint64_t now_ms)
+{
+    if (seen->thread_count > MG_RECORD_THREADS || seen->sample_count > MG_PROCESS_SAMPLES ||
+        seen->changed_ms > now_ms)
+        memset(seen, 0, sizeof *seen);
+    seen->program[sizeof seen->program - 1] = '\0';
+    for (uint32_t i = 0; i < seen->thread_count; i++)
+        if (seen->threads[i].since_ms > now_ms)
+            seen->threads[i] = (struct mg_motion){ .since_ms = now_ms };
+}
+
+struct mg_watched_process *mg_process_open(int folder_fd, const char *name, bool passive,
+                                           uint64_t now_ms)
+{
+    struct mg_watched_process found = { .pidfd = -1, .wait_status = -1, .world_rank = -1 };
+    if (!parse_name(name, &found) ||
+        !(found.record = map_record(folder_fd, name, passive, &found.inode)))
+        return NULL;
+    char companion[NAME_MAX];
+    snprintf(companion, sizeof companion, "seen-%s", name + strlen(MG_SEGMENT_RECORD));
+    found.seen = passive ? mg_persistent_map_copy(folder_fd, companion, sizeof *found.seen)
+                         : mg_persistent_map_create(folder_fd, companion, sizeof *found.seen);
+    struct mg_watched_process *process = found.seen ? malloc(sizeof *process) : NULL;
+    if (!process) {
+        munmap(found.record, sizeof *found.record);
+        mg_persistent_map_release(found.seen, sizeof *found.seen);
+        return NULL;
+    }
+    *process = found;
+    process->alerts_seen = LOAD(process->record->header.alerts_served);
+    if (passive)
+        sanitize_samples(process->seen, now_ms);
+    else
+        process->seen->changed_ms = process->seen->counted_ms = now_ms;
+
+    /* The first probe compares start times, and so shows that this is the right process. */
+    if (!process->foreign && !passive)
+        process->pidfd = mg_proc_open_pidfd(process->pid);
+    return process;
+}
+
+void mg_process_close(struct mg_watched_process *process)
+{
+    if (process->pidfd >= 0)
+        close(process->pidfd);
+    munmap(process->record, sizeof *process->record);
+    mg_persistent_map_release(process->seen, sizeof *process->seen);
+    free(process);
+}
+
+bool mg_process_identify(struct mg_watched_process *process, const char *job_id)
+{
+    struct mg_record_header header;
+    memcpy(&header, &process->record->header, sizeof header);
+    if (header.magic != MG_RECORD_MAGIC || header.seal != mg_header_seal(&header))
+        return false;
+    process->retired |= header.job != mg_header_job(job_id);
+    process->world_rank = header.world_rank;
+    process->world_size = header.world_size;
+    process->host_size = header.host_size;
+    process->lineage = header.lineage;
+    return true;
+}
+
+static bool read_turns(int32_t pid, int32_t tid, struct mg_turns *turns)
+{
+    char text[128], *cursor = text;
+    if (mg_proc_read(text, sizeof text, "/proc/%d/task/%d/schedstat", pid, tid)) {
+        turns->run_ns = strtoull(cursor, &cursor, 10);
+        turns->queued_ns = strtoull(cursor, &cursor, 10);
+        turns->slices = strtoull(cursor, &cursor, 10);
+        if (turns->run_ns)
+            return true;
+    }
+    struct mg_proc_stat stat; /* a kernel without scheduler statistics */
+    if (!mg_proc_stat(pid, tid, &stat))
+        return false;
+    *turns =
+        (struct mg_turns){ stat.cpu_ticks * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK)), 0, 0 };
+    return true;
+}
+
+static void measure_thread(const struct mg_watched_process *process, struct mg_motion *motion,
+                           uint64_t polls, uint64_t now_ms)
+{
+    struct mg_turns turns;
+    struct mg_proc_stat stat;
+    int32_t tid = (int32_t)motion->tid;
+    if (!read_turns(process->pid, tid, &turns)) {
+        motion->free_to_run = motion->polling = false;
+        return;
+    }
+    bool asleep = !mg_motion_has_run(motion, &turns) && mg_proc_stat(process->pid, tid, &stat) &&
+                  stat.state == 'S';
+    mg_motion_measure(motion, polls, &turns, asleep, now_ms);
+}
+
+static void sample_thread(struct mg_watched_process *process, uint32_t index, uint64_t now_ms)
+{
+    const struct mg_thread_record *thread = &process->record->threads[index];
+    struct mg_motion *motion = &process->seen->threads[index];
+    uint64_t progress = LOAD(thread->progress), polls = LOAD(thread->polls);
+    uint32_t tid = LOAD(thread->tid);
+    if (progress != motion->progress || tid != motion->tid) {
+        if (mg_motion_is_waiting(motion) && now_ms - motion->since_ms >= LONG_WAIT_MS)
+            process->relieved_ms = now_ms;
+        uint64_t calls = mg_thread_calls(progress, LOAD(thread->collectives));
+
+        if (calls < motion->calls)
+            calls = motion->calls;
+        process->seen->calls += calls - motion->calls;
+        *motion = (struct mg_motion){
+            .progress = progress, .calls = calls, .since_ms = now_ms, .polls = polls, .tid = tid
+        };
+        process->seen->changed_ms = now_ms;
+    } else if (process->stopped) {
+        mg_motion_interrupt(motion, 0, now_ms);
+    } else if (tid && !process->gone && mg_motion_is_due(motion, polls, now_ms)) {
+        measure_thread(process, motion, polls, now_ms);
+    }
+}
+
+void mg_process_sample(struct mg_watched_process *process, uint64_t now_ms)
+{
+    struct mg_samples *seen = process->seen;
+    uint32_t used = LOAD(process->record->mpi.threads_used),
+             phase = LOAD(process->record->mpi.phase);
+    if (used > seen->thread_count && used <= MG_RECORD_THREADS)
+        seen->thread_count = used;
+    if (phase != seen->phase) {
+        seen->phase = phase;
+        seen->changed_ms = now_ms;
+    }
+    for (uint32_t i = 0; i < seen->thread_count; i++)
+        sample_thread(process, i, now_ms);
+    if (now_ms >= seen->counted_ms + RATE_INTERVAL_MS) {
+        seen->calls_per_s = seen->calls * 1000 / (now_ms - seen->counted_ms);
+        seen->calls = 0;
+        seen->counted_ms = now_ms;
+    }
+}
+
+/* When the list is full, the sample goes that leaves the smallest gap for its age. So the list
+   spans the whole run and is densest near its end, where a leak turns fatal. */
+static void add_memory_sample(struct mg_samples *seen, struct mg_memory_sample sample)
+{
+    struct mg_memory_sample *samples = seen->samples;
+    if (seen->sample_count && samples[seen->sample_count - 1].at_ms >= sample.at_ms)
+        seen->sample_count--;
+    if (seen->sample_count == MG_PROCESS_SAMPLES) {
+        uint32_t spare = 1;
+        double least = 0;
+        for (uint32_t i = 1; i + 1 < MG_PROCESS_SAMPLES; i++) {
+            uint64_t age_ms = sample.at_ms - samples[i].at_ms + sample.at_ms / 16 + 1;
+            double loss = (double)(samples[i + 1].at_ms - samples[i - 1].at_ms) / (double)age_ms;
+            if (i == 1 || loss < least)
+                least = loss, spare = i;
+        }
+        seen->sample_count--;
+        memmove(&samples[spare], &samples[spare + 1], (seen->sample_count - spare) * sizeof sample);
+    }
+    samples[seen->sample_count++] = sample;
+}
+
+static void read_limit(int32_t pid, int resource, uint64_t *limit_bytes)
+{
+    struct rlimit limit;
+    if (prlimit(pid, resource, NULL, &limit) == 0)
+        *limit_bytes = limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX : limit.rlim_cur;
+}
+
+static void note_resources(struct mg_watched_process *process, const struct mg_proc_stat *stat,
+                           uint64_t at_ms)
+{
+    struct mg_samples *seen = process->seen;
+    if (!seen->program[0]) {
+        char link[32];
+        snprintf(link, sizeof link, "/proc/%d/exe", process->pid);
+        if (readlink(link, seen->program, sizeof seen->program - 1) < 0)
+            seen->program[0] = '\0';
+    }
+    uint64_t resident_bytes = stat->resident_pages * (uint64_t)sysconf(_SC_PAGESIZE);
+    add_memory_sample(seen,
+                      (struct mg_memory_sample){ at_ms, resident_bytes, stat->virtual_bytes });
+    read_limit(process->pid, RLIMIT_AS, &seen->address_limit_bytes);
+    read_limit(process->pid, RLIMIT_DATA, &seen->data_limit_bytes);
+    read_limit(process->pid, RLIMIT_STACK, &seen->stack_limit_bytes);
+}
+
+void mg_process_probe(struct mg_watched_process *process, struct mg_cgroups *cgroups,
+                      uint64_t now_ms, uint64_t at_ms)
+{
+    struct mg_proc_stat stat;
+    enum presence presence = find_process(process, &stat);
+    if (has_ended(presence))
+        mg_process_mark_gone(process, now_ms, at_ms);
+    if (presence != PRESENCE_THERE)
+        return;
+
+    /* A frozen process looks asleep. */
+    bool idle = stat.state != 'R' && stat.cpu_ticks == process->cpu_ticks &&
+                now_ms - process->seen->changed_ms >= LONG_WAIT_MS;
+    process->stopped = stat.state == 'T' || stat.state == 't' ||
+                       (idle && mg_cgroups_is_frozen(cgroups, process->pid));
+    process->cpu_ticks = stat.cpu_ticks;
+    if (stat.virtual_bytes) /* else it is dying, and has given its memory back */
+        note_resources(process, &stat, at_ms);
+}
+
+void mg_process_mark_gone(struct mg_watched_process *process, uint64_t now_ms, uint64_t at_ms)
+{
+    process->wait_status = mg_proc_wait_status(process->pid, process->start_ticks, process->pidfd);
+    process->gone = true;
+    process->gone_ms = now_ms;
+    process->gone_at_ms = at_ms;
+    process->stopped = false;
+    mg_process_sample(process, now_ms);
+    if (process->pidfd >= 0)
+        close(process->pidfd);
+    process->pidfd = -1;
+}
+
+uint64_t mg_process_state(const struct mg_watched_process *process)
+{
+    uint64_t state = mg_hash_extend(1, process->seen->phase);
+    for (uint32_t i = 0; i < process->seen->thread_count; i++)
+        state = mg_hash_extend(state, process->seen->threads[i].progress);
+    return state;
+}
+
+/* A rank that died stays as it was last seen. One that finished goes on standing still. */
+static uint64_t own_clock_ms(const struct mg_watched_process *process, uint64_t now_ms)
+{
+    return process->gone && !mg_process_is_done(process) ? process->gone_ms : now_ms;
+}
+
+bool mg_process_is_steady(const struct mg_watched_process *process, uint64_t now_ms)
+{
+    const struct mg_samples *seen = process->seen;
+    if (process->stopped || own_clock_ms(process, now_ms) - seen->changed_ms < MG_STEADY_MS)
+        return false;
+    for (uint32_t i = 0; i < seen->thread_count; i++)
+        if (seen->threads[i].tid && mg_motion_in_call(&seen->threads[i]) &&
+            !seen->threads[i].free_to_run)
+            return false;
+    return true;
+}
+
+uint64_t mg_process_wait_ms(const struct mg_watched_process *process, uint64_t now_ms)
+{
+    uint64_t longest_ms = 0;
+    for (uint32_t i = 0; i < process->seen->thread_count; i++) {
+        const struct mg_motion *motion = &process->seen->threads[i];
+        uint64_t still_ms = own_clock_ms(process, now_ms) - motion->since_ms;
+        if (motion->tid && mg_motion_is_waiting(motion) && still_ms > longest_ms)
+            longest_ms = still_ms;
+    }
+    return longest_ms;
+}
+
+bool mg_process_is_done(const struct mg_watched_process *process)
+{
+    return process->seen->phase == MG_PHASE_FINALIZED &&
+           (process->gone || LOAD(process->record->header.leaving)) &&
+           LOAD(process->record->death.kind) == MG_DEATH_NONE;
+}
+
+static void describe_process(const struct mg_watched_process *process, struct mg_arena *arena,
+                             struct mg_process *description)
+{
+    const struct mg_samples *seen = process->seen;
+    *description = (struct mg_process){
+        .pid = process->pid,
+        .wait_status = process->wait_status,
+        .gone_at_ms = process->gone_at_ms,
+        .calls_per_s = seen->calls_per_s,
+        .address_limit_bytes = seen->address_limit_bytes,
+        .data_limit_bytes = seen->data_limit_bytes,
+        .stack_limit_bytes = seen->stack_limit_bytes,
+        .program = seen->program[0] ? mg_arena_printf(arena, "%s", seen->program) : NULL,
+    };
+    description->samples.count = seen->sample_count;
+    description->samples.items =
+        mg_arena_copy(arena, seen->samples, seen->sample_count * sizeof *seen->samples);
+}
+
+void mg_process_capture(const struct mg_watched_process *process, struct mg_job *job,
+                        struct mg_rank *rank, uint64_t now_ms)
+{
+    struct mg_thread_sample samples[MG_RECORD_THREADS] = { 0 };
+    for (uint32_t i = 0; i < process->seen->thread_count; i++) {
+        const struct mg_motion *motion = &process->seen->threads[i];
+        samples[i] = (struct mg_thread_sample){ motion->progress,
+                                                own_clock_ms(process, now_ms) - motion->since_ms,
+                                                motion->polling };
+    }
+    bool whole =
+        mg_reader_read_rank(job, rank, process->record, samples, process->gone ? 0 : process->pid);
+    for (uint32_t i = 0; i < process->seen->thread_count; i++)
+        whole &= LOAD(process->record->threads[i].progress) == samples[i].progress;
+
+    rank->world_rank = process->world_rank;
+    rank->life = process->gone ? MG_LIFE_GONE : process->stopped ? MG_LIFE_STOPPED : MG_LIFE_ALIVE;
+    rank->steady =
+        whole && rank->phase == process->seen->phase && mg_process_is_steady(process, now_ms);
+    describe_process(process, &job->arena, &rank->process);
+
+    /* The pages stay with the rank; this only keeps them off the monitor's account. */
+    madvise((char *)process->record + HOT_BYTES, sizeof *process->record - HOT_BYTES,
+            MADV_DONTNEED);
+}
+
+void mg_process_tell(uint32_t *word, uint32_t value)
+{
+    if (__atomic_exchange_n(word, value, __ATOMIC_SEQ_CST) != value)
+        syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+void mg_process_signal(const struct mg_watched_process *process, int signal_number)
+{
+    struct mg_proc_stat stat;
+    if (process->gone || process->foreign)
+        return;
+#ifdef SYS_pidfd_send_signal
+    if (process->pidfd >= 0 &&
+        syscall(SYS_pidfd_send_signal, process->pidfd, signal_number, NULL, 0) == 0)
+        return;
+#endif
+    if (find_process(process, &stat) == PRESENCE_THERE)
+        kill(process->pid, signal_number);
+}

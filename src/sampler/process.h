@@ -1,0 +1,98 @@
+/* One process under watch: its record, and what sampling has shown of it. Monitor or offline. */
+#ifndef MG_SAMPLER_PROCESS_H
+#define MG_SAMPLER_PROCESS_H
+
+#include "record/segment.h"
+#include "sampler/cgroup.h"
+#include "sampler/motion.h"
+#include "snapshot/model/snapshot.h"
+
+#include <sys/types.h>
+
+enum { MG_PROCESS_SAMPLES = 60, MG_PROGRAM_BYTES = 512 };
+
+/* Kept in a file beside the record, so that it outlasts a monitor that is killed. Plain data. */
+struct mg_samples {
+    uint32_t thread_count, sample_count;
+    uint32_t phase;
+    uint64_t changed_ms; /* the latest change of phase or progress, on the job's clock */
+    uint64_t calls, counted_ms, calls_per_s;
+    uint64_t address_limit_bytes, data_limit_bytes, stack_limit_bytes;
+    char program[MG_PROGRAM_BYTES];
+    struct mg_memory_sample samples[MG_PROCESS_SAMPLES];
+    struct mg_motion threads[MG_RECORD_THREADS];
+};
+
+struct mg_watched_process {
+    ino_t inode; /* of the record */
+    int32_t pid;
+    uint64_t start_ticks;
+    int pidfd; /* or -1 */
+    struct mg_record *record;
+    struct mg_samples *seen;
+
+    /* From the last header that was intact. */
+    int32_t world_rank, world_size, host_size;
+    struct mg_lineage lineage;
+
+    bool foreign;   /* in another pid namespace, where it cannot be observed */
+    bool retired;   /* no rank of this job after all, or no longer */
+    bool confirmed; /* it is known to be the rank that it claims to be */
+    bool aside;     /* it may yet turn out to be that rank, and does not count until then */
+    bool under_death_order;
+    bool stopped, gone;
+    int32_t wait_status;
+    uint64_t cpu_ticks;
+    uint64_t gone_at_ms;  /* since the monitor started */
+    uint64_t gone_ms;     /* on the job's clock, as is the next */
+    uint64_t relieved_ms; /* when one of its threads last came out of a long wait */
+
+    uint32_t alerts_seen;
+    bool mourned;            /* its end has been acted on */
+    uint64_t answered_state; /* mg_process_state in the last answer to another host */
+};
+
+/* Maps the record `name` and finds its process. Returns null if it is not ready or not a record.
+   A `passive` member writes to neither the record nor the folder. */
+struct mg_watched_process *mg_process_open(int folder_fd, const char *name, bool passive,
+                                           uint64_t now_ms);
+void mg_process_close(struct mg_watched_process *process);
+
+/* Whether the process that a record's name stands for may still exist. */
+bool mg_process_name_is_alive(const char *name);
+
+/* Takes the identity from the header if that is intact, which it returns. */
+bool mg_process_identify(struct mg_watched_process *process, const char *job_id);
+
+/* Samples the record. Costs no system call while the rank moves. */
+void mg_process_sample(struct mg_watched_process *process, uint64_t now_ms);
+
+/* Samples the process: whether it is there or stopped, its memory and its limits. `at_ms` counts
+   from the monitor's start. */
+void mg_process_probe(struct mg_watched_process *process, struct mg_cgroups *cgroups,
+                      uint64_t now_ms, uint64_t at_ms);
+
+void mg_process_mark_gone(struct mg_watched_process *process, uint64_t now_ms, uint64_t at_ms);
+
+/* Changes whenever the rank moves. */
+uint64_t mg_process_state(const struct mg_watched_process *process);
+
+bool mg_process_is_steady(const struct mg_watched_process *process, uint64_t now_ms);
+
+/* The longest that one of its threads has been waiting; 0 if none is. */
+uint64_t mg_process_wait_ms(const struct mg_watched_process *process, uint64_t now_ms);
+
+/* It has finalized and left, or is leaving, with nothing to confess. */
+bool mg_process_is_done(const struct mg_watched_process *process);
+
+/* Fills a rank of a snapshot, but for its host. */
+void mg_process_capture(const struct mg_watched_process *process, struct mg_job *job,
+                        struct mg_rank *rank, uint64_t now_ms);
+
+/* Sets a word of a record's header, and wakes the rank if it waits for that. */
+void mg_process_tell(uint32_t *word, uint32_t value);
+
+/* Never reaches another process that has since got the pid. */
+void mg_process_signal(const struct mg_watched_process *process, int signal_number);
+
+#endif

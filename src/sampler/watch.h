@@ -1,0 +1,97 @@
+/* One job's ranks on this host, followed over time. Monitor, or offline for a job that has none. */
+#ifndef MG_SAMPLER_WATCH_H
+#define MG_SAMPLER_WATCH_H
+
+#include "inspect/inspect.h"
+#include "record/identity.h"
+#include "sampler/process.h"
+
+#include <limits.h>
+
+#define MG_WATCH_JOB_INFO "card"
+
+enum { MG_JOB_INFO_VERSION = 1, MG_HOST_NAME_BYTES = 72 };
+
+/* What the command needs to know of a job without asking its monitor. Plain data. */
+struct mg_job_info {
+    uint32_t version; /* MG_JOB_INFO_VERSION */
+    uint32_t check;   /* enum mg_check_mode */
+    uint64_t timeout_ms;
+    uint64_t age_ms;   /* since the monitor started */
+    uint64_t clock_ms; /* the job's clock: the same, less the times when the monitor was held up */
+    uint64_t oom_kills, cgroup_limit_bytes;
+    int32_t world_size;
+    int32_t ending_signal;
+    uint32_t spans_hosts;
+    char job_id[MG_JOB_ID_BYTES];
+    char program[MG_PROGRAM_BYTES];
+    char directory[PATH_MAX]; /* that holds the report folder */
+};
+
+/* Returns false if it is no card, and otherwise makes it safe to use. */
+bool mg_job_info_sanitize(struct mg_job_info *job_info);
+
+struct mg_watch {
+    struct mg_arena arena;
+    struct mg_job_info *job_info;
+    char segment[PATH_MAX];
+    int segment_fd;
+    bool passive; /* a guest that changes nothing in the segment */
+    char host_name[MG_HOST_NAME_BYTES];
+
+    MG_LIST(struct mg_watched_process *)
+    processes; /* in the order of their coming, retired ones included */
+    size_t next_probe;
+    uint64_t sampled_at_ms; /* by mg_clock_ms */
+    bool suspended;         /* every living rank is stopped */
+    uint64_t suspended_ms;
+    const char *launcher_remark; /* if the launcher had gone by the time of the first failure */
+    struct mg_cgroups cgroups;
+};
+
+/* Starts watching a job whose card the caller then fills in. Returns false with errno set. */
+bool mg_watch_open(struct mg_watch *watch, const char *job_id);
+
+/* Takes up the records in `segment` where their dead monitor left off. */
+bool mg_watch_open_abandoned(struct mg_watch *watch, const char *segment);
+
+void mg_watch_close(struct mg_watch *watch);
+
+/* Appends the members that have joined since the last call, and returns how many. */
+size_t mg_watch_adopt(struct mg_watch *watch);
+
+/* Brings the clocks up to date. */
+void mg_watch_advance(struct mg_watch *watch);
+
+/* Samples every record, and some of the processes in turn or with `thorough` all of them. */
+void mg_watch_sample(struct mg_watch *watch, bool thorough);
+
+/* Whether the member is a rank that can be observed. */
+static inline bool mg_watch_counts(const struct mg_watched_process *process)
+{
+    return !process->retired && !process->aside && !process->foreign;
+}
+
+#define MG_EACH_RANK(process, watch)                                                               \
+    for (struct mg_watched_process **process##_slot = (watch)->processes.items, *process;          \
+         process##_slot && process##_slot < (watch)->processes.items + (watch)->processes.count && \
+         (process = *process##_slot, true);                                                        \
+         process##_slot++)                                                                         \
+        if (mg_watch_counts(process))
+
+bool mg_watch_has_rank(const struct mg_watch *watch, int32_t world_rank);
+
+/* Fills an empty job with this host's part. With an `inspector` it adds stacks. */
+void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, struct mg_inspector *inspector);
+
+struct mg_segments {
+    MG_LIST(const char *) paths;
+};
+
+/* The folders in shared memory that are named as this user's. */
+struct mg_segments mg_watch_list_segments(struct mg_arena *arena);
+
+/* Removes the segments of this user's jobs that died a day or more ago. */
+void mg_watch_sweep(void);
+
+#endif

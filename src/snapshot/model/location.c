@@ -1,0 +1,179 @@
+/* The table of locations, and the choice of what to show of them. Monitor or offline. */
+#include "snapshot/model/location.h"
+
+#include "base/hash.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { FIRST_INDEX_SIZE = 64 };
+
+/* The cell that holds `id` as a position counted from 1, or the empty cell where it belongs. */
+static uint32_t *index_cell(const struct mg_locations *table, uint64_t id)
+{
+    size_t mask = table->index_size - 1;
+    size_t at = mg_hash_word(id) & mask;
+
+    while (table->index[at] != 0 && table->all.items[table->index[at] - 1].id != id)
+        at = (at + 1) & mask;
+    return &table->index[at];
+}
+
+static void grow_index(struct mg_arena *arena, struct mg_locations *table)
+{
+    table->index_size = table->index_size ? 2 * table->index_size : FIRST_INDEX_SIZE;
+    table->index = MG_NEW(arena, uint32_t, table->index_size);
+    for (size_t i = 0; i < table->all.count; i++)
+        *index_cell(table, table->all.items[i].id) = (uint32_t)i + 1;
+}
+
+const struct mg_location *mg_locations_find(const struct mg_locations *table, uint64_t id)
+{
+    uint32_t position = table->index_size ? *index_cell(table, id) : 0;
+
+    return position ? &table->all.items[position - 1] : NULL;
+}
+
+struct mg_location *mg_locations_intern(struct mg_arena *arena, struct mg_locations *table,
+                                        uint64_t id)
+{
+    if (2 * table->all.count >= table->index_size)
+        grow_index(arena, table);
+
+    uint32_t *cell = index_cell(table, id);
+    if (*cell == 0) {
+        MG_PUSH(arena, table->all)->id = id;
+        *cell = (uint32_t)table->all.count;
+    }
+    return &table->all.items[*cell - 1];
+}
+
+static const char *copy_text(struct mg_arena *arena, const char *text)
+{
+    return text ? mg_arena_copy(arena, text, strlen(text) + 1) : NULL;
+}
+
+/* Hosts differ in which debug files they have, and in how much time they had to read them. */
+static int detail_of(const struct mg_location *location)
+{
+    if (location->sources.count == 0)
+        return 0;
+    return location->sources.items[0].file ? 2 : 1;
+}
+
+void mg_locations_merge(struct mg_arena *arena, struct mg_locations *table,
+                        const struct mg_location *location)
+{
+    const struct mg_location *known = mg_locations_find(table, location->id);
+
+    if (known && detail_of(known) >= detail_of(location))
+        return;
+
+    struct mg_location copy = *location;
+    copy.module = copy_text(arena, location->module);
+    copy.build_id = copy_text(arena, location->build_id);
+    copy.sources.items = MG_NEW(arena, struct mg_source, location->sources.count);
+    copy.sources.capacity = 0;
+    for (size_t i = 0; i < location->sources.count; i++) {
+        const struct mg_source *source = &location->sources.items[i];
+        copy.sources.items[i] = (struct mg_source){ copy_text(arena, source->function),
+                                                    copy_text(arena, source->file), source->line };
+    }
+    *mg_locations_intern(arena, table, copy.id) = copy;
+}
+
+static bool same_text(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
+bool mg_locations_same_address(const struct mg_locations *table, uint64_t a, uint64_t b)
+{
+    const struct mg_location *first = mg_locations_find(table, a);
+    const struct mg_location *second = mg_locations_find(table, b);
+
+    if (a == b || !first || !second)
+        return a == b;
+    return first->offset == second->offset && (same_text(first->build_id, second->build_id) ||
+                                               same_text(first->module, second->module));
+}
+
+bool mg_locations_same_line(const struct mg_locations *table, uint64_t a, uint64_t b)
+{
+    if (a == b)
+        return true;
+    const struct mg_source *first = mg_locations_source(table, a);
+    const struct mg_source *second = mg_locations_source(table, b);
+    return first->line && first->line == second->line && same_text(first->file, second->file);
+}
+
+uint64_t mg_locations_pick(const struct mg_locations *table, const uint64_t *frames, size_t count,
+                           uint64_t fallback)
+{
+    uint64_t in_library = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct mg_location *location = mg_locations_find(table, frames[i]);
+        if (!location)
+            continue;
+        if (location->owner == MG_OWNER_APPLICATION)
+            return frames[i];
+        if (location->owner == MG_OWNER_LIBRARY && in_library == 0)
+            in_library = frames[i];
+    }
+    return in_library ? in_library : fallback;
+}
+
+bool mg_locations_is_system_header(const char *file)
+{
+    static const char *const prefixes[] = { "/usr/include/", "/usr/lib/", "/usr/lib64/",
+                                            "/usr/local/include/" };
+    static const char *const parts[] = { "/include/c++/",  "/lib/gcc/",        "/lib/clang/",
+                                         "/include/bits/", "/include/boost/",  "/sysroot/usr/",
+                                         "/ompi/mpi/cxx/", "/include/mpicxx.h" };
+
+    for (size_t i = 0; file && i < MG_LENGTH(prefixes); i++)
+        if (strncmp(file, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    for (size_t i = 0; file && i < MG_LENGTH(parts); i++)
+        if (strstr(file, parts[i]))
+            return true;
+    return false;
+}
+
+const struct mg_source *mg_locations_source(const struct mg_locations *table, uint64_t id)
+{
+    static const struct mg_source unknown;
+    const struct mg_location *location = mg_locations_find(table, id);
+
+    if (!location || location->sources.count == 0)
+        return &unknown;
+    MG_EACH (source, location->sources)
+        if (!mg_locations_is_system_header(source->file))
+            return source;
+    return &location->sources.items[location->sources.count - 1];
+}
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+const char *mg_locations_phrase(struct mg_arena *arena, const struct mg_locations *table,
+                                uint64_t id)
+{
+    const struct mg_location *location = mg_locations_find(table, id);
+    const struct mg_source *source = mg_locations_source(table, id);
+
+    if (source->file && source->line)
+        return mg_arena_printf(arena, "%s:%" PRIu32, base_name(source->file), source->line);
+    if (!location || !location->module)
+        return "an unknown place";
+    if (strstr(location->module, "/mpi4py/"))
+        return "an unknown line of Python";
+    if (location->owner == MG_OWNER_RUNTIME && strstr(base_name(location->module), "python3"))
+        return "the Python interpreter";
+    return mg_arena_printf(arena, "%s+0x%" PRIx64, base_name(location->module), location->offset);
+}

@@ -1,0 +1,98 @@
+/* Places in the program's code, named so that all ranks and hosts agree. Monitor or offline.
+
+   A location id hashes a module's identity, an offset in it and what is known to have been called
+   from there; 0 means unknown. Analyses compare ids, and only what is shown to people needs the
+   table. */
+#ifndef MG_SNAPSHOT_MODEL_LOCATION_H
+#define MG_SNAPSHOT_MODEL_LOCATION_H
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Strings are null, and the line 0, where they are unknown. */
+struct mg_source {
+    const char *function; /* demangled */
+    const char *file;
+    uint32_t line;
+};
+
+/* Whose code it is. */
+enum mg_owner {
+    MG_OWNER_APPLICATION,
+    MG_OWNER_LIBRARY, /* installed for everybody: HDF5, ScaLAPACK */
+    MG_OWNER_RUNTIME, /* libc, a language's runtime or interpreter */
+    MG_OWNER_MPI,
+    MG_OWNER_GUARD,
+    MG_OWNERS
+};
+
+/* A function that ends in a call leaves no return address of its own, so one address may stand for
+   several lines, and only the callee tells them apart. Other values are of enum mg_call. */
+enum {
+    MG_CALLEE_UNKNOWN = 0,
+    MG_CALLEE_NONE = UINT16_MAX - 1, /* no call: a thread happened to be at this instruction */
+    MG_CALLEE_OTHER_MODULE = UINT16_MAX,
+};
+
+struct mg_location {
+    uint64_t id;
+    const char *module;   /* path; null if the address was in none, or for a line of Python */
+    const char *build_id; /* hexadecimal, or null */
+    uint64_t file_stamp;  /* without a build id, mg_modules_file_stamp of the module; or 0 */
+    uint64_t offset;      /* as addr2line takes it */
+    uint16_t callee;
+    enum mg_owner owner;
+    MG_LIST(struct mg_source) sources; /* innermost first; more than one where code was inlined */
+};
+
+/* All zero is an empty table. */
+struct mg_locations {
+    MG_LIST(struct mg_location) all;
+    uint32_t *index; /* open addressing by id */
+    size_t index_size;
+};
+
+/* Location ids, innermost first. */
+struct mg_stack {
+    MG_LIST(uint64_t) frames;
+};
+
+/* Null if the table lacks it. */
+const struct mg_location *mg_locations_find(const struct mg_locations *table, uint64_t id);
+
+/* Finds the entry or adds a blank one. Earlier pointers go stale. */
+struct mg_location *mg_locations_intern(struct mg_arena *arena, struct mg_locations *table,
+                                        uint64_t id);
+
+/* The frame that a person should open: the innermost of the application, failing that of a library,
+   failing that `fallback`. */
+uint64_t mg_locations_pick(const struct mg_locations *table, const uint64_t *frames, size_t count,
+                           uint64_t fallback);
+
+/* The function and line to show for a location, passing over code inlined from system headers.
+   Never null: what is unknown is blank. */
+const struct mg_source *mg_locations_source(const struct mg_locations *table, uint64_t id);
+
+/* For a sentence: "solver.c:24", else "app+0x12f4", else "an unknown place". An offset in the
+   Python interpreter or in mpi4py would help nobody, so those get a few words. */
+const char *mg_locations_phrase(struct mg_arena *arena, const struct mg_locations *table,
+                                uint64_t id);
+
+/* Whether two ids name one instruction, whatever is known of its callee. */
+bool mg_locations_same_address(const struct mg_locations *table, uint64_t a, uint64_t b);
+
+bool mg_locations_same_line(const struct mg_locations *table, uint64_t a, uint64_t b);
+
+/* Copies a location and its strings into the table, unless the table knows as much already. */
+void mg_locations_merge(struct mg_arena *arena, struct mg_locations *table,
+                        const struct mg_location *location);
+
+/* Whether a source file is a header of the system, a compiler or an MPI library. */
+bool mg_locations_is_system_header(const char *file);
+
+/* Whose code a module holds, going by its path and that of the program, which may be null. */
+enum mg_owner mg_locations_module_owner(const char *module, const char *program);
+
+#endif

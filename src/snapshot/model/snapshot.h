@@ -1,0 +1,151 @@
+/* A job at one moment, in memory: the input of every analysis and report. Monitor or offline.
+
+   A monitor fills one for its host, and the files of all hosts load into one for the job. All code
+   addresses have become location ids. Enumerations, indices and strings have been checked, but the
+   meaning has not: a peer may be out of range, and members may disagree on a communicator's size.
+   Lists hold only the slots in use. */
+#ifndef MG_SNAPSHOT_MODEL_SNAPSHOT_H
+#define MG_SNAPSHOT_MODEL_SNAPSHOT_H
+
+#include "base/arena.h"
+#include "record/layout.h"
+#include "snapshot/model/location.h"
+
+enum mg_activity {
+    MG_ACTIVITY_OUTSIDE, /* in the program's own code */
+    MG_ACTIVITY_IN_CALL,
+    MG_ACTIVITY_POLLING, /* its Tests or probes keep missing, and it does little else */
+    MG_ACTIVITIES
+};
+
+/* What the kernel says of a thread. */
+enum mg_sched { MG_SCHED_UNKNOWN, MG_SCHED_RUNNING, MG_SCHED_BLOCKED, MG_SCHED_STOPPED, MG_SCHEDS };
+
+struct mg_thread {
+    uint32_t tid;
+    enum mg_activity activity;
+    uint64_t progress;   /* 0 for a thread that has never called MPI */
+    uint64_t still_ms;   /* how long `progress` has stood, suspensions of the whole job left out */
+    struct mg_op call;   /* in progress, or else the latest; kind MG_OP_NONE if there is none */
+    struct mg_op second; /* kind MG_OP_NONE unless the call in progress has two halves */
+    MG_LIST(struct mg_op) missed; /* what it has polled for since its last progress */
+    MG_LIST(struct mg_op) recent; /* oldest first, `call` included */
+
+    /* Filled only when the monitor inspects the process, which it does once something is wrong. */
+    enum mg_sched sched;
+    const char *doing; /* "computing", "blocked reading stdin (read)"; or null */
+    struct mg_stack stack;
+};
+
+struct mg_request {
+    struct mg_op op;
+    uint64_t posted;
+    int32_t awaited_by; /* index in the rank's `threads` of its waiter or poller; -1: none */
+};
+
+enum mg_life {
+    MG_LIFE_ALIVE,
+    MG_LIFE_STOPPED, /* by a signal, a debugger or a frozen cgroup */
+    MG_LIFE_GONE,    /* the process has ended; the rest is as it last wrote it */
+    MG_LIVES
+};
+
+struct mg_memory_sample {
+    uint64_t at_ms; /* since the monitor started */
+    uint64_t resident_bytes, virtual_bytes;
+};
+
+/* What the monitor saw of the process from outside. Limits are UINT64_MAX where there is none, and
+   0 where unknown. */
+struct mg_process {
+    int32_t pid;
+    int32_t wait_status; /* as waitpid gives it, or -1 where it could not be had */
+    uint64_t gone_at_ms; /* since the monitor started; orders the deaths on one host */
+    uint64_t calls_per_s;
+    uint64_t address_limit_bytes, data_limit_bytes, stack_limit_bytes;
+    MG_LIST(struct mg_memory_sample)
+    samples;             /* oldest first, thinned out; the last is the latest */
+    const char *program; /* path, or null */
+};
+
+struct mg_rank {
+    int32_t world_rank;
+    uint32_t host; /* index in the job's `hosts` */
+    enum mg_life life;
+
+    /* Nothing in this state changed during an interval that all steady ranks of the job share, and
+       the rank was free to run in it. Only steady ranks can take part in a proof. */
+    bool steady;
+    bool uses_sessions;
+    uint64_t still_ms; /* the least of its MPI threads'; frozen when it dies */
+
+    enum mg_phase phase;
+    enum mg_thread_level thread_level;
+    uint32_t gaps;     /* enum mg_gap */
+    int32_t peer_base; /* of `channels`: see mg_rank_channel_peer */
+
+    MG_LIST(struct mg_thread) threads; /* those that call MPI first, in slot order */
+    MG_LIST(struct mg_comm) comms;
+    MG_LIST(struct mg_run) runs;
+    MG_LIST(struct mg_tally) tallies;
+    MG_LIST(struct mg_channel) channels;
+    MG_LIST(struct mg_request) requests;
+    MG_LIST(struct mg_origin) origins;
+
+    struct mg_process process;
+    struct mg_death *death; /* each null if unused */
+    struct mg_memory *memory;
+    struct mg_usage *usage;
+};
+
+/* The only way to read a channel's `peer`. A loaded job keeps it as a distance from the rank, which
+   lets the ranks of a regular grid share their channels' memory. */
+static inline int32_t mg_rank_channel_peer(const struct mg_rank *rank,
+                                           const struct mg_channel *channel)
+{
+    return (int32_t)((uint32_t)channel->peer + (uint32_t)rank->peer_base);
+}
+
+/* Remarks that the post-mortem goes by. Stored files have them word for word. */
+#define MG_REMARK_ORPHANED "the launcher had died, so the ranks' last output is lost"
+#define MG_REMARK_DESERTED "the launcher had left, so the ranks' last output is lost"
+
+struct mg_host {
+    const char *name;
+    bool silent;                   /* known to be in the job, but it did not answer */
+    bool recovered;                /* read from leftover records after its monitor had died */
+    int32_t ending_signal;         /* that the monitor itself was sent, or 0 */
+    uint64_t taken_at_ms;          /* since the monitor started; never compare it between hosts */
+    uint64_t oom_kills;            /* how far the ranks' cgroup count has risen during the job */
+    uint64_t cgroup_limit_bytes;   /* 0: none or unknown */
+    MG_LIST(const char *) remarks; /* what it could not do: "ptrace is denied, so no stacks" */
+};
+
+/* All zero is an empty job. Everything it points to is in its arena. */
+struct mg_job {
+    struct mg_arena arena;
+    const char *id;
+    const char *mpi_library; /* or null */
+    int32_t world_size;
+    uint64_t timeout_ms; /* the settings that it ran with */
+    uint32_t check;      /* enum mg_check_mode */
+    MG_LIST(struct mg_host) hosts;
+
+    /* Ascending by world rank, each below `world_size` and at most once. A rank that is absent is
+       unknown: unguarded, or on a silent host. */
+    MG_LIST(struct mg_rank) ranks;
+    struct mg_locations locations;
+
+    /* The loader's. */
+    struct mg_channel_cache *channel_cache;
+    struct mg_arena *shelves;
+};
+
+/* Null if the rank is unknown. Constant time when none is. */
+const struct mg_rank *mg_job_rank(const struct mg_job *job, int32_t world_rank);
+
+/* Where a person should look for this thread: the application's frame of its stack, and without a
+   stack the site of its call. */
+uint64_t mg_job_thread_location(const struct mg_job *job, const struct mg_thread *thread);
+
+#endif

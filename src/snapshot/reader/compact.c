@@ -1,0 +1,42 @@
+/* Reads the collectives that a record has in short form. Monitor or offline. */
+#include "record/compact.h"
+
+#include "base/compiler.h"
+
+static struct mg_tally *find_tally(struct mg_tally *tallies, size_t count, const struct mg_op *op)
+{
+    for (size_t i = 0; i < count; i++)
+        if (tallies[i].site == op->site && tallies[i].call == op->call &&
+            tallies[i].reduction == op->reduction)
+            return &tallies[i];
+    return NULL;
+}
+
+void mg_compact_add_seq_mask(const struct mg_compact *compact, struct mg_comm *comm,
+                             struct mg_tally *tallies, size_t tally_count)
+{
+    uint64_t masks[MG_LENGTH(compact->templates)], seq = comm->digest.seq, seen = 0;
+
+    for (size_t i = 0; i < MG_LENGTH(masks); i++) {
+        masks[i] = __atomic_load_n(&compact->templates[i].seq_mask, __ATOMIC_ACQUIRE);
+        if (masks[i] && compact->templates[i].op.comm_id != comm->id)
+            masks[i] = 0;
+        seen |= masks[i];
+    }
+
+    /* The masks were read one by one, so only the turns before the first gap are sure. */
+    uint64_t sure = 0;
+    for (uint64_t turn = UINT64_C(1) << seq % MG_SEQ_MASK_IN_BLOCK; seen & turn; turn <<= 1) {
+        sure |= turn;
+        comm->digest.seq++;
+    }
+    for (size_t i = 0; i < MG_LENGTH(masks); i++) {
+        if (!(masks[i] & sure))
+            continue;
+        struct mg_template copy = compact->templates[i];
+        struct mg_tally *tally = find_tally(tallies, tally_count, &copy.op), nowhere = { 0 };
+
+        mg_seq_mask_add(&comm->digest, tally ? tally : &nowhere, &copy.op, &copy.terms,
+                        mg_seq_mask_after(seq, masks[i] & sure));
+    }
+}

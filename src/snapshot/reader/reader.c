@@ -1,0 +1,491 @@
+/* Copies a record that its rank may be writing, or may have scribbled over. Monitor or offline.
+
+   Nothing is checked in place: each item is copied, and then the copy is checked and used. */
+#include "snapshot/reader/reader.h"
+
+#include "calls/calls.h"
+#include "snapshot/model/check.h"
+#include "snapshot/reader/address_map.h"
+
+#include <stdlib.h>
+
+/* A rank in a tight loop of collectives leaves gaps of a few hundred nanoseconds. */
+enum { COMM_ATTEMPTS = 200 };
+
+struct reading {
+    struct mg_job *job;
+    struct mg_rank *rank;
+    const struct mg_record *record;
+    struct mg_address_map map;
+    struct mg_mpi_state mpi_as_found, mpi; /* the second with its counts brought into range */
+
+    uint64_t progress[MG_RECORD_THREADS];    /* by slot, from before the slot was copied */
+    int32_t thread_index[MG_RECORD_THREADS]; /* by slot; -1 for a free one */
+    uint64_t call_sites[MG_RECORD_THREADS];  /* by thread, the address of a call in progress */
+    uint64_t inner_address;                  /* the frame before, in a stack being located */
+
+    bool impossible; /* saw a value that no rank writes */
+    bool torn;       /* found a communicator in mid-update */
+};
+
+static uint64_t load(const uint64_t *shared)
+{
+    return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
+}
+
+/* The fence keeps later loads behind the copy, and the compiler from reading the source again. */
+static void copy(void *to, const void *shared, size_t bytes)
+{
+    memcpy(to, shared, bytes);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+}
+
+static bool possible(struct reading *reading, bool holds)
+{
+    reading->impossible |= !holds;
+    return holds;
+}
+
+static uint32_t at_most(struct reading *reading, uint32_t value, uint32_t most)
+{
+    return possible(reading, value <= most) ? value : most;
+}
+
+static uint64_t locate_site(struct reading *reading, uint64_t return_address, uint16_t call)
+{
+    if (return_address == 0)
+        return 0;
+    return mg_address_map_locate(&reading->map, reading->job, return_address - 1, call);
+}
+
+static bool take_op(struct reading *reading, struct mg_op *op)
+{
+    if (op->kind == MG_OP_NONE || !possible(reading, mg_check_op(op)))
+        return false;
+    op->site = locate_site(reading, op->site, op->call);
+    return true;
+}
+
+static void read_state(struct reading *reading)
+{
+    struct mg_mpi_state *mpi = &reading->mpi;
+    struct mg_rank *rank = reading->rank;
+
+    copy(&reading->mpi_as_found, &reading->record->mpi, sizeof *mpi);
+    *mpi = reading->mpi_as_found;
+    rank->phase = possible(reading, mpi->phase < MG_PHASES) ? mpi->phase : MG_PHASE_RUNNING;
+    rank->thread_level = at_most(reading, mpi->thread_level, MG_THREAD_MULTIPLE);
+    rank->gaps = possible(reading, mpi->gaps <= UINT16_MAX) ? mpi->gaps : 0;
+    rank->uses_sessions = at_most(reading, mpi->uses_sessions, 1);
+
+    mpi->threads_used = at_most(reading, mpi->threads_used, MG_RECORD_THREADS);
+    mpi->comms_used = at_most(reading, mpi->comms_used, MG_RECORD_COMMS);
+    mpi->runs_used = at_most(reading, mpi->runs_used, MG_RECORD_RUNS);
+    mpi->tallies_used = at_most(reading, mpi->tallies_used, MG_RECORD_TALLIES);
+    mpi->channels_used = at_most(reading, mpi->channels_used, MG_RECORD_CHANNELS);
+    mpi->requests_used = at_most(reading, mpi->requests_used, MG_RECORD_REQUESTS);
+    mpi->origins_used = at_most(reading, mpi->origins_used, MG_RECORD_ORIGINS);
+
+    if (!reading->job->mpi_library && mpi->library[0] && !reading->impossible)
+        reading->job->mpi_library =
+            mg_arena_printf(&reading->job->arena, "%.*s", (int)sizeof mpi->library, mpi->library);
+}
+
+/* Blanks the entries of half a ring that may mix two calls: those that changed between two copies,
+   those of calls that had not begun, and the oldest, which a writer may have left half replaced. */
+static void blank_doubtful(struct mg_op *half, const struct mg_op *again, uint64_t progress,
+                           bool may_be_writing)
+{
+    struct mg_op *oldest = NULL;
+    bool full = true;
+
+    for (size_t i = 0; i < MG_RECORD_RING; i++) {
+        full &= again[i].kind != MG_OP_NONE;
+        if (half[i].order > progress || memcmp(&half[i], &again[i], sizeof *half) != 0)
+            half[i].kind = MG_OP_NONE;
+        if (half[i].kind != MG_OP_NONE && (!oldest || half[i].order < oldest->order))
+            oldest = &half[i];
+    }
+    if (may_be_writing && full && oldest)
+        oldest->kind = MG_OP_NONE;
+}
+
+/* The first copy of an entry is right if the second agrees, since the rank changes a template only
+   after the entries that name it. */
+static void write_out(struct mg_op *ring, const struct mg_compact *compact)
+{
+    for (size_t i = 0; i < 2 * MG_RECORD_RING; i++)
+        ring[i] = mg_compact_read(compact, &ring[i]);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+}
+
+static int by_order(const void *a, const void *b)
+{
+    uint64_t first = ((const struct mg_op *)a)->order, second = ((const struct mg_op *)b)->order;
+
+    return (first > second) - (first < second);
+}
+
+static void take_calls(struct reading *reading, struct mg_thread *thread,
+                       struct mg_thread_record *slot)
+{
+    struct mg_arena *arena = &reading->job->arena;
+    struct mg_op recent[MG_LENGTH(slot->ring)];
+    size_t count = 0;
+
+    for (size_t i = 0; i < MG_LENGTH(slot->ring); i++) {
+        struct mg_op op = slot->ring[i];
+
+        if (!take_op(reading, &op))
+            continue;
+        if (thread->activity == MG_ACTIVITY_IN_CALL && op.order == thread->progress) {
+            if (mg_call_only_posts(op.call) && !mg_op_is_collective(op.kind))
+                op.kind = MG_OP_OTHER;
+            thread->call = op;
+            reading->call_sites[thread - reading->rank->threads.items] = slot->ring[i].site;
+        }
+        recent[count++] = op;
+    }
+    qsort(recent, count, sizeof *recent, by_order);
+    thread->recent.items = mg_arena_copy(arena, recent, count * sizeof *recent);
+    thread->recent.count = count;
+    if (thread->call.kind == MG_OP_NONE && count > 0)
+        thread->call = recent[count - 1];
+
+    if (thread->activity == MG_ACTIVITY_IN_CALL && slot->second.order == thread->call.order &&
+        take_op(reading, &slot->second))
+        thread->second = slot->second;
+    for (size_t i = 0; i < MG_RECORD_POLLS; i++)
+        if (slot->missed[i].order == thread->progress && take_op(reading, &slot->missed[i]))
+            *MG_PUSH(arena, thread->missed) = slot->missed[i];
+}
+
+static void read_thread(struct reading *reading, uint32_t slot_index,
+                        const struct mg_thread_sample *sample)
+{
+    const struct mg_thread_record *shared = &reading->record->threads[slot_index];
+    uint64_t progress = load(&shared->progress);
+    struct mg_thread_record slot;
+    struct mg_op again[MG_LENGTH(slot.ring)];
+
+    copy(&slot, shared, sizeof slot);
+    write_out(slot.ring, &reading->record->compact);
+    copy(again, shared->ring, sizeof again);
+    write_out(again, &reading->record->compact);
+    bool moved = load(&shared->progress) != progress, inside = progress % 2;
+    reading->progress[slot_index] = progress;
+    reading->thread_index[slot_index] = -1;
+    if (slot.tid == 0)
+        return;
+    for (size_t half = 0; half < MG_LENGTH(slot.ring); half += MG_RECORD_RING)
+        blank_doubtful(slot.ring + half, again + half, progress, moved || !inside);
+
+    struct mg_rank *rank = reading->rank;
+    reading->thread_index[slot_index] = (int32_t)rank->threads.count;
+    struct mg_thread *thread = MG_PUSH(&reading->job->arena, rank->threads);
+    thread->tid = slot.tid;
+    thread->progress = progress;
+    thread->activity = inside ? MG_ACTIVITY_IN_CALL : MG_ACTIVITY_OUTSIDE;
+    take_calls(reading, thread, &slot);
+    if (inside && !possible(reading, thread->call.order == progress))
+        thread->activity = MG_ACTIVITY_OUTSIDE;
+
+    if (sample && sample->progress == progress) {
+        thread->still_ms = sample->still_ms;
+        if (sample->polling && !inside)
+            thread->activity = MG_ACTIVITY_POLLING;
+    }
+    if (rank->threads.count == 1 || thread->still_ms < rank->still_ms)
+        rank->still_ms = thread->still_ms;
+}
+
+static void append_tallies(struct reading *reading, uint64_t comm_id)
+{
+    const struct mg_record *record = reading->record;
+    uint32_t used = __atomic_load_n(&record->mpi.tallies_used, __ATOMIC_ACQUIRE);
+    struct mg_rank *rank = reading->rank;
+
+    for (uint32_t i = 0; i < used && i < MG_RECORD_TALLIES; i++) {
+        if (load(&record->tallies[i].comm_id) != comm_id ||
+            rank->tallies.count == MG_RECORD_TALLIES)
+            continue;
+        struct mg_tally *tally = MG_PUSH(&reading->job->arena, rank->tallies);
+        copy(tally, &record->tallies[i], sizeof *tally);
+        if (tally->comm_id != comm_id)
+            rank->tallies.count--;
+    }
+}
+
+/* Copies a communicator and appends its tallies, all as of one sequence number, or neither. */
+static bool copy_whole_comm(struct reading *reading, const struct mg_comm *shared,
+                            struct mg_comm *comm)
+{
+    const struct mg_compact *compact = &reading->record->compact;
+    struct mg_rank *rank = reading->rank;
+    size_t first_tally = rank->tallies.count;
+
+    for (int attempt = 0; attempt < COMM_ATTEMPTS; attempt++) {
+        uint64_t changes = load(&compact->changes);
+        uint64_t id = load(&shared->id), seq = load(&shared->digest.seq);
+        if (seq & MG_DIGEST_BUSY)
+            continue;
+        copy(comm, shared, sizeof *comm);
+        append_tallies(reading, id);
+        if (load(&shared->digest.seq) == seq && load(&shared->id) == id) {
+            size_t count = rank->tallies.count - first_tally;
+
+            mg_compact_add_seq_mask(compact, comm, count ? &rank->tallies.items[first_tally] : NULL,
+                                    count);
+            __atomic_thread_fence(__ATOMIC_ACQUIRE);
+
+            /* Without turns, the copy was whole a moment ago. */
+            if (comm->digest.seq == seq ||
+                (load(&shared->digest.seq) == seq && load(&compact->changes) == changes))
+                return true;
+        }
+        rank->tallies.count = first_tally;
+    }
+    return false;
+}
+
+static void forget_digest(struct mg_comm *comm)
+{
+    comm->digest = (struct mg_digest){ 0 };
+    comm->size_balance = comm->type_balance = 0;
+}
+
+/* Marks change seldom and carry their own sequence numbers, so they outlast a torn digest. */
+static void copy_torn_comm(const struct mg_comm *shared, struct mg_comm *comm)
+{
+    uint64_t id = load(&shared->id), before[MG_COMM_MARKS];
+
+    for (size_t i = 0; i < MG_COMM_MARKS; i++)
+        before[i] = load(&shared->marks[i].seq);
+    copy(comm, shared, sizeof *comm);
+    forget_digest(comm);
+    for (size_t i = 0; i < MG_COMM_MARKS; i++)
+        if (before[i] == 0 || load(&shared->marks[i].seq) != before[i])
+            comm->marks[i] = (struct mg_digest){ 0 };
+    if (load(&shared->id) != id)
+        comm->id = 0;
+}
+
+static void read_comm(struct reading *reading, const struct mg_comm *shared)
+{
+    struct mg_rank *rank = reading->rank;
+    size_t tallies_before = rank->tallies.count;
+    struct mg_comm comm;
+
+    if (!copy_whole_comm(reading, shared, &comm)) {
+        copy_torn_comm(shared, &comm);
+        reading->torn = true;
+    }
+    comm.name[sizeof comm.name - 1] = '\0';
+    if (comm.id == 0 || !possible(reading, mg_check_comm(&comm, rank->runs.count))) {
+        rank->tallies.count = tallies_before;
+        return;
+    }
+    comm.site = locate_site(reading, comm.site, comm.call);
+    *MG_PUSH(&reading->job->arena, rank->comms) = comm;
+}
+
+static void read_comms(struct reading *reading)
+{
+    const struct mg_record *record = reading->record;
+    struct mg_rank *rank = reading->rank;
+    uint64_t ids[MG_RECORD_COMMS];
+
+    /* A slot counts only if it held one communicator from before the runs were copied. */
+    for (uint32_t i = 0; i < reading->mpi.comms_used; i++)
+        ids[i] = load(&record->comms[i].id);
+    rank->runs.count = reading->mpi.runs_used;
+    rank->runs.items = MG_NEW(&reading->job->arena, struct mg_run, rank->runs.count);
+    if (rank->runs.count > 0)
+        copy(rank->runs.items, record->runs, rank->runs.count * sizeof *record->runs);
+    MG_EACH (run, rank->runs)
+        if (!possible(reading, mg_check_run(run)))
+            *run = (struct mg_run){ 0 };
+
+    for (uint32_t i = 0; i < reading->mpi.comms_used; i++)
+        if (ids[i] != 0 && load(&record->comms[i].id) == ids[i])
+            read_comm(reading, &record->comms[i]);
+    MG_EACH (tally, rank->tallies)
+        tally->site = locate_site(reading, tally->site, tally->call);
+}
+
+static void read_channels(struct reading *reading)
+{
+    for (uint32_t i = 0; i < reading->mpi.channels_used; i++) {
+        struct mg_channel channel;
+
+        copy(&channel, &reading->record->channels[i], sizeof channel);
+        if (channel.comm_id == 0 || !possible(reading, mg_check_channel(&channel)))
+            continue;
+        channel.last_site = locate_site(reading, channel.last_site, channel.last_call);
+        *MG_PUSH(&reading->job->arena, reading->rank->channels) = channel;
+    }
+}
+
+static int32_t waiter_of(const struct reading *reading, uint64_t token)
+{
+    for (uint32_t slot = 0; slot < reading->mpi.threads_used; slot++) {
+        int32_t index = reading->thread_index[slot];
+        if (index >= 0 &&
+            token == mg_await_token(slot, reading->rank->threads.items[index].progress))
+            return index;
+    }
+    return -1;
+}
+
+static void read_requests(struct reading *reading)
+{
+    for (uint32_t i = 0; i < reading->mpi.requests_used; i++) {
+        struct mg_request_record slot;
+
+        copy(&slot, &reading->record->requests[i], sizeof slot);
+        if (take_op(reading, &slot.op))
+            *MG_PUSH(&reading->job->arena, reading->rank->requests) =
+                (struct mg_request){ slot.op, slot.posted, waiter_of(reading, slot.awaited) };
+    }
+}
+
+static void read_short_requests(struct reading *reading)
+{
+    const struct mg_compact *compact = &reading->record->compact;
+
+    for (size_t i = 0; i < MG_LENGTH(compact->requests); i++) {
+        struct mg_short_request slot;
+
+        copy(&slot, &compact->requests[i], sizeof slot);
+        if (slot.order == 0 || !possible(reading, mg_compact_is_used_by(slot.order)))
+            continue;
+        struct mg_op op = mg_compact_expand(compact, slot.order, slot.seq);
+
+        if (take_op(reading, &op))
+            *MG_PUSH(&reading->job->arena, reading->rank->requests) =
+                (struct mg_request){ op, mg_compact_posted(op.order),
+                                     waiter_of(reading, slot.awaited) };
+    }
+}
+
+static void read_origins(struct reading *reading)
+{
+    for (uint32_t i = 0; i < reading->mpi.origins_used; i++) {
+        struct mg_origin origin;
+
+        copy(&origin, &reading->record->origins[i], sizeof origin);
+        if (origin.site == 0 || !possible(reading, mg_check_origin(&origin)))
+            continue;
+        origin.site = locate_site(reading, origin.site, origin.call);
+        *MG_PUSH(&reading->job->arena, reading->rank->origins) = origin;
+    }
+}
+
+/* The site of a call in progress gets the same id wherever it turns up. */
+static uint64_t locate_with_callee(struct reading *reading, uint64_t address, bool exact,
+                                   uint16_t callee)
+{
+    if (address == 0)
+        return 0;
+    if (exact)
+        return mg_address_map_locate(&reading->map, reading->job, address, MG_CALLEE_UNKNOWN);
+    for (size_t i = 0; i < reading->rank->threads.count; i++)
+        if (reading->call_sites[i] == address)
+            return reading->rank->threads.items[i].call.site;
+    return locate_site(reading, address, callee);
+}
+
+static uint64_t locate_address(uint64_t address, bool exact, void *context)
+{
+    return locate_with_callee(context, address, exact, MG_CALLEE_UNKNOWN);
+}
+
+static uint64_t locate_call(uint64_t address, uint16_t call, void *context)
+{
+    return locate_site(context, address, call);
+}
+
+/* For addresses that come as a stack, innermost first. */
+static uint64_t locate_frame(uint64_t address, bool exact, void *context)
+{
+    struct reading *reading = context;
+    uint64_t inner = reading->inner_address;
+
+    reading->inner_address = address;
+    return locate_with_callee(reading, address, exact,
+                              address ? mg_address_map_callee(&reading->map, address, inner) : 0);
+}
+
+/* The three parts have one interface but no common type. */
+#define READ_PART(reading, part, locate)                                                           \
+    do {                                                                                           \
+        struct mg_##part *own = MG_NEW(&(reading)->map.arena, struct mg_##part, 1);                \
+        copy(own, &(reading)->record->part, sizeof *own);                                          \
+        mg_##part##_sanitize(own);                                                                 \
+        if (mg_##part##_is_used(own)) {                                                            \
+            mg_##part##_locate(own, locate, reading);                                              \
+            (reading)->rank->part = mg_arena_copy(&(reading)->job->arena, own, sizeof *own);       \
+        }                                                                                          \
+    } while (0)
+
+static bool stood_still(const struct reading *reading)
+{
+    const struct mg_record *record = reading->record;
+    struct mg_mpi_state now;
+
+    for (uint32_t slot = 0; slot < reading->mpi.threads_used; slot++)
+        if (load(&record->threads[slot].progress) != reading->progress[slot])
+            return false;
+    copy(&now, &record->mpi, sizeof now);
+    return memcmp(&now, &reading->mpi_as_found, sizeof now) == 0;
+}
+
+/* Where some values are impossible, the possible ones beside them must not convict anybody. */
+static void drop_evidence(struct mg_rank *rank)
+{
+    rank->usage = NULL;
+    rank->tallies.count = 0;
+    MG_EACH (comm, rank->comms) {
+        forget_digest(comm);
+        memset(comm->marks, 0, sizeof comm->marks);
+    }
+}
+
+bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct mg_record *record,
+                         const struct mg_thread_sample samples[MG_RECORD_THREADS], int32_t live_pid)
+{
+    struct reading reading = { .job = job, .rank = rank, .record = record };
+
+    reading.map.live_pid = live_pid;
+    mg_address_map_add_recorded(&reading.map, &record->modules);
+    *rank = (struct mg_rank){ .world_rank = rank->world_rank,
+                              .host = rank->host,
+                              .life = rank->life,
+                              .steady = rank->steady,
+                              .process = rank->process };
+
+    read_state(&reading);
+    for (uint32_t slot = 0; slot < reading.mpi.threads_used; slot++)
+        read_thread(&reading, slot, samples ? &samples[slot] : NULL);
+    read_comms(&reading);
+    read_channels(&reading);
+    read_requests(&reading);
+    read_short_requests(&reading);
+    read_origins(&reading);
+    READ_PART(&reading, death, locate_frame);
+    READ_PART(&reading, memory, locate_address);
+    READ_PART(&reading, usage, locate_call);
+
+    /* In a rank that moved, an odd value is only a slot caught while it changed hands. One that
+       is in mid-update may merely have lost its CPU, unless it is dead or has been seen to stand.
+     */
+    bool still = stood_still(&reading);
+    if (reading.impossible)
+        drop_evidence(rank);
+    if (still && (reading.impossible || (reading.torn && (live_pid == 0 || rank->still_ms > 0))))
+        rank->gaps |= MG_GAP_DAMAGED;
+    if (!rank->process.program && reading.map.program)
+        rank->process.program = mg_arena_printf(&job->arena, "%s", reading.map.program);
+    mg_address_map_free(&reading.map);
+    return still;
+}

@@ -1,0 +1,46 @@
+/* Checks of the memory that calls name: against each other, against pending receives and against
+   the heap. Application thread; these take the tables' lock unless one says otherwise. */
+#ifndef MG_STRICT_CHECKS_BUFFERS_H
+#define MG_STRICT_CHECKS_BUFFERS_H
+
+#include "strict/tracking/spans.h"
+#include "strict/tracking/use.h"
+
+/* Memory that MPI may write until a request completes. */
+struct mg_claim {
+    struct mg_span_node span;
+    struct mg_region region;
+    struct mg_fault_place place;
+    bool is_staked;
+};
+
+/* Memory that the program must not write until then. */
+struct mg_seal {
+    struct mg_region region;
+    uint64_t hash;
+    bool is_set, is_on_heap;
+};
+
+/* Finds out where the heap is not, and whether buffers may be on a GPU, where they cannot be read.
+ */
+void mg_buffers_survey_memory(void);
+
+/* Whether the processor can surely read it. */
+bool mg_buffers_can_read(const struct mg_region *region);
+
+/* Aliasing, overruns and overlaps of a call whose parts are described. */
+void mg_buffers_check(struct mg_use *use);
+
+/* For a persistent receive that is started. */
+void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_fault_place place);
+
+/* Under the lock. Both do nothing where there is nothing to do. */
+void mg_buffers_stake(struct mg_claim *claim);
+void mg_buffers_unstake(struct mg_claim *claim);
+
+/* Without the lock, as they read the whole buffer. */
+void mg_buffers_seal(struct mg_seal *seal);
+void mg_buffers_unseal(struct mg_seal *seal, struct mg_fault_place posted,
+                       struct mg_fault_place completed);
+
+#endif

@@ -1,0 +1,501 @@
+/* The exchange as a state machine, which each memo that arrives drives on. Application thread. */
+#include "strict/checks/collective_compare.h"
+
+#include "base/clock.h"
+#include "strict/tracking/regions.h"
+#include "strict/tracking/sites.h"
+#include "strict/transport/added_waits.h"
+
+#include <inttypes.h>
+
+/* After a disagreement, members may also disagree on who sends what to whom. */
+enum { EXPLAINING_WAIT_MS = 10000 };
+enum { LATE_ANNOUNCEMENT_WAIT_MS = 100, FINAL_WAIT_MS = 2000 };
+
+enum phase { UNSTARTED, COMPARING, PAIRING, SETTLING, DONE };
+
+/* A memo's `step` counts on from here in the second round. */
+enum { SECOND_ROUND = 64 };
+
+enum { BEFORE_ROUND = -1 };
+
+struct early_announcement {
+    SLIST_ENTRY(early_announcement) link;
+    struct mg_announcement announcement;
+};
+
+struct mg_comparison {
+    struct mg_node node;
+    LIST_ENTRY(mg_comparison) link;
+    SLIST_HEAD(, early_announcement) early;
+    struct mg_team *team;
+    struct mg_fault_place place;
+    struct mg_announcement own, sum;
+    struct mg_transfer *transfers;
+    size_t transfer_count, pairs_due;
+    enum phase phase;
+    int step; /* whose memo it waits for */
+    int doubling_steps;
+    int32_t twin;    /* the member that differs from this one in the top bit alone, or -1 */
+    bool is_flushed; /* all its memos have left early */
+    bool is_awaited; /* so a thread will free it */
+    bool is_waived, is_out_of_step; /* as a member has said */
+    struct mg_added_wait added_wait;
+    bool went_ahead; /* out of a deadlock, the program's call returned before all had arrived */
+};
+
+static struct mg_map comparisons_by_key = MG_MAP_EMPTY(comparisons_by_key);
+static LIST_HEAD(, mg_comparison) comparisons;
+
+/* The one that started last, if it is still there. Nearly every memo is for it. */
+static struct mg_comparison *latest;
+
+static struct mg_comparison *find(uint64_t team_id, uint32_t collective)
+{
+    uint64_t key = mg_hash_extend(team_id, collective);
+    struct mg_comparison *comparison = mg_map_find(&comparisons_by_key, key);
+
+    if (comparison || !(comparison = mg_strict_alloc(sizeof *comparison)))
+        return comparison;
+    comparison->phase = UNSTARTED;
+    comparison->is_waived = comparison->is_out_of_step = false;
+    SLIST_INIT(&comparison->early);
+    LIST_INSERT_HEAD(&comparisons, comparison, link);
+    mg_map_add(&comparisons_by_key, &comparison->node, key);
+    return comparison;
+}
+
+static void discard(struct mg_comparison *comparison)
+{
+    for (struct early_announcement *early; (early = SLIST_FIRST(&comparison->early));) {
+        SLIST_REMOVE_HEAD(&comparison->early, link);
+        mg_strict_free(early);
+    }
+    if (latest == comparison)
+        latest = NULL;
+    mg_map_remove(&comparisons_by_key, &comparison->node);
+    LIST_REMOVE(comparison, link);
+    mg_handles_drop(comparison->team);
+    mg_strict_free(comparison->transfers);
+    mg_strict_free(comparison);
+}
+
+/* Members beyond the largest power of two hand their memo to their twin in step 0, and get the
+   result from it in the step after the doubling. */
+static void plan_steps(struct mg_comparison *comparison)
+{
+    const struct mg_team *team = comparison->team;
+    int steps = 31 - __builtin_clz((unsigned)team->members);
+    int32_t twin = team->own_index ^ 1 << steps;
+
+    comparison->doubling_steps = steps;
+    comparison->twin = twin < team->members ? twin : -1;
+}
+
+static int first_step(const struct mg_comparison *comparison)
+{
+    return comparison->twin < 0;
+}
+
+static int last_step(const struct mg_comparison *comparison)
+{
+    return comparison->doubling_steps + (comparison->twin >= 0);
+}
+
+/* The member that it sends to in a step, or receives from; or -1. */
+MG_INLINE int32_t partner_at(const struct mg_comparison *comparison, int step, bool sends)
+{
+    int32_t own = comparison->team->own_index;
+    bool is_beyond = own >> comparison->doubling_steps;
+
+    if (MG_LIKELY(step > 0 && step <= comparison->doubling_steps))
+        return is_beyond ? -1 : own ^ 1 << (step - 1);
+    return (is_beyond == (step == 0)) == sends ? comparison->twin : -1;
+}
+
+static struct mg_fault mismatch_with(const struct mg_comparison *comparison,
+                                     const struct mg_announcement *other)
+{
+    return (struct mg_fault){ .check = MG_USAGE_COLLECTIVE_MISMATCH,
+                              .at = comparison->place,
+                              .other = { mg_sites_localise(other->site), other->call },
+                              .has_peer = true,
+                              .peer_world_rank =
+                                  mg_team_world_rank(comparison->team, other->sender) };
+}
+
+static MG_COLD void report_dissent(const struct mg_comparison *comparison)
+{
+    const struct mg_announcement *own = &comparison->own, *other = &comparison->sum;
+    struct mg_fault fault = mismatch_with(comparison, other);
+    int32_t peer = fault.peer_world_rank;
+
+    if (other->votes == 0)
+        fault.flags = MG_USAGE_BLAMES_PEER;
+    if (!mg_call_matches(own->call, other->call))
+        mg_fault_report(&fault, "meets %s on rank %" PRId32, mg_call_name(other->call), peer);
+    else if (own->root != other->root && own->root >= 0 && other->root >= 0)
+        mg_fault_report(&fault,
+                        "takes world rank %" PRId32 " as root, but rank %" PRId32 " takes %" PRId32,
+                        mg_team_world_rank(comparison->team, own->root), peer,
+                        mg_team_world_rank(comparison->team, other->root));
+    else if (own->reduction != other->reduction && own->reduction && other->reduction)
+        mg_fault_report(&fault, "reduces with %s, but rank %" PRId32 " with %s",
+                        mg_reduction_name(own->reduction), peer,
+                        mg_reduction_name(other->reduction));
+    else
+        mg_fault_report(&fault, "passes %s, but rank %" PRId32 " passes %s",
+                        mg_amount_text(own->amount).text, peer, mg_amount_text(other->amount).text);
+}
+
+/* A neighbour may be one twice over, and then either amount will do. */
+static MG_COLD void compare_pair(const struct mg_comparison *comparison,
+                                 const struct mg_announcement *announcement)
+{
+    struct mg_amount expected = { 0 };
+    bool agreed = false;
+
+    for (size_t i = 0; i < comparison->transfer_count; i++) {
+        const struct mg_transfer *transfer = &comparison->transfers[i];
+
+        if (!transfer->is_sent && transfer->member == announcement->sender) {
+            expected = transfer->amount;
+            agreed = agreed || mg_amounts_agree(&expected, &announcement->amount);
+        }
+    }
+    if (agreed || mg_amounts_agree(&expected, &announcement->amount))
+        return;
+    struct mg_fault fault = mismatch_with(comparison, announcement);
+
+    fault.flags = MG_USAGE_BLAMES_PEER;
+    mg_fault_report(&fault, "expects %s from rank %" PRId32 ", which sends %s",
+                    mg_amount_text(expected).text, fault.peer_world_rank,
+                    mg_amount_text(announcement->amount).text);
+}
+
+static MG_COLD void send_pairs(struct mg_comparison *comparison)
+{
+    struct mg_announcement announcement = comparison->own;
+
+    announcement.kind = MG_ANNOUNCEMENT_PAIR;
+    for (size_t i = 0; i < comparison->transfer_count; i++) {
+        const struct mg_transfer *transfer = &comparison->transfers[i];
+
+        announcement.amount = transfer->amount;
+        if (transfer->is_sent)
+            mg_announcements_queue(mg_team_world_rank(comparison->team, transfer->member),
+                                   &announcement);
+        else
+            comparison->pairs_due++;
+    }
+}
+
+static bool take_early(struct mg_comparison *comparison, enum mg_announcement_kind kind, int step,
+                       struct mg_announcement *announcement)
+{
+    for (struct early_announcement **link = &SLIST_FIRST(&comparison->early), *early;
+         (early = *link); link = &SLIST_NEXT(early, link)) {
+        if (early->announcement.kind == kind && early->announcement.step == step) {
+            *link = SLIST_NEXT(early, link);
+            *announcement = early->announcement;
+            mg_strict_free(early);
+            return true;
+        }
+    }
+    return false;
+}
+
+static int label_of(const struct mg_comparison *comparison, int step)
+{
+    return comparison->phase == SETTLING ? SECOND_ROUND + step : step;
+}
+
+MG_INLINE void send_step(struct mg_comparison *comparison, int step)
+{
+    int32_t to = partner_at(comparison, step, true);
+
+    if (to < 0)
+        return;
+    comparison->sum.step = (uint8_t)label_of(comparison, step);
+    mg_announcements_queue(mg_team_world_rank(comparison->team, to), &comparison->sum);
+}
+
+/* Moves on to the next step that sends or receives, and sends. */
+static void begin_step(struct mg_comparison *comparison, int step)
+{
+    for (; step <= last_step(comparison); step++) {
+        if (!comparison->is_flushed)
+            send_step(comparison, step);
+        if (partner_at(comparison, step, false) >= 0)
+            break;
+    }
+    comparison->step = step;
+}
+
+static void finish_step(struct mg_comparison *comparison,
+                        const struct mg_announcement *announcement)
+{
+    if (comparison->step > comparison->doubling_steps)
+        comparison->sum = *announcement;
+    else
+        mg_consensus_merge(&comparison->sum, announcement,
+                           partner_at(comparison, comparison->step, false) <
+                               comparison->team->own_index);
+    begin_step(comparison, comparison->step + 1);
+}
+
+/* Returns whether the round is over. */
+static bool run_round(struct mg_comparison *comparison)
+{
+    struct mg_announcement announcement;
+
+    if (comparison->step == BEFORE_ROUND)
+        begin_step(comparison, first_step(comparison));
+    while (comparison->step <= last_step(comparison)) {
+        if (!take_early(comparison, MG_ANNOUNCEMENT_STEP, label_of(comparison, comparison->step),
+                        &announcement))
+            return false;
+        finish_step(comparison, &announcement);
+    }
+    comparison->step = BEFORE_ROUND;
+    return true;
+}
+
+static enum phase conclude_comparison(struct mg_comparison *comparison)
+{
+    const struct mg_announcement *sum = &comparison->sum;
+    bool is_whole = !(sum->flags & MG_COMPARISON_PARTIAL) && !comparison->is_flushed;
+
+    if (comparison->team->out_of_step || mg_strict_is_incomplete)
+        return DONE;
+    if (comparison->went_ahead && !(sum->flags & MG_COMPARISON_DISAGREES))
+        mg_fault_report(
+            &(struct mg_fault){ .check = MG_USAGE_COLLECTIVE_ORDER,
+                                .at = comparison->place,
+                                .flags = mg_release_flags(comparison->added_wait.release) },
+            "relies on returning before all ranks have entered it: some of them wait for "
+            "what this rank does afterwards");
+    if (!is_whole)
+        return DONE;
+    if (sum->flags & MG_COMPARISON_DISAGREES) {
+        if (!mg_consensus_agrees(&comparison->own, sum))
+            report_dissent(comparison);
+        comparison->team->out_of_step = sum->flags & MG_COMPARISON_CALLS_DIFFER;
+        return SETTLING;
+    }
+    if (mg_consensus_is_balanced(sum))
+        return DONE;
+    send_pairs(comparison);
+    return PAIRING;
+}
+
+/* It may be gone afterwards, unless it is awaited. */
+static void advance(struct mg_comparison *comparison)
+{
+    struct mg_announcement announcement;
+
+    if (MG_UNLIKELY(comparison->is_out_of_step) && comparison->phase != UNSTARTED) {
+        comparison->team->out_of_step = true;
+        comparison->phase = DONE;
+    }
+    if (comparison->phase == COMPARING && run_round(comparison))
+        comparison->phase = conclude_comparison(comparison);
+    if (comparison->phase == PAIRING) {
+        for (; take_early(comparison, MG_ANNOUNCEMENT_PAIR, 0, &announcement);
+             comparison->pairs_due--)
+            compare_pair(comparison, &announcement);
+        if ((ptrdiff_t)comparison->pairs_due <= 0)
+            comparison->phase = SETTLING;
+    }
+    if (comparison->phase == SETTLING && run_round(comparison))
+        comparison->phase = DONE;
+    if (comparison->phase == DONE && !comparison->is_awaited)
+        discard(comparison);
+}
+
+static bool is_due(const struct mg_comparison *comparison,
+                   const struct mg_announcement *announcement)
+{
+    return (comparison->phase == COMPARING || comparison->phase == SETTLING) &&
+           announcement->kind == MG_ANNOUNCEMENT_STEP &&
+           announcement->step == label_of(comparison, comparison->step);
+}
+
+void mg_comparison_take_announcement(const struct mg_announcement *announcement)
+{
+    bool is_for_latest = latest && latest->own.team_id == announcement->team_id &&
+                         latest->own.collective == announcement->collective;
+    struct mg_comparison *comparison =
+        is_for_latest ? latest : find(announcement->team_id, announcement->collective);
+    struct early_announcement *early;
+
+    if (!comparison)
+        return;
+    if (MG_UNLIKELY(announcement->kind == MG_ANNOUNCEMENT_WAIVER ||
+                    announcement->kind == MG_ANNOUNCEMENT_OUT_OF_STEP)) {
+        comparison->is_waived = true;
+        comparison->is_out_of_step |= announcement->kind == MG_ANNOUNCEMENT_OUT_OF_STEP;
+    } else if (is_due(comparison, announcement)) {
+        finish_step(comparison, announcement);
+    } else if ((early = mg_strict_alloc(sizeof *early))) {
+        early->announcement = *announcement;
+        SLIST_INSERT_HEAD(&comparison->early, early, link);
+    }
+    advance(comparison);
+}
+
+struct mg_comparison *mg_comparison_start(struct mg_team *team, struct mg_announcement *own,
+                                          struct mg_transfer *transfers, size_t transfer_count,
+                                          struct mg_fault_place place)
+{
+    MG_STRICT_LOCKED;
+    struct mg_comparison *comparison = find(team->id, (uint32_t)++team->collectives);
+
+    if (!comparison) {
+        mg_strict_free(transfers);
+        return NULL;
+    }
+    latest = comparison;
+    comparison->team = mg_handles_hold(team);
+    comparison->place = place;
+    plan_steps(comparison);
+    comparison->transfers = transfers;
+    comparison->transfer_count = transfer_count;
+    comparison->pairs_due = 0;
+    comparison->phase = COMPARING;
+    comparison->step = BEFORE_ROUND;
+    comparison->is_awaited = true;
+    comparison->is_flushed = comparison->went_ahead = false;
+    own->team_id = team->id;
+    own->collective = (uint32_t)team->collectives;
+    own->kind = MG_ANNOUNCEMENT_STEP;
+    own->sender = team->own_index;
+    own->votes = 1;
+    for (size_t i = 0; i < transfer_count; i++)
+        mg_consensus_add_transfer(own, &transfers[i], team->own_index);
+    comparison->own = comparison->sum = *own;
+    advance(comparison);
+    return comparison;
+}
+
+void mg_comparison_waive(struct mg_team *team, enum mg_announcement_kind kind)
+{
+    struct mg_announcement announcement = { .team_id = team->id,
+                                            .collective = (uint32_t)team->collectives + 1,
+                                            .kind = (uint8_t)kind };
+
+    team->out_of_step |= kind == MG_ANNOUNCEMENT_OUT_OF_STEP;
+    for (int32_t member = 0; member < team->members; member++)
+        if (member != team->own_index)
+            mg_announcements_send(mg_team_world_rank(team, member), &announcement);
+}
+
+void mg_comparison_leave(struct mg_comparison *comparison)
+{
+    {
+        MG_STRICT_LOCKED;
+        comparison->is_awaited = false;
+        if (comparison->phase == DONE)
+            discard(comparison);
+    }
+    mg_announcements_flush();
+}
+
+static enum phase phase_of(const struct mg_comparison *comparison)
+{
+    return __atomic_load_n(&comparison->phase, __ATOMIC_ACQUIRE);
+}
+
+/* The rank is about to block in MPI, where it passes no memos on, so it sends them all now. */
+static void flush(struct mg_comparison *comparison)
+{
+    MG_STRICT_LOCKED;
+
+    if (comparison->phase != COMPARING)
+        return;
+    comparison->is_flushed = true;
+    comparison->sum.flags |= MG_COMPARISON_PARTIAL;
+    for (int step = comparison->step + 1; step <= last_step(comparison); step++)
+        send_step(comparison, step);
+}
+
+static void read_announcements_for(const struct mg_comparison *comparison, enum phase until,
+                                   uint64_t most_ms)
+{
+    if (phase_of(comparison) >= until)
+        return;
+    for (uint64_t until_ms = mg_clock_ms() + most_ms;
+         phase_of(comparison) < until && mg_clock_ms() < until_ms;)
+        mg_announcements_poll();
+}
+
+/* Where MPI has just refused this rank's call, it will have refused those that were waived too. */
+static bool is_waived(const struct mg_comparison *comparison)
+{
+    return __atomic_load_n(&comparison->is_waived, __ATOMIC_RELAXED) &&
+           comparison->team->refused != comparison->team->collectives;
+}
+
+bool mg_comparison_await(struct mg_comparison *comparison, bool synchronise)
+{
+    struct mg_added_wait *added_wait = &comparison->added_wait;
+
+    *added_wait = (struct mg_added_wait){ 0 };
+    mg_announcements_flush();
+    while (phase_of(comparison) == COMPARING && !mg_strict_is_incomplete &&
+           (mg_announcements_poll() || (synchronise && !is_waived(comparison))) &&
+           mg_added_wait_continues(added_wait))
+        continue;
+    mg_added_wait_end(added_wait);
+    bool released = added_wait->release && phase_of(comparison) == COMPARING;
+
+    if (phase_of(comparison) == COMPARING) {
+        flush(comparison);
+        mg_announcements_flush();
+    } else {
+        read_announcements_for(comparison, DONE, EXPLAINING_WAIT_MS);
+    }
+    if (!released)
+        mg_comparison_leave(comparison);
+    return !released;
+}
+
+/* The rank may have been released for another's fault. Then MPI has made it wait for all members
+   anyway, and their memos are here. */
+void mg_comparison_judge(struct mg_comparison *comparison)
+{
+    const struct mg_added_wait *added_wait = &comparison->added_wait;
+
+    read_announcements_for(comparison, PAIRING, LATE_ANNOUNCEMENT_WAIT_MS);
+    {
+        MG_STRICT_LOCKED;
+        if (comparison->phase == COMPARING) {
+            comparison->went_ahead = added_wait->release > MG_RELEASE_UNPROVEN;
+            mg_sites_relax(comparison->place.site, added_wait->release, added_wait->since_ms);
+        }
+    }
+    mg_comparison_leave(comparison);
+}
+
+bool mg_comparison_any_is_open(void)
+{
+    return __atomic_load_n(&comparisons.lh_first, __ATOMIC_RELAXED) != NULL;
+}
+
+static const struct mg_comparison *find_unfinished(void)
+{
+    MG_STRICT_LOCKED;
+    const struct mg_comparison *comparison;
+
+    LIST_FOREACH(comparison, &comparisons, link)
+    if (comparison->phase != UNSTARTED)
+        break;
+    return comparison;
+}
+
+void mg_comparison_finish_all(void)
+{
+    for (uint64_t until_ms = mg_clock_ms() + FINAL_WAIT_MS;
+         find_unfinished() && mg_clock_ms() < until_ms;)
+        mg_announcements_poll();
+}

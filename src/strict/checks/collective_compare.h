@@ -1,0 +1,43 @@
+/* Compares a collective's arguments among all members, before MPI gets the call. Application
+   thread; these take the tables' lock unless one says otherwise.
+
+   The members tally their memos by recursive doubling. Only if the tally does not balance is a memo
+   sent for each pair. After any disagreement a second round keeps all members from MPI until the
+   culprits have reported. */
+#ifndef MG_STRICT_CHECKS_COLLECTIVE_COMPARE_H
+#define MG_STRICT_CHECKS_COLLECTIVE_COMPARE_H
+
+#include "strict/checks/consensus.h"
+#include "strict/tracking/teams.h"
+
+struct mg_comparison;
+
+/* Of `own`, set the site, call, root, reduction, amount and flags; this fills in the rest. Takes
+   over `transfers`, which is from mg_strict_alloc or null. Returns null without memory. Follow it
+   with one of the next two. */
+struct mg_comparison *mg_comparison_start(struct mg_team *team, struct mg_announcement *own,
+                                          struct mg_transfer *transfers, size_t transfer_count,
+                                          struct mg_fault_place place);
+
+/* Lets it run its course whenever memos are read. */
+void mg_comparison_leave(struct mg_comparison *comparison);
+
+/* Waits for all members to arrive, unless the wait is waived or given up. In the last case alone it
+   returns false; then make the program's call, and follow it with mg_comparison_judge. */
+bool mg_comparison_await(struct mg_comparison *comparison, bool synchronise);
+void mg_comparison_judge(struct mg_comparison *comparison);
+
+/* Sends the other members an MG_ANNOUNCEMENT_WAIVER or MG_ANNOUNCEMENT_OUT_OF_STEP for the team's
+ * next exchange. */
+void mg_comparison_waive(struct mg_team *team, enum mg_announcement_kind kind);
+
+/* Under the lock. */
+void mg_comparison_take_announcement(const struct mg_announcement *announcement);
+
+/* Whether any is still under way, so that memos should be read. */
+bool mg_comparison_any_is_open(void);
+
+/* At the end, when every rank has started all that it ever will. */
+void mg_comparison_finish_all(void);
+
+#endif

@@ -1,0 +1,369 @@
+/* Describes each collective for the exchange. Application thread. */
+#include "strict/checks/collectives.h"
+
+#include "strict/checks/arguments.h"
+#include "strict/checks/collective_compare.h"
+#include "strict/tracking/pending.h"
+#include "strict/tracking/sites.h"
+
+enum flow { NO_DATA, FROM_ROOT, TO_ROOT, AMONG_ALL, AMONG_NEIGHBOURS };
+
+struct pattern {
+    uint8_t flow;
+    bool sends_blocks, receives_blocks; /* one for each peer, rather than one for all */
+};
+
+struct collective {
+    struct mg_use *use;
+    struct mg_team *team;
+    struct pattern pattern;
+    struct mg_neighbours neighbours;
+    struct mg_part *sent, *received; /* the same in a broadcast */
+    bool sends, receives;
+    int32_t root; /* a member's index, or -1 */
+};
+
+static struct pattern pattern_of(unsigned family)
+{
+#define ROW(name, ...) [(MG_CALL_##name - MG_CALL_Barrier) / MG_FORMS] = { __VA_ARGS__ }
+    static const struct pattern patterns[] = {
+        ROW(Barrier, NO_DATA, false, false),
+        ROW(Bcast, FROM_ROOT, false, false),
+        ROW(Gather, TO_ROOT, false, true),
+        ROW(Gatherv, TO_ROOT, false, true),
+        ROW(Scatter, FROM_ROOT, true, false),
+        ROW(Scatterv, FROM_ROOT, true, false),
+        ROW(Allgather, AMONG_ALL, false, true),
+        ROW(Allgatherv, AMONG_ALL, false, true),
+        ROW(Alltoall, AMONG_ALL, true, true),
+        ROW(Alltoallv, AMONG_ALL, true, true),
+        ROW(Alltoallw, AMONG_ALL, true, true),
+        ROW(Reduce, TO_ROOT, false, false),
+        ROW(Allreduce, AMONG_ALL, false, false),
+        ROW(Reduce_scatter, AMONG_ALL, true, false),
+        ROW(Reduce_scatter_block, AMONG_ALL, true, false),
+        ROW(Scan, AMONG_ALL, false, false),
+        ROW(Exscan, AMONG_ALL, false, false),
+        ROW(Neighbor_allgather, AMONG_NEIGHBOURS, false, true),
+        ROW(Neighbor_allgatherv, AMONG_NEIGHBOURS, false, true),
+        ROW(Neighbor_alltoall, AMONG_NEIGHBOURS, true, true),
+        ROW(Neighbor_alltoallv, AMONG_NEIGHBOURS, true, true),
+        ROW(Neighbor_alltoallw, AMONG_NEIGHBOURS, true, true),
+    };
+    return patterns[(family - MG_CALL_Barrier) / MG_FORMS];
+}
+
+static bool scatters_reduction(unsigned family)
+{
+    return family == MG_CALL_Reduce_scatter || family == MG_CALL_Reduce_scatter_block;
+}
+
+static void find_direction(struct collective *it)
+{
+    const struct mg_team *team = it->team;
+    enum flow flow = it->pattern.flow;
+
+    it->sends = it->receives = flow >= AMONG_ALL;
+    if (flow != FROM_ROOT && flow != TO_ROOT)
+        return;
+    int root = MG_ARG(it->use, ROOT, int);
+    bool is_root = root == (team->is_inter ? MPI_ROOT : team->comm_rank);
+    bool is_leaf = root >= 0 && root < team->peers;
+
+    it->root = is_root ? team->own_index : is_leaf ? team->first_peer_index + root : -1;
+    it->sends = flow == FROM_ROOT ? is_root : is_leaf;
+    it->receives = flow == FROM_ROOT ? is_leaf : is_root;
+}
+
+/* At the edge of a grid, the blocks for MPI_PROC_NULL are neither read nor written. */
+static void fit_to_neighbours(struct mg_part *part, bool has_blocks, const int *peers, int count)
+{
+    int present = 0;
+
+    for (int i = 0; i < count; i++)
+        present += peers[i] != MPI_PROC_NULL;
+    part->blocks = present == 0 ? 0 : has_blocks ? count : 1;
+    if (has_blocks && present < count) {
+        part->neighbours = peers;
+        part->is_split = true;
+    }
+}
+
+/* A misplaced MPI_IN_PLACE stays significant, and is reported with the rest of its part. */
+static void find_significance(struct collective *it)
+{
+    const struct mg_use *use = it->use;
+    const struct mg_team *team = it->team;
+    const struct mg_neighbours *them = &it->neighbours;
+    struct mg_part *replaceable = it->pattern.flow == FROM_ROOT ? it->received : it->sent;
+
+    if (it->sent == it->received) {
+        it->sent->is_significant = it->sends || it->receives;
+        it->sent->is_written = !it->sends;
+        return;
+    }
+    if (it->pattern.flow == AMONG_NEIGHBOURS) {
+        fit_to_neighbours(it->sent, it->pattern.sends_blocks, them->destinations,
+                          them->destination_count);
+        fit_to_neighbours(it->received, true, them->sources, them->source_count);
+        return;
+    }
+    it->sent->is_significant = it->sends;
+    it->received->is_significant = it->receives && (use->family != MG_CALL_Exscan ||
+                                                    team->comm_rank > 0 || it->sent->is_in_place);
+    if (it->pattern.sends_blocks)
+        it->sent->blocks = scatters_reduction(use->family) ? team->size : team->peers;
+    if (it->pattern.receives_blocks)
+        it->received->blocks = team->peers;
+    if (use->family == MG_CALL_Reduce_scatter ||
+        (use->family == MG_CALL_Reduce_scatter_block && it->sent->is_in_place))
+        it->received->blocks = team->size;
+    if (replaceable->is_in_place && it->sends && it->receives && !team->is_inter)
+        replaceable->is_significant = false;
+}
+
+/* The blocks of MPI_Reduce_scatter have no displacements: the input holds them all in a row, and
+   the output this rank's alone. */
+static void join_scattered_blocks(const struct collective *it)
+{
+    struct mg_part *input = it->sent->is_in_place ? it->received : it->sent;
+    int64_t total = 0;
+
+    if (!input->moves_data || !it->received->moves_data) {
+        input->moves_data = it->received->moves_data = false;
+        return;
+    }
+    for (int32_t i = 0; i < it->team->size; i++)
+        total += mg_part_block(it->use, input, i).count;
+    it->received->region.count = mg_part_block(it->use, input, it->team->comm_rank).count;
+    input->region.count = total;
+    it->sent->blocks = it->received->blocks = 1;
+    it->sent->is_split = it->received->is_split = false;
+}
+
+/* What goes to, or comes from, the peer that has the part's nth block. */
+MG_INLINE struct mg_amount amount_for(const struct collective *it, bool is_sent, int32_t index)
+{
+    const struct mg_part *part = is_sent ? it->sent : it->received;
+    bool has_blocks = is_sent ? it->pattern.sends_blocks : it->pattern.receives_blocks;
+
+    if (!part->is_significant)
+        part = is_sent ? it->received : it->sent;
+    if (!mg_part_varies(part))
+        return mg_region_amount(&part->region);
+    struct mg_region block = mg_part_block(it->use, part, has_blocks ? index : it->team->comm_rank);
+
+    return mg_region_amount(&block);
+}
+
+static MG_NOINLINE size_t list_side(const struct collective *it, bool is_sent,
+                                    struct mg_transfer *transfers)
+{
+    const struct mg_team *team = it->team;
+    const struct mg_neighbours *neighbours = &it->neighbours;
+    const int *peers = is_sent ? neighbours->destinations : neighbours->sources;
+    int32_t count = !peers    ? team->peers
+                    : is_sent ? neighbours->destination_count
+                              : neighbours->source_count;
+    size_t listed = 0;
+
+    if (!(is_sent ? it->sends : it->receives))
+        return 0;
+    if (it->pattern.flow == (is_sent ? TO_ROOT : FROM_ROOT)) {
+        *transfers = (struct mg_transfer){ amount_for(it, is_sent, 0), it->root, is_sent };
+        return 1;
+    }
+    for (int32_t i = 0; i < count; i++)
+        if (!peers || peers[i] != MPI_PROC_NULL)
+            transfers[listed++] =
+                (struct mg_transfer){ amount_for(it, is_sent, i),
+                                      peers ? peers[i] : team->first_peer_index + i, is_sent };
+    return listed;
+}
+
+/* Where every block of the call is the same amount, one stands for all. */
+static bool is_uniform(const struct collective *it, struct mg_amount *share)
+{
+    if (it->team->is_inter || it->neighbours.sources || mg_part_varies(it->sent) ||
+        mg_part_varies(it->received))
+        return false;
+    *share = amount_for(it, it->sends, 0);
+    if (!it->sends || !it->receives || it->sent->form->count == it->received->form->count)
+        return true;
+    struct mg_amount expected = amount_for(it, false, 0);
+
+    if (!mg_amounts_agree(share, &expected)) {
+        MG_FAULT(MG_USAGE_COLLECTIVE_MISMATCH, it->use->place,
+                 "sends %s to a rank, but expects %s from one", mg_amount_text(*share).text,
+                 mg_amount_text(expected).text);
+        share->flags |= MG_OP_UNSIZED;
+    }
+    return true;
+}
+
+static struct mg_comparison *start_comparison(const struct collective *it)
+{
+    const struct mg_use *use = it->use;
+    struct mg_announcement own = { .site = mg_sites_find(use->place.site)->portable,
+                                   .call = (uint16_t)use->call,
+                                   .root = it->root,
+                                   .reduction = it->sends || it->receives ? use->reduction : 0 };
+    struct mg_transfer *transfers = NULL;
+    size_t count = 0;
+
+    if (use->is_invalid || (it->team->is_inter && scatters_reduction(use->family))) {
+        own.flags = MG_COMPARISON_UNSIZED | (use->is_invalid ? MG_COMPARISON_VAGUE : 0);
+    } else if (it->pattern.flow != NO_DATA && !is_uniform(it, &own.amount)) {
+        size_t most = it->neighbours.sources ? (size_t)it->neighbours.source_count +
+                                                   (size_t)it->neighbours.destination_count
+                                             : 2 * (size_t)it->team->peers;
+
+        transfers = mg_strict_alloc(most * sizeof *transfers);
+        if (!transfers)
+            return NULL;
+        count = list_side(it, true, transfers);
+        count += list_side(it, false, transfers + count);
+    }
+    return mg_comparison_start(it->team, &own, transfers, count, use->place);
+}
+
+static bool can_comparison(const struct mg_team *team)
+{
+    return team && team->id && mg_announcements.is_open && !mg_strict_is_incomplete &&
+           !team->out_of_step;
+}
+
+static int forward(struct mg_use *use)
+{
+    int result = mg_use_forward(use);
+
+    if (result == MPI_SUCCESS && !mg_use_is_blocking(use))
+        mg_pending_adopt(use, &(struct mg_posting){ 0 });
+    return result;
+}
+
+/* A neighbourhood collective is not held for ranks that are no neighbours. */
+static int forward_after_comparison(const struct collective *it, struct mg_comparison *comparison)
+{
+    struct mg_use *use = it->use;
+    const struct mg_call_site *site = mg_sites_find(use->place.site);
+
+    if (!mg_use_is_blocking(use) || it->pattern.flow == AMONG_NEIGHBOURS) {
+        mg_comparison_leave(comparison);
+        while (mg_announcements_read())
+            continue;
+        return forward(use);
+    }
+
+    /* Where MPI makes everybody wait anyway, there is no order to rely on. */
+    bool may_return_early = it->pattern.flow == FROM_ROOT || it->pattern.flow == TO_ROOT ||
+                            use->family == MG_CALL_Scan || use->family == MG_CALL_Exscan;
+    bool is_excused = mg_sites_is_relaxed(site) ||
+                      (may_return_early && mg_sites_silence(site, MG_USAGE_COLLECTIVE_ORDER));
+
+    if (mg_comparison_await(comparison, !is_excused))
+        return forward(use);
+    int result = forward(use);
+
+    mg_comparison_judge(comparison);
+    return result;
+}
+
+/* Besides what the checks have found: a datatype that is none, and one address for both buffers. */
+static bool may_be_refused(const struct collective *it)
+{
+    const struct mg_use *use = it->use;
+    const struct mg_part *sent = it->sent, *received = it->received;
+
+    for (const struct mg_part *part = use->parts; part < use->parts + use->form->part_count; part++)
+        if (part->is_significant && !part->region.type && !mg_part_varies(part) &&
+            part->blocks > 0 && !mg_datatypes_describe((MPI_Datatype)use->args[part->form->type]))
+            return true;
+    if (it->team->is_inter && (use->family == MG_CALL_Scan || use->family == MG_CALL_Exscan))
+        return true;
+
+    /* MPICH compares the two on rank 0 of MPI_Exscan too, where the second is not significant. */
+    bool compares =
+        sent->is_significant && (received->is_significant || use->family == MG_CALL_Exscan);
+
+    return use->is_invalid || (sent != received && compares && sent->region.address &&
+                               sent->region.address == received->region.address);
+}
+
+/* A call counts only if MPI takes it, so here the exchange comes afterwards. */
+static MG_COLD int forward_in_doubt(const struct collective *it)
+{
+    if (mg_use_is_blocking(it->use))
+        mg_comparison_waive(it->team, MG_ANNOUNCEMENT_WAIVER);
+    int result = forward(it->use);
+
+    if (mg_use_was_refused(it->use, result)) {
+        it->team->refused = it->team->collectives + 1;
+        return result;
+    }
+    struct mg_comparison *comparison = start_comparison(it);
+
+    if (comparison && !mg_comparison_await(comparison, false))
+        mg_comparison_leave(comparison);
+    return result;
+}
+
+static int compare_and_forward(const struct collective *it)
+{
+    if (MG_UNLIKELY(may_be_refused(it)))
+        return forward_in_doubt(it);
+    struct mg_comparison *comparison = start_comparison(it);
+
+    if (mg_strict_is_incomplete)
+        mg_announcements_spread_incompleteness();
+    int result = comparison ? forward_after_comparison(it, comparison) : forward(it->use);
+
+    /* It has been counted, and MPI may have taken it on the other members. */
+    if (MG_UNLIKELY(mg_use_was_refused(it->use, result)))
+        mg_comparison_waive(it->team, MG_ANNOUNCEMENT_OUT_OF_STEP);
+    return result;
+}
+
+int mg_collectives_run(struct mg_use *use, bool in_callback)
+{
+    struct collective it = { .use = use,
+                             .team = use->team,
+                             .pattern = pattern_of(use->family),
+                             .sent = &use->parts[0],
+                             .received = &use->parts[use->form->part_count > 1],
+                             .root = -1 };
+
+    if (!it.team ||
+        (it.pattern.flow == AMONG_NEIGHBOURS && !mg_teams_find_neighbours(it.team, &it.neighbours)))
+        return forward(use);
+    find_direction(&it);
+    if (it.pattern.flow != NO_DATA) {
+        find_significance(&it);
+        mg_arguments_check_data(use, in_callback);
+        if (mg_use_has(use, MG_ROLE_OP))
+            mg_arguments_check_reduction(use);
+        if (use->family == MG_CALL_Reduce_scatter)
+            join_scattered_blocks(&it);
+        mg_buffers_check(use);
+    }
+    if (mg_strict_is_incomplete)
+        mg_announcements_spread_incompleteness();
+    int result = can_comparison(it.team) ? compare_and_forward(&it) : forward(use);
+
+    if (it.neighbours.sources)
+        mg_strict_free(it.neighbours.sources);
+    return result;
+}
+
+void mg_collectives_finalize(struct mg_fault_place place)
+{
+    struct mg_announcement own = { .site = mg_sites_find(place.site)->portable,
+                                   .call = MG_CALL_Finalize,
+                                   .root = -1 };
+    struct mg_team *world = mg_handles_find(MG_HANDLE_COMM, MG_WORD(MPI_COMM_WORLD));
+    struct mg_comparison *comparison =
+        can_comparison(world) ? mg_comparison_start(world, &own, NULL, 0, place) : NULL;
+
+    if (comparison)
+        mg_comparison_leave(comparison);
+}

@@ -1,0 +1,19 @@
+/* The collectives that move data: which arguments count on this rank, and what the members must
+   agree on. Application thread. */
+#ifndef MG_STRICT_CHECKS_COLLECTIVES_H
+#define MG_STRICT_CHECKS_COLLECTIVES_H
+
+#include "strict/tracking/use.h"
+
+static inline bool mg_collectives_include(unsigned family)
+{
+    return family >= MG_CALL_Barrier && family <= MG_CALL_Neighbor_alltoallw;
+}
+
+/* Checks the data arguments, compares them with the other members', and makes the call. */
+int mg_collectives_run(struct mg_use *use, bool in_callback);
+
+/* MPI_Finalize counts as the last collective on MPI_COMM_WORLD. */
+void mg_collectives_finalize(struct mg_fault_place place);
+
+#endif

@@ -1,0 +1,219 @@
+/* MPI_Init, MPI_Finalize, sessions and thread levels. Application thread. */
+#include "strict/checks/lifetime.h"
+
+#include "interpose/objects/recorder.h"
+#include "strict/checks/arguments.h"
+#include "strict/checks/collective_compare.h"
+#include "strict/checks/collectives.h"
+#include "strict/checks/messages.h"
+#include "strict/tracking/objects.h"
+#include "strict/tracking/pending.h"
+#include "strict/tracking/suppress.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* MPICH deletes the attributes of MPI_COMM_WORLD after those of MPI_COMM_SELF, and their callbacks
+   may still communicate. Each list goes newest first, so ours runs after all the program's. */
+#if defined(OPEN_MPI) || defined(MG_ABI_STANDARD)
+#define LAST_TO_GO MPI_COMM_SELF
+#else
+#define LAST_TO_GO MPI_COMM_WORLD
+#endif
+
+static bool is_running, has_used_sessions;
+static struct mg_fault_place started, ended;
+static pid_t finalized_in;
+static int thread_level = MPI_THREAD_MULTIPLE;
+static MG_THREAD_LOCAL bool is_main_thread, is_counted;
+
+/* Under MPI_THREAD_SERIALIZED: the thread that is in MPI, as the address of its flag. */
+static const bool *thread_inside;
+static struct mg_fault_place call_inside;
+
+static bool works_at_any_time(unsigned family)
+{
+    return (family >= MG_CALL_Info_create && family <= MG_CALL_Info_get_nthkey) ||
+           family == MG_CALL_Session_init || family == MG_CALL_Session_create_errhandler ||
+           family == MG_CALL_Session_call_errhandler || family == MG_CALL_Errhandler_free ||
+           family == MG_CALL_Error_class || family == MG_CALL_Error_string ||
+           family == MG_CALL_Abort || mg_objects_describes_mpi(family);
+}
+
+static bool starts_mpi(unsigned family)
+{
+    return family == MG_CALL_Init || family == MG_CALL_Init_thread;
+}
+
+static MG_NOINLINE void check_thread(const struct mg_use *use)
+{
+    struct mg_fault fault = { .check = MG_USAGE_THREAD_LEVEL, .at = use->place, .other = started };
+
+    if (works_at_any_time(use->family) || use->family == MG_CALL_Query_thread ||
+        use->family == MG_CALL_Is_thread_main)
+        return;
+    if (thread_level != MPI_THREAD_SERIALIZED) {
+        mg_fault_report(
+            &fault, "is called outside the main thread, but the thread level is only %s",
+            thread_level == MPI_THREAD_SINGLE ? "MPI_THREAD_SINGLE" : "MPI_THREAD_FUNNELED");
+        return;
+    }
+    const bool *other = __atomic_exchange_n(&thread_inside, &is_main_thread, __ATOMIC_ACQ_REL);
+
+    fault.other = call_inside;
+    call_inside = use->place;
+    if (other && other != &is_main_thread)
+        mg_fault_report(&fault, "is called while another thread is in MPI, but the thread level is "
+                                "only MPI_THREAD_SERIALIZED");
+}
+
+/* The record forgets a thread that has ended, so a silenced entry keeps the news of a second. */
+static MG_COLD void count_thread(void)
+{
+    static uint32_t threads;
+
+    is_counted = true;
+    if (__atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED) == 2)
+        mg_fault_report(
+            &(struct mg_fault){ .check = MG_USAGE_THREAD_LEVEL, .flags = MG_USAGE_SILENCED },
+            "is called by a second thread");
+}
+
+bool mg_lifetime_enter(const struct mg_use *use)
+{
+    if (MG_UNLIKELY(!is_counted) && mg_record)
+        count_thread();
+    if (MG_UNLIKELY(!is_running))
+        return has_used_sessions && mg_record && mg_record->mpi.phase == MG_PHASE_RUNNING;
+    if (MG_LIKELY(is_main_thread && thread_level != MPI_THREAD_SERIALIZED) ||
+        thread_level == MPI_THREAD_MULTIPLE)
+        return true;
+    if (!is_main_thread)
+        __atomic_store_n(&mg_strict_is_shared, true, __ATOMIC_SEQ_CST);
+    check_thread(use);
+    return true;
+}
+
+void mg_lifetime_leave(void)
+{
+    const bool *own = &is_main_thread;
+
+    if (MG_UNLIKELY(thread_level == MPI_THREAD_SERIALIZED))
+        __atomic_compare_exchange_n(&thread_inside, &own, NULL, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_RELAXED);
+}
+
+/* The last barrier comes after the reports, so that no host leaves before they are out. With a
+   session still open, its objects and messages need not be finished yet. */
+static int end_checks(MPI_Comm comm, int keyval, void *value, void *state)
+{
+    (void)comm, (void)keyval, (void)value, (void)state;
+    if (mg_strict_is_incomplete)
+        mg_announcements_spread_incompleteness();
+    if (mg_announcements.is_open) {
+        mg_messages_flush();
+        mg_collectives_finalize(ended);
+        mg_announcements_drain();
+        mg_comparison_finish_all();
+    }
+    mg_faults_begin_batch();
+    mg_copied_sends_finish_all();
+    if (!has_used_sessions) {
+        mg_matching_report_unreceived();
+        mg_objects_report_leaks(false);
+    }
+    mg_faults_end_batch();
+    if (mg_announcements.is_open)
+        mg_announcements_close();
+    return MPI_SUCCESS;
+}
+
+static void check_at_exit(int status, void *context)
+{
+    (void)status, (void)context;
+    mg_faults_begin_batch();
+    mg_objects_report_leaks(true);
+    mg_faults_end_batch();
+}
+
+/* A handler that is registered this late runs after the destructors of all modules. */
+__attribute__((destructor)) static void plan_check_at_exit(void)
+{
+    if (finalized_in == getpid() && !has_used_sessions)
+        on_exit(check_at_exit, NULL);
+}
+
+static int copy_nothing(MPI_Comm comm, int keyval, void *state, void *value, void *copy, int *flag)
+{
+    (void)comm, (void)keyval, (void)state, (void)value, (void)copy;
+    *flag = false;
+    return MPI_SUCCESS;
+}
+
+static void begin_checks(const struct mg_use *use)
+{
+    int keyval = 0;
+
+    started = use->place;
+    is_main_thread = true;
+    if (!has_used_sessions)
+        MG_REAL(Query_thread)(&thread_level);
+    mg_suppress_warn_of_mistakes();
+    mg_arguments_learn_limits();
+    mg_announcements_open();
+    mg_teams_add_predefined();
+    MG_REAL(Comm_create_keyval)(copy_nothing, end_checks, &keyval, NULL);
+    MG_REAL(Comm_set_attr)(LAST_TO_GO, keyval, NULL);
+    MG_REAL(Comm_free_keyval)(&keyval);
+    mg_strict_is_shared = thread_level >= MPI_THREAD_SERIALIZED;
+    is_running = true;
+}
+
+/* MPI may have been started where no wrapper saw it. */
+static bool is_really_outside(void)
+{
+    int initialized = 0, finalized = 0;
+
+    MG_REAL(Initialized)(&initialized);
+    MG_REAL(Finalized)(&finalized);
+    return !initialized || finalized;
+}
+
+static void check_moment(const struct mg_use *use)
+{
+    struct mg_fault fault = { .check = MG_USAGE_LIFETIME, .at = use->place, .other = ended };
+
+    if (starts_mpi(use->family) && started.call) {
+        fault.other = started;
+        mg_fault_report(&fault, "is called again, though MPI can be initialised only once");
+    } else if (!starts_mpi(use->family) && !works_at_any_time(use->family) && !is_running &&
+               !has_used_sessions && is_really_outside()) {
+        mg_fault_report(&fault, "is called %s",
+                        ended.call ? "after MPI_Finalize" : "before MPI_Init");
+    }
+}
+
+int mg_lifetime_run(struct mg_use *use)
+{
+    check_moment(use);
+    if (use->family == MG_CALL_Finalize && is_running)
+        ended = use->place;
+    if (use->family == MG_CALL_Session_init) {
+        thread_level = MPI_THREAD_MULTIPLE;
+        mg_strict_is_shared = has_used_sessions = true;
+        mg_suppress_warn_of_mistakes();
+    }
+
+    int result = works_at_any_time(use->family) ? mg_objects_forward(use) : mg_use_forward(use);
+
+    if (result == MPI_SUCCESS && starts_mpi(use->family) && !started.call)
+        begin_checks(use);
+    if (result == MPI_SUCCESS && mg_call_starts_mpi(use->call))
+        mg_buffers_survey_memory();
+    if (result == MPI_SUCCESS && use->family == MG_CALL_Finalize) {
+        is_running = false;
+        finalized_in = getpid();
+        mg_strict_is_shared = true;
+    }
+    return result;
+}

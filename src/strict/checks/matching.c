@@ -1,0 +1,498 @@
+/* The channels on which memos and receives meet. Application thread. */
+#include "strict/checks/matching.h"
+
+#include "base/clock.h"
+#include "strict/tracking/sites.h"
+
+#include <inttypes.h>
+
+/* More receives than this without a memo mean that their senders go unseen. */
+enum { MOST_UNSETTLED = 1 << 18 };
+
+/* A memo leaves before its message, but nothing makes it arrive first. */
+enum { LATE_ANNOUNCEMENT_WAIT_MS = 50 };
+
+enum state {
+    POSTING, /* its call has not returned, so another thread's may get ahead of it */
+    POSTED,
+    RECEIVED,
+    WITHDRAWN,
+};
+
+struct mg_posted_receive {
+    TAILQ_ENTRY(mg_posted_receive) link; /* in its channel, or else among its team's wildcards */
+    struct channel *channel;
+    struct mg_envelope from;
+    struct mg_region into;
+    struct mg_fault_place place;
+    uint64_t order;
+    int64_t received_bytes; /* once it has ended; -1: unknown */
+    enum state state;
+    bool was_wildcard;
+};
+
+struct queued {
+    STAILQ_ENTRY(queued) link;
+    struct mg_announcement announcement;
+};
+
+struct channel {
+    struct mg_node node;
+    LIST_ENTRY(channel) link;
+    TAILQ_HEAD(posted_receives, mg_posted_receive) posted_receives;
+    STAILQ_HEAD(, queued) announcements;
+    uint64_t team_id;
+    int32_t world_rank;
+    uint32_t posting;
+    bool unordered; /* its memos and receives still count alike, but may not line up */
+    bool uncounted;
+    struct channel *next_blocked;
+    bool is_blocked; /* by an earlier wildcard, which may turn out to belong here */
+};
+
+static struct mg_map channels_by_key = MG_MAP_EMPTY(channels_by_key);
+static LIST_HEAD(, channel) channels;
+static struct channel *blocked;
+static uint64_t receives;
+static uint32_t unsettled;
+static bool has_lost_wildcard;
+
+/* A pending wildcard is in no channel. This finds the latest one's team after a truncation. */
+static struct mg_team *latest_wildcard_team;
+
+static struct channel *find_channel(uint64_t team_id, int source, int tag)
+{
+    uint64_t key = mg_hash_extend(team_id, (uint64_t)(uint32_t)source << 32 | (uint32_t)tag);
+    struct channel *channel = mg_map_find(&channels_by_key, key);
+
+    if (channel || !(channel = mg_strict_alloc(sizeof *channel)))
+        return channel;
+    *channel = (struct channel){ .team_id = team_id };
+    TAILQ_INIT(&channel->posted_receives);
+    STAILQ_INIT(&channel->announcements);
+    LIST_INSERT_HEAD(&channels, channel, link);
+    mg_map_add(&channels_by_key, &channel->node, key);
+    return channel;
+}
+
+MG_INLINE void free_posted_receive(struct mg_posted_receive *posted_receive)
+{
+    mg_handles_drop(posted_receive->from.team);
+    mg_handles_drop(posted_receive->into.type);
+    mg_strict_free(posted_receive);
+}
+
+static MG_COLD void report_misfit(const struct mg_posted_receive *posted_receive,
+                                  const struct mg_announcement *announcement, int32_t world_rank,
+                                  enum mg_fit fit)
+{
+    struct mg_fault fault = { .check = fit == MG_TOO_LARGE      ? MG_USAGE_TRUNCATION
+                                       : fit == MG_TYPES_DIFFER ? MG_USAGE_TYPE_MISMATCH
+                                                                : MG_USAGE_BYTE_MISMATCH,
+                              .at = posted_receive->place,
+                              .other = { mg_sites_localise(announcement->site),
+                                         announcement->call },
+                              .has_peer = true,
+                              .peer_world_rank = world_rank };
+
+    mg_fault_report(&fault, "%s %s, but rank %" PRId32 " sent %s with tag %" PRId32,
+                    fit == MG_TOO_LARGE ? "has room for" : "expects",
+                    mg_amount_text(mg_region_amount(&posted_receive->into)).text, world_rank,
+                    mg_amount_text(announcement->amount).text, announcement->tag);
+}
+
+static void compare(struct channel *channel, const struct mg_posted_receive *posted_receive,
+                    const struct mg_announcement *announcement)
+{
+    bool sized =
+        posted_receive->received_bytes >= 0 && !(announcement->amount.flags & MG_OP_UNSIZED);
+
+    channel->unordered |= posted_receive->from.team->unordered;
+    if (channel->unordered || mg_strict_is_incomplete)
+        return;
+
+    /* Some message went by without its memo, or the other way round. */
+    if (sized && (uint64_t)posted_receive->received_bytes != announcement->amount.bytes) {
+        channel->unordered = channel->uncounted = true;
+        return;
+    }
+    enum mg_fit fit = mg_region_fit(&posted_receive->into, &announcement->amount);
+
+    if (MG_UNLIKELY(fit != MG_FITS))
+        report_misfit(posted_receive, announcement, channel->world_rank, fit);
+}
+
+static bool accepts(const struct mg_envelope *wildcard, int source, int tag)
+{
+    return (wildcard->peer == MPI_ANY_SOURCE || wildcard->peer == source) &&
+           (wildcard->tag == MPI_ANY_TAG || wildcard->tag == tag);
+}
+
+static bool has_earlier_rival(const struct mg_posted_receive *posted_receive)
+{
+    const struct mg_posted_receive *rival;
+
+    TAILQ_FOREACH(rival, &posted_receive->from.team->wildcards, link)
+    {
+        if (rival->order > posted_receive->order)
+            break;
+        if (accepts(&rival->from, posted_receive->from.peer, posted_receive->from.tag))
+            return true;
+    }
+    return false;
+}
+
+/* Returns false if the channel's first receive has to stay. */
+static bool settle_first(struct channel *channel)
+{
+    struct mg_posted_receive *posted_receive = TAILQ_FIRST(&channel->posted_receives);
+    struct queued *queued = STAILQ_FIRST(&channel->announcements);
+
+    if (!posted_receive || posted_receive->state < RECEIVED)
+        return false;
+    if (posted_receive->state == RECEIVED && queued) {
+        if (has_earlier_rival(posted_receive)) {
+            if (!channel->is_blocked) {
+                channel->next_blocked = blocked;
+                blocked = channel;
+            }
+            channel->is_blocked = true;
+            return false;
+        }
+        compare(channel, posted_receive, &queued->announcement);
+        if (--queued->announcement.messages == 0) {
+            STAILQ_REMOVE_HEAD(&channel->announcements, link);
+            mg_strict_free(queued);
+        }
+    } else if (posted_receive->state == RECEIVED && !channel->uncounted) {
+        return false;
+    }
+    unsettled -= posted_receive->state == RECEIVED;
+    TAILQ_REMOVE(&channel->posted_receives, posted_receive, link);
+    free_posted_receive(posted_receive);
+    return true;
+}
+
+/* The channel may be gone afterwards: programs that never use a tag twice must not fill memory. */
+static void settle(struct channel *channel)
+{
+    while (settle_first(channel))
+        continue;
+    if (TAILQ_EMPTY(&channel->posted_receives) && STAILQ_EMPTY(&channel->announcements) &&
+        !channel->unordered && !channel->is_blocked) {
+        mg_map_remove(&channels_by_key, &channel->node);
+        LIST_REMOVE(channel, link);
+        mg_strict_free(channel);
+    }
+}
+
+static void settle_blocked(void)
+{
+    struct channel *next = blocked;
+
+    blocked = NULL;
+    for (struct channel *channel; (channel = next);) {
+        next = channel->next_blocked;
+        channel->is_blocked = false;
+        settle(channel);
+    }
+}
+
+void mg_matching_take_announcement(const struct mg_announcement *announcement, int32_t world_rank)
+{
+    struct channel *channel =
+        find_channel(announcement->team_id, announcement->sender, announcement->tag);
+    struct queued *queued;
+
+    if (!channel)
+        return;
+    channel->world_rank = world_rank;
+    if (announcement->kind == MG_ANNOUNCEMENT_DISORDER) {
+        channel->unordered = channel->uncounted = true;
+    } else if (!channel->uncounted && !mg_strict_is_incomplete &&
+               (queued = mg_strict_alloc(sizeof *queued))) {
+        queued->announcement = *announcement;
+        STAILQ_INSERT_TAIL(&channel->announcements, queued, link);
+    }
+    settle(channel);
+}
+
+MG_INLINE bool join_channel(struct mg_posted_receive *posted_receive)
+{
+    const struct mg_envelope *from = &posted_receive->from;
+    struct channel *channel = posted_receive->channel =
+        find_channel(from->team->id, from->peer, from->tag);
+
+    if (!channel)
+        return false;
+    struct mg_posted_receive *before = TAILQ_LAST(&channel->posted_receives, posted_receives);
+
+    while (before && before->order > posted_receive->order)
+        before = TAILQ_PREV(before, posted_receives, link);
+    if (before)
+        TAILQ_INSERT_AFTER(&channel->posted_receives, before, posted_receive, link);
+    else
+        TAILQ_INSERT_HEAD(&channel->posted_receives, posted_receive, link);
+    return true;
+}
+
+/* Receives that two threads post at once reach MPI in an order that nobody knows. */
+static void begin_posting(struct mg_posted_receive *posted_receive)
+{
+    struct mg_team *team = posted_receive->from.team;
+
+    team->unordered |=
+        team->posting_wildcards > 0 || (posted_receive->was_wildcard && team->posting > 0);
+    team->posting++;
+    if (posted_receive->was_wildcard)
+        team->posting_wildcards++;
+    else
+        posted_receive->channel->unordered |= posted_receive->channel->posting++ > 0;
+}
+
+static void end_posting(struct mg_posted_receive *posted_receive)
+{
+    if (posted_receive->state != POSTING)
+        return;
+    posted_receive->state = POSTED;
+    posted_receive->from.team->posting--;
+    if (posted_receive->was_wildcard)
+        posted_receive->from.team->posting_wildcards--;
+    else
+        posted_receive->channel->posting--;
+}
+
+struct mg_posted_receive *mg_matching_post(const struct mg_envelope *from,
+                                           const struct mg_region *into,
+                                           struct mg_fault_place place)
+{
+    if (!from->team || !from->team->id || from->peer == MPI_PROC_NULL ||
+        !mg_announcements.is_open || mg_strict_is_incomplete)
+        return NULL;
+    MG_STRICT_LOCKED;
+    struct mg_posted_receive *posted_receive = mg_strict_alloc(sizeof *posted_receive);
+
+    if (!posted_receive)
+        return NULL;
+    posted_receive->channel = NULL;
+    posted_receive->from = *from;
+    posted_receive->into = into ? *into : (struct mg_region){ .count = -1 };
+    posted_receive->place = place;
+    posted_receive->order = ++receives;
+    posted_receive->state = POSTING;
+    posted_receive->was_wildcard = from->peer == MPI_ANY_SOURCE || from->tag == MPI_ANY_TAG;
+    mg_handles_hold(from->team);
+    mg_handles_hold(posted_receive->into.type);
+    if (posted_receive->was_wildcard) {
+        TAILQ_INSERT_TAIL(&from->team->wildcards, posted_receive, link);
+        mg_handles_hold(from->team);
+        mg_handles_drop(latest_wildcard_team);
+        latest_wildcard_team = from->team;
+    } else if (!join_channel(posted_receive)) {
+        free_posted_receive(posted_receive);
+        return NULL;
+    }
+    begin_posting(posted_receive);
+    return posted_receive;
+}
+
+void mg_matching_posted(struct mg_posted_receive *posted_receive)
+{
+    MG_STRICT_LOCKED;
+
+    if (posted_receive)
+        end_posting(posted_receive);
+}
+
+/* Gives a wildcard its real envelope. It stays a wildcard if that fails. */
+MG_INLINE void resolve(struct mg_posted_receive *posted_receive, const MPI_Status *status)
+{
+    struct mg_team *team = posted_receive->from.team;
+
+    end_posting(posted_receive);
+    if (posted_receive->channel || status->MPI_SOURCE < 0 || status->MPI_TAG < 0 ||
+        !accepts(&posted_receive->from, status->MPI_SOURCE, status->MPI_TAG))
+        return;
+    TAILQ_REMOVE(&team->wildcards, posted_receive, link);
+    posted_receive->from.peer = status->MPI_SOURCE;
+    posted_receive->from.tag = status->MPI_TAG;
+    if (!join_channel(posted_receive))
+        TAILQ_INSERT_TAIL(&team->wildcards, posted_receive, link);
+}
+
+void mg_matching_probed(struct mg_posted_receive *posted_receive, const MPI_Status *status)
+{
+    MG_STRICT_LOCKED;
+
+    if (posted_receive)
+        resolve(posted_receive, status);
+}
+
+void mg_matching_aim(struct mg_posted_receive *posted_receive, const struct mg_region *into,
+                     struct mg_fault_place place)
+{
+    MG_STRICT_LOCKED;
+
+    if (!posted_receive)
+        return;
+    posted_receive->into = *into;
+    posted_receive->place = place;
+    mg_handles_hold(into->type);
+}
+
+MG_INLINE void finish(struct mg_posted_receive *posted_receive, enum state state,
+                      int64_t received_bytes)
+{
+    bool was_wildcard = posted_receive->was_wildcard;
+
+    end_posting(posted_receive);
+    posted_receive->state = state;
+    posted_receive->received_bytes = received_bytes;
+    if (posted_receive->channel) {
+        unsettled += state == RECEIVED;
+        mg_strict_is_incomplete |= unsettled > MOST_UNSETTLED;
+        settle(posted_receive->channel);
+    } else {
+        posted_receive->from.team->unordered |= state == RECEIVED;
+        has_lost_wildcard |= state == RECEIVED;
+        TAILQ_REMOVE(&posted_receive->from.team->wildcards, posted_receive, link);
+        free_posted_receive(posted_receive);
+    }
+    if (was_wildcard)
+        settle_blocked();
+}
+
+static void finish_locking(struct mg_posted_receive *posted_receive, enum state state)
+{
+    MG_STRICT_LOCKED;
+
+    if (posted_receive)
+        finish(posted_receive, state, -1);
+}
+
+void mg_matching_withdraw(struct mg_posted_receive *posted_receive)
+{
+    finish_locking(posted_receive, WITHDRAWN);
+}
+
+void mg_matching_abandon(struct mg_posted_receive *posted_receive)
+{
+    finish_locking(posted_receive, RECEIVED);
+}
+
+static bool is_truncation(int result)
+{
+    int error_class = result;
+
+    MG_REAL(Error_class)(result, &error_class);
+    return error_class == MPI_ERR_TRUNCATE;
+}
+
+void mg_matching_complete(struct mg_posted_receive *posted_receive, const MPI_Status *status,
+                          int result)
+{
+    int cancelled = 0, bytes = -1;
+
+    if (!posted_receive)
+        return;
+    if (result == MPI_SUCCESS) {
+        /* A receive that ends within the call that posts it had no request to cancel. */
+        if (posted_receive->state != POSTING)
+            MG_REAL(Test_cancelled)((void *)status, &cancelled);
+        MG_REAL(Get_count)((void *)status, MPI_BYTE, &bytes);
+    }
+    if (cancelled || (result != MPI_SUCCESS && !is_truncation(result))) {
+        mg_matching_withdraw(posted_receive);
+        return;
+    }
+
+    /* With threads, read on: a later memo may say that this one is out of order. */
+    while (mg_strict_is_shared && mg_announcements_read())
+        continue;
+    {
+        MG_STRICT_LOCKED;
+        resolve(posted_receive, status);
+        finish(posted_receive, RECEIVED, bytes >= 0 ? bytes : -1);
+    }
+    while (__atomic_load_n(&unsettled, __ATOMIC_RELAXED) > 0 && mg_announcements_read())
+        continue;
+}
+
+static void explain_by_channel(const struct channel *channel)
+{
+    const struct queued *queued = STAILQ_FIRST(&channel->announcements);
+    const struct mg_posted_receive *posted_receive;
+    unsigned used = 0;
+
+    TAILQ_FOREACH(posted_receive, &channel->posted_receives, link)
+    {
+        if (posted_receive->state == WITHDRAWN)
+            continue;
+        if (!queued || posted_receive->from.team->unordered || has_earlier_rival(posted_receive))
+            return;
+        if (mg_region_fit(&posted_receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
+            report_misfit(posted_receive, &queued->announcement, channel->world_rank, MG_TOO_LARGE);
+        used = (used + 1) % queued->announcement.messages;
+        if (used == 0)
+            queued = STAILQ_NEXT(queued, link);
+    }
+
+    /* What is left over goes to a wildcard. It is certain which only if there is just one. */
+    posted_receive = latest_wildcard_team ? TAILQ_FIRST(&latest_wildcard_team->wildcards) : NULL;
+    if (queued && posted_receive && !TAILQ_NEXT(posted_receive, link) &&
+        latest_wildcard_team->id == channel->team_id &&
+        accepts(&posted_receive->from, queued->announcement.sender, queued->announcement.tag) &&
+        mg_region_fit(&posted_receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
+        report_misfit(posted_receive, &queued->announcement, channel->world_rank, MG_TOO_LARGE);
+}
+
+void mg_matching_explain_truncation(void)
+{
+    const struct channel *channel;
+
+    for (uint64_t until_ms = mg_clock_ms() + LATE_ANNOUNCEMENT_WAIT_MS; mg_clock_ms() < until_ms;)
+        mg_announcements_poll();
+    MG_STRICT_LOCKED;
+    LIST_FOREACH(channel, &channels, link)
+    if (!channel->unordered && !mg_strict_is_incomplete)
+        explain_by_channel(channel);
+}
+
+static void report_unreceived(const struct mg_announcement *announcement, int32_t world_rank)
+{
+    struct mg_fault fault = { .check = MG_USAGE_UNRECEIVED_MESSAGE,
+                              .at = { mg_sites_localise(announcement->site), announcement->call },
+                              .flags = MG_USAGE_AT_PEER,
+                              .has_peer = true,
+                              .peer_world_rank = world_rank,
+                              .variant = (uint64_t)world_rank };
+
+    mg_fault_report(
+        &fault,
+        "sent %s with tag %" PRId32 " that rank %" PRId32 " had not received by MPI_Finalize",
+        announcement->amount.bytes ? mg_amount_text(announcement->amount).text : "an empty message",
+        announcement->tag, mg_announcements.world_rank);
+}
+
+/* A message that has a receive, however unfinished, is left to the check of requests. */
+void mg_matching_report_unreceived(void)
+{
+    MG_STRICT_LOCKED;
+    const struct channel *channel;
+    const struct queued *queued;
+    const struct mg_team *team = latest_wildcard_team;
+
+    if (has_lost_wildcard || mg_strict_is_incomplete)
+        return;
+    LIST_FOREACH(channel, &channels, link)
+    {
+        bool is_awaited = !TAILQ_EMPTY(&channel->posted_receives) ||
+                          (team && team->id == channel->team_id && !TAILQ_EMPTY(&team->wildcards));
+
+        if (channel->uncounted || is_awaited)
+            continue;
+        STAILQ_FOREACH(queued, &channel->announcements, link)
+        for (unsigned i = 0; i < queued->announcement.messages; i++)
+            report_unreceived(&queued->announcement, channel->world_rank);
+    }
+}

@@ -1,0 +1,345 @@
+/* Sends, receives and matching probes. Application thread. */
+#include "strict/checks/messages.h"
+
+#include "strict/tracking/sites.h"
+
+enum { SENDER_BITS = 12, RUN_BITS = 6, LONGEST_RUN = 16 };
+
+/* The acknowledgement of a synchronous send alone more than doubles a round trip. So a run that has
+   long been safe is only sampled, in stretches that line up on ranks that loop together. */
+enum { PROVEN_RUN = 4096, SAMPLE_PERIOD = 1024, SAMPLE_LENGTH = 64 };
+
+/* A message that a probe has matched. */
+struct probed {
+    struct mg_handle handle;
+    struct mg_posted_receive *posted_receive;
+};
+
+/* Like messages in a row on one channel. */
+struct run {
+    struct mg_announcement announcement;
+    uint64_t site; /* the memo's, as an address */
+    int32_t peer, world_rank;
+    uint8_t owed; /* how many of them the receiver has not been told of */
+    uint64_t length;
+};
+
+static struct run runs[1 << RUN_BITS];
+
+/* How many threads are between a memo and its message, by a hash of the channel. */
+static uint16_t senders[1 << SENDER_BITS];
+
+static bool takes_announcements(const struct mg_envelope *to)
+{
+    return to->team && to->team->id && to->peer >= 0 && to->peer < to->team->peers &&
+           mg_announcements.is_open;
+}
+
+static uint64_t hash_channel(const struct mg_envelope *to)
+{
+    uint64_t address = (uint64_t)to->peer << 32 | (uint32_t)to->tag;
+
+    return (to->team->id * MG_HASH_MULTIPLIER + address) * MG_HASH_MULTIPLIER;
+}
+
+static struct run *run_of(const struct mg_envelope *to)
+{
+    return &runs[hash_channel(to) >> (64 - RUN_BITS)];
+}
+
+static uint16_t *senders_of(const struct mg_envelope *to)
+{
+    return &senders[hash_channel(to) >> (64 - SENDER_BITS)];
+}
+
+static struct mg_announcement announcement_to(const struct mg_envelope *to,
+                                              enum mg_announcement_kind kind)
+{
+    return (struct mg_announcement){ .team_id = to->team->id,
+                                     .sender = to->team->comm_rank,
+                                     .tag = to->tag,
+                                     .kind = (uint8_t)kind,
+                                     .messages = 1 };
+}
+
+static int32_t world_rank_of(const struct mg_envelope *to)
+{
+    return mg_team_world_rank(to->team, to->team->first_peer_index + to->peer);
+}
+
+void mg_messages_retract(const struct mg_envelope *to)
+{
+    if (!takes_announcements(to))
+        return;
+    struct mg_announcement announcement = announcement_to(to, MG_ANNOUNCEMENT_DISORDER);
+
+    mg_announcements_send(world_rank_of(to), &announcement);
+}
+
+static void send_owed(struct run *run)
+{
+    struct mg_announcement announcement = run->announcement;
+
+    announcement.messages = __atomic_exchange_n(&run->owed, 0, __ATOMIC_RELAXED);
+    if (announcement.messages > 0)
+        mg_announcements_send(run->world_rank, &announcement);
+}
+
+void mg_messages_flush(void)
+{
+    for (size_t i = 0; i < MG_LENGTH(runs); i++)
+        send_owed(&runs[i]);
+}
+
+static bool continues(const struct run *run, const struct mg_envelope *to,
+                      const struct mg_amount *amount, struct mg_fault_place place)
+{
+    const struct mg_announcement *last = &run->announcement;
+
+    return run->peer == to->peer && last->team_id == to->team->id && last->tag == to->tag &&
+           run->site == place.site && last->call == place.call &&
+           last->amount.bytes == amount->bytes && last->amount.flags == amount->flags &&
+           last->amount.signature == amount->signature;
+}
+
+static MG_NOINLINE void send_announcement(const struct mg_envelope *to,
+                                          const struct mg_amount *amount,
+                                          struct mg_fault_place place)
+{
+    struct run *run = run_of(to);
+    struct mg_announcement announcement = announcement_to(to, MG_ANNOUNCEMENT_MESSAGE);
+
+    announcement.site = mg_sites_find(place.site)->portable;
+    announcement.call = (uint16_t)place.call;
+    announcement.amount = *amount;
+    if (run->owed > 0)
+        send_owed(run);
+    mg_announcements_send(world_rank_of(to), &announcement);
+    if (!mg_strict_is_shared)
+        *run = (struct run){ announcement, place.site, to->peer, world_rank_of(to), 0, 0 };
+}
+
+/* Between hosts a memo costs as much as a small message. So one that merely repeats the last on its
+   channel is counted, and goes with the rest of its run. With threads the order of that could not
+   be kept. */
+void mg_messages_announce(const struct mg_envelope *to, const struct mg_amount *amount,
+                          struct mg_fault_place place)
+{
+    if (!takes_announcements(to))
+        return;
+    struct run *run = run_of(to);
+
+    /* The messages of two threads may overtake each other, and their memos need not. */
+    if (mg_strict_is_shared && __atomic_fetch_add(senders_of(to), 1, __ATOMIC_ACQ_REL) > 0) {
+        mg_messages_retract(to);
+    } else if (mg_strict_is_incomplete) {
+        return;
+    } else if (mg_strict_is_shared || !continues(run, to, amount, place)) {
+        send_announcement(to, amount, place);
+    } else {
+        run->length++;
+        if (++run->owed == LONGEST_RUN)
+            send_owed(run);
+    }
+}
+
+void mg_messages_posted(const struct mg_envelope *to, bool succeeded)
+{
+    if (mg_strict_is_shared && takes_announcements(to))
+        __atomic_fetch_sub(senders_of(to), 1, __ATOMIC_ACQ_REL);
+    if (!succeeded)
+        mg_messages_retract(to);
+}
+
+/* Gives the call a status to fill if the program ignores it. */
+static MPI_Status *want_status(struct mg_use *use, MPI_Status *room)
+{
+    if (!mg_use_has(use, MG_ROLE_STATUS))
+        return NULL;
+    if (MG_PASSED(use, STATUS) == MG_WORD(MPI_STATUS_IGNORE))
+        MG_PASSED(use, STATUS) = MG_WORD(room);
+    return (MPI_Status *)MG_PASSED(use, STATUS);
+}
+
+static struct mg_envelope source_of(const struct mg_use *use)
+{
+    return (struct mg_envelope){ use->team, MG_ARG(use, SOURCE, int), MG_ARG(use, RECVTAG, int) };
+}
+
+/* For a message that has just been announced. */
+static bool is_routine(const struct mg_envelope *to)
+{
+    if (mg_strict_is_shared || mg_strict_is_incomplete || !takes_announcements(to))
+        return false;
+    uint64_t length = run_of(to)->length;
+
+    return length >= PROVEN_RUN && length % SAMPLE_PERIOD >= SAMPLE_LENGTH;
+}
+
+static bool should_synchronise(const struct mg_envelope *to, struct mg_fault_place place)
+{
+    if (is_routine(to))
+        return false;
+    const struct mg_call_site *site = mg_sites_find(place.site);
+
+    return !mg_sites_is_relaxed(site) && !mg_sites_silence(site, MG_USAGE_SEND_BUFFERING);
+}
+
+int mg_messages_send_copied_send(struct mg_posting *posting, const struct mg_region *region,
+                                 struct mg_fault_place place)
+{
+    int result = MPI_SUCCESS;
+
+    if (posting->is_standard && should_synchronise(&posting->to, place))
+        posting->copied_send = mg_copied_sends_send(region, &posting->to, place, &result);
+    return result;
+}
+
+static bool is_standard_send(const struct mg_use *use)
+{
+    const struct mg_part *part = &use->parts[0];
+    bool both = use->call == MG_CALL_Sendrecv || use->call == MG_CALL_Sendrecv_replace;
+
+    return (use->family == MG_CALL_Send || (both && part->region.type)) && part->moves_data &&
+           !part->overruns && !use->is_invalid && MG_ARG(use, DEST, int) != MPI_PROC_NULL;
+}
+
+/* The receive of MPI_Sendrecv stays MPI's own blocking call, so that its errors are raised as ever.
+ */
+static int hand_to_mpi(struct mg_use *use, struct mg_posting *posting)
+{
+    const struct mg_part *into = &use->parts[use->form->part_count - 1];
+    int result = use->call & MG_FORM_PERSISTENT
+                     ? MPI_SUCCESS
+                     : mg_messages_send_copied_send(posting, &use->parts[0].region, use->place);
+
+    if (!posting->copied_send)
+        return result == MPI_SUCCESS ? mg_use_forward(use) : result;
+    if (!mg_use_is_blocking(use))
+        *MG_ARG(use, REQUEST, MPI_Request *) = posting->copied_send->request;
+    if (use->family == MG_CALL_Send)
+        return MPI_SUCCESS;
+    return MG_REAL(Recv)((void *)into->region.address, (int)into->region.count,
+                         (MPI_Datatype)use->args[into->form->type], posting->from.peer,
+                         posting->from.tag, use->team->value, (MPI_Status *)MG_PASSED(use, STATUS));
+}
+
+/* Member by member: clearing or copying the whole would cost more than all the rest. */
+static void describe(const struct mg_use *use, struct mg_posting *posting)
+{
+    posting->to = posting->from = (struct mg_envelope){ 0 };
+    posting->amount = (struct mg_amount){ 0 };
+    posting->into = (struct mg_region){ 0 };
+    posting->posted_receive = NULL;
+    posting->copied_send = NULL;
+    posting->is_standard = is_standard_send(use);
+    if (mg_use_has(use, MG_ROLE_DEST)) {
+        posting->to =
+            (struct mg_envelope){ use->team, MG_ARG(use, DEST, int), MG_ARG(use, TAG, int) };
+        posting->amount = mg_region_amount(&use->parts[0].region);
+    }
+    if (mg_use_has(use, MG_ROLE_SOURCE)) {
+        posting->from = source_of(use);
+        posting->into = use->parts[use->form->part_count - 1].region;
+        if (posting->into.type && !posting->into.type->signature.unit)
+            mg_region_prepare(&posting->into);
+    }
+}
+
+static int finish_blocking(struct mg_posting *posting, const MPI_Status *status, int result)
+{
+    if (posting->posted_receive)
+        mg_matching_complete(posting->posted_receive, status, result);
+    if (!posting->copied_send)
+        return result;
+    struct mg_added_wait added_wait = { 0 };
+    int sent = mg_copied_sends_await(posting->copied_send, &added_wait);
+
+    mg_added_wait_end(&added_wait);
+    return result != MPI_SUCCESS ? result : sent;
+}
+
+int mg_messages_transfer(struct mg_use *use)
+{
+    struct mg_posting posting;
+    MPI_Status room;
+    const MPI_Status *status = want_status(use, &room);
+    bool happens_now = !(use->call & MG_FORM_PERSISTENT);
+
+    describe(use, &posting);
+    if (happens_now && posting.to.team)
+        mg_messages_announce(&posting.to, &posting.amount, use->place);
+    if (happens_now && posting.from.team)
+        posting.posted_receive = mg_matching_post(&posting.from, &posting.into, use->place);
+    int result = hand_to_mpi(use, &posting);
+
+    if (happens_now && posting.to.team)
+        mg_messages_posted(&posting.to, result == MPI_SUCCESS);
+    if (mg_use_is_blocking(use))
+        return finish_blocking(&posting, status, result);
+    if (result == MPI_SUCCESS) {
+        mg_matching_posted(posting.posted_receive);
+        mg_pending_adopt(use, &posting);
+    } else {
+        mg_matching_withdraw(posting.posted_receive);
+    }
+    return result;
+}
+
+/* It comes just before the status or request. */
+static const MPI_Message *message_of(const struct mg_use *use)
+{
+    return (const MPI_Message *)use->args[use->form->params.count - 2];
+}
+
+int mg_messages_probe(struct mg_use *use)
+{
+    struct mg_envelope from = source_of(use);
+    MPI_Status room;
+    const MPI_Status *status = want_status(use, &room);
+    struct mg_posted_receive *posted_receive = mg_matching_post(&from, NULL, use->place);
+    int result = mg_use_forward(use);
+
+    if (result != MPI_SUCCESS || from.peer == MPI_PROC_NULL ||
+        (mg_use_has(use, MG_ROLE_INT_OUT) && !*MG_ARG(use, INT_OUT, const int *))) {
+        mg_matching_withdraw(posted_receive);
+        return result;
+    }
+    mg_matching_probed(posted_receive, status);
+    MG_STRICT_LOCKED;
+    struct probed *probed =
+        mg_handles_add(MG_HANDLE_MESSAGE, MG_WORD(*message_of(use)), sizeof *probed, use->place);
+
+    if (probed)
+        probed->posted_receive = posted_receive;
+    return result;
+}
+
+static struct mg_posted_receive *take_probed(const MPI_Message *message)
+{
+    MG_STRICT_LOCKED;
+    struct probed *probed = message ? mg_handles_find(MG_HANDLE_MESSAGE, MG_WORD(*message)) : NULL;
+    struct mg_posted_receive *posted_receive = probed ? probed->posted_receive : NULL;
+
+    mg_handles_forget(probed);
+    return posted_receive;
+}
+
+int mg_messages_receive_probed(struct mg_use *use)
+{
+    struct mg_posting posting = { .posted_receive = take_probed(message_of(use)) };
+    MPI_Status room;
+    const MPI_Status *status = want_status(use, &room);
+
+    mg_region_prepare(&use->parts[0].region);
+    mg_matching_aim(posting.posted_receive, &use->parts[0].region, use->place);
+    int result = mg_use_forward(use);
+
+    if (mg_use_is_blocking(use))
+        mg_matching_complete(posting.posted_receive, status, result);
+    else if (result == MPI_SUCCESS)
+        mg_pending_adopt(use, &posting);
+    else
+        mg_matching_abandon(posting.posted_receive);
+    return result;
+}

@@ -1,0 +1,32 @@
+/* Point-to-point calls: each is announced, made synchronous where it is a standard send, and
+   matched. Application thread. The functions that take a use make the program's call. */
+#ifndef MG_STRICT_CHECKS_MESSAGES_H
+#define MG_STRICT_CHECKS_MESSAGES_H
+
+#include "strict/tracking/pending.h"
+
+/* Sends, receives and both at once, in every form. */
+int mg_messages_transfer(struct mg_use *use);
+
+/* MPI_Mprobe and MPI_Improbe; MPI_Mrecv and MPI_Imrecv. */
+int mg_messages_probe(struct mg_use *use);
+int mg_messages_receive_probed(struct mg_use *use);
+
+/* Sends a message's memo. Follow it with mg_messages_posted once MPI has the message, with whether
+   it took it. */
+void mg_messages_announce(const struct mg_envelope *to, const struct mg_amount *amount,
+                          struct mg_fault_place place);
+void mg_messages_posted(const struct mg_envelope *to, bool succeeded);
+
+/* For a message that has just been announced. Where a wait is to be added, this sends it and sets
+   the posting's parcel. Returns MPI's result, and MPI_SUCCESS if it did nothing. */
+int mg_messages_send_copied_send(struct mg_posting *posting, const struct mg_region *region,
+                                 struct mg_fault_place place);
+
+/* Sends the memos that were kept back as repeats. */
+void mg_messages_flush(void);
+
+/* Tells the receiver that a message that was announced may never come. */
+void mg_messages_retract(const struct mg_envelope *to);
+
+#endif

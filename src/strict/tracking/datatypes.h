@@ -1,0 +1,65 @@
+/* What a datatype holds and where it puts it. Application thread; these take the tables' lock. */
+#ifndef MG_STRICT_TRACKING_DATATYPES_H
+#define MG_STRICT_TRACKING_DATATYPES_H
+
+#include "interpose/objects/types.h"
+#include "strict/tracking/handles.h"
+
+/* Adjacent elements of one basic type. */
+struct mg_piece {
+    int64_t offset;
+    uint32_t bytes, unit; /* `unit` as in struct mg_signature */
+};
+
+/* One item of a type, piece by piece. */
+struct mg_layout {
+    size_t count;
+    const struct mg_piece *by_offset;
+    struct mg_piece in_order[]; /* as they are sent */
+};
+
+struct mg_datatype {
+    struct mg_handle handle;
+    MPI_Datatype value;
+    bool committed;
+    bool irregular; /* built from displacements, which may lead from one variable into another */
+
+    /* The rest is filled at its first use for data. */
+    bool described;
+    bool has_tried_layout;
+    uint64_t serial; /* never used again, unlike its handle and its address */
+    int64_t bytes, extent, true_lb, true_extent;
+    struct mg_signature signature;
+    struct mg_layout *layout; /* null until asked for, and where it cannot be had */
+};
+
+/* For the next function. `type` is the live object of this value, or null. */
+MG_COLD struct mg_datatype *mg_datatypes_learn(MPI_Datatype value, struct mg_datatype *type);
+
+/* A described type, or null for a handle that is invalid or unknown. */
+MG_INLINE struct mg_datatype *mg_datatypes_describe(MPI_Datatype value)
+{
+    struct mg_datatype *type;
+    {
+        MG_STRICT_LOCKED;
+        type = mg_handles_find(MG_HANDLE_TYPE, MG_WORD(value));
+    }
+    if (type && mg_handles_is_freed(&type->handle))
+        return NULL;
+    if (MG_LIKELY(type && __atomic_load_n(&type->described, __ATOMIC_ACQUIRE)))
+        return type;
+    return mg_datatypes_learn(value, type);
+}
+
+/* Under the lock. */
+struct mg_datatype *mg_datatypes_add(MPI_Datatype value, struct mg_fault_place made);
+
+/* Fills `layout` if it can. The program must not have freed the type yet. */
+void mg_datatypes_lay_out(struct mg_datatype *type);
+
+/* How many types MPI_Type_get_contents returns for this one. */
+int64_t mg_datatypes_count_contents(MPI_Datatype value);
+
+bool mg_datatypes_is_predefined(MPI_Datatype value);
+
+#endif

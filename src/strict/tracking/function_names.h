@@ -1,0 +1,23 @@
+/* Names the function at an address from its module's symbol table. Application thread.
+
+   Reports get their names from the monitor. These are for rules that the rank itself must apply,
+   and the loader knows exported functions only. */
+#ifndef MG_STRICT_TRACKING_FUNCTION_NAMES_H
+#define MG_STRICT_TRACKING_FUNCTION_NAMES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { MG_FUNCTION_NAME_BYTES = 1024 };
+
+struct mg_function_names {
+    char symbol[MG_FUNCTION_NAME_BYTES];    /* "_ZN4grid4swapEv", "__grid_MOD_swap" */
+    char qualified[MG_FUNCTION_NAME_BYTES]; /* "grid::swap" */
+    const char *plain;                      /* "swap" */
+    bool is_fortran;
+};
+
+/* Returns false if the file has no symbol for that offset. */
+bool mg_function_names_find(const char *path, uint64_t offset, struct mg_function_names *names);
+
+#endif

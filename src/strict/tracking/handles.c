@@ -1,0 +1,133 @@
+/* The table of handles. Application thread. */
+#include "strict/tracking/handles.h"
+
+#include <string.h>
+
+enum { REMEMBERED_FREES = 2048 };
+
+struct mg_map mg_handles = MG_MAP_EMPTY(mg_handles);
+
+static const struct {
+    const char *noun, *null_name;
+    size_t bytes;
+} kinds[MG_HANDLE_KINDS] = {
+    [MG_HANDLE_COMM] = { "communicator", "MPI_COMM_NULL", sizeof(MPI_Comm) },
+    [MG_HANDLE_TYPE] = { "datatype", "MPI_DATATYPE_NULL", sizeof(MPI_Datatype) },
+    [MG_HANDLE_WIN] = { "window", "MPI_WIN_NULL", sizeof(MPI_Win) },
+    [MG_HANDLE_FILE] = { "file", "MPI_FILE_NULL", sizeof(MPI_File) },
+    [MG_HANDLE_OP] = { "reduction", "MPI_OP_NULL", sizeof(MPI_Op) },
+    [MG_HANDLE_GROUP] = { "group", "MPI_GROUP_NULL", sizeof(MPI_Group) },
+    [MG_HANDLE_INFO] = { "info object", "MPI_INFO_NULL", sizeof(MPI_Info) },
+    [MG_HANDLE_ERRHANDLER] = { "error handler", "MPI_ERRHANDLER_NULL", sizeof(MPI_Errhandler) },
+    [MG_HANDLE_REQUEST] = { "request", "MPI_REQUEST_NULL", sizeof(MPI_Request) },
+    [MG_HANDLE_MESSAGE] = { "message", "MPI_MESSAGE_NULL", sizeof(MPI_Message) },
+};
+
+/* Keys rather than objects, so that the object of a value that is used again can go at once. */
+static struct {
+    uint64_t key;
+    const struct mg_handle *handle;
+} freed_lately[REMEMBERED_FREES];
+static uint32_t frees;
+
+void mg_handles_forget(void *object)
+{
+    if (object)
+        mg_map_remove(&mg_handles, object);
+    mg_handles_drop(object);
+}
+
+void *mg_handles_add(enum mg_handle_kind kind, uint64_t value, size_t bytes,
+                     struct mg_fault_place made)
+{
+    mg_handles_forget(mg_handles_find(kind, value));
+    struct mg_handle *handle = mg_strict_alloc(bytes);
+
+    if (!handle)
+        return NULL;
+    memset(handle, 0, bytes);
+    handle->made = made;
+    handle->copies = handle->holds = 1;
+    handle->kind = (uint8_t)kind;
+    mg_map_add(&mg_handles, &handle->node, mg_handles_key(kind, value));
+    return handle;
+}
+
+void mg_handles_note_free(struct mg_handle *handle, struct mg_fault_place freed)
+{
+    if (handle->permanent || handle->copies == 0 || --handle->copies > 0)
+        return;
+    uint32_t index = frees++ % REMEMBERED_FREES;
+    struct mg_handle *oldest = mg_map_find(&mg_handles, freed_lately[index].key);
+
+    if (oldest && oldest == freed_lately[index].handle && oldest != handle &&
+        mg_handles_is_freed(oldest))
+        mg_handles_forget(oldest);
+    handle->freed = freed;
+    freed_lately[index].key = handle->node.key;
+    freed_lately[index].handle = handle;
+}
+
+void mg_handles_destroy(struct mg_handle *handle)
+{
+    if (handle->destroy)
+        handle->destroy(handle);
+    mg_strict_free(handle);
+}
+
+void mg_handles_visit_live(void (*visit)(struct mg_handle *handle, void *context), void *context)
+{
+    for (size_t i = 0; i < (size_t)1 << (64 - mg_handles.shift); i++) {
+        for (struct mg_node *node = mg_handles.buckets[i]; node; node = node->next) {
+            struct mg_handle *handle = (struct mg_handle *)node;
+
+            if (!handle->permanent && !mg_handles_is_freed(handle))
+                visit(handle, context);
+        }
+    }
+}
+
+const char *mg_handles_noun(enum mg_handle_kind kind)
+{
+    return kinds[kind].noun;
+}
+
+const char *mg_handles_null_name(enum mg_handle_kind kind)
+{
+    return kinds[kind].null_name;
+}
+
+/* No library gives an object the handle 0, which is what a zeroed variable holds. */
+bool mg_handles_is_null(enum mg_handle_kind kind, uint64_t value)
+{
+    switch (value ? kind : MG_HANDLE_NONE) {
+    case MG_HANDLE_COMM:
+        return value == MG_WORD(MPI_COMM_NULL);
+    case MG_HANDLE_TYPE:
+        return value == MG_WORD(MPI_DATATYPE_NULL);
+    case MG_HANDLE_WIN:
+        return value == MG_WORD(MPI_WIN_NULL);
+    case MG_HANDLE_FILE:
+        return value == MG_WORD(MPI_FILE_NULL);
+    case MG_HANDLE_OP:
+        return value == MG_WORD(MPI_OP_NULL);
+    case MG_HANDLE_GROUP:
+        return value == MG_WORD(MPI_GROUP_NULL);
+    case MG_HANDLE_INFO:
+        return value == MG_WORD(MPI_INFO_NULL);
+    case MG_HANDLE_ERRHANDLER:
+        return value == MG_WORD(MPI_ERRHANDLER_NULL);
+    case MG_HANDLE_REQUEST:
+        return value == MG_WORD(MPI_REQUEST_NULL);
+    case MG_HANDLE_MESSAGE:
+        return value == MG_WORD(MPI_MESSAGE_NULL);
+    default:
+        return true;
+    }
+}
+
+uint64_t mg_handles_read(enum mg_handle_kind kind, const void *variable)
+{
+    return kinds[kind].bytes == sizeof(int) ? MG_WORD(*(const int *)variable)
+                                            : MG_WORD(*(void *const *)variable);
+}

@@ -1,0 +1,95 @@
+/* The life of every MPI object that the program has a handle to. Application thread, under the
+   tables' lock unless a function says otherwise.
+
+   A handle that is not in the table is predefined, or was made where no wrapper sees it, and is
+   never accused. A freed one is remembered until MPI uses its value again, or for a few thousand
+   further frees. */
+#ifndef MG_STRICT_TRACKING_HANDLES_H
+#define MG_STRICT_TRACKING_HANDLES_H
+
+#include "interpose/objects/backend.h"
+#include "interpose/objects/map.h"
+#include "strict/tracking/faults.h"
+#include "strict/tracking/tables.h"
+
+enum mg_handle_kind {
+    MG_HANDLE_NONE,
+    MG_HANDLE_COMM,
+    MG_HANDLE_TYPE,
+    MG_HANDLE_WIN,
+    MG_HANDLE_FILE,
+    MG_HANDLE_OP,
+    MG_HANDLE_GROUP,
+    MG_HANDLE_INFO,
+    MG_HANDLE_ERRHANDLER,
+    MG_HANDLE_REQUEST,
+    MG_HANDLE_MESSAGE,
+    MG_HANDLE_KINDS
+};
+
+/* The first member of each kind's own structure. */
+struct mg_handle {
+    struct mg_node node;
+    struct mg_fault_place made, freed;
+    void (*destroy)(struct mg_handle *handle); /* releases what it refers to; may be null */
+    uint32_t copies;                           /* how often the program has yet to free it */
+    uint32_t holds;                            /* the table, and whatever else points to it */
+    uint8_t kind;
+    bool permanent; /* the program need not free it */
+};
+
+extern __attribute__((visibility("hidden"))) struct mg_map mg_handles;
+
+MG_INLINE uint64_t mg_handles_key(enum mg_handle_kind kind, uint64_t value)
+{
+    return value << 4 | kind;
+}
+
+MG_INLINE void *mg_handles_find(enum mg_handle_kind kind, uint64_t value)
+{
+    return mg_map_find(&mg_handles, mg_handles_key(kind, value));
+}
+
+MG_INLINE bool mg_handles_is_freed(const struct mg_handle *handle)
+{
+    return handle->copies == 0;
+}
+
+/* A zeroed object of `bytes`, which takes the place of any other with this value. Null without
+   memory. */
+void *mg_handles_add(enum mg_handle_kind kind, uint64_t value, size_t bytes,
+                     struct mg_fault_place made);
+
+void mg_handles_note_free(struct mg_handle *handle, struct mg_fault_place freed);
+
+/* For mg_handles_drop. */
+void mg_handles_destroy(struct mg_handle *handle);
+
+/* These three accept null. The first makes its value unknown. */
+void mg_handles_forget(void *object);
+
+MG_INLINE void *mg_handles_hold(void *object)
+{
+    if (object)
+        ((struct mg_handle *)object)->holds++;
+    return object;
+}
+
+MG_INLINE void mg_handles_drop(void *object)
+{
+    struct mg_handle *handle = object;
+
+    if (handle && --handle->holds == 0)
+        mg_handles_destroy(handle);
+}
+
+/* Calls `visit` for each object that the program should have freed and has not. */
+void mg_handles_visit_live(void (*visit)(struct mg_handle *handle, void *context), void *context);
+
+/* These need no lock. */
+const char *mg_handles_noun(enum mg_handle_kind kind);      /* "communicator" */
+const char *mg_handles_null_name(enum mg_handle_kind kind); /* "MPI_COMM_NULL" */
+bool mg_handles_is_null(enum mg_handle_kind kind, uint64_t value);
+uint64_t mg_handles_read(enum mg_handle_kind kind, const void *variable);
+
+#endif

@@ -1,0 +1,239 @@
+/* Keeps the table of handles in step with the program. Application thread. */
+#include "strict/tracking/objects.h"
+
+#include "strict/checks/windows.h"
+#include "strict/tracking/pending.h"
+#include "strict/tracking/sites.h"
+
+#define ROLES_OF(NAME)                                                                             \
+    [MG_ROLE_##NAME] = { MG_HANDLE_##NAME, MG_BY_VALUE },                                          \
+    [MG_ROLE_##NAME##_REF] = { MG_HANDLE_##NAME, MG_BY_REFERENCE },                                \
+    [MG_ROLE_NEW##NAME] = { MG_HANDLE_##NAME, MG_MADE }
+
+const struct mg_handle_role mg_objects_roles[MG_USE_ROLES] = {
+    ROLES_OF(COMM),
+    ROLES_OF(TYPE),
+    ROLES_OF(WIN),
+    ROLES_OF(FILE),
+    ROLES_OF(OP),
+    ROLES_OF(GROUP),
+    ROLES_OF(INFO),
+    ROLES_OF(ERRHANDLER),
+    [MG_ROLE_REQUEST] = { MG_HANDLE_REQUEST, MG_MADE },
+    [MG_ROLE_REQUEST_VALUE] = { MG_HANDLE_REQUEST, MG_BY_VALUE },
+};
+
+bool mg_objects_report_freed(struct mg_handle *handle, struct mg_fault_place place,
+                             const char *parameter)
+{
+    if (mg_sites_may_bypass()) {
+        mg_handles_forget(handle);
+        return false;
+    }
+    mg_fault_report(
+        &(struct mg_fault){ .check = MG_USAGE_FREED_HANDLE, .at = place, .other = handle->freed },
+        "uses the %s in '%s' after %s has freed it", mg_handles_noun(handle->kind), parameter,
+        mg_call_name(handle->freed.call));
+    return true;
+}
+
+/* MPI may hand out one value several times, to be freed as often. Returns false for a new one. */
+static bool count_copy(enum mg_handle_kind kind, uint64_t value)
+{
+    struct mg_handle *handle = mg_handles_find(kind, value);
+
+    if (!handle || mg_handles_is_freed(handle))
+        return false;
+    handle->copies++;
+    return true;
+}
+
+/* MPI makes some predefined types on demand, perhaps with the value of a freed one. Returns false
+   for a derived type. */
+static bool adopt_if_predefined(MPI_Datatype value)
+{
+    if (!mg_datatypes_is_predefined(value))
+        return false;
+    MG_STRICT_LOCKED;
+    struct mg_handle *known = mg_handles_find(MG_HANDLE_TYPE, MG_WORD(value));
+
+    if (known && !known->permanent)
+        mg_handles_forget(known);
+    return true;
+}
+
+/* For a type that MPI returns as part of something else. Whether it is committed is not defined. */
+static void adopt_returned_type(MPI_Datatype value, struct mg_fault_place place)
+{
+    if (value == MPI_DATATYPE_NULL || adopt_if_predefined(value))
+        return;
+    MG_STRICT_LOCKED;
+    struct mg_datatype *type =
+        count_copy(MG_HANDLE_TYPE, MG_WORD(value)) ? NULL : mg_datatypes_add(value, place);
+
+    if (type)
+        type->committed = type->irregular = true;
+}
+
+static bool lays_out_regularly(unsigned family)
+{
+    return family == MG_CALL_Type_contiguous || family == MG_CALL_Type_vector ||
+           family == MG_CALL_Type_create_subarray || family == MG_CALL_Type_create_darray ||
+           family == MG_CALL_Type_create_resized || family == MG_CALL_Type_dup;
+}
+
+static void adopt_type(const struct mg_use *use, MPI_Datatype value)
+{
+    if (adopt_if_predefined(value))
+        return;
+    MG_STRICT_LOCKED;
+    const struct mg_datatype *old =
+        mg_use_has(use, MG_ROLE_TYPE) ? mg_handles_find(MG_HANDLE_TYPE, MG_ARG(use, TYPE, uint64_t))
+                                      : NULL;
+    bool committed = use->family == MG_CALL_Type_dup && (!old || old->committed);
+    bool irregular = !lays_out_regularly(use->family) || (old && old->irregular);
+    struct mg_datatype *type = mg_datatypes_add(value, use->place);
+
+    if (type) {
+        type->committed = committed;
+        type->irregular = irregular;
+    }
+}
+
+static bool duplicates_team(const struct mg_use *use)
+{
+    return use->team &&
+           (use->family == MG_CALL_Comm_dup || use->family == MG_CALL_Comm_dup_with_info);
+}
+
+static void adopt_comm(const struct mg_use *use, MPI_Comm value)
+{
+    if (use->family >= MG_CALL_Comm_spawn && use->family <= MG_CALL_Comm_get_parent)
+        mg_added_wait_note_outsiders();
+    if (duplicates_team(use)) {
+        mg_teams_add_duplicate(use->team, value, use->place);
+    } else if (mg_use_is_blocking(use) && use->family != MG_CALL_Comm_get_parent) {
+        mg_teams_add(value, use->place);
+    } else {
+        MG_STRICT_LOCKED;
+        mg_handles_forget(mg_handles_find(MG_HANDLE_COMM, MG_WORD(value)));
+    }
+}
+
+static void adopt_plain(const struct mg_use *use, enum mg_handle_kind kind, uint64_t value)
+{
+    MG_STRICT_LOCKED;
+    bool may_repeat = kind == MG_HANDLE_GROUP || kind == MG_HANDLE_ERRHANDLER;
+
+    /* A handler that is read back is often a predefined one, which nobody frees. */
+    bool is_read_back = kind == MG_HANDLE_ERRHANDLER && !mg_use_has(use, MG_ROLE_CALLBACK);
+
+    /* Libraries differ in whether such an object is the program's to free. */
+    if (mg_objects_describes_mpi(use->family))
+        mg_handles_forget(mg_handles_find(kind, value));
+    else if (!(may_repeat && count_copy(kind, value)) && !is_read_back &&
+             !(kind == MG_HANDLE_GROUP && value == MG_WORD(MPI_GROUP_EMPTY)))
+        mg_handles_add(kind, value, sizeof(struct mg_handle), use->place);
+}
+
+static void adopt(struct mg_use *use, enum mg_handle_kind kind, const void *variable)
+{
+    uint64_t value = mg_handles_read(kind, variable);
+
+    if (mg_handles_is_null(kind, value))
+        return;
+    if (kind == MG_HANDLE_COMM)
+        adopt_comm(use, *(const MPI_Comm *)variable);
+    else if (kind == MG_HANDLE_TYPE)
+        adopt_type(use, *(const MPI_Datatype *)variable);
+    else if (kind == MG_HANDLE_WIN)
+        mg_windows_add(use, *(const MPI_Win *)variable);
+    else if (kind == MG_HANDLE_REQUEST)
+        mg_pending_adopt(use, &(struct mg_posting){ 0 });
+    else
+        adopt_plain(use, kind, value);
+}
+
+static void adopt_results(struct mg_use *use)
+{
+    const struct mg_params *params = &use->form->params;
+
+    for (size_t i = 0; i < params->count; i++) {
+        struct mg_handle_role role = mg_objects_role(params->items[i].role);
+
+        if (role.passing == MG_MADE)
+            adopt(use, role.kind, (const void *)use->args[i]);
+    }
+    if (use->family == MG_CALL_File_get_view) {
+        adopt_returned_type(*(const MPI_Datatype *)use->args[2], use->place);
+        adopt_returned_type(*(const MPI_Datatype *)use->args[3], use->place);
+    } else if (use->family == MG_CALL_Type_get_contents ||
+               use->family == MG_CALL_Type_get_contents_c) {
+        const MPI_Datatype *types = (const MPI_Datatype *)use->args[params->count - 1];
+
+        for (int64_t i = mg_datatypes_count_contents(MG_ARG(use, TYPE, MPI_Datatype)); i > 0; i--)
+            adopt_returned_type(types[i - 1], use->place);
+    }
+}
+
+/* Found before the call, after which another thread may be given the same value. */
+static struct mg_handle *hold_subject(const struct mg_use *use)
+{
+    struct mg_handle_role role = { 0 };
+
+    if (use->form->params.count == 1 && use->args[0])
+        role = mg_objects_role(use->form->params.items[0].role);
+    if (role.passing != MG_BY_REFERENCE)
+        return NULL;
+    MG_STRICT_LOCKED;
+    return mg_handles_hold(
+        mg_handles_find(role.kind, mg_handles_read(role.kind, (const void *)use->args[0])));
+}
+
+int mg_objects_forward(struct mg_use *use)
+{
+    struct mg_handle *subject = hold_subject(use);
+    int result = mg_use_forward(use);
+
+    if (subject) {
+        MG_STRICT_LOCKED;
+        if (result == MPI_SUCCESS && use->family == MG_CALL_Type_commit)
+            ((struct mg_datatype *)subject)->committed = true;
+        else if (result == MPI_SUCCESS)
+            mg_handles_note_free(subject, use->place);
+        mg_handles_drop(subject);
+    }
+    if (result == MPI_SUCCESS)
+        adopt_results(use);
+    else if (duplicates_team(use) && !mg_use_was_refused(use, result))
+        use->team->duplicates++;
+    return result;
+}
+
+static bool may_outlive_mpi(const struct mg_handle *handle)
+{
+    return handle->kind == MG_HANDLE_INFO || handle->kind == MG_HANDLE_ERRHANDLER;
+}
+
+static void report_leak(struct mg_handle *handle, void *at_exit)
+{
+    if (may_outlive_mpi(handle) != *(const bool *)at_exit ||
+        (handle->kind == MG_HANDLE_REQUEST && mg_pending_report_leak((struct mg_pending *)handle)))
+        return;
+    if (handle->kind == MG_HANDLE_MESSAGE)
+        MG_FAULT(MG_USAGE_UNRECEIVED_MESSAGE, handle->made,
+                 "matched a message that had not been received by MPI_Finalize");
+    else
+        MG_FAULT(MG_USAGE_HANDLE_LEAK, handle->made, "made %s %s that was never freed",
+                 handle->kind == MG_HANDLE_INFO || handle->kind == MG_HANDLE_ERRHANDLER ? "an"
+                                                                                        : "a",
+                 mg_handles_noun(handle->kind));
+}
+
+void mg_objects_report_leaks(bool at_exit)
+{
+    MG_STRICT_LOCKED;
+
+    if (!mg_strict_is_incomplete)
+        mg_handles_visit_live(report_leak, &at_exit);
+}

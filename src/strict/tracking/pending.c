@@ -1,0 +1,337 @@
+/* Makes, starts, cancels and frees requests. Application thread. */
+#include "strict/tracking/pending.h"
+
+#include "strict/checks/messages.h"
+#include "strict/tracking/objects.h"
+#include "strict/tracking/sites.h"
+
+static void destroy(struct mg_handle *handle)
+{
+    struct mg_pending *pending = (struct mg_pending *)handle;
+
+    mg_buffers_unstake(&pending->claim);
+    mg_handles_drop(pending->duplicate);
+    mg_handles_drop(pending->posting.to.team);
+    mg_handles_drop(pending->posting.from.team);
+    mg_handles_drop(pending->posting.into.type);
+    mg_handles_drop(pending->claim.region.type);
+    mg_handles_drop(pending->seal.region.type);
+}
+
+/* A one-sided call's buffer is also released by a flush, and a partitioned one is filled while its
+   request is active. */
+static bool guards_its_buffers(const struct mg_use *use)
+{
+    return !mg_use_has(use, MG_ROLE_WIN) && use->family != MG_CALL_Psend_init &&
+           use->family != MG_CALL_Precv_init;
+}
+
+/* Of a part with gaps, the blocks up to the first gap that follows one. */
+static struct mg_region leading_blocks(const struct mg_use *use, const struct mg_part *part)
+{
+    int32_t first = 0, end;
+
+    while (first < part->blocks && mg_part_skips(part, first))
+        first++;
+    for (end = first; end < part->blocks && !mg_part_skips(part, end);)
+        end++;
+    struct mg_region region =
+        end > first ? mg_part_block(use, part, first) : (struct mg_region){ 0 };
+
+    region.count *= end - first;
+    return region;
+}
+
+/* The first buffer that the call reads, and the first that it writes. */
+static void find_buffers(const struct mg_use *use, struct mg_region *read,
+                         struct mg_region *written)
+{
+    *read = *written = (struct mg_region){ 0 };
+    for (unsigned i = guards_its_buffers(use) ? use->form->part_count : 0; i-- > 0;) {
+        const struct mg_part *part = &use->parts[i];
+        struct mg_region *region = part->is_written ? written : read;
+
+        if (part->moves_data && !(part->is_split && mg_part_varies(part)) && !part->overruns) {
+            *region = part->is_split ? leading_blocks(use, part) : mg_part_whole(part);
+            mg_region_prepare(region);
+        }
+    }
+}
+
+/* A value that comes twice stands for all operations that completed at once, and tells nothing.
+   It is kept as permanent, until it comes for an operation that needs a request of its own. */
+static struct mg_pending *add(MPI_Request value, bool is_unique, struct mg_fault_place place)
+{
+    struct mg_pending *old = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
+
+    if (old && !mg_handles_is_freed(&old->handle) && !old->is_taken) {
+        mg_buffers_unstake(&old->claim);
+        old->handle.permanent = true;
+    }
+    if (mg_abi_request_is_born_complete(value) || (old && old->handle.permanent && !is_unique))
+        return NULL;
+    return mg_handles_add(MG_HANDLE_REQUEST, MG_WORD(value), sizeof *old, place);
+}
+
+static struct mg_pending *enter(const struct mg_use *use, const struct mg_posting *posting)
+{
+    struct mg_region read, written;
+
+    find_buffers(use, &read, &written);
+    MG_STRICT_LOCKED;
+    struct mg_pending *pending = add(*MG_ARG(use, REQUEST, MPI_Request *),
+                                     posting->copied_send || posting->posted_receive, use->place);
+
+    if (!pending)
+        return NULL;
+    pending->handle.destroy = destroy;
+    pending->posting = *posting;
+    pending->claim.region = written;
+    pending->claim.place = use->place;
+    pending->seal.region = read;
+    pending->is_persistent = use->call & MG_FORM_PERSISTENT || use->family == MG_CALL_Psend_init ||
+                             use->family == MG_CALL_Precv_init;
+    if (mg_use_has(use, MG_ROLE_NEWCOMM))
+        pending->duplicate = mg_handles_hold(
+            mg_handles_find(MG_HANDLE_COMM, MG_WORD(*MG_ARG(use, NEWCOMM, MPI_Comm *))));
+    mg_handles_hold(posting->to.team);
+    mg_handles_hold(posting->from.team);
+    mg_handles_hold(posting->into.type);
+    mg_handles_hold(written.type);
+    mg_handles_hold(read.type);
+    return pending;
+}
+
+static void activate(struct mg_pending *pending)
+{
+    if (pending->seal.region.type &&
+        !mg_sites_silence(mg_sites_find(pending->handle.made.site), MG_USAGE_SEND_BUFFER_CHANGED))
+        mg_buffers_seal(&pending->seal);
+    MG_STRICT_LOCKED;
+    pending->is_active = true;
+    mg_buffers_stake(&pending->claim);
+}
+
+void mg_pending_adopt(const struct mg_use *use, const struct mg_posting *posting)
+{
+    struct mg_pending *pending = enter(use, posting);
+
+    if (pending && !pending->is_persistent)
+        activate(pending);
+    if (pending)
+        return;
+    mg_matching_abandon(posting->posted_receive);
+
+    /* The request is the program's to complete. Unless that has happened, the copy must stay. */
+    if (posting->copied_send && !mg_strict_is_incomplete) {
+        posting->copied_send->request = MPI_REQUEST_NULL;
+        mg_copied_sends_let_go(posting->copied_send);
+    }
+}
+
+static struct mg_pending *find_live(const struct mg_use *use, MPI_Request value)
+{
+    struct mg_pending *pending = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
+
+    if (!pending || pending->handle.permanent)
+        return NULL;
+    if (!mg_handles_is_freed(&pending->handle))
+        return pending;
+    if (mg_use_has(use, MG_ROLE_REQUESTS))
+        mg_objects_report_freed(&pending->handle, use->place,
+                                mg_use_has(use, MG_ROLE_LENGTH) ? "requests" : "request");
+    return NULL;
+}
+
+struct mg_pending *mg_pending_take(const struct mg_use *use, MPI_Request value)
+{
+    MG_STRICT_LOCKED;
+    struct mg_pending *pending = find_live(use, value);
+
+    if (!pending || pending->is_taken)
+        return NULL;
+    pending->is_taken = true;
+    return mg_handles_hold(pending);
+}
+
+void mg_pending_put_back(struct mg_pending *pending)
+{
+    MG_STRICT_LOCKED;
+
+    if (pending)
+        pending->is_taken = false;
+    mg_handles_drop(pending);
+}
+
+void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *status, int result,
+                              struct mg_fault_place place)
+{
+    struct mg_posting *posting = &pending->posting;
+
+    /* Libraries differ in what the status of MPI_Isendrecv holds. */
+    if (posting->to.team)
+        mg_matching_abandon(posting->posted_receive);
+    else
+        mg_matching_complete(posting->posted_receive, status, result);
+    posting->posted_receive = NULL;
+    mg_buffers_unseal(&pending->seal, pending->handle.made, place);
+    MG_STRICT_LOCKED;
+
+    /* A communicator that was never made need not be freed. */
+    if (pending->duplicate && result != MPI_SUCCESS)
+        pending->duplicate->handle.permanent = true;
+    mg_buffers_unstake(&pending->claim);
+}
+
+void mg_pending_complete(struct mg_pending *pending, const MPI_Status *status, int result,
+                         struct mg_fault_place place)
+{
+    mg_pending_end_operation(pending, status, result, place);
+    MG_STRICT_LOCKED;
+    pending->is_active = pending->is_cancelled = false;
+    if (!pending->is_persistent)
+        mg_handles_note_free(&pending->handle, place);
+}
+
+/* For the calls that allow no null request. */
+static bool check_existing(struct mg_use *use, const MPI_Request *request)
+{
+    if (!request)
+        MG_INVALID(use, MG_USAGE_NULL_BUFFER, "passes a null pointer as its request");
+    else if (mg_handles_is_null(MG_HANDLE_REQUEST, MG_WORD(*request)))
+        MG_INVALID(use, MG_USAGE_NULL_HANDLE, "passes MPI_REQUEST_NULL as its request");
+    else
+        return true;
+    return false;
+}
+
+static struct mg_pending *take_existing(struct mg_use *use, const MPI_Request *request)
+{
+    return check_existing(use, request) ? mg_pending_take(use, *request) : NULL;
+}
+
+static bool check_startable(const struct mg_use *use, const struct mg_pending *pending)
+{
+    if (pending->is_active)
+        mg_fault_report(
+            &(struct mg_fault){
+                .check = MG_USAGE_REQUEST_STATE, .at = use->place, .other = pending->handle.made },
+            "starts a request of %s, which is %s", mg_call_name(pending->handle.made.call),
+            pending->is_persistent ? "still active" : "not persistent");
+    return !pending->is_active;
+}
+
+static int start_one(struct mg_use *use, MPI_Request *request)
+{
+    struct mg_pending *pending = take_existing(use, request);
+    struct mg_posting *posting =
+        pending && check_startable(use, pending) ? &pending->posting : NULL;
+    int result = MPI_SUCCESS;
+
+    if (posting) {
+        if (mg_region_has_data(&pending->claim.region))
+            mg_buffers_check_unclaimed(&pending->claim.region, use->place);
+        mg_messages_announce(&posting->to, &posting->amount, pending->handle.made);
+        posting->posted_receive =
+            mg_matching_post(&posting->from, &posting->into, pending->handle.made);
+        result = mg_messages_send_copied_send(posting, &pending->seal.region, pending->handle.made);
+    } else if (pending && pending->posting.copied_send) {
+        /* MPI would not know that the request is active. */
+        result = MPI_ERR_REQUEST;
+        MG_REAL(Comm_call_errhandler)(pending->posting.to.team->value, result);
+    }
+    MG_PASSED(use, REQUESTS) = MG_WORD(request);
+    if (result == MPI_SUCCESS && !(posting && posting->copied_send))
+        result = mg_use_forward(use);
+    if (posting) {
+        mg_messages_posted(&posting->to, result == MPI_SUCCESS);
+        mg_matching_posted(posting->posted_receive);
+        if (result == MPI_SUCCESS)
+            activate(pending);
+        else
+            mg_pending_end_operation(pending, NULL, result, use->place);
+    }
+    mg_pending_put_back(pending);
+    return result;
+}
+
+/* MPI_Startall may take its requests in any order, so they are started one by one. */
+int mg_pending_start(struct mg_use *use)
+{
+    MPI_Request *requests = MG_ARG(use, REQUESTS, MPI_Request *);
+    int count = mg_use_has(use, MG_ROLE_LENGTH) ? MG_ARG(use, LENGTH, int) : 1;
+    int result = MPI_SUCCESS;
+
+    if (count <= 0)
+        return mg_use_forward(use);
+    if (mg_use_has(use, MG_ROLE_LENGTH))
+        MG_PASSED(use, LENGTH) = 1;
+    for (int i = 0; i < count && result == MPI_SUCCESS; i++)
+        result = start_one(use, requests ? &requests[i] : NULL);
+    return result;
+}
+
+/* It is not marked as taken, since another thread may be waiting for it, or about to. */
+static struct mg_pending *hold_for_cancel(struct mg_use *use, const MPI_Request *request)
+{
+    if (!check_existing(use, request))
+        return NULL;
+    MG_STRICT_LOCKED;
+    return mg_handles_hold(find_live(use, *request));
+}
+
+/* MPI settles at once whether a message to the rank itself is cancelled. For any other it may never
+   answer, since it relies on having buffered it. So the cancel fails, as it may. */
+static int cancel_copied_send(struct mg_pending *pending)
+{
+    const struct mg_envelope *to = &pending->posting.to;
+
+    pending->is_cancelled = true;
+    if (to->team->is_inter || to->peer != to->team->comm_rank || pending->is_taken)
+        return MPI_SUCCESS;
+    return MG_REAL(Cancel)(&pending->posting.copied_send->request);
+}
+
+int mg_pending_cancel(struct mg_use *use)
+{
+    struct mg_pending *pending = hold_for_cancel(use, MG_ARG(use, REQUESTS, MPI_Request *));
+    int result =
+        pending && pending->posting.copied_send ? cancel_copied_send(pending) : mg_use_forward(use);
+
+    if (pending)
+        mg_messages_retract(&pending->posting.to);
+    MG_STRICT_LOCKED;
+    mg_handles_drop(pending);
+    return result;
+}
+
+/* The program learns by other means when the buffers are its own again. */
+int mg_pending_free(struct mg_use *use)
+{
+    MPI_Request *request = MG_ARG(use, REQUESTS, MPI_Request *);
+    struct mg_pending *pending = take_existing(use, request);
+    int result = MPI_SUCCESS;
+
+    if (pending && pending->posting.copied_send && !pending->is_persistent)
+        *request = MPI_REQUEST_NULL;
+    else
+        result = mg_use_forward(use);
+    if (pending && result == MPI_SUCCESS) {
+        mg_copied_sends_let_go(pending->posting.copied_send);
+        pending->posting.copied_send = NULL;
+        mg_matching_abandon(pending->posting.posted_receive);
+        pending->posting.posted_receive = NULL;
+        pending->seal.is_set = pending->is_persistent = false;
+        mg_pending_complete(pending, NULL, result, use->place);
+    }
+    mg_pending_put_back(pending);
+    return result;
+}
+
+bool mg_pending_report_leak(const struct mg_pending *pending)
+{
+    if (pending->is_active && !pending->is_taken)
+        MG_FAULT(MG_USAGE_REQUEST_LEAK, pending->handle.made,
+                 "made a request that no Wait or Test had completed by MPI_Finalize");
+    return pending->is_active;
+}

@@ -1,0 +1,58 @@
+/* Requests, from the call that makes one until it is freed. Application thread; these take the
+   tables' lock unless one says otherwise. Those that return a result make the program's call. */
+#ifndef MG_STRICT_TRACKING_PENDING_H
+#define MG_STRICT_TRACKING_PENDING_H
+
+#include "strict/checks/buffers.h"
+#include "strict/transport/copied_sends.h"
+
+/* The point-to-point side of a call. What it lacks is zero. */
+struct mg_posting {
+    struct mg_envelope to, from;
+    struct mg_amount amount;
+    struct mg_region into;
+    struct mg_posted_receive *posted_receive;
+    struct mg_copied_send *copied_send;
+    bool is_standard; /* a send that a parcel may stand in for */
+};
+
+struct mg_pending {
+    struct mg_handle handle;
+    struct mg_posting posting;
+    struct mg_claim claim;
+    struct mg_seal seal;
+    struct mg_team *duplicate; /* what MPI_Comm_idup is making */
+    bool is_persistent, is_active;
+    bool is_taken;     /* a call is completing it, so MPI may already have reused its value */
+    bool is_cancelled; /* its parcel must not keep a wait from returning */
+};
+
+/* While a parcel stands in for a persistent send, MPI knows the program's request as inactive.
+
+   After a call has made a request. Takes over the posting's receipt and parcel. */
+void mg_pending_adopt(const struct mg_use *use, const struct mg_posting *posting);
+
+/* The live request with this value, held and marked as taken; or null. Reports one that has been
+   freed. Follow it with mg_pending_put_back. */
+struct mg_pending *mg_pending_take(const struct mg_use *use, MPI_Request value);
+void mg_pending_put_back(struct mg_pending *pending);
+
+/* Its operation is over, though the request may live on. Harmless if repeated. */
+void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *status, int result,
+                              struct mg_fault_place place);
+
+/* A wait or test has completed it. */
+void mg_pending_complete(struct mg_pending *pending, const MPI_Status *status, int result,
+                         struct mg_fault_place place);
+
+int mg_pending_start(struct mg_use *use);
+int mg_pending_cancel(struct mg_use *use);
+int mg_pending_free(struct mg_use *use);
+
+/* All the waits and tests, and MPI_Request_get_status. */
+int mg_pending_wait(struct mg_use *use);
+
+/* Under the lock. Returns false if it is merely an inactive request that was not freed. */
+bool mg_pending_report_leak(const struct mg_pending *pending);
+
+#endif

@@ -1,0 +1,96 @@
+/* So many items of a type at an address: which bytes that is, and what they hold. Application
+   thread. None of these calls MPI or takes the lock, except mg_region_prepare. */
+#ifndef MG_STRICT_TRACKING_REGIONS_H
+#define MG_STRICT_TRACKING_REGIONS_H
+
+#include "strict/tracking/datatypes.h"
+
+struct mg_region {
+    uint64_t address;
+    int64_t count;
+    struct mg_datatype *type; /* described; null if unknown, and may be so with no items */
+};
+
+/* From the first byte to just past the last. */
+struct mg_bounds {
+    uint64_t start, end;
+};
+
+enum { MG_AMOUNT_TEXT_BYTES = 72 };
+
+struct mg_amount_text {
+    char text[MG_AMOUNT_TEXT_BYTES];
+};
+
+enum mg_fit { MG_FITS, MG_FITS_AS_BYTES, MG_TYPES_DIFFER, MG_TOO_LARGE };
+
+static inline bool mg_region_has_data(const struct mg_region *region)
+{
+    return region->count > 0 && region->type && region->type->bytes > 0;
+}
+
+/* The next four want a region with data. */
+MG_INLINE struct mg_bounds mg_region_bounds(const struct mg_region *region)
+{
+    const struct mg_datatype *type = region->type;
+    uint64_t first = region->address + (uint64_t)type->true_lb;
+    uint64_t last = first + (uint64_t)(region->count - 1) * (uint64_t)type->extent;
+
+    return type->extent < 0 ? (struct mg_bounds){ last, first + (uint64_t)type->true_extent }
+                            : (struct mg_bounds){ first, last + (uint64_t)type->true_extent };
+}
+
+static inline bool mg_region_is_dense(const struct mg_region *region)
+{
+    const struct mg_datatype *type = region->type;
+
+    return type->bytes == type->true_extent && (region->count == 1 || type->extent == type->bytes);
+}
+
+/* Returns false if the bytes are not known. */
+bool mg_region_hash(const struct mg_region *region, uint64_t *hash);
+
+/* An address that both surely use, or 0. Under the lock. */
+uint64_t mg_region_find_overlap(const struct mg_region *a, const struct mg_region *b);
+
+/* Gets what the functions here will need of the type, while the program still has it. */
+static inline void mg_region_prepare(const struct mg_region *region)
+{
+    if (mg_region_has_data(region) && !(mg_region_is_dense(region) && region->type->signature.unit))
+        mg_datatypes_lay_out(region->type);
+}
+
+/* What is unknown is flagged MG_OP_UNSIZED. */
+MG_INLINE struct mg_amount mg_region_amount(const struct mg_region *region)
+{
+    if (!mg_region_has_data(region))
+        return (struct mg_amount){ .flags =
+                                       region->count == 0 || region->type ? 0 : MG_OP_UNSIZED };
+    const struct mg_signature *signature = &region->type->signature;
+    uint64_t count = (uint64_t)region->count, elements = signature->elements * count;
+
+    return (struct mg_amount){
+        .bytes = (uint64_t)region->type->bytes * count,
+        .signature = mg_signature_hash(signature, count),
+        .elements = elements < UINT32_MAX ? (uint32_t)elements : UINT32_MAX,
+        .flags = signature->flags,
+        .basic_type = signature->basic_type,
+    };
+}
+
+/* Whether a message may be received into the region, which it need not fill. */
+enum mg_fit mg_region_fit(const struct mg_region *region, const struct mg_amount *message);
+
+/* Whether they may be the same. */
+static inline bool mg_amounts_agree(const struct mg_amount *a, const struct mg_amount *b)
+{
+    unsigned flags = a->flags | b->flags;
+
+    return flags & MG_OP_UNSIZED ||
+           (a->bytes == b->bytes && (flags & MG_OP_UNTYPED || a->signature == b->signature));
+}
+
+/* "4 MPI_INT (16 bytes)". */
+struct mg_amount_text mg_amount_text(struct mg_amount amount);
+
+#endif

@@ -1,0 +1,191 @@
+/* Finds the module of a call site, once. Application thread. */
+#include "strict/tracking/sites.h"
+
+#include "strict/tracking/suppress.h"
+#include "strict/tracking/tables.h"
+
+#include <link.h>
+#include <string.h>
+#include <strings.h>
+
+/* A portable site is a hash of its module above its offset in that module. */
+enum { OFFSET_BITS = 36, CACHE_BITS = 8 };
+#define OFFSET_MASK ((UINT64_C(1) << OFFSET_BITS) - 1)
+
+/* A wait that showed nothing is followed by a pause of so many times its length. */
+enum { PAUSE_PER_WAIT = 10 };
+
+struct search {
+    uint64_t address, portable;
+    const char *path;
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct mg_map sites = MG_MAP_EMPTY(sites);
+static struct mg_call_site *cache[1 << CACHE_BITS];
+
+/* The program headers hold the size of every segment, and the notes hold the build id. */
+static uint64_t identify(const struct dl_phdr_info *module)
+{
+    uint64_t hash = mg_hash_bytes(0, module->dlpi_phdr, module->dlpi_phnum * sizeof(ElfW(Phdr)));
+
+    for (unsigned i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+
+        if (segment->p_type == PT_NOTE && segment->p_vaddr)
+            hash = mg_hash_bytes(hash, (const void *)(module->dlpi_addr + segment->p_vaddr),
+                                 segment->p_memsz);
+    }
+    return hash & ~OFFSET_MASK;
+}
+
+static int match_address(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    struct search *search = context;
+    uint64_t offset = search->address - module->dlpi_addr;
+
+    (void)bytes;
+    for (unsigned i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+
+        if (segment->p_type == PT_LOAD && offset - segment->p_vaddr <= segment->p_memsz) {
+            search->portable = identify(module) | (offset & OFFSET_MASK);
+            search->path = module->dlpi_name;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int match_identity(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    struct search *search = context;
+
+    (void)bytes;
+    if (identify(module) == (search->portable & ~OFFSET_MASK))
+        search->address = module->dlpi_addr + (search->portable & OFFSET_MASK);
+    return search->address != 0;
+}
+
+static struct mg_call_site *describe(uint64_t address)
+{
+    static struct mg_call_site unknown;
+    struct mg_call_site *site = mg_strict_alloc(sizeof *site);
+    struct search search = { .address = address };
+
+    if (!site)
+        return &unknown;
+    dl_iterate_phdr(match_address, &search);
+    *site = (struct mg_call_site){
+        .portable = search.portable,
+        .silenced = mg_suppress_at(search.path, search.portable & OFFSET_MASK),
+    };
+    mg_map_add(&sites, &site->node, address);
+    return site;
+}
+
+static MG_COLD struct mg_call_site *load(struct mg_call_site **slot, uint64_t address)
+{
+    pthread_mutex_lock(&mutex);
+    struct mg_call_site *site = mg_map_find(&sites, address);
+
+    if (!site)
+        site = describe(address);
+    pthread_mutex_unlock(&mutex);
+    __atomic_store_n(slot, site, __ATOMIC_RELEASE);
+    return site;
+}
+
+struct mg_call_site *mg_sites_find(uint64_t address)
+{
+    struct mg_call_site **slot = &cache[(address * MG_HASH_MULTIPLIER) >> (64 - CACHE_BITS)];
+    struct mg_call_site *site = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+
+    return MG_LIKELY(site && site->node.key == address) ? site : load(slot, address);
+}
+
+void mg_sites_relax(uint64_t address, enum mg_release release, uint64_t since_ms)
+{
+    struct mg_call_site *site = mg_sites_find(address);
+    uint64_t now_ms = mg_clock_ms(), waited_ms = since_ms ? now_ms - since_ms : 0;
+    uint64_t until_ms =
+        release == MG_RELEASE_UNPROVEN ? now_ms + PAUSE_PER_WAIT * waited_ms : UINT64_MAX;
+
+    if (until_ms > site->relaxed_until_ms)
+        __atomic_store_n(&site->relaxed_until_ms, until_ms, __ATOMIC_RELAXED);
+}
+
+/* Of the module's dynamic section, or 0. */
+static uint64_t dynamic_entry(const struct dl_phdr_info *module, ElfW(Sxword) tag)
+{
+    for (unsigned i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Dyn) *entry = (const void *)(module->dlpi_addr + module->dlpi_phdr[i].p_vaddr);
+
+        for (; module->dlpi_phdr[i].p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++)
+            if (entry->d_tag == tag)
+                return entry->d_un.d_val;
+    }
+    return 0;
+}
+
+static bool begins_with(const char *name, const char *prefix)
+{
+    return strncasecmp(name, prefix, strlen(prefix)) == 0;
+}
+
+/* MPI's own libraries name such functions too. They are known by the name of PMPI_Init. */
+static int names_bypass(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    uint64_t table = dynamic_entry(module, DT_STRTAB);
+    bool found = false;
+
+    (void)bytes, (void)context;
+
+    /* The loader leaves an offset where the section is read-only. */
+    const char *name =
+        (const char *)(table < module->dlpi_addr ? module->dlpi_addr + table : table);
+
+    for (const char *end = name + dynamic_entry(module, DT_STRSZ); name < end;
+         name += strlen(name) + 1) {
+        if (begins_with(name, "PMPI_Init"))
+            return false;
+        found |= (begins_with(name, "MPIX_") && !strcasestr(name, "query")) ||
+                 begins_with(name, "MPI_T_event_") || begins_with(name, "MPI_T_source_");
+    }
+    return found;
+}
+
+static int count_loads(struct dl_phdr_info *module, size_t bytes, void *loads)
+{
+    (void)bytes;
+    *(uint64_t *)loads = module->dlpi_adds;
+    return true;
+}
+
+bool mg_sites_may_bypass(void)
+{
+    static MG_THREAD_LOCAL uint64_t searched_loads;
+    static MG_THREAD_LOCAL bool found;
+    uint64_t loads = 0;
+
+    dl_iterate_phdr(count_loads, &loads);
+    found = found || (loads != searched_loads && dl_iterate_phdr(names_bypass, NULL));
+    searched_loads = loads;
+    return found;
+}
+
+uint64_t mg_sites_localise(uint64_t portable)
+{
+    /* A fault that repeats asks for the same line each time. */
+    static MG_THREAD_LOCAL uint64_t last_portable, last_address;
+
+    if (portable != last_portable) {
+        struct search search = { .portable = portable };
+
+        if (portable)
+            dl_iterate_phdr(match_identity, &search);
+        last_portable = portable;
+        last_address = search.address;
+    }
+    return last_address;
+}

@@ -1,0 +1,41 @@
+/* What strict mode knows of each line that calls MPI. Application thread, with or without the
+   tables' lock. */
+#ifndef MG_STRICT_TRACKING_SITES_H
+#define MG_STRICT_TRACKING_SITES_H
+
+#include "base/clock.h"
+#include "interpose/objects/map.h"
+#include "record/usage.h"
+
+struct mg_call_site {
+    struct mg_node node;
+    uint64_t portable; /* names the line in any process that has the same module; 0: unknown */
+    uint32_t silenced; /* a bit for each check */
+    uint64_t relaxed_until_ms; /* no wait is added to it before then */
+};
+
+_Static_assert(MG_USAGE_CHECKS <= 32, "a check needs a bit in `silenced`");
+
+/* Never null, and valid for good. */
+struct mg_call_site *mg_sites_find(uint64_t address);
+
+/* The address here of another rank's line, or 0. */
+uint64_t mg_sites_localise(uint64_t portable);
+
+/* After a wait that began at `since_ms` has been given up at this line. */
+void mg_sites_relax(uint64_t address, enum mg_release release, uint64_t since_ms);
+
+/* Whether the program can call functions of MPI that make handles and have no wrapper. */
+bool mg_sites_may_bypass(void);
+
+static inline bool mg_sites_is_relaxed(const struct mg_call_site *site)
+{
+    return MG_UNLIKELY(site->relaxed_until_ms) && mg_clock_ms() < site->relaxed_until_ms;
+}
+
+static inline bool mg_sites_silence(const struct mg_call_site *site, enum mg_usage_check check)
+{
+    return site->silenced >> check & 1;
+}
+
+#endif

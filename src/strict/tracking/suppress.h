@@ -1,0 +1,14 @@
+/* Applies MPIGUARD_SUPPRESS in a rank. Application thread. */
+#ifndef MG_STRICT_TRACKING_SUPPRESS_H
+#define MG_STRICT_TRACKING_SUPPRESS_H
+
+#include <stdint.h>
+
+/* Warns of the rules that make no sense. They are ignored, and the others hold. */
+void mg_suppress_warn_of_mistakes(void);
+
+/* The checks that are silenced at a return address, as one bit for each. The module's path is as
+   the loader has it: empty for the program, and null if unknown. Not for two threads at once. */
+uint32_t mg_suppress_at(const char *module_path, uint64_t offset);
+
+#endif

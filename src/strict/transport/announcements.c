@@ -1,0 +1,279 @@
+/* Carries memos between the ranks. Application thread. */
+#include "strict/transport/announcements.h"
+
+#include "base/clock.h"
+#include "rank/rank.h"
+#include "strict/checks/collective_compare.h"
+#include "strict/checks/matching.h"
+#include "strict/tracking/tables.h"
+#include "strict/transport/mailboxes.h"
+
+#include <string.h>
+#include <sys/queue.h>
+
+enum { CLOSING_WAIT_MS = 1000 };
+
+/* About as long as one turn of MPI's progress engine, during which a memo would lie unread. */
+enum { LOOKS_PER_POLL = 32 };
+
+struct letter {
+    STAILQ_ENTRY(letter) link;
+    MPI_Request request;
+    int32_t world_rank;
+    struct mg_announcement announcement;
+};
+
+STAILQ_HEAD(letters, letter);
+
+struct mg_announcements mg_announcements;
+
+static MPI_Comm comm;
+static struct letters queued = STAILQ_HEAD_INITIALIZER(queued);
+static struct letters in_flight = STAILQ_HEAD_INITIALIZER(in_flight);
+
+static MPI_Request inbox;
+static struct mg_announcement incoming;
+static bool is_reading; /* one thread at a time, which keeps the memos in order */
+
+/* Memos of messages, counted so that the last of them can be awaited at the end. */
+static uint32_t *sent_to, read_count;
+static bool has_spread_incompleteness;
+
+void mg_announcements_open(void)
+{
+    MG_REAL(Comm_rank)(MPI_COMM_WORLD, &mg_announcements.world_rank);
+    MG_REAL(Comm_size)(MPI_COMM_WORLD, &mg_announcements.world_size);
+    mg_rank_identify(mg_announcements.world_rank, mg_announcements.world_size);
+    size_t bytes = (size_t)mg_announcements.world_size * sizeof *sent_to;
+
+    sent_to = mg_strict_alloc(bytes);
+    if (!sent_to || (mg_announcements.world_size > 1 && !mg_rank_handshake())) {
+        mg_rank_warn_once("roll-call", "not every rank answered strict mode's roll-call, so "
+                                       "arguments are not compared between ranks");
+        return;
+    }
+    memset(sent_to, 0, bytes);
+    if (MG_REAL(Comm_dup)(MPI_COMM_WORLD, &comm) != MPI_SUCCESS)
+        return;
+    MG_REAL(Comm_set_errhandler)(comm, MPI_ERRORS_RETURN);
+    inbox = MPI_REQUEST_NULL;
+    mg_mailboxes_open(comm);
+    mg_announcements.is_open = true;
+}
+
+MG_INLINE struct letter *take_first(struct letters *letters)
+{
+    if (MG_LIKELY(!__atomic_load_n(&letters->stqh_first, __ATOMIC_RELAXED)))
+        return NULL;
+    MG_STRICT_LOCKED;
+    struct letter *letter = STAILQ_FIRST(letters);
+
+    if (letter)
+        STAILQ_REMOVE_HEAD(letters, link);
+    return letter;
+}
+
+/* Returns whether the letter has left, and is gone. */
+static bool see_off(struct letter *letter)
+{
+    int done = mg_abi_request_is_born_complete(letter->request);
+
+    if (!done)
+        MG_REAL(Test)(&letter->request, &done, MPI_STATUS_IGNORE);
+    if (done) {
+        mg_strict_free(letter);
+        return true;
+    }
+    MG_STRICT_LOCKED;
+    STAILQ_INSERT_TAIL(&in_flight, letter, link);
+    return false;
+}
+
+static void see_off_earlier(void)
+{
+    for (struct letter *letter; (letter = take_first(&in_flight)) && see_off(letter);)
+        continue;
+}
+
+static MG_NOINLINE void post(struct letter *letter)
+{
+    int bytes = mg_announcement_is_about_messages(&letter->announcement)
+                    ? MG_MESSAGE_ANNOUNCEMENT_BYTES
+                    : sizeof letter->announcement;
+
+    MG_REAL(Isend)
+    (&letter->announcement, bytes, MPI_BYTE, letter->world_rank, 0, comm, &letter->request);
+    see_off_earlier();
+    see_off(letter);
+}
+
+/* Returns null if there is nothing left to post. */
+static struct letter *write_letter(int32_t world_rank, const struct mg_announcement *announcement)
+{
+    if (mg_mailboxes_put(world_rank, announcement))
+        return NULL;
+    struct letter *letter = mg_strict_alloc(sizeof *letter);
+
+    if (letter)
+        *letter = (struct letter){ .request = MPI_REQUEST_NULL,
+                                   .world_rank = world_rank,
+                                   .announcement = *announcement };
+    return letter;
+}
+
+void mg_announcements_send(int32_t world_rank, const struct mg_announcement *announcement)
+{
+    struct letter *letter = write_letter(world_rank, announcement);
+
+    if (mg_announcement_is_about_messages(announcement)) {
+        MG_STRICT_LOCKED;
+        sent_to[world_rank]++;
+    }
+    if (letter)
+        post(letter);
+}
+
+void mg_announcements_queue(int32_t world_rank, const struct mg_announcement *announcement)
+{
+    struct letter *letter = write_letter(world_rank, announcement);
+
+    if (letter)
+        STAILQ_INSERT_TAIL(&queued, letter, link);
+}
+
+void mg_announcements_flush(void)
+{
+    for (struct letter *letter; (letter = take_first(&queued));)
+        post(letter);
+}
+
+static void deliver(const struct mg_announcement *announcement, int32_t world_rank)
+{
+    if (mg_announcement_is_about_messages(announcement)) {
+        read_count++;
+        mg_matching_take_announcement(announcement, world_rank);
+    } else if (announcement->kind == MG_ANNOUNCEMENT_GIVE_UP) {
+        mg_strict_is_incomplete = has_spread_incompleteness = true;
+    } else {
+        mg_comparison_take_announcement(announcement);
+    }
+}
+
+/* With threads, a later memo may say that an earlier one is out of order, so all go together. */
+static bool read_mailbox(void)
+{
+    bool shared = mg_strict_is_shared;
+    bool has_mail = mg_mailboxes_have_mail();
+
+    if (has_mail || shared) {
+        MG_STRICT_LOCKED;
+        mg_mailboxes_empty(deliver, shared);
+    }
+    return has_mail;
+}
+
+/* The receive is posted only on demand, since a pending wildcard slows MPI's matching. */
+static MG_NOINLINE bool read_letter(void)
+{
+    bool shared = mg_strict_is_shared;
+    MPI_Status status;
+    int arrived = 0;
+
+    if (shared && __atomic_test_and_set(&is_reading, __ATOMIC_ACQUIRE))
+        return false;
+    if (inbox == MPI_REQUEST_NULL)
+        MG_REAL(Irecv)(&incoming, sizeof incoming, MPI_BYTE, MPI_ANY_SOURCE, 0, comm, &inbox);
+    MG_REAL(Test)(&inbox, &arrived, &status);
+    if (arrived) {
+        MG_STRICT_LOCKED;
+
+        /* What its sender has put in the mailbox is older. */
+        mg_mailboxes_empty(deliver, true);
+        deliver(&incoming, status.MPI_SOURCE);
+        mg_mailboxes_note_detour(status.MPI_SOURCE);
+    }
+    if (shared)
+        __atomic_clear(&is_reading, __ATOMIC_RELEASE);
+    return arrived;
+}
+
+bool mg_announcements_read(void)
+{
+    if (!mg_announcements.is_open)
+        return false;
+    bool arrived = read_mailbox() || (mg_mailboxes_are_bypassed() && read_letter());
+
+    mg_announcements_flush();
+    return arrived;
+}
+
+bool mg_announcements_poll(void)
+{
+    int found = 0;
+
+    for (int i = 0; i < LOOKS_PER_POLL && !mg_mailboxes_have_mail(); i++)
+        continue;
+    if (mg_announcements_read())
+        return true;
+    if (mg_announcements.is_open && !mg_mailboxes_are_bypassed())
+        MG_REAL(Iprobe)(MPI_ANY_SOURCE, 0, comm, &found, MPI_STATUS_IGNORE);
+    return false;
+}
+
+/* From static memory, since there may be no other. */
+void mg_announcements_spread_incompleteness(void)
+{
+    static const struct mg_announcement announcement = { .kind = MG_ANNOUNCEMENT_GIVE_UP };
+
+    if (!mg_announcements.is_open ||
+        __atomic_exchange_n(&has_spread_incompleteness, true, __ATOMIC_RELAXED))
+        return;
+    for (int32_t world_rank = 0; world_rank < mg_announcements.world_size; world_rank++) {
+        MPI_Request request;
+
+        if (!mg_mailboxes_put(world_rank, &announcement) &&
+            MG_REAL(Isend)(&announcement, sizeof announcement, MPI_BYTE, world_rank, 0, comm,
+                           &request) == MPI_SUCCESS)
+            MG_REAL(Request_free)(&request);
+    }
+}
+
+/* Other ranks may need this one to pass their memos on. */
+static void read_until_complete(MPI_Request *request)
+{
+    for (int done = 0; !done;) {
+        mg_announcements_read();
+        if (MG_REAL(Test)(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+            return;
+    }
+}
+
+void mg_announcements_drain(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    uint32_t expected = 0;
+
+    MG_REAL(Ireduce_scatter_block)(sent_to, &expected, 1, MPI_UINT32_T, MPI_SUM, comm, &request);
+    read_until_complete(&request);
+    while (read_count != expected && !mg_strict_is_incomplete)
+        mg_announcements_poll();
+}
+
+void mg_announcements_close(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+
+    MG_REAL(Ibarrier)(comm, &request);
+    read_until_complete(&request);
+    while (mg_announcements_read())
+        continue;
+    mg_announcements.is_open = false;
+    mg_mailboxes_close();
+    for (uint64_t until_ms = mg_clock_ms() + CLOSING_WAIT_MS;
+         !STAILQ_EMPTY(&in_flight) && mg_clock_ms() < until_ms;)
+        see_off_earlier();
+    if (inbox != MPI_REQUEST_NULL)
+        MG_REAL(Cancel)(&inbox);
+    MG_REAL(Wait)(&inbox, MPI_STATUS_IGNORE);
+    MG_REAL(Comm_free)(&comm);
+}

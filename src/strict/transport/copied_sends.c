@@ -1,0 +1,179 @@
+/* Copies of small messages, and the sends that nobody waits for any more. Application thread. */
+#include "strict/transport/copied_sends.h"
+
+#include "base/clock.h"
+#include "strict/checks/buffers.h"
+#include "strict/tracking/sites.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The largest eager limit that common libraries have by default, and a bound on all copies. */
+enum { MOST_COPIED_SEND_BYTES = 65 * 1024, MOST_COPIED_BYTES = 2 << 20 };
+
+enum { FINAL_WAIT_MS = 200 };
+
+static STAILQ_HEAD(, mg_copied_send) detached = STAILQ_HEAD_INITIALIZER(detached);
+static size_t copied_bytes;
+
+static struct mg_copied_send *allocate(struct mg_amount amount)
+{
+    size_t bytes = sizeof(struct mg_copied_send) + amount.bytes;
+    MG_STRICT_LOCKED;
+
+    if (amount.bytes > MOST_COPIED_SEND_BYTES || copied_bytes + bytes > MOST_COPIED_BYTES)
+        return NULL;
+    struct mg_copied_send *copied_send = mg_strict_alloc(bytes);
+
+    copied_bytes += copied_send ? bytes : 0;
+    return copied_send;
+}
+
+static void discard(struct mg_copied_send *copied_send)
+{
+    MG_STRICT_LOCKED;
+    copied_bytes -= sizeof *copied_send + copied_send->amount.bytes;
+    mg_strict_free(copied_send);
+}
+
+/* Without MPI_Init, MPICH 4 starts its network only for a communicator of several processes, and
+   until then crashes in any test. */
+static bool can_wait_on(const struct mg_team *team)
+{
+    return team && !team->has_outsiders && !mg_handles_is_freed(&team->handle) &&
+           (team->members > 1 || mg_announcements.is_open);
+}
+
+/* Some libraries refuse to pack from MPI_BOTTOM. A persistent send may outlive its handles. */
+static bool can_copy(const struct mg_region *region)
+{
+    const struct mg_datatype *type = region->type;
+
+    return region->count == 0 ||
+           (type && !mg_handles_is_freed(&type->handle) && (region->address || type->bytes == 0));
+}
+
+struct mg_copied_send *mg_copied_sends_send(const struct mg_region *region,
+                                            const struct mg_envelope *to,
+                                            struct mg_fault_place place, int *result)
+{
+    const struct mg_team *team = to->team;
+    struct mg_amount amount = mg_region_amount(region);
+    struct mg_copied_send *copied_send =
+        can_wait_on(team) && can_copy(region) ? allocate(amount) : NULL;
+    MPI_Datatype type = MPI_PACKED;
+    int count = 0;
+
+    if (!copied_send)
+        return NULL;
+    *copied_send = (struct mg_copied_send){
+        .place = place,
+        .amount = amount,
+        .peer_world_rank =
+            team->id ? mg_team_world_rank(team, team->first_peer_index + to->peer) : -1,
+        .comm_rank = to->peer,
+        .tag = to->tag,
+    };
+    if (amount.bytes > 0 && region->type->handle.permanent && mg_region_is_dense(region) &&
+        mg_buffers_can_read(region)) {
+        memcpy(copied_send->data, (const void *)region->address, amount.bytes);
+        type = region->type->value;
+        count = (int)region->count;
+    } else if (amount.bytes > 0) {
+        MG_REAL(Pack)
+        ((const void *)region->address, (int)region->count, region->type->value, copied_send->data,
+         (int)amount.bytes, &count, team->value);
+    }
+    *result = MG_REAL(Issend)(copied_send->data, count, type, to->peer, to->tag, team->value,
+                              &copied_send->request);
+    if (*result == MPI_SUCCESS)
+        return copied_send;
+    discard(copied_send);
+    return NULL;
+}
+
+void mg_copied_sends_release(struct mg_copied_send *copied_send, enum mg_release release,
+                             uint64_t since_ms)
+{
+    copied_send->release = release;
+    mg_sites_relax(copied_send->place.site, release, since_ms);
+}
+
+void mg_copied_sends_let_go(struct mg_copied_send *copied_send)
+{
+    if (copied_send && copied_send->request == MPI_REQUEST_NULL) {
+        discard(copied_send);
+    } else if (copied_send) {
+        MG_STRICT_LOCKED;
+        STAILQ_INSERT_TAIL(&detached, copied_send, link);
+    }
+}
+
+int mg_copied_sends_await(struct mg_copied_send *copied_send, struct mg_added_wait *added_wait)
+{
+    int done = copied_send->release || copied_send->request == MPI_REQUEST_NULL,
+        result = MPI_SUCCESS;
+
+    while (!done && result == MPI_SUCCESS) {
+        result = MG_REAL(Test)(&copied_send->request, &done, MPI_STATUS_IGNORE);
+        if (!done && !mg_added_wait_continues(added_wait)) {
+            mg_copied_sends_release(copied_send, added_wait->release, added_wait->since_ms);
+            break;
+        }
+    }
+    mg_copied_sends_let_go(copied_send);
+    return result;
+}
+
+static void report_reliance(const struct mg_copied_send *copied_send)
+{
+    bool knows_peer = copied_send->peer_world_rank >= 0;
+
+    mg_fault_report(
+        &(struct mg_fault){ .check = MG_USAGE_SEND_BUFFERING,
+                            .at = copied_send->place,
+                            .flags = mg_release_flags(copied_send->release) },
+        "relies on MPI to buffer %s with tag %" PRId32 ": rank %" PRId32
+        "%s posts the receive only after this send has completed",
+        copied_send->amount.bytes ? mg_amount_text(copied_send->amount).text : "an empty message",
+        copied_send->tag, knows_peer ? copied_send->peer_world_rank : copied_send->comm_rank,
+        knows_peer ? "" : " of its communicator");
+}
+
+static struct mg_copied_send *take_detached(void)
+{
+    MG_STRICT_LOCKED;
+    struct mg_copied_send *copied_send = STAILQ_FIRST(&detached);
+
+    if (copied_send)
+        STAILQ_REMOVE_HEAD(&detached, link);
+    return copied_send;
+}
+
+static MG_NOINLINE void test_detached(void)
+{
+    int done = 1;
+
+    for (struct mg_copied_send *copied_send; done && (copied_send = take_detached());) {
+        MG_REAL(Test)(&copied_send->request, &done, MPI_STATUS_IGNORE);
+        if (done && copied_send->release > MG_RELEASE_UNPROVEN)
+            report_reliance(copied_send);
+        mg_copied_sends_let_go(copied_send);
+    }
+}
+
+void mg_copied_sends_tend(void)
+{
+    if (MG_UNLIKELY(__atomic_load_n(&detached.stqh_first, __ATOMIC_RELAXED)))
+        test_detached();
+}
+
+/* The copies of the rest stay, since MPI may yet read them. */
+void mg_copied_sends_finish_all(void)
+{
+    for (uint64_t until_ms = mg_clock_ms() + FINAL_WAIT_MS;
+         !STAILQ_EMPTY(&detached) && mg_clock_ms() < until_ms;)
+        mg_copied_sends_tend();
+    for (struct mg_copied_send *copied_send; (copied_send = take_detached());)
+        MG_REAL(Request_free)(&copied_send->request);
+}
