@@ -99,7 +99,7 @@ static void *standard_operator(const char *name)
     struct mg_dynamic module;
     for (size_t i = 0; mg_dynamic_by_index(i, &module); i++)
         if (mg_dynamic_symbol(&module, "_ZSt15get_new_handlerv") &&
-            !mg_dynamic_holds(&module, (uintptr_t)mg_next.malloc))
+            !mg_dynamic_holds(&module, (uintptr_t)mg_next_allocator.malloc))
             return mg_dynamic_symbol(&module, name);
     return NULL;
 }
@@ -118,7 +118,7 @@ void *mg_malloc_replacement(const char *name, void *original)
     const struct extra *extra = find_extra(name);
 
     /* Under an allocator that comes before the guard, the books know none of the blocks. */
-    if (!mg_dynamic_by_address((void *)mg_next.malloc, &allocator) ||
+    if (!mg_dynamic_by_address((void *)mg_next_allocator.malloc, &allocator) ||
         !mg_dynamic_holds(&allocator, (uintptr_t)original) ||
         !mg_dynamic_by_address(extras, &front) ||
         !mg_dynamic_holds(&front, (uintptr_t)mg_dynamic_first_symbol("malloc")))

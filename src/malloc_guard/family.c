@@ -14,7 +14,8 @@
 #define CALLER __builtin_return_address(0)
 
 /* A thread that never gets credit comes here each time. The first way is a jump, with no frame. */
-#define ASIDE_OR(call, served) (MG_UNLIKELY(mg_guard.steps_aside) ? mg_next.call : (served))
+#define ASIDE_OR(call, served)                                                                     \
+    (MG_UNLIKELY(mg_guard.steps_aside) ? mg_next_allocator.call : (served))
 
 static MG_COLD void *failed(enum mg_allocator allocator, size_t items, size_t item_bytes,
                             const void *caller)
@@ -23,7 +24,8 @@ static MG_COLD void *failed(enum mg_allocator allocator, size_t items, size_t it
     return NULL;
 }
 
-/* A thread has credit only once it has been through the slow path, which resolves `mg_next`. */
+/* A thread has credit only once it has been through the slow path, which resolves
+ * `mg_next_allocator`. */
 MG_INLINE bool spend_credit(size_t bytes)
 {
     if (MG_UNLIKELY(bytes >= mg_guard_thread.credit_bytes || bytes >= MG_MEMORY_LARGE_BYTES))
@@ -37,7 +39,7 @@ MG_EXPORT MG_HOT void *malloc(size_t bytes)
     if (!spend_credit(bytes))
         return ASIDE_OR(malloc(bytes),
                         mg_serve_allocation(MG_ALLOCATOR_MALLOC, 1, bytes, 0, NULL, CALLER));
-    void *block = mg_next.malloc(bytes);
+    void *block = mg_next_allocator.malloc(bytes);
     return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_MALLOC, 1, bytes, CALLER);
 }
 
@@ -56,7 +58,7 @@ MG_EXPORT MG_HOT void *calloc(size_t items, size_t item_bytes)
         return ASIDE_OR(
             calloc(items, item_bytes),
             mg_serve_allocation(MG_ALLOCATOR_CALLOC, items, item_bytes, 0, NULL, CALLER));
-    void *block = mg_next.calloc(items, item_bytes);
+    void *block = mg_next_allocator.calloc(items, item_bytes);
     return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_CALLOC, 1, bytes, CALLER);
 }
 
@@ -64,10 +66,10 @@ MG_EXPORT MG_HOT void *realloc(void *old_block, size_t bytes)
 {
     if (!mg_guard.has_fast_path || mg_heap_profile_may_list(old_block) || !spend_credit(bytes)) {
         if (mg_guard.steps_aside && !mg_next_is_early(old_block))
-            return mg_next.realloc(old_block, bytes);
+            return mg_next_allocator.realloc(old_block, bytes);
         return mg_serve_allocation(MG_ALLOCATOR_REALLOC, 1, bytes, 0, old_block, CALLER);
     }
-    void *block = mg_next.realloc(old_block, bytes);
+    void *block = mg_next_allocator.realloc(old_block, bytes);
     return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_REALLOC, 1, bytes, CALLER);
 }
 
@@ -77,7 +79,7 @@ MG_EXPORT void *reallocarray(void *old_block, size_t items, size_t item_bytes)
 {
     size_t bytes;
     if (!__builtin_mul_overflow(items, item_bytes, &bytes) && mg_next_resolve())
-        return mg_next.first_realloc(old_block, bytes);
+        return mg_next_allocator.first_realloc(old_block, bytes);
     errno = ENOMEM;
     return failed(MG_ALLOCATOR_REALLOCARRAY, items, item_bytes, CALLER);
 }
@@ -87,7 +89,7 @@ MG_EXPORT MG_HOT int posix_memalign(void **result, size_t alignment, size_t byte
     if (!spend_credit(bytes))
         return ASIDE_OR(posix_memalign(result, alignment, bytes),
                         mg_serve_posix_memalign(result, alignment, bytes, CALLER));
-    int error = mg_next.posix_memalign(result, alignment, bytes);
+    int error = mg_next_allocator.posix_memalign(result, alignment, bytes);
     if (MG_UNLIKELY(error == ENOMEM))
         failed(MG_ALLOCATOR_POSIX_MEMALIGN, 1, bytes, CALLER);
     return error;
@@ -99,7 +101,7 @@ MG_EXPORT void *aligned_alloc(size_t alignment, size_t bytes)
         return ASIDE_OR(
             aligned_alloc(alignment, bytes),
             mg_serve_allocation(MG_ALLOCATOR_ALIGNED_ALLOC, 1, bytes, alignment, NULL, CALLER));
-    void *block = mg_next.aligned_alloc(alignment, bytes);
+    void *block = mg_next_allocator.aligned_alloc(alignment, bytes);
     return block || errno == EINVAL ? block : failed(MG_ALLOCATOR_ALIGNED_ALLOC, 1, bytes, CALLER);
 }
 
@@ -109,7 +111,7 @@ MG_EXPORT MG_HOT void *memalign(size_t alignment, size_t bytes)
         return ASIDE_OR(
             memalign(alignment, bytes),
             mg_serve_allocation(MG_ALLOCATOR_MEMALIGN, 1, bytes, alignment, NULL, CALLER));
-    void *block = mg_next.memalign(alignment, bytes);
+    void *block = mg_next_allocator.memalign(alignment, bytes);
     return block || errno == EINVAL ? block : failed(MG_ALLOCATOR_MEMALIGN, 1, bytes, CALLER);
 }
 

@@ -6,8 +6,8 @@
 #include <stdalign.h>
 #include <string.h>
 
-MG_HOT_DATA alignas(64) struct mg_next_allocator mg_next;
-alignas(max_align_t) unsigned char mg_next_early_pool[MG_NEXT_EARLY_BYTES];
+MG_HOT_DATA alignas(64) struct mg_next_allocator mg_next_allocator;
+alignas(max_align_t) unsigned char mg_next_early_pool[MG_NEXT_ALLOCATOR_EARLY_BYTES];
 
 #ifdef __x86_64__
 #define VERSION(x86_64) "GLIBC_" x86_64
@@ -45,7 +45,7 @@ bool mg_next_look_up(void)
 
     /* Threads that race here store the same values. */
     resolving = true;
-#define RESOLVE(name, version) mg_next.name = find(RTLD_NEXT, #name, VERSION(version))
+#define RESOLVE(name, version) mg_next_allocator.name = find(RTLD_NEXT, #name, VERSION(version))
     RESOLVE(free, "2.2.5");
     RESOLVE(malloc, "2.2.5");
     RESOLVE(calloc, "2.2.5");
@@ -56,9 +56,9 @@ bool mg_next_look_up(void)
     RESOLVE(valloc, "2.2.5");
     RESOLVE(pvalloc, "2.2.5");
 #undef RESOLVE
-    mg_next.first_realloc = find(RTLD_DEFAULT, "realloc", VERSION("2.2.5"));
+    mg_next_allocator.first_realloc = find(RTLD_DEFAULT, "realloc", VERSION("2.2.5"));
     resolving = false;
-    atomic_store_explicit(&mg_next.is_resolved, true, memory_order_release);
+    atomic_store_explicit(&mg_next_allocator.is_resolved, true, memory_order_release);
     return true;
 }
 
@@ -66,21 +66,23 @@ void *mg_next_early_alloc(size_t bytes)
 {
     static atomic_size_t used_bytes;
 
-    if (bytes >= MG_NEXT_EARLY_BYTES)
+    if (bytes >= MG_NEXT_ALLOCATOR_EARLY_BYTES)
         return NULL;
     size_t rounded_bytes = (bytes | (alignof(max_align_t) - 1)) + 1;
     size_t offset = atomic_fetch_add(&used_bytes, rounded_bytes);
-    return offset + rounded_bytes <= MG_NEXT_EARLY_BYTES ? mg_next_early_pool + offset : NULL;
+    return offset + rounded_bytes <= MG_NEXT_ALLOCATOR_EARLY_BYTES ? mg_next_early_pool + offset
+                                                                   : NULL;
 }
 
 void mg_next_early_copy(void *target, const void *block, size_t bytes)
 {
-    size_t most_bytes = (size_t)(mg_next_early_pool + MG_NEXT_EARLY_BYTES - (unsigned char *)block);
+    size_t most_bytes =
+        (size_t)(mg_next_early_pool + MG_NEXT_ALLOCATOR_EARLY_BYTES - (unsigned char *)block);
     memcpy(target, block, bytes < most_bytes ? bytes : most_bytes);
 }
 
 mg_usable_size_fn *mg_next_usable_size(void)
 {
     void *function = find(RTLD_NEXT, "malloc_usable_size", VERSION("2.2.5"));
-    return module_of(function) == module_of((void *)mg_next.malloc) ? function : NULL;
+    return module_of(function) == module_of((void *)mg_next_allocator.malloc) ? function : NULL;
 }

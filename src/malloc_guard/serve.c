@@ -38,22 +38,22 @@ static void *forward(const struct mg_allocation *allocation)
         return allocation->extra(arguments[0], arguments[1], arguments[2], 0);
     switch (allocation->allocator) {
     case MG_ALLOCATOR_CALLOC:
-        return mg_next.calloc(allocation->items, allocation->item_bytes);
+        return mg_next_allocator.calloc(allocation->items, allocation->item_bytes);
     case MG_ALLOCATOR_REALLOC:
-        return mg_next.realloc(allocation->old_block, bytes);
+        return mg_next_allocator.realloc(allocation->old_block, bytes);
     case MG_ALLOCATOR_POSIX_MEMALIGN:
-        errno = mg_next.posix_memalign(&block, allocation->alignment, bytes);
+        errno = mg_next_allocator.posix_memalign(&block, allocation->alignment, bytes);
         return block;
     case MG_ALLOCATOR_ALIGNED_ALLOC:
-        return mg_next.aligned_alloc(allocation->alignment, bytes);
+        return mg_next_allocator.aligned_alloc(allocation->alignment, bytes);
     case MG_ALLOCATOR_MEMALIGN:
-        return mg_next.memalign(allocation->alignment, bytes);
+        return mg_next_allocator.memalign(allocation->alignment, bytes);
     case MG_ALLOCATOR_VALLOC:
-        return mg_next.valloc(bytes);
+        return mg_next_allocator.valloc(bytes);
     case MG_ALLOCATOR_PVALLOC:
-        return mg_next.pvalloc(bytes);
+        return mg_next_allocator.pvalloc(bytes);
     default:
-        return mg_next.malloc(bytes);
+        return mg_next_allocator.malloc(bytes);
     }
 }
 
@@ -286,5 +286,5 @@ void mg_serve_free(void *block)
         mg_serve_release(block);
         mg_guard_leave();
     }
-    mg_next.free(block);
+    mg_next_allocator.free(block);
 }

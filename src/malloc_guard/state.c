@@ -37,7 +37,7 @@ static void set_fast_path(bool is_wanted)
 {
     mg_guard.has_fast_path =
         is_wanted && (mg_guard.steps_aside || !mg_guard.under_sanitizer) && mg_next_resolve();
-    mg_guard.free_unlisted = mg_guard.has_fast_path ? mg_next.free : mg_serve_free;
+    mg_guard.free_unlisted = mg_guard.has_fast_path ? mg_next_allocator.free : mg_serve_free;
 }
 
 static void start_guarding(void)

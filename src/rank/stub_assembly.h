@@ -41,7 +41,7 @@
     .size \name, . - \name
 .endm
 
-    .section .shim.GNU-stack, "", %progbits
+    .section .note.GNU-stack, "", %progbits
     .text
 
 /* clang-format on */
