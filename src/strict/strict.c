@@ -4,9 +4,8 @@
    One function serves every call, since all their parameters are integers or pointers and travel
    alike. It runs while the call is recorded as in progress, so whatever blocking it adds is seen by
    the hang analysis. Calls that MPI or another tool makes within a call never come here. */
-#include "strict/strict.h"
-
 #include "calls/predefined.h"
+#include "interpose/entry/hooks.h"
 #include "strict/checks/arguments.h"
 #include "strict/checks/collectives.h"
 #include "strict/checks/lifetime.h"
@@ -14,6 +13,7 @@
 #include "strict/checks/windows.h"
 #include "strict/tracking/objects.h"
 #include "strict/tracking/pending.h"
+#include "strict/tracking/sites.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -88,8 +88,8 @@ static int check_and_run(struct mg_use *use, bool in_callback)
 }
 
 /* Variadic, so that it reads no more of the stack than the wrapper has passed. */
-static int intercept(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f,
-                     ...)
+static int check_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f,
+                      ...)
 {
     const struct mg_frame *frame = mg_context.frame;
     struct mg_use use;
@@ -128,16 +128,18 @@ static int intercept(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr
     return result;
 }
 
-void *mg_usage_intercept(unsigned call, void *next)
+static void *intercept(void *next)
 {
+    unsigned call = mg_context.frame->call;
+
     if (MG_UNLIKELY(!__atomic_load_n(&mg_use_forms[call], __ATOMIC_ACQUIRE)) &&
         !mg_use_learn_form(call))
         return next;
     next_function = next;
-    return (void *)intercept;
+    return (void *)check_call;
 }
 
-void mg_usage_explain_truncation(void)
+static void explain_truncation(void)
 {
 #ifndef OPEN_MPI
     /* MPICH holds a lock around an error handler that the calls to read memos would want. */
@@ -146,4 +148,14 @@ void mg_usage_explain_truncation(void)
 #endif
     if (mg_announcements.is_open)
         mg_matching_explain_truncation();
+}
+
+static bool is_suppressed(uint64_t site, enum mg_usage_check check)
+{
+    return mg_sites_silence(mg_sites_find(site), check);
+}
+
+__attribute__((constructor)) static void register_hooks(void)
+{
+    mg_hooks = (struct mg_hooks){ intercept, explain_truncation, is_suppressed };
 }

@@ -2,10 +2,12 @@
 #include "interpose/entry/entry.h"
 
 #include "interpose/cache/fast_calls.h"
+#include "interpose/entry/hooks.h"
 #include "interpose/errors/errors.h"
 #include "malloc_guard/malloc_guard.h"
 #include "rank/rank.h"
-#include "strict/strict.h"
+
+struct mg_hooks mg_hooks;
 
 static bool seen_init;
 
@@ -78,7 +80,7 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
         open_record(frame->call);
     active->recorder = recorded ? mg_recorder_get() : NULL;
     if (mg_backend_is_strict)
-        active->next = mg_usage_intercept(frame->call, active->next);
+        active->next = mg_hooks.intercept(active->next);
     else if (active->recorder)
         mg_context.recorder = active->recorder;
     return active->recorder != NULL;

@@ -2,7 +2,7 @@
 #include "interpose/entry/filters.h"
 
 #include "fortran_shims/bindings.h"
-#include "strict/strict.h"
+#include "interpose/errors/faults.h"
 
 static bool role_takes(enum mg_role role, enum mg_sentinel sentinel)
 {
@@ -59,8 +59,12 @@ void *mg_filter_sentinel(const void *argument, unsigned call, unsigned index, ui
     if (!role_takes(param->role, sentinel))
         return (void *)argument;
     if (!comes_from_own_binding(call, caller)) {
-        mg_usage_note_repair(call, mg_call_site(call, caller), mg_sentinel_name(sentinel),
-                             param->name);
+        struct mg_fault fault = { .check = MG_USAGE_SENTINEL,
+                                  .at = { mg_call_site(call, caller), call },
+                                  .variant = sentinel };
+
+        mg_fault_report(&fault, "got Fortran's %s untranslated as '%s'; mpiguard translated it",
+                        mg_sentinel_name(sentinel), param->name);
     }
     return c_constant(sentinel);
 }

@@ -4,7 +4,7 @@
 #include "calls/predefined.h"
 #include "crash/crash.h"
 #include "interpose/entry/entry.h"
-#include "strict/strict.h"
+#include "interpose/entry/hooks.h"
 
 #include <stdio.h>
 
@@ -93,7 +93,7 @@ void mg_errors_report(int code, bool valid)
         MG_REAL(Error_string)(code, text, &length) != MPI_SUCCESS || length == 0)
         snprintf(text, sizeof text, "error code %d", code);
     if (error_class == MPI_ERR_TRUNCATE)
-        mg_usage_explain_truncation();
+        mg_hooks.explain_truncation();
     mg_crash_report_mpi(MG_DEATH_MPI_ERROR, error_class, flags_of(error_class), text);
 }
 

@@ -7,9 +7,9 @@
 #ifndef MG_STRICT_TRACKING_HANDLES_H
 #define MG_STRICT_TRACKING_HANDLES_H
 
+#include "interpose/errors/faults.h"
 #include "interpose/objects/backend.h"
 #include "interpose/objects/map.h"
-#include "strict/tracking/faults.h"
 #include "strict/tracking/tables.h"
 
 enum mg_handle_kind {

@@ -1,6 +1,6 @@
 /* Writes a rank's faults into its record, once for each check and line. Application thread. */
-#ifndef MG_STRICT_TRACKING_FAULTS_H
-#define MG_STRICT_TRACKING_FAULTS_H
+#ifndef MG_INTERPOSE_ERRORS_FAULTS_H
+#define MG_INTERPOSE_ERRORS_FAULTS_H
 
 #include "rank/context.h"
 #include "record/usage.h"

@@ -1,9 +1,8 @@
 /* Keeps the record's list of faults, and tells the monitor of new ones. Application thread. */
-#include "strict/tracking/faults.h"
+#include "interpose/errors/faults.h"
 
+#include "interpose/entry/hooks.h"
 #include "rank/rank.h"
-#include "strict/strict.h"
-#include "strict/tracking/sites.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -84,9 +83,9 @@ static MG_PRINTF(3, 0) bool write_entry(struct mg_usage *usage, const struct mg_
 /* Where two ranks disagree, either line may be the one that cannot be changed. */
 static bool is_silenced(const struct mg_fault *fault)
 {
-    return mg_sites_silence(mg_sites_find(fault->at.site), fault->check) ||
+    return mg_hooks.is_suppressed(fault->at.site, fault->check) ||
            (fault->has_peer && fault->other.site &&
-            mg_sites_silence(mg_sites_find(fault->other.site), fault->check));
+            mg_hooks.is_suppressed(fault->other.site, fault->check));
 }
 
 void mg_fault_report(const struct mg_fault *reported, const char *format, ...)
@@ -124,14 +123,4 @@ void mg_faults_end_batch(void)
     if (batch_has_news)
         mg_rank_alert(ERROR_WAIT_MS);
     in_batch = batch_has_news = false;
-}
-
-void mg_usage_note_repair(unsigned call, uint64_t site, const char *sentinel, const char *parameter)
-{
-    struct mg_fault fault = { .check = MG_USAGE_SENTINEL,
-                              .at = { site, call },
-                              .variant = (uintptr_t)sentinel };
-
-    mg_fault_report(&fault, "got Fortran's %s untranslated as '%s'; mpiguard translated it",
-                    sentinel, parameter);
 }
