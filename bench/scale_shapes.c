@@ -81,12 +81,12 @@ static void reduce(struct mg_job *job, struct mg_rank *rank, uint64_t count)
         enter(job, rank, op);
     rank->comms.items[0].digest =
         (struct mg_digest){ count, mg_hash_word(count), count, count, 0, 0 };
-    *MG_PUSH(&job->arena, rank->tallies) = (struct mg_tally){ .comm_id = op.comm_id,
-                                                              .site = op.site,
-                                                              .count = count,
-                                                              .first_seq = 1,
-                                                              .last_seq = count,
-                                                              .call = op.call };
+    *MG_PUSH(&job->arena, rank->site_totals) = (struct mg_site_total){ .comm_id = op.comm_id,
+                                                                       .site = op.site,
+                                                                       .count = count,
+                                                                       .first_seq = 1,
+                                                                       .last_seq = count,
+                                                                       .call = op.call };
 }
 
 static void add_channel(struct mg_job *job, struct mg_rank *rank, const struct mg_op *op,

@@ -140,7 +140,7 @@ static const char *name_doubt(struct mg_analysis *analysis, const struct mg_plac
         if (place->thread->activity == MG_ACTIVITY_POLLING)
             return mg_words(analysis, "rank %" PRId32 " is polling, and may yet give up",
                             rank->world_rank);
-        if (rank->gaps & ~(uint32_t)(MG_GAP_TALLIES | MG_GAP_EVICTED))
+        if (rank->gaps & ~(uint32_t)(MG_GAP_SITE_TOTALS | MG_GAP_EVICTED))
             return mg_words(analysis, "the record of rank %" PRId32 " is incomplete",
                             rank->world_rank);
         if (mg_analysis_is_concurrent(rank) &&

@@ -275,12 +275,12 @@ static bool find_pair(const struct mg_job_comm *comm, uint64_t sum, int32_t ends
 
 static const char *name_paired_call(const struct mg_job_comm *comm)
 {
-    const struct mg_tally *only = NULL;
+    const struct mg_site_total *only = NULL;
     size_t lines = 0;
 
-    MG_EACH (tally, comm->holders.items[0].rank->tallies)
-        if (tally->comm_id == comm->sample->id && moves_data_in_pairs(tally->call) && ++lines == 1)
-            only = tally;
+    MG_EACH (total, comm->holders.items[0].rank->site_totals)
+        if (total->comm_id == comm->sample->id && moves_data_in_pairs(total->call) && ++lines == 1)
+            only = total;
     return lines == 1 ? mg_call_name(only->call) : "a gather, scatter or all-to-all";
 }
 
@@ -293,10 +293,10 @@ static void add_paired_sites(struct reporter *reporter, struct mg_finding *findi
         struct mg_rankset one = { { &span, 1, 0 } };
         if (!mg_rankset_has(ranks, span.first))
             continue;
-        MG_EACH (tally, holder->rank->tallies)
-            if (tally->comm_id == comm->sample->id && moves_data_in_pairs(tally->call))
+        MG_EACH (total, holder->rank->site_totals)
+            if (total->comm_id == comm->sample->id && moves_data_in_pairs(total->call))
                 add_site(reporter, finding, &one,
-                         &(struct mg_op){ .site = tally->site, .call = tally->call },
+                         &(struct mg_op){ .site = total->site, .call = total->call },
                          MG_ASPECT_NONE);
     }
 }

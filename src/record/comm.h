@@ -81,7 +81,7 @@ struct mg_comm {
 
 /* All the collectives that one line made on one communicator with one reduction. It outlasts the
    ring of recent calls, so it can place a disagreement that lies far back. */
-struct mg_tally {
+struct mg_site_total {
     uint64_t comm_id; /* 0 marks a free slot */
     uint64_t site;
     uint64_t count, first_seq, last_seq;

@@ -71,11 +71,12 @@ static inline struct mg_op mg_compact_read(const struct mg_compact *compact,
                : *entry;
 }
 
-/* Adds to copies of a communicator and its tallies the collectives that only the templates show.
-   While the rank runs, the result holds if neither `changes` nor the digest has changed meanwhile.
+/* Adds to copies of a communicator and its site totals the collectives that only the templates
+   show. While the rank runs, the result holds if neither `changes` nor the digest has changed
+   meanwhile.
  */
 void mg_compact_add_seq_mask(const struct mg_compact *compact, struct mg_comm *comm,
-                             struct mg_tally *tallies, size_t tally_count);
+                             struct mg_site_total *site_totals, size_t site_total_count);
 
 /* The `posted` of a request that the first thread makes at this progress. The room in between is
    for a call that starts many. */

@@ -24,7 +24,7 @@ enum {
     MG_RECORD_POLLS = 4,
     MG_RECORD_COMMS = 384,
     MG_RECORD_RUNS = 4096,
-    MG_RECORD_TALLIES = 512,
+    MG_RECORD_SITE_TOTALS = 512,
     MG_RECORD_CHANNELS = 4096,
     MG_RECORD_REQUESTS = 2048,
     MG_RECORD_ORIGINS = 256,
@@ -52,12 +52,12 @@ enum mg_thread_level {
 enum mg_gap {
     MG_GAP_THREADS = 1 << 0,  /* a thread found no slot */
     MG_GAP_COMMS = 1 << 1,    /* a live communicator found no slot */
-    MG_GAP_EVICTED = 1 << 2,  /* a freed communicator gave up its slot, channels and tallies */
+    MG_GAP_EVICTED = 1 << 2,  /* a freed communicator gave up its slot, channels and site totals */
     MG_GAP_REQUESTS = 1 << 3, /* some requests that are pending now found no slot */
     MG_GAP_CHANNELS = 1 << 4, /* some tags share a channel, or a communicator is uncounted */
-    MG_GAP_TALLIES = 1 << 5,  /* a collective's line found no slot */
-    MG_GAP_CALLS = 1 << 6,    /* calls went by unrecorded: no count can be trusted */
-    MG_GAP_DAMAGED = 1 << 7,  /* set by the reader: the record held impossible values */
+    MG_GAP_SITE_TOTALS = 1 << 5, /* a collective's line found no slot */
+    MG_GAP_CALLS = 1 << 6,       /* calls went by unrecorded: no count can be trusted */
+    MG_GAP_DAMAGED = 1 << 7,     /* set by the reader: the record held impossible values */
 };
 
 /* `progress` rises at each entry to and exit from a recorded call, after the call's other stores,
@@ -141,7 +141,7 @@ struct mg_mpi_state {
     uint32_t uses_sessions; /* so MPI_Finalize need not be its last word, or be called at all */
 
     /* Slots at and past these have never been used. */
-    uint32_t threads_used, comms_used, runs_used, tallies_used;
+    uint32_t threads_used, comms_used, runs_used, site_totals_used;
     uint32_t channels_used, requests_used, origins_used;
 
     char library[128]; /* the first line of MPI_Get_library_version */
@@ -153,7 +153,7 @@ struct mg_record {
     _Alignas(64) struct mg_thread_record threads[MG_RECORD_THREADS];
     struct mg_comm comms[MG_RECORD_COMMS];
     struct mg_run runs[MG_RECORD_RUNS];
-    _Alignas(64) struct mg_tally tallies[MG_RECORD_TALLIES];
+    _Alignas(64) struct mg_site_total site_totals[MG_RECORD_SITE_TOTALS];
     struct mg_channel channels[MG_RECORD_CHANNELS];
     struct mg_request_record requests[MG_RECORD_REQUESTS];
     struct mg_origin origins[MG_RECORD_ORIGINS];

@@ -1,4 +1,4 @@
-/* How collectives enter a communicator's digest and the tally of their line. Any context.
+/* How collectives enter a communicator's digest and the site total of their line. Any context.
 
    A collective adds its terms times a weight that depends on its sequence number. Within 32 numbers
    each weight is twice the last, so a mask of the turns that one call has taken is, but for a
@@ -14,7 +14,7 @@
 /* Bit n of a mask stands for the sequence number n + 1 past a multiple of this. */
 enum { MG_SEQ_MASK_IN_BLOCK = 64 };
 
-/* Tells a reader that the digest, the balances or a tally are in mid-update. */
+/* Tells a reader that the digest, the balances or a site total are in mid-update. */
 #define MG_DIGEST_BUSY (UINT64_C(1) << 63)
 
 struct mg_terms {
@@ -51,7 +51,7 @@ static inline struct mg_seq_set mg_seq_mask_after(uint64_t seq, uint64_t mask)
 }
 
 /* Leaves the digest's `seq` to the caller. */
-MG_INLINE void mg_seq_mask_add(struct mg_digest *digest, struct mg_tally *tally,
+MG_INLINE void mg_seq_mask_add(struct mg_digest *digest, struct mg_site_total *total,
                                const struct mg_op *op, const struct mg_terms *terms,
                                struct mg_seq_set seq_mask)
 {
@@ -62,14 +62,14 @@ MG_INLINE void mg_seq_mask_add(struct mg_digest *digest, struct mg_tally *tally,
         digest->untyped += seq_mask.weight;
         digest->packed += terms->flags & MG_OP_UNSIZED ? seq_mask.weight : 0;
     }
-    tally->count += seq_mask.count;
-    tally->digest += (terms->operation + terms->size + terms->type) * seq_mask.weight;
-    if (seq_mask.last_seq < tally->last_seq)
+    total->count += seq_mask.count;
+    total->digest += (terms->operation + terms->size + terms->type) * seq_mask.weight;
+    if (seq_mask.last_seq < total->last_seq)
         return;
-    tally->last_seq = seq_mask.last_seq;
-    tally->last_bytes = op->bytes;
-    tally->last_root = op->peer;
-    tally->last_basic_type = op->basic_type;
+    total->last_seq = seq_mask.last_seq;
+    total->last_bytes = op->bytes;
+    total->last_root = op->peer;
+    total->last_basic_type = op->basic_type;
 }
 
 #endif

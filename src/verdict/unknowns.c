@@ -86,7 +86,7 @@ static void list_gaps(const struct mg_job *job, struct mg_findings *findings)
         { MG_GAP_COMMS, "the table of communicators overflowed, so some are not checked" },
         { MG_GAP_REQUESTS, "the table of requests overflowed, so some pending ones are not shown" },
         { MG_GAP_CHANNELS, "some message counts are incomplete" },
-        { MG_GAP_TALLIES, "the table of collectives' lines overflowed" },
+        { MG_GAP_SITE_TOTALS, "the table of collectives' lines overflowed" },
         { MG_GAP_EVICTED, "the history of some freed communicators has been dropped" },
     };
     struct mg_arena *arena = &findings->arena;

@@ -35,7 +35,7 @@ static const struct {
     PART(threads[1], 1),
     PART(comms[0], 2),
     PART(runs[0], 3),
-    PART(tallies[0], 2),
+    PART(site_totals[0], 2),
     PART(channels[0], 2),
     PART(requests[0], 2),
     PART(origins[0], 1),

@@ -132,7 +132,7 @@ void mg_fuzz_mutate_job(struct mg_job *job, unsigned *seed)
     switch (below(mutator, 18)) {
     case 0:  MUTATE_LIST(rank->comms, donor->comms); break;
     case 1:  MUTATE_LIST(rank->runs, donor->runs); break;
-    case 2:  MUTATE_LIST(rank->tallies, donor->tallies); break;
+    case 2:  MUTATE_LIST(rank->site_totals, donor->site_totals); break;
     case 3:  MUTATE_LIST(rank->channels, donor->channels); break;
     case 4:  MUTATE_LIST(rank->requests, donor->requests); break;
     case 5:  MUTATE_LIST(rank->origins, donor->origins); break;

@@ -298,22 +298,22 @@ void build_received(struct mg_job *job, int32_t world_rank, const struct mg_op *
     count_message(job, build_rank(job, world_rank), as_matched, MG_CHANNEL_RECEIVED);
 }
 
-static void add_to_tally(struct mg_job *job, struct mg_rank *rank, const struct mg_op *op,
-                         uint64_t share)
+static void add_to_site_total(struct mg_job *job, struct mg_rank *rank, const struct mg_op *op,
+                              uint64_t share)
 {
-    struct mg_tally *found = NULL;
+    struct mg_site_total *found = NULL;
 
-    MG_EACH (tally, rank->tallies)
-        if (tally->comm_id == op->comm_id && tally->site == op->site && tally->call == op->call &&
-            tally->reduction == op->reduction)
-            found = tally;
+    MG_EACH (site_total, rank->site_totals)
+        if (site_total->comm_id == op->comm_id && site_total->site == op->site &&
+            site_total->call == op->call && site_total->reduction == op->reduction)
+            found = site_total;
     if (!found) {
-        found = MG_PUSH(&job->arena, rank->tallies);
-        *found = (struct mg_tally){ .comm_id = op->comm_id,
-                                    .site = op->site,
-                                    .first_seq = op->seq,
-                                    .call = op->call,
-                                    .reduction = op->reduction };
+        found = MG_PUSH(&job->arena, rank->site_totals);
+        *found = (struct mg_site_total){ .comm_id = op->comm_id,
+                                         .site = op->site,
+                                         .first_seq = op->seq,
+                                         .call = op->call,
+                                         .reduction = op->reduction };
     }
     found->count++;
     found->last_seq = op->seq;
@@ -344,7 +344,7 @@ static void count_collective(struct mg_job *job, struct mg_rank *rank, struct mg
     }
     if (op->seq % MARK_PERIOD == 0)
         comm->marks[0] = *digest;
-    add_to_tally(job, rank, op, digest->operation + digest->size + digest->type - before);
+    add_to_site_total(job, rank, op, digest->operation + digest->size + digest->type - before);
 }
 
 /* Collectives and other calls each have a ring of their own. */

@@ -1,9 +1,9 @@
 /* Builds a job's snapshot by playing its MPI calls, for tests of the analyses and the reports.
 
-   It keeps the books as a rank does: sequence numbers, digests, tallies, channels and the ring of
-   recent calls. Ranks are always named by world rank, and peers inside an operation by comm rank.
-   Whatever else a test needs, it sets in the rank directly. A rank with MG_GAP_CHANNELS gives no
-   further tag a channel of its own.
+   It keeps the books as a rank does: sequence numbers, digests, site totals, channels and the ring
+   of recent calls. Ranks are always named by world rank, and peers inside an operation by comm
+   rank. Whatever else a test needs, it sets in the rank directly. A rank with MG_GAP_CHANNELS gives
+   no further tag a channel of its own.
 
        struct mg_job *job = build_job(2);
        uint64_t line = build_line(job, "main", "solver.c", 24);

@@ -52,17 +52,17 @@ struct mg_op mg_test_record_op(enum mg_op_kind kind, unsigned call, uint64_t off
                            .kind = (uint8_t)kind };
 }
 
-static struct mg_tally *tally_of(struct mg_record *record, const struct mg_op *op)
+static struct mg_site_total *site_total_of(struct mg_record *record, const struct mg_op *op)
 {
-    for (uint32_t i = 0; i < record->mpi.tallies_used; i++)
-        if (record->tallies[i].site == op->site)
-            return &record->tallies[i];
+    for (uint32_t i = 0; i < record->mpi.site_totals_used; i++)
+        if (record->site_totals[i].site == op->site)
+            return &record->site_totals[i];
 
-    struct mg_tally *tally = &record->tallies[record->mpi.tallies_used++];
-    *tally = (struct mg_tally){
+    struct mg_site_total *site_total = &record->site_totals[record->mpi.site_totals_used++];
+    *site_total = (struct mg_site_total){
         .comm_id = op->comm_id, .site = op->site, .first_seq = op->seq, .call = op->call
     };
-    return tally;
+    return site_total;
 }
 
 static void count_collective(struct mg_record *record, struct mg_op *op)
@@ -74,10 +74,10 @@ static void count_collective(struct mg_record *record, struct mg_op *op)
     comm->digest.operation += op->call;
     comm->digest.size += op->bytes;
 
-    struct mg_tally *tally = tally_of(record, op);
-    tally->count++;
-    tally->last_seq = op->seq;
-    tally->digest += op->call + op->bytes;
+    struct mg_site_total *site_total = site_total_of(record, op);
+    site_total->count++;
+    site_total->last_seq = op->seq;
+    site_total->digest += op->call + op->bytes;
     if (op->seq % MARK_PERIOD == 0) {
         publish(&comm->marks[0].seq, 0);
         comm->marks[0].operation = comm->digest.operation;

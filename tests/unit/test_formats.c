@@ -84,7 +84,7 @@ TEST(format_1_calls_messages_and_stacks)
     assert_int_equal(other->comms.items[0].digest.seq, 1);
     assert_string_equal(other->comms.items[0].name, "MPI_COMM_WORLD");
     assert_int_equal(other->runs.items[other->comms.items[0].members.start].count, 4);
-    assert_int_equal(other->tallies.items[0].call, MG_CALL_Barrier);
+    assert_int_equal(other->site_totals.items[0].call, MG_CALL_Barrier);
 }
 
 TEST(format_1_death_and_memory)
@@ -145,7 +145,7 @@ TEST(no_stored_struct_has_shrunk)
         [MG_STORED_SAMPLES] = sizeof(struct mg_memory_sample),
         [MG_STORED_COMMS] = sizeof(struct mg_comm),
         [MG_STORED_RUNS] = sizeof(struct mg_run),
-        [MG_STORED_TALLIES] = sizeof(struct mg_tally),
+        [MG_STORED_SITE_TOTALS] = sizeof(struct mg_site_total),
         [MG_STORED_CHANNELS] = sizeof(struct mg_channel),
         [MG_STORED_REQUESTS] = sizeof(struct mg_request),
         [MG_STORED_DEATH] = sizeof(struct mg_death),

@@ -95,7 +95,7 @@ TEST(digests_alone_are_enough)
 {
     expect(bcast_op(WORLD, 2, 0), 100, "mismatch culprits=2 ");
     MG_EACH (rank, job->ranks)
-        rank->tallies.count = 0;
+        rank->site_totals.count = 0;
     assert_verdict(
         "disagree on the operation, root or reduction in one of the first 64 collectives");
 }

@@ -66,7 +66,7 @@ TEST(reads_the_call_in_progress_and_its_place)
     assert_int_equal(thread->call.call, MG_CALL_Recv);
     assert_int_equal(thread->recent.count, 4);
     assert_int_equal(thread->recent.items[2].seq, 3);
-    assert_int_equal(rank.tallies.items[0].count, 3);
+    assert_int_equal(rank.site_totals.items[0].count, 3);
     assert_string_equal(job.mpi_library, "Test MPI 1.0");
     assert_string_equal(rank.process.program, MG_TEST_MODULE_PATH);
     assert_string_equal(mg_locations_phrase(&job.arena, &job.locations, thread->call.site),
@@ -127,8 +127,8 @@ TEST(deferred_seq_mask_count_up_to_the_first_gap)
     assert_int_equal(digest->seq, 5);
     assert_int_equal(digest->operation - record->comms[0].digest.operation,
                      5 * mg_seq_mask_single(4).weight + 6 * mg_seq_mask_single(5).weight);
-    assert_int_equal(rank.tallies.items[0].count, 4);
-    assert_int_equal(rank.tallies.items[0].last_seq, 4);
+    assert_int_equal(rank.site_totals.items[0].count, 4);
+    assert_int_equal(rank.site_totals.items[0].last_seq, 4);
 }
 
 TEST(a_sample_of_an_earlier_state_does_not_apply)
@@ -212,7 +212,7 @@ TEST(a_communicator_left_in_mid_update_keeps_its_identity_and_marks)
     assert_int_equal(comm->size_balance, 0);
     assert_int_equal(comm->marks[0].size, 64 * 8);
     assert_int_equal(comm->marks[1].operation, 0);
-    assert_int_equal(rank.tallies.count, 0);
+    assert_int_equal(rank.site_totals.count, 0);
 }
 
 TEST(a_ring_entry_left_half_replaced_is_dropped)
@@ -261,8 +261,8 @@ TEST(copies_of_a_running_rank_agree_with_their_sequence_numbers)
         const struct mg_comm *comm = &rank.comms.items[0];
         assert_digest_fits_its_number(&comm->digest);
         assert_digest_fits_its_number(&comm->marks[0]);
-        MG_EACH (tally, rank.tallies)
-            tallied += tally->digest;
+        MG_EACH (site_total, rank.site_totals)
+            tallied += site_total->digest;
         assert_int_equal(tallied, comm->digest.operation + comm->digest.size);
         MG_EACH (op, rank.threads.items[0].recent)
             assert_true(op->bytes == op->seq && op->elements == (uint32_t)op->seq);
@@ -283,7 +283,7 @@ TEST(an_impossible_value_marks_the_rank_and_voids_its_digests)
     assert_int_equal(rank.channels.count, 0);
     assert_int_equal(rank.comms.items[0].digest.seq, 0);
     assert_int_equal(rank.comms.items[0].marks[0].seq, 0);
-    assert_int_equal(rank.tallies.count, 0);
+    assert_int_equal(rank.site_totals.count, 0);
 }
 
 TEST(members_beyond_the_runs_are_refused)

@@ -108,7 +108,7 @@ static void fill_every_field(struct mg_host *host, struct mg_rank *rank)
     rank->life = MG_LIFE_STOPPED;
     rank->steady = rank->uses_sessions = true;
     rank->still_ms = 31;
-    rank->gaps = MG_GAP_TALLIES;
+    rank->gaps = MG_GAP_SITE_TOTALS;
     rank->thread_level = MG_THREAD_MULTIPLE;
     rank->process = (struct mg_process){ 41, 42, 43, 44, 45, 46, UINT64_MAX, { 0 }, "/opt/app" };
     *MG_PUSH(arena, rank->process.samples) = (struct mg_memory_sample){ 51, 52, 53 };
@@ -301,7 +301,8 @@ TEST(a_huge_job_keeps_one_history_for_each_state)
         assert_int_equal(thread->recent.count, rank->world_rank == 1 ? 1 : 11);
         assert_int_equal(thread->recent.items[thread->recent.count - 1].seq, 11);
     }
-    assert_ptr_equal(loaded.ranks.items[0].tallies.items, loaded.ranks.items[1].tallies.items);
+    assert_ptr_equal(loaded.ranks.items[0].site_totals.items,
+                     loaded.ranks.items[1].site_totals.items);
 }
 
 static void add_neighbours(struct mg_rank *rank, int32_t far_peer, uint64_t count)

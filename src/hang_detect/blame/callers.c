@@ -9,11 +9,11 @@ enum { MOST_LINES = 3 };
 static bool may_have_used(const struct mg_locations *locations, const struct mg_rank *rank,
                           const struct mg_op *op)
 {
-    MG_EACH (tally, rank->tallies)
-        if (tally->comm_id == op->comm_id &&
-            mg_locations_same_line(locations, tally->site, op->site))
+    MG_EACH (total, rank->site_totals)
+        if (total->comm_id == op->comm_id &&
+            mg_locations_same_line(locations, total->site, op->site))
             return true;
-    return rank->gaps & MG_GAP_TALLIES;
+    return rank->gaps & MG_GAP_SITE_TOTALS;
 }
 
 static struct mg_calling_line *line_of(struct mg_analysis *analysis, struct mg_callers *callers,

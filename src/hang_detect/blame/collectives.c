@@ -74,9 +74,9 @@ static struct mg_rankset callers_of(struct mg_analysis *analysis, const struct m
 
     MG_EACH (rank, analysis->job->ranks) {
         bool called = rank == witness;
-        MG_EACH (tally, rank->tallies)
-            called |= tally->site == op->site && tally->comm_id == op->comm_id &&
-                      tally->first_seq <= op->seq;
+        MG_EACH (total, rank->site_totals)
+            called |= total->site == op->site && total->comm_id == op->comm_id &&
+                      total->first_seq <= op->seq;
         if (called && mg_rankset_has(among, rank->world_rank))
             mg_rankset_add(&analysis->arena, &callers, rank->world_rank);
     }

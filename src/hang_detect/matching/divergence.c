@@ -1,5 +1,5 @@
-/* Compares two ranks' histories: their recent calls, and the tallies that outlast them. Monitor or
-   offline. */
+/* Compares two ranks' histories: their recent calls, and the site totals that outlast them. Monitor
+   or offline. */
 #include "hang_detect/matching/divergence.h"
 
 #include "calls/collective.h"
@@ -16,40 +16,42 @@ static uint64_t entered(const struct mg_rank *rank, uint64_t comm_id)
     return own ? own->digest.seq : 0;
 }
 
-static struct mg_op call_of(const struct mg_tally *tally, uint64_t seq)
+static struct mg_op call_of(const struct mg_site_total *total, uint64_t seq)
 {
-    return (struct mg_op){ .site = tally->site,
-                           .comm_id = tally->comm_id,
+    return (struct mg_op){ .site = total->site,
+                           .comm_id = total->comm_id,
                            .seq = seq,
-                           .bytes = tally->last_bytes,
-                           .peer = tally->last_root,
-                           .call = tally->call,
+                           .bytes = total->last_bytes,
+                           .peer = total->last_root,
+                           .call = total->call,
                            .kind = MG_OP_COLL_LOOSE,
-                           .reduction = tally->reduction,
-                           .basic_type = tally->last_basic_type };
+                           .reduction = total->reduction,
+                           .basic_type = total->last_basic_type };
 }
 
-/* The other rank's tally for the same line. */
-static const struct mg_tally *twin_of(const struct mg_tally *tally, const struct mg_rank *other)
+/* The other rank's site total for the same line. */
+static const struct mg_site_total *twin_of(const struct mg_site_total *total,
+                                           const struct mg_rank *other)
 {
-    MG_EACH (twin, other->tallies)
-        if (twin->comm_id == tally->comm_id && twin->site == tally->site &&
-            twin->call == tally->call && twin->reduction == tally->reduction)
+    MG_EACH (twin, other->site_totals)
+        if (twin->comm_id == total->comm_id && twin->site == total->site &&
+            twin->call == total->call && twin->reduction == total->reduction)
             return twin;
     return NULL;
 }
 
-/* Its tally for the same line, or for the other branch of an "if (rank == root)". */
-static const struct mg_tally *partner_of(const struct mg_tally *tally, const struct mg_rank *other)
+/* Its site total for the same line, or for the other branch of an "if (rank == root)". */
+static const struct mg_site_total *partner_of(const struct mg_site_total *total,
+                                              const struct mg_rank *other)
 {
-    const struct mg_tally *twin = twin_of(tally, other);
+    const struct mg_site_total *twin = twin_of(total, other);
 
     if (twin)
         return twin;
-    MG_EACH (partner, other->tallies)
-        if (partner->comm_id == tally->comm_id && partner->first_seq == tally->first_seq &&
-            mg_collectives_match(partner->call, tally->call) &&
-            partner->reduction == tally->reduction)
+    MG_EACH (partner, other->site_totals)
+        if (partner->comm_id == total->comm_id && partner->first_seq == total->first_seq &&
+            mg_collectives_match(partner->call, total->call) &&
+            partner->reduction == total->reduction)
             return partner;
     return NULL;
 }
@@ -57,12 +59,12 @@ static const struct mg_tally *partner_of(const struct mg_tally *tally, const str
 /* The two lines have been each other's partners from the start. */
 static bool is_habit(const struct mg_rank *ranks[2], const struct mg_op *a, const struct mg_op *b)
 {
-    MG_EACH (tally, ranks[0]->tallies) {
-        if (tally->comm_id != a->comm_id || tally->site != a->site)
+    MG_EACH (total, ranks[0]->site_totals) {
+        if (total->comm_id != a->comm_id || total->site != a->site)
             continue;
-        MG_EACH (other, ranks[1]->tallies)
+        MG_EACH (other, ranks[1]->site_totals)
             if (other->comm_id == b->comm_id && other->site == b->site &&
-                other->first_seq == tally->first_seq && mg_collectives_match(a->call, b->call))
+                other->first_seq == total->first_seq && mg_collectives_match(a->call, b->call))
                 return true;
     }
     return false;
@@ -91,14 +93,14 @@ static void part_in_lines(const struct mg_rank *ranks[2], int side, uint64_t com
 {
     const struct mg_rank *other = ranks[!side];
 
-    if (other->gaps & MG_GAP_TALLIES)
+    if (other->gaps & MG_GAP_SITE_TOTALS)
         return;
-    MG_EACH (tally, ranks[side]->tallies) {
-        if (tally->comm_id != comm_id || tally->first_seq > entered(other, comm_id) ||
-            (divergence->kind && tally->first_seq >= divergence->seq) || partner_of(tally, other))
+    MG_EACH (total, ranks[side]->site_totals) {
+        if (total->comm_id != comm_id || total->first_seq > entered(other, comm_id) ||
+            (divergence->kind && total->first_seq >= divergence->seq) || partner_of(total, other))
             continue;
-        *divergence = (struct mg_divergence){ MG_DIVERGENCE_LINE, .seq = tally->first_seq };
-        divergence->calls[side] = call_of(tally, tally->first_seq);
+        *divergence = (struct mg_divergence){ MG_DIVERGENCE_LINE, .seq = total->first_seq };
+        divergence->calls[side] = call_of(total, total->first_seq);
     }
 }
 
@@ -110,17 +112,18 @@ static void part_in_counts(const struct mg_rank *ranks[2], uint64_t comm_id,
                        ? entered(ranks[0], comm_id)
                        : entered(ranks[1], comm_id);
 
-    MG_EACH (tally, ranks[0]->tallies) {
-        const struct mg_tally *twin = tally->comm_id == comm_id ? twin_of(tally, ranks[1]) : NULL;
-        if (!twin || twin->count == tally->count)
+    MG_EACH (total, ranks[0]->site_totals) {
+        const struct mg_site_total *twin =
+            total->comm_id == comm_id ? twin_of(total, ranks[1]) : NULL;
+        if (!twin || twin->count == total->count)
             continue;
-        uint64_t last = tally->last_seq > twin->last_seq ? tally->last_seq : twin->last_seq;
+        uint64_t last = total->last_seq > twin->last_seq ? total->last_seq : twin->last_seq;
         if (last + MG_RECORD_RING / 2 < now && (!divergence->kind || last < divergence->seq))
             *divergence = (struct mg_divergence){ MG_DIVERGENCE_COUNTS,
                                                   last,
                                                   true,
-                                                  { call_of(tally, last), call_of(twin, last) },
-                                                  { tally->count, twin->count } };
+                                                  { call_of(total, last), call_of(twin, last) },
+                                                  { total->count, twin->count } };
     }
 }
 
@@ -146,19 +149,19 @@ static void consider(struct mg_op calls[2], enum mg_aspect *best, const struct m
     *best = aspect;
 }
 
-/* The other rank's tally that holds its call number `seq`, where that is beyond doubt. */
-static const struct mg_tally *tally_at(const struct mg_rank *rank, const struct mg_tally *like,
-                                       uint64_t seq)
+/* The other rank's site total that holds its call number `seq`, where that is beyond doubt. */
+static const struct mg_site_total *site_total_at(const struct mg_rank *rank,
+                                                 const struct mg_site_total *like, uint64_t seq)
 {
-    const struct mg_tally *same_line = NULL;
+    const struct mg_site_total *same_line = NULL;
 
-    MG_EACH (tally, rank->tallies) {
-        if (tally->comm_id != like->comm_id || seq < tally->first_seq || seq > tally->last_seq)
+    MG_EACH (total, rank->site_totals) {
+        if (total->comm_id != like->comm_id || seq < total->first_seq || seq > total->last_seq)
             continue;
-        if (seq == tally->first_seq || seq == tally->last_seq)
-            return tally;
-        if (tally->site == like->site)
-            same_line = tally;
+        if (seq == total->first_seq || seq == total->last_seq)
+            return total;
+        if (total->site == like->site)
+            same_line = total;
     }
     return same_line;
 }
@@ -167,15 +170,15 @@ static const struct mg_tally *tally_at(const struct mg_rank *rank, const struct 
 static void name_by_first_call(const struct mg_job_comm *comm, const struct mg_rank *ranks[2],
                                int side, struct mg_op calls[2], enum mg_aspect *best)
 {
-    MG_EACH (tally, ranks[side]->tallies) {
-        if (tally->comm_id != comm->sample->id || partner_of(tally, ranks[!side]))
+    MG_EACH (total, ranks[side]->site_totals) {
+        if (total->comm_id != comm->sample->id || partner_of(total, ranks[!side]))
             continue;
-        const struct mg_tally *other = tally_at(ranks[!side], tally, tally->first_seq);
+        const struct mg_site_total *other = site_total_at(ranks[!side], total, total->first_seq);
         if (!other)
             continue;
         struct mg_op pair[2];
-        pair[side] = call_of(tally, tally->first_seq);
-        pair[!side] = call_of(other, tally->first_seq);
+        pair[side] = call_of(total, total->first_seq);
+        pair[!side] = call_of(other, total->first_seq);
         pair[0].peer = pair[1].peer = MG_PEER_NONE;
         pair[0].flags = pair[1].flags = MG_OP_UNSIZED;
         consider(calls, best, &pair[0], &pair[1], mg_disagreement_between(comm, pair, pair + 1));
@@ -186,13 +189,13 @@ static void name_by_first_call(const struct mg_job_comm *comm, const struct mg_r
 static void name_by_last_call(const struct mg_job_comm *comm, const struct mg_rank *ranks[2],
                               struct mg_op calls[2], enum mg_aspect *best)
 {
-    MG_EACH (tally, ranks[0]->tallies) {
-        const struct mg_tally *other =
-            tally->comm_id == comm->sample->id ? partner_of(tally, ranks[1]) : NULL;
-        if (!other || other->last_seq != tally->last_seq || other->count != tally->count ||
-            other->digest == tally->digest)
+    MG_EACH (total, ranks[0]->site_totals) {
+        const struct mg_site_total *other =
+            total->comm_id == comm->sample->id ? partner_of(total, ranks[1]) : NULL;
+        if (!other || other->last_seq != total->last_seq || other->count != total->count ||
+            other->digest == total->digest)
             continue;
-        struct mg_op pair[2] = { call_of(tally, tally->last_seq), call_of(other, tally->last_seq) };
+        struct mg_op pair[2] = { call_of(total, total->last_seq), call_of(other, total->last_seq) };
         for (int side = 0; side < 2; side++) {
             pair[side].signature = pair[side].basic_type;
             if (pair[side].basic_type <= MG_BASIC_PACKED)

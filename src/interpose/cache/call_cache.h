@@ -33,7 +33,7 @@ struct mg_cache_entry {
     struct mg_route route; /* a collective has only the communicator */
 
     /* Only for a collective. */
-    struct mg_tally *tally;
+    struct mg_site_total *site_total;
     struct mg_terms terms;
     uint32_t kind; /* of the operation itself, which a non-blocking call only posts */
 };

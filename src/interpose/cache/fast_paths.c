@@ -180,7 +180,7 @@ void mg_collective_offer_fast_path(const struct mg_active *active, uint64_t fing
     published->terms = cached->terms;
     __atomic_thread_fence(__ATOMIC_RELEASE);
     fast_path->collective =
-        (struct mg_deferred){ NULL, cached->route.comm, published, cached->tally };
+        (struct mg_deferred){ NULL, cached->route.comm, published, cached->site_total };
 }
 
 void mg_wait_offer_fast_path(const struct mg_active *active, uint64_t fingerprint)

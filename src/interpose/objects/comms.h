@@ -18,7 +18,7 @@ struct mg_comm_state {
     int32_t remote_size; /* 0 unless it has a remote group */
     uint32_t references; /* its handle, and each pending request */
     uint32_t tagged_channels;
-    uint16_t channels, tallies; /* lists of slots */
+    uint16_t channels, site_totals; /* lists of slots */
     bool hidden, knows_neighbours;
     struct mg_origin *origin;
     struct mg_comm_state *next_retired;

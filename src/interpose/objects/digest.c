@@ -1,4 +1,4 @@
-/* Keeps digests, their marks and the tallies. Application thread. */
+/* Keeps digests, their marks and the site totals. Application thread. */
 #include "interpose/objects/digest.h"
 
 #include "calls/collective.h"
@@ -6,40 +6,41 @@
 
 enum { LONG_MARK_STEP = 16384 };
 
-_Static_assert((int)MG_RECORD_TALLIES <= (int)MG_SLOTS_MOST, "the index must cover the tallies");
+_Static_assert((int)MG_RECORD_SITE_TOTALS <= (int)MG_SLOTS_MOST,
+               "the index must cover the tallies");
 
 static struct mg_slots slots;
 
-static struct mg_tally *find_or_add(struct mg_comm_state *comm, const struct mg_op *op)
+static struct mg_site_total *find_or_add(struct mg_comm_state *comm, const struct mg_op *op)
 {
-    static struct mg_tally nowhere;
+    static struct mg_site_total nowhere;
     unsigned bucket = mg_slots_bucket(comm->id + op->site + ((uint64_t)op->reduction << 48));
 
     for (unsigned slot = slots.buckets[bucket]; slot; slot = slots.next[slot]) {
-        struct mg_tally *tally = &mg_record->tallies[slot - 1];
+        struct mg_site_total *site_total = &mg_record->site_totals[slot - 1];
 
-        if (tally->comm_id == comm->id && tally->site == op->site && tally->call == op->call &&
-            tally->reduction == op->reduction)
-            return tally;
+        if (site_total->comm_id == comm->id && site_total->site == op->site &&
+            site_total->call == op->call && site_total->reduction == op->reduction)
+            return site_total;
     }
     if (comm->hidden)
         return &nowhere;
-    while (slots.live == MG_RECORD_TALLIES) {
+    while (slots.live == MG_RECORD_SITE_TOTALS) {
         if (!mg_comm_evict_oldest()) {
-            if (!(mg_record->mpi.gaps & MG_GAP_TALLIES))
-                mg_record_add_gap(MG_GAP_TALLIES);
+            if (!(mg_record->mpi.gaps & MG_GAP_SITE_TOTALS))
+                mg_record_add_gap(MG_GAP_SITE_TOTALS);
             return &nowhere;
         }
     }
-    struct mg_tally *tally =
-        &mg_record->tallies[mg_slots_claim(&slots, bucket, &comm->tallies) - 1];
+    struct mg_site_total *site_total =
+        &mg_record->site_totals[mg_slots_claim(&slots, bucket, &comm->site_totals) - 1];
 
-    *tally = (struct mg_tally){
+    *site_total = (struct mg_site_total){
         .site = op->site, .first_seq = comm->seq + 1, .call = op->call, .reduction = op->reduction
     };
-    __atomic_store_n(&tally->comm_id, comm->id, __ATOMIC_RELEASE);
-    mg_record->mpi.tallies_used = slots.ever_used;
-    return tally;
+    __atomic_store_n(&site_total->comm_id, comm->id, __ATOMIC_RELEASE);
+    mg_record->mpi.site_totals_used = slots.ever_used;
+    return site_total;
 }
 
 void mg_digest_cached(struct mg_cache_entry *cached, struct mg_comm_state *comm,
@@ -48,7 +49,7 @@ void mg_digest_cached(struct mg_cache_entry *cached, struct mg_comm_state *comm,
     const uint64_t salt = MG_HASH_MULTIPLIER;
     bool locked = mg_tables_lock();
 
-    cached->tally = find_or_add(comm, &cached->op);
+    cached->site_total = find_or_add(comm, &cached->op);
     mg_tables_unlock(locked);
     cached->route.comm = comm;
     cached->op.comm_id = comm->id;
@@ -68,7 +69,7 @@ static MG_NOINLINE void add_deferred(struct mg_comm_state *comm)
         struct mg_template *published = deferred->published;
 
         if (published->seq_mask)
-            mg_seq_mask_add(&comm->published->digest, deferred->tally, &published->op,
+            mg_seq_mask_add(&comm->published->digest, deferred->site_total, &published->op,
                             &published->terms, mg_seq_mask_after(comm->seq, published->seq_mask));
         published->seq_mask = 0;
         deferred->next = NULL;
@@ -120,7 +121,7 @@ uint64_t mg_digest_add(const struct mg_cache_entry *cached, const struct mg_agre
     struct mg_comm *published = comm->published;
 
     begin_update(comm);
-    mg_seq_mask_add(&published->digest, cached->tally, &cached->op, &cached->terms,
+    mg_seq_mask_add(&published->digest, cached->site_total, &cached->op, &cached->terms,
                     mg_seq_mask_single(++comm->seq));
     if (balances) {
         published->size_balance += balances->size_balance;
@@ -145,6 +146,6 @@ void mg_digest_number(struct mg_comm_state *comm, struct mg_op *op,
 
 void mg_digest_release(struct mg_comm_state *comm)
 {
-    for (unsigned slot; (slot = mg_slots_release(&slots, &comm->tallies));)
-        mg_record->tallies[slot - 1].comm_id = 0;
+    for (unsigned slot; (slot = mg_slots_release(&slots, &comm->site_totals));)
+        mg_record->site_totals[slot - 1].comm_id = 0;
 }

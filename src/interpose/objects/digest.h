@@ -17,7 +17,7 @@ struct mg_deferred {
     struct mg_deferred *next; /* null while it has no turns; the last in a list is its own next */
     struct mg_comm_state *comm;
     struct mg_template *published;
-    struct mg_tally *tally;
+    struct mg_site_total *site_total;
 };
 
 /* Scatters a value over 64 bits, differently for each salt. It is on the hot path, hence one round.

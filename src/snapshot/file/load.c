@@ -255,7 +255,7 @@ static void load_into_rank(struct loading *loading, struct mg_rank *rank)
     case MG_STORED_SAMPLES:  TAKE_LIST(loading, rank->process.samples); break;
     case MG_STORED_COMMS:    TAKE_LIST(loading, rank->comms); break;
     case MG_STORED_RUNS:     TAKE_LIST(loading, rank->runs); break;
-    case MG_STORED_TALLIES:  TAKE_LIST(loading, rank->tallies); break;
+    case MG_STORED_SITE_TOTALS:  TAKE_LIST(loading, rank->site_totals); break;
     case MG_STORED_CHANNELS: take_channels(loading, rank); break;
     case MG_STORED_REQUESTS: TAKE_LIST(loading, rank->requests); break;
     case MG_STORED_ORIGINS:  TAKE_LIST(loading, rank->origins); break;

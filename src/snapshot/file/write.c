@@ -92,7 +92,7 @@ static void put_rank(struct mg_section_writer *writer, struct mg_rank rank, bool
     PUT_LIST(writer, MG_STORED_SAMPLES, rank.process.samples);
     PUT_LIST(writer, MG_STORED_COMMS, rank.comms);
     PUT_LIST(writer, MG_STORED_RUNS, rank.runs);
-    PUT_LIST(writer, MG_STORED_TALLIES, rank.tallies);
+    PUT_LIST(writer, MG_STORED_SITE_TOTALS, rank.site_totals);
     PUT_LIST(writer, MG_STORED_CHANNELS, rank.channels);
     PUT_LIST(writer, MG_STORED_REQUESTS, rank.requests);
     PUT_LIST(writer, MG_STORED_ORIGINS, rank.origins);

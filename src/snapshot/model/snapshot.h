@@ -87,7 +87,7 @@ struct mg_rank {
     MG_LIST(struct mg_thread) threads; /* those that call MPI first, in slot order */
     MG_LIST(struct mg_comm) comms;
     MG_LIST(struct mg_run) runs;
-    MG_LIST(struct mg_tally) tallies;
+    MG_LIST(struct mg_site_total) site_totals;
     MG_LIST(struct mg_channel) channels;
     MG_LIST(struct mg_request) requests;
     MG_LIST(struct mg_origin) origins;

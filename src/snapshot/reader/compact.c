@@ -3,17 +3,18 @@
 
 #include "base/compiler.h"
 
-static struct mg_tally *find_tally(struct mg_tally *tallies, size_t count, const struct mg_op *op)
+static struct mg_site_total *find_site_total(struct mg_site_total *site_totals, size_t count,
+                                             const struct mg_op *op)
 {
     for (size_t i = 0; i < count; i++)
-        if (tallies[i].site == op->site && tallies[i].call == op->call &&
-            tallies[i].reduction == op->reduction)
-            return &tallies[i];
+        if (site_totals[i].site == op->site && site_totals[i].call == op->call &&
+            site_totals[i].reduction == op->reduction)
+            return &site_totals[i];
     return NULL;
 }
 
 void mg_compact_add_seq_mask(const struct mg_compact *compact, struct mg_comm *comm,
-                             struct mg_tally *tallies, size_t tally_count)
+                             struct mg_site_total *site_totals, size_t site_total_count)
 {
     uint64_t masks[MG_LENGTH(compact->templates)], seq = comm->digest.seq, seen = 0;
 
@@ -34,9 +35,10 @@ void mg_compact_add_seq_mask(const struct mg_compact *compact, struct mg_comm *c
         if (!(masks[i] & sure))
             continue;
         struct mg_template copy = compact->templates[i];
-        struct mg_tally *tally = find_tally(tallies, tally_count, &copy.op), nowhere = { 0 };
+        struct mg_site_total *total = find_site_total(site_totals, site_total_count, &copy.op),
+                             nowhere = { 0 };
 
-        mg_seq_mask_add(&comm->digest, tally ? tally : &nowhere, &copy.op, &copy.terms,
+        mg_seq_mask_add(&comm->digest, total ? total : &nowhere, &copy.op, &copy.terms,
                         mg_seq_mask_after(seq, masks[i] & sure));
     }
 }

@@ -81,7 +81,7 @@ static void read_state(struct reading *reading)
     mpi->threads_used = at_most(reading, mpi->threads_used, MG_RECORD_THREADS);
     mpi->comms_used = at_most(reading, mpi->comms_used, MG_RECORD_COMMS);
     mpi->runs_used = at_most(reading, mpi->runs_used, MG_RECORD_RUNS);
-    mpi->tallies_used = at_most(reading, mpi->tallies_used, MG_RECORD_TALLIES);
+    mpi->site_totals_used = at_most(reading, mpi->site_totals_used, MG_RECORD_SITE_TOTALS);
     mpi->channels_used = at_most(reading, mpi->channels_used, MG_RECORD_CHANNELS);
     mpi->requests_used = at_most(reading, mpi->requests_used, MG_RECORD_REQUESTS);
     mpi->origins_used = at_most(reading, mpi->origins_used, MG_RECORD_ORIGINS);
@@ -199,30 +199,30 @@ static void read_thread(struct reading *reading, uint32_t slot_index,
         rank->still_ms = thread->still_ms;
 }
 
-static void append_tallies(struct reading *reading, uint64_t comm_id)
+static void append_site_totals(struct reading *reading, uint64_t comm_id)
 {
     const struct mg_record *record = reading->record;
-    uint32_t used = __atomic_load_n(&record->mpi.tallies_used, __ATOMIC_ACQUIRE);
+    uint32_t used = __atomic_load_n(&record->mpi.site_totals_used, __ATOMIC_ACQUIRE);
     struct mg_rank *rank = reading->rank;
 
-    for (uint32_t i = 0; i < used && i < MG_RECORD_TALLIES; i++) {
-        if (load(&record->tallies[i].comm_id) != comm_id ||
-            rank->tallies.count == MG_RECORD_TALLIES)
+    for (uint32_t i = 0; i < used && i < MG_RECORD_SITE_TOTALS; i++) {
+        if (load(&record->site_totals[i].comm_id) != comm_id ||
+            rank->site_totals.count == MG_RECORD_SITE_TOTALS)
             continue;
-        struct mg_tally *tally = MG_PUSH(&reading->job->arena, rank->tallies);
-        copy(tally, &record->tallies[i], sizeof *tally);
-        if (tally->comm_id != comm_id)
-            rank->tallies.count--;
+        struct mg_site_total *total = MG_PUSH(&reading->job->arena, rank->site_totals);
+        copy(total, &record->site_totals[i], sizeof *total);
+        if (total->comm_id != comm_id)
+            rank->site_totals.count--;
     }
 }
 
-/* Copies a communicator and appends its tallies, all as of one sequence number, or neither. */
+/* Copies a communicator and appends its site totals, all as of one sequence number, or neither. */
 static bool copy_whole_comm(struct reading *reading, const struct mg_comm *shared,
                             struct mg_comm *comm)
 {
     const struct mg_compact *compact = &reading->record->compact;
     struct mg_rank *rank = reading->rank;
-    size_t first_tally = rank->tallies.count;
+    size_t first_site_total = rank->site_totals.count;
 
     for (int attempt = 0; attempt < COMM_ATTEMPTS; attempt++) {
         uint64_t changes = load(&compact->changes);
@@ -230,12 +230,12 @@ static bool copy_whole_comm(struct reading *reading, const struct mg_comm *share
         if (seq & MG_DIGEST_BUSY)
             continue;
         copy(comm, shared, sizeof *comm);
-        append_tallies(reading, id);
+        append_site_totals(reading, id);
         if (load(&shared->digest.seq) == seq && load(&shared->id) == id) {
-            size_t count = rank->tallies.count - first_tally;
+            size_t count = rank->site_totals.count - first_site_total;
 
-            mg_compact_add_seq_mask(compact, comm, count ? &rank->tallies.items[first_tally] : NULL,
-                                    count);
+            mg_compact_add_seq_mask(
+                compact, comm, count ? &rank->site_totals.items[first_site_total] : NULL, count);
             __atomic_thread_fence(__ATOMIC_ACQUIRE);
 
             /* Without turns, the copy was whole a moment ago. */
@@ -243,7 +243,7 @@ static bool copy_whole_comm(struct reading *reading, const struct mg_comm *share
                 (load(&shared->digest.seq) == seq && load(&compact->changes) == changes))
                 return true;
         }
-        rank->tallies.count = first_tally;
+        rank->site_totals.count = first_site_total;
     }
     return false;
 }
@@ -273,7 +273,7 @@ static void copy_torn_comm(const struct mg_comm *shared, struct mg_comm *comm)
 static void read_comm(struct reading *reading, const struct mg_comm *shared)
 {
     struct mg_rank *rank = reading->rank;
-    size_t tallies_before = rank->tallies.count;
+    size_t site_totals_before = rank->site_totals.count;
     struct mg_comm comm;
 
     if (!copy_whole_comm(reading, shared, &comm)) {
@@ -282,7 +282,7 @@ static void read_comm(struct reading *reading, const struct mg_comm *shared)
     }
     comm.name[sizeof comm.name - 1] = '\0';
     if (comm.id == 0 || !possible(reading, mg_check_comm(&comm, rank->runs.count))) {
-        rank->tallies.count = tallies_before;
+        rank->site_totals.count = site_totals_before;
         return;
     }
     comm.site = locate_site(reading, comm.site, comm.call);
@@ -309,8 +309,8 @@ static void read_comms(struct reading *reading)
     for (uint32_t i = 0; i < reading->mpi.comms_used; i++)
         if (ids[i] != 0 && load(&record->comms[i].id) == ids[i])
             read_comm(reading, &record->comms[i]);
-    MG_EACH (tally, rank->tallies)
-        tally->site = locate_site(reading, tally->site, tally->call);
+    MG_EACH (total, rank->site_totals)
+        total->site = locate_site(reading, total->site, total->call);
 }
 
 static void read_channels(struct reading *reading)
@@ -444,7 +444,7 @@ static bool stood_still(const struct reading *reading)
 static void drop_evidence(struct mg_rank *rank)
 {
     rank->usage = NULL;
-    rank->tallies.count = 0;
+    rank->site_totals.count = 0;
     MG_EACH (comm, rank->comms) {
         forget_digest(comm);
         memset(comm->marks, 0, sizeof comm->marks);

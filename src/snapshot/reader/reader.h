@@ -17,7 +17,7 @@ struct mg_thread_sample {
    sets `world_rank`, `host`, `life`, `steady` and `process`. `live_pid` is the process if it still
    exists, whose mappings then make up for modules that the record lacks, and otherwise 0.
    Returns false if the rank moved on during the copy, which then must not be called steady; its
-   collective digests and tallies are consistent even so, or left out. */
+   collective digests and site totals are consistent even so, or left out. */
 bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct mg_record *record,
                          const struct mg_thread_sample samples[MG_RECORD_THREADS],
                          int32_t live_pid);
