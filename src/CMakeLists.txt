@@ -35,7 +35,7 @@ set_target_properties(mpiguard PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BI
 # The front library. It is linked with -z now, so that no signal handler or allocator meets the
 # dynamic linker, and -Bsymbolic, so that it has few symbols to look up.
 add_library(mpiguard_preload SHARED ${front_objects})
-target_link_libraries(mpiguard_preload PRIVATE ${common} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(mpiguard_preload PRIVATE mg_preload Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(mpiguard_preload PRIVATE LINKER:-z,defs,-z,now,-z,nodelete,-Bsymbolic-functions)
 set_target_properties(mpiguard_preload PROPERTIES OUTPUT_NAME mpiguard)
 
