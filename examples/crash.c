@@ -1,5 +1,5 @@
-/* A crash. The last rank has no neighbour to its right, and so no halo there, but uses it anyway.
- */
+/* A crash. The last rank has no right neighbour, so its halo pointer is null. It reads through that
+   pointer anyway. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
-/* A refused allocation that passes for a crash. Rank 0 makes room for the whole grid, which is more
-   than a rank may have, and does not check that it got it. */
+/* A failed allocation that looks like a crash. Rank 0 allocates the whole grid, which is more than
+   its limit allows, and does not check the result. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
