@@ -74,30 +74,16 @@ static void carry_finding(struct mg_account *account, const struct mg_finding_lo
     mg_arena_free(&earlier.job.arena);
 }
 
-static int weight(const struct mg_finding *finding)
+static int open_errors_first(const struct mg_finding *finding)
 {
-    return finding->resolved ? 0 : finding->severity == MG_SEVERITY_ERROR ? 2 : 1;
+    return mg_finding_is_open_error(finding) ? 0 : finding->resolved ? 2 : 1;
 }
 
-/* Stable, so that the verdict's order of cause and consequence holds. */
-static void put_open_errors_first(struct mg_findings *findings)
+static bool is_replaced_by_deadlock(const struct mg_finding_log_entry *entry,
+                                    const struct mg_findings *findings)
 {
-    struct mg_finding *all = findings->all.items;
-    for (size_t i = 1; i < findings->all.count; i++) {
-        struct mg_finding moved = all[i];
-        size_t place = i;
-        for (; place > 0 && weight(&all[place - 1]) < weight(&moved); place--)
-            all[place] = all[place - 1];
-        all[place] = moved;
-    }
-}
-
-static bool has_deadlock(const struct mg_findings *findings)
-{
-    MG_EACH (finding, findings->all)
-        if (finding->kind == MG_FINDING_DEADLOCK)
-            return true;
-    return false;
+    return (mg_kinds[entry->kind].traits & MG_KIND_MAY_DEADLOCK) &&
+           mg_findings_have(findings, MG_KIND_PROVEN);
 }
 
 void mg_compose_history(struct mg_account *account, const char *round,
@@ -110,10 +96,10 @@ void mg_compose_history(struct mg_account *account, const char *round,
         struct mg_finding *finding = mg_compose_find(findings, entry->key);
         if (finding && (current || !entry->resolved))
             mg_compose_apply(findings, finding, entry);
-        else if (!current && !(entry->kind == MG_FINDING_MISMATCH && has_deadlock(findings)))
+        else if (!current && !is_replaced_by_deadlock(entry, findings))
             carry_finding(account, entry, store, inspector);
     }
-    put_open_errors_first(findings);
+    mg_findings_sort(findings, open_errors_first);
 }
 
 static int write_rendering(const struct mg_account *account, struct mg_store *store,

@@ -34,14 +34,15 @@ static uint64_t hash_ranks(uint64_t hash, const struct mg_rankset *ranks)
 uint64_t mg_finding_key(const struct mg_finding *finding)
 {
     uint64_t key = mg_hash_extend(finding->kind, finding->severity);
-    if (mg_kind_is_hang(finding->kind))
+    if (mg_finding_is(finding, MG_KIND_HANG))
         return hash_ranks(key, &finding->culprits) & KEY_MASK;
 
     /* Which side of a mismatch is the minority, and so comes first, depends on who has been heard.
      */
     uint64_t location = finding->sites.count ? finding->sites.items[0].location : 0;
     MG_EACH (site, finding->sites)
-        if (finding->kind == MG_FINDING_MISMATCH && !finding->check && site->location > location)
+        if (mg_finding_is(finding, MG_KIND_SYMMETRIC) && !finding->check &&
+            site->location > location)
             location = site->location;
     if (finding->check)
         key = mg_hash_bytes(key, finding->check, strlen(finding->check));
@@ -51,7 +52,8 @@ uint64_t mg_finding_key(const struct mg_finding *finding)
 uint64_t mg_finding_sign(const struct mg_finding *finding)
 {
     uint64_t key = mg_finding_key(finding);
-    return mg_kind_is_hang(finding->kind) ? hash_ranks(key, &finding->victims) & KEY_MASK : key;
+    return mg_finding_is(finding, MG_KIND_HANG) ? hash_ranks(key, &finding->victims) & KEY_MASK
+                                                : key;
 }
 
 struct mg_finding_log_entry *mg_finding_log_find(const struct mg_finding_log *finding_log,
@@ -63,23 +65,17 @@ struct mg_finding_log_entry *mg_finding_log_find(const struct mg_finding_log *fi
     return NULL;
 }
 
-bool mg_finding_log_has_open(const struct mg_finding_log *finding_log, enum mg_finding_kind kind)
+bool mg_finding_log_has_open(const struct mg_finding_log *finding_log, unsigned traits)
 {
     MG_EACH (entry, finding_log->entries)
-        if (entry->kind == kind && !entry->resolved)
+        if ((mg_kinds[entry->kind].traits & traits) && !entry->resolved)
             return true;
     return false;
 }
 
-bool mg_finding_log_has_open_hang(const struct mg_finding_log *finding_log)
-{
-    return mg_finding_log_has_open(finding_log, MG_FINDING_DEADLOCK) ||
-           mg_finding_log_has_open(finding_log, MG_FINDING_STALL);
-}
-
 bool mg_finding_log_is_decided(const struct mg_finding_log *finding_log)
 {
-    return finding_log->closed || mg_finding_log_has_open_hang(finding_log);
+    return finding_log->closed || mg_finding_log_has_open(finding_log, MG_KIND_HANG);
 }
 
 bool mg_finding_log_uses_round(const struct mg_finding_log *finding_log, const char *round)
@@ -94,14 +90,10 @@ bool mg_finding_log_uses_round(const struct mg_finding_log *finding_log, const c
 static bool is_superseded(const struct mg_finding_log_entry *entry,
                           const struct mg_findings *findings)
 {
-    MG_EACH (finding, findings->all) {
-        if (entry->kind == MG_FINDING_STALL &&
-            (mg_kind_is_hang(finding->kind) || mg_finding_is_death(finding)))
-            return true;
-        if (entry->kind == MG_FINDING_DEADLOCK && finding->kind == MG_FINDING_DEADLOCK)
-            return true;
-    }
-    return false;
+    unsigned traits = mg_kinds[entry->kind].traits;
+    if (traits & MG_KIND_MAY_CLEAR)
+        return mg_findings_have(findings, MG_KIND_HANG | MG_KIND_ENDS_JOB);
+    return mg_findings_have(findings, traits & MG_KIND_PROVEN);
 }
 
 static void drop_stale_entries(struct mg_finding_log *finding_log,
@@ -135,7 +127,7 @@ void mg_finding_log_enter(struct mg_finding_log *finding_log, const struct mg_fi
         }
         entry->round = finding_log->round;
         entry->waiters = (struct mg_rankset){ 0 };
-        if (finding->kind == MG_FINDING_STALL)
+        if (mg_finding_is(finding, MG_KIND_MAY_CLEAR))
             mg_rankset_add_all(&finding_log->arena, &entry->waiters,
                                finding->victims.spans.count ? &finding->victims
                                                             : &finding->culprits);
@@ -181,7 +173,7 @@ static json_t *encode_entry(struct mg_arena *arena, const struct mg_finding_log_
     MG_EACH (span, entry->waiters.spans)
         json_array_append_new(waiters, json_pack("[ii]", span->first, span->last));
     return json_pack("{sI sI ss sb ss so so}", "lasted_ms", (json_int_t)entry->lasted_ms, "key",
-                     (json_int_t)entry->key, "kind", mg_findings_kind_name(entry->kind), "resolved",
+                     (json_int_t)entry->key, "kind", mg_kinds[entry->kind].name, "resolved",
                      entry->resolved, "round", entry->round, "summary",
                      encode_bytes(arena, entry->summary), "waiters", waiters);
 }
@@ -231,7 +223,7 @@ static bool decode_entry(struct mg_finding_log *finding_log, json_t *object)
     entry->lasted_ms = (uint64_t)lasted_ms;
     entry->round = mg_arena_printf(&finding_log->arena, "%s", round);
     entry->summary = decode_bytes(&finding_log->arena, summary);
-    while (entry->kind < MG_FINDING_KINDS && strcmp(kind, mg_findings_kind_name(entry->kind)) != 0)
+    while (entry->kind < MG_FINDING_KINDS && strcmp(kind, mg_kinds[entry->kind].name) != 0)
         entry->kind++;
 
     int first, last, previous = -1;

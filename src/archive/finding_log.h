@@ -47,8 +47,9 @@ int mg_finding_log_write(const struct mg_finding_log *finding_log, struct mg_sto
 struct mg_finding_log_entry *mg_finding_log_find(const struct mg_finding_log *finding_log,
                                                  uint64_t key);
 
-bool mg_finding_log_has_open(const struct mg_finding_log *finding_log, enum mg_finding_kind kind);
-bool mg_finding_log_has_open_hang(const struct mg_finding_log *finding_log);
+/* Whether the kind of an unresolved entry has one of the traits. */
+bool mg_finding_log_has_open(const struct mg_finding_log *finding_log, unsigned traits);
+
 /* Whether its verdict says more than a snapshot of the job's end could. */
 bool mg_finding_log_is_decided(const struct mg_finding_log *finding_log);
 
@@ -63,23 +64,6 @@ uint64_t mg_finding_key(const struct mg_finding *finding);
 
 /* Like the key, but it changes when the report would be worth refreshing. */
 uint64_t mg_finding_sign(const struct mg_finding *finding);
-
-static inline bool mg_kind_is_hang(enum mg_finding_kind kind)
-{
-    return kind == MG_FINDING_DEADLOCK || kind == MG_FINDING_STALL;
-}
-
-/* A fault that the job can live with. */
-static inline bool mg_kind_is_misuse(enum mg_finding_kind kind)
-{
-    return kind == MG_FINDING_MISMATCH || kind == MG_FINDING_USAGE;
-}
-
-static inline bool mg_finding_is_death(const struct mg_finding *finding)
-{
-    return !mg_kind_is_hang(finding->kind) && !mg_kind_is_misuse(finding->kind) &&
-           finding->severity == MG_SEVERITY_ERROR;
-}
 
 bool mg_keys_have(const struct mg_keys *keys, uint64_t key);
 void mg_keys_add(struct mg_arena *arena, struct mg_keys *keys, uint64_t key);

@@ -44,14 +44,6 @@ static const char *first_with_prefix(const struct mg_names *names, const char *p
     return NULL;
 }
 
-static bool any_rank_lives(const struct mg_watch *watch)
-{
-    MG_EACH_RANK (process, watch)
-        if (!process->gone)
-            return true;
-    return false;
-}
-
 /* Through the stored form, which is how one job takes in another's hosts. */
 static const char *merge_job(struct mg_job *job, const struct mg_job *part)
 {
@@ -72,7 +64,7 @@ static bool load_records(struct loading *loading, const char *path)
     } else {
         /* Ranks that have outlived their monitor must be watched for a while before any proof. */
         mg_watch_adopt(&watch);
-        for (int step = 0; step < OBSERVATION_STEPS && any_rank_lives(&watch); step++) {
+        for (int step = 0; step < OBSERVATION_STEPS && !mg_watch_all_gone(&watch); step++) {
             poll(NULL, 0, OBSERVATION_STEP_MS);
             mg_watch_sample(&watch, true);
         }
@@ -159,7 +151,7 @@ static void conclude_apart(struct mg_account *account, const struct part *parts,
         rank->steady &= !went_on;
     mg_verdict_find(&account->job, &account->findings);
     MG_EACH (finding, account->findings.all)
-        finding->resolved |= went_on && finding->kind == MG_FINDING_STALL;
+        finding->resolved |= went_on && mg_finding_is(finding, MG_KIND_MAY_CLEAR);
     mg_verdict_describe(&account->job, &account->findings);
 }
 

@@ -28,7 +28,7 @@ static const char help[] =
     "running, it may be left out. Jobs on other hosts are reached through the\n"
     "directory that they report to.\n\n"
     "Options:\n"
-    "  -s, --stacks         add the stacks of all threads; each pauses for a moment\n"
+    "  -s, --stacks         add the stacks of all threads\n"
     "  -j, --json           print JSON; with --watch, one line for each refresh\n"
     "  -w, --watch          refresh until the job ends\n"
     "  -n, --interval TIME  watch, with this time between refreshes (default 2s)\n"

@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+#define KIND_ROW(constant, ...) { __VA_ARGS__ },
+const struct mg_kind mg_kinds[MG_FINDING_KINDS] = { MG_KIND_TABLE(KIND_ROW) };
+
 struct mg_finding *mg_findings_add(struct mg_findings *findings, enum mg_finding_kind kind,
                                    const char *summary_format, ...)
 {
@@ -55,24 +58,37 @@ void mg_findings_add_note(struct mg_findings *findings, struct mg_finding *findi
     *MG_PUSH(&findings->arena, finding->notes) = note;
 }
 
-const char *mg_findings_kind_name(enum mg_finding_kind kind)
+void mg_findings_sort(struct mg_findings *findings, int (*place)(const struct mg_finding *))
 {
-    static const char *const names[MG_FINDING_KINDS] = {
-        [MG_FINDING_DEADLOCK] = "deadlock",           [MG_FINDING_STALL] = "stall",
-        [MG_FINDING_MISMATCH] = "mismatch",           [MG_FINDING_CRASH] = "crash",
-        [MG_FINDING_OUT_OF_MEMORY] = "out_of_memory", [MG_FINDING_KILLED] = "killed",
-        [MG_FINDING_EARLY_EXIT] = "early_exit",       [MG_FINDING_MPI_ERROR] = "mpi_error",
-        [MG_FINDING_TERMINATED] = "terminated",       [MG_FINDING_USAGE] = "usage",
-    };
-    return (unsigned)kind < MG_FINDING_KINDS ? names[kind] : "unknown";
+    struct mg_finding *all = findings->all.items;
+    for (size_t i = 1; i < findings->all.count; i++) {
+        struct mg_finding moving = all[i];
+        size_t to = i;
+        for (; to > 0 && place(&all[to - 1]) > place(&moving); to--)
+            all[to] = all[to - 1];
+        all[to] = moving;
+    }
+}
+
+bool mg_finding_is(const struct mg_finding *finding, unsigned traits)
+{
+    if (finding->severity != MG_SEVERITY_ERROR)
+        traits &= ~(unsigned)MG_KIND_DEATH_TRAITS;
+    return mg_kinds[finding->kind].traits & traits;
+}
+
+bool mg_findings_have(const struct mg_findings *findings, unsigned traits)
+{
+    MG_EACH (finding, findings->all)
+        if (mg_finding_is(finding, traits))
+            return true;
+    return false;
 }
 
 bool mg_findings_have_unresolved_error(const struct mg_findings *findings)
 {
-    for (size_t i = 0; i < findings->all.count; i++) {
-        const struct mg_finding *finding = &findings->all.items[i];
-        if (finding->severity == MG_SEVERITY_ERROR && !finding->resolved)
+    MG_EACH (finding, findings->all)
+        if (mg_finding_is_open_error(finding))
             return true;
-    }
     return false;
 }

@@ -7,25 +7,12 @@
 
 #include "base/arena.h"
 #include "base/rankset.h"
+#include "findings/kinds.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
 enum { MG_FINDING_MOST_SITES = 8 };
-
-enum mg_finding_kind {
-    MG_FINDING_DEADLOCK,
-    MG_FINDING_STALL,
-    MG_FINDING_MISMATCH,
-    MG_FINDING_CRASH,
-    MG_FINDING_OUT_OF_MEMORY,
-    MG_FINDING_KILLED,
-    MG_FINDING_EARLY_EXIT,
-    MG_FINDING_MPI_ERROR,
-    MG_FINDING_TERMINATED,
-    MG_FINDING_USAGE,
-    MG_FINDING_KINDS
-};
 
 enum mg_severity { MG_SEVERITY_ERROR, MG_SEVERITY_WARNING, MG_SEVERITY_NOTICE };
 
@@ -125,8 +112,18 @@ void mg_findings_add_site(struct mg_findings *findings, struct mg_finding *findi
 void mg_findings_add_note(struct mg_findings *findings, struct mg_finding *finding,
                           const char *format, ...) MG_PRINTF(3, 4);
 
-/* As in report.json: "deadlock", "out_of_memory". */
-const char *mg_findings_kind_name(enum mg_finding_kind kind);
+/* Orders the findings by `place`, lowest first. Those with the same place keep their order. */
+void mg_findings_sort(struct mg_findings *findings, int (*place)(const struct mg_finding *));
+
+/* Whether the kind of this finding, or of any in the list, has one of the traits. Only an error
+   ends the job or needs stacks. */
+bool mg_finding_is(const struct mg_finding *finding, unsigned traits);
+bool mg_findings_have(const struct mg_findings *findings, unsigned traits);
+
+static inline bool mg_finding_is_open_error(const struct mg_finding *finding)
+{
+    return finding->severity == MG_SEVERITY_ERROR && !finding->resolved;
+}
 
 bool mg_findings_have_unresolved_error(const struct mg_findings *findings);
 

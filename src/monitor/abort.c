@@ -23,9 +23,10 @@ enum {
 bool mg_abort_is_asked_for(const struct mg_monitor *monitor)
 {
     enum mg_on_hang on_hang = monitor->options.on_hang;
-    return (on_hang == MG_ON_HANG_ABORT && mg_finding_log_has_open_hang(&monitor->finding_log)) ||
+    return (on_hang == MG_ON_HANG_ABORT &&
+            mg_finding_log_has_open(&monitor->finding_log, MG_KIND_HANG)) ||
            (on_hang == MG_ON_HANG_ABORT_DEADLOCK &&
-            mg_finding_log_has_open(&monitor->finding_log, MG_FINDING_DEADLOCK));
+            mg_finding_log_has_open(&monitor->finding_log, MG_KIND_PROVEN));
 }
 
 /* SIGKILL, since a program that catches SIGTERM might hang again, or exit with status 0. Ranks in

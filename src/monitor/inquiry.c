@@ -51,26 +51,32 @@ void mg_inquiry_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_
     mg_inspect_symbols(mg_inquiry_inspector(monitor), job);
 }
 
-static bool is_news(const struct mg_monitor *monitor, const struct mg_finding *finding)
+/* The findings that have not been looked into yet. */
+struct news {
+    bool any;
+    unsigned traits; /* of their kinds, leaving out the findings of strict mode's checks */
+};
+
+/* With `to_ask_about`, leaves out what is no reason to ask the other hosts: what this host has
+   asked about before, and stalls, for which the length of the wait decides. */
+static struct news find_news(const struct mg_monitor *monitor, const struct mg_findings *findings,
+                             bool to_ask_about)
 {
-    uint64_t sign = mg_finding_sign(finding);
-    return !mg_keys_have(&monitor->finding_log.hang_signs, sign) &&
-           !mg_keys_have(&monitor->finding_log.other_signs, sign);
+    struct news news = { 0 };
+    MG_EACH (finding, findings->all) {
+        uint64_t sign = mg_finding_sign(finding);
+        if (mg_keys_have(&monitor->finding_log.hang_signs, sign) ||
+            mg_keys_have(&monitor->finding_log.other_signs, sign) ||
+            (to_ask_about &&
+             (mg_keys_have(&monitor->signs, sign) || mg_finding_is(finding, MG_KIND_MAY_CLEAR))))
+            continue;
+        news.any = true;
+        news.traits |= finding->check ? 0 : mg_kinds[finding->kind].traits;
+    }
+    return news;
 }
 
-/* The kinds of finding that are news, as a set of bits. All that ranks found count as usage. */
-static unsigned news_in(const struct mg_monitor *monitor, const struct mg_findings *findings,
-                        const struct mg_keys *dismissed)
-{
-    unsigned kinds = 0;
-    MG_EACH (finding, findings->all)
-        if (is_news(monitor, finding) &&
-            !(dismissed && mg_keys_have(dismissed, mg_finding_sign(finding))))
-            kinds |= 1U << (finding->check ? MG_FINDING_USAGE : finding->kind);
-    return kinds;
-}
-
-static bool has_unsettled_rank(const struct mg_job *job)
+bool mg_inquiry_has_unsettled_rank(const struct mg_job *job)
 {
     MG_EACH (rank, job->ranks)
         MG_EACH (thread, rank->threads)
@@ -92,17 +98,17 @@ static bool is_suspended(const struct mg_job *job)
 }
 
 /* A stall or a mismatch may be about to turn into a proven deadlock, which would say more. */
-static bool defer(struct mg_monitor *monitor, const struct mg_job *job, unsigned news)
+static bool defer(struct mg_monitor *monitor, const struct mg_job *job, struct news news)
 {
-    unsigned tentative = 1U << MG_FINDING_STALL | 1U << MG_FINDING_MISMATCH;
-    if (!(news & tentative) || (news & ~(tentative | 1U << MG_FINDING_USAGE)))
+    if (!(news.traits & (MG_KIND_MAY_CLEAR | MG_KIND_MAY_DEADLOCK)) ||
+        (news.traits & (MG_KIND_PROVEN | MG_KIND_ENDS_JOB)))
         return false;
     uint64_t now_ms = mg_monitor_now_ms(monitor);
     if (monitor->deferred_ms == MG_NEVER)
         monitor->deferred_ms = now_ms;
-    uint64_t patience_ms = has_unsettled_rank(job)         ? PROOF_PATIENCE_MS
-                           : news & 1U << MG_FINDING_STALL ? 0
-                                                           : MISMATCH_PATIENCE_MS;
+    uint64_t patience_ms = mg_inquiry_has_unsettled_rank(job) ? PROOF_PATIENCE_MS
+                           : news.traits & MG_KIND_MAY_CLEAR  ? 0
+                                                              : MISMATCH_PATIENCE_MS;
     if (now_ms - monitor->deferred_ms >= patience_ms && !is_suspended(job))
         return false;
     monitor->look_ms = now_ms + RETRY_MS;
@@ -122,30 +128,13 @@ static bool judge(struct mg_monitor *monitor, struct mg_account *account, char *
     return true;
 }
 
-/* Stacks are for jobs that hang or die. One that runs on is not to be disturbed. */
-static enum mg_depth depth_for(const struct mg_findings *findings, enum mg_occasion occasion)
-{
-    MG_EACH (finding, findings->all)
-        if (mg_kind_is_hang(finding->kind) || mg_finding_is_death(finding))
-            return MG_DEPTH_STACKS;
-    return occasion == MG_OCCASION_DEATH ? MG_DEPTH_STACKS : MG_DEPTH_SYMBOLS;
-}
-
-static bool has_hang(const struct mg_findings *findings)
-{
-    MG_EACH (finding, findings->all)
-        if (mg_kind_is_hang(finding->kind))
-            return true;
-    return false;
-}
-
 static void note_signs(struct mg_finding_log *finding_log, const struct mg_findings *bare,
                        bool hung)
 {
     if (hung)
         finding_log->hang_signs = (struct mg_keys){ 0 };
     MG_EACH (finding, bare->all) {
-        if (!mg_kind_is_hang(finding->kind))
+        if (!mg_finding_is(finding, MG_KIND_HANG))
             mg_keys_add(&finding_log->arena, &finding_log->other_signs, mg_finding_sign(finding));
         else if (hung)
             mg_keys_add(&finding_log->arena, &finding_log->hang_signs, mg_finding_sign(finding));
@@ -157,14 +146,15 @@ static bool investigate(struct mg_monitor *monitor, const struct mg_findings *ba
                         enum mg_occasion occasion)
 {
     struct mg_account full = { 0 };
-    bool done = judge(monitor, &full, round, depth_for(bare, occasion), occasion);
+    bool stacks = occasion == MG_OCCASION_DEATH || mg_findings_have(bare, MG_KIND_NEEDS_STACKS);
+    bool done = judge(monitor, &full, round, stacks ? MG_DEPTH_STACKS : MG_DEPTH_SYMBOLS, occasion);
+    bool hung = mg_findings_have(&full.findings, MG_KIND_HANG);
     if (done && occasion == MG_OCCASION_ROUTINE)
-        done =
-            !(has_hang(&full.findings) && mg_strict_release(monitor, &full.job, round != NULL)) &&
-            !defer(monitor, &full.job, news_in(monitor, &full.findings, NULL)) &&
-            has_hang(bare) == has_hang(&full.findings);
+        done = !(hung && mg_strict_release(monitor, &full.job, round != NULL)) &&
+               !defer(monitor, &full.job, find_news(monitor, &full.findings, false)) &&
+               hung == mg_findings_have(bare, MG_KIND_HANG);
     if (done) {
-        note_signs(&monitor->finding_log, bare, has_hang(&full.findings));
+        note_signs(&monitor->finding_log, bare, hung);
         monitor->deferred_ms = MG_NEVER;
         if (full.findings.all.count)
             mg_publish_verdict(monitor, &full, round, occasion);
@@ -185,8 +175,8 @@ static bool inquire_of_all(struct mg_monitor *monitor, const struct mg_findings 
     for (int rounds = 0; rounds < MG_PROOF_ROUNDS && done; rounds++)
         done = judge(monitor, &bare, round, MG_DEPTH_BARE, occasion);
     done = done && !mg_strict_release(monitor, &bare.job, true);
-    unsigned news = done ? news_in(monitor, &bare.findings, NULL) : 0;
-    if (news) {
+    struct news news = find_news(monitor, &bare.findings, false);
+    if (done && news.any) {
         done = !defer(monitor, &bare.job, news);
 
         /* The whole job is about to be loaded again, and may be too large to hold twice. */
@@ -208,10 +198,10 @@ static bool inquire_here(struct mg_monitor *monitor, struct mg_account *local,
         return !findings->all.count || investigate(monitor, findings, NULL, occasion);
     if (mg_strict_release(monitor, &local->job, false))
         return false;
-    unsigned news = news_in(monitor, findings, NULL);
-    if (!news)
+    struct news news = find_news(monitor, findings, false);
+    if (!news.any)
         monitor->deferred_ms = MG_NEVER;
-    return !news ||
+    return !news.any ||
            (!defer(monitor, &local->job, news) && investigate(monitor, findings, NULL, occasion));
 }
 
@@ -233,20 +223,19 @@ static int take_lead(struct mg_monitor *monitor, enum mg_occasion occasion)
     }
 }
 
-/* Of a stall, one host alone knows too little; the length of the wait is its cause to ask. */
 static bool has_cause_to_ask(struct mg_monitor *monitor, const struct mg_account *local,
                              enum mg_occasion occasion)
 {
     if (occasion == MG_OCCASION_DEATH)
         return local->findings.all.count > 0;
-    unsigned news = news_in(monitor, &local->findings, &monitor->signs) & ~(1U << MG_FINDING_STALL);
+    struct news news = find_news(monitor, &local->findings, true);
     if (occasion == MG_OCCASION_END)
-        return news;
+        return news.any;
     if (monitor->ask_ms != MG_NEVER)
         return true;
-    if (!news)
+    if (!news.any)
         monitor->deferred_ms = MG_NEVER;
-    return news && !defer(monitor, &local->job, news);
+    return news.any && !defer(monitor, &local->job, news);
 }
 
 static bool inquire_shared(struct mg_monitor *monitor, struct mg_account *local,
@@ -272,19 +261,10 @@ static bool inquire_shared(struct mg_monitor *monitor, struct mg_account *local,
 
     monitor->ask_ms = done ? MG_NEVER : mg_monitor_now_ms(monitor);
     MG_EACH (finding, local->findings.all)
-        if (done && (!mg_kind_is_hang(finding->kind) ||
-                     mg_finding_log_has_open(&monitor->finding_log, MG_FINDING_DEADLOCK)))
+        if (done && (!mg_finding_is(finding, MG_KIND_HANG) ||
+                     mg_finding_log_has_open(&monitor->finding_log, MG_KIND_PROVEN)))
             mg_keys_add(&monitor->arena, &monitor->signs, mg_finding_sign(finding));
     return done;
-}
-
-/* Ranks that start after an earlier monitor has reported a crash are killed in its wake. */
-static bool may_follow_earlier_report(const struct mg_findings *findings)
-{
-    MG_EACH (finding, findings->all)
-        if (finding->kind == MG_FINDING_KILLED || finding->kind == MG_FINDING_TERMINATED)
-            return true;
-    return false;
 }
 
 void mg_inquiry_look(struct mg_monitor *monitor, enum mg_occasion occasion)
@@ -294,7 +274,9 @@ void mg_inquiry_look(struct mg_monitor *monitor, enum mg_occasion occasion)
         return;
     struct mg_account local = { 0 };
     judge(monitor, &local, NULL, MG_DEPTH_BARE, occasion);
-    if (!monitor->finding_log.round && may_follow_earlier_report(&local.findings))
+
+    /* Ranks that start after an earlier monitor has reported a crash are killed because of it. */
+    if (!monitor->finding_log.round && mg_findings_have(&local.findings, MG_KIND_FROM_OUTSIDE))
         mg_publish_recall(monitor);
 
     bool done = monitor->finding_log.closed ||

@@ -97,7 +97,7 @@ static void raise_alarms(struct mg_monitor *monitor, struct pace *pace)
     }
     uint64_t retry_ms =
         mg_clamp(mg_events_longest_wait_ms(monitor) / 4, MG_STEADY_MS, timeout_ms + MG_STEADY_MS);
-    bool retry = overdue && !mg_finding_log_has_open_hang(&monitor->finding_log) &&
+    bool retry = overdue && !mg_finding_log_has_open(&monitor->finding_log, MG_KIND_HANG) &&
                  now_ms - monitor->hosts.answered_ms >= retry_ms &&
                  now_ms - pace->asked_ms >= retry_ms;
     if (!raised && !retry)
@@ -152,14 +152,6 @@ static uint64_t settled_at_ms(const struct mg_monitor *monitor)
                     monitor->first_death_ms + (dying > 1 ? LONGEST_SETTLING_MS : LONGEST_QUIET_MS));
 }
 
-static bool all_gone(const struct mg_watch *watch)
-{
-    MG_EACH_RANK (process, watch)
-        if (!process->gone)
-            return false;
-    return true;
-}
-
 static bool has_confession(const struct mg_watch *watch)
 {
     MG_EACH_RANK (process, watch)
@@ -172,7 +164,8 @@ static void handle_deaths(struct mg_monitor *monitor)
 {
     while (!monitor->finding_log.closed && mg_monitor_now_ms(monitor) < settled_at_ms(monitor))
         mg_events_wait(monitor, TURN_MS);
-    if (!monitor->left_last_word && all_gone(&monitor->watch) && !has_confession(&monitor->watch))
+    if (!monitor->left_last_word && mg_watch_all_gone(&monitor->watch) &&
+        !has_confession(&monitor->watch))
         mg_publish_last_word(monitor); /* whoever ended the ranks may come for the monitor next */
     uint64_t latest_ms = monitor->latest_death_ms;
     mg_inquiry_look(monitor, MG_OCCASION_DEATH);
@@ -209,7 +202,7 @@ static void part_from_other_hosts(struct mg_monitor *monitor)
     struct mg_finding_log *finding_log = &monitor->finding_log;
     struct mg_account account = { 0 };
     if (!finding_log->closed && (monitor->options.check == MG_CHECK_STRICT ||
-                                 mg_finding_log_has_open(finding_log, MG_FINDING_USAGE))) {
+                                 mg_finding_log_has_open(finding_log, MG_KIND_COUNTED))) {
         mg_inquiry_capture(monitor, &account.job, MG_DEPTH_BARE, MG_OCCASION_END);
         mg_round_write(&monitor->folder, MG_ROUND_LAST, monitor->author, &account.job,
                        MG_STORE_MAKE_FOLDERS);
@@ -288,7 +281,7 @@ static uint64_t idle_ms(struct mg_monitor *monitor)
 static void watch_job(struct mg_monitor *monitor)
 {
     struct pace pace = { 0 };
-    for (uint64_t wait_ms = 0; !pace.finished || !all_gone(&monitor->watch);) {
+    for (uint64_t wait_ms = 0; !pace.finished || !mg_watch_all_gone(&monitor->watch);) {
         mg_events_wait(monitor, wait_ms);
         bool ended = mg_events_all_ended(monitor);
         if (ended || monitor->first_death_ms != MG_NEVER)

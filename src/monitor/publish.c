@@ -112,16 +112,14 @@ static void store_elsewhere(struct mg_monitor *monitor, const struct mg_account 
 static bool only_follows_hang(const struct mg_finding_log *finding_log,
                               const struct mg_findings *findings)
 {
-    bool proven = mg_finding_log_has_open(finding_log, MG_FINDING_DEADLOCK);
-    MG_EACH (finding, findings->all) {
-        bool follows =
-            finding->kind == MG_FINDING_TERMINATED || finding->kind == MG_FINDING_STALL ||
-            (proven &&
-             (finding->kind == MG_FINDING_KILLED || finding->kind == MG_FINDING_DEADLOCK));
-        if (!follows && !mg_finding_log_find(finding_log, mg_finding_key(finding)))
+    unsigned follows = MG_KIND_NOT_A_CAUSE | MG_KIND_MAY_CLEAR;
+    if (mg_finding_log_has_open(finding_log, MG_KIND_PROVEN))
+        follows |= MG_KIND_FROM_OUTSIDE | MG_KIND_PROVEN;
+    MG_EACH (finding, findings->all)
+        if (!mg_finding_is(finding, follows) &&
+            !mg_finding_log_find(finding_log, mg_finding_key(finding)))
             return false;
-    }
-    return mg_finding_log_has_open_hang(finding_log);
+    return mg_finding_log_has_open(finding_log, MG_KIND_HANG);
 }
 
 /* Returns how many there were. */
@@ -137,34 +135,20 @@ static size_t print_news(const struct mg_finding_log *finding_log, const struct 
     return count;
 }
 
-static bool has_death(const struct mg_findings *findings)
-{
-    MG_EACH (finding, findings->all)
-        if (mg_finding_is_death(finding))
-            return true;
-    return false;
-}
-
-/* For the root cause of a death. */
-static bool is_ended_from_outside(const struct mg_finding *finding)
-{
-    return finding->kind == MG_FINDING_TERMINATED || finding->kind == MG_FINDING_KILLED ||
-           mg_kind_is_hang(finding->kind);
-}
-
 void mg_publish_verdict(struct mg_monitor *monitor, struct mg_account *account, const char *round,
                         enum mg_occasion occasion)
 {
     struct mg_finding_log *finding_log = &monitor->finding_log;
     finding_log->closed =
-        has_death(&account->findings) ||
+        mg_findings_have(&account->findings, MG_KIND_ENDS_JOB) ||
         (occasion == MG_OCCASION_DEATH && mg_findings_have_unresolved_error(&account->findings));
     if (finding_log->closed && only_follows_hang(finding_log, &account->findings)) {
         mg_finding_log_write(finding_log, &monitor->folder);
         return;
     }
     mg_verdict_describe(&account->job, &account->findings);
-    if (occasion == MG_OCCASION_DEATH && is_ended_from_outside(account->findings.all.items))
+    if (occasion == MG_OCCASION_DEATH &&
+        mg_finding_is(account->findings.all.items, MG_KIND_FROM_OUTSIDE | MG_KIND_HANG))
         mg_outlet_swap(monitor->outlet_fd);
     size_t printed = print_news(finding_log, account);
 
@@ -202,7 +186,8 @@ static bool has_gone_on(const struct mg_monitor *monitor, const struct mg_watche
 
 static bool is_relieved(const struct mg_monitor *monitor, const struct mg_finding_log_entry *entry)
 {
-    if (entry->kind != MG_FINDING_STALL || entry->resolved || monitor->finding_log.closed)
+    if (!(mg_kinds[entry->kind].traits & MG_KIND_MAY_CLEAR) || entry->resolved ||
+        monitor->finding_log.closed)
         return false;
     bool witnessed = false;
     MG_EACH_RANK (process, &monitor->watch) {
@@ -240,7 +225,8 @@ static void resolve(struct mg_monitor *monitor, struct mg_finding_log_entry *ent
         mg_compose_apply(&then.findings, finding, entry);
         print_finding(&then, finding);
     } else {
-        mg_message("the stall in job %s is resolved", monitor->watch.job_info->job_id);
+        mg_message("the %s in job %s is resolved", mg_kinds[entry->kind].headline,
+                   monitor->watch.job_info->job_id);
     }
     if (recompose(monitor, &account)) {
         store_report(monitor, &account);

@@ -122,6 +122,9 @@ struct mg_inspector *mg_inquiry_inspector(struct mg_monitor *monitor);
 void mg_inquiry_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_depth depth,
                         enum mg_occasion occasion);
 
+/* Whether a rank waits in a call but is not steady yet, so that a proof may still come. */
+bool mg_inquiry_has_unsettled_rank(const struct mg_job *job);
+
 /* Looks at this host, and if there is cause at the whole job, and reports what is new. */
 void mg_inquiry_look(struct mg_monitor *monitor, enum mg_occasion occasion);
 

@@ -18,7 +18,6 @@
 #define RELEASE MG_STRICT_FOLDER "/release"
 
 enum { HANDSHAKE_MS = 4000, HANDSHAKE_RANKS_PER_MS = 4, LONGEST_HANDSHAKE_MS = 30000 };
-enum { SETTLING_MS = 250 };
 
 static uint32_t handshake_of(const struct mg_watched_process *process)
 {
@@ -186,16 +185,12 @@ static void release_ranks(struct mg_monitor *monitor, struct mg_arena *arena,
 static bool release_from_hang(struct mg_monitor *monitor, const struct mg_job *job,
                               enum mg_release release, bool everywhere)
 {
-    enum mg_finding_kind kind =
-        release > MG_RELEASE_UNPROVEN ? MG_FINDING_DEADLOCK : MG_FINDING_STALL;
+    enum mg_kind_trait trait = release > MG_RELEASE_UNPROVEN ? MG_KIND_PROVEN : MG_KIND_MAY_CLEAR;
     struct mg_findings findings = { 0 };
-    bool hangs = false;
     mg_verdict_find(job, &findings);
-    MG_EACH (finding, findings.all)
-        hangs |= finding->kind == kind;
-    if (hangs)
+    if (mg_findings_have(&findings, trait))
         mg_verdict_describe(job, &findings);
-    struct mg_rankset ranks = mg_usage_choose_releases(job, &findings, kind);
+    struct mg_rankset ranks = mg_usage_choose_releases(job, &findings, trait);
     if (ranks.spans.count && release)
         release_ranks(monitor, &findings.arena, &ranks, release, everywhere);
     mg_arena_free(&findings.arena);
@@ -224,13 +219,9 @@ static bool release_if_unthreaded(struct mg_monitor *monitor, const struct mg_jo
 
 bool mg_strict_release(struct mg_monitor *monitor, const struct mg_job *job, bool everywhere)
 {
-    bool held = false, settled = true;
-    MG_EACH (rank, job->ranks) {
+    bool held = false, settled = !mg_inquiry_has_unsettled_rank(job);
+    MG_EACH (rank, job->ranks)
         held |= rank->usage && rank->usage->held && rank->life == MG_LIFE_ALIVE;
-        MG_EACH (thread, rank->threads)
-            settled &= rank->steady || rank->still_ms < SETTLING_MS ||
-                       thread->activity != MG_ACTIVITY_IN_CALL || rank->life != MG_LIFE_ALIVE;
-    }
 
     /* While a rank is short of a processor, a stall may yet turn out to be a deadlock. */
     return held && (release_from_hang(monitor, job, MG_RELEASE_PROVEN, everywhere) ||

@@ -7,8 +7,6 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* Below the verdict's two opening lines, each part is sure of its share. Lines that one leaves
    unused go to the others, in this order. */
@@ -23,29 +21,29 @@ static size_t least(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-static const char *qualifier_of(const struct mg_finding *finding)
+const char *mg_section_finding_qualifier(const struct mg_finding *finding)
 {
     if (finding->resolved)
-        return " (resolved)";
+        return "resolved";
     if (finding->severity != MG_SEVERITY_ERROR)
-        return finding->severity == MG_SEVERITY_WARNING ? " (warning)" : " (notice)";
-    if (finding->kind == MG_FINDING_DEADLOCK)
-        return " (proven)";
-    return finding->kind == MG_FINDING_STALL ? " (may yet clear)" : "";
+        return finding->severity == MG_SEVERITY_WARNING ? "warning" : "notice";
+    if (mg_finding_is(finding, MG_KIND_PROVEN))
+        return "proven";
+    return mg_finding_is(finding, MG_KIND_MAY_CLEAR) ? "may yet clear" : NULL;
 }
 
 const char *mg_section_finding_title(struct mg_arena *arena, const struct mg_finding *finding)
 {
-    char *kind = mg_arena_printf(arena, "%s", mg_findings_kind_name(finding->kind));
-    for (char *letter = kind; *letter; letter++)
-        *letter = *letter == '_' ? ' ' : (char)toupper((unsigned char)*letter);
-    return mg_arena_printf(arena, "%s%s", kind, qualifier_of(finding));
+    const char *qualifier = mg_section_finding_qualifier(finding);
+    char *headline = mg_arena_printf(arena, "%s", mg_kinds[finding->kind].headline);
+    for (char *letter = headline; *letter; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    return qualifier ? mg_arena_printf(arena, "%s (%s)", headline, qualifier) : headline;
 }
 
 static enum mg_style style_of(const struct mg_finding *finding)
 {
-    bool grave = finding->severity == MG_SEVERITY_ERROR && !finding->resolved;
-    return grave ? MG_STYLE_BAD : MG_STYLE_WARY;
+    return mg_finding_is_open_error(finding) ? MG_STYLE_BAD : MG_STYLE_WARY;
 }
 
 /* ", no progress for 2 s", ", seen 40 times" or nothing. */
@@ -215,7 +213,7 @@ static void print_resolved(struct mg_printer *printer, const struct mg_finding *
             ? mg_arena_printf(arena, " after %s", mg_units_duration(arena, finding->waited_ms))
             : "";
     mg_print_line(printer, MG_STYLE_STRONG, "mpiguard: the %s in job %s is resolved: %s went on%s",
-                  mg_findings_kind_name(finding->kind), printer->job->id, who, when);
+                  mg_kinds[finding->kind].headline, printer->job->id, who, when);
 }
 
 static void print_notice(struct mg_printer *printer, const struct mg_finding *finding)
@@ -227,23 +225,12 @@ static void print_notice(struct mg_printer *printer, const struct mg_finding *fi
 bool mg_report_write_verdict(FILE *out, const struct mg_report *report,
                              const struct mg_finding *finding)
 {
-    /* Standard error is unbuffered and shared with the ranks: one write keeps the lines together.
-     */
-    char *text = NULL;
-    size_t bytes = 0;
-    FILE *buffer = open_memstream(&text, &bytes);
-    struct mg_printer printer = mg_print_begin(buffer ? buffer : out, report);
+    struct mg_printer printer = mg_print_begin(out, report);
     if (finding->resolved)
         print_resolved(&printer, finding);
     else if (finding->severity == MG_SEVERITY_NOTICE)
         print_notice(&printer, finding);
     else
         print_verdict(&printer, finding);
-
-    bool written = mg_print_end(&printer);
-    if (buffer) {
-        written &= fclose(buffer) == 0 && fwrite(text, 1, bytes, out) == bytes && fflush(out) == 0;
-        free(text);
-    }
-    return written;
+    return mg_print_end(&printer);
 }

@@ -6,6 +6,7 @@
 #include "report/document.h"
 #include "report/excerpts.h"
 #include "report/plain.h"
+#include "report/sections.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,16 @@ static bool write_data(FILE *out, const char *name, json_t *value)
     return written;
 }
 
+/* The headline and qualifier of each finding, so that the scripts need not know the kinds. */
+static json_t *titles_of(const struct mg_findings *findings)
+{
+    json_t *titles = json_array();
+    MG_EACH (finding, findings->all)
+        json_array_append_new(titles, json_pack("[ss*]", mg_kinds[finding->kind].headline,
+                                                mg_section_finding_qualifier(finding)));
+    return titles;
+}
+
 static bool write_text_fallback(FILE *out, const struct mg_report *report)
 {
     struct mg_report plain = *report;
@@ -88,6 +99,7 @@ bool mg_report_write_html(FILE *out, const struct mg_report *report)
 
     bool written = write_text_fallback(out, report) &&
                    write_data(out, "report-data", mg_document_build(report)) &&
+                   write_data(out, "title-data", titles_of(report->findings)) &&
                    write_data(out, "excerpt-data", mg_excerpts_collect(report));
     fputs("<script>\n", out);
     fwrite(script, 1, sizeof script, out);

@@ -169,7 +169,7 @@ static void add_finding(struct builder *builder, json_t *array, const struct mg_
                                               [MG_SEVERITY_WARNING] = "warning",
                                               [MG_SEVERITY_NOTICE] = "notice" };
     json_t *object = append(builder, array, json_object());
-    put_text(builder, object, "kind", mg_findings_kind_name(finding->kind));
+    put_text(builder, object, "kind", mg_kinds[finding->kind].name);
     put_text(builder, object, "severity", severities[finding->severity]);
     put_flag(builder, object, "resolved", finding->resolved);
     put_text(builder, object, "summary", finding->summary);

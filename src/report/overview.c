@@ -11,7 +11,7 @@ struct mg_rankset mg_overview_culprits(struct mg_arena *arena, const struct mg_f
 {
     struct mg_rankset culprits = { 0 };
     MG_EACH (finding, findings->all) {
-        if (finding->severity == MG_SEVERITY_ERROR && !finding->resolved)
+        if (mg_finding_is_open_error(finding))
             mg_rankset_add_all(arena, &culprits, &finding->culprits);
     }
     return culprits;

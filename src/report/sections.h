@@ -5,6 +5,9 @@
 
 #include "report/printer.h"
 
+/* What follows the headline, such as "proven" or "warning"; or null. */
+const char *mg_section_finding_qualifier(const struct mg_finding *finding);
+
 /* "DEADLOCK (proven)", "OUT OF MEMORY", "USAGE (warning)". */
 const char *mg_section_finding_title(struct mg_arena *arena, const struct mg_finding *finding);
 

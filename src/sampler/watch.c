@@ -243,6 +243,14 @@ bool mg_watch_has_rank(const struct mg_watch *watch, int32_t world_rank)
     return false;
 }
 
+bool mg_watch_all_gone(const struct mg_watch *watch)
+{
+    MG_EACH_RANK (process, watch)
+        if (!process->gone)
+            return false;
+    return true;
+}
+
 static void remark(struct mg_job *job, const char *text)
 {
     struct mg_host *host = &job->hosts.items[0];

@@ -80,6 +80,7 @@ static inline bool mg_watch_counts(const struct mg_watched_process *process)
         if (mg_watch_counts(process))
 
 bool mg_watch_has_rank(const struct mg_watch *watch, int32_t world_rank);
+bool mg_watch_all_gone(const struct mg_watch *watch);
 
 /* Fills an empty job with this host's part. With an `inspector` it adds stacks. */
 void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, struct mg_inspector *inspector);

@@ -34,20 +34,18 @@ static void add_awaited(const struct mg_job *job, struct mg_findings *findings,
 }
 
 struct mg_rankset mg_usage_choose_releases(const struct mg_job *job, struct mg_findings *findings,
-                                           enum mg_finding_kind kind)
+                                           enum mg_kind_trait trait)
 {
     struct mg_rankset chosen = { 0 };
-    bool found = false;
 
     MG_EACH (finding, findings->all) {
-        if (finding->kind != kind)
+        if (!mg_finding_is(finding, trait))
             continue;
-        found = true;
         add_held(job, &finding->culprits, &findings->arena, &chosen);
-        if (kind == MG_FINDING_STALL)
+        if (trait == MG_KIND_MAY_CLEAR)
             add_held(job, &finding->victims, &findings->arena, &chosen);
     }
-    if (found && chosen.spans.count == 0)
+    if (mg_findings_have(findings, trait) && chosen.spans.count == 0)
         add_awaited(job, findings, &chosen);
     return chosen;
 }

@@ -261,8 +261,8 @@ static bool has_deadlocked(const struct mg_job *job, const struct mg_findings *f
                            const struct mg_usage_entry *entry)
 {
     MG_EACH (finding, findings->all)
-        if (entry->check == MG_USAGE_COLLECTIVE_MISMATCH && finding->kind == MG_FINDING_DEADLOCK &&
-            points_at(job, finding, entry))
+        if (entry->check == MG_USAGE_COLLECTIVE_MISMATCH &&
+            mg_finding_is(finding, MG_KIND_PROVEN) && points_at(job, finding, entry))
             return true;
     return false;
 }

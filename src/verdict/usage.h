@@ -17,10 +17,10 @@ bool mg_usage_explains(const struct mg_job *job, const struct mg_rank *rank, uns
                        uint64_t location);
 
 /* Returns the ranks that should give up a wait that strict mode added, for the described findings
-   of this kind: a deadlock or a stall. If there are none, the hang is the program's own. The set is
-   in the findings' arena. */
+   with this trait: MG_KIND_PROVEN or MG_KIND_MAY_CLEAR. If there are none, the hang is the
+   program's own. The set is in the findings' arena. */
 struct mg_rankset mg_usage_choose_releases(const struct mg_job *job, struct mg_findings *findings,
-                                           enum mg_finding_kind kind);
+                                           enum mg_kind_trait trait);
 
 /* Whether a second thread of the rank may have called MPI. */
 bool mg_usage_is_threaded(const struct mg_rank *rank);

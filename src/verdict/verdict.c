@@ -17,6 +17,10 @@
 /* At the job's end, a wait this long is worth a mention even if it is not yet a stall. */
 enum { NOTABLE_WAIT_MS = 2000 };
 
+/* Register a new analysis here. Each appends its findings to those of deaths, hangs and mismatches,
+   which depend on each other and therefore run first. */
+static void (*const analyses[])(const struct mg_job *, struct mg_findings *) = { mg_usage_find };
+
 static void remove_finding(struct mg_findings *findings, size_t index)
 {
     struct mg_finding *all = findings->all.items;
@@ -53,7 +57,7 @@ static void look_behind_ending(const struct mg_job *job, struct mg_findings *fin
         return;
     }
     *MG_PUSH(&findings->arena, findings->all) = ending;
-    if (ending.kind == MG_FINDING_TERMINATED)
+    if (mg_finding_is(&ending, MG_KIND_NOT_A_CAUSE))
         mention_long_wait(job, findings);
 }
 
@@ -140,11 +144,6 @@ static bool join_mismatch_to_failure(const struct mg_job *job, struct mg_finding
     return true;
 }
 
-static bool is_death(const struct mg_finding *finding)
-{
-    return finding->kind == MG_FINDING_CRASH || finding->kind == MG_FINDING_MPI_ERROR;
-}
-
 /* The finding of a strict check that saw the failure coming, or null. */
 static struct mg_finding *find_warning_sign(const struct mg_job *job, struct mg_findings *findings,
                                             const struct mg_rank *failed)
@@ -168,7 +167,9 @@ static void join_failure_to_usage(const struct mg_job *job, struct mg_findings *
                                   const struct mg_rank *failed)
 {
     const struct mg_finding *failure = &findings->all.items[0];
-    struct mg_finding *sign = is_death(failure) ? find_warning_sign(job, findings, failed) : NULL;
+    struct mg_finding *sign = mg_finding_is(failure, MG_KIND_AFTER_MISUSE)
+                                  ? find_warning_sign(job, findings, failed)
+                                  : NULL;
     if (!sign)
         return;
     mg_findings_add_note(findings, sign, "as a result, %s", failure->summary);
@@ -183,22 +184,9 @@ static int precedence(const struct mg_finding *finding)
 {
     if (finding->severity != MG_SEVERITY_ERROR)
         return finding->severity == MG_SEVERITY_WARNING ? 3 : 4;
-    if (finding->kind == MG_FINDING_TERMINATED)
+    if (mg_finding_is(finding, MG_KIND_NOT_A_CAUSE))
         return 2;
     return finding->check ? 0 : 1;
-}
-
-/* Stable, and the list is short. */
-static void sort_findings(struct mg_findings *findings)
-{
-    struct mg_finding *all = findings->all.items;
-    for (size_t i = 1; i < findings->all.count; i++) {
-        struct mg_finding moving = all[i];
-        size_t place = i;
-        for (; place > 0 && precedence(&all[place - 1]) > precedence(&moving); place--)
-            all[place] = all[place - 1];
-        all[place] = moving;
-    }
 }
 
 void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
@@ -212,10 +200,11 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
     const struct mg_rank *failed = postmortem.first;
     if (!failed || !join_mismatch_to_failure(job, findings, failed))
         find_mismatches(job, findings);
-    mg_usage_find(job, findings);
+    for (size_t i = 0; i < MG_LENGTH(analyses); i++)
+        analyses[i](job, findings);
     if (failed)
         join_failure_to_usage(job, findings, failed);
-    sort_findings(findings);
+    mg_findings_sort(findings, precedence);
     MG_EACH (finding, findings->all)
         mg_postmortem_mention_memory(job, findings, finding);
 }

@@ -70,7 +70,7 @@ const char *verdict_text(struct mg_job *job)
     const char *text = "";
     MG_EACH (finding, findings.all) {
         text = mg_arena_printf(arena, "%s%s%s [%s] %s", text, *text ? "\n" : "",
-                               mg_findings_kind_name(finding->kind),
+                               mg_kinds[finding->kind].name,
                                mg_rankset_format(arena, &finding->culprits), finding->summary);
         MG_EACH (note, finding->notes)
             text = mg_arena_printf(arena, "%s | %s", text, *note);

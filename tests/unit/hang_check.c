@@ -54,7 +54,7 @@ const char *verdict(void)
     set_peer_bases(0);
     MG_EACH (finding, findings.all) {
         text = mg_arena_printf(arena, "%s%s culprits=%s victims=%s: %s\n", text,
-                               mg_findings_kind_name(finding->kind),
+                               mg_kinds[finding->kind].name,
                                mg_rankset_format(arena, &finding->culprits),
                                mg_rankset_format(arena, &finding->victims), finding->summary);
         MG_EACH (site, finding->sites)

@@ -125,9 +125,9 @@ TEST(the_finding_log_keeps_first_words_and_drops_what_is_superseded)
 
     enter(&finding_log, MG_FINDING_DEADLOCK, 1, "proven", "round-4");
     enter(&finding_log, MG_FINDING_CRASH, 5, "later", "round-5");
-    assert_false(mg_finding_log_has_open(&finding_log, MG_FINDING_STALL));
-    assert_true(mg_finding_log_has_open(&finding_log, MG_FINDING_DEADLOCK));
-    assert_true(mg_finding_log_has_open(&finding_log, MG_FINDING_USAGE));
+    assert_false(mg_finding_log_has_open(&finding_log, MG_KIND_MAY_CLEAR));
+    assert_true(mg_finding_log_has_open(&finding_log, MG_KIND_PROVEN));
+    assert_true(mg_finding_log_has_open(&finding_log, MG_KIND_COUNTED));
     mg_arena_free(&finding_log.arena);
 }
 

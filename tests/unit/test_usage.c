@@ -92,7 +92,7 @@ TEST(releases_stay_on_the_cycle)
             (struct mg_wait_edge){ .from = (uint32_t)world_rank, .to = world_rank == 0 };
         usage_of(job, world_rank)->held = world_rank > 0;
     }
-    struct mg_rankset chosen = mg_usage_choose_releases(job, &findings, MG_FINDING_DEADLOCK);
+    struct mg_rankset chosen = mg_usage_choose_releases(job, &findings, MG_KIND_PROVEN);
     assert_string_equal(mg_rankset_format(arena, &chosen), "1");
     mg_arena_free(arena);
     build_free(job);

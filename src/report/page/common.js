@@ -2,6 +2,7 @@
 "use strict";
 
 const report = JSON.parse(document.getElementById("report-data").textContent);
+const titles = JSON.parse(document.getElementById("title-data").textContent);
 const excerpts = JSON.parse(document.getElementById("excerpt-data").textContent);
 
 // Red is kept for culprits. These read on both backgrounds, and under white text.

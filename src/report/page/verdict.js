@@ -2,13 +2,6 @@
 
 const OPEN_SITES = 3;
 
-function findingTitle(finding) {
-    const kind = finding.kind.replaceAll("_", " ").replace("mpi", "MPI");
-    if (finding.resolved) return `${kind}, resolved`;
-    if (finding.severity !== "error") return `${kind}, ${finding.severity}`;
-    return kind + ({ deadlock: ", proven", stall: ", may yet clear" }[finding.kind] ?? "");
-}
-
 function drawExcerpt(site) {
     const excerpt = excerpts[`${site.file}:${site.line}`];
     if (!excerpt) return null;
@@ -45,7 +38,7 @@ function drawFinding(finding, index) {
         finding.check && `check: ${finding.check}`,
     ];
     return html(isGrave(finding) ? "article.finding.grave" : "article.finding",
-        html("div.facts", html("span.badge", findingTitle(finding)),
+        html("div.facts", html("span.badge", titles[index].join(", ")),
             facts.filter(Boolean).map((fact) => html("span", fact))),
         html(index === 0 ? "h1" : "h3", finding.summary),
         finding.notes.length > 0 && html("ul.notes", finding.notes.map((note) => html("li", note))),
