@@ -19,14 +19,10 @@ def declare_parameters(call: Call) -> str:
     return ", ".join(declared).replace("* ", "*") or "void"
 
 
-def emit_signatures(calls: list[Call]) -> Iterator[str]:
+def emit_function_types(calls: list[Call]) -> Iterator[str]:
     for call in calls:
         result = "double" if call.name in ("Wtime", "Wtick") else "int"
         yield f"typedef {result} mg_fn_{call.name}({declare_parameters(call)});"
-    yield "enum mg_mode {"
-    yield "    MG_MODE_PLAIN,"
-    yield from (f"    MG_MODE_{mode.upper()}," for mode in sorted({c.mode for c in calls} - {""}))
-    yield "};"
 
 
 def forward(call: Call, replaced: tuple[str, ...] = ()) -> str:

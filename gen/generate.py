@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
+from emit_prototypes import emit_prototypes
 from emit_tables import emit_call_numbers, emit_call_table
-from emit_wrappers import emit_signatures, emit_wrappers
+from emit_wrappers import emit_function_types, emit_wrappers
 from table import TableError, read_calls
 
 BANNER = "/* Generated from gen/calls.txt. Do not edit. */"
@@ -15,7 +16,8 @@ def generate(folder: Path) -> None:
     outputs = {
         "call_numbers.inc": emit_call_numbers(calls),
         "call_table.inc": emit_call_table(calls),
-        "signatures.inc": emit_signatures(calls),
+        "prototypes.inc": emit_prototypes(calls),
+        "signatures.inc": emit_function_types(calls),
         "wrappers.c": emit_wrappers(calls),
     }
     folder.mkdir(parents=True, exist_ok=True)

@@ -70,6 +70,7 @@ ROLES = {
     "argvs": Role("char ***", filter="sentinel"),
     # The rest.
     "callback": Role("void *", filter="callback"),
+    "message": Role("MPI_Message *"),
     "length": Role("int"),  # of an array of requests
     "int": Role("int"),
     "bigint": Role("int", "MPI_Count"),
@@ -78,6 +79,42 @@ ROLES = {
     "string": Role("const char *"),
     "int_out": Role("int *"),
     "pointer": Role("void *"),
+}
+
+# The roles that are one handle: its kind, and how it is passed.
+HANDLES = {
+    "request": ("request", "made"),
+    "request_value": ("request", "by_value"),
+    **{role: (kind, passing)
+       for kind in ("comm", "type", "win", "file", "op", "group", "info", "errhandler")
+       for role, passing in ((kind, "by_value"), (f"{kind}_ref", "by_reference"),
+                             (f"new{kind}", "made"))},
+}
+
+# MPI's names for the parameters that the table names otherwise, to give each field one type.
+# Reports use these.
+MPI_NAMES = {
+    "comm_ref": "comm",
+    "win_ref": "win",
+    "file_ref": "fh",
+    "type_ref": "datatype",
+    "group_ref": "group",
+    "info_ref": "info",
+    "errhandler_ref": "errhandler",
+    "session_ref": "session",
+    "session_out": "session",
+    "result_out": "result",
+    "request_value": "request",
+    "file": "fh",
+    "newfile": "fh",
+    "newwin": "win",
+    "newinfo": "info",
+    "newerrhandler": "errhandler",
+    "assertion": "assert",
+    "requests": "array_of_requests",
+    "statuses": "array_of_statuses",
+    "blocklengths": "array_of_blocklengths",
+    "types": "array_of_types",
 }
 
 # The role of a parameter that the table gives none, unless its name is itself a role.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from classes import FIELDS, LOCAL, PASS
-from roles import ROLES, USUAL_ROLES
+from roles import MPI_NAMES, ROLES, USUAL_ROLES
+from traits import COLLECTIVE_MODES, TRAITS
 
 # A call's number is its family's number times FORMS, plus these bits.
 LARGE, NONBLOCKING, PERSISTENT = 1, 2, 4
@@ -24,6 +25,7 @@ class TableError(Exception):
 class Parameter:
     name: str
     role: str
+    may_be_null: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Call:
     name: str  # without "MPI_"
     call_class: str
     mode: str
+    flow: str
+    traits: frozenset[str]
     parameters: tuple[Parameter, ...]
 
     @property
@@ -42,13 +46,37 @@ class Call:
         role = ROLES[parameter.role]
         return role.large_c_type if self.number & LARGE and role.large_c_type else role.c_type
 
+    def mpi_name(self, parameter: Parameter) -> str:
+        roles = {each.role for each in self.parameters}
+        if parameter.role == "requests" and "length" not in roles:
+            return "request"
+        if parameter.role == "target":
+            return "target_rank" if "target_disp" in roles else "rank"
+        if parameter.role == "newinfo" and "info" in roles:
+            return parameter.name
+        return MPI_NAMES.get(parameter.name, parameter.name)
 
-def parse_parameter(word: str) -> Parameter:
-    name, _, role = word.partition(":")
+
+def parse_parameter(word: str, call_name: str) -> Parameter:
+    name, _, role = word.rstrip("?").partition(":")
     role = role or USUAL_ROLES.get(name, name)
     if role not in ROLES:
         raise TableError(f"parameter {name} has the unknown role {role}")
-    return Parameter(name, role)
+    is_hint = role == "info" and not call_name.startswith("Info_")
+    return Parameter(name, role, is_hint or word.endswith("?"))
+
+
+def parse_traits(call_class: str, mode: str, words: list[str]) -> tuple[str, frozenset[str]]:
+    """The flow and the traits of a row."""
+    flow, implied = "none", ""
+    if call_class == "collective":
+        if mode not in COLLECTIVE_MODES:
+            raise TableError(f"a collective needs one of the modes {', '.join(COLLECTIVE_MODES)}")
+        flow, implied = COLLECTIVE_MODES[mode]
+    traits = frozenset([*implied.split(), *(word[1:] for word in words if word[0] == "+")])
+    if unknown := traits.difference(TRAITS):
+        raise TableError(f"unknown trait {min(unknown)}")
+    return flow, traits
 
 
 def nonblocking_name(name: str) -> str:
@@ -68,19 +96,20 @@ def expand(words: list[str]) -> Iterator[Call]:
     if not variants <= {"-", "i", "init", "c"}:
         raise TableError(f"unknown variants {words[3]}")
 
-    parameters = tuple(parse_parameter(word) for word in words[4:])
+    flow, traits = parse_traits(call_class, mode, words[4:])
+    parameters = tuple(parse_parameter(word, name) for word in words[4:] if word[0] != "+")
     posted = tuple(parameter for parameter in parameters if parameter.role != "status")
     request = Parameter("request", "request")
     forms = [(0, name, parameters)]
     if "i" in variants:
         forms.append((NONBLOCKING, nonblocking_name(name), (*posted, request)))
     if "init" in variants:
-        info = (Parameter("info", "info"),) if call_class == "collective" else ()
+        info = (parse_parameter("info", name),) if call_class == "collective" else ()
         forms.append((PERSISTENT, f"{name}_init", (*posted, *info, request)))
     if "c" in variants:
         forms += [(bits | LARGE, f"{form}_c", listed) for bits, form, listed in forms]
     for bits, form, listed in forms:
-        yield Call(int(words[0]) * FORMS + bits, form, call_class, mode, listed)
+        yield Call(int(words[0]) * FORMS + bits, form, call_class, mode, flow, traits, listed)
 
 
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:

@@ -19,6 +19,11 @@ const char *mg_call_name(unsigned call)
     return mg_call_exists(call) ? &names[rows[call].name] : "an unknown MPI call";
 }
 
+const struct mg_traits *mg_call_traits(unsigned call)
+{
+    return &family_traits[mg_call_exists(call) ? call / MG_FORMS : 0];
+}
+
 struct mg_params mg_call_params(unsigned call)
 {
     if (!mg_call_exists(call))

@@ -26,44 +26,45 @@ static MG_THREAD_LOCAL void *next_function;
 /* The innermost call of this thread that has not returned, or was left by longjmp. */
 static MG_THREAD_LOCAL uintptr_t open_call;
 
-static int run_by_family(struct mg_use *use)
+static int run_by_class(struct mg_use *use)
 {
-    switch (use->family) {
-    case MG_CALL_Init:
-    case MG_CALL_Init_thread:
-    case MG_CALL_Finalize:
-    case MG_CALL_Session_init:
+    switch (use->traits->call_class) {
+    case MG_CLASS_INIT:
+    case MG_CLASS_FINALIZE:
+    case MG_CLASS_SESSION_INIT:
         return mg_lifetime_run(use);
-    case MG_CALL_Send ... MG_CALL_Sendrecv_replace:
+    case MG_CLASS_SEND:
+    case MG_CLASS_RECV:
+    case MG_CLASS_SENDRECV:
         return mg_messages_transfer(use);
-    case MG_CALL_Mprobe:
-    case MG_CALL_Improbe:
-        return mg_messages_probe(use);
-    case MG_CALL_Mrecv:
-        return mg_messages_receive_probed(use);
-    case MG_CALL_Start:
-    case MG_CALL_Startall:
+    case MG_CLASS_START:
         return mg_pending_start(use);
-    case MG_CALL_Wait ... MG_CALL_Request_get_status_some:
+    case MG_CLASS_WAIT:
+    case MG_CLASS_TEST:
+    case MG_CLASS_PEEK:
         return mg_pending_wait(use);
-    case MG_CALL_Request_free:
+    case MG_CLASS_REQUEST_FREE:
         return mg_pending_free(use);
-    case MG_CALL_Cancel:
+    case MG_CLASS_CANCEL:
         return mg_pending_cancel(use);
-    case MG_CALL_Comm_disconnect:
-    case MG_CALL_Session_finalize:
-        mg_copied_sends_finish_all();
-        return mg_objects_forward(use);
     default:
-        return use->window ? mg_windows_run(use) : mg_objects_forward(use);
+        break;
     }
+    if (mg_use_has(use, MG_ROLE_MESSAGE))
+        return use->traits->mode == MG_MODE_MATCH ? mg_messages_probe(use)
+                                                  : mg_messages_receive_probed(use);
+    if (use->family == MG_CALL_Comm_disconnect || use->family == MG_CALL_Session_finalize)
+        mg_copied_sends_finish_all();
+    return use->window ? mg_windows_run(use) : mg_objects_forward(use);
 }
 
 /* Arguments that MPI ignores, outside the collectives. */
 static void mark_ignored_parts(struct mg_use *use)
 {
-    if (use->family == MG_CALL_Mrecv && use->args[3] &&
-        *(const MPI_Message *)use->args[3] == MPI_MESSAGE_NO_PROC)
+    const MPI_Message *message =
+        mg_use_has(use, MG_ROLE_MESSAGE) ? MG_ARG(use, MESSAGE, const MPI_Message *) : NULL;
+
+    if (message && use->form->part_count > 0 && *message == MPI_MESSAGE_NO_PROC)
         use->parts[0].is_significant = false;
     if (mg_use_has(use, MG_ROLE_TARGET) && mg_use_has(use, MG_ROLE_OP) &&
         MG_ARG(use, OP, MPI_Op) == MPI_NO_OP)
@@ -75,7 +76,7 @@ static int check_and_run(struct mg_use *use, bool in_callback)
     mg_copied_sends_tend();
     mg_use_list_parts(use);
     mg_arguments_check_addressing(use, in_callback);
-    if (mg_collectives_include(use->family))
+    if (use->traits->call_class == MG_CLASS_COLLECTIVE)
         return mg_collectives_run(use, in_callback);
     mark_ignored_parts(use);
     mg_arguments_check_data(use, in_callback);
@@ -84,7 +85,7 @@ static int check_and_run(struct mg_use *use, bool in_callback)
             mg_arguments_check_reduction(use);
         mg_buffers_check(use);
     }
-    return run_by_family(use);
+    return run_by_class(use);
 }
 
 /* Variadic, so that it reads no more of the stack than the wrapper has passed. */
@@ -98,7 +99,9 @@ static int check_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintpt
     use.call = frame->call;
     use.family = mg_call_family(frame->call);
     use.place = mg_place_of(frame);
-    use.form = mg_use_forms[frame->call];
+    use.traits = mg_call_traits(frame->call);
+    use.form = mg_prototype_of(frame->call);
+    use.params = mg_call_params(frame->call);
     use.args = frame->args;
     use.next = next_function;
     use.team = NULL;
@@ -109,7 +112,7 @@ static int check_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintpt
     use.words[3] = d, use.words[4] = e, use.words[5] = f;
     memset(&use.words[IN_REGISTERS], 0, sizeof use.words - IN_REGISTERS * sizeof *use.words);
     va_start(rest, f);
-    for (size_t i = IN_REGISTERS; i < use.form->params.count; i++)
+    for (size_t i = IN_REGISTERS; i < use.params.count; i++)
         use.words[i] = va_arg(rest, uintptr_t);
     va_end(rest);
     if (!mg_lifetime_enter(&use))
@@ -130,11 +133,6 @@ static int check_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintpt
 
 static void *intercept(void *next)
 {
-    unsigned call = mg_context.frame->call;
-
-    if (MG_UNLIKELY(!__atomic_load_n(&mg_use_forms[call], __ATOMIC_ACQUIRE)) &&
-        !mg_use_learn_form(call))
-        return next;
     next_function = next;
     return (void *)check_call;
 }

@@ -117,6 +117,8 @@ def test_released_calls_keep_their_numbers():
     ("2 Odd guessing - comm", "unknown class guessing"),
     ("2 Odd local x comm", "unknown variants x"),
     ("2 Odd local - thing", "parameter thing has the unknown role thing"),
+    ("2 Odd local - comm +thing", "unknown trait thing"),
+    ("2 Odd collective - comm", "a collective needs one of the modes barrier, bcast"),
     ("Odd local - comm", "a row needs a number"),
 ])
 def test_a_mistaken_row_is_refused_with_its_line(tmp_path, row, complaint):

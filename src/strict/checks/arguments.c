@@ -21,33 +21,10 @@ void mg_arguments_learn_limits(void)
         largest_tag = *value;
 }
 
-static bool allows_null(const struct mg_use *use, enum mg_handle_kind kind)
-{
-    switch (use->family) {
-    case MG_CALL_Comm_get_name:
-    case MG_CALL_Type_get_name:
-    case MG_CALL_Win_get_name:
-    case MG_CALL_File_set_errhandler:
-    case MG_CALL_File_get_errhandler:
-    case MG_CALL_File_call_errhandler:
-    case MG_CALL_Request_get_status:
-    case MG_CALL_Abort:
-        return true;
-    case MG_CALL_Session_init:
-    case MG_CALL_Comm_create_from_group:
-    case MG_CALL_Intercomm_create_from_groups:
-        return kind != MG_HANDLE_GROUP;
-    default:
-        /* The calls that work on an info object take it first, and make nothing but another. */
-        return kind == MG_HANDLE_INFO &&
-               (use->family < MG_CALL_Info_dup || use->family > MG_CALL_Info_get_nthkey);
-    }
-}
-
 static MG_COLD void report_null(struct mg_use *use, int index, enum mg_handle_kind kind,
                                 uint64_t value)
 {
-    if (!allows_null(use, kind))
+    if (!(use->form->may_be_null >> index & 1))
         MG_INVALID(use, MG_USAGE_NULL_HANDLE, "passes %s as '%s'",
                    value || kind == MG_HANDLE_FILE ? mg_handles_null_name(kind) : "a zeroed handle",
                    mg_use_name(use, index));
@@ -180,8 +157,8 @@ static bool check_counts(struct mg_use *use, int index, int64_t length)
 /* The constructors of datatypes, and the like. */
 static MG_NOINLINE void check_counts_without_data(struct mg_use *use, bool in_callback)
 {
-    for (int i = 0; i < (int)use->form->params.count; i++) {
-        unsigned role = use->form->params.items[i].role;
+    for (int i = 0; i < (int)use->params.count; i++) {
+        unsigned role = use->params.items[i].role;
 
         if ((role == MG_ROLE_COUNT || role == MG_ROLE_LENGTH) && !check_count(use, i))
             return;

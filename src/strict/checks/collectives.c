@@ -6,73 +6,32 @@
 #include "strict/tracking/pending.h"
 #include "strict/tracking/sites.h"
 
-enum flow { NO_DATA, FROM_ROOT, TO_ROOT, AMONG_ALL, AMONG_NEIGHBOURS };
-
-struct pattern {
-    uint8_t flow;
-    bool sends_blocks, receives_blocks; /* one for each peer, rather than one for all */
-};
-
 struct collective {
     struct mg_use *use;
     struct mg_team *team;
-    struct pattern pattern;
+    enum mg_flow flow;
+    bool sends_blocks, receives_blocks; /* one for each peer, rather than one for all */
     struct mg_neighbours neighbours;
     struct mg_part *sent, *received; /* the same in a broadcast */
     bool sends, receives;
     int32_t root; /* a member's index, or -1 */
 };
 
-static struct pattern pattern_of(unsigned family)
-{
-#define ROW(name, ...) [(MG_CALL_##name - MG_CALL_Barrier) / MG_FORMS] = { __VA_ARGS__ }
-    static const struct pattern patterns[] = {
-        ROW(Barrier, NO_DATA, false, false),
-        ROW(Bcast, FROM_ROOT, false, false),
-        ROW(Gather, TO_ROOT, false, true),
-        ROW(Gatherv, TO_ROOT, false, true),
-        ROW(Scatter, FROM_ROOT, true, false),
-        ROW(Scatterv, FROM_ROOT, true, false),
-        ROW(Allgather, AMONG_ALL, false, true),
-        ROW(Allgatherv, AMONG_ALL, false, true),
-        ROW(Alltoall, AMONG_ALL, true, true),
-        ROW(Alltoallv, AMONG_ALL, true, true),
-        ROW(Alltoallw, AMONG_ALL, true, true),
-        ROW(Reduce, TO_ROOT, false, false),
-        ROW(Allreduce, AMONG_ALL, false, false),
-        ROW(Reduce_scatter, AMONG_ALL, true, false),
-        ROW(Reduce_scatter_block, AMONG_ALL, true, false),
-        ROW(Scan, AMONG_ALL, false, false),
-        ROW(Exscan, AMONG_ALL, false, false),
-        ROW(Neighbor_allgather, AMONG_NEIGHBOURS, false, true),
-        ROW(Neighbor_allgatherv, AMONG_NEIGHBOURS, false, true),
-        ROW(Neighbor_alltoall, AMONG_NEIGHBOURS, true, true),
-        ROW(Neighbor_alltoallv, AMONG_NEIGHBOURS, true, true),
-        ROW(Neighbor_alltoallw, AMONG_NEIGHBOURS, true, true),
-    };
-    return patterns[(family - MG_CALL_Barrier) / MG_FORMS];
-}
-
-static bool scatters_reduction(unsigned family)
-{
-    return family == MG_CALL_Reduce_scatter || family == MG_CALL_Reduce_scatter_block;
-}
-
 static void find_direction(struct collective *it)
 {
     const struct mg_team *team = it->team;
-    enum flow flow = it->pattern.flow;
+    enum mg_flow flow = it->flow;
 
-    it->sends = it->receives = flow >= AMONG_ALL;
-    if (flow != FROM_ROOT && flow != TO_ROOT)
+    it->sends = it->receives = flow == MG_FLOW_AMONG_ALL || flow == MG_FLOW_AMONG_NEIGHBOURS;
+    if (flow != MG_FLOW_FROM_ROOT && flow != MG_FLOW_TO_ROOT)
         return;
     int root = MG_ARG(it->use, ROOT, int);
     bool is_root = root == (team->is_inter ? MPI_ROOT : team->comm_rank);
     bool is_leaf = root >= 0 && root < team->peers;
 
     it->root = is_root ? team->own_index : is_leaf ? team->first_peer_index + root : -1;
-    it->sends = flow == FROM_ROOT ? is_root : is_leaf;
-    it->receives = flow == FROM_ROOT ? is_leaf : is_root;
+    it->sends = flow == MG_FLOW_FROM_ROOT ? is_root : is_leaf;
+    it->receives = flow == MG_FLOW_FROM_ROOT ? is_leaf : is_root;
 }
 
 /* At the edge of a grid, the blocks for MPI_PROC_NULL are neither read nor written. */
@@ -95,28 +54,27 @@ static void find_significance(struct collective *it)
     const struct mg_use *use = it->use;
     const struct mg_team *team = it->team;
     const struct mg_neighbours *them = &it->neighbours;
-    struct mg_part *replaceable = it->pattern.flow == FROM_ROOT ? it->received : it->sent;
+    struct mg_part *replaceable = it->flow == MG_FLOW_FROM_ROOT ? it->received : it->sent;
 
     if (it->sent == it->received) {
         it->sent->is_significant = it->sends || it->receives;
         it->sent->is_written = !it->sends;
         return;
     }
-    if (it->pattern.flow == AMONG_NEIGHBOURS) {
-        fit_to_neighbours(it->sent, it->pattern.sends_blocks, them->destinations,
-                          them->destination_count);
+    if (it->flow == MG_FLOW_AMONG_NEIGHBOURS) {
+        fit_to_neighbours(it->sent, it->sends_blocks, them->destinations, them->destination_count);
         fit_to_neighbours(it->received, true, them->sources, them->source_count);
         return;
     }
     it->sent->is_significant = it->sends;
-    it->received->is_significant = it->receives && (use->family != MG_CALL_Exscan ||
+    it->received->is_significant = it->receives && (!(use->traits->bits & MG_TRAIT_EXCLUSIVE) ||
                                                     team->comm_rank > 0 || it->sent->is_in_place);
-    if (it->pattern.sends_blocks)
-        it->sent->blocks = scatters_reduction(use->family) ? team->size : team->peers;
-    if (it->pattern.receives_blocks)
+    if (it->sends_blocks)
+        it->sent->blocks = mg_traits_scatter_reduction(use->traits) ? team->size : team->peers;
+    if (it->receives_blocks)
         it->received->blocks = team->peers;
-    if (use->family == MG_CALL_Reduce_scatter ||
-        (use->family == MG_CALL_Reduce_scatter_block && it->sent->is_in_place))
+    if (mg_traits_scatter_reduction(use->traits) &&
+        (mg_part_varies(it->sent) || it->sent->is_in_place))
         it->received->blocks = team->size;
     if (replaceable->is_in_place && it->sends && it->receives && !team->is_inter)
         replaceable->is_significant = false;
@@ -145,7 +103,7 @@ static void join_scattered_blocks(const struct collective *it)
 MG_INLINE struct mg_amount amount_for(const struct collective *it, bool is_sent, int32_t index)
 {
     const struct mg_part *part = is_sent ? it->sent : it->received;
-    bool has_blocks = is_sent ? it->pattern.sends_blocks : it->pattern.receives_blocks;
+    bool has_blocks = is_sent ? it->sends_blocks : it->receives_blocks;
 
     if (!part->is_significant)
         part = is_sent ? it->received : it->sent;
@@ -169,7 +127,7 @@ static MG_NOINLINE size_t list_side(const struct collective *it, bool is_sent,
 
     if (!(is_sent ? it->sends : it->receives))
         return 0;
-    if (it->pattern.flow == (is_sent ? TO_ROOT : FROM_ROOT)) {
+    if (it->flow == (is_sent ? MG_FLOW_TO_ROOT : MG_FLOW_FROM_ROOT)) {
         *transfers = (struct mg_transfer){ amount_for(it, is_sent, 0), it->root, is_sent };
         return 1;
     }
@@ -211,9 +169,9 @@ static struct mg_comparison *start_comparison(const struct collective *it)
     struct mg_transfer *transfers = NULL;
     size_t count = 0;
 
-    if (use->is_invalid || (it->team->is_inter && scatters_reduction(use->family))) {
+    if (use->is_invalid || (it->team->is_inter && mg_traits_scatter_reduction(use->traits))) {
         own.flags = MG_COMPARISON_UNSIZED | (use->is_invalid ? MG_COMPARISON_VAGUE : 0);
-    } else if (it->pattern.flow != NO_DATA && !is_uniform(it, &own.amount)) {
+    } else if (it->flow != MG_FLOW_NONE && !is_uniform(it, &own.amount)) {
         size_t most = it->neighbours.sources ? (size_t)it->neighbours.source_count +
                                                    (size_t)it->neighbours.destination_count
                                              : 2 * (size_t)it->team->peers;
@@ -227,7 +185,7 @@ static struct mg_comparison *start_comparison(const struct collective *it)
     return mg_comparison_start(it->team, &own, transfers, count, use->place);
 }
 
-static bool can_comparison(const struct mg_team *team)
+static bool can_compare(const struct mg_team *team)
 {
     return team && team->id && mg_announcements.is_open && !mg_strict_is_incomplete &&
            !team->out_of_step;
@@ -248,7 +206,7 @@ static int forward_after_comparison(const struct collective *it, struct mg_compa
     struct mg_use *use = it->use;
     const struct mg_call_site *site = mg_sites_find(use->place.site);
 
-    if (!mg_use_is_blocking(use) || it->pattern.flow == AMONG_NEIGHBOURS) {
+    if (!mg_use_is_blocking(use) || it->flow == MG_FLOW_AMONG_NEIGHBOURS) {
         mg_comparison_leave(comparison);
         while (mg_announcements_read())
             continue;
@@ -256,8 +214,8 @@ static int forward_after_comparison(const struct collective *it, struct mg_compa
     }
 
     /* Where MPI makes everybody wait anyway, there is no order to rely on. */
-    bool may_return_early = it->pattern.flow == FROM_ROOT || it->pattern.flow == TO_ROOT ||
-                            use->family == MG_CALL_Scan || use->family == MG_CALL_Exscan;
+    bool may_return_early = it->flow == MG_FLOW_FROM_ROOT || it->flow == MG_FLOW_TO_ROOT ||
+                            use->traits->mode == MG_MODE_SCAN;
     bool is_excused = mg_sites_is_relaxed(site) ||
                       (may_return_early && mg_sites_silence(site, MG_USAGE_COLLECTIVE_ORDER));
 
@@ -279,12 +237,12 @@ static bool may_be_refused(const struct collective *it)
         if (part->is_significant && !part->region.type && !mg_part_varies(part) &&
             part->blocks > 0 && !mg_datatypes_describe((MPI_Datatype)use->args[part->form->type]))
             return true;
-    if (it->team->is_inter && (use->family == MG_CALL_Scan || use->family == MG_CALL_Exscan))
+    if (it->team->is_inter && use->traits->mode == MG_MODE_SCAN)
         return true;
 
     /* MPICH compares the two on rank 0 of MPI_Exscan too, where the second is not significant. */
-    bool compares =
-        sent->is_significant && (received->is_significant || use->family == MG_CALL_Exscan);
+    bool compares = sent->is_significant &&
+                    (received->is_significant || use->traits->bits & MG_TRAIT_EXCLUSIVE);
 
     return use->is_invalid || (sent != received && compares && sent->region.address &&
                                sent->region.address == received->region.address);
@@ -328,27 +286,29 @@ int mg_collectives_run(struct mg_use *use, bool in_callback)
 {
     struct collective it = { .use = use,
                              .team = use->team,
-                             .pattern = pattern_of(use->family),
+                             .flow = use->traits->flow,
+                             .sends_blocks = use->traits->bits & MG_TRAIT_SENDS_BLOCKS,
+                             .receives_blocks = use->traits->bits & MG_TRAIT_RECEIVES_BLOCKS,
                              .sent = &use->parts[0],
                              .received = &use->parts[use->form->part_count > 1],
                              .root = -1 };
 
     if (!it.team ||
-        (it.pattern.flow == AMONG_NEIGHBOURS && !mg_teams_find_neighbours(it.team, &it.neighbours)))
+        (it.flow == MG_FLOW_AMONG_NEIGHBOURS && !mg_teams_find_neighbours(it.team, &it.neighbours)))
         return forward(use);
     find_direction(&it);
-    if (it.pattern.flow != NO_DATA) {
+    if (it.flow != MG_FLOW_NONE) {
         find_significance(&it);
         mg_arguments_check_data(use, in_callback);
         if (mg_use_has(use, MG_ROLE_OP))
             mg_arguments_check_reduction(use);
-        if (use->family == MG_CALL_Reduce_scatter)
+        if (use->traits->mode == MG_MODE_REDUCE_SCATTER)
             join_scattered_blocks(&it);
         mg_buffers_check(use);
     }
     if (mg_strict_is_incomplete)
         mg_announcements_spread_incompleteness();
-    int result = can_comparison(it.team) ? compare_and_forward(&it) : forward(use);
+    int result = can_compare(it.team) ? compare_and_forward(&it) : forward(use);
 
     if (it.neighbours.sources)
         mg_strict_free(it.neighbours.sources);
@@ -362,7 +322,7 @@ void mg_collectives_finalize(struct mg_fault_place place)
                                    .root = -1 };
     struct mg_team *world = mg_handles_find(MG_HANDLE_COMM, MG_WORD(MPI_COMM_WORLD));
     struct mg_comparison *comparison =
-        can_comparison(world) ? mg_comparison_start(world, &own, NULL, 0, place) : NULL;
+        can_compare(world) ? mg_comparison_start(world, &own, NULL, 0, place) : NULL;
 
     if (comparison)
         mg_comparison_leave(comparison);

@@ -5,11 +5,6 @@
 
 #include "strict/tracking/use.h"
 
-static inline bool mg_collectives_include(unsigned family)
-{
-    return family >= MG_CALL_Barrier && family <= MG_CALL_Neighbor_alltoallw;
-}
-
 /* Checks the data arguments, compares them with the other members', and makes the call. */
 int mg_collectives_run(struct mg_use *use, bool in_callback);
 

@@ -31,26 +31,11 @@ static MG_THREAD_LOCAL bool is_main_thread, is_counted;
 static const bool *thread_inside;
 static struct mg_fault_place call_inside;
 
-static bool works_at_any_time(unsigned family)
-{
-    return (family >= MG_CALL_Info_create && family <= MG_CALL_Info_get_nthkey) ||
-           family == MG_CALL_Session_init || family == MG_CALL_Session_create_errhandler ||
-           family == MG_CALL_Session_call_errhandler || family == MG_CALL_Errhandler_free ||
-           family == MG_CALL_Error_class || family == MG_CALL_Error_string ||
-           family == MG_CALL_Abort || mg_objects_describes_mpi(family);
-}
-
-static bool starts_mpi(unsigned family)
-{
-    return family == MG_CALL_Init || family == MG_CALL_Init_thread;
-}
-
 static MG_NOINLINE void check_thread(const struct mg_use *use)
 {
     struct mg_fault fault = { .check = MG_USAGE_THREAD_LEVEL, .at = use->place, .other = started };
 
-    if (works_at_any_time(use->family) || use->family == MG_CALL_Query_thread ||
-        use->family == MG_CALL_Is_thread_main)
+    if (use->traits->bits & (MG_TRAIT_ANY_TIME | MG_TRAIT_ANY_THREAD))
         return;
     if (thread_level != MPI_THREAD_SERIALIZED) {
         mg_fault_report(
@@ -182,11 +167,12 @@ static bool is_really_outside(void)
 static void check_moment(const struct mg_use *use)
 {
     struct mg_fault fault = { .check = MG_USAGE_LIFETIME, .at = use->place, .other = ended };
+    bool is_init = use->traits->call_class == MG_CLASS_INIT;
 
-    if (starts_mpi(use->family) && started.call) {
+    if (is_init && started.call) {
         fault.other = started;
         mg_fault_report(&fault, "is called again, though MPI can be initialised only once");
-    } else if (!starts_mpi(use->family) && !works_at_any_time(use->family) && !is_running &&
+    } else if (!is_init && !(use->traits->bits & MG_TRAIT_ANY_TIME) && !is_running &&
                !has_used_sessions && is_really_outside()) {
         mg_fault_report(&fault, "is called %s",
                         ended.call ? "after MPI_Finalize" : "before MPI_Init");
@@ -195,22 +181,25 @@ static void check_moment(const struct mg_use *use)
 
 int mg_lifetime_run(struct mg_use *use)
 {
+    enum mg_class call_class = use->traits->call_class;
+
     check_moment(use);
-    if (use->family == MG_CALL_Finalize && is_running)
+    if (call_class == MG_CLASS_FINALIZE && is_running)
         ended = use->place;
-    if (use->family == MG_CALL_Session_init) {
+    if (call_class == MG_CLASS_SESSION_INIT) {
         thread_level = MPI_THREAD_MULTIPLE;
         mg_strict_is_shared = has_used_sessions = true;
         mg_suppress_warn_of_mistakes();
     }
 
-    int result = works_at_any_time(use->family) ? mg_objects_forward(use) : mg_use_forward(use);
+    int result =
+        use->traits->bits & MG_TRAIT_ANY_TIME ? mg_objects_forward(use) : mg_use_forward(use);
 
-    if (result == MPI_SUCCESS && starts_mpi(use->family) && !started.call)
+    if (result == MPI_SUCCESS && call_class == MG_CLASS_INIT && !started.call)
         begin_checks(use);
     if (result == MPI_SUCCESS && mg_call_starts_mpi(use->call))
         mg_buffers_survey_memory();
-    if (result == MPI_SUCCESS && use->family == MG_CALL_Finalize) {
+    if (result == MPI_SUCCESS && call_class == MG_CLASS_FINALIZE) {
         is_running = false;
         finalized_in = getpid();
         mg_strict_is_shared = true;

@@ -10,7 +10,7 @@
     [MG_ROLE_##NAME##_REF] = { MG_HANDLE_##NAME, MG_BY_REFERENCE },                                \
     [MG_ROLE_NEW##NAME] = { MG_HANDLE_##NAME, MG_MADE }
 
-const struct mg_handle_role mg_objects_roles[MG_USE_ROLES] = {
+const struct mg_handle_role mg_objects_roles[MG_ROLES] = {
     ROLES_OF(COMM),
     ROLES_OF(TYPE),
     ROLES_OF(WIN),
@@ -156,7 +156,7 @@ static void adopt(struct mg_use *use, enum mg_handle_kind kind, const void *vari
 
 static void adopt_results(struct mg_use *use)
 {
-    const struct mg_params *params = &use->form->params;
+    const struct mg_params *params = &use->params;
 
     for (size_t i = 0; i < params->count; i++) {
         struct mg_handle_role role = mg_objects_role(params->items[i].role);
@@ -181,8 +181,8 @@ static struct mg_handle *hold_subject(const struct mg_use *use)
 {
     struct mg_handle_role role = { 0 };
 
-    if (use->form->params.count == 1 && use->args[0])
-        role = mg_objects_role(use->form->params.items[0].role);
+    if (use->params.count == 1 && use->args[0])
+        role = mg_objects_role(use->params.items[0].role);
     if (role.passing != MG_BY_REFERENCE)
         return NULL;
     MG_STRICT_LOCKED;

@@ -3,102 +3,16 @@
 
 #include "strict/tracking/objects.h"
 
-#include <string.h>
-
 typedef int words_fn(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
                      uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
 _Static_assert(MG_MOST_PARAMS == 13, "words_fn takes the longest parameter list");
 
-const struct mg_form *mg_use_forms[MG_CALLS];
+#include "prototypes.inc"
 
-static struct mg_part_form *open_part(struct mg_form *form)
+const struct mg_form *mg_prototype_of(unsigned number)
 {
-    return &form->parts[form->part_count++];
-}
-
-/* A buffer opens a part. So does a further count after a type: that is a one-sided call's target,
-   which has no buffer here. */
-static void place_parameter(struct mg_form *form, int16_t index)
-{
-    unsigned role = form->params.items[index].role;
-    struct mg_part_form *part = form->part_count ? &form->parts[form->part_count - 1] : NULL;
-
-    if (role == MG_ROLE_SENDBUF || role == MG_ROLE_RECVBUF || role == MG_ROLE_BUFFER)
-        open_part(form)->buffer = index;
-    else if (!part)
-        return;
-    else if (role == MG_ROLE_COUNT || role == MG_ROLE_BIGCOUNT)
-        (part->type == MG_ABSENT ? part : open_part(form))->count = index;
-    else if (role == MG_ROLE_COUNTS)
-        part->counts = index;
-    else if (role == MG_ROLE_DISPLS || role == MG_ROLE_AINTS)
-        part->displs = index;
-    else if (role == MG_ROLE_TYPE)
-        part->type = index;
-    else if (role == MG_ROLE_TYPES)
-        part->types = index;
-}
-
-static bool is_bare(const struct mg_part_form *part)
-{
-    return part->count == MG_ABSENT && part->counts == MG_ABSENT && part->type == MG_ABSENT;
-}
-
-static void describe_form(struct mg_form *form, unsigned call)
-{
-    memset(form, MG_ABSENT, sizeof *form);
-    form->params = mg_call_params(call);
-    form->part_count = 0;
-    for (int16_t i = 0; i < (int16_t)form->params.count; i++) {
-        int16_t *first = &form->first[form->params.items[i].role];
-
-        if (*first == MG_ABSENT)
-            *first = i;
-        place_parameter(form, i);
-    }
-
-    /* The buffers of a reduction share the count and type that follow the last of them. */
-    for (int i = form->part_count - 2; i >= 0 && form->parts[i + 1].type != MG_ABSENT; i--) {
-        int16_t buffer = form->parts[i].buffer;
-
-        if (is_bare(&form->parts[i]) && form->parts[i + 1].buffer == buffer + 1) {
-            form->parts[i] = form->parts[i + 1];
-            form->parts[i].buffer = buffer;
-        }
-    }
-}
-
-static void list_handles(struct mg_form *form, unsigned call)
-{
-    form->handle_count = 0;
-    for (size_t i = 0; i < form->params.count; i++) {
-        struct mg_handle_role role = mg_objects_role(form->params.items[i].role);
-        bool is_for_leader =
-            role.kind == MG_HANDLE_COMM && i > 0 && call == MG_CALL_Intercomm_create;
-        bool is_for_part = role.kind == MG_HANDLE_TYPE && form->part_count > 0;
-
-        if (role.kind != MG_HANDLE_NONE && !is_for_leader && !is_for_part)
-            form->handles[form->handle_count++] =
-                (struct mg_handle_form){ (uint8_t)i, role.kind, role.passing };
-    }
-}
-
-bool mg_use_learn_form(unsigned call)
-{
-    struct mg_form *form = mg_strict_alloc(sizeof *form);
-
-    if (!form)
-        return false;
-    describe_form(form, call);
-    list_handles(form, call);
-    form->has_bare_counts = form->part_count == 0 && (form->first[MG_ROLE_COUNT] != MG_ABSENT ||
-                                                      form->first[MG_ROLE_LENGTH] != MG_ABSENT);
-    for (struct mg_part_form *part = form->parts; part < form->parts + form->part_count; part++)
-        part->is_written =
-            part->buffer != MG_ABSENT && form->params.items[part->buffer].role != MG_ROLE_SENDBUF;
-    __atomic_store_n(&mg_use_forms[call], form, __ATOMIC_RELEASE);
-    return true;
+    return &prototypes[prototype_of_call[number]];
 }
 
 void mg_use_list_parts(struct mg_use *use)
@@ -149,7 +63,7 @@ static int64_t displacement_at(const struct mg_use *use, int parameter, int32_t 
 {
     const void *displs = (const void *)use->args[parameter];
 
-    return use->call & MG_FORM_LARGE || use->form->params.items[parameter].role == MG_ROLE_AINTS
+    return use->call & MG_FORM_LARGE || use->params.items[parameter].role == MG_ROLE_AINTS
                ? ((const MPI_Aint *)displs)[index]
                : ((const int *)displs)[index];
 }

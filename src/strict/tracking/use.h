@@ -6,11 +6,11 @@
 #include "strict/tracking/regions.h"
 #include "strict/tracking/teams.h"
 
-enum { MG_USE_ROLES = MG_ROLE_POINTER + 1, MG_USE_PARTS = 3, MG_ABSENT = -1 };
+enum { MG_USE_PARTS = 3, MG_ABSENT = -1 };
 
 /* The indices of the parameters that describe one stretch of data, or MG_ABSENT. */
 struct mg_part_form {
-    int16_t buffer, count, counts, displs, type, types;
+    int8_t buffer, count, counts, displs, type, types;
     bool is_written;
 };
 
@@ -23,8 +23,7 @@ struct mg_handle_form {
 
 /* What a call's parameter list says, worked out once. */
 struct mg_form {
-    struct mg_params params;
-    int16_t first[MG_USE_ROLES]; /* the first parameter in each role, or MG_ABSENT */
+    int8_t first[MG_ROLES]; /* the first parameter in each role, or MG_ABSENT */
     struct mg_part_form parts[MG_USE_PARTS];
     uint8_t part_count;
 
@@ -33,6 +32,7 @@ struct mg_form {
     uint8_t handle_count;
 
     bool has_bare_counts; /* which belong to no buffer */
+    uint16_t may_be_null; /* a bit for each parameter that may be a null handle */
 };
 
 struct mg_part {
@@ -51,7 +51,9 @@ struct mg_part {
 struct mg_use {
     unsigned call, family;
     struct mg_fault_place place;
+    const struct mg_traits *traits;
     const struct mg_form *form;
+    struct mg_params params;
     const uint64_t *args;            /* as the program gave them; integers are sign-extended */
     uintptr_t words[MG_MOST_PARAMS]; /* as MPI will get them */
     void *next;
@@ -63,11 +65,7 @@ struct mg_use {
     bool is_invalid;   /* MPI may well refuse it */
 };
 
-/* By call; null until it has been learnt. */
-extern __attribute__((visibility("hidden"))) const struct mg_form *mg_use_forms[MG_CALLS];
-
-/* Returns false without memory. */
-MG_COLD bool mg_use_learn_form(unsigned call);
+const struct mg_form *mg_prototype_of(unsigned number);
 
 /* Fills in the parts with everything significant, and nothing described yet. */
 void mg_use_list_parts(struct mg_use *use);
@@ -91,7 +89,7 @@ MG_INLINE bool mg_use_has(const struct mg_use *use, enum mg_role role)
 
 MG_INLINE const char *mg_use_name(const struct mg_use *use, int index)
 {
-    return use->form->params.items[index].name;
+    return use->params.items[index].name;
 }
 
 MG_INLINE bool mg_use_is_blocking(const struct mg_use *use)
