@@ -289,7 +289,7 @@ int mg_messages_transfer(struct mg_use *use)
 /* It comes just before the status or request. */
 static const MPI_Message *message_of(const struct mg_use *use)
 {
-    return (const MPI_Message *)use->args[use->params.count - 2];
+    return MG_ARG(use, MESSAGE, const MPI_Message *);
 }
 
 int mg_messages_probe(struct mg_use *use)

@@ -5,24 +5,6 @@
 #include "strict/tracking/pending.h"
 #include "strict/tracking/sites.h"
 
-#define ROLES_OF(NAME)                                                                             \
-    [MG_ROLE_##NAME] = { MG_HANDLE_##NAME, MG_BY_VALUE },                                          \
-    [MG_ROLE_##NAME##_REF] = { MG_HANDLE_##NAME, MG_BY_REFERENCE },                                \
-    [MG_ROLE_NEW##NAME] = { MG_HANDLE_##NAME, MG_MADE }
-
-const struct mg_handle_role mg_objects_roles[MG_ROLES] = {
-    ROLES_OF(COMM),
-    ROLES_OF(TYPE),
-    ROLES_OF(WIN),
-    ROLES_OF(FILE),
-    ROLES_OF(OP),
-    ROLES_OF(GROUP),
-    ROLES_OF(INFO),
-    ROLES_OF(ERRHANDLER),
-    [MG_ROLE_REQUEST] = { MG_HANDLE_REQUEST, MG_MADE },
-    [MG_ROLE_REQUEST_VALUE] = { MG_HANDLE_REQUEST, MG_BY_VALUE },
-};
-
 bool mg_objects_report_freed(struct mg_handle *handle, struct mg_fault_place place,
                              const char *parameter)
 {
@@ -75,13 +57,6 @@ static void adopt_returned_type(MPI_Datatype value, struct mg_fault_place place)
         type->committed = type->irregular = true;
 }
 
-static bool lays_out_regularly(unsigned family)
-{
-    return family == MG_CALL_Type_contiguous || family == MG_CALL_Type_vector ||
-           family == MG_CALL_Type_create_subarray || family == MG_CALL_Type_create_darray ||
-           family == MG_CALL_Type_create_resized || family == MG_CALL_Type_dup;
-}
-
 static void adopt_type(const struct mg_use *use, MPI_Datatype value)
 {
     if (adopt_if_predefined(value))
@@ -91,7 +66,7 @@ static void adopt_type(const struct mg_use *use, MPI_Datatype value)
         mg_use_has(use, MG_ROLE_TYPE) ? mg_handles_find(MG_HANDLE_TYPE, MG_ARG(use, TYPE, uint64_t))
                                       : NULL;
     bool committed = use->family == MG_CALL_Type_dup && (!old || old->committed);
-    bool irregular = !lays_out_regularly(use->family) || (old && old->irregular);
+    bool irregular = !(use->traits->bits & MG_TRAIT_REGULAR) || (old && old->irregular);
     struct mg_datatype *type = mg_datatypes_add(value, use->place);
 
     if (type) {
@@ -102,13 +77,12 @@ static void adopt_type(const struct mg_use *use, MPI_Datatype value)
 
 static bool duplicates_team(const struct mg_use *use)
 {
-    return use->team &&
-           (use->family == MG_CALL_Comm_dup || use->family == MG_CALL_Comm_dup_with_info);
+    return use->team && use->traits->mode == MG_MODE_COPY;
 }
 
 static void adopt_comm(const struct mg_use *use, MPI_Comm value)
 {
-    if (use->family >= MG_CALL_Comm_spawn && use->family <= MG_CALL_Comm_get_parent)
+    if (use->traits->bits & MG_TRAIT_MEETS_OUTSIDERS)
         mg_added_wait_note_outsiders();
     if (duplicates_team(use)) {
         mg_teams_add_duplicate(use->team, value, use->place);
@@ -129,7 +103,7 @@ static void adopt_plain(const struct mg_use *use, enum mg_handle_kind kind, uint
     bool is_read_back = kind == MG_HANDLE_ERRHANDLER && !mg_use_has(use, MG_ROLE_CALLBACK);
 
     /* Libraries differ in whether such an object is the program's to free. */
-    if (mg_objects_describes_mpi(use->family))
+    if (use->traits->bits & MG_TRAIT_DESCRIBES_MPI)
         mg_handles_forget(mg_handles_find(kind, value));
     else if (!(may_repeat && count_copy(kind, value)) && !is_read_back &&
              !(kind == MG_HANDLE_GROUP && value == MG_WORD(MPI_GROUP_EMPTY)))
@@ -156,20 +130,17 @@ static void adopt(struct mg_use *use, enum mg_handle_kind kind, const void *vari
 
 static void adopt_results(struct mg_use *use)
 {
-    const struct mg_params *params = &use->params;
+    for (unsigned i = 0; i < use->form->handle_count; i++) {
+        struct mg_handle_form param = use->form->handles[i];
 
-    for (size_t i = 0; i < params->count; i++) {
-        struct mg_handle_role role = mg_objects_role(params->items[i].role);
-
-        if (role.passing == MG_MADE)
-            adopt(use, role.kind, (const void *)use->args[i]);
+        if (param.passing == MG_MADE)
+            adopt(use, param.kind, (const void *)use->args[param.index]);
     }
     if (use->family == MG_CALL_File_get_view) {
         adopt_returned_type(*(const MPI_Datatype *)use->args[2], use->place);
         adopt_returned_type(*(const MPI_Datatype *)use->args[3], use->place);
-    } else if (use->family == MG_CALL_Type_get_contents ||
-               use->family == MG_CALL_Type_get_contents_c) {
-        const MPI_Datatype *types = (const MPI_Datatype *)use->args[params->count - 1];
+    } else if (use->traits->call_class == MG_CLASS_TYPE_CONTENTS) {
+        const MPI_Datatype *types = (const MPI_Datatype *)use->args[use->params.count - 1];
 
         for (int64_t i = mg_datatypes_count_contents(MG_ARG(use, TYPE, MPI_Datatype)); i > 0; i--)
             adopt_returned_type(types[i - 1], use->place);
@@ -179,15 +150,13 @@ static void adopt_results(struct mg_use *use)
 /* Found before the call, after which another thread may be given the same value. */
 static struct mg_handle *hold_subject(const struct mg_use *use)
 {
-    struct mg_handle_role role = { 0 };
+    struct mg_handle_form param = use->form->handles[0];
 
-    if (use->params.count == 1 && use->args[0])
-        role = mg_objects_role(use->params.items[0].role);
-    if (role.passing != MG_BY_REFERENCE)
+    if (use->params.count != 1 || param.passing != MG_BY_REFERENCE || !use->args[0])
         return NULL;
     MG_STRICT_LOCKED;
     return mg_handles_hold(
-        mg_handles_find(role.kind, mg_handles_read(role.kind, (const void *)use->args[0])));
+        mg_handles_find(param.kind, mg_handles_read(param.kind, (const void *)use->args[0])));
 }
 
 int mg_objects_forward(struct mg_use *use)

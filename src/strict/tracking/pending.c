@@ -22,8 +22,7 @@ static void destroy(struct mg_handle *handle)
    request is active. */
 static bool guards_its_buffers(const struct mg_use *use)
 {
-    return !mg_use_has(use, MG_ROLE_WIN) && use->family != MG_CALL_Psend_init &&
-           use->family != MG_CALL_Precv_init;
+    return !mg_use_has(use, MG_ROLE_WIN) && use->traits->call_class != MG_CLASS_PARTITIONED;
 }
 
 /* Of a part with gaps, the blocks up to the first gap that follows one. */
@@ -89,8 +88,8 @@ static struct mg_pending *enter(const struct mg_use *use, const struct mg_postin
     pending->claim.region = written;
     pending->claim.place = use->place;
     pending->seal.region = read;
-    pending->is_persistent = use->call & MG_FORM_PERSISTENT || use->family == MG_CALL_Psend_init ||
-                             use->family == MG_CALL_Precv_init;
+    pending->is_persistent =
+        use->call & MG_FORM_PERSISTENT || use->traits->call_class == MG_CLASS_PARTITIONED;
     if (mg_use_has(use, MG_ROLE_NEWCOMM))
         pending->duplicate = mg_handles_hold(
             mg_handles_find(MG_HANDLE_COMM, MG_WORD(*MG_ARG(use, NEWCOMM, MPI_Comm *))));

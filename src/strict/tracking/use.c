@@ -1,8 +1,6 @@
 /* Groups a call's parameters into buffers with their counts and types. Application thread. */
 #include "strict/tracking/use.h"
 
-#include "strict/tracking/objects.h"
-
 typedef int words_fn(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
                      uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 

@@ -14,6 +14,8 @@ struct mg_part_form {
     bool is_written;
 };
 
+enum mg_passing { MG_BY_VALUE, MG_BY_REFERENCE, MG_MADE };
+
 /* A parameter that is a handle, or points to one. */
 struct mg_handle_form {
     uint8_t index;

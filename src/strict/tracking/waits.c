@@ -22,17 +22,6 @@ struct wait {
     bool has_posted_receives, has_copied_sends;
 };
 
-static enum extent extent_of(unsigned call)
-{
-    if (call == MG_CALL_Waitany || call == MG_CALL_Testany ||
-        call == MG_CALL_Request_get_status_any)
-        return ANY;
-    return call == MG_CALL_Waitsome || call == MG_CALL_Testsome ||
-                   call == MG_CALL_Request_get_status_some
-               ? SOME
-               : ONE_OR_ALL;
-}
-
 static struct mg_copied_send *copied_send_at(const struct wait *wait, int index)
 {
     return wait->taken[index] ? wait->taken[index]->posting.copied_send : NULL;
@@ -293,9 +282,11 @@ int mg_pending_wait(struct mg_use *use)
                                                           : MG_ARG(use, REQUEST_VALUE, MPI_Request);
     struct wait wait = {
         .use = use,
-        .extent = extent_of(use->call),
-        .blocks = use->call <= MG_CALL_Waitsome,
-        .only_looks = use->call >= MG_CALL_Request_get_status,
+        .extent = use->traits->mode == MG_MODE_ANY    ? ANY
+                  : use->traits->mode == MG_MODE_SOME ? SOME
+                                                      : ONE_OR_ALL,
+        .blocks = use->traits->call_class == MG_CLASS_WAIT,
+        .only_looks = use->traits->call_class == MG_CLASS_PEEK,
         .count = mg_use_has(use, MG_ROLE_LENGTH) ? MG_ARG(use, LENGTH, int) : 1,
         .requests =
             mg_use_has(use, MG_ROLE_REQUESTS) ? MG_ARG(use, REQUESTS, MPI_Request *) : &value,
