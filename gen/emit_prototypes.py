@@ -12,8 +12,8 @@ from table import Call
 ABSENT = -1
 BUFFER_ROLES = ("sendbuf", "recvbuf", "buffer")
 
-# The members of struct mg_part_form, and the member that each role after a buffer fills.
-MEMBERS = ("buffer", "count", "counts", "displs", "type", "types")
+# The members of struct mg_buffer_params, and the member that each role after a buffer fills.
+MEMBERS = ("address", "count", "counts", "displs", "type", "types")
 MEMBER_OF_ROLE = {"count": "count", "bigcount": "count", "counts": "counts", "displs": "displs",
                   "aints": "displs", "type": "type", "types": "types"}
 
@@ -23,7 +23,7 @@ def group_buffers(call: Call) -> list[dict[str, int]]:
     groups: list[dict[str, int]] = []
     for index, parameter in enumerate(call.parameters):
         if parameter.role in BUFFER_ROLES:
-            groups.append({"buffer": index})
+            groups.append({"address": index})
         elif groups and (member := MEMBER_OF_ROLE.get(parameter.role)):
             # A count after a type describes a one-sided call's target, which has no buffer here.
             if member == "count" and "type" in groups[-1]:
@@ -32,15 +32,15 @@ def group_buffers(call: Call) -> list[dict[str, int]]:
 
     # Buffers in a row, as in a reduction, share the count and type that follow the last of them.
     for group, following in reversed(list(zip(groups, groups[1:]))):
-        if list(group) == ["buffer"] and "type" in following \
-                and following.get("buffer") == group["buffer"] + 1:
+        if list(group) == ["address"] and "type" in following \
+                and following.get("address") == group["address"] + 1:
             group.update({**following, **group})
     return groups
 
 
 def describe_buffers(call: Call) -> Iterator[str]:
     for group in group_buffers(call):
-        is_written = "buffer" in group and call.parameters[group["buffer"]].role != "sendbuf"
+        is_written = "address" in group and call.parameters[group["address"]].role != "sendbuf"
         indices = ", ".join(str(group.get(member, ABSENT)) for member in MEMBERS)
         yield f"{{ {indices}, {int(is_written)} }}"
 
@@ -60,8 +60,8 @@ def describe(call: Call) -> str:
     first = (str(roles.index(role) if role in roles else ABSENT) for role in ROLES)
     members = {
         "first": f"{{ {', '.join(first)} }}",
-        "parts": buffers and f"{{ {', '.join(buffers)} }}",
-        "part_count": len(buffers),
+        "buffers": buffers and f"{{ {', '.join(buffers)} }}",
+        "buffer_count": len(buffers),
         "handles": handles and f"{{ {', '.join(handles)} }}",
         "handle_count": len(handles),
         "has_bare_counts": int(not buffers and ("count" in roles or "length" in roles)),
@@ -73,7 +73,7 @@ def describe(call: Call) -> str:
 def emit_prototypes(calls: list[Call]) -> Iterator[str]:
     described = {call.name: describe(call) for call in calls if call.call_class != PASS}
     distinct = list(dict.fromkeys(described.values()))
-    yield "static const struct mg_form prototypes[] = {"
+    yield "static const struct mg_prototype prototypes[] = {"
     yield from (f"    {{ {each} }}," for each in distinct)
     yield "};"
     yield "static const uint16_t prototype_of_call[MG_CALLS] = {"

@@ -26,66 +26,66 @@ static MG_THREAD_LOCAL void *next_function;
 /* The innermost call of this thread that has not returned, or was left by longjmp. */
 static MG_THREAD_LOCAL uintptr_t open_call;
 
-static int run_by_class(struct mg_use *use)
+static int run_by_class(struct mg_checked_call *call)
 {
-    switch (use->traits->call_class) {
+    switch (call->traits->call_class) {
     case MG_CLASS_INIT:
     case MG_CLASS_FINALIZE:
     case MG_CLASS_SESSION_INIT:
-        return mg_lifetime_run(use);
+        return mg_lifetime_run(call);
     case MG_CLASS_SEND:
     case MG_CLASS_RECV:
     case MG_CLASS_SENDRECV:
-        return mg_messages_transfer(use);
+        return mg_messages_transfer(call);
     case MG_CLASS_START:
-        return mg_pending_start(use);
+        return mg_pending_start(call);
     case MG_CLASS_WAIT:
     case MG_CLASS_TEST:
     case MG_CLASS_PEEK:
-        return mg_pending_wait(use);
+        return mg_pending_wait(call);
     case MG_CLASS_REQUEST_FREE:
-        return mg_pending_free(use);
+        return mg_pending_free(call);
     case MG_CLASS_CANCEL:
-        return mg_pending_cancel(use);
+        return mg_pending_cancel(call);
     default:
         break;
     }
-    if (mg_use_has(use, MG_ROLE_MESSAGE))
-        return use->traits->mode == MG_MODE_MATCH ? mg_messages_probe(use)
-                                                  : mg_messages_receive_probed(use);
-    if (use->family == MG_CALL_Comm_disconnect || use->family == MG_CALL_Session_finalize)
+    if (mg_call_has(call, MG_ROLE_MESSAGE))
+        return call->traits->mode == MG_MODE_MATCH ? mg_messages_probe(call)
+                                                   : mg_messages_receive_probed(call);
+    if (call->family == MG_CALL_Comm_disconnect || call->family == MG_CALL_Session_finalize)
         mg_copied_sends_finish_all();
-    return use->window ? mg_windows_run(use) : mg_objects_forward(use);
+    return call->window ? mg_windows_run(call) : mg_objects_forward(call);
 }
 
 /* Arguments that MPI ignores, outside the collectives. */
-static void mark_ignored_parts(struct mg_use *use)
+static void mark_ignored_buffers(struct mg_checked_call *call)
 {
     const MPI_Message *message =
-        mg_use_has(use, MG_ROLE_MESSAGE) ? MG_ARG(use, MESSAGE, const MPI_Message *) : NULL;
+        mg_call_has(call, MG_ROLE_MESSAGE) ? MG_ARG(call, MESSAGE, const MPI_Message *) : NULL;
 
-    if (message && use->form->part_count > 0 && *message == MPI_MESSAGE_NO_PROC)
-        use->parts[0].is_significant = false;
-    if (mg_use_has(use, MG_ROLE_TARGET) && mg_use_has(use, MG_ROLE_OP) &&
-        MG_ARG(use, OP, MPI_Op) == MPI_NO_OP)
-        use->parts[0].is_significant = false;
+    if (message && call->prototype->buffer_count > 0 && *message == MPI_MESSAGE_NO_PROC)
+        call->buffers[0].is_significant = false;
+    if (mg_call_has(call, MG_ROLE_TARGET) && mg_call_has(call, MG_ROLE_OP) &&
+        MG_ARG(call, OP, MPI_Op) == MPI_NO_OP)
+        call->buffers[0].is_significant = false;
 }
 
-static int check_and_run(struct mg_use *use, bool in_callback)
+static int check_and_run(struct mg_checked_call *call, bool in_callback)
 {
     mg_copied_sends_tend();
-    mg_use_list_parts(use);
-    mg_arguments_check_addressing(use, in_callback);
-    if (use->traits->call_class == MG_CLASS_COLLECTIVE)
-        return mg_collectives_run(use, in_callback);
-    mark_ignored_parts(use);
-    mg_arguments_check_data(use, in_callback);
-    if (use->form->part_count > 0) {
-        if (mg_use_has(use, MG_ROLE_OP))
-            mg_arguments_check_reduction(use);
-        mg_buffers_check(use);
+    mg_call_list_buffers(call);
+    mg_arguments_check_addressing(call, in_callback);
+    if (call->traits->call_class == MG_CLASS_COLLECTIVE)
+        return mg_collectives_run(call, in_callback);
+    mark_ignored_buffers(call);
+    mg_arguments_check_data(call, in_callback);
+    if (call->prototype->buffer_count > 0) {
+        if (mg_call_has(call, MG_ROLE_OP))
+            mg_arguments_check_reduction(call);
+        mg_buffers_check(call);
     }
-    return run_by_class(use);
+    return run_by_class(call);
 }
 
 /* Variadic, so that it reads no more of the stack than the wrapper has passed. */
@@ -93,36 +93,36 @@ static int check_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintpt
                       ...)
 {
     const struct mg_frame *frame = mg_context.frame;
-    struct mg_use use;
+    struct mg_checked_call call;
     va_list rest;
 
-    use.call = frame->call;
-    use.family = mg_call_family(frame->call);
-    use.place = mg_place_of(frame);
-    use.traits = mg_call_traits(frame->call);
-    use.form = mg_prototype_of(frame->call);
-    use.params = mg_call_params(frame->call);
-    use.args = frame->args;
-    use.next = next_function;
-    use.team = NULL;
-    use.window = NULL;
-    use.reduction = MG_REDUCTION_NONE;
-    use.is_invalid = false;
-    use.words[0] = a, use.words[1] = b, use.words[2] = c;
-    use.words[3] = d, use.words[4] = e, use.words[5] = f;
-    memset(&use.words[IN_REGISTERS], 0, sizeof use.words - IN_REGISTERS * sizeof *use.words);
+    call.number = frame->call;
+    call.family = mg_call_family(frame->call);
+    call.place = mg_place_of(frame);
+    call.traits = mg_call_traits(frame->call);
+    call.prototype = mg_prototype_of(frame->call);
+    call.params = mg_call_params(frame->call);
+    call.args = frame->args;
+    call.next = next_function;
+    call.team = NULL;
+    call.window = NULL;
+    call.reduction = MG_REDUCTION_NONE;
+    call.is_invalid = false;
+    call.words[0] = a, call.words[1] = b, call.words[2] = c;
+    call.words[3] = d, call.words[4] = e, call.words[5] = f;
+    memset(&call.words[IN_REGISTERS], 0, sizeof call.words - IN_REGISTERS * sizeof *call.words);
     va_start(rest, f);
-    for (size_t i = IN_REGISTERS; i < use.params.count; i++)
-        use.words[i] = va_arg(rest, uintptr_t);
+    for (size_t i = IN_REGISTERS; i < call.params.count; i++)
+        call.words[i] = va_arg(rest, uintptr_t);
     va_end(rest);
-    if (!mg_lifetime_enter(&use))
-        return mg_lifetime_run(&use);
+    if (!mg_lifetime_enter(&call))
+        return mg_lifetime_run(&call);
 
     /* Stacks grow downwards, so a call that was left by longjmp is soon found out. */
-    uintptr_t outer = open_call > (uintptr_t)&use ? open_call : 0;
+    uintptr_t outer = open_call > (uintptr_t)&call ? open_call : 0;
 
-    open_call = (uintptr_t)&use;
-    int result = check_and_run(&use, outer != 0);
+    open_call = (uintptr_t)&call;
+    int result = check_and_run(&call, outer != 0);
 
     open_call = outer;
     mg_lifetime_leave();

@@ -98,31 +98,33 @@ static bool overruns(const struct mg_region *region, const struct mg_heap_block 
 
 /* A displacement may lead from the buffer's heap block into another variable, but not into the gap
    that follows the block. Those of the w forms are left alone, as they often are such leaps. */
-static bool find_block_left_behind(const struct mg_part *part, const struct mg_region *region,
+static bool find_block_left_behind(const struct mg_buffer *buffer, const struct mg_region *region,
                                    struct mg_heap_block *block)
 {
-    return part->is_split && part->form->types == MG_ABSENT &&
-           mg_malloc_find_block((const void *)part->region.address, block) &&
+    return buffer->is_split && buffer->params->types == MG_ABSENT &&
+           mg_malloc_find_block((const void *)buffer->region.address, block) &&
            mg_region_bounds(region).start - (block->start + block->bytes) < HEAP_GAP_BYTES;
 }
 
 /* Returns whether it is sound. */
-static MG_NOINLINE bool check_heap_block(struct mg_use *use, const struct mg_part *part,
+static MG_NOINLINE bool check_heap_block(struct mg_checked_call *call,
+                                         const struct mg_buffer *buffer,
                                          const struct mg_region *region)
 {
     struct mg_heap_block block;
 
     if (find_block(region, &block) ? !overruns(region, &block)
-                                   : !find_block_left_behind(part, region, &block))
+                                   : !find_block_left_behind(buffer, region, &block))
         return true;
     struct mg_bounds bounds = mg_region_bounds(region);
 
     mg_fault_report(
         &(struct mg_fault){
-            .check = MG_USAGE_BUFFER_OVERRUN, .at = use->place, .other = { block.site, 0 } },
+            .check = MG_USAGE_BUFFER_OVERRUN, .at = call->place, .other = { block.site, 0 } },
         "%s %s in '%s', which ends %" PRIu64 " bytes past a heap block of %zu bytes",
-        part->is_written ? "may write" : "reads", mg_amount_text(mg_region_amount(region)).text,
-        mg_use_name(use, part->form->buffer), bounds.end - block.start - block.bytes, block.bytes);
+        buffer->is_written ? "may write" : "reads", mg_amount_text(mg_region_amount(region)).text,
+        mg_call_param_name(call, buffer->params->address), bounds.end - block.start - block.bytes,
+        block.bytes);
     return false;
 }
 
@@ -169,15 +171,15 @@ void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_fault_
 }
 
 /* A split part has a stretch of memory for each block, and any other has just one. */
-static int32_t count_stretches(const struct mg_part *part)
+static int32_t count_stretches(const struct mg_buffer *buffer)
 {
-    return part->is_split ? part->blocks : 1;
+    return buffer->is_split ? buffer->blocks : 1;
 }
 
-static struct mg_region stretch_at(const struct mg_use *use, const struct mg_part *part,
-                                   int32_t index)
+static struct mg_region stretch_at(const struct mg_checked_call *call,
+                                   const struct mg_buffer *buffer, int32_t index)
 {
-    return part->is_split ? mg_part_block(use, part, index) : mg_part_whole(part);
+    return buffer->is_split ? mg_buffer_block(call, buffer, index) : mg_buffer_whole(buffer);
 }
 
 static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
@@ -195,56 +197,57 @@ static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
 }
 
 /* Where both are split, only the blocks of the same peer are compared, to keep it linear. */
-static MG_NOINLINE void check_aliasing(struct mg_use *use, const struct mg_part *read,
-                                       const struct mg_part *written)
+static MG_NOINLINE void check_aliasing(struct mg_checked_call *call, const struct mg_buffer *read,
+                                       const struct mg_buffer *written)
 {
     int32_t reads = count_stretches(read), writes = count_stretches(written);
 
     for (int32_t i = 0; i < reads || i < writes; i++) {
-        struct mg_region from = stretch_at(use, read, i < reads ? i : reads - 1);
-        struct mg_region into = stretch_at(use, written, i < writes ? i : writes - 1);
+        struct mg_region from = stretch_at(call, read, i < reads ? i : reads - 1);
+        struct mg_region into = stretch_at(call, written, i < writes ? i : writes - 1);
 
         if (share_bytes(&from, &into)) {
-            MG_INVALID(use, MG_USAGE_ALIASED_BUFFERS, "passes %s as '%s' and '%s'",
+            MG_INVALID(call, MG_USAGE_ALIASED_BUFFERS, "passes %s as '%s' and '%s'",
                        read->region.address == written->region.address ? "the same buffer"
                                                                        : "overlapping memory",
-                       mg_use_name(use, read->form->buffer),
-                       mg_use_name(use, written->form->buffer));
+                       mg_call_param_name(call, read->params->address),
+                       mg_call_param_name(call, written->params->address));
             return;
         }
     }
 }
 
-static bool receives_now(const struct mg_use *use)
+static bool receives_now(const struct mg_checked_call *call)
 {
-    return use->family == MG_CALL_Mrecv ||
-           (mg_use_has(use, MG_ROLE_COMM) && !(use->call & MG_FORM_PERSISTENT) &&
-            use->family != MG_CALL_Precv_init);
+    return call->family == MG_CALL_Mrecv ||
+           (mg_call_has(call, MG_ROLE_COMM) && !(call->number & MG_FORM_PERSISTENT) &&
+            call->family != MG_CALL_Precv_init);
 }
 
 /* Returns its bounds, which are empty if it has no data. */
-MG_INLINE struct mg_bounds check_stretch(struct mg_use *use, struct mg_part *part,
+MG_INLINE struct mg_bounds check_stretch(struct mg_checked_call *call, struct mg_buffer *buffer,
                                          const struct mg_region *region)
 {
     if (!mg_region_has_data(region))
         return NOWHERE;
     struct mg_bounds bounds = mg_region_bounds(region);
 
-    if (may_be_on_heap(bounds.start) && !part->overruns)
-        part->overruns = !check_heap_block(use, part, region);
-    if (claims && part->is_written && receives_now(use))
-        mg_buffers_check_unclaimed(region, use->place);
+    if (may_be_on_heap(bounds.start) && !buffer->overruns)
+        buffer->overruns = !check_heap_block(call, buffer, region);
+    if (claims && buffer->is_written && receives_now(call))
+        mg_buffers_check_unclaimed(region, call->place);
     return bounds;
 }
 
 /* Returns the bounds of them all. */
-static MG_NOINLINE struct mg_bounds check_stretches(struct mg_use *use, struct mg_part *part)
+static MG_NOINLINE struct mg_bounds check_stretches(struct mg_checked_call *call,
+                                                    struct mg_buffer *buffer)
 {
     struct mg_bounds all = NOWHERE;
 
-    for (int32_t i = 0; i < part->blocks; i++) {
-        struct mg_region region = mg_part_block(use, part, i);
-        struct mg_bounds bounds = check_stretch(use, part, &region);
+    for (int32_t i = 0; i < buffer->blocks; i++) {
+        struct mg_region region = mg_buffer_block(call, buffer, i);
+        struct mg_bounds bounds = check_stretch(call, buffer, &region);
 
         all.start = bounds.start < all.start ? bounds.start : all.start;
         all.end = bounds.end > all.end ? bounds.end : all.end;
@@ -252,22 +255,22 @@ static MG_NOINLINE struct mg_bounds check_stretches(struct mg_use *use, struct m
     return all;
 }
 
-void mg_buffers_check(struct mg_use *use)
+void mg_buffers_check(struct mg_checked_call *call)
 {
-    struct mg_bounds bounds[MG_USE_PARTS];
+    struct mg_bounds bounds[MG_MOST_BUFFERS];
 
-    for (unsigned i = 0; i < use->form->part_count; i++) {
-        struct mg_part *part = &use->parts[i];
-        struct mg_region whole = mg_part_whole(part);
+    for (unsigned i = 0; i < call->prototype->buffer_count; i++) {
+        struct mg_buffer *buffer = &call->buffers[i];
+        struct mg_region whole = mg_buffer_whole(buffer);
 
-        bounds[i] = !part->moves_data || part->form->buffer == MG_ABSENT ? NOWHERE
-                    : part->is_split ? check_stretches(use, part)
-                                     : check_stretch(use, part, &whole);
+        bounds[i] = !buffer->moves_data || buffer->params->address == MG_ABSENT ? NOWHERE
+                    : buffer->is_split ? check_stretches(call, buffer)
+                                       : check_stretch(call, buffer, &whole);
         for (unsigned j = 0; j < i; j++)
             if (bounds[j].start < bounds[i].end && bounds[i].start < bounds[j].end &&
-                part->is_written && !use->parts[j].is_written && !use->parts[j].overruns &&
-                !part->overruns)
-                check_aliasing(use, &use->parts[j], part);
+                buffer->is_written && !call->buffers[j].is_written && !call->buffers[j].overruns &&
+                !buffer->overruns)
+                check_aliasing(call, &call->buffers[j], buffer);
     }
 }
 

@@ -3,8 +3,8 @@
 #ifndef MG_STRICT_CHECKS_BUFFERS_H
 #define MG_STRICT_CHECKS_BUFFERS_H
 
+#include "strict/tracking/call.h"
 #include "strict/tracking/spans.h"
-#include "strict/tracking/use.h"
 
 /* Memory that MPI may write until a request completes. */
 struct mg_claim {
@@ -29,7 +29,7 @@ void mg_buffers_survey_memory(void);
 bool mg_buffers_can_read(const struct mg_region *region);
 
 /* Aliasing, overruns and overlaps of a call whose parts are described. */
-void mg_buffers_check(struct mg_use *use);
+void mg_buffers_check(struct mg_checked_call *call);
 
 /* For a persistent receive that is started. */
 void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_fault_place place);

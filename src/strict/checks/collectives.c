@@ -7,12 +7,12 @@
 #include "strict/tracking/sites.h"
 
 struct collective {
-    struct mg_use *use;
+    struct mg_checked_call *call;
     struct mg_team *team;
     enum mg_flow flow;
     bool sends_blocks, receives_blocks; /* one for each peer, rather than one for all */
     struct mg_neighbours neighbours;
-    struct mg_part *sent, *received; /* the same in a broadcast */
+    struct mg_buffer *sent, *received; /* the same in a broadcast */
     bool sends, receives;
     int32_t root; /* a member's index, or -1 */
 };
@@ -25,7 +25,7 @@ static void find_direction(struct collective *it)
     it->sends = it->receives = flow == MG_FLOW_AMONG_ALL || flow == MG_FLOW_AMONG_NEIGHBOURS;
     if (flow != MG_FLOW_FROM_ROOT && flow != MG_FLOW_TO_ROOT)
         return;
-    int root = MG_ARG(it->use, ROOT, int);
+    int root = MG_ARG(it->call, ROOT, int);
     bool is_root = root == (team->is_inter ? MPI_ROOT : team->comm_rank);
     bool is_leaf = root >= 0 && root < team->peers;
 
@@ -35,26 +35,27 @@ static void find_direction(struct collective *it)
 }
 
 /* At the edge of a grid, the blocks for MPI_PROC_NULL are neither read nor written. */
-static void fit_to_neighbours(struct mg_part *part, bool has_blocks, const int *peers, int count)
+static void fit_to_neighbours(struct mg_buffer *buffer, bool has_blocks, const int *peers,
+                              int count)
 {
     int present = 0;
 
     for (int i = 0; i < count; i++)
         present += peers[i] != MPI_PROC_NULL;
-    part->blocks = present == 0 ? 0 : has_blocks ? count : 1;
+    buffer->blocks = present == 0 ? 0 : has_blocks ? count : 1;
     if (has_blocks && present < count) {
-        part->neighbours = peers;
-        part->is_split = true;
+        buffer->neighbours = peers;
+        buffer->is_split = true;
     }
 }
 
 /* A misplaced MPI_IN_PLACE stays significant, and is reported with the rest of its part. */
 static void find_significance(struct collective *it)
 {
-    const struct mg_use *use = it->use;
+    const struct mg_checked_call *call = it->call;
     const struct mg_team *team = it->team;
     const struct mg_neighbours *them = &it->neighbours;
-    struct mg_part *replaceable = it->flow == MG_FLOW_FROM_ROOT ? it->received : it->sent;
+    struct mg_buffer *replaceable = it->flow == MG_FLOW_FROM_ROOT ? it->received : it->sent;
 
     if (it->sent == it->received) {
         it->sent->is_significant = it->sends || it->receives;
@@ -67,14 +68,14 @@ static void find_significance(struct collective *it)
         return;
     }
     it->sent->is_significant = it->sends;
-    it->received->is_significant = it->receives && (!(use->traits->bits & MG_TRAIT_EXCLUSIVE) ||
+    it->received->is_significant = it->receives && (!(call->traits->bits & MG_TRAIT_EXCLUSIVE) ||
                                                     team->comm_rank > 0 || it->sent->is_in_place);
     if (it->sends_blocks)
-        it->sent->blocks = mg_traits_scatter_reduction(use->traits) ? team->size : team->peers;
+        it->sent->blocks = mg_traits_scatter_reduction(call->traits) ? team->size : team->peers;
     if (it->receives_blocks)
         it->received->blocks = team->peers;
-    if (mg_traits_scatter_reduction(use->traits) &&
-        (mg_part_varies(it->sent) || it->sent->is_in_place))
+    if (mg_traits_scatter_reduction(call->traits) &&
+        (mg_buffer_varies(it->sent) || it->sent->is_in_place))
         it->received->blocks = team->size;
     if (replaceable->is_in_place && it->sends && it->receives && !team->is_inter)
         replaceable->is_significant = false;
@@ -84,7 +85,7 @@ static void find_significance(struct collective *it)
    the output this rank's alone. */
 static void join_scattered_blocks(const struct collective *it)
 {
-    struct mg_part *input = it->sent->is_in_place ? it->received : it->sent;
+    struct mg_buffer *input = it->sent->is_in_place ? it->received : it->sent;
     int64_t total = 0;
 
     if (!input->moves_data || !it->received->moves_data) {
@@ -92,8 +93,8 @@ static void join_scattered_blocks(const struct collective *it)
         return;
     }
     for (int32_t i = 0; i < it->team->size; i++)
-        total += mg_part_block(it->use, input, i).count;
-    it->received->region.count = mg_part_block(it->use, input, it->team->comm_rank).count;
+        total += mg_buffer_block(it->call, input, i).count;
+    it->received->region.count = mg_buffer_block(it->call, input, it->team->comm_rank).count;
     input->region.count = total;
     it->sent->blocks = it->received->blocks = 1;
     it->sent->is_split = it->received->is_split = false;
@@ -102,14 +103,15 @@ static void join_scattered_blocks(const struct collective *it)
 /* What goes to, or comes from, the peer that has the part's nth block. */
 MG_INLINE struct mg_amount amount_for(const struct collective *it, bool is_sent, int32_t index)
 {
-    const struct mg_part *part = is_sent ? it->sent : it->received;
+    const struct mg_buffer *buffer = is_sent ? it->sent : it->received;
     bool has_blocks = is_sent ? it->sends_blocks : it->receives_blocks;
 
-    if (!part->is_significant)
-        part = is_sent ? it->received : it->sent;
-    if (!mg_part_varies(part))
-        return mg_region_amount(&part->region);
-    struct mg_region block = mg_part_block(it->use, part, has_blocks ? index : it->team->comm_rank);
+    if (!buffer->is_significant)
+        buffer = is_sent ? it->received : it->sent;
+    if (!mg_buffer_varies(buffer))
+        return mg_region_amount(&buffer->region);
+    struct mg_region block =
+        mg_buffer_block(it->call, buffer, has_blocks ? index : it->team->comm_rank);
 
     return mg_region_amount(&block);
 }
@@ -142,16 +144,16 @@ static MG_NOINLINE size_t list_side(const struct collective *it, bool is_sent,
 /* Where every block of the call is the same amount, one stands for all. */
 static bool is_uniform(const struct collective *it, struct mg_amount *share)
 {
-    if (it->team->is_inter || it->neighbours.sources || mg_part_varies(it->sent) ||
-        mg_part_varies(it->received))
+    if (it->team->is_inter || it->neighbours.sources || mg_buffer_varies(it->sent) ||
+        mg_buffer_varies(it->received))
         return false;
     *share = amount_for(it, it->sends, 0);
-    if (!it->sends || !it->receives || it->sent->form->count == it->received->form->count)
+    if (!it->sends || !it->receives || it->sent->params->count == it->received->params->count)
         return true;
     struct mg_amount expected = amount_for(it, false, 0);
 
     if (!mg_amounts_agree(share, &expected)) {
-        MG_FAULT(MG_USAGE_COLLECTIVE_MISMATCH, it->use->place,
+        MG_FAULT(MG_USAGE_COLLECTIVE_MISMATCH, it->call->place,
                  "sends %s to a rank, but expects %s from one", mg_amount_text(*share).text,
                  mg_amount_text(expected).text);
         share->flags |= MG_OP_UNSIZED;
@@ -161,16 +163,16 @@ static bool is_uniform(const struct collective *it, struct mg_amount *share)
 
 static struct mg_comparison *start_comparison(const struct collective *it)
 {
-    const struct mg_use *use = it->use;
-    struct mg_announcement own = { .site = mg_sites_find(use->place.site)->portable,
-                                   .call = (uint16_t)use->call,
+    const struct mg_checked_call *call = it->call;
+    struct mg_announcement own = { .site = mg_sites_find(call->place.site)->portable,
+                                   .call = (uint16_t)call->number,
                                    .root = it->root,
-                                   .reduction = it->sends || it->receives ? use->reduction : 0 };
+                                   .reduction = it->sends || it->receives ? call->reduction : 0 };
     struct mg_transfer *transfers = NULL;
     size_t count = 0;
 
-    if (use->is_invalid || (it->team->is_inter && mg_traits_scatter_reduction(use->traits))) {
-        own.flags = MG_COMPARISON_UNSIZED | (use->is_invalid ? MG_COMPARISON_VAGUE : 0);
+    if (call->is_invalid || (it->team->is_inter && mg_traits_scatter_reduction(call->traits))) {
+        own.flags = MG_COMPARISON_UNSIZED | (call->is_invalid ? MG_COMPARISON_VAGUE : 0);
     } else if (it->flow != MG_FLOW_NONE && !is_uniform(it, &own.amount)) {
         size_t most = it->neighbours.sources ? (size_t)it->neighbours.source_count +
                                                    (size_t)it->neighbours.destination_count
@@ -182,7 +184,7 @@ static struct mg_comparison *start_comparison(const struct collective *it)
         count = list_side(it, true, transfers);
         count += list_side(it, false, transfers + count);
     }
-    return mg_comparison_start(it->team, &own, transfers, count, use->place);
+    return mg_comparison_start(it->team, &own, transfers, count, call->place);
 }
 
 static bool can_compare(const struct mg_team *team)
@@ -191,37 +193,37 @@ static bool can_compare(const struct mg_team *team)
            !team->out_of_step;
 }
 
-static int forward(struct mg_use *use)
+static int forward(struct mg_checked_call *call)
 {
-    int result = mg_use_forward(use);
+    int result = mg_call_forward(call);
 
-    if (result == MPI_SUCCESS && !mg_use_is_blocking(use))
-        mg_pending_adopt(use, &(struct mg_posting){ 0 });
+    if (result == MPI_SUCCESS && !mg_call_is_blocking(call))
+        mg_pending_adopt(call, &(struct mg_posting){ 0 });
     return result;
 }
 
 /* A neighbourhood collective is not held for ranks that are no neighbours. */
 static int forward_after_comparison(const struct collective *it, struct mg_comparison *comparison)
 {
-    struct mg_use *use = it->use;
-    const struct mg_call_site *site = mg_sites_find(use->place.site);
+    struct mg_checked_call *call = it->call;
+    const struct mg_call_site *site = mg_sites_find(call->place.site);
 
-    if (!mg_use_is_blocking(use) || it->flow == MG_FLOW_AMONG_NEIGHBOURS) {
+    if (!mg_call_is_blocking(call) || it->flow == MG_FLOW_AMONG_NEIGHBOURS) {
         mg_comparison_leave(comparison);
         while (mg_announcements_read())
             continue;
-        return forward(use);
+        return forward(call);
     }
 
     /* Where MPI makes everybody wait anyway, there is no order to rely on. */
     bool may_return_early = it->flow == MG_FLOW_FROM_ROOT || it->flow == MG_FLOW_TO_ROOT ||
-                            use->traits->mode == MG_MODE_SCAN;
+                            call->traits->mode == MG_MODE_SCAN;
     bool is_excused = mg_sites_is_relaxed(site) ||
                       (may_return_early && mg_sites_silence(site, MG_USAGE_COLLECTIVE_ORDER));
 
     if (mg_comparison_await(comparison, !is_excused))
-        return forward(use);
-    int result = forward(use);
+        return forward(call);
+    int result = forward(call);
 
     mg_comparison_judge(comparison);
     return result;
@@ -230,32 +232,34 @@ static int forward_after_comparison(const struct collective *it, struct mg_compa
 /* Besides what the checks have found: a datatype that is none, and one address for both buffers. */
 static bool may_be_refused(const struct collective *it)
 {
-    const struct mg_use *use = it->use;
-    const struct mg_part *sent = it->sent, *received = it->received;
+    const struct mg_checked_call *call = it->call;
+    const struct mg_buffer *sent = it->sent, *received = it->received;
 
-    for (const struct mg_part *part = use->parts; part < use->parts + use->form->part_count; part++)
-        if (part->is_significant && !part->region.type && !mg_part_varies(part) &&
-            part->blocks > 0 && !mg_datatypes_describe((MPI_Datatype)use->args[part->form->type]))
+    for (const struct mg_buffer *buffer = call->buffers;
+         buffer < call->buffers + call->prototype->buffer_count; buffer++)
+        if (buffer->is_significant && !buffer->region.type && !mg_buffer_varies(buffer) &&
+            buffer->blocks > 0 &&
+            !mg_datatypes_describe((MPI_Datatype)call->args[buffer->params->type]))
             return true;
-    if (it->team->is_inter && use->traits->mode == MG_MODE_SCAN)
+    if (it->team->is_inter && call->traits->mode == MG_MODE_SCAN)
         return true;
 
     /* MPICH compares the two on rank 0 of MPI_Exscan too, where the second is not significant. */
     bool compares = sent->is_significant &&
-                    (received->is_significant || use->traits->bits & MG_TRAIT_EXCLUSIVE);
+                    (received->is_significant || call->traits->bits & MG_TRAIT_EXCLUSIVE);
 
-    return use->is_invalid || (sent != received && compares && sent->region.address &&
-                               sent->region.address == received->region.address);
+    return call->is_invalid || (sent != received && compares && sent->region.address &&
+                                sent->region.address == received->region.address);
 }
 
 /* A call counts only if MPI takes it, so here the exchange comes afterwards. */
 static MG_COLD int forward_in_doubt(const struct collective *it)
 {
-    if (mg_use_is_blocking(it->use))
+    if (mg_call_is_blocking(it->call))
         mg_comparison_waive(it->team, MG_ANNOUNCEMENT_WAIVER);
-    int result = forward(it->use);
+    int result = forward(it->call);
 
-    if (mg_use_was_refused(it->use, result)) {
+    if (mg_call_was_refused(it->call, result)) {
         it->team->refused = it->team->collectives + 1;
         return result;
     }
@@ -274,41 +278,41 @@ static int compare_and_forward(const struct collective *it)
 
     if (mg_strict_is_incomplete)
         mg_announcements_spread_incompleteness();
-    int result = comparison ? forward_after_comparison(it, comparison) : forward(it->use);
+    int result = comparison ? forward_after_comparison(it, comparison) : forward(it->call);
 
     /* It has been counted, and MPI may have taken it on the other members. */
-    if (MG_UNLIKELY(mg_use_was_refused(it->use, result)))
+    if (MG_UNLIKELY(mg_call_was_refused(it->call, result)))
         mg_comparison_waive(it->team, MG_ANNOUNCEMENT_OUT_OF_STEP);
     return result;
 }
 
-int mg_collectives_run(struct mg_use *use, bool in_callback)
+int mg_collectives_run(struct mg_checked_call *call, bool in_callback)
 {
-    struct collective it = { .use = use,
-                             .team = use->team,
-                             .flow = use->traits->flow,
-                             .sends_blocks = use->traits->bits & MG_TRAIT_SENDS_BLOCKS,
-                             .receives_blocks = use->traits->bits & MG_TRAIT_RECEIVES_BLOCKS,
-                             .sent = &use->parts[0],
-                             .received = &use->parts[use->form->part_count > 1],
+    struct collective it = { .call = call,
+                             .team = call->team,
+                             .flow = call->traits->flow,
+                             .sends_blocks = call->traits->bits & MG_TRAIT_SENDS_BLOCKS,
+                             .receives_blocks = call->traits->bits & MG_TRAIT_RECEIVES_BLOCKS,
+                             .sent = &call->buffers[0],
+                             .received = &call->buffers[call->prototype->buffer_count > 1],
                              .root = -1 };
 
     if (!it.team ||
         (it.flow == MG_FLOW_AMONG_NEIGHBOURS && !mg_teams_find_neighbours(it.team, &it.neighbours)))
-        return forward(use);
+        return forward(call);
     find_direction(&it);
     if (it.flow != MG_FLOW_NONE) {
         find_significance(&it);
-        mg_arguments_check_data(use, in_callback);
-        if (mg_use_has(use, MG_ROLE_OP))
-            mg_arguments_check_reduction(use);
-        if (use->traits->mode == MG_MODE_REDUCE_SCATTER)
+        mg_arguments_check_data(call, in_callback);
+        if (mg_call_has(call, MG_ROLE_OP))
+            mg_arguments_check_reduction(call);
+        if (call->traits->mode == MG_MODE_REDUCE_SCATTER)
             join_scattered_blocks(&it);
-        mg_buffers_check(use);
+        mg_buffers_check(call);
     }
     if (mg_strict_is_incomplete)
         mg_announcements_spread_incompleteness();
-    int result = can_compare(it.team) ? compare_and_forward(&it) : forward(use);
+    int result = can_compare(it.team) ? compare_and_forward(&it) : forward(call);
 
     if (it.neighbours.sources)
         mg_strict_free(it.neighbours.sources);

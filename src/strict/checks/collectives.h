@@ -3,10 +3,10 @@
 #ifndef MG_STRICT_CHECKS_COLLECTIVES_H
 #define MG_STRICT_CHECKS_COLLECTIVES_H
 
-#include "strict/tracking/use.h"
+#include "strict/tracking/call.h"
 
 /* Checks the data arguments, compares them with the other members', and makes the call. */
-int mg_collectives_run(struct mg_use *use, bool in_callback);
+int mg_collectives_run(struct mg_checked_call *call, bool in_callback);
 
 /* MPI_Finalize counts as the last collective on MPI_COMM_WORLD. */
 void mg_collectives_finalize(struct mg_fault_place place);

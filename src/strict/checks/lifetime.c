@@ -31,11 +31,11 @@ static MG_THREAD_LOCAL bool is_main_thread, is_counted;
 static const bool *thread_inside;
 static struct mg_fault_place call_inside;
 
-static MG_NOINLINE void check_thread(const struct mg_use *use)
+static MG_NOINLINE void check_thread(const struct mg_checked_call *call)
 {
-    struct mg_fault fault = { .check = MG_USAGE_THREAD_LEVEL, .at = use->place, .other = started };
+    struct mg_fault fault = { .check = MG_USAGE_THREAD_LEVEL, .at = call->place, .other = started };
 
-    if (use->traits->bits & (MG_TRAIT_ANY_TIME | MG_TRAIT_ANY_THREAD))
+    if (call->traits->bits & (MG_TRAIT_ANY_TIME | MG_TRAIT_ANY_THREAD))
         return;
     if (thread_level != MPI_THREAD_SERIALIZED) {
         mg_fault_report(
@@ -46,7 +46,7 @@ static MG_NOINLINE void check_thread(const struct mg_use *use)
     const bool *other = __atomic_exchange_n(&thread_inside, &is_main_thread, __ATOMIC_ACQ_REL);
 
     fault.other = call_inside;
-    call_inside = use->place;
+    call_inside = call->place;
     if (other && other != &is_main_thread)
         mg_fault_report(&fault, "is called while another thread is in MPI, but the thread level is "
                                 "only MPI_THREAD_SERIALIZED");
@@ -64,7 +64,7 @@ static MG_COLD void count_thread(void)
             "is called by a second thread");
 }
 
-bool mg_lifetime_enter(const struct mg_use *use)
+bool mg_lifetime_enter(const struct mg_checked_call *call)
 {
     if (MG_UNLIKELY(!is_counted) && mg_record)
         count_thread();
@@ -75,7 +75,7 @@ bool mg_lifetime_enter(const struct mg_use *use)
         return true;
     if (!is_main_thread)
         __atomic_store_n(&mg_strict_is_shared, true, __ATOMIC_SEQ_CST);
-    check_thread(use);
+    check_thread(call);
     return true;
 }
 
@@ -135,11 +135,11 @@ static int copy_nothing(MPI_Comm comm, int keyval, void *state, void *value, voi
     return MPI_SUCCESS;
 }
 
-static void begin_checks(const struct mg_use *use)
+static void begin_checks(const struct mg_checked_call *call)
 {
     int keyval = 0;
 
-    started = use->place;
+    started = call->place;
     is_main_thread = true;
     if (!has_used_sessions)
         MG_REAL(Query_thread)(&thread_level);
@@ -164,28 +164,28 @@ static bool is_really_outside(void)
     return !initialized || finalized;
 }
 
-static void check_moment(const struct mg_use *use)
+static void check_moment(const struct mg_checked_call *call)
 {
-    struct mg_fault fault = { .check = MG_USAGE_LIFETIME, .at = use->place, .other = ended };
-    bool is_init = use->traits->call_class == MG_CLASS_INIT;
+    struct mg_fault fault = { .check = MG_USAGE_LIFETIME, .at = call->place, .other = ended };
+    bool is_init = call->traits->call_class == MG_CLASS_INIT;
 
     if (is_init && started.call) {
         fault.other = started;
         mg_fault_report(&fault, "is called again, though MPI can be initialised only once");
-    } else if (!is_init && !(use->traits->bits & MG_TRAIT_ANY_TIME) && !is_running &&
+    } else if (!is_init && !(call->traits->bits & MG_TRAIT_ANY_TIME) && !is_running &&
                !has_used_sessions && is_really_outside()) {
         mg_fault_report(&fault, "is called %s",
                         ended.call ? "after MPI_Finalize" : "before MPI_Init");
     }
 }
 
-int mg_lifetime_run(struct mg_use *use)
+int mg_lifetime_run(struct mg_checked_call *call)
 {
-    enum mg_class call_class = use->traits->call_class;
+    enum mg_class call_class = call->traits->call_class;
 
-    check_moment(use);
+    check_moment(call);
     if (call_class == MG_CLASS_FINALIZE && is_running)
-        ended = use->place;
+        ended = call->place;
     if (call_class == MG_CLASS_SESSION_INIT) {
         thread_level = MPI_THREAD_MULTIPLE;
         mg_strict_is_shared = has_used_sessions = true;
@@ -193,11 +193,11 @@ int mg_lifetime_run(struct mg_use *use)
     }
 
     int result =
-        use->traits->bits & MG_TRAIT_ANY_TIME ? mg_objects_forward(use) : mg_use_forward(use);
+        call->traits->bits & MG_TRAIT_ANY_TIME ? mg_objects_forward(call) : mg_call_forward(call);
 
     if (result == MPI_SUCCESS && call_class == MG_CLASS_INIT && !started.call)
-        begin_checks(use);
-    if (result == MPI_SUCCESS && mg_call_starts_mpi(use->call))
+        begin_checks(call);
+    if (result == MPI_SUCCESS && mg_call_starts_mpi(call->number))
         mg_buffers_survey_memory();
     if (result == MPI_SUCCESS && call_class == MG_CLASS_FINALIZE) {
         is_running = false;

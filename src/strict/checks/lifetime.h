@@ -3,14 +3,14 @@
 #ifndef MG_STRICT_CHECKS_LIFETIME_H
 #define MG_STRICT_CHECKS_LIFETIME_H
 
-#include "strict/tracking/use.h"
+#include "strict/tracking/call.h"
 
 /* Returns false outside MPI's lifetime, where nothing else can be checked. Otherwise follow the
    call with mg_lifetime_leave. */
-bool mg_lifetime_enter(const struct mg_use *use);
+bool mg_lifetime_enter(const struct mg_checked_call *call);
 void mg_lifetime_leave(void);
 
 /* Makes any call that mg_lifetime_enter has turned down, and those that start and end MPI. */
-int mg_lifetime_run(struct mg_use *use);
+int mg_lifetime_run(struct mg_checked_call *call);
 
 #endif

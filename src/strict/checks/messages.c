@@ -152,18 +152,19 @@ void mg_messages_posted(const struct mg_envelope *to, bool succeeded)
 }
 
 /* Gives the call a status to fill if the program ignores it. */
-static MPI_Status *want_status(struct mg_use *use, MPI_Status *room)
+static MPI_Status *want_status(struct mg_checked_call *call, MPI_Status *room)
 {
-    if (!mg_use_has(use, MG_ROLE_STATUS))
+    if (!mg_call_has(call, MG_ROLE_STATUS))
         return NULL;
-    if (MG_PASSED(use, STATUS) == MG_WORD(MPI_STATUS_IGNORE))
-        MG_PASSED(use, STATUS) = MG_WORD(room);
-    return (MPI_Status *)MG_PASSED(use, STATUS);
+    if (MG_PASSED(call, STATUS) == MG_WORD(MPI_STATUS_IGNORE))
+        MG_PASSED(call, STATUS) = MG_WORD(room);
+    return (MPI_Status *)MG_PASSED(call, STATUS);
 }
 
-static struct mg_envelope source_of(const struct mg_use *use)
+static struct mg_envelope source_of(const struct mg_checked_call *call)
 {
-    return (struct mg_envelope){ use->team, MG_ARG(use, SOURCE, int), MG_ARG(use, RECVTAG, int) };
+    return (struct mg_envelope){ call->team, MG_ARG(call, SOURCE, int),
+                                 MG_ARG(call, RECVTAG, int) };
 }
 
 /* For a message that has just been announced. */
@@ -195,52 +196,53 @@ int mg_messages_send_copied_send(struct mg_posting *posting, const struct mg_reg
     return result;
 }
 
-static bool is_standard_send(const struct mg_use *use)
+static bool is_standard_send(const struct mg_checked_call *call)
 {
-    const struct mg_part *part = &use->parts[0];
-    bool both = use->call == MG_CALL_Sendrecv || use->call == MG_CALL_Sendrecv_replace;
+    const struct mg_buffer *buffer = &call->buffers[0];
+    bool both = call->number == MG_CALL_Sendrecv || call->number == MG_CALL_Sendrecv_replace;
 
-    return (use->family == MG_CALL_Send || (both && part->region.type)) && part->moves_data &&
-           !part->overruns && !use->is_invalid && MG_ARG(use, DEST, int) != MPI_PROC_NULL;
+    return (call->family == MG_CALL_Send || (both && buffer->region.type)) && buffer->moves_data &&
+           !buffer->overruns && !call->is_invalid && MG_ARG(call, DEST, int) != MPI_PROC_NULL;
 }
 
 /* The receive of MPI_Sendrecv stays MPI's own blocking call, so that its errors are raised as ever.
  */
-static int hand_to_mpi(struct mg_use *use, struct mg_posting *posting)
+static int hand_to_mpi(struct mg_checked_call *call, struct mg_posting *posting)
 {
-    const struct mg_part *into = &use->parts[use->form->part_count - 1];
-    int result = use->call & MG_FORM_PERSISTENT
+    const struct mg_buffer *into = &call->buffers[call->prototype->buffer_count - 1];
+    int result = call->number & MG_FORM_PERSISTENT
                      ? MPI_SUCCESS
-                     : mg_messages_send_copied_send(posting, &use->parts[0].region, use->place);
+                     : mg_messages_send_copied_send(posting, &call->buffers[0].region, call->place);
 
     if (!posting->copied_send)
-        return result == MPI_SUCCESS ? mg_use_forward(use) : result;
-    if (!mg_use_is_blocking(use))
-        *MG_ARG(use, REQUEST, MPI_Request *) = posting->copied_send->request;
-    if (use->family == MG_CALL_Send)
+        return result == MPI_SUCCESS ? mg_call_forward(call) : result;
+    if (!mg_call_is_blocking(call))
+        *MG_ARG(call, REQUEST, MPI_Request *) = posting->copied_send->request;
+    if (call->family == MG_CALL_Send)
         return MPI_SUCCESS;
     return MG_REAL(Recv)((void *)into->region.address, (int)into->region.count,
-                         (MPI_Datatype)use->args[into->form->type], posting->from.peer,
-                         posting->from.tag, use->team->value, (MPI_Status *)MG_PASSED(use, STATUS));
+                         (MPI_Datatype)call->args[into->params->type], posting->from.peer,
+                         posting->from.tag, call->team->value,
+                         (MPI_Status *)MG_PASSED(call, STATUS));
 }
 
 /* Member by member: clearing or copying the whole would cost more than all the rest. */
-static void describe(const struct mg_use *use, struct mg_posting *posting)
+static void describe(const struct mg_checked_call *call, struct mg_posting *posting)
 {
     posting->to = posting->from = (struct mg_envelope){ 0 };
     posting->amount = (struct mg_amount){ 0 };
     posting->into = (struct mg_region){ 0 };
     posting->posted_receive = NULL;
     posting->copied_send = NULL;
-    posting->is_standard = is_standard_send(use);
-    if (mg_use_has(use, MG_ROLE_DEST)) {
+    posting->is_standard = is_standard_send(call);
+    if (mg_call_has(call, MG_ROLE_DEST)) {
         posting->to =
-            (struct mg_envelope){ use->team, MG_ARG(use, DEST, int), MG_ARG(use, TAG, int) };
-        posting->amount = mg_region_amount(&use->parts[0].region);
+            (struct mg_envelope){ call->team, MG_ARG(call, DEST, int), MG_ARG(call, TAG, int) };
+        posting->amount = mg_region_amount(&call->buffers[0].region);
     }
-    if (mg_use_has(use, MG_ROLE_SOURCE)) {
-        posting->from = source_of(use);
-        posting->into = use->parts[use->form->part_count - 1].region;
+    if (mg_call_has(call, MG_ROLE_SOURCE)) {
+        posting->from = source_of(call);
+        posting->into = call->buffers[call->prototype->buffer_count - 1].region;
         if (posting->into.type && !posting->into.type->signature.unit)
             mg_region_prepare(&posting->into);
     }
@@ -259,27 +261,27 @@ static int finish_blocking(struct mg_posting *posting, const MPI_Status *status,
     return result != MPI_SUCCESS ? result : sent;
 }
 
-int mg_messages_transfer(struct mg_use *use)
+int mg_messages_transfer(struct mg_checked_call *call)
 {
     struct mg_posting posting;
     MPI_Status room;
-    const MPI_Status *status = want_status(use, &room);
-    bool happens_now = !(use->call & MG_FORM_PERSISTENT);
+    const MPI_Status *status = want_status(call, &room);
+    bool happens_now = !(call->number & MG_FORM_PERSISTENT);
 
-    describe(use, &posting);
+    describe(call, &posting);
     if (happens_now && posting.to.team)
-        mg_messages_announce(&posting.to, &posting.amount, use->place);
+        mg_messages_announce(&posting.to, &posting.amount, call->place);
     if (happens_now && posting.from.team)
-        posting.posted_receive = mg_matching_post(&posting.from, &posting.into, use->place);
-    int result = hand_to_mpi(use, &posting);
+        posting.posted_receive = mg_matching_post(&posting.from, &posting.into, call->place);
+    int result = hand_to_mpi(call, &posting);
 
     if (happens_now && posting.to.team)
         mg_messages_posted(&posting.to, result == MPI_SUCCESS);
-    if (mg_use_is_blocking(use))
+    if (mg_call_is_blocking(call))
         return finish_blocking(&posting, status, result);
     if (result == MPI_SUCCESS) {
         mg_matching_posted(posting.posted_receive);
-        mg_pending_adopt(use, &posting);
+        mg_pending_adopt(call, &posting);
     } else {
         mg_matching_withdraw(posting.posted_receive);
     }
@@ -287,28 +289,28 @@ int mg_messages_transfer(struct mg_use *use)
 }
 
 /* It comes just before the status or request. */
-static const MPI_Message *message_of(const struct mg_use *use)
+static const MPI_Message *message_of(const struct mg_checked_call *call)
 {
-    return MG_ARG(use, MESSAGE, const MPI_Message *);
+    return MG_ARG(call, MESSAGE, const MPI_Message *);
 }
 
-int mg_messages_probe(struct mg_use *use)
+int mg_messages_probe(struct mg_checked_call *call)
 {
-    struct mg_envelope from = source_of(use);
+    struct mg_envelope from = source_of(call);
     MPI_Status room;
-    const MPI_Status *status = want_status(use, &room);
-    struct mg_posted_receive *posted_receive = mg_matching_post(&from, NULL, use->place);
-    int result = mg_use_forward(use);
+    const MPI_Status *status = want_status(call, &room);
+    struct mg_posted_receive *posted_receive = mg_matching_post(&from, NULL, call->place);
+    int result = mg_call_forward(call);
 
     if (result != MPI_SUCCESS || from.peer == MPI_PROC_NULL ||
-        (mg_use_has(use, MG_ROLE_INT_OUT) && !*MG_ARG(use, INT_OUT, const int *))) {
+        (mg_call_has(call, MG_ROLE_INT_OUT) && !*MG_ARG(call, INT_OUT, const int *))) {
         mg_matching_withdraw(posted_receive);
         return result;
     }
     mg_matching_probed(posted_receive, status);
     MG_STRICT_LOCKED;
     struct probed *probed =
-        mg_handles_add(MG_HANDLE_MESSAGE, MG_WORD(*message_of(use)), sizeof *probed, use->place);
+        mg_handles_add(MG_HANDLE_MESSAGE, MG_WORD(*message_of(call)), sizeof *probed, call->place);
 
     if (probed)
         probed->posted_receive = posted_receive;
@@ -325,20 +327,20 @@ static struct mg_posted_receive *take_probed(const MPI_Message *message)
     return posted_receive;
 }
 
-int mg_messages_receive_probed(struct mg_use *use)
+int mg_messages_receive_probed(struct mg_checked_call *call)
 {
-    struct mg_posting posting = { .posted_receive = take_probed(message_of(use)) };
+    struct mg_posting posting = { .posted_receive = take_probed(message_of(call)) };
     MPI_Status room;
-    const MPI_Status *status = want_status(use, &room);
+    const MPI_Status *status = want_status(call, &room);
 
-    mg_region_prepare(&use->parts[0].region);
-    mg_matching_aim(posting.posted_receive, &use->parts[0].region, use->place);
-    int result = mg_use_forward(use);
+    mg_region_prepare(&call->buffers[0].region);
+    mg_matching_aim(posting.posted_receive, &call->buffers[0].region, call->place);
+    int result = mg_call_forward(call);
 
-    if (mg_use_is_blocking(use))
+    if (mg_call_is_blocking(call))
         mg_matching_complete(posting.posted_receive, status, result);
     else if (result == MPI_SUCCESS)
-        mg_pending_adopt(use, &posting);
+        mg_pending_adopt(call, &posting);
     else
         mg_matching_abandon(posting.posted_receive);
     return result;

@@ -6,11 +6,11 @@
 #include "strict/tracking/pending.h"
 
 /* Sends, receives and both at once, in every form. */
-int mg_messages_transfer(struct mg_use *use);
+int mg_messages_transfer(struct mg_checked_call *call);
 
 /* MPI_Mprobe and MPI_Improbe; MPI_Mrecv and MPI_Imrecv. */
-int mg_messages_probe(struct mg_use *use);
-int mg_messages_receive_probed(struct mg_use *use);
+int mg_messages_probe(struct mg_checked_call *call);
+int mg_messages_receive_probed(struct mg_checked_call *call);
 
 /* Sends a message's memo. Follow it with mg_messages_posted once MPI has the message, with whether
    it took it. */

@@ -71,7 +71,8 @@ static unsigned reduction_of(MPI_Op op)
     return MG_REDUCTION_USER;
 }
 
-static void check_domain(struct mg_use *use, unsigned reduction, const struct mg_datatype *type)
+static void check_domain(struct mg_checked_call *call, unsigned reduction,
+                         const struct mg_datatype *type)
 {
     const struct mg_signature *signature = &type->signature;
     bool is_pair = type->handle.permanent && signature->elements == 2;
@@ -81,35 +82,35 @@ static void check_domain(struct mg_use *use, unsigned reduction, const struct mg
     if (group & domain.defined || (!is_pair && signature->basic_type == MG_BASIC_NONE))
         return;
     struct mg_fault fault = { .check = MG_USAGE_REDUCTION,
-                              .at = use->place,
+                              .at = call->place,
                               .flags = group & domain.tolerated ? MG_USAGE_TOLERATED : 0 };
 
-    use->is_invalid |= !fault.flags;
+    call->is_invalid |= !fault.flags;
     mg_fault_report(&fault, "applies %s to %s, for which the standard does not define it",
                     mg_reduction_name(reduction),
                     is_pair ? "a pair type" : mg_basic_type_name(signature->basic_type));
 }
 
-void mg_arguments_check_reduction(struct mg_use *use)
+void mg_arguments_check_reduction(struct mg_checked_call *call)
 {
-    unsigned reduction = use->reduction = (uint8_t)reduction_of(MG_ARG(use, OP, MPI_Op));
-    bool is_one_sided = mg_use_has(use, MG_ROLE_WIN);
+    unsigned reduction = call->reduction = (uint8_t)reduction_of(MG_ARG(call, OP, MPI_Op));
+    bool is_one_sided = mg_call_has(call, MG_ROLE_WIN);
     const struct mg_datatype *type = NULL;
 
-    for (unsigned i = 0; i < use->form->part_count; i++)
-        type = use->parts[i].region.type ? use->parts[i].region.type : type;
+    for (unsigned i = 0; i < call->prototype->buffer_count; i++)
+        type = call->buffers[i].region.type ? call->buffers[i].region.type : type;
     if (reduction <= MG_REDUCTION_USER || !type)
         return;
     if (reduction == MG_REDUCTION_REPLACE || reduction == MG_REDUCTION_NO_OP) {
         if (!is_one_sided)
-            MG_INVALID(use, MG_USAGE_REDUCTION,
+            MG_INVALID(call, MG_USAGE_REDUCTION,
                        "reduces with %s, which is for one-sided calls only",
                        mg_reduction_name(reduction));
     } else if (type->handle.permanent) {
-        check_domain(use, reduction, type);
+        check_domain(call, reduction, type);
     } else if (!is_one_sided && type->signature.elements > 2) {
         /* Libraries take a copy of a predefined type, or of a pair, for the type itself. */
-        MG_INVALID(use, MG_USAGE_REDUCTION,
+        MG_INVALID(call, MG_USAGE_REDUCTION,
                    "applies %s to a derived datatype, for which the standard does not define it",
                    mg_reduction_name(reduction));
     }

@@ -20,13 +20,13 @@ static void destroy(struct mg_handle *handle)
     mg_strict_free(window->targets);
 }
 
-static struct mg_window_shape *gather_shapes(const struct mg_use *use)
+static struct mg_window_shape *gather_shapes(const struct mg_checked_call *call)
 {
-    const struct mg_team *team = use->team;
+    const struct mg_team *team = call->team;
 
-    if (!team || !team->id || !mg_announcements.is_open || !mg_use_has(use, MG_ROLE_AINT))
+    if (!team || !team->id || !mg_announcements.is_open || !mg_call_has(call, MG_ROLE_AINT))
         return NULL;
-    struct mg_window_shape own = { MG_ARG(use, AINT, int64_t), MG_ARG(use, BIGINT, int64_t) };
+    struct mg_window_shape own = { MG_ARG(call, AINT, int64_t), MG_ARG(call, BIGINT, int64_t) };
     struct mg_window_shape *shapes = mg_strict_alloc((size_t)team->size * sizeof *shapes);
     int has_room = shapes != NULL, all_have_room = 0;
 
@@ -38,12 +38,12 @@ static struct mg_window_shape *gather_shapes(const struct mg_use *use)
     return NULL;
 }
 
-void mg_windows_add(const struct mg_use *use, MPI_Win value)
+void mg_windows_add(const struct mg_checked_call *call, MPI_Win value)
 {
-    struct mg_window_shape *shapes = gather_shapes(use);
+    struct mg_window_shape *shapes = gather_shapes(call);
     MG_STRICT_LOCKED;
     struct mg_window *window =
-        mg_handles_add(MG_HANDLE_WIN, MG_WORD(value), sizeof *window, use->place);
+        mg_handles_add(MG_HANDLE_WIN, MG_WORD(value), sizeof *window, call->place);
 
     if (!window) {
         mg_strict_free(shapes);
@@ -51,17 +51,17 @@ void mg_windows_add(const struct mg_use *use, MPI_Win value)
     }
     window->handle.destroy = destroy;
     window->shapes = shapes;
-    if (use->team && (window->targets = mg_strict_alloc((size_t)use->team->size))) {
-        memset(window->targets, 0, (size_t)use->team->size);
-        window->team = mg_handles_hold(use->team);
+    if (call->team && (window->targets = mg_strict_alloc((size_t)call->team->size))) {
+        memset(window->targets, 0, (size_t)call->team->size);
+        window->team = mg_handles_hold(call->team);
     }
 }
 
-static void check_range(const struct mg_use *use, int target)
+static void check_range(const struct mg_checked_call *call, int target)
 {
-    const struct mg_window_shape *shape = &use->window->shapes[target];
-    int64_t displacement = MG_ARG(use, TARGET_DISP, int64_t);
-    struct mg_region region = use->parts[use->form->part_count - 1].region;
+    const struct mg_window_shape *shape = &call->window->shapes[target];
+    int64_t displacement = MG_ARG(call, TARGET_DISP, int64_t);
+    struct mg_region region = call->buffers[call->prototype->buffer_count - 1].region;
 
     region.address = (uint64_t)displacement * (uint64_t)shape->unit_bytes;
     if (!mg_region_has_data(&region))
@@ -70,19 +70,19 @@ static void check_range(const struct mg_use *use, int target)
 
     if ((int64_t)bounds.start < 0 || (int64_t)bounds.end > shape->bytes)
         mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_WINDOW_RANGE,
-                                            .at = use->place,
-                                            .other = use->window->handle.made },
+                                            .at = call->place,
+                                            .other = call->window->handle.made },
                         "reaches bytes %" PRId64 " to %" PRId64 " of rank %" PRId32
                         "'s window, which has %" PRId64 " bytes (displacement %" PRId64
                         " in units of %" PRId64 ")",
                         (int64_t)bounds.start, (int64_t)bounds.end - 1,
-                        mg_team_world_rank(use->team, target), shape->bytes, displacement,
+                        mg_team_world_rank(call->team, target), shape->bytes, displacement,
                         shape->unit_bytes);
 }
 
 /* The two ends must match as a send does its receive. */
-static void check_signature(const struct mg_use *use, const struct mg_part *origin,
-                            const struct mg_part *target)
+static void check_signature(const struct mg_checked_call *call, const struct mg_buffer *origin,
+                            const struct mg_buffer *target)
 {
     const struct mg_region *from = origin->is_written ? &target->region : &origin->region;
     const struct mg_region *into = origin->is_written ? &origin->region : &target->region;
@@ -90,33 +90,33 @@ static void check_signature(const struct mg_use *use, const struct mg_part *orig
     enum mg_fit fit = mg_region_fit(into, &amount);
 
     if (fit == MG_TOO_LARGE || fit == MG_TYPES_DIFFER)
-        MG_FAULT(fit == MG_TOO_LARGE ? MG_USAGE_TRUNCATION : MG_USAGE_TYPE_MISMATCH, use->place,
+        MG_FAULT(fit == MG_TOO_LARGE ? MG_USAGE_TRUNCATION : MG_USAGE_TYPE_MISMATCH, call->place,
                  "moves %s into %s", mg_amount_text(amount).text,
                  mg_amount_text(mg_region_amount(into)).text);
 }
 
-static void check_access(const struct mg_use *use, int target)
+static void check_access(const struct mg_checked_call *call, int target)
 {
-    struct mg_window *window = use->window;
-    const struct mg_part *far_end = &use->parts[use->form->part_count - 1];
+    struct mg_window *window = call->window;
+    const struct mg_buffer *far_end = &call->buffers[call->prototype->buffer_count - 1];
     bool is_passive = window->is_locked_all || window->targets[target] & LOCKED;
 
-    if (!is_passive && !mg_use_is_blocking(use))
-        MG_FAULT(MG_USAGE_EPOCH, use->place,
+    if (!is_passive && !mg_call_is_blocking(call))
+        MG_FAULT(MG_USAGE_EPOCH, call->place,
                  "needs a lock on rank %d of its window, and this rank holds none", target);
     else if (!is_passive && !window->targets[target] && !window->is_fenced)
-        MG_FAULT(MG_USAGE_EPOCH, use->place,
+        MG_FAULT(MG_USAGE_EPOCH, call->place,
                  "accesses rank %d of its window outside an epoch: no fence, lock or "
                  "MPI_Win_start has opened one for that rank",
                  target);
     else if (!is_passive && !window->targets[target])
-        window->unfenced_access = use->place;
+        window->unfenced_access = call->place;
     if (window->shapes)
-        check_range(use, target);
-    for (const struct mg_part *part = use->parts;
-         part < far_end && far_end->form->buffer == MG_ABSENT; part++)
-        if (part->is_significant)
-            check_signature(use, part, far_end);
+        check_range(call, target);
+    for (const struct mg_buffer *buffer = call->buffers;
+         buffer < far_end && far_end->params->address == MG_ABSENT; buffer++)
+        if (buffer->is_significant)
+            check_signature(call, buffer, far_end);
 }
 
 /* What is wrong with a synchronisation call, or null. `target` is -1 where it has none. */
@@ -159,32 +159,32 @@ static const char *find_epoch_fault(const struct mg_window *window, unsigned cal
     }
 }
 
-static void check_before(const struct mg_use *use, int target)
+static void check_before(const struct mg_checked_call *call, int target)
 {
     MG_STRICT_LOCKED;
-    const struct mg_window *window = use->window;
-    const char *fault = find_epoch_fault(window, use->family, target);
+    const struct mg_window *window = call->window;
+    const char *fault = find_epoch_fault(window, call->family, target);
 
-    if (mg_use_has(use, MG_ROLE_TARGET_DISP))
-        check_access(use, target);
+    if (mg_call_has(call, MG_ROLE_TARGET_DISP))
+        check_access(call, target);
     else if (fault)
-        MG_FAULT(MG_USAGE_EPOCH, use->place, "is called while this rank %s", fault);
-    else if (use->family == MG_CALL_Win_free && window->unfenced_access.site)
+        MG_FAULT(MG_USAGE_EPOCH, call->place, "is called while this rank %s", fault);
+    else if (call->family == MG_CALL_Win_free && window->unfenced_access.site)
         mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_EPOCH,
                                             .at = window->unfenced_access,
-                                            .other = use->place },
+                                            .other = call->place },
                         "comes after the window's last fence, so nothing completes it");
 }
 
 /* With the members unknown, every rank counts as one. */
-static void mark_started(const struct mg_use *use)
+static void mark_started(const struct mg_checked_call *call)
 {
-    struct mg_window *window = use->window;
-    MPI_Group group = MG_ARG(use, GROUP, MPI_Group), all;
+    struct mg_window *window = call->window;
+    MPI_Group group = MG_ARG(call, GROUP, MPI_Group), all;
     int size = 0;
 
     MG_REAL(Group_size)(group, &size);
-    MG_REAL(Win_get_group)(MG_ARG(use, WIN, MPI_Win), &all);
+    MG_REAL(Win_get_group)(MG_ARG(call, WIN, MPI_Win), &all);
     int *comm_ranks = mg_members_translate(group, size, all);
 
     MG_REAL(Group_free)(&all);
@@ -196,47 +196,47 @@ static void mark_started(const struct mg_use *use)
 }
 
 /* A fence that no access follows opens no epoch, so another kind may come next. That ends it. */
-static void note_after(const struct mg_use *use, int target)
+static void note_after(const struct mg_checked_call *call, int target)
 {
-    struct mg_window *window = use->window;
-    unsigned call = use->family;
+    struct mg_window *window = call->window;
+    unsigned family = call->family;
     MG_STRICT_LOCKED;
 
-    if (call == MG_CALL_Win_fence) {
-        window->is_fenced = !(MG_ARG(use, INT, int) & MPI_MODE_NOSUCCEED);
+    if (family == MG_CALL_Win_fence) {
+        window->is_fenced = !(MG_ARG(call, INT, int) & MPI_MODE_NOSUCCEED);
         window->unfenced_access.site = 0;
-    } else if (call == MG_CALL_Win_lock || call == MG_CALL_Win_unlock) {
+    } else if (family == MG_CALL_Win_lock || family == MG_CALL_Win_unlock) {
         window->locks -= window->targets[target] & LOCKED;
         window->targets[target] &= (uint8_t)~LOCKED;
-        window->targets[target] |= call == MG_CALL_Win_lock ? LOCKED : 0;
+        window->targets[target] |= family == MG_CALL_Win_lock ? LOCKED : 0;
         window->locks += window->targets[target] & LOCKED;
-    } else if (call == MG_CALL_Win_lock_all || call == MG_CALL_Win_unlock_all) {
-        window->is_locked_all = call == MG_CALL_Win_lock_all;
-    } else if (call == MG_CALL_Win_start || call == MG_CALL_Win_complete) {
-        window->is_started = call == MG_CALL_Win_start;
+    } else if (family == MG_CALL_Win_lock_all || family == MG_CALL_Win_unlock_all) {
+        window->is_locked_all = family == MG_CALL_Win_lock_all;
+    } else if (family == MG_CALL_Win_start || family == MG_CALL_Win_complete) {
+        window->is_started = family == MG_CALL_Win_start;
         for (int32_t i = 0; i < window->team->size; i++)
             window->targets[i] &= (uint8_t)~STARTED;
-    } else if (call == MG_CALL_Win_post || call == MG_CALL_Win_wait ||
-               (call == MG_CALL_Win_test && *MG_ARG(use, INT_OUT, const int *))) {
-        window->is_posted = call == MG_CALL_Win_post;
+    } else if (family == MG_CALL_Win_post || family == MG_CALL_Win_wait ||
+               (family == MG_CALL_Win_test && *MG_ARG(call, INT_OUT, const int *))) {
+        window->is_posted = family == MG_CALL_Win_post;
     }
     if (window->locks > 0 || window->is_locked_all || window->is_started)
         window->is_fenced = false;
 }
 
-int mg_windows_run(struct mg_use *use)
+int mg_windows_run(struct mg_checked_call *call)
 {
-    bool has_target = mg_use_has(use, MG_ROLE_TARGET);
-    int target = has_target ? MG_ARG(use, TARGET, int) : -1;
+    bool has_target = mg_call_has(call, MG_ROLE_TARGET);
+    int target = has_target ? MG_ARG(call, TARGET, int) : -1;
 
-    if (!use->team || (has_target && (target < 0 || target >= use->team->size)))
-        return mg_objects_forward(use);
-    check_before(use, target);
-    int result = mg_objects_forward(use);
+    if (!call->team || (has_target && (target < 0 || target >= call->team->size)))
+        return mg_objects_forward(call);
+    check_before(call, target);
+    int result = mg_objects_forward(call);
 
-    if (result == MPI_SUCCESS && use->family != MG_CALL_Win_free)
-        note_after(use, target);
-    if (result == MPI_SUCCESS && use->family == MG_CALL_Win_start)
-        mark_started(use);
+    if (result == MPI_SUCCESS && call->family != MG_CALL_Win_free)
+        note_after(call, target);
+    if (result == MPI_SUCCESS && call->family == MG_CALL_Win_start)
+        mark_started(call);
     return result;
 }

@@ -2,7 +2,7 @@
 #ifndef MG_STRICT_CHECKS_WINDOWS_H
 #define MG_STRICT_CHECKS_WINDOWS_H
 
-#include "strict/tracking/use.h"
+#include "strict/tracking/call.h"
 
 struct mg_window_shape {
     int64_t bytes, unit_bytes;
@@ -19,9 +19,9 @@ struct mg_window {
 };
 
 /* After the call that made it. Collective where memos are. */
-void mg_windows_add(const struct mg_use *use, MPI_Win value);
+void mg_windows_add(const struct mg_checked_call *call, MPI_Win value);
 
 /* Checks and makes any call on a known window. */
-int mg_windows_run(struct mg_use *use);
+int mg_windows_run(struct mg_checked_call *call);
 
 #endif

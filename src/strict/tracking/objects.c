@@ -57,17 +57,18 @@ static void adopt_returned_type(MPI_Datatype value, struct mg_fault_place place)
         type->committed = type->irregular = true;
 }
 
-static void adopt_type(const struct mg_use *use, MPI_Datatype value)
+static void adopt_type(const struct mg_checked_call *call, MPI_Datatype value)
 {
     if (adopt_if_predefined(value))
         return;
     MG_STRICT_LOCKED;
     const struct mg_datatype *old =
-        mg_use_has(use, MG_ROLE_TYPE) ? mg_handles_find(MG_HANDLE_TYPE, MG_ARG(use, TYPE, uint64_t))
-                                      : NULL;
-    bool committed = use->family == MG_CALL_Type_dup && (!old || old->committed);
-    bool irregular = !(use->traits->bits & MG_TRAIT_REGULAR) || (old && old->irregular);
-    struct mg_datatype *type = mg_datatypes_add(value, use->place);
+        mg_call_has(call, MG_ROLE_TYPE)
+            ? mg_handles_find(MG_HANDLE_TYPE, MG_ARG(call, TYPE, uint64_t))
+            : NULL;
+    bool committed = call->family == MG_CALL_Type_dup && (!old || old->committed);
+    bool irregular = !(call->traits->bits & MG_TRAIT_REGULAR) || (old && old->irregular);
+    struct mg_datatype *type = mg_datatypes_add(value, call->place);
 
     if (type) {
         type->committed = committed;
@@ -75,107 +76,108 @@ static void adopt_type(const struct mg_use *use, MPI_Datatype value)
     }
 }
 
-static bool duplicates_team(const struct mg_use *use)
+static bool duplicates_team(const struct mg_checked_call *call)
 {
-    return use->team && use->traits->mode == MG_MODE_COPY;
+    return call->team && call->traits->mode == MG_MODE_COPY;
 }
 
-static void adopt_comm(const struct mg_use *use, MPI_Comm value)
+static void adopt_comm(const struct mg_checked_call *call, MPI_Comm value)
 {
-    if (use->traits->bits & MG_TRAIT_MEETS_OUTSIDERS)
+    if (call->traits->bits & MG_TRAIT_MEETS_OUTSIDERS)
         mg_added_wait_note_outsiders();
-    if (duplicates_team(use)) {
-        mg_teams_add_duplicate(use->team, value, use->place);
-    } else if (mg_use_is_blocking(use) && use->family != MG_CALL_Comm_get_parent) {
-        mg_teams_add(value, use->place);
+    if (duplicates_team(call)) {
+        mg_teams_add_duplicate(call->team, value, call->place);
+    } else if (mg_call_is_blocking(call) && call->family != MG_CALL_Comm_get_parent) {
+        mg_teams_add(value, call->place);
     } else {
         MG_STRICT_LOCKED;
         mg_handles_forget(mg_handles_find(MG_HANDLE_COMM, MG_WORD(value)));
     }
 }
 
-static void adopt_plain(const struct mg_use *use, enum mg_handle_kind kind, uint64_t value)
+static void adopt_plain(const struct mg_checked_call *call, enum mg_handle_kind kind,
+                        uint64_t value)
 {
     MG_STRICT_LOCKED;
     bool may_repeat = kind == MG_HANDLE_GROUP || kind == MG_HANDLE_ERRHANDLER;
 
     /* A handler that is read back is often a predefined one, which nobody frees. */
-    bool is_read_back = kind == MG_HANDLE_ERRHANDLER && !mg_use_has(use, MG_ROLE_CALLBACK);
+    bool is_read_back = kind == MG_HANDLE_ERRHANDLER && !mg_call_has(call, MG_ROLE_CALLBACK);
 
     /* Libraries differ in whether such an object is the program's to free. */
-    if (use->traits->bits & MG_TRAIT_DESCRIBES_MPI)
+    if (call->traits->bits & MG_TRAIT_DESCRIBES_MPI)
         mg_handles_forget(mg_handles_find(kind, value));
     else if (!(may_repeat && count_copy(kind, value)) && !is_read_back &&
              !(kind == MG_HANDLE_GROUP && value == MG_WORD(MPI_GROUP_EMPTY)))
-        mg_handles_add(kind, value, sizeof(struct mg_handle), use->place);
+        mg_handles_add(kind, value, sizeof(struct mg_handle), call->place);
 }
 
-static void adopt(struct mg_use *use, enum mg_handle_kind kind, const void *variable)
+static void adopt(struct mg_checked_call *call, enum mg_handle_kind kind, const void *variable)
 {
     uint64_t value = mg_handles_read(kind, variable);
 
     if (mg_handles_is_null(kind, value))
         return;
     if (kind == MG_HANDLE_COMM)
-        adopt_comm(use, *(const MPI_Comm *)variable);
+        adopt_comm(call, *(const MPI_Comm *)variable);
     else if (kind == MG_HANDLE_TYPE)
-        adopt_type(use, *(const MPI_Datatype *)variable);
+        adopt_type(call, *(const MPI_Datatype *)variable);
     else if (kind == MG_HANDLE_WIN)
-        mg_windows_add(use, *(const MPI_Win *)variable);
+        mg_windows_add(call, *(const MPI_Win *)variable);
     else if (kind == MG_HANDLE_REQUEST)
-        mg_pending_adopt(use, &(struct mg_posting){ 0 });
+        mg_pending_adopt(call, &(struct mg_posting){ 0 });
     else
-        adopt_plain(use, kind, value);
+        adopt_plain(call, kind, value);
 }
 
-static void adopt_results(struct mg_use *use)
+static void adopt_results(struct mg_checked_call *call)
 {
-    for (unsigned i = 0; i < use->form->handle_count; i++) {
-        struct mg_handle_form param = use->form->handles[i];
+    for (unsigned i = 0; i < call->prototype->handle_count; i++) {
+        struct mg_handle_param param = call->prototype->handles[i];
 
         if (param.passing == MG_MADE)
-            adopt(use, param.kind, (const void *)use->args[param.index]);
+            adopt(call, param.kind, (const void *)call->args[param.index]);
     }
-    if (use->family == MG_CALL_File_get_view) {
-        adopt_returned_type(*(const MPI_Datatype *)use->args[2], use->place);
-        adopt_returned_type(*(const MPI_Datatype *)use->args[3], use->place);
-    } else if (use->traits->call_class == MG_CLASS_TYPE_CONTENTS) {
-        const MPI_Datatype *types = (const MPI_Datatype *)use->args[use->params.count - 1];
+    if (call->family == MG_CALL_File_get_view) {
+        adopt_returned_type(*(const MPI_Datatype *)call->args[2], call->place);
+        adopt_returned_type(*(const MPI_Datatype *)call->args[3], call->place);
+    } else if (call->traits->call_class == MG_CLASS_TYPE_CONTENTS) {
+        const MPI_Datatype *types = (const MPI_Datatype *)call->args[call->params.count - 1];
 
-        for (int64_t i = mg_datatypes_count_contents(MG_ARG(use, TYPE, MPI_Datatype)); i > 0; i--)
-            adopt_returned_type(types[i - 1], use->place);
+        for (int64_t i = mg_datatypes_count_contents(MG_ARG(call, TYPE, MPI_Datatype)); i > 0; i--)
+            adopt_returned_type(types[i - 1], call->place);
     }
 }
 
 /* Found before the call, after which another thread may be given the same value. */
-static struct mg_handle *hold_subject(const struct mg_use *use)
+static struct mg_handle *hold_subject(const struct mg_checked_call *call)
 {
-    struct mg_handle_form param = use->form->handles[0];
+    struct mg_handle_param param = call->prototype->handles[0];
 
-    if (use->params.count != 1 || param.passing != MG_BY_REFERENCE || !use->args[0])
+    if (call->params.count != 1 || param.passing != MG_BY_REFERENCE || !call->args[0])
         return NULL;
     MG_STRICT_LOCKED;
     return mg_handles_hold(
-        mg_handles_find(param.kind, mg_handles_read(param.kind, (const void *)use->args[0])));
+        mg_handles_find(param.kind, mg_handles_read(param.kind, (const void *)call->args[0])));
 }
 
-int mg_objects_forward(struct mg_use *use)
+int mg_objects_forward(struct mg_checked_call *call)
 {
-    struct mg_handle *subject = hold_subject(use);
-    int result = mg_use_forward(use);
+    struct mg_handle *subject = hold_subject(call);
+    int result = mg_call_forward(call);
 
     if (subject) {
         MG_STRICT_LOCKED;
-        if (result == MPI_SUCCESS && use->family == MG_CALL_Type_commit)
+        if (result == MPI_SUCCESS && call->family == MG_CALL_Type_commit)
             ((struct mg_datatype *)subject)->committed = true;
         else if (result == MPI_SUCCESS)
-            mg_handles_note_free(subject, use->place);
+            mg_handles_note_free(subject, call->place);
         mg_handles_drop(subject);
     }
     if (result == MPI_SUCCESS)
-        adopt_results(use);
-    else if (duplicates_team(use) && !mg_use_was_refused(use, result))
-        use->team->duplicates++;
+        adopt_results(call);
+    else if (duplicates_team(call) && !mg_call_was_refused(call, result))
+        call->team->duplicates++;
     return result;
 }
 

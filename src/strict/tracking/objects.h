@@ -3,10 +3,10 @@
 #ifndef MG_STRICT_TRACKING_OBJECTS_H
 #define MG_STRICT_TRACKING_OBJECTS_H
 
-#include "strict/tracking/use.h"
+#include "strict/tracking/call.h"
 
 /* Makes a call that has no check of its own, and notes what it makes or frees. */
-int mg_objects_forward(struct mg_use *use);
+int mg_objects_forward(struct mg_checked_call *call);
 
 /* Under the lock. Returns false, and forgets the handle, if MPI may have used its value again where
    no wrapper saw it. */

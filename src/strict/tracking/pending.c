@@ -20,38 +20,40 @@ static void destroy(struct mg_handle *handle)
 
 /* A one-sided call's buffer is also released by a flush, and a partitioned one is filled while its
    request is active. */
-static bool guards_its_buffers(const struct mg_use *use)
+static bool guards_its_buffers(const struct mg_checked_call *call)
 {
-    return !mg_use_has(use, MG_ROLE_WIN) && use->traits->call_class != MG_CLASS_PARTITIONED;
+    return !mg_call_has(call, MG_ROLE_WIN) && call->traits->call_class != MG_CLASS_PARTITIONED;
 }
 
 /* Of a part with gaps, the blocks up to the first gap that follows one. */
-static struct mg_region leading_blocks(const struct mg_use *use, const struct mg_part *part)
+static struct mg_region leading_blocks(const struct mg_checked_call *call,
+                                       const struct mg_buffer *buffer)
 {
     int32_t first = 0, end;
 
-    while (first < part->blocks && mg_part_skips(part, first))
+    while (first < buffer->blocks && mg_buffer_skips(buffer, first))
         first++;
-    for (end = first; end < part->blocks && !mg_part_skips(part, end);)
+    for (end = first; end < buffer->blocks && !mg_buffer_skips(buffer, end);)
         end++;
     struct mg_region region =
-        end > first ? mg_part_block(use, part, first) : (struct mg_region){ 0 };
+        end > first ? mg_buffer_block(call, buffer, first) : (struct mg_region){ 0 };
 
     region.count *= end - first;
     return region;
 }
 
 /* The first buffer that the call reads, and the first that it writes. */
-static void find_buffers(const struct mg_use *use, struct mg_region *read,
+static void find_buffers(const struct mg_checked_call *call, struct mg_region *read,
                          struct mg_region *written)
 {
     *read = *written = (struct mg_region){ 0 };
-    for (unsigned i = guards_its_buffers(use) ? use->form->part_count : 0; i-- > 0;) {
-        const struct mg_part *part = &use->parts[i];
-        struct mg_region *region = part->is_written ? written : read;
+    for (unsigned i = guards_its_buffers(call) ? call->prototype->buffer_count : 0; i-- > 0;) {
+        const struct mg_buffer *buffer = &call->buffers[i];
+        struct mg_region *region = buffer->is_written ? written : read;
 
-        if (part->moves_data && !(part->is_split && mg_part_varies(part)) && !part->overruns) {
-            *region = part->is_split ? leading_blocks(use, part) : mg_part_whole(part);
+        if (buffer->moves_data && !(buffer->is_split && mg_buffer_varies(buffer)) &&
+            !buffer->overruns) {
+            *region = buffer->is_split ? leading_blocks(call, buffer) : mg_buffer_whole(buffer);
             mg_region_prepare(region);
         }
     }
@@ -72,27 +74,28 @@ static struct mg_pending *add(MPI_Request value, bool is_unique, struct mg_fault
     return mg_handles_add(MG_HANDLE_REQUEST, MG_WORD(value), sizeof *old, place);
 }
 
-static struct mg_pending *enter(const struct mg_use *use, const struct mg_posting *posting)
+static struct mg_pending *enter(const struct mg_checked_call *call,
+                                const struct mg_posting *posting)
 {
     struct mg_region read, written;
 
-    find_buffers(use, &read, &written);
+    find_buffers(call, &read, &written);
     MG_STRICT_LOCKED;
-    struct mg_pending *pending = add(*MG_ARG(use, REQUEST, MPI_Request *),
-                                     posting->copied_send || posting->posted_receive, use->place);
+    struct mg_pending *pending = add(*MG_ARG(call, REQUEST, MPI_Request *),
+                                     posting->copied_send || posting->posted_receive, call->place);
 
     if (!pending)
         return NULL;
     pending->handle.destroy = destroy;
     pending->posting = *posting;
     pending->claim.region = written;
-    pending->claim.place = use->place;
+    pending->claim.place = call->place;
     pending->seal.region = read;
     pending->is_persistent =
-        use->call & MG_FORM_PERSISTENT || use->traits->call_class == MG_CLASS_PARTITIONED;
-    if (mg_use_has(use, MG_ROLE_NEWCOMM))
+        call->number & MG_FORM_PERSISTENT || call->traits->call_class == MG_CLASS_PARTITIONED;
+    if (mg_call_has(call, MG_ROLE_NEWCOMM))
         pending->duplicate = mg_handles_hold(
-            mg_handles_find(MG_HANDLE_COMM, MG_WORD(*MG_ARG(use, NEWCOMM, MPI_Comm *))));
+            mg_handles_find(MG_HANDLE_COMM, MG_WORD(*MG_ARG(call, NEWCOMM, MPI_Comm *))));
     mg_handles_hold(posting->to.team);
     mg_handles_hold(posting->from.team);
     mg_handles_hold(posting->into.type);
@@ -111,9 +114,9 @@ static void activate(struct mg_pending *pending)
     mg_buffers_stake(&pending->claim);
 }
 
-void mg_pending_adopt(const struct mg_use *use, const struct mg_posting *posting)
+void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_posting *posting)
 {
-    struct mg_pending *pending = enter(use, posting);
+    struct mg_pending *pending = enter(call, posting);
 
     if (pending && !pending->is_persistent)
         activate(pending);
@@ -128,7 +131,7 @@ void mg_pending_adopt(const struct mg_use *use, const struct mg_posting *posting
     }
 }
 
-static struct mg_pending *find_live(const struct mg_use *use, MPI_Request value)
+static struct mg_pending *find_live(const struct mg_checked_call *call, MPI_Request value)
 {
     struct mg_pending *pending = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
 
@@ -136,16 +139,16 @@ static struct mg_pending *find_live(const struct mg_use *use, MPI_Request value)
         return NULL;
     if (!mg_handles_is_freed(&pending->handle))
         return pending;
-    if (mg_use_has(use, MG_ROLE_REQUESTS))
-        mg_objects_report_freed(&pending->handle, use->place,
-                                mg_use_has(use, MG_ROLE_LENGTH) ? "requests" : "request");
+    if (mg_call_has(call, MG_ROLE_REQUESTS))
+        mg_objects_report_freed(&pending->handle, call->place,
+                                mg_call_has(call, MG_ROLE_LENGTH) ? "requests" : "request");
     return NULL;
 }
 
-struct mg_pending *mg_pending_take(const struct mg_use *use, MPI_Request value)
+struct mg_pending *mg_pending_take(const struct mg_checked_call *call, MPI_Request value)
 {
     MG_STRICT_LOCKED;
-    struct mg_pending *pending = find_live(use, value);
+    struct mg_pending *pending = find_live(call, value);
 
     if (!pending || pending->is_taken)
         return NULL;
@@ -193,43 +196,43 @@ void mg_pending_complete(struct mg_pending *pending, const MPI_Status *status, i
 }
 
 /* For the calls that allow no null request. */
-static bool check_existing(struct mg_use *use, const MPI_Request *request)
+static bool check_existing(struct mg_checked_call *call, const MPI_Request *request)
 {
     if (!request)
-        MG_INVALID(use, MG_USAGE_NULL_BUFFER, "passes a null pointer as its request");
+        MG_INVALID(call, MG_USAGE_NULL_BUFFER, "passes a null pointer as its request");
     else if (mg_handles_is_null(MG_HANDLE_REQUEST, MG_WORD(*request)))
-        MG_INVALID(use, MG_USAGE_NULL_HANDLE, "passes MPI_REQUEST_NULL as its request");
+        MG_INVALID(call, MG_USAGE_NULL_HANDLE, "passes MPI_REQUEST_NULL as its request");
     else
         return true;
     return false;
 }
 
-static struct mg_pending *take_existing(struct mg_use *use, const MPI_Request *request)
+static struct mg_pending *take_existing(struct mg_checked_call *call, const MPI_Request *request)
 {
-    return check_existing(use, request) ? mg_pending_take(use, *request) : NULL;
+    return check_existing(call, request) ? mg_pending_take(call, *request) : NULL;
 }
 
-static bool check_startable(const struct mg_use *use, const struct mg_pending *pending)
+static bool check_startable(const struct mg_checked_call *call, const struct mg_pending *pending)
 {
     if (pending->is_active)
         mg_fault_report(
             &(struct mg_fault){
-                .check = MG_USAGE_REQUEST_STATE, .at = use->place, .other = pending->handle.made },
+                .check = MG_USAGE_REQUEST_STATE, .at = call->place, .other = pending->handle.made },
             "starts a request of %s, which is %s", mg_call_name(pending->handle.made.call),
             pending->is_persistent ? "still active" : "not persistent");
     return !pending->is_active;
 }
 
-static int start_one(struct mg_use *use, MPI_Request *request)
+static int start_one(struct mg_checked_call *call, MPI_Request *request)
 {
-    struct mg_pending *pending = take_existing(use, request);
+    struct mg_pending *pending = take_existing(call, request);
     struct mg_posting *posting =
-        pending && check_startable(use, pending) ? &pending->posting : NULL;
+        pending && check_startable(call, pending) ? &pending->posting : NULL;
     int result = MPI_SUCCESS;
 
     if (posting) {
         if (mg_region_has_data(&pending->claim.region))
-            mg_buffers_check_unclaimed(&pending->claim.region, use->place);
+            mg_buffers_check_unclaimed(&pending->claim.region, call->place);
         mg_messages_announce(&posting->to, &posting->amount, pending->handle.made);
         posting->posted_receive =
             mg_matching_post(&posting->from, &posting->into, pending->handle.made);
@@ -239,44 +242,44 @@ static int start_one(struct mg_use *use, MPI_Request *request)
         result = MPI_ERR_REQUEST;
         MG_REAL(Comm_call_errhandler)(pending->posting.to.team->value, result);
     }
-    MG_PASSED(use, REQUESTS) = MG_WORD(request);
+    MG_PASSED(call, REQUESTS) = MG_WORD(request);
     if (result == MPI_SUCCESS && !(posting && posting->copied_send))
-        result = mg_use_forward(use);
+        result = mg_call_forward(call);
     if (posting) {
         mg_messages_posted(&posting->to, result == MPI_SUCCESS);
         mg_matching_posted(posting->posted_receive);
         if (result == MPI_SUCCESS)
             activate(pending);
         else
-            mg_pending_end_operation(pending, NULL, result, use->place);
+            mg_pending_end_operation(pending, NULL, result, call->place);
     }
     mg_pending_put_back(pending);
     return result;
 }
 
 /* MPI_Startall may take its requests in any order, so they are started one by one. */
-int mg_pending_start(struct mg_use *use)
+int mg_pending_start(struct mg_checked_call *call)
 {
-    MPI_Request *requests = MG_ARG(use, REQUESTS, MPI_Request *);
-    int count = mg_use_has(use, MG_ROLE_LENGTH) ? MG_ARG(use, LENGTH, int) : 1;
+    MPI_Request *requests = MG_ARG(call, REQUESTS, MPI_Request *);
+    int count = mg_call_has(call, MG_ROLE_LENGTH) ? MG_ARG(call, LENGTH, int) : 1;
     int result = MPI_SUCCESS;
 
     if (count <= 0)
-        return mg_use_forward(use);
-    if (mg_use_has(use, MG_ROLE_LENGTH))
-        MG_PASSED(use, LENGTH) = 1;
+        return mg_call_forward(call);
+    if (mg_call_has(call, MG_ROLE_LENGTH))
+        MG_PASSED(call, LENGTH) = 1;
     for (int i = 0; i < count && result == MPI_SUCCESS; i++)
-        result = start_one(use, requests ? &requests[i] : NULL);
+        result = start_one(call, requests ? &requests[i] : NULL);
     return result;
 }
 
 /* It is not marked as taken, since another thread may be waiting for it, or about to. */
-static struct mg_pending *hold_for_cancel(struct mg_use *use, const MPI_Request *request)
+static struct mg_pending *hold_for_cancel(struct mg_checked_call *call, const MPI_Request *request)
 {
-    if (!check_existing(use, request))
+    if (!check_existing(call, request))
         return NULL;
     MG_STRICT_LOCKED;
-    return mg_handles_hold(find_live(use, *request));
+    return mg_handles_hold(find_live(call, *request));
 }
 
 /* MPI settles at once whether a message to the rank itself is cancelled. For any other it may never
@@ -291,11 +294,11 @@ static int cancel_copied_send(struct mg_pending *pending)
     return MG_REAL(Cancel)(&pending->posting.copied_send->request);
 }
 
-int mg_pending_cancel(struct mg_use *use)
+int mg_pending_cancel(struct mg_checked_call *call)
 {
-    struct mg_pending *pending = hold_for_cancel(use, MG_ARG(use, REQUESTS, MPI_Request *));
-    int result =
-        pending && pending->posting.copied_send ? cancel_copied_send(pending) : mg_use_forward(use);
+    struct mg_pending *pending = hold_for_cancel(call, MG_ARG(call, REQUESTS, MPI_Request *));
+    int result = pending && pending->posting.copied_send ? cancel_copied_send(pending)
+                                                         : mg_call_forward(call);
 
     if (pending)
         mg_messages_retract(&pending->posting.to);
@@ -305,23 +308,23 @@ int mg_pending_cancel(struct mg_use *use)
 }
 
 /* The program learns by other means when the buffers are its own again. */
-int mg_pending_free(struct mg_use *use)
+int mg_pending_free(struct mg_checked_call *call)
 {
-    MPI_Request *request = MG_ARG(use, REQUESTS, MPI_Request *);
-    struct mg_pending *pending = take_existing(use, request);
+    MPI_Request *request = MG_ARG(call, REQUESTS, MPI_Request *);
+    struct mg_pending *pending = take_existing(call, request);
     int result = MPI_SUCCESS;
 
     if (pending && pending->posting.copied_send && !pending->is_persistent)
         *request = MPI_REQUEST_NULL;
     else
-        result = mg_use_forward(use);
+        result = mg_call_forward(call);
     if (pending && result == MPI_SUCCESS) {
         mg_copied_sends_let_go(pending->posting.copied_send);
         pending->posting.copied_send = NULL;
         mg_matching_abandon(pending->posting.posted_receive);
         pending->posting.posted_receive = NULL;
         pending->seal.is_set = pending->is_persistent = false;
-        mg_pending_complete(pending, NULL, result, use->place);
+        mg_pending_complete(pending, NULL, result, call->place);
     }
     mg_pending_put_back(pending);
     return result;

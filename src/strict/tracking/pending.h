@@ -30,11 +30,11 @@ struct mg_pending {
 /* While a parcel stands in for a persistent send, MPI knows the program's request as inactive.
 
    After a call has made a request. Takes over the posting's receipt and parcel. */
-void mg_pending_adopt(const struct mg_use *use, const struct mg_posting *posting);
+void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_posting *posting);
 
 /* The live request with this value, held and marked as taken; or null. Reports one that has been
    freed. Follow it with mg_pending_put_back. */
-struct mg_pending *mg_pending_take(const struct mg_use *use, MPI_Request value);
+struct mg_pending *mg_pending_take(const struct mg_checked_call *call, MPI_Request value);
 void mg_pending_put_back(struct mg_pending *pending);
 
 /* Its operation is over, though the request may live on. Harmless if repeated. */
@@ -45,12 +45,12 @@ void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *stat
 void mg_pending_complete(struct mg_pending *pending, const MPI_Status *status, int result,
                          struct mg_fault_place place);
 
-int mg_pending_start(struct mg_use *use);
-int mg_pending_cancel(struct mg_use *use);
-int mg_pending_free(struct mg_use *use);
+int mg_pending_start(struct mg_checked_call *call);
+int mg_pending_cancel(struct mg_checked_call *call);
+int mg_pending_free(struct mg_checked_call *call);
 
 /* All the waits and tests, and MPI_Request_get_status. */
-int mg_pending_wait(struct mg_use *use);
+int mg_pending_wait(struct mg_checked_call *call);
 
 /* Under the lock. Returns false if it is merely an inactive request that was not freed. */
 bool mg_pending_report_leak(const struct mg_pending *pending);

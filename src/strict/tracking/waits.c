@@ -11,7 +11,7 @@ enum { POLLING_PATIENCE_MS = 250 };
 enum extent { ONE_OR_ALL, ANY, SOME };
 
 struct wait {
-    struct mg_use *use;
+    struct mg_checked_call *call;
     enum extent extent;
     bool blocks, only_looks;
     int count;
@@ -91,7 +91,7 @@ static MPI_Request lend(const struct wait *wait, const struct mg_pending *pendin
    those that need polling, and runs callbacks only for those that it completes. */
 static int test_instead(const struct wait *wait, int *done)
 {
-    const uintptr_t *words = wait->use->words;
+    const uintptr_t *words = wait->call->words;
     int *found = (int *)words[2];
 
     if (wait->extent == ANY)
@@ -121,20 +121,20 @@ static int hold_for_any(const struct wait *wait)
             wait->passed[i] = lend(wait, wait->taken[i]);
         }
     }
-    return mg_use_forward(wait->use);
+    return mg_call_forward(wait->call);
 }
 
 static int forward_with_copied_sends(struct wait *wait)
 {
-    struct mg_use *use = wait->use;
+    struct mg_checked_call *call = wait->call;
 
     for (int i = 0; i < wait->count; i++)
         wait->passed[i] = copied_send_at(wait, i) ? lend(wait, wait->taken[i]) : wait->requests[i];
-    if (mg_use_has(use, MG_ROLE_REQUESTS))
-        MG_PASSED(use, REQUESTS) = MG_WORD(wait->passed);
+    if (mg_call_has(call, MG_ROLE_REQUESTS))
+        MG_PASSED(call, REQUESTS) = MG_WORD(wait->passed);
     else
-        MG_PASSED(use, REQUEST_VALUE) = MG_WORD(wait->passed[0]);
-    return wait->blocks && wait->extent != ONE_OR_ALL ? hold_for_any(wait) : mg_use_forward(use);
+        MG_PASSED(call, REQUEST_VALUE) = MG_WORD(wait->passed[0]);
+    return wait->blocks && wait->extent != ONE_OR_ALL ? hold_for_any(wait) : mg_call_forward(call);
 }
 
 /* Gives the program its requests as the call has left them. `completed_all` speaks for the parcels
@@ -177,14 +177,14 @@ static void complete(const struct wait *wait, int index, int status_index, int r
 
     if (index < 0 || index >= wait->count || !wait->taken[index])
         return;
-    if (result != MPI_SUCCESS && status && mg_use_has(wait->use, MG_ROLE_STATUSES))
+    if (result != MPI_SUCCESS && status && mg_call_has(wait->call, MG_ROLE_STATUSES))
         result = status->MPI_ERROR;
     if (result == MPI_ERR_PENDING)
         return;
     if (wait->only_looks)
-        mg_pending_end_operation(wait->taken[index], status, result, wait->use->place);
+        mg_pending_end_operation(wait->taken[index], status, result, wait->call->place);
     else
-        mg_pending_complete(wait->taken[index], status, result, wait->use->place);
+        mg_pending_complete(wait->taken[index], status, result, wait->call->place);
 }
 
 /* A call that was refused outright has left its results unset. */
@@ -195,7 +195,7 @@ static bool has_results(const struct wait *wait, int result)
     if (result == MPI_SUCCESS)
         return true;
     MG_REAL(Error_class)(result, &error_class);
-    if (mg_use_has(wait->use, MG_ROLE_STATUSES))
+    if (mg_call_has(wait->call, MG_ROLE_STATUSES))
         return error_class == MPI_ERR_IN_STATUS;
     return error_class != MPI_ERR_ARG && error_class != MPI_ERR_REQUEST &&
            error_class != MPI_ERR_COUNT;
@@ -204,7 +204,7 @@ static bool has_results(const struct wait *wait, int result)
 /* The outputs follow the requests: the index or the number and indices, and then any flag. */
 static const uint64_t *outputs_of(const struct wait *wait)
 {
-    return &wait->use->args[mg_use_has(wait->use, MG_ROLE_LENGTH) ? 2 : 1];
+    return &wait->call->args[mg_call_has(wait->call, MG_ROLE_LENGTH) ? 2 : 1];
 }
 
 static bool reports_all(const struct wait *wait, int result)
@@ -232,9 +232,9 @@ static void complete_reported(const struct wait *wait, int result)
 /* Returns memory to free, if any. */
 static void *provide_statuses(struct wait *wait, MPI_Status *room)
 {
-    struct mg_use *use = wait->use;
-    bool is_array = mg_use_has(use, MG_ROLE_STATUSES);
-    uintptr_t *passed = is_array ? &MG_PASSED(use, STATUSES) : &MG_PASSED(use, STATUS);
+    struct mg_checked_call *call = wait->call;
+    bool is_array = mg_call_has(call, MG_ROLE_STATUSES);
+    uintptr_t *passed = is_array ? &MG_PASSED(call, STATUSES) : &MG_PASSED(call, STATUS);
     void *allocated = NULL;
 
     /* MPI_STATUSES_IGNORE equals MPI_STATUS_IGNORE in every ABI. */
@@ -254,14 +254,15 @@ static int run(struct wait *wait)
     MPI_Status room[FEW_REQUESTS];
 
     for (int i = 0; i < wait->count; i++) {
-        struct mg_pending *pending = wait->taken[i] = mg_pending_take(wait->use, wait->requests[i]);
+        struct mg_pending *pending = wait->taken[i] =
+            mg_pending_take(wait->call, wait->requests[i]);
 
         wait->has_posted_receives |= pending && pending->posting.posted_receive;
         wait->has_copied_sends |= pending && pending->posting.copied_send;
     }
     void *allocated = provide_statuses(wait, room);
     int result =
-        wait->has_copied_sends ? forward_with_copied_sends(wait) : mg_use_forward(wait->use);
+        wait->has_copied_sends ? forward_with_copied_sends(wait) : mg_call_forward(wait->call);
     bool was_served = has_results(wait, result);
     int sent = wait->has_copied_sends ? take_back(wait, was_served && reports_all(wait, result))
                                       : MPI_SUCCESS;
@@ -274,28 +275,29 @@ static int run(struct wait *wait)
     return result != MPI_SUCCESS ? result : sent;
 }
 
-int mg_pending_wait(struct mg_use *use)
+int mg_pending_wait(struct mg_checked_call *call)
 {
     struct mg_pending *few[FEW_REQUESTS];
     MPI_Request few_passed[FEW_REQUESTS];
-    MPI_Request value = mg_use_has(use, MG_ROLE_REQUESTS) ? MPI_REQUEST_NULL
-                                                          : MG_ARG(use, REQUEST_VALUE, MPI_Request);
+    MPI_Request value = mg_call_has(call, MG_ROLE_REQUESTS)
+                            ? MPI_REQUEST_NULL
+                            : MG_ARG(call, REQUEST_VALUE, MPI_Request);
     struct wait wait = {
-        .use = use,
-        .extent = use->traits->mode == MG_MODE_ANY    ? ANY
-                  : use->traits->mode == MG_MODE_SOME ? SOME
-                                                      : ONE_OR_ALL,
-        .blocks = use->traits->call_class == MG_CLASS_WAIT,
-        .only_looks = use->traits->call_class == MG_CLASS_PEEK,
-        .count = mg_use_has(use, MG_ROLE_LENGTH) ? MG_ARG(use, LENGTH, int) : 1,
+        .call = call,
+        .extent = call->traits->mode == MG_MODE_ANY    ? ANY
+                  : call->traits->mode == MG_MODE_SOME ? SOME
+                                                       : ONE_OR_ALL,
+        .blocks = call->traits->call_class == MG_CLASS_WAIT,
+        .only_looks = call->traits->call_class == MG_CLASS_PEEK,
+        .count = mg_call_has(call, MG_ROLE_LENGTH) ? MG_ARG(call, LENGTH, int) : 1,
         .requests =
-            mg_use_has(use, MG_ROLE_REQUESTS) ? MG_ARG(use, REQUESTS, MPI_Request *) : &value,
+            mg_call_has(call, MG_ROLE_REQUESTS) ? MG_ARG(call, REQUESTS, MPI_Request *) : &value,
         .passed = few_passed,
         .taken = few,
     };
 
     if (wait.count > 0 && !wait.requests)
-        MG_INVALID(use, MG_USAGE_NULL_BUFFER, "passes a null pointer as its requests");
+        MG_INVALID(call, MG_USAGE_NULL_BUFFER, "passes a null pointer as its requests");
     if (wait.count > FEW_REQUESTS) {
         wait.taken = mg_strict_alloc((size_t)wait.count * (sizeof(void *) + sizeof(MPI_Request)));
         wait.passed = wait.taken ? (MPI_Request *)(wait.taken + wait.count) : NULL;
@@ -303,7 +305,7 @@ int mg_pending_wait(struct mg_use *use)
     if (mg_comparison_any_is_open())
         while (mg_announcements_read())
             continue;
-    int result = wait.count > 0 && wait.requests && wait.taken ? run(&wait) : mg_use_forward(use);
+    int result = wait.count > 0 && wait.requests && wait.taken ? run(&wait) : mg_call_forward(call);
 
     if (wait.taken != few)
         mg_strict_free(wait.taken);
