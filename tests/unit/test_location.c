@@ -1,7 +1,7 @@
 /* Whose code a frame is, what it is called, and which frame a report shows. */
 #include "unit.h"
 
-#include "inspect/symbols/demangle.h"
+#include "inspect/symbols/symbol_name.h"
 #include "inspect/symbols/symbols.h"
 
 TEST(modules_have_owners)
@@ -71,8 +71,8 @@ TEST(names_are_demangled)
     struct mg_arena arena = { 0 };
 
     for (size_t i = 0; i < MG_LENGTH(cases); i++)
-        assert_string_equal(mg_demangle(&arena, cases[i][0], true), cases[i][1]);
-    assert_string_equal(mg_demangle(&arena, "plain_c_", false), "plain_c_");
+        assert_string_equal(mg_symbol_name(&arena, cases[i][0], true), cases[i][1]);
+    assert_string_equal(mg_symbol_name(&arena, "plain_c_", false), "plain_c_");
     mg_arena_free(&arena);
 }
 

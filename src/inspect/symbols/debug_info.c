@@ -5,7 +5,7 @@
    nested in others, as Fortran's contained procedures and OpenMP regions are. */
 #include "inspect/symbols/debug_info.h"
 
-#include "inspect/symbols/demangle.h"
+#include "inspect/symbols/symbol_name.h"
 
 #include <dwarf.h>
 #include <string.h>
@@ -170,10 +170,10 @@ static const char *name_of(struct mg_arena *arena, Dwarf_Die *function,
 {
     const char *mangled = mg_debug_info_symbol_name(function);
     const char *bare = text_of(function, DW_AT_name);
-    const char *name = mangled ? mg_demangle_scoped(arena, mangled) : NULL;
+    const char *name = mangled ? mg_symbol_name_scoped(arena, mangled) : NULL;
 
     if (!name && symbol)
-        name = mg_demangle_scoped(arena, symbol->name);
+        name = mg_symbol_name_scoped(arena, symbol->name);
     if (!name && bare)
         name = mg_arena_printf(arena, "%s", bare);
     return name;
@@ -268,7 +268,7 @@ void mg_debug_info_add_sources(struct mg_debug_info *info, uint64_t address, str
     }
     source.function = count > 0 ? name_of(arena, &functions[0], symbol) : NULL;
     if (!source.function && symbol)
-        source.function = mg_demangle(arena, symbol->name, info->symbols->has_fortran);
+        source.function = mg_symbol_name(arena, symbol->name, info->symbols->has_fortran);
     if (source.function || source.file)
         *MG_PUSH(arena, location->sources) = source;
 }

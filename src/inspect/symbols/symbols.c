@@ -2,7 +2,7 @@
 #include "inspect/symbols/symbols.h"
 
 #include "calls/calls.h"
-#include "inspect/symbols/demangle.h"
+#include "inspect/symbols/symbol_name.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -14,7 +14,7 @@ static void add_name(struct mg_arena *arena, const struct mg_symbol_table *table
 
     if (symbol)
         MG_PUSH(arena, location->sources)->function =
-            mg_demangle(arena, symbol->name, table->has_fortran);
+            mg_symbol_name(arena, symbol->name, table->has_fortran);
 }
 
 void mg_symbols_add(struct mg_binaries *binaries, struct mg_job *job, bool with_lines)
@@ -70,7 +70,7 @@ static bool is_mpi_function(const char *name)
     if (!name || !strcasestr(name, "mpi_"))
         return false;
     for (unsigned call = 1; call < MG_CALLS; call++)
-        if (mg_demangle_is_call(name, call))
+        if (mg_symbol_name_is_call(name, call))
             return true;
     return false;
 }

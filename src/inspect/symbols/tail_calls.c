@@ -5,7 +5,7 @@
    in. */
 #include "inspect/symbols/debug_info.h"
 
-#include "inspect/symbols/demangle.h"
+#include "inspect/symbols/symbol_name.h"
 
 #include <dwarf.h>
 
@@ -60,7 +60,7 @@ static bool find_definition(struct mg_debug_info *info, Dwarf_Die *function)
 
 static bool is_callee(const char *name, uint16_t callee)
 {
-    return callee == MG_CALLEE_OTHER_MODULE || (name && mg_demangle_is_call(name, callee));
+    return callee == MG_CALLEE_OTHER_MODULE || (name && mg_symbol_name_is_call(name, callee));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MOST_JUMPS */

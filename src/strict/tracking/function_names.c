@@ -2,17 +2,14 @@
    Application thread. */
 #include "strict/tracking/function_names.h"
 
-#include <dlfcn.h>
+#include "base/demangle.h"
+
 #include <fcntl.h>
 #include <link.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { SYMBOLS_AT_ONCE = 256 };
-
-typedef char *demangle_fn(const char *symbol, char *buffer, size_t *bytes, int *status);
 
 static bool read_at(int descriptor, void *into, size_t bytes, uint64_t position)
 {
@@ -25,7 +22,7 @@ static bool read_section(int descriptor, const ElfW(Ehdr) * file, unsigned index
     return read_at(descriptor, section, sizeof *section, file->e_shoff + index * sizeof *section);
 }
 
-/* Returns the place of the name among the table's strings, or 0. */
+/* Returns the offset of the function's name in the string table, or 0. */
 static uint32_t search_table(int descriptor, const ElfW(Shdr) * table, uint64_t offset)
 {
     ElfW(Sym) symbols[SYMBOLS_AT_ONCE];
@@ -62,64 +59,21 @@ static bool search_file(int descriptor, uint64_t offset, char *symbol)
     return false;
 }
 
-static void remove_all(char *name, const char *part)
-{
-    for (char *found; (found = strstr(name, part));)
-        memmove(found, found + strlen(part), strlen(found + strlen(part)) + 1);
-}
-
-/* A C program may have loaded its C++ library locally, or that may need no runtime at all. */
-static demangle_fn *find_demangler(void)
-{
-    void *found = dlsym(RTLD_DEFAULT, "__cxa_demangle");
-    void *runtime = found ? NULL : dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL);
-
-    return (demangle_fn *)(runtime ? dlsym(runtime, "__cxa_demangle") : found);
-}
-
-/* Leaves out the return type, the parameters and the arguments of templates. */
-static void name_cxx(const char *symbol, char *name)
-{
-    demangle_fn *demangle = find_demangler();
-    char *signature = demangle ? demangle(symbol, NULL, NULL, NULL) : NULL;
-    size_t length = 0;
-    int depth = 0;
-
-    if (!signature)
-        return;
-    remove_all(signature, "(anonymous namespace)::");
-    for (const char *c = signature; *c && (depth > 0 || *c != '('); c++) {
-        depth += *c == '<';
-        if (depth == 0 && *c == ' ')
-            length = 0;
-        else if (depth == 0 && length < MG_FUNCTION_NAME_BYTES - 1)
-            name[length++] = *c;
-        depth -= *c == '>' && depth > 0;
-    }
-    name[length] = '\0';
-    free(signature);
-}
-
 static void derive_names(struct mg_function_names *names)
 {
     char *symbol = names->symbol, *name = names->qualified;
+    size_t length = mg_demangle_stem_length(symbol);
 
-    /* The compiler's copies of a function have suffixes such as ".isra.0". */
-    symbol[strcspn(symbol, ".")] = '\0';
-    const char *procedure = strstr(symbol, "_MOD_");
-    size_t length = strlen(symbol);
+    symbol[length] = '\0';
+    while (length > 0 && symbol[length - 1] == '_')
+        length--;
+    memcpy(names->external, symbol, length);
+    if (!mg_demangle_cxx(symbol, name, sizeof names->qualified)) {
+        bool is_scoped = mg_demangle_fortran(symbol, name, sizeof names->qualified);
 
-    memcpy(name, symbol, length + 1);
-    if (strncmp(symbol, "_Z", 2) == 0) {
-        name_cxx(symbol, name);
-    } else if (strncmp(symbol, "__", 2) == 0 && procedure > symbol + 2) {
-        names->is_fortran = true;
-        (void)snprintf(name, MG_FUNCTION_NAME_BYTES, "%.*s::%.500s", (int)(procedure - symbol - 2),
-                       symbol + 2, procedure + strlen("_MOD_"));
-    } else if (length > 0 && symbol[length - 1] == '_') {
-        names->is_fortran = true;
-        while (length > 0 && name[length - 1] == '_')
-            name[--length] = '\0';
+        names->is_fortran = is_scoped || symbol[length] == '_';
+        if (!is_scoped)
+            memcpy(name, names->external, length + 1);
     }
     names->plain = strrchr(name, ':') ? strrchr(name, ':') + 1 : name;
 }

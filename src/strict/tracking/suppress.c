@@ -1,4 +1,4 @@
-/* Holds call sites against the rules of MPIGUARD_SUPPRESS. Application thread. */
+/* Matches call sites against the rules of MPIGUARD_SUPPRESS. Application thread. */
 #include "strict/tracking/suppress.h"
 
 #include "rank/rank.h"
@@ -30,7 +30,7 @@ void mg_suppress_warn_of_mistakes(void)
     mg_usage_check_rules(mg_rank_options()->suppress, warn, &count);
 }
 
-/* libhdf5.so.103 also answers to libhdf5.so and libhdf5. */
+/* libhdf5.so.103 is also matched by libhdf5.so and by libhdf5. */
 static bool module_matches(const char *pattern, const char *module_path)
 {
     char path[PATH_MAX] = "";
@@ -53,9 +53,12 @@ static bool module_matches(const char *pattern, const char *module_path)
 
 static bool function_matches(const char *pattern, const struct mg_function_names *names)
 {
+    int flags = names->is_fortran ? FNM_CASEFOLD : 0;
+
     return fnmatch(pattern, names->symbol, 0) == 0 ||
-           fnmatch(pattern, names->qualified, names->is_fortran ? FNM_CASEFOLD : 0) == 0 ||
-           fnmatch(pattern, names->plain, names->is_fortran ? FNM_CASEFOLD : 0) == 0;
+           fnmatch(pattern, names->external, flags) == 0 ||
+           fnmatch(pattern, names->qualified, flags) == 0 ||
+           fnmatch(pattern, names->plain, flags) == 0;
 }
 
 uint32_t mg_suppress_at(const char *module_path, uint64_t offset)

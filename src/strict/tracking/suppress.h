@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* Warns of the rules that make no sense. They are ignored, and the others hold. */
+/* Warns of the rules that make no sense. They are ignored, and the others still apply. */
 void mg_suppress_warn_of_mistakes(void);
 
 /* The checks that are silenced at a return address, as one bit for each. The module's path is as
