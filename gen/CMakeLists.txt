@@ -1,7 +1,7 @@
 # Runs the generator. Targets that include its output depend on mg_generated.
 
 file(GLOB generator CONFIGURE_DEPENDS *.py calls.txt)
-set(outputs call_numbers.inc call_table.inc prototypes.inc signatures.inc wrappers.c)
+set(outputs call_numbers.inc call_table.inc prototypes.inc function_types.inc wrappers.c)
 list(TRANSFORM outputs PREPEND "${MG_GENERATED_DIR}/")
 
 add_custom_command(

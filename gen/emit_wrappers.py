@@ -69,7 +69,7 @@ def emit_recording(call: Call, offers: bool) -> Iterator[str]:
 
 
 def emit_general_body(call: Call, offers: bool) -> Iterator[str]:
-    """One that offers the call as a fast_path is called by the wrapper for fast_calls."""
+    """With `offers`, the fast wrapper falls back on it, and it may give the call a fast path."""
     number, caller = f"MG_CALL_{call.name}", "caller" if offers else "MG_CALLER"
     yield "{"
     if offers:
@@ -95,7 +95,7 @@ def declare_fingerprint(call: Call, caller: str) -> str:
 
 
 def emit_reloads(call: Call) -> Iterator[str]:
-    """The fast_path has this very call's pointers, so no register need keep them."""
+    """The fast path holds this call's pointers, so they need not stay in registers."""
     yield "    MG_FORGET_REGISTERS();"
     for index, parameter in enumerate(call.parameters):
         if parameter.role not in FINGERPRINTED:
@@ -149,18 +149,6 @@ def emit_wrapper(call: Call) -> Iterator[str]:
         yield from emit_fast_body(call)
 
 
-def emit_fast_classes(calls: list[Call]) -> Iterator[str]:
-    yield "enum mg_fast_class mg_fast_class_of(unsigned call)"
-    yield "{"
-    yield "    switch (call) {"
-    for call in calls:
-        if call.is_hot:
-            yield f"    case MG_CALL_{call.name}: return MG_FAST_{call.call_class.upper()};"
-    yield "    default: return MG_FAST_NONE;"
-    yield "    }"
-    yield "}"
-
-
 def emit_wrappers(calls: list[Call]) -> Iterator[str]:
     wrapped = [call for call in calls if call.call_class != PASS]
     yield '#include "interpose/entry/wrappers.h"'
@@ -168,8 +156,6 @@ def emit_wrappers(calls: list[Call]) -> Iterator[str]:
     for call in wrapped:
         yield ""
         yield from emit_wrapper(call)
-    yield ""
-    yield from emit_fast_classes(calls)
     yield ""
     yield "void *mg_wrapper_find(unsigned call, bool with_fast_paths)"
     yield "{"

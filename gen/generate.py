@@ -17,7 +17,7 @@ def generate(folder: Path) -> None:
         "call_numbers.inc": emit_call_numbers(calls),
         "call_table.inc": emit_call_table(calls),
         "prototypes.inc": emit_prototypes(calls),
-        "signatures.inc": emit_function_types(calls),
+        "function_types.inc": emit_function_types(calls),
         "wrappers.c": emit_wrappers(calls),
     }
     folder.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from traits import COLLECTIVE_MODES, TRAITS
 LARGE, NONBLOCKING, PERSISTENT = 1, 2, 4
 FORMS = 8
 
-# These can take so little time that each is worth a second wrapper, for calls that repeat.
+# These can take so little time that each gets a fast wrapper too, for calls that repeat.
 HOT_CALLS = """Send Ssend Isend Issend Recv Irecv Iprobe Wait Waitall
                Barrier Bcast Reduce Allreduce Allgather Alltoall"""
 

@@ -1,9 +1,10 @@
-/* Stands between a wrapper and MPI, and hands each call to the checks that concern it. Application
-   thread.
+/* The entry to strict mode. It stands between a wrapper and MPI, and passes each call to the checks
+   that concern it. Application thread.
 
-   One function serves every call, since all their parameters are integers or pointers and travel
-   alike. It runs while the call is recorded as in progress, so whatever blocking it adds is seen by
-   the hang analysis. Calls that MPI or another tool makes within a call never come here. */
+   One function serves every call, because all MPI parameters are integers or pointers and are
+   passed in the same way. It runs while the call is recorded as in progress, so the hang analysis
+   sees any wait that it adds. Calls that MPI or another tool makes inside a call never come
+   here. */
 #include "calls/predefined.h"
 #include "interpose/entry/hooks.h"
 #include "strict/checks/arguments.h"
@@ -18,7 +19,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-/* So many arguments travel in registers on every supported processor. */
+/* The number of arguments that every supported processor passes in registers. */
 enum { IN_REGISTERS = 6 };
 
 static MG_THREAD_LOCAL void *next_function;
@@ -118,7 +119,7 @@ static int check_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintpt
     if (!mg_lifetime_enter(&call))
         return mg_lifetime_run(&call);
 
-    /* Stacks grow downwards, so a call that was left by longjmp is soon found out. */
+    /* Stacks grow downwards, so an open call that is not above this one was left by longjmp. */
     uintptr_t outer = open_call > (uintptr_t)&call ? open_call : 0;
 
     open_call = (uintptr_t)&call;
@@ -140,7 +141,7 @@ static void *intercept(void *next)
 static void explain_truncation(void)
 {
 #ifndef OPEN_MPI
-    /* MPICH holds a lock around an error handler that the calls to read memos would want. */
+    /* MPICH holds its lock during an error handler, and reading announcements needs that lock. */
     if (mg_strict_is_shared)
         return;
 #endif

@@ -24,7 +24,7 @@ SAME_SHAPE = """
 #ifndef MPI_SESSION_NULL
 typedef void *MPI_Session;
 #endif
-#include "signatures.inc"
+#include "function_types.inc"
 template <class R, class... A, class... B> constexpr bool same(R (*)(A...), R (*)(B...))
 {
     return ((sizeof(A) == sizeof(B) && std::is_pointer_v<A> == std::is_pointer_v<B>) && ...);

@@ -1,7 +1,8 @@
-/* Remembers what a call's arguments came to. Application thread; each thread has its own plans.
+/* The call cache: what the look-ups for a call's arguments gave last time. Application thread; each
+   thread has its own cache.
 
-   Programs repeat the same few calls, so the look-ups of communicator, type and channel, and the
-   hashing, are done once. A repeat only compares its arguments and copies the result. */
+   Programs repeat the same few calls, so the look-ups of communicator, datatype and channel, and
+   the hashing, are done once. A repeated call only compares its arguments and copies the result. */
 #ifndef MG_INTERPOSE_CACHE_CALL_CACHE_H
 #define MG_INTERPOSE_CACHE_CALL_CACHE_H
 
@@ -23,13 +24,13 @@ struct mg_cache_key {
 struct mg_route {
     struct mg_comm_state *comm;
     struct mg_channel *channel; /* null for a wildcard and for MPI_PROC_NULL */
-    uint32_t flags;             /* of a request for it */
+    uint32_t flags;             /* for the request, if the call makes one */
 };
 
 struct mg_cache_entry {
     struct mg_cache_key key;
     uint64_t generation;
-    struct mg_op op;       /* its entry in the ring, but for `order` and `seq` */
+    struct mg_op op;       /* its entry in the ring, except `order` and `seq` */
     struct mg_route route; /* a collective has only the communicator */
 
     /* Only for a collective. */
@@ -38,8 +39,8 @@ struct mg_cache_entry {
     uint32_t kind; /* of the operation itself, which a non-blocking call only posts */
 };
 
-/* Changes whenever a handle changes its meaning, which outdates every plan and shortcut. Never 0.
- */
+/* The generation changes whenever a handle changes its meaning. That makes every cache entry and
+   fast path out of date. It is never 0. */
 extern __attribute__((visibility("hidden"))) uint64_t mg_cache_generation;
 
 MG_INLINE uint64_t mg_cache_generation_now(void)
@@ -47,13 +48,14 @@ MG_INLINE uint64_t mg_cache_generation_now(void)
     return __atomic_load_n(&mg_cache_generation, __ATOMIC_RELAXED);
 }
 
-/* The step is wide, since a shortcut's fingerprint adds the era to an address. */
+/* The step is large because a fingerprint adds the generation to an address. A small step could be
+   cancelled by a nearby address. */
 static inline void mg_cache_outdate(void)
 {
     __atomic_fetch_add(&mg_cache_generation, MG_HASH_MULTIPLIER, __ATOMIC_RELAXED);
 }
 
-/* Where the plan for this key is, or would go. */
+/* The slot where the entry for this key is, or would go. */
 MG_INLINE struct mg_cache_entry *mg_cache_slot(struct mg_cache_entry *cache,
                                                struct mg_cache_key key)
 {
@@ -73,7 +75,8 @@ MG_INLINE bool mg_cache_entry_fits(const struct mg_cache_entry *cached, struct m
            MG_LIKELY(cached->generation == mg_cache_generation_now());
 }
 
-/* The era is read before the look-ups, so that a change during them outdates the plan. */
+/* Call this before the look-ups, so that a change of generation during them makes the entry out of
+   date. */
 MG_INLINE void mg_cache_entry_begin(struct mg_cache_entry *cached, struct mg_cache_key key)
 {
     cached->key = key;

@@ -1,4 +1,4 @@
-/* The rarer steps of a call that is recorded by its shortcut. Application thread. */
+/* The rare steps of a call that is recorded by its fast path. Application thread. */
 #include "interpose/cache/fast_calls.h"
 
 #include "interpose/handlers/collectives.h"
@@ -23,7 +23,7 @@ void mg_fast_miss_anew(struct mg_fast_path *fast_path)
     fast_path->poll_progress = mg_first_recorder.published->progress;
 }
 
-/* Nothing will say how these requests end, or whether. */
+/* Stops following the awaited requests, because we will not learn whether they complete. */
 static void forget_awaited(void)
 {
     for (struct mg_fast_request *fast_request = mg_fast_awaited; fast_request->handle;
@@ -36,13 +36,13 @@ static void forget_awaited(void)
 
 void mg_fast_interrupt(const struct mg_frame *frame)
 {
-    enum mg_fast_class kind = mg_fast_class_of(frame->call);
+    enum mg_class call_class = mg_call_traits(frame->call)->call_class;
 
-    if (kind == MG_FAST_WAIT)
+    if (call_class == MG_CLASS_WAIT)
         forget_awaited();
 
-    /* The callback's collectives must not take this one's place in the ring. */
-    if (kind == MG_FAST_COLLECTIVE && !(frame->duties & MG_FRAME_INTERRUPTED))
+    /* Collectives in the callback must not overwrite this one's entry in the ring. */
+    if (call_class == MG_CLASS_COLLECTIVE && !(frame->duties & MG_FRAME_INTERRUPTED))
         mg_first_recorder.in_collective = true;
     mg_fast_paths_close();
 }
@@ -61,26 +61,25 @@ static void end_message(const struct mg_frame *frame, bool sends, int result)
 
 int mg_fast_end_slowly(struct mg_frame frame, int result)
 {
-    enum mg_fast_class kind = mg_fast_class_of(frame.call);
+    enum mg_class call_class = mg_call_traits(frame.call)->call_class;
 
-    switch (kind) {
-    case MG_FAST_SEND:
-    case MG_FAST_RECV:
-        end_message(&frame, kind == MG_FAST_SEND, result);
+    switch (call_class) {
+    case MG_CLASS_SEND:
+    case MG_CLASS_RECV:
+        end_message(&frame, call_class == MG_CLASS_SEND, result);
         break;
-    case MG_FAST_COLLECTIVE:
+    case MG_CLASS_COLLECTIVE:
         mg_first_recorder.in_collective = !(frame.duties & MG_FRAME_INTERRUPTED);
         mg_recorder_leave(&mg_first_recorder);
         if (result != MPI_SUCCESS)
             mg_collective_failed(mg_fast_path_of(&frame)->collective.comm);
         break;
-    case MG_FAST_WAIT:
+    case MG_CLASS_WAIT:
         if (result != MPI_SUCCESS)
             forget_awaited();
         mg_wait_fast_after(&frame, frame.call);
         break;
-    case MG_FAST_IPROBE:
-    case MG_FAST_NONE:
+    default:
         break;
     }
     return mg_call_leave(&frame, result);

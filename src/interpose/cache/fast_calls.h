@@ -1,9 +1,9 @@
-/* Records a call by its shortcut: the hottest path. Application thread; inlined into the wrappers,
-   where the call's number is a constant. Every store and branch here shows in the benchmark.
+/* Records a call by its fast path. Application thread. This is inlined into the wrappers, where the
+   call's number is a constant. Every store and branch here shows in the benchmark.
 
-   A reader finds the same as the general handlers would have left. Each class has two steps:
-   `before` records the call as in progress, or returns false to have the general wrapper take it;
-   `after` does the bookkeeping of a call that went well. */
+   A reader of the record sees the same as if the general handlers had run. Each class has two
+   steps. `before` records the call as in progress, or returns false to pass it to the general
+   wrapper. `after` records that the call has succeeded. */
 #ifndef MG_INTERPOSE_CACHE_FAST_CALLS_H
 #define MG_INTERPOSE_CACHE_FAST_CALLS_H
 
@@ -14,8 +14,8 @@
 
 #include <string.h>
 
-/* The wrappers stand together from the start of a page. Where code lies within its page decides
-   what it shares the processor's caches with, and unrelated changes should not move it. */
+/* The fast wrappers have a section of their own, which starts on a page boundary. The position of
+   code in its page affects the processor's caches, so unrelated changes must not move it. */
 #define MG_FAST_WRAPPER __attribute__((section("mg_fast_calls")))
 #define MG_BEGIN_FAST_WRAPPERS                                                                     \
     __asm__(".pushsection mg_fast_calls, \"ax\"; .balign 4096; .popsection")
@@ -23,30 +23,17 @@
 /* Positions among the arguments. */
 enum { MG_POST_REQUEST = 6, MG_IPROBE_FLAG = 3 };
 
-/* The classes of gen/calls.txt that have the two steps. */
-enum mg_fast_class {
-    MG_FAST_NONE,
-    MG_FAST_SEND,
-    MG_FAST_RECV,
-    MG_FAST_COLLECTIVE,
-    MG_FAST_WAIT,
-    MG_FAST_IPROBE,
-};
-
-/* Generated. */
-enum mg_fast_class mg_fast_class_of(unsigned call);
-
-/* What the wait in progress is for: a list. */
+/* The list of fast requests that the wait in progress is waiting for. */
 extern __attribute__((visibility("hidden"))) struct mg_fast_request *mg_fast_awaited;
 
-/* In place of `after`, for a call that failed or has duties. It leaves the frame too. The copy
-   saves the wrapper a register. */
+/* Runs in place of `after` if the call failed or its frame has duties, and also leaves the call.
+   The frame is passed by value, which saves the wrapper a register. */
 MG_COLD int mg_fast_end_slowly(struct mg_frame frame, int result);
 
-/* For a callback that is about to run within a repeat, and may make any call. */
+/* For a callback that is about to run inside a fast call. The callback may call MPI. */
 void mg_fast_interrupt(const struct mg_frame *frame);
 
-/* The rarer halves of the functions below. */
+/* The rare cases of mg_fast_post and mg_iprobe_fast_after. */
 void mg_fast_post_slowly(const struct mg_fast_path *fast_path, MPI_Request handle, uint64_t order);
 void mg_fast_miss_anew(struct mg_fast_path *fast_path);
 
@@ -55,7 +42,8 @@ MG_INLINE struct mg_fast_path *mg_fast_path_of(const struct mg_frame *frame)
     return MG_CONTAINER_OF(frame->args, struct mg_fast_path, args);
 }
 
-/* Takes an argument that may differ from the last call's, unless it may be a Fortran sentinel. */
+/* Stores a pointer argument, which may differ from the last call's. Returns false if it may be a
+   Fortran sentinel, which only the general wrapper translates. */
 MG_INLINE bool mg_fast_admit(struct mg_fast_path *fast_path, unsigned index, const void *argument)
 {
     if (MG_LIKELY(fast_path->args[index] == MG_WORD(argument)))
@@ -80,7 +68,7 @@ MG_INLINE void mg_fast_step_back(const struct mg_frame *frame)
     mg_context.frame = NULL;
 }
 
-/* A shortcut is never taken within a call, so `progress` is even. */
+/* A fast path is never taken inside another call, so `progress` is even here. */
 MG_INLINE uint64_t mg_fast_order(void)
 {
     return mg_first_recorder.published->progress + 1;
@@ -196,7 +184,8 @@ MG_INLINE void mg_collective_fast_after(const struct mg_frame *frame, unsigned c
     published->progress += MG_RECORD_ROUND - 1;
 }
 
-/* The tokens that it leaves on giving up are those that the general handler sets anyway. */
+/* If this returns false, some requests are already marked as awaited. That does no harm, because
+   the general handler gives them the same mark. */
 MG_INLINE bool mg_wait_fast_before(const struct mg_fast_path *fast_path,
                                    const struct mg_arguments *given)
 {
@@ -228,7 +217,8 @@ MG_INLINE bool mg_wait_fast_before(const struct mg_fast_path *fast_path,
     return true;
 }
 
-/* A handle that stands twice in an erroneous array makes a loop of the list, which ends too. */
+/* A handle that is in the array twice, which is an error, makes the list circular. The loop still
+   ends, because it clears each handle that it visits. */
 MG_INLINE void mg_wait_fast_after(const struct mg_frame *frame, unsigned call)
 {
     (void)frame, (void)call;

@@ -1,18 +1,19 @@
-/* Chooses which calls get a shortcut, and makes it. Application thread, unshared tables. */
+/* Chooses which calls get a fast path, and fills it in. Application thread, and only while the
+   rank's tables need no lock. */
 #include "interpose/cache/fast_paths.h"
 
 #include "interpose/cache/fast_requests.h"
 
 #include <string.h>
 
-/* How often a call must ask before it takes the place of one that may still be in use. Each such
-   change costs a search of the record, so two busy calls must not take turns. */
-enum { PATIENCE = 64 };
+/* How often a call must be offered before it evicts a fast path that may still be in use. Each
+   eviction costs a search of the record, so two busy calls must not keep evicting each other. */
+enum { OFFERS_TO_EVICT = 64 };
 
-/* What only the choosing needs, apart from the lines that shortcuts read. */
+/* What is needed only to choose a place. It is kept out of the cache lines that fast calls read. */
 struct place {
     uint64_t candidate;  /* the fingerprint that was last offered here */
-    uint64_t generation; /* of its shortcut; 0 if nothing in the record can name it */
+    uint64_t generation; /* of its fast path; 0 if nothing in the record refers to it */
     uint32_t refusals;
     bool is_collective;
 };
@@ -24,8 +25,8 @@ MG_HOT_DATA uint64_t mg_fingerprint_factors[] = { 0xbf58476d1ce4e5b9, 0x94d049bb
 static struct place places[MG_LENGTH(mg_fast_paths)];
 static bool is_closed;
 
-/* Puts whatever names a template into its long form. */
-static void write_out(void)
+/* Expands every compact entry and fast request, so that none refers to a template. */
+static void expand_compact_entries(void)
 {
     struct mg_op *ring = mg_record->threads[0].ring;
 
@@ -35,7 +36,7 @@ static void write_out(void)
         struct mg_op op = mg_compact_read(&mg_record->compact, entry);
         const size_t rest = offsetof(struct mg_op, comm_id);
 
-        /* A reader goes by the template until `order` changes. */
+        /* A reader keeps using the template until `order` changes, so that comes last. */
         entry->site = op.site;
         memcpy((char *)entry + rest, (char *)&op + rest, sizeof op - rest);
         __atomic_store_n(&entry->order, op.order, __ATOMIC_RELEASE);
@@ -45,22 +46,23 @@ static void write_out(void)
     mg_tables_unlock(locked);
 }
 
-/* Any other thread has outdated the shortcuts by its coming, and must leave the ring alone. */
+/* Only the first thread does this. The arrival of any other thread has made the fast paths out of
+   date already, and that thread must not write to the first one's ring. */
 void mg_fast_paths_close(void)
 {
     if (is_closed || mg_context.recorder != &mg_first_recorder)
         return;
     is_closed = true;
     mg_cache_outdate();
-    write_out();
+    expand_compact_entries();
 }
 
-/* Sees to it that nothing names this place's template, nor that of any outdated place. */
+/* Afterwards nothing refers to the template of this place, or of any place that is out of date. */
 static void vacate(struct place *place)
 {
     if (!place->generation)
         return;
-    write_out();
+    expand_compact_entries();
     for (struct place *other = places; other < places + MG_LENGTH(places); other++)
         if (other->generation != mg_cache_generation_now())
             other->generation = 0;
@@ -71,28 +73,28 @@ static bool is_taken(unsigned index)
     return places[index].generation == mg_cache_generation_now();
 }
 
-/* A call gets a shortcut when it is offered twice in a row at either of its places. Returns the
-   place's index, or -1. */
+/* A call gets a fast path when it is offered twice in a row at either of its two places. Returns
+   the index of the place, or -1. */
 static int choose_place(uint64_t fingerprint)
 {
     unsigned first = mg_fast_path_index(fingerprint, 0),
              second = mg_fast_path_index(fingerprint, 1);
-    bool fast_calls =
+    bool is_repeat =
         places[first].candidate == fingerprint || places[second].candidate == fingerprint;
 
     places[first].candidate = places[second].candidate = fingerprint;
-    if (!fast_calls || mg_fast_path_find(fingerprint))
+    if (!is_repeat || mg_fast_path_find(fingerprint))
         return -1;
     if (!is_taken(first))
         return (int)first;
     if (!is_taken(second))
         return (int)second;
-    if (++places[first].refusals % PATIENCE != 0)
+    if (++places[first].refusals % OFFERS_TO_EVICT != 0)
         return -1;
-    return (int)(places[first].refusals / PATIENCE % 2 ? first : second);
+    return (int)(places[first].refusals / OFFERS_TO_EVICT % 2 ? first : second);
 }
 
-/* Returns the call's new shortcut, for the caller to complete, or null. `op` is null for a call
+/* Returns the call's new fast path, for the caller to complete, or null. `op` is null for a call
    that takes no entry in the ring. */
 static struct mg_fast_path *make(const struct mg_active *active, uint64_t fingerprint,
                                  const struct mg_op *op)
@@ -124,7 +126,7 @@ static struct mg_fast_path *make(const struct mg_active *active, uint64_t finger
     return fast_path;
 }
 
-/* With no duties the call came by the quick entry and ran no callback, so its plan is intact. */
+/* A frame without duties did not enter slowly and ran no callback, so its cache entry is intact. */
 static bool may_offer(const struct mg_active *active)
 {
     return !active->frame.duties && !is_closed && !mg_tables_need_lock() &&

@@ -1,10 +1,10 @@
-/* Moves parked requests to the general table. Application thread, under the tables' lock. */
+/* Moves fast requests to the general table. Application thread, under the tables' lock. */
 #include "interpose/cache/fast_requests.h"
 
 #include "interpose/objects/requests.h"
 
-/* The invalid handle 0 must not be found in its place, the first, so that holds one from elsewhere.
- */
+/* Handle 0 is invalid and would hash to slot 0. An empty slot 0 therefore holds a value that hashes
+   elsewhere, so that a look-up of 0 misses. */
 struct mg_fast_request mg_fast_requests[1 << MG_FAST_REQUESTS_BITS] = { { .handle =
                                                                               (MPI_Request)1 } };
 MG_HOT_DATA struct mg_fast_request mg_fast_requests_end;

@@ -1,8 +1,10 @@
-/* Holds the requests that shortcuts post, until a shortcut completes them. Application thread.
+/* Fast requests: a fast path posts them, and they stay here until a fast path completes them.
+   Application thread.
 
-   A handle has one place, by its hash, in private memory and in the record alike. A parked request
-   has no reference to its communicator and no whole operation. Whatever else needs it, or is about
-   to change what it rests on, first has it moved to the general table of requests.h. */
+   The hash of a handle gives its slot, both in private memory and in the record. A fast request
+   holds no reference to its communicator, and only a compact entry for its operation. Other code
+   must therefore move it to the general table (requests.h) before it uses the request, or changes
+   anything that the request points to. */
 #ifndef MG_INTERPOSE_CACHE_FAST_REQUESTS_H
 #define MG_INTERPOSE_CACHE_FAST_REQUESTS_H
 
@@ -10,15 +12,15 @@
 #include "interpose/objects/recorder.h"
 
 struct mg_fast_request {
-    MPI_Request handle; /* 0 in a free place */
+    MPI_Request handle; /* 0 in a free slot */
     const struct mg_route *route;
-    struct mg_fast_request *next; /* among those that one call awaits */
+    struct mg_fast_request *next; /* in the list mg_fast_awaited */
     struct mg_short_request *published;
 };
 
 #pragma GCC visibility push(hidden)
 extern struct mg_fast_request mg_fast_requests[1 << MG_FAST_REQUESTS_BITS];
-extern struct mg_fast_request mg_fast_requests_end; /* a free place that ends a list */
+extern struct mg_fast_request mg_fast_requests_end; /* a free slot that ends a list */
 #pragma GCC visibility pop
 
 MG_INLINE struct mg_fast_request *mg_fast_requests_place(MPI_Request handle)
@@ -33,10 +35,10 @@ MG_INLINE void mg_fast_requests_vacate(struct mg_fast_request *fast_request)
     fast_request->published->order = 0;
 }
 
-/* Before the first request is parked. */
+/* Call this before the first fast request is posted. */
 void mg_fast_requests_open(void);
 
-/* These two move requests to the general table, and want the tables' lock. */
+/* These move one request, or all, to the general table. Hold the tables' lock. */
 void mg_fast_requests_move_out(struct mg_fast_request *fast_request);
 void mg_fast_requests_clear(void);
 

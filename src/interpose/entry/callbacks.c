@@ -1,8 +1,8 @@
-/* Trampolines that run a user's callback with the depth guard lifted. Application thread.
+/* Trampolines that run a program's callback with the depth guard lifted. Application thread.
 
-   Each serves one function and hands on eight words untouched, the most that any callback takes.
-   So it need not know the callback's kind or language, and `extra_state` stays the user's. If the
-   callback leaves by longjmp or an exception, the guard simply stays lifted. */
+   Each trampoline serves one function. It passes on eight words unchanged, which is the most that
+   any callback takes. So it need not know the callback's kind or language, and `extra_state` stays
+   the program's. If the callback leaves by longjmp or an exception, the guard stays lifted. */
 #include "interpose/entry/filters.h"
 
 #define PARAMETERS                                                                                 \
@@ -44,7 +44,8 @@ static callback_fn *const trampolines[MG_LENGTH(callbacks)] = { EACH_OCTAL_NUMBE
 
 void *mg_filter_callback(void *callback)
 {
-    /* Within another call it is MPI's own, or a tool's, or a trampoline already. */
+    /* A callback that is passed inside another call belongs to MPI or a tool, or is a
+       trampoline. */
     if (MG_WORD(callback) < LOWEST_FUNCTION || mg_context.frame)
         return callback;
     for (size_t i = 0; i < MG_LENGTH(callbacks); i++) {

@@ -21,8 +21,8 @@ uint64_t mg_call_site(unsigned call, uint64_t caller)
     return mg_shim_site_is_for(call, __builtin_frame_address(0)) ? mg_context.shim.site : caller;
 }
 
-/* A longjmp or an exception can skip a wrapper's exit. Its frame is then no longer above ours, or
-   has been written over. */
+/* Whether `outer` is a call that is still in progress. A longjmp or an exception can skip a
+   wrapper's exit. Its frame is then not above `inner` on the stack, or has been overwritten. */
 static bool encloses(const struct mg_frame *outer, const struct mg_frame *inner)
 {
     const uint64_t reach = 4 * sizeof(struct mg_active);
@@ -63,12 +63,13 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
         mg_shim_site_take(frame);
     active->outer = outer && encloses(outer, frame) ? outer : NULL;
 
-    /* A frame that looks abandoned may yet be live on another stack, with its shortcut in use. */
+    /* A frame that looks abandoned may still be live on another stack, and be using its fast
+       path. */
     if (outer && !active->outer)
         mg_fast_paths_close();
 
-    /* MPI never calls its own Fortran symbols. Such a call is from a user callback that Open MPI's
-       bindings registered behind our back. */
+    /* MPI never calls its own Fortran symbols. A call from Fortran is therefore from a callback of
+       the program, which Open MPI's bindings registered without passing through a wrapper. */
     active->nested = active->outer && !frame->from_fortran;
     if (active->nested)
         return false;

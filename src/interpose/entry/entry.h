@@ -1,8 +1,9 @@
-/* Entry to and exit from a wrapper: the depth guard that makes each application call count once.
-   Application thread.
+/* Entry to and exit from a wrapper, with the depth guard that makes each of the application's calls
+   count once. Application thread.
 
-   The quick path is for a call, in C or Fortran, from a thread that has a recorder. All else takes
-   the slow one: calls that MPI makes within a call, and strict mode. */
+   The inline code handles a call, in C or Fortran, from a thread that has a recorder. All other
+   calls enter slowly: a thread's first call, calls that MPI makes inside a call, and every call in
+   strict mode. */
 #ifndef MG_INTERPOSE_ENTRY_ENTRY_H
 #define MG_INTERPOSE_ENTRY_ENTRY_H
 
@@ -22,19 +23,19 @@ struct mg_active {
     void *next; /* the function to forward to */
     struct mg_recorder *recorder;
 
-    /* What a class's first handler leaves for its second. */
+    /* What a class's `before` handler leaves for its `after` handler. */
     struct mg_op *op;
-    const struct mg_cache_entry *cached; /* until a callback runs */
+    const struct mg_cache_entry *cached; /* valid until a callback runs */
     enum mg_op_kind kind;
     uint32_t flags;
     struct mg_comm_state *comm;
     struct mg_channel *channel, *second_channel;
-    struct mg_comm made; /* described before the call, whose callbacks may advance the parent */
+    struct mg_comm made; /* described before the call, whose callbacks may use the parent */
     MPI_Status status;
     struct mg_tracked **tracked;
     MPI_Status *statuses; /* on the heap, or null */
     int count;
-    bool unknown; /* some request that it waits for is not shown */
+    bool unknown; /* it waits for a request that is not in the record */
     bool ends_mpi;
     struct mg_tracked *tracked_room[MG_ACTIVE_REQUESTS];
     MPI_Status status_room[MG_ACTIVE_REQUESTS];
@@ -61,8 +62,9 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded);
 /* Does the frame's duties, and then puts back the frame from before the call. */
 int mg_call_leave_slowly(struct mg_frame *frame, int result);
 
-/* A note goes stale when its binding returns without calling the C function. `inner` is any address
-   in the stack frame of the function that asks. */
+/* A shim site is the return address of a call to a Fortran binding or another PMPI tool, which the
+   shim saves. It goes stale if the binding returns without calling the C function. `inner` is any
+   address in the caller's stack frame. */
 MG_INLINE bool mg_shim_site_is_live(const void *inner)
 {
     const struct mg_shim_site *shim = &mg_context.shim;
@@ -89,7 +91,7 @@ MG_INLINE void mg_shim_site_take(struct mg_frame *frame)
     frame->from_fortran = mg_context.shim.from_fortran;
 }
 
-/* If so, the frame has taken any note from Fortran. */
+/* Whether the call can enter inline. If so, the frame has taken the shim site, if there is one. */
 MG_INLINE bool mg_call_is_quick(struct mg_frame *frame)
 {
     if (MG_UNLIKELY(!mg_context.recorder || mg_context.frame))

@@ -42,8 +42,8 @@ static void *c_constant(enum mg_sentinel sentinel)
     return constants[sentinel];
 }
 
-/* A binding that ships with MPI may pass a sentinel on where it knows that nothing reads it, and
-   the program could do nothing about it anyway. */
+/* MPI's own bindings may pass on a sentinel where they know that nothing reads it. That is not
+   reported, because the program could not change it. */
 static bool comes_from_own_binding(unsigned call, uint64_t caller)
 {
     return mg_fortran_is_own_binding((const void *)caller) ||

@@ -92,7 +92,7 @@ void mg_fault_report(const struct mg_fault *reported, const char *format, ...)
 {
     struct mg_fault copy = *reported, *fault = &copy;
 
-    /* The hang analysis finds this kind too, and has to be told. */
+    /* The hang analysis finds mismatches too, so the record must say that this one is silenced. */
     if (!(fault->flags & MG_USAGE_SILENCED) && is_silenced(fault)) {
         if (fault->check != MG_USAGE_COLLECTIVE_MISMATCH)
             return;

@@ -32,7 +32,7 @@ MG_COLD void mg_fault_report(const struct mg_fault *fault, const char *format, .
 #define MG_FAULT(which, place, ...)                                                                \
     mg_fault_report(&(struct mg_fault){ .check = (which), .at = (place) }, __VA_ARGS__)
 
-/* Between these two the monitor is not told, so that it hears of many faults at once. */
+/* Faults between these two calls are announced to the monitor together, at the end. */
 void mg_faults_begin_batch(void);
 void mg_faults_end_batch(void);
 

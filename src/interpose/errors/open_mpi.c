@@ -1,16 +1,18 @@
-/* Hears of Open MPI's fatal errors. Application thread.
+/* Intercepts Open MPI's fatal errors. Application thread.
 
-   A predefined error handler is a public object that points to the library's public functions.
-   Those pointers are exchanged for ours, which report and then call the originals. No handle
-   changes, so handlers read back and are inherited as ever, and the library prints its usual
-   message. Should the pointers not be found, the library's exit is reported, without the text. */
+   A predefined error handler is a public object that points to public functions of the library.
+   Those pointers are replaced with ours, which report and then call the originals. No handle
+   changes, so getting and inheriting a handler work as usual, and the library prints its usual
+   message. If the pointers are not found, only the library's exit is reported, without the error's
+   text. */
 #include "interpose/errors/errors.h"
 
 #ifdef MG_ERRORS_OPEN_MPI
 
 #include <stdarg.h>
 
-/* Of an object that is padded to at least twice this. */
+/* How much of a handler object is searched. Open MPI pads the object to at least twice this
+   size. */
 enum { SEARCHED_BYTES = 256 };
 
 typedef void handler_fn(void *object, int *code, ...);
@@ -48,8 +50,8 @@ static void report(const int *code)
 
 EACH_HANDLER(DEFINE_HANDLER)
 
-static void exchange(const char *object_name, const char *function_name, handler_fn **original,
-                     handler_fn *ours)
+static void replace(const char *object_name, const char *function_name, handler_fn **original,
+                    handler_fn *ours)
 {
     handler_fn **words = mg_abi_find_data(object_name);
     *original = (handler_fn *)mg_abi_find_data(function_name);
@@ -58,13 +60,13 @@ static void exchange(const char *object_name, const char *function_name, handler
             words[i] = ours;
 }
 
-#define EXCHANGE(severity, kind)                                                                   \
-    exchange("ompi_mpi_errors_" #severity, "ompi_mpi_errors_" #severity "_" #kind "_handler",      \
-             &original_##severity##_##kind, on_##severity##_##kind);
+#define REPLACE(severity, kind)                                                                    \
+    replace("ompi_mpi_errors_" #severity, "ompi_mpi_errors_" #severity "_" #kind "_handler",       \
+            &original_##severity##_##kind, on_##severity##_##kind);
 
 void mg_errors_listen_after_init(void)
 {
-    EACH_HANDLER(EXCHANGE)
+    EACH_HANDLER(REPLACE)
 }
 
 static int listen_after_session_init(MPI_Info info, MPI_Errhandler handler, void *session)

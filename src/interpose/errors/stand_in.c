@@ -1,8 +1,9 @@
-/* Hears of fatal errors through the standard interface alone: for the MPICH family and the standard
-   ABI. Application thread.
+/* Intercepts fatal errors in the MPICH family and the standard ABI, with standard MPI calls.
+   Application thread.
 
-   A handler of ours stands in wherever a fatal one is set, and reads back as that one. It reports,
-   and then ends the job as the real one would. */
+   Wherever a fatal error handler is set, a handler of ours stands in for it. A program that asks
+   for the handler still gets the fatal one. Ours reports the error, and then ends the job as the
+   real one would. */
 #include "interpose/errors/errors.h"
 
 #ifndef MG_ERRORS_OPEN_MPI
@@ -25,7 +26,7 @@ static struct {
     _Atomic bool made;
 } stand_ins[STAND_INS];
 
-/* The world model and the sessions that are open. Handles do not outlive the last of them. */
+/* Counts MPI_Init and each open session. All handles become invalid when the count falls to 0. */
 static _Atomic int instances;
 
 static _Atomic bool has_world;
@@ -37,15 +38,15 @@ static bool falls_back_to_world, falls_back_to_self;
 /* What the program has set on those two. */
 static _Atomic enum choice { CHOICE_NONE, CHOICE_FATAL, CHOICE_OTHER } world_choice, self_choice;
 
-/* Where threads may call it at once, MPICH runs a handler under its global lock, and takes any
-   further call for a fault. The next step then has to wait until the failed call has returned. */
+/* With MPI_THREAD_MULTIPLE, MPICH runs a handler under its global lock, and treats an MPI call from
+   the handler as an error. Our next step must then wait until the failed call has returned. */
 static bool may_hold_lock;
 
 struct invocation {
     MPI_Comm comm; /* whose handler to invoke */
     int code;
     bool ends_job;
-    MPI_Errhandler fatal; /* as which, if it does */
+    MPI_Errhandler fatal; /* the fatal handler to imitate, if it ends the job */
 };
 
 static __thread struct invocation postponed;
@@ -73,7 +74,8 @@ static enum stand_in identify(MPI_Errhandler handler)
     return which;
 }
 
-/* MPICH's own way out, which prints its usual message. Returns if there is none. */
+/* Ends the job by MPICH's own function, which prints its usual message. Returns if that is
+   missing. */
 static void fail_as_mpich_does(const char *function, int code)
 {
 #ifdef MG_ABI_STANDARD
@@ -86,8 +88,8 @@ static void fail_as_mpich_does(const char *function, int code)
 #endif
 }
 
-/* To put the fatal handler back and invoke it will not do: MPICH then ends only this process, and
-   the ranks on other hosts wait for ever. */
+/* It is not enough to put the fatal handler back and invoke it. MPICH then ends only this process,
+   and the ranks on other hosts wait for ever. */
 static void fail(MPI_Comm comm, MPI_Errhandler fatal, int code)
 {
     const char *function = mg_context.frame ? mg_call_name(mg_context.frame->call) : "MPI";
@@ -244,8 +246,8 @@ DEFINE_PAIR(Errhandler_set, Errhandler_get, MPI_Comm, for_chosen)
 DEFINE_PAIR(Win_set_errhandler, Win_get_errhandler, MPI_Win, for_win)
 DEFINE_PAIR(File_set_errhandler, File_get_errhandler, MPI_File, for_file)
 
-/* Some versions ignore the handler that these two calls are given, so it is read from the result.
- */
+/* Some MPICH versions ignore the handler that the two calls below are given. So the handler is read
+   from the new communicator. */
 static int adopt(int result, const MPI_Comm *comm)
 {
     MPI_Errhandler handler;
@@ -330,7 +332,7 @@ static void learn_fallbacks(void)
     falls_back_to_self = falls_back_to_world && major >= 4 && !strstr(library, "Version:\t4.0");
 }
 
-/* A handler that the launcher was told to start with is left as it is, unless it is fatal. */
+/* The launcher can set the initial error handler. It is replaced only if it is the fatal one. */
 static void replace_default(MPI_Comm comm)
 {
     MPI_Errhandler handler;

@@ -10,8 +10,8 @@
 #include "calls/calls.h"
 #include "interpose/objects/abi.h"
 
-/* The function types mg_fn_Send, ..., and enum mg_mode. */
-#include "signatures.inc"
+/* The function types mg_fn_Send, and so on. */
+#include "function_types.inc"
 
 #pragma GCC visibility push(hidden)
 extern void *mg_real[MG_CALLS]; /* the library's own; null where it has none */

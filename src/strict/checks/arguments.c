@@ -7,7 +7,8 @@
 #include <inttypes.h>
 #include <limits.h>
 
-/* Nothing is mapped here, so a datatype that leads below it has no absolute addresses. */
+/* Nothing is mapped below this, so a datatype that starts there does not hold absolute
+   addresses. */
 enum { LOWEST_ADDRESS = 4096 };
 
 static int64_t largest_tag = INT_MAX;
@@ -156,7 +157,7 @@ static bool check_counts(struct mg_checked_call *call, int index, int64_t length
     return true;
 }
 
-/* The constructors of datatypes, and the like. */
+/* For calls with counts but no buffer, such as the constructors of datatypes. */
 static MG_NOINLINE void check_counts_without_data(struct mg_checked_call *call, bool in_callback)
 {
     for (int i = 0; i < (int)call->params.count; i++) {
@@ -174,7 +175,7 @@ static MG_NOINLINE void check_counts_without_data(struct mg_checked_call *call, 
     }
 }
 
-/* Null if nothing can be said of it. */
+/* Returns null if the datatype is invalid or unknown. */
 MG_INLINE struct mg_datatype *check_data_type(struct mg_checked_call *call, int index,
                                               MPI_Datatype value, bool in_callback)
 {

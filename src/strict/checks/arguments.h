@@ -1,5 +1,4 @@
-/* Checks of a call's arguments, one for each role, made before MPI sees them. Application thread.
- */
+/* Checks a call's arguments by their roles, before MPI sees them. Application thread. */
 #ifndef MG_STRICT_CHECKS_ARGUMENTS_H
 #define MG_STRICT_CHECKS_ARGUMENTS_H
 
@@ -8,15 +7,15 @@
 /* Reads the largest tag. */
 void mg_arguments_learn_limits(void);
 
-/* Handles, ranks and tags; it also finds the call's team and window. In a callback MPI itself may
-   pass handles that the program has freed. */
+/* Checks handles, ranks and tags, and finds the call's communicator and window. In a callback, MPI
+   itself may pass handles that the program has freed. */
 void mg_arguments_check_addressing(struct mg_checked_call *call, bool in_callback);
 
-/* Counts, types and buffers, once it is known which parts are significant. It describes them. */
+/* Checks counts, datatypes and addresses, and describes each buffer. Call it once it is known which
+   buffers are significant. */
 void mg_arguments_check_data(struct mg_checked_call *call, bool in_callback);
 
-/* For a call with a reduction: names it, and checks that it is defined for the call and its type.
- */
+/* Sets the call's `reduction`, and checks that it is defined for the call and its datatype. */
 void mg_arguments_check_reduction(struct mg_checked_call *call);
 
 #endif

@@ -1,4 +1,5 @@
-/* Describes each collective for the exchange. Application thread. */
+/* Finds which buffers of a collective are significant on this rank, and what it sends and expects.
+   collective_compare.c then compares that among the members. Application thread. */
 #include "strict/checks/collectives.h"
 
 #include "strict/checks/arguments.h"
@@ -49,7 +50,7 @@ static void fit_to_neighbours(struct mg_buffer *buffer, bool has_blocks, const i
     }
 }
 
-/* A misplaced MPI_IN_PLACE stays significant, and is reported with the rest of its part. */
+/* A misplaced MPI_IN_PLACE stays significant, so that the check of its buffer reports it. */
 static void find_significance(struct collective *it)
 {
     const struct mg_checked_call *call = it->call;
@@ -100,7 +101,7 @@ static void join_scattered_blocks(const struct collective *it)
     it->sent->is_split = it->received->is_split = false;
 }
 
-/* What goes to, or comes from, the peer that has the part's nth block. */
+/* The amount that goes to, or comes from, the peer of block `index`. */
 MG_INLINE struct mg_amount amount_for(const struct collective *it, bool is_sent, int32_t index)
 {
     const struct mg_buffer *buffer = is_sent ? it->sent : it->received;
@@ -141,7 +142,7 @@ static MG_NOINLINE size_t list_side(const struct collective *it, bool is_sent,
     return listed;
 }
 
-/* Where every block of the call is the same amount, one stands for all. */
+/* Whether every block of the call has the same amount. If so, `share` is that amount. */
 static bool is_uniform(const struct collective *it, struct mg_amount *share)
 {
     if (it->team->is_inter || it->neighbours.sources || mg_buffer_varies(it->sent) ||
@@ -202,7 +203,7 @@ static int forward(struct mg_checked_call *call)
     return result;
 }
 
-/* A neighbourhood collective is not held for ranks that are no neighbours. */
+/* A neighbourhood collective must not wait for ranks that are not its neighbours. */
 static int forward_after_comparison(const struct collective *it, struct mg_comparison *comparison)
 {
     struct mg_checked_call *call = it->call;
@@ -215,7 +216,7 @@ static int forward_after_comparison(const struct collective *it, struct mg_compa
         return forward(call);
     }
 
-    /* Where MPI makes everybody wait anyway, there is no order to rely on. */
+    /* A program can rely on an early return only from these. The others make every rank wait. */
     bool may_return_early = it->flow == MG_FLOW_FROM_ROOT || it->flow == MG_FLOW_TO_ROOT ||
                             call->traits->mode == MG_MODE_SCAN;
     bool is_excused = mg_sites_is_relaxed(site) ||
@@ -229,7 +230,8 @@ static int forward_after_comparison(const struct collective *it, struct mg_compa
     return result;
 }
 
-/* Besides what the checks have found: a datatype that is none, and one address for both buffers. */
+/* MPI may refuse a call that failed a check. It may also refuse one with an invalid datatype, or
+   with the same address for both buffers. */
 static bool may_be_refused(const struct collective *it)
 {
     const struct mg_checked_call *call = it->call;
@@ -252,7 +254,7 @@ static bool may_be_refused(const struct collective *it)
                                 sent->region.address == received->region.address);
 }
 
-/* A call counts only if MPI takes it, so here the exchange comes afterwards. */
+/* A call counts only if MPI accepts it, so here the comparison comes after the call. */
 static MG_COLD int forward_in_doubt(const struct collective *it)
 {
     if (mg_call_is_blocking(it->call))

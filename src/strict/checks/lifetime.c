@@ -1,4 +1,5 @@
-/* MPI_Init, MPI_Finalize, sessions and thread levels. Application thread. */
+/* Checks the time and the thread of each call, and starts and ends strict mode. Application
+   thread. */
 #include "strict/checks/lifetime.h"
 
 #include "interpose/objects/recorder.h"
@@ -52,7 +53,8 @@ static MG_NOINLINE void check_thread(const struct mg_checked_call *call)
                                 "only MPI_THREAD_SERIALIZED");
 }
 
-/* The record forgets a thread that has ended, so a silenced entry keeps the news of a second. */
+/* The record forgets a thread that has ended. A silenced fault therefore tells the analysis that a
+   second thread has used MPI. */
 static MG_COLD void count_thread(void)
 {
     static uint32_t threads;
@@ -88,8 +90,8 @@ void mg_lifetime_leave(void)
                                     __ATOMIC_RELAXED);
 }
 
-/* The last barrier comes after the reports, so that no host leaves before they are out. With a
-   session still open, its objects and messages need not be finished yet. */
+/* Runs inside MPI_Finalize. The last barrier comes after the reports, so that no host exits before
+   they are written. While a session is open, objects and messages need not be finished yet. */
 static int end_checks(MPI_Comm comm, int keyval, void *value, void *state)
 {
     (void)comm, (void)keyval, (void)value, (void)state;

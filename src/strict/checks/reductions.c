@@ -4,7 +4,8 @@
 
 enum reading { RAW, PACKED, TEXT, SIGNED, UNSIGNED, REAL, COMPLEX, LOGICAL };
 
-/* The standard's groups of types. It leaves characters out, and pairs it lists one by one. */
+/* The groups of types in the MPI standard. CHARACTERS are in none of its groups, and it lists the
+   PAIRS one by one. */
 enum group {
     C_INTEGERS = 1 << 0,
     OTHER_INTEGERS = 1 << 1,

@@ -1,4 +1,4 @@
-/* Groups a call's parameters into buffers with their counts and types. Application thread. */
+/* Finds a call's prototype and the blocks of its buffers, and forwards it. Application thread. */
 #include "strict/tracking/call.h"
 
 typedef int words_fn(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
@@ -35,7 +35,7 @@ void mg_call_list_buffers(struct mg_checked_call *call)
     }
 }
 
-/* Every parameter of MPI is an integer or a pointer, so surplus words do no harm. */
+/* Every MPI parameter is an integer or a pointer, so it does no harm to pass too many words. */
 int mg_call_forward(const struct mg_checked_call *call)
 {
     const uintptr_t *w = call->words;

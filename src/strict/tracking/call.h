@@ -1,4 +1,4 @@
-/* One call of the application, taken apart by the roles of its parameters. Application thread. */
+/* One call of the application, with its arguments sorted by role. Application thread. */
 #ifndef MG_STRICT_TRACKING_CALL_H
 #define MG_STRICT_TRACKING_CALL_H
 
@@ -8,7 +8,8 @@
 
 enum { MG_MOST_BUFFERS = 3, MG_ABSENT = -1 };
 
-/* The indices of the parameters that describe one stretch of data, or MG_ABSENT. */
+/* The indices of the parameters that describe one buffer, or MG_ABSENT. The target of a one-sided
+   call counts as a buffer without an address. */
 struct mg_buffer_params {
     int8_t address, count, counts, displs, type, types;
     bool is_written;
@@ -23,23 +24,24 @@ struct mg_handle_param {
     uint8_t passing; /* enum mg_passing */
 };
 
-/* What a call's parameter list says, worked out once. */
+/* What a call's parameter list says. gen/emit_prototypes.py generates these. */
 struct mg_prototype {
     int8_t first[MG_ROLES]; /* the first parameter in each role, or MG_ABSENT */
     struct mg_buffer_params buffers[MG_MOST_BUFFERS];
     uint8_t buffer_count;
 
-    /* Without the datatypes of parts, since an empty part needs none. */
+    /* The datatypes of buffers are left out, because an empty buffer needs no valid type. */
     struct mg_handle_param handles[MG_MOST_PARAMS];
     uint8_t handle_count;
 
-    bool has_bare_counts; /* which belong to no buffer */
+    bool has_bare_counts; /* counts that describe no buffer */
     uint16_t may_be_null; /* a bit for each parameter that may be a null handle */
 };
 
+/* A buffer argument of one call, with its count and datatype. */
 struct mg_buffer {
     const struct mg_buffer_params *params;
-    struct mg_region region; /* one block, as far as all are alike */
+    struct mg_region region; /* the first block, if all blocks are alike */
     const int *neighbours;   /* by block, where some are MPI_PROC_NULL; otherwise null */
     int32_t blocks;          /* a collective may have one for each peer */
     bool is_split;           /* its blocks do not follow each other as one region */
@@ -47,7 +49,7 @@ struct mg_buffer {
     bool is_written;
     bool is_in_place;
     bool moves_data; /* its arguments are valid, and there is a peer */
-    bool overruns;   /* its heap block, so it must not be read */
+    bool overruns;   /* it runs past its heap block, so it must not be read */
 };
 
 struct mg_checked_call {
@@ -64,15 +66,15 @@ struct mg_checked_call {
     struct mg_window *window;
     struct mg_buffer buffers[MG_MOST_BUFFERS];
     uint8_t reduction; /* enum mg_reduction, once it has been checked */
-    bool is_invalid;   /* MPI may well refuse it */
+    bool is_invalid;   /* a check has failed, so MPI may refuse the call */
 };
 
 const struct mg_prototype *mg_prototype_of(unsigned number);
 
-/* Fills in the parts with everything significant, and nothing described yet. */
+/* Fills in `buffers`. All are marked as significant, and their datatypes are not looked up yet. */
 void mg_call_list_buffers(struct mg_checked_call *call);
 
-/* Makes the call, or another with the same parameters. */
+/* Calls `next` with `words`. */
 int mg_call_forward(const struct mg_checked_call *call);
 
 /* Whether MPI turned the call down for its arguments, so that it did nothing. */
@@ -86,7 +88,7 @@ MG_INLINE bool mg_call_has(const struct mg_checked_call *call, enum mg_role role
 /* The first argument in a role that the call has. */
 #define MG_ARG(call, role, type) ((type)(call)->args[(call)->prototype->first[MG_ROLE_##role]])
 
-/* The same as MPI will get it, for a status, which the recorder may have replaced. */
+/* The same argument as MPI will get it. The recorder may have replaced a status. */
 #define MG_PASSED(call, role) (call)->words[(call)->prototype->first[MG_ROLE_##role]]
 
 MG_INLINE const char *mg_call_param_name(const struct mg_checked_call *call, int index)
@@ -105,16 +107,17 @@ MG_INLINE bool mg_buffer_varies(const struct mg_buffer *buffer)
     return buffer->params->counts != MG_ABSENT;
 }
 
-/* Whether MPI leaves this block alone, for want of a peer. */
+/* Whether MPI ignores this block, because its neighbour is MPI_PROC_NULL. */
 MG_INLINE bool mg_buffer_skips(const struct mg_buffer *buffer, int32_t index)
 {
     return buffer->neighbours && buffer->neighbours[index] == MPI_PROC_NULL;
 }
 
-/* One block; and all of a part that is not split. The first may call MPI. */
+/* One block of the buffer. This may call MPI. */
 struct mg_region mg_buffer_block(const struct mg_checked_call *call, const struct mg_buffer *buffer,
                                  int32_t index);
 
+/* All blocks of a buffer that is not split. */
 MG_INLINE struct mg_region mg_buffer_whole(const struct mg_buffer *buffer)
 {
     return (struct mg_region){ buffer->region.address, buffer->region.count * buffer->blocks,
