@@ -1,8 +1,7 @@
-/* Puts a report together from a round's findings and the ledger. Monitor or offline. */
+/* Builds a report from a round's findings and the finding log. Monitor or offline. */
 #include "archive/compose.h"
 
 #include "archive/round.h"
-#include "report/report.h"
 #include "snapshot/file/file.h"
 #include "verdict/verdict.h"
 
@@ -10,25 +9,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool mg_compose_round(struct mg_account *account, struct mg_store *store, const char *round,
+bool mg_compose_round(struct mg_report *report, struct mg_store *store, const char *round,
                       struct mg_inspector *inspector)
 {
-    if (!mg_round_merge(&account->job, store, round, NULL))
+    if (!mg_round_merge(&report->job, store, round, NULL))
         return false;
-    mg_snapshot_finish(&account->job);
+    mg_snapshot_finish(&report->job);
     if (inspector)
-        mg_inspect_symbols(inspector, &account->job);
-    mg_verdict_find(&account->job, &account->findings);
+        mg_inspect_symbols(inspector, &report->job);
+    mg_verdict_find(&report->job, &report->findings);
     return true;
 }
 
-bool mg_compose_knows_all_ranks(const struct mg_finding_log *finding_log, struct mg_store *store)
+bool mg_compose_knows_all_ranks(const struct mg_finding_log *log, struct mg_store *store)
 {
-    struct mg_account reported = { 0 };
-    bool knows = finding_log->round &&
-                 mg_compose_round(&reported, store, finding_log->round, NULL) &&
+    struct mg_report reported = { 0 };
+    bool knows = log->round && mg_compose_round(&reported, store, log->round, NULL) &&
                  reported.job.ranks.count == (size_t)reported.job.world_size;
-    mg_account_free(&reported);
+    mg_report_free(&reported);
     return knows;
 }
 
@@ -55,21 +53,21 @@ static void carry_location(struct mg_job *job, const struct mg_job *earlier, uin
         mg_locations_merge(&job->arena, &job->locations, location);
 }
 
-static void carry_finding(struct mg_account *account, const struct mg_finding_log_entry *entry,
+static void carry_finding(struct mg_report *report, const struct mg_finding_log_entry *entry,
                           struct mg_store *store, struct mg_inspector *inspector)
 {
-    /* The earlier verdict is made in the account's arena, so the finding needs no copying. */
-    struct mg_account earlier = { .findings.arena = account->findings.arena };
+    /* The earlier findings are made in the report's arena, so this one needs no copying. */
+    struct mg_report earlier = { .findings.arena = report->findings.arena };
     mg_compose_round(&earlier, store, entry->round, inspector);
-    account->findings.arena = earlier.findings.arena;
+    report->findings.arena = earlier.findings.arena;
     struct mg_finding *finding = mg_compose_find(&earlier.findings, entry->key);
     if (finding) {
-        mg_compose_apply(&account->findings, finding, entry);
-        *MG_PUSH(&account->findings.arena, account->findings.all) = *finding;
+        mg_compose_apply(&report->findings, finding, entry);
+        *MG_PUSH(&report->findings.arena, report->findings.all) = *finding;
         MG_EACH (site, finding->sites)
-            carry_location(&account->job, &earlier.job, site->location);
+            carry_location(&report->job, &earlier.job, site->location);
         MG_EACH (frame, finding->backtrace)
-            carry_location(&account->job, &earlier.job, *frame);
+            carry_location(&report->job, &earlier.job, *frame);
     }
     mg_arena_free(&earlier.job.arena);
 }
@@ -86,37 +84,36 @@ static bool is_replaced_by_deadlock(const struct mg_finding_log_entry *entry,
            mg_findings_have(findings, MG_KIND_PROVEN);
 }
 
-void mg_compose_history(struct mg_account *account, const char *round,
-                        const struct mg_finding_log *finding_log, struct mg_store *store,
+void mg_compose_history(struct mg_report *report, const char *round,
+                        const struct mg_finding_log *log, struct mg_store *store,
                         struct mg_inspector *inspector)
 {
-    struct mg_findings *findings = &account->findings;
-    MG_EACH (entry, finding_log->entries) {
+    struct mg_findings *findings = &report->findings;
+    MG_EACH (entry, log->entries) {
         bool current = !strcmp(entry->round, round);
         struct mg_finding *finding = mg_compose_find(findings, entry->key);
         if (finding && (current || !entry->resolved))
             mg_compose_apply(findings, finding, entry);
         else if (!current && !is_replaced_by_deadlock(entry, findings))
-            carry_finding(account, entry, store, inspector);
+            carry_finding(report, entry, store, inspector);
     }
     mg_findings_sort(findings, open_errors_first);
 }
 
-static int write_rendering(const struct mg_account *account, struct mg_store *store,
-                           const char *name, bool (*render)(FILE *, const struct mg_report *))
+static int write_rendering(const struct mg_report *report, struct mg_store *store, const char *name,
+                           bool (*render)(FILE *, const struct mg_report *))
 {
     struct mg_bytes contents = { 0 };
     FILE *out = open_memstream(&contents.data, &contents.count);
-    bool rendered = out && render(out, &(struct mg_report){ .job = &account->job,
-                                                            .findings = &account->findings });
+    bool rendered = out && render(out, report);
     rendered = out && fclose(out) == 0 && rendered;
     int error = rendered ? mg_store_write(store, name, contents, MG_STORE_MAKE_FOLDERS) : ENOMEM;
     free(contents.data);
     return error;
 }
 
-int mg_compose_write(const struct mg_account *account, struct mg_store *store)
+int mg_compose_write(const struct mg_report *report, struct mg_store *store)
 {
-    int error = write_rendering(account, store, "report.txt", mg_report_write_text);
-    return error ? error : write_rendering(account, store, "report.json", mg_report_write_json);
+    int error = write_rendering(report, store, "report.txt", mg_report_write_text);
+    return error ? error : write_rendering(report, store, "report.json", mg_report_write_json);
 }

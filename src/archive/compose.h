@@ -1,30 +1,30 @@
-/* Puts a report together from a round's findings and the ledger. Monitor or offline. */
+/* Builds a report from a round's findings and the finding log. Monitor or offline. */
 #ifndef MG_ARCHIVE_COMPOSE_H
 #define MG_ARCHIVE_COMPOSE_H
 
+#include "archive/archive.h"
 #include "archive/finding_log.h"
-#include "archive/report.h"
 #include "inspect/inspect.h"
 
 /* Loads a round and finds its verdict. `inspector` adds symbols, and may be null. */
-bool mg_compose_round(struct mg_account *account, struct mg_store *store, const char *round,
+bool mg_compose_round(struct mg_report *report, struct mg_store *store, const char *round,
                       struct mg_inspector *inspector);
 
-/* Whether the ledger's latest round has every rank of the job. */
-bool mg_compose_knows_all_ranks(const struct mg_finding_log *finding_log, struct mg_store *store);
+/* Whether the log's latest round has every rank of the job. */
+bool mg_compose_knows_all_ranks(const struct mg_finding_log *log, struct mg_store *store);
 
-/* Gives a finding its fate, and the words that it was first printed in. */
+/* Copies from the log whether the finding is resolved, its duration and its first summary. */
 void mg_compose_apply(struct mg_findings *findings, struct mg_finding *finding,
                       const struct mg_finding_log_entry *entry);
 
-/* Does that for the findings of `round`, and adds
-   those of earlier rounds that still belong in the report. */
-void mg_compose_history(struct mg_account *account, const char *round,
-                        const struct mg_finding_log *finding_log, struct mg_store *store,
+/* Applies the log to the findings of `round`, and adds those of earlier rounds that still belong in
+   the report. */
+void mg_compose_history(struct mg_report *report, const char *round,
+                        const struct mg_finding_log *log, struct mg_store *store,
                         struct mg_inspector *inspector);
 
 /* Writes report.txt, and then report.json. Returns 0 or an errno value. */
-int mg_compose_write(const struct mg_account *account, struct mg_store *store);
+int mg_compose_write(const struct mg_report *report, struct mg_store *store);
 
 /* The first finding with this key, or null. */
 struct mg_finding *mg_compose_find(const struct mg_findings *findings, uint64_t key);

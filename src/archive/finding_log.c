@@ -1,4 +1,4 @@
-/* What has been reported of a job so far: ledger.json in its report folder. Monitor or offline. */
+/* The finding log: what has been reported of a job so far. Monitor or offline. */
 #include "archive/finding_log.h"
 
 #include "base/hash.h"
@@ -37,8 +37,8 @@ uint64_t mg_finding_key(const struct mg_finding *finding)
     if (mg_finding_is(finding, MG_KIND_HANG))
         return hash_ranks(key, &finding->culprits) & KEY_MASK;
 
-    /* Which side of a mismatch is the minority, and so comes first, depends on who has been heard.
-     */
+    /* The minority's site comes first, and that can change as more ranks arrive. So a symmetric
+       finding is identified by its highest location. */
     uint64_t location = finding->sites.count ? finding->sites.items[0].location : 0;
     MG_EACH (site, finding->sites)
         if (mg_finding_is(finding, MG_KIND_SYMMETRIC) && !finding->check &&
@@ -49,41 +49,40 @@ uint64_t mg_finding_key(const struct mg_finding *finding)
     return mg_hash_extend(key, location) & KEY_MASK;
 }
 
-uint64_t mg_finding_sign(const struct mg_finding *finding)
+uint64_t mg_finding_fingerprint(const struct mg_finding *finding)
 {
     uint64_t key = mg_finding_key(finding);
     return mg_finding_is(finding, MG_KIND_HANG) ? hash_ranks(key, &finding->victims) & KEY_MASK
                                                 : key;
 }
 
-struct mg_finding_log_entry *mg_finding_log_find(const struct mg_finding_log *finding_log,
-                                                 uint64_t key)
+struct mg_finding_log_entry *mg_finding_log_find(const struct mg_finding_log *log, uint64_t key)
 {
-    MG_EACH (entry, finding_log->entries)
+    MG_EACH (entry, log->entries)
         if (entry->key == key && !entry->resolved)
             return entry;
     return NULL;
 }
 
-bool mg_finding_log_has_open(const struct mg_finding_log *finding_log, unsigned traits)
+bool mg_finding_log_has_open(const struct mg_finding_log *log, unsigned traits)
 {
-    MG_EACH (entry, finding_log->entries)
+    MG_EACH (entry, log->entries)
         if ((mg_kinds[entry->kind].traits & traits) && !entry->resolved)
             return true;
     return false;
 }
 
-bool mg_finding_log_is_decided(const struct mg_finding_log *finding_log)
+bool mg_finding_log_is_decided(const struct mg_finding_log *log)
 {
-    return finding_log->closed || mg_finding_log_has_open(finding_log, MG_KIND_HANG);
+    return log->closed || mg_finding_log_has_open(log, MG_KIND_HANG);
 }
 
-bool mg_finding_log_uses_round(const struct mg_finding_log *finding_log, const char *round)
+bool mg_finding_log_uses_round(const struct mg_finding_log *log, const char *round)
 {
-    MG_EACH (entry, finding_log->entries)
+    MG_EACH (entry, log->entries)
         if (!strcmp(entry->round, round))
             return true;
-    return finding_log->round && !strcmp(finding_log->round, round);
+    return log->round && !strcmp(log->round, round);
 }
 
 /* For an unresolved entry that the latest round did not find again. */
@@ -96,47 +95,44 @@ static bool is_superseded(const struct mg_finding_log_entry *entry,
     return mg_findings_have(findings, traits & MG_KIND_PROVEN);
 }
 
-static void drop_stale_entries(struct mg_finding_log *finding_log,
-                               const struct mg_findings *findings)
+static void drop_stale_entries(struct mg_finding_log *log, const struct mg_findings *findings)
 {
     size_t resolved = 0, kept = 0;
-    MG_EACH (entry, finding_log->entries)
+    MG_EACH (entry, log->entries)
         resolved += entry->resolved;
-    MG_EACH (entry, finding_log->entries) {
-        bool stale = entry->resolved
-                         ? resolved-- > MOST_RESOLVED
-                         : entry->round != finding_log->round && is_superseded(entry, findings);
+    MG_EACH (entry, log->entries) {
+        bool stale = entry->resolved ? resolved-- > MOST_RESOLVED
+                                     : entry->round != log->round && is_superseded(entry, findings);
         if (!stale)
-            finding_log->entries.items[kept++] = *entry;
+            log->entries.items[kept++] = *entry;
     }
-    finding_log->entries.count = kept;
+    log->entries.count = kept;
 }
 
-void mg_finding_log_enter(struct mg_finding_log *finding_log, const struct mg_findings *findings,
+void mg_finding_log_enter(struct mg_finding_log *log, const struct mg_findings *findings,
                           const char *round)
 {
-    finding_log->round = mg_arena_printf(&finding_log->arena, "%s", round);
+    log->round = mg_arena_printf(&log->arena, "%s", round);
     MG_EACH (finding, findings->all) {
         uint64_t key = mg_finding_key(finding);
-        struct mg_finding_log_entry *entry = mg_finding_log_find(finding_log, key);
+        struct mg_finding_log_entry *entry = mg_finding_log_find(log, key);
         if (!entry) {
-            entry = MG_PUSH(&finding_log->arena, finding_log->entries);
+            entry = MG_PUSH(&log->arena, log->entries);
             entry->key = key;
             entry->kind = finding->kind;
-            entry->summary = mg_arena_printf(&finding_log->arena, "%s", finding->summary);
+            entry->summary = mg_arena_printf(&log->arena, "%s", finding->summary);
         }
-        entry->round = finding_log->round;
+        entry->round = log->round;
         entry->waiters = (struct mg_rankset){ 0 };
         if (mg_finding_is(finding, MG_KIND_MAY_CLEAR))
-            mg_rankset_add_all(&finding_log->arena, &entry->waiters,
+            mg_rankset_add_all(&log->arena, &entry->waiters,
                                finding->victims.spans.count ? &finding->victims
                                                             : &finding->culprits);
     }
-    drop_stale_entries(finding_log, findings);
+    drop_stale_entries(log, findings);
 }
 
-/* A summary may quote any bytes that a user chose, and JSON takes only UTF-8. So each byte is
-   stored as the character of its number. */
+/* A summary may hold any bytes, but JSON takes only UTF-8. So the bytes are read as Latin-1. */
 static json_t *encode_bytes(struct mg_arena *arena, const char *text)
 {
     char *wide = MG_NEW(arena, char, 2 * strlen(text) + 1), *out = wide;
@@ -178,17 +174,16 @@ static json_t *encode_entry(struct mg_arena *arena, const struct mg_finding_log_
                      encode_bytes(arena, entry->summary), "waiters", waiters);
 }
 
-int mg_finding_log_write(const struct mg_finding_log *finding_log, struct mg_store *store)
+int mg_finding_log_write(const struct mg_finding_log *log, struct mg_store *store)
 {
     struct mg_arena scratch = { 0 };
     json_t *entries = json_array();
-    MG_EACH (entry, finding_log->entries)
+    MG_EACH (entry, log->entries)
         json_array_append_new(entries, encode_entry(&scratch, entry));
-    json_t *root =
-        json_pack("{si ss sb sb so so so}", "format", FORMAT, "round", finding_log->round, "closed",
-                  finding_log->closed, "abort", finding_log->abort, "entries", entries,
-                  "hang_signs", encode_keys(&finding_log->hang_signs), "other_signs",
-                  encode_keys(&finding_log->other_signs));
+    json_t *root = json_pack("{si ss sb sb so so so}", "format", FORMAT, "round", log->round,
+                             "closed", log->closed, "abort", log->abort, "entries", entries,
+                             "hang_signs", encode_keys(&log->hang_fingerprints), "other_signs",
+                             encode_keys(&log->other_fingerprints));
     char *text = root ? json_dumps(root, JSON_COMPACT) : NULL;
     int error = text
                     ? mg_store_write(store, MG_FINDING_LOG_FILE,
@@ -206,7 +201,7 @@ static bool is_round_name(const char *name)
            !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-")];
 }
 
-static bool decode_entry(struct mg_finding_log *finding_log, json_t *object)
+static bool decode_entry(struct mg_finding_log *log, json_t *object)
 {
     json_int_t key, lasted_ms;
     int resolved;
@@ -217,12 +212,12 @@ static bool decode_entry(struct mg_finding_log *finding_log, json_t *object)
                     &waiters) != 0 ||
         !is_round_name(round))
         return false;
-    struct mg_finding_log_entry *entry = MG_PUSH(&finding_log->arena, finding_log->entries);
+    struct mg_finding_log_entry *entry = MG_PUSH(&log->arena, log->entries);
     entry->key = (uint64_t)key;
     entry->resolved = resolved;
     entry->lasted_ms = (uint64_t)lasted_ms;
-    entry->round = mg_arena_printf(&finding_log->arena, "%s", round);
-    entry->summary = decode_bytes(&finding_log->arena, summary);
+    entry->round = mg_arena_printf(&log->arena, "%s", round);
+    entry->summary = decode_bytes(&log->arena, summary);
     while (entry->kind < MG_FINDING_KINDS && strcmp(kind, mg_kinds[entry->kind].name) != 0)
         entry->kind++;
 
@@ -231,7 +226,7 @@ static bool decode_entry(struct mg_finding_log *finding_log, json_t *object)
         if (json_unpack(json_array_get(waiters, i), "[ii]", &first, &last) != 0 ||
             first <= previous || last < first || last == INT32_MAX)
             return false;
-        mg_rankset_add_span(&finding_log->arena, &entry->waiters, first, last);
+        mg_rankset_add_span(&log->arena, &entry->waiters, first, last);
     }
     return entry->kind < MG_FINDING_KINDS;
 }
@@ -242,7 +237,7 @@ static void decode_keys(struct mg_arena *arena, struct mg_keys *keys, const json
         *MG_PUSH(arena, keys->all) = (uint64_t)json_integer_value(json_array_get(array, i));
 }
 
-static bool decode(struct mg_finding_log *finding_log, json_t *root)
+static bool decode(struct mg_finding_log *log, json_t *root)
 {
     int format, closed, abort;
     const char *round;
@@ -251,19 +246,18 @@ static bool decode(struct mg_finding_log *finding_log, json_t *root)
                     "abort", &abort, "entries", &entries) != 0 ||
         format != FORMAT || !is_round_name(round) || json_array_size(entries) > MOST_ENTRIES)
         return false;
-    finding_log->round = mg_arena_printf(&finding_log->arena, "%s", round);
-    finding_log->closed = closed;
-    finding_log->abort = abort;
-    decode_keys(&finding_log->arena, &finding_log->hang_signs, json_object_get(root, "hang_signs"));
-    decode_keys(&finding_log->arena, &finding_log->other_signs,
-                json_object_get(root, "other_signs"));
+    log->round = mg_arena_printf(&log->arena, "%s", round);
+    log->closed = closed;
+    log->abort = abort;
+    decode_keys(&log->arena, &log->hang_fingerprints, json_object_get(root, "hang_signs"));
+    decode_keys(&log->arena, &log->other_fingerprints, json_object_get(root, "other_signs"));
     for (size_t i = 0; i < json_array_size(entries); i++)
-        if (!decode_entry(finding_log, json_array_get(entries, i)))
+        if (!decode_entry(log, json_array_get(entries, i)))
             return false;
     return true;
 }
 
-int mg_finding_log_read(struct mg_finding_log *finding_log, struct mg_store *store)
+int mg_finding_log_read(struct mg_finding_log *log, struct mg_store *store)
 {
     struct mg_bytes contents;
     int error = mg_store_read(store, MG_FINDING_LOG_FILE, &contents);
@@ -274,8 +268,8 @@ int mg_finding_log_read(struct mg_finding_log *finding_log, struct mg_store *sto
     struct mg_finding_log stored = { 0 };
     bool valid = root && decode(&stored, root);
     json_decref(root);
-    mg_arena_free(valid ? &finding_log->arena : &stored.arena);
+    mg_arena_free(valid ? &log->arena : &stored.arena);
     if (valid)
-        *finding_log = stored;
+        *log = stored;
     return valid ? 0 : EBADMSG;
 }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "sampler/watch.h"
 #include "snapshot/file/file.h"
+#include "verdict/verdict.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -20,8 +21,8 @@ enum {
     STALE_QUESTION_S = 600,
 };
 
-/* A question that is out. Signals that would end the command wait until it has been cleared away.
- */
+/* A question that awaits its answers. Signals that would end the command stay blocked until its
+   folder has been removed. */
 struct question {
     struct mg_arena arena;
     struct mg_store folder;
@@ -86,7 +87,7 @@ static struct mg_job_entry *add_entry(struct mg_arena *arena, struct mg_job_entr
     *entry = (struct mg_job_entry){
         .id = mg_arena_printf(arena, "%s", job_info->job_id),
         .program = mg_arena_printf(arena, "%s", job_info->program),
-        .folder = mg_arena_printf(arena, "%s/mpiguard-%s", directory, job_info->job_id),
+        .folder = mg_arena_printf(arena, "%s/" MG_FOLDER_PREFIX "%s", directory, job_info->job_id),
         .world_size = job_info->world_size,
         .age_ms = job_info->age_ms,
         .spans_hosts = job_info->spans_hosts,
@@ -163,32 +164,29 @@ void mg_jobs_list(struct mg_arena *arena, const char *directory, struct mg_job_e
         qsort(entries->all.items, entries->all.count, sizeof *entries->all.items, compare_ages);
 }
 
-/* Asks the monitor on this host through shared memory, or else all through the report's directory.
- */
+/* With `here`, asks this host's monitor through /dev/shm; otherwise all, through the directory. */
 static const char *collect(struct mg_job *job, const struct mg_job_entry *entry, bool here,
                            bool stacks)
 {
-    const char *slash = strrchr(entry->folder, '/');
-    const char *directory =
-        mg_arena_printf(&job->arena, "%.*s", (int)(slash + 1 - entry->folder), entry->folder);
+    struct mg_store reports = mg_store_of(entry->folder);
+    const char *directory = reports.directory;
     struct question question;
     int error = ask(&question, here ? MG_SEGMENT_ROOT : directory,
                     stacks ? MG_QUESTION_STACKS : MG_QUESTION_LOOK, entry->id);
     if (here)
         mg_segment_ring(entry->path, MG_RING_QUESTION);
 
-    struct mg_store reports = mg_store_at(directory, slash + 1);
-    struct mg_names roster = { 0 }, answers = { 0 };
+    struct mg_names host_list = { 0 }, answers = { 0 };
     uint64_t patience_ms = stacks ? STACKS_MS : here ? LOCAL_MS : REMOTE_MS;
-    while (!error && !mg_round_is_complete(&roster, &answers) &&
+    while (!error && !mg_round_is_complete(&host_list, &answers) &&
            keep_waiting(&question, patience_ms) && (!here || mg_segment_has_monitor(entry->path))) {
         if (!here)
-            mg_store_list(&reports, MG_ROSTER, &question.arena, &roster);
+            mg_store_list(&reports, MG_HOST_LIST, &question.arena, &host_list);
         mg_store_list(&question.folder, question.name, &question.arena, &answers);
     }
     bool answered = mg_round_merge(job, &question.folder, question.name, NULL) > 0;
     if (answered)
-        mg_round_add_silent(job, &roster, &answers);
+        mg_round_add_silent(job, &host_list, &answers);
     withdraw(&question);
     if (error)
         return mg_arena_printf(&job->arena, "cannot be asked through %s: %s",
@@ -198,10 +196,11 @@ static const char *collect(struct mg_job *job, const struct mg_job_entry *entry,
                                                           : "has ended, or does not answer";
 }
 
-const char *mg_jobs_collect(struct mg_job *job, const struct mg_job_entry *entry, bool stacks)
+const char *mg_jobs_collect(struct mg_report *report, const struct mg_job_entry *entry, bool stacks)
 {
     if (entry->abandoned)
         return "has lost its monitor";
+    struct mg_job *job = &report->job;
     bool here = entry->path && !entry->spans_hosts;
     const char *failure = collect(job, entry, here, stacks);
     if (failure && !here && entry->path)
@@ -216,5 +215,7 @@ const char *mg_jobs_collect(struct mg_job *job, const struct mg_job_entry *entry
     struct mg_inspector *inspector = mg_inspect_open(NULL);
     mg_inspect_symbols(inspector, job);
     mg_inspect_close(inspector);
+    mg_verdict_find(job, &report->findings);
+    mg_verdict_describe(job, &report->findings);
     return NULL;
 }

@@ -5,7 +5,7 @@
 #ifndef MG_ARCHIVE_JOBS_H
 #define MG_ARCHIVE_JOBS_H
 
-#include "snapshot/model/snapshot.h"
+#include "archive/archive.h"
 
 struct mg_job_entry {
     const char *id;
@@ -16,7 +16,7 @@ struct mg_job_entry {
     uint32_t hosts; /* that answered */
     uint64_t age_ms;
     bool spans_hosts;
-    bool abandoned; /* its monitor is dead; mg_account_load recovers it from `path` */
+    bool abandoned; /* its monitor is dead; mg_archive_load recovers it from `path` */
 };
 
 struct mg_job_entries {
@@ -27,9 +27,10 @@ struct mg_job_entries {
    elsewhere that report to it, which takes about three seconds. */
 void mg_jobs_list(struct mg_arena *arena, const char *directory, struct mg_job_entries *entries);
 
-/* Fills the empty `job` with a fresh snapshot, symbols included, of a job that mg_jobs_list gave.
+/* Fills an empty report from a fresh snapshot, with symbols, of a job that mg_jobs_list gave.
    Hosts that do not answer in time are marked silent. Without `stacks` no rank is touched. Returns
    null, or why there is no snapshot: "has ended". */
-const char *mg_jobs_collect(struct mg_job *job, const struct mg_job_entry *entry, bool stacks);
+const char *mg_jobs_collect(struct mg_report *report, const struct mg_job_entry *entry,
+                            bool stacks);
 
 #endif

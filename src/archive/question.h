@@ -1,9 +1,9 @@
 /* How `mpiguard status` puts a question to monitors. Monitor or offline.
 
-   A question is a subfolder of mpiguard-status-<uid>, which lies in /dev/shm for the monitors of
-   one host and beside the report folders for those of all. Its name is "<token>.list",
-   "<token>.look.<job>" or "<token>.stacks.<job>". Monitors answer with a file in it, their card or
-   their snapshot, and the command removes it all. */
+   A question is a subfolder of mpiguard-status-<uid>, which is in /dev/shm for the monitors of one
+   host, and beside the report folders for those of all hosts. Its name is "<token>.list",
+   "<token>.look.<job>" or "<token>.stacks.<job>". Each monitor answers with a file in it: its job
+   info or its snapshot. The command then removes the subfolder. */
 #ifndef MG_ARCHIVE_QUESTION_H
 #define MG_ARCHIVE_QUESTION_H
 

@@ -39,7 +39,7 @@ int mg_round_write(struct mg_store *store, const char *round, const char *author
 }
 
 bool mg_round_merge_file(struct mg_job *job, struct mg_store *store, const char *path,
-                         const struct mg_account_source *source)
+                         const struct mg_archive_source *source)
 {
     struct mg_arena scratch = { 0 };
     struct mg_bytes contents;
@@ -60,7 +60,7 @@ static bool is_snapshot(const char *name)
 }
 
 size_t mg_round_merge(struct mg_job *job, struct mg_store *store, const char *round,
-                      const struct mg_account_source *source)
+                      const struct mg_archive_source *source)
 {
     struct mg_arena scratch = { 0 };
     struct mg_names names;
@@ -83,18 +83,18 @@ bool mg_round_has_answer(const struct mg_names *answers, const char *author)
     return mg_names_have(answers, name);
 }
 
-bool mg_round_is_complete(const struct mg_names *roster, const struct mg_names *answers)
+bool mg_round_is_complete(const struct mg_names *host_list, const struct mg_names *answers)
 {
-    MG_EACH (author, roster->all)
+    MG_EACH (author, host_list->all)
         if (!mg_round_has_answer(answers, *author))
             return false;
     return answers->all.count > 0;
 }
 
-void mg_round_add_silent(struct mg_job *job, const struct mg_names *roster,
+void mg_round_add_silent(struct mg_job *job, const struct mg_names *host_list,
                          const struct mg_names *answers)
 {
-    MG_EACH (author, roster->all)
+    MG_EACH (author, host_list->all)
         if (!mg_round_has_answer(answers, *author))
             *MG_PUSH(&job->arena, job->hosts) = (struct mg_host){
                 .name = mg_arena_printf(&job->arena, "%.*s", (int)strcspn(*author, "@"), *author),

@@ -2,14 +2,12 @@
 #ifndef MG_ARCHIVE_ROUND_H
 #define MG_ARCHIVE_ROUND_H
 
-#include "archive/report.h"
+#include "archive/archive.h"
 #include "archive/store.h"
 
-#define MG_SNAPSHOT_SUFFIX ".snapshot"
-
 /* A subfolder with an empty file for each running monitor of a job on several hosts. The file's
-   name, "<host>@<token>", is also that of the monitor's snapshots. */
-#define MG_ROSTER "hosts"
+   name, "<host>@<token>", is the monitor's name as an author of snapshots. */
+#define MG_HOST_LIST "hosts"
 
 /* The job in its stored form, for the caller to free; `data` is null if memory ran out. */
 struct mg_bytes mg_round_encode(const struct mg_job *job);
@@ -23,20 +21,20 @@ const char *mg_round_author(struct mg_arena *arena, const char *host_name, const
 
 /* Merges one file into the job, or tells `source`, which may be null, why not. */
 bool mg_round_merge_file(struct mg_job *job, struct mg_store *store, const char *path,
-                         const struct mg_account_source *source);
+                         const struct mg_archive_source *source);
 
 /* Merges all the round's files and returns how many. The caller then finishes the job. */
 size_t mg_round_merge(struct mg_job *job, struct mg_store *store, const char *round,
-                      const struct mg_account_source *source);
+                      const struct mg_archive_source *source);
 
 /* Whether `answers`, the sorted names in a round, include this author's. */
 bool mg_round_has_answer(const struct mg_names *answers, const char *author);
 
-/* Whether there are answers, and one from every author on the roster. */
-bool mg_round_is_complete(const struct mg_names *roster, const struct mg_names *answers);
+/* Whether there are answers, and one from every author on the host list. */
+bool mg_round_is_complete(const struct mg_names *host_list, const struct mg_names *answers);
 
-/* Adds the authors on the roster that have not answered to the job, as silent hosts. */
-void mg_round_add_silent(struct mg_job *job, const struct mg_names *roster,
+/* Adds the listed hosts that have not answered to the job, marked as silent. */
+void mg_round_add_silent(struct mg_job *job, const struct mg_names *host_list,
                          const struct mg_names *answers);
 
 #endif

@@ -1,7 +1,7 @@
 /* A private folder on a file system that may be shared, slow or stalled. Monitor or offline.
 
-   A call into a dead file server never returns, so each operation is an errand that a thread of its
-   own runs, on copies of its arguments. The caller gives up on it after a while. */
+   A call to a dead file server never returns. So each operation is a task that runs on a thread of
+   its own, with copies of its arguments, and the caller waits for a limited time. */
 #include "archive/store.h"
 
 #include "record/identity.h"
@@ -19,13 +19,13 @@
 enum {
     PATIENCE_S = 4,
     BYTES_PER_EXTRA_S = 4 << 20,
-    ERRAND_STACK_BYTES = 256 << 10,
+    TASK_STACK_BYTES = 256 << 10,
     MOST_FILE_BYTES = 1 << 30,
 };
 
-struct mg_errand {
+struct mg_store_task {
     struct mg_store store;
-    int (*work)(struct mg_errand *errand, int folder_fd, const char *name);
+    int (*work)(struct mg_store_task *task, int folder_fd, const char *name);
     char path[2 * (NAME_MAX + 1)];
     unsigned flags;
     time_t limit;
@@ -39,6 +39,16 @@ struct mg_store mg_store_at(const char *directory, const char *name)
     struct mg_store store = { 0 };
     snprintf(store.directory, sizeof store.directory, "%s", directory);
     snprintf(store.name, sizeof store.name, "%s", name);
+    return store;
+}
+
+struct mg_store mg_store_of(const char *folder)
+{
+    const char *slash = strrchr(folder, '/');
+    struct mg_store store = mg_store_at(".", slash ? slash + 1 : folder);
+    if (slash)
+        snprintf(store.directory, sizeof store.directory, "%.*s", (int)(slash + 1 - folder),
+                 folder);
     return store;
 }
 
@@ -70,24 +80,24 @@ static void make_directory(char *path, mode_t mode)
 
 /* Opening a directory for reading makes an NFS client drop what it has cached of it, such as that
    a name did not exist a moment ago. */
-static int open_directory(struct mg_errand *errand)
+static int open_directory(struct mg_store_task *task)
 {
-    char *path = errand->store.directory;
+    char *path = task->store.directory;
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 && errno == ENOENT && (errand->flags & MG_STORE_MAKE_FOLDERS))
-        make_directory(path, errand->store.offline ? 0700 : 0777);
+    if (fd < 0 && errno == ENOENT && (task->flags & MG_STORE_MAKE_FOLDERS))
+        make_directory(path, task->store.offline ? 0700 : 0777);
     return fd >= 0 ? fd : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static int open_folder(const struct mg_errand *errand, int parent_fd, const char *name)
+static int open_folder(const struct mg_store_task *task, int parent_fd, const char *name)
 {
-    int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC | (errand->store.offline ? 0 : O_NOFOLLOW);
+    int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC | (task->store.offline ? 0 : O_NOFOLLOW);
     int fd = openat(parent_fd, name, flags);
-    if (fd < 0 && errno == ENOENT && (errand->flags & MG_STORE_MAKE_FOLDERS) &&
+    if (fd < 0 && errno == ENOENT && (task->flags & MG_STORE_MAKE_FOLDERS) &&
         (mkdirat(parent_fd, name, 0700) == 0 || errno == EEXIST))
         fd = openat(parent_fd, name, flags);
     struct stat status;
-    if (fd < 0 || errand->store.offline ||
+    if (fd < 0 || task->store.offline ||
         (fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
          (!(status.st_mode & 077) || fchmod(fd, 0700) == 0)))
         return fd;
@@ -96,59 +106,59 @@ static int open_folder(const struct mg_errand *errand, int parent_fd, const char
     return -1;
 }
 
-static int descend(const struct mg_errand *errand, int parent_fd, const char *name)
+static int descend(const struct mg_store_task *task, int parent_fd, const char *name)
 {
     if (parent_fd < 0)
         return -1;
-    int fd = open_folder(errand, parent_fd, name), error = errno;
+    int fd = open_folder(task, parent_fd, name), error = errno;
     close(parent_fd);
     errno = error;
     return fd;
 }
 
-static int attempt(struct mg_errand *errand)
+static int attempt(struct mg_store_task *task)
 {
-    int fd = open_directory(errand);
-    const char *name = errand->store.name;
-    char path[sizeof errand->path], *rest = path;
-    memcpy(path, errand->path, sizeof path);
+    int fd = open_directory(task);
+    const char *name = task->store.name;
+    char path[sizeof task->path], *rest = path;
+    memcpy(path, task->path, sizeof path);
     for (const char *part; (part = strsep(&rest, "/")) && *part; name = part)
-        fd = descend(errand, fd, name);
+        fd = descend(task, fd, name);
     if (fd < 0)
         return errno;
-    int error = errand->work(errand, fd, name);
+    int error = task->work(task, fd, name);
     close(fd);
     return error;
 }
 
-static void *run_errand(void *argument)
+static void *run_task(void *argument)
 {
     /* Another host may prune a folder between its making and its use. */
-    struct mg_errand *errand = argument;
-    for (int tries = errand->flags & MG_STORE_MAKE_FOLDERS ? 4 : 1; tries > 0; tries--)
-        if ((errand->error = attempt(errand)) != ENOENT && errand->error != ESTALE)
+    struct mg_store_task *task = argument;
+    for (int tries = task->flags & MG_STORE_MAKE_FOLDERS ? 4 : 1; tries > 0; tries--)
+        if ((task->error = attempt(task)) != ENOENT && task->error != ESTALE)
             break;
     return NULL;
 }
 
-static void free_errand(struct mg_errand *errand)
+static void free_task(struct mg_store_task *task)
 {
-    free(errand->bytes.data);
-    free(errand);
+    free(task->bytes.data);
+    free(task);
 }
 
-/* Returns false if the errand is still under way. With no thread to be had, it is run here. */
-static bool see_through(struct mg_errand *errand)
+/* Returns false if the task has not finished in time. Without a thread, it is run directly. */
+static bool run_with_timeout(struct mg_store_task *task)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, ERRAND_STACK_BYTES);
-    time_t patience_s = PATIENCE_S + (time_t)(errand->bytes.count / BYTES_PER_EXTRA_S);
-    bool sent = !errand->store.offline &&
-                pthread_create(&errand->thread, &attributes, run_errand, errand) == 0;
+    pthread_attr_setstacksize(&attributes, TASK_STACK_BYTES);
+    time_t patience_s = PATIENCE_S + (time_t)(task->bytes.count / BYTES_PER_EXTRA_S);
+    bool sent =
+        !task->store.offline && pthread_create(&task->thread, &attributes, run_task, task) == 0;
     pthread_attr_destroy(&attributes);
     if (!sent) {
-        run_errand(errand);
+        run_task(task);
         return true;
     }
     /* In steps, so that a suspension of this process uses up only one of them. */
@@ -156,43 +166,43 @@ static bool see_through(struct mg_errand *errand)
         struct timespec deadline;
         clock_gettime(CLOCK_REALTIME, &deadline);
         deadline.tv_sec++;
-        if (pthread_timedjoin_np(errand->thread, NULL, &deadline) == 0)
+        if (pthread_timedjoin_np(task->thread, NULL, &deadline) == 0)
             return true;
     }
     return false;
 }
 
-/* `order` gives the work and its arguments; the bytes that come back go to `result`, if any. */
-static int dispatch(struct mg_store *store, const char *path, const struct mg_errand *order,
+/* `wanted` holds the work and its arguments. Its output goes to `result`, unless that is null. */
+static int dispatch(struct mg_store *store, const char *path, const struct mg_store_task *wanted,
                     struct mg_bytes *result)
 {
     if (store->stalled && pthread_tryjoin_np(store->stalled->thread, NULL) != 0)
         return ETIMEDOUT;
     if (store->stalled)
-        free_errand(store->stalled);
+        free_task(store->stalled);
     store->stalled = NULL;
 
-    struct mg_errand *errand = malloc(sizeof *errand);
-    char *copy = order->bytes.count ? malloc(order->bytes.count) : NULL;
-    if (!errand || (order->bytes.count && !copy)) {
-        free(errand);
+    struct mg_store_task *task = malloc(sizeof *task);
+    char *copy = wanted->bytes.count ? malloc(wanted->bytes.count) : NULL;
+    if (!task || (wanted->bytes.count && !copy)) {
+        free(task);
         free(copy);
         return ENOMEM;
     }
-    *errand = *order;
-    errand->store = *store;
-    errand->bytes.data = copy ? memcpy(copy, order->bytes.data, order->bytes.count) : NULL;
-    snprintf(errand->path, sizeof errand->path, "%s", path);
-    if (!see_through(errand)) {
-        store->stalled = errand;
+    *task = *wanted;
+    task->store = *store;
+    task->bytes.data = copy ? memcpy(copy, wanted->bytes.data, wanted->bytes.count) : NULL;
+    snprintf(task->path, sizeof task->path, "%s", path);
+    if (!run_with_timeout(task)) {
+        store->stalled = task;
         return ETIMEDOUT;
     }
-    int error = errand->error;
+    int error = task->error;
     if (result && !error) {
-        *result = errand->bytes;
-        errand->bytes.data = NULL;
+        *result = task->bytes;
+        task->bytes.data = NULL;
     }
-    free_errand(errand);
+    free_task(task);
     return error;
 }
 
@@ -215,13 +225,13 @@ static int read_contents(int fd, struct mg_bytes *bytes)
     return got < 0 ? errno : 0;
 }
 
-static int read_file(struct mg_errand *errand, int folder_fd, const char *name)
+static int read_file(struct mg_store_task *task, int folder_fd, const char *name)
 {
     int fd = openat(folder_fd, name,
-                    O_RDONLY | O_NONBLOCK | O_CLOEXEC | (errand->store.offline ? 0 : O_NOFOLLOW));
+                    O_RDONLY | O_NONBLOCK | O_CLOEXEC | (task->store.offline ? 0 : O_NOFOLLOW));
     if (fd < 0)
         return errno;
-    int error = read_contents(fd, &errand->bytes);
+    int error = read_contents(fd, &task->bytes);
     close(fd);
     return error;
 }
@@ -229,21 +239,21 @@ static int read_file(struct mg_errand *errand, int folder_fd, const char *name)
 int mg_store_read(struct mg_store *store, const char *path, struct mg_bytes *contents)
 {
     *contents = (struct mg_bytes){ 0 };
-    return dispatch(store, path, &(struct mg_errand){ .work = read_file }, contents);
+    return dispatch(store, path, &(struct mg_store_task){ .work = read_file }, contents);
 }
 
-static int create_file(const struct mg_errand *errand, int folder_fd, const char *name)
+static int create_file(const struct mg_store_task *task, int folder_fd, const char *name)
 {
     int fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return errno;
     int error = 0;
-    for (size_t done = 0; done < errand->bytes.count && !error;) {
-        ssize_t put = write(fd, errand->bytes.data + done, errand->bytes.count - done);
+    for (size_t done = 0; done < task->bytes.count && !error;) {
+        ssize_t put = write(fd, task->bytes.data + done, task->bytes.count - done);
         error = put > 0 ? 0 : put < 0 ? errno : EIO;
         done += (size_t)put;
     }
-    if (!error && (errand->flags & MG_STORE_DURABLE) && fsync(fd) != 0 && errno != EINVAL)
+    if (!error && (task->flags & MG_STORE_DURABLE) && fsync(fd) != 0 && errno != EINVAL)
         error = errno;
     if (close(fd) != 0 && !error)
         error = errno;
@@ -252,13 +262,13 @@ static int create_file(const struct mg_errand *errand, int folder_fd, const char
     return error;
 }
 
-static int write_file(struct mg_errand *errand, int folder_fd, const char *name)
+static int write_file(struct mg_store_task *task, int folder_fd, const char *name)
 {
-    if (errand->flags & MG_STORE_EXCLUSIVE)
-        return create_file(errand, folder_fd, name);
+    if (task->flags & MG_STORE_EXCLUSIVE)
+        return create_file(task, folder_fd, name);
     char draft[32];
     snprintf(draft, sizeof draft, ".draft-%llx", (unsigned long long)mg_identity_token());
-    int error = create_file(errand, folder_fd, draft);
+    int error = create_file(task, folder_fd, draft);
     if (!error && renameat(folder_fd, draft, folder_fd, name) != 0) {
         error = errno;
         unlinkat(folder_fd, draft, 0);
@@ -269,14 +279,14 @@ static int write_file(struct mg_errand *errand, int folder_fd, const char *name)
 int mg_store_write(struct mg_store *store, const char *path, struct mg_bytes contents,
                    unsigned flags)
 {
-    return dispatch(store, path,
-                    &(struct mg_errand){ .work = write_file, .flags = flags, .bytes = contents },
-                    NULL);
+    return dispatch(
+        store, path,
+        &(struct mg_store_task){ .work = write_file, .flags = flags, .bytes = contents }, NULL);
 }
 
-static DIR *open_listing(const struct mg_errand *errand, int parent_fd, const char *name)
+static DIR *open_listing(const struct mg_store_task *task, int parent_fd, const char *name)
 {
-    int fd = open_folder(errand, parent_fd, name);
+    int fd = open_folder(task, parent_fd, name);
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (!folder && fd >= 0)
         close(fd);
@@ -284,12 +294,12 @@ static DIR *open_listing(const struct mg_errand *errand, int parent_fd, const ch
 }
 
 /* The names come back one after another, each with its null. */
-static int list_folder(struct mg_errand *errand, int parent_fd, const char *name)
+static int list_folder(struct mg_store_task *task, int parent_fd, const char *name)
 {
-    DIR *folder = open_listing(errand, parent_fd, name);
+    DIR *folder = open_listing(task, parent_fd, name);
     if (!folder)
         return errno;
-    FILE *names = open_memstream(&errand->bytes.data, &errand->bytes.count);
+    FILE *names = open_memstream(&task->bytes.data, &task->bytes.count);
     for (const struct dirent *entry; names && (entry = readdir(folder));)
         if (entry->d_name[0] != '.')
             fwrite(entry->d_name, 1, strlen(entry->d_name) + 1, names);
@@ -313,7 +323,7 @@ int mg_store_list(struct mg_store *store, const char *path, struct mg_arena *are
 {
     *names = (struct mg_names){ 0 };
     struct mg_bytes listing = { 0 };
-    int error = dispatch(store, path, &(struct mg_errand){ .work = list_folder }, &listing);
+    int error = dispatch(store, path, &(struct mg_store_task){ .work = list_folder }, &listing);
     for (size_t at = 0; at < listing.count; at += strlen(listing.data + at) + 1)
         *MG_PUSH(arena, names->all) = mg_arena_printf(arena, "%s", listing.data + at);
     free(listing.data);
@@ -322,23 +332,23 @@ int mg_store_list(struct mg_store *store, const char *path, struct mg_arena *are
     return error;
 }
 
-static int make_folder(struct mg_errand *errand, int parent_fd, const char *name)
+static int make_folder(struct mg_store_task *task, int parent_fd, const char *name)
 {
-    int fd = open_folder(errand, parent_fd, name);
+    int fd = open_folder(task, parent_fd, name);
     return fd < 0 || close(fd) != 0 ? errno : 0;
 }
 
 int mg_store_make(struct mg_store *store, const char *path)
 {
     return dispatch(store, path,
-                    &(struct mg_errand){ .work = make_folder, .flags = MG_STORE_MAKE_FOLDERS },
+                    &(struct mg_store_task){ .work = make_folder, .flags = MG_STORE_MAKE_FOLDERS },
                     NULL);
 }
 
-static int prune_folder(struct mg_errand *errand, int parent_fd, const char *name)
+static int prune_folder(struct mg_store_task *task, int parent_fd, const char *name)
 {
     struct stat status;
-    if (!errand->store.offline && fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+    if (!task->store.offline && fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         status.st_uid != geteuid())
         return EACCES;
     return unlinkat(parent_fd, name, AT_REMOVEDIR) == 0 ? 0 : errno;
@@ -346,14 +356,14 @@ static int prune_folder(struct mg_errand *errand, int parent_fd, const char *nam
 
 int mg_store_prune(struct mg_store *store, const char *path)
 {
-    return dispatch(store, path, &(struct mg_errand){ .work = prune_folder }, NULL);
+    return dispatch(store, path, &(struct mg_store_task){ .work = prune_folder }, NULL);
 }
 
-static int remove_entry(struct mg_errand *errand, int parent_fd, const char *name)
+static int remove_entry(struct mg_store_task *task, int parent_fd, const char *name)
 {
     if (unlinkat(parent_fd, name, 0) == 0)
         return 0;
-    DIR *folder = open_listing(errand, parent_fd, name);
+    DIR *folder = open_listing(task, parent_fd, name);
     if (!folder)
         return errno;
     int error = ENOTEMPTY; /* as when a late answer has just come in */
@@ -361,7 +371,7 @@ static int remove_entry(struct mg_errand *errand, int parent_fd, const char *nam
         rewinddir(folder);
         for (const struct dirent *entry; (entry = readdir(folder));)
             unlinkat(dirfd(folder), entry->d_name, 0);
-        error = prune_folder(errand, parent_fd, name);
+        error = prune_folder(task, parent_fd, name);
     }
     closedir(folder);
     return error;
@@ -369,22 +379,22 @@ static int remove_entry(struct mg_errand *errand, int parent_fd, const char *nam
 
 int mg_store_remove(struct mg_store *store, const char *path)
 {
-    return dispatch(store, path, &(struct mg_errand){ .work = remove_entry }, NULL);
+    return dispatch(store, path, &(struct mg_store_task){ .work = remove_entry }, NULL);
 }
 
-/* The new name depends on the old file alone. So of several hosts that try at once only the first
-   succeeds, and none of them moves the folder that takes its place. */
-static int rename_folder(struct mg_errand *errand, int folder_fd, const char *name)
+/* The new name depends only on the old file. So if several hosts try at once, only the first
+   succeeds, and none of them moves the new folder that has taken the old name. */
+static int rename_folder(struct mg_store_task *task, int folder_fd, const char *name)
 {
     struct stat status;
     if (fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return errno;
-    if (status.st_mtime >= errand->limit)
+    if (status.st_mtime >= task->limit)
         return 0;
     char aside[NAME_MAX + 32];
-    snprintf(aside, sizeof aside, "%s.%lld", errand->store.name, (long long)status.st_mtime);
-    int parent_fd = open_directory(errand);
-    int error = renameat(parent_fd, errand->store.name, parent_fd, aside) == 0 ? 0 : errno;
+    snprintf(aside, sizeof aside, "%s.%lld", task->store.name, (long long)status.st_mtime);
+    int parent_fd = open_directory(task);
+    int error = renameat(parent_fd, task->store.name, parent_fd, aside) == 0 ? 0 : errno;
     if (parent_fd >= 0)
         close(parent_fd);
     return error;
@@ -392,6 +402,6 @@ static int rename_folder(struct mg_errand *errand, int folder_fd, const char *na
 
 int mg_store_set_aside(struct mg_store *store, const char *path, time_t limit)
 {
-    return dispatch(store, path, &(struct mg_errand){ .work = rename_folder, .limit = limit },
+    return dispatch(store, path, &(struct mg_store_task){ .work = rename_folder, .limit = limit },
                     NULL);
 }

@@ -1,9 +1,9 @@
 /* A private folder on a file system that may be shared, slow or stalled. Monitor or offline.
 
    Paths are relative to the folder and at most one subfolder deep; "" is the folder itself. No link
-   is followed below the directory, and a folder of another user's is refused. Nothing is mapped or
-   locked. Each function returns 0 or an errno value, which is ETIMEDOUT if the file system does not
-   answer in time, and for as long as it has not. */
+   is followed below the directory, and another user's folder is refused. Nothing is mapped or
+   locked. Each function returns 0 or an errno value. After an operation has timed out, all return
+   ETIMEDOUT until that one has finished. */
 #ifndef MG_ARCHIVE_STORE_H
 #define MG_ARCHIVE_STORE_H
 
@@ -16,8 +16,8 @@
 struct mg_store {
     char directory[PATH_MAX];
     char name[NAME_MAX + 1];
-    bool offline;              /* named by the user: any owner, links followed, no time limit */
-    struct mg_errand *stalled; /* the operation that has not come back */
+    bool offline;                  /* named by the user: any owner, links followed, no time limit */
+    struct mg_store_task *stalled; /* the operation that has timed out, or null */
 };
 
 struct mg_bytes {
@@ -38,6 +38,7 @@ enum mg_store_flag {
 };
 
 struct mg_store mg_store_at(const char *directory, const char *name);
+struct mg_store mg_store_of(const char *folder); /* the same, from one path */
 struct mg_store mg_store_offline(const char *path);
 
 const char *mg_store_path(struct mg_arena *arena, const struct mg_store *store, const char *path);

@@ -1,4 +1,4 @@
-/* The mpiguard command: finds the verb and runs it. */
+/* The mpiguard command: finds the verb and runs it. The monitor starts here too. */
 #include "base/message.h"
 #include "base/text.h"
 #include "cli/cli.h"

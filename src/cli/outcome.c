@@ -1,7 +1,7 @@
 /* How `mpiguard run` learns of its jobs' findings. Offline. */
 #include "cli/outcome.h"
 
-#include "base/options.h"
+#include "monitor/monitor.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -33,7 +33,7 @@ const char *mg_outcome_expect(struct mg_arena *arena, const char *report_dir)
         token = (uint64_t)getpid();
     const char *path = mg_arena_printf(arena, "%s/.mpiguard-run-%016" PRIx64,
                                        writable_folder(report_dir, here), token);
-    setenv(MG_INTERNAL_PREFIX "OUTCOME", path, true);
+    setenv(MG_OUTCOME_VARIABLE, path, true);
     return path;
 }
 

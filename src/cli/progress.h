@@ -16,7 +16,7 @@ struct mg_progress {
 void mg_progress_show(struct mg_progress *progress, size_t files_done, size_t files,
                       uint64_t now_ms);
 
-/* Makes way for other output. */
+/* Erases the line, so that other output can follow. */
 void mg_progress_clear(struct mg_progress *progress);
 
 #endif

@@ -1,6 +1,5 @@
 /* `mpiguard report`: analyses what a job left, and prints it. Offline. */
-#include "report/report.h"
-#include "archive/report.h"
+#include "archive/archive.h"
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/text.h"
@@ -89,42 +88,41 @@ static struct timespec left_at(struct request *request)
 {
     const char *path = request->paths.all.items[0];
     struct stat status = { 0 };
-    if (stat(mg_arena_printf(&request->arena, "%s/ledger.json", path), &status) != 0)
+    if (stat(mg_arena_printf(&request->arena, "%s/" MG_FINDING_LOG_FILE, path), &status) != 0)
         stat(path, &status);
     return status.st_mtim;
 }
 
-static bool write_report(struct request *request, const struct mg_account *account)
+static bool write_report(struct request *request, struct mg_report *report)
 {
-    struct mg_report report = { .job = &account->job,
-                                .findings = &account->findings,
-                                .left_at = left_at(request) };
+    report->left_at = left_at(request);
     if (request->output && strcmp(request->output, "-") != 0)
-        return write_file(request, &report, request->output);
+        return write_file(request, report, request->output);
 
-    /* Nobody wants a page's source on a terminal. */
+    /* HTML is of no use on a terminal, so it goes to a file in the folder. */
     const char *folder = request->paths.all.items[0];
     if (request->format->write == mg_report_write_html && !request->output &&
         isatty(STDOUT_FILENO) && is_directory(folder)) {
         const char *page = mg_arena_printf(&request->arena, "%s/report.html", folder);
         umask(S_IRWXG | S_IRWXO); /* as private as the rest of the folder */
-        bool written = write_file(request, &report, page);
+        bool written = write_file(request, report, page);
         if (written)
             mg_message("wrote %s", page);
         return written;
     }
 
-    report.colour = mg_cli_wants_colour(stdout);
-    bool written = request->format->write(stdout, &report);
+    struct mg_report shown = *report; /* a saved report has no colour */
+    shown.colour = mg_cli_wants_colour(stdout);
+    bool written = request->format->write(stdout, &shown);
     if (!written)
         mg_message("cannot write to standard output: %s", strerror(errno));
     return written;
 }
 
-static bool save(const struct request *request, const struct mg_account *account)
+static bool save(const struct request *request, const struct mg_report *report)
 {
     const char *folder = request->paths.all.items[0];
-    int error = is_directory(folder) ? mg_account_write_reports(account, folder) : ENOTDIR;
+    int error = is_directory(folder) ? mg_archive_write_report(report, folder) : ENOTDIR;
     if (error != 0)
         mg_message("cannot save the report in %s: %s", folder, strerror(error));
     return error == 0;
@@ -135,20 +133,20 @@ static int analyse(struct request *request)
     struct mg_progress progress = { .out = stderr,
                                     .on_terminal = isatty(STDERR_FILENO),
                                     .shown_at_ms = mg_clock_ms() };
-    struct mg_account_source source = { .paths = request->paths.all.items,
+    struct mg_archive_source source = { .paths = request->paths.all.items,
                                         .path_count = request->paths.all.count,
                                         .debug_dir = request->debug_dir,
                                         .progress = show_progress,
                                         .refused = show_refusal,
                                         .context = &progress };
-    struct mg_account account = { 0 };
-    bool loaded = mg_account_load(&account, &source);
+    struct mg_report report = { 0 };
+    bool loaded = mg_archive_load(&report, &source);
     mg_progress_clear(&progress);
 
-    int status = mg_findings_have_unresolved_error(&account.findings) ? MG_EXIT_FOUND : MG_EXIT_OK;
-    if (!loaded || !write_report(request, &account) || (request->save && !save(request, &account)))
+    int status = mg_findings_have_unresolved_error(&report.findings) ? MG_EXIT_FOUND : MG_EXIT_OK;
+    if (!loaded || !write_report(request, &report) || (request->save && !save(request, &report)))
         status = MG_EXIT_UNUSABLE;
-    mg_account_free(&account);
+    mg_report_free(&report);
     return status;
 }
 

@@ -2,21 +2,19 @@
 #include "cli/report_paths.h"
 
 #include "archive/jobs.h"
-#include "archive/report.h"
 #include "base/message.h"
+#include "base/proc.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <libgen.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FOLDER_PREFIX "mpiguard-"
 #define EXPECTED                                                                                   \
-    "expected a report folder, " FOLDER_PREFIX "<job>, or the directory that holds one; "          \
+    "expected a report folder, " MG_FOLDER_PREFIX "<job>, or the directory that holds one; "       \
     "a job leaves one only if something went wrong"
 
 struct candidate {
@@ -65,30 +63,27 @@ bool mg_report_paths_is_in(struct mg_arena *arena, const char *folder, const cha
     return is_same_file(parent_of(arena, folder), directory);
 }
 
-/* Goes by contents, since a copy may have been renamed. A lone report.json could be anybody's. */
+/* Goes by the contents, since a copy may have been renamed. A report.json alone is not enough:
+   other programs use that name too. */
 static bool is_report_folder(struct mg_arena *arena, const char *path)
 {
     const char *name = name_of(arena, path);
-    if (access(join(arena, path, "ledger.json"), F_OK) == 0)
+    if (access(join(arena, path, MG_FINDING_LOG_FILE), F_OK) == 0)
         return true;
-    return starts_with(name, FOLDER_PREFIX) && !starts_with(name, FOLDER_PREFIX "status-") &&
+    return starts_with(name, MG_FOLDER_PREFIX) && !starts_with(name, MG_FOLDER_PREFIX "status-") &&
            (access(join(arena, path, "report.json"), F_OK) == 0 ||
-            access(join(arena, path, "last"), F_OK) == 0);
+            access(join(arena, path, MG_ROUND_LAST), F_OK) == 0);
 }
 
-/* The id stands in the first lines of report.json, which may be far too long to parse for it. */
+/* The id is in the first lines of report.json. The whole file may be too large to parse. */
 static const char *job_id_of(struct mg_arena *arena, const char *folder)
 {
     static const char key[] = "\"id\": \"";
     char head[512] = "";
-    FILE *report = fopen(join(arena, folder, "report.json"), "re");
-    if (report) {
-        head[fread(head, 1, sizeof head - 1, report)] = '\0';
-        fclose(report);
-    }
+    mg_proc_read(head, sizeof head, "%s/report.json", folder);
     const char *id = strstr(head, key), *name = name_of(arena, folder);
     if (!id)
-        return starts_with(name, FOLDER_PREFIX) ? name + strlen(FOLDER_PREFIX) : name;
+        return starts_with(name, MG_FOLDER_PREFIX) ? name + strlen(MG_FOLDER_PREFIX) : name;
     id += strlen(key);
     return mg_arena_printf(arena, "%.*s", (int)strcspn(id, "\""), id);
 }
@@ -149,13 +144,13 @@ static void take_newest_job(struct search *search, struct mg_report_paths *paths
    can be read now. */
 static const char *recover(const struct mg_job_entry *entry)
 {
-    struct mg_account account = { 0 };
-    struct mg_account_source source = { .paths = &entry->path, .path_count = 1 };
+    struct mg_report report = { 0 };
+    struct mg_archive_source source = { .paths = &entry->path, .path_count = 1 };
 
     /* With no finding the ranks may be alive and well, and a healthy job gets no folder. */
-    bool worth_keeping = mg_account_load(&account, &source) && account.findings.all.count > 0;
-    int error = worth_keeping ? mg_account_save(&account, entry->folder) : 0;
-    mg_account_free(&account);
+    bool worth_keeping = mg_archive_load(&report, &source) && report.findings.all.count > 0;
+    int error = worth_keeping ? mg_archive_save(&report, entry->folder) : 0;
+    mg_report_free(&report);
     if (!worth_keeping)
         return entry->path;
     if (error != 0) {
@@ -218,7 +213,7 @@ static bool add_from_parent(struct mg_arena *arena, struct mg_report_paths *path
         return true;
     }
 
-    /* The youngest job that was killed outright is the only thing left that could be meant. */
+    /* With no report folder here, take the youngest job that was killed with its monitor. */
     MG_EACH (entry, jobs->all) {
         if (entry->abandoned && !was_named) {
             *MG_PUSH(arena, paths->all) = recover(entry);
@@ -238,7 +233,7 @@ static bool holds_snapshots(const char *folder)
     bool found = false;
     for (struct dirent *entry; listing && !found && (entry = readdir(listing));) {
         const char *extension = strrchr(entry->d_name, '.');
-        found = extension && strcmp(extension, ".snapshot") == 0;
+        found = extension && strcmp(extension, MG_SNAPSHOT_SUFFIX) == 0;
     }
     if (listing)
         closedir(listing);
@@ -266,7 +261,7 @@ bool mg_report_paths_add(struct mg_arena *arena, struct mg_report_paths *paths, 
     struct stat status;
     if (operand && stat(path, &status) != 0) {
         const char *by_id =
-            join(arena, directory, mg_arena_printf(arena, FOLDER_PREFIX "%s", path));
+            join(arena, directory, mg_arena_printf(arena, MG_FOLDER_PREFIX "%s", path));
         path = access(by_id, F_OK) == 0 ? by_id : path;
     }
     bool is_file = stat(path, &status) == 0 && !S_ISDIR(status.st_mode);

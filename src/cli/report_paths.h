@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-/* What mg_account_load is to read. All zero is empty. */
+/* What mg_archive_load is to read. All zero is empty. */
 struct mg_report_paths {
     MG_LIST(const char *) all;
 };

@@ -1,5 +1,5 @@
 /* `mpiguard run`: starts a launcher with the library preloaded and the flags turned into variables.
-   Offline. Once inside the launcher, the library itself sees to the other hosts. */
+   Offline. The library, loaded into the launcher, passes them on to the other hosts. */
 #include "base/message.h"
 #include "cli/cli.h"
 #include "cli/installation.h"

@@ -1,7 +1,5 @@
-/* `mpiguard status`: lists the user's guarded jobs and shows where the ranks of one are. Offline.
- */
+/* `mpiguard status`: lists the user's jobs, and shows where the ranks of one are. Offline. */
 #include "archive/jobs.h"
-#include "archive/report.h"
 #include "base/message.h"
 #include "base/quantity.h"
 #include "base/units.h"
@@ -10,7 +8,6 @@
 #include "report/document.h"
 #include "report/plain.h"
 #include "report/printer.h"
-#include "verdict/verdict.h"
 
 #include <inttypes.h>
 #include <libgen.h>
@@ -170,17 +167,13 @@ static bool print_list(struct request *request, size_t running)
     return mg_print_end(&printer);
 }
 
-static bool print_job(struct request *request, struct mg_account *account)
+static bool print_job(struct request *request, struct mg_report *report)
 {
-    mg_verdict_find(&account->job, &account->findings);
-    mg_verdict_describe(&account->job, &account->findings);
-    struct mg_report report = { .job = &account->job,
-                                .findings = &account->findings,
-                                .colour = mg_cli_wants_colour(stdout) };
+    report->colour = mg_cli_wants_colour(stdout);
     if (request->json)
-        return print_json(request, mg_document_build(&report));
+        return print_json(request, mg_document_build(report));
     begin_screen(request);
-    return mg_report_write_status(stdout, &report);
+    return mg_report_write_status(stdout, report);
 }
 
 static void pause_for(uint64_t duration_ms)
@@ -193,12 +186,12 @@ static void pause_for(uint64_t duration_ms)
 static int show_job(struct request *request, const struct mg_job_entry *entry)
 {
     for (bool shown = false;; shown = true) {
-        struct mg_account account = { 0 };
-        const char *why_not = mg_jobs_collect(&account.job, entry, request->stacks);
+        struct mg_report report = { 0 };
+        const char *why_not = mg_jobs_collect(&report, entry, request->stacks);
         if (why_not)
             mg_message("job %s %s", entry->id, why_not);
-        bool printed = !why_not && print_job(request, &account);
-        mg_account_free(&account);
+        bool printed = !why_not && print_job(request, &report);
+        mg_report_free(&report);
         if (!printed)
             return why_not && !shown ? MG_EXIT_UNUSABLE : MG_EXIT_OK;
         if (!request->watch)
@@ -211,8 +204,8 @@ static int refuse_job(struct request *request)
 {
     mg_message("no job %s of yours is running on this host or reporting to %s", request->job_id,
                strcmp(request->directory, ".") ? request->directory : "this directory");
-    const char *folder =
-        mg_arena_printf(&request->arena, "%s/mpiguard-%s", request->directory, request->job_id);
+    const char *folder = mg_arena_printf(&request->arena, "%s/" MG_FOLDER_PREFIX "%s",
+                                         request->directory, request->job_id);
     if (access(folder, F_OK) == 0)
         mg_message("it has left a report: see 'mpiguard report %s'", folder);
     else
@@ -236,15 +229,13 @@ static int serve(struct request *request)
     }
 }
 
-/* A report folder gives both the job and the directory; any other folder is taken for the latter.
- */
+/* A report folder names both the job and the directory. Any other folder is the directory. */
 static void read_job_operand(struct request *request, const char *operand)
 {
-    static const char prefix[] = "mpiguard-";
     const char *name = basename(mg_arena_printf(&request->arena, "%s", operand));
     struct stat status;
-    if (strncmp(name, prefix, strlen(prefix)) == 0) {
-        request->job_id = name + strlen(prefix);
+    if (strncmp(name, MG_FOLDER_PREFIX, strlen(MG_FOLDER_PREFIX)) == 0) {
+        request->job_id = name + strlen(MG_FOLDER_PREFIX);
         if (strchr(operand, '/'))
             request->directory = dirname(mg_arena_printf(&request->arena, "%s", operand));
     } else if ((strchr(operand, '/') || strcmp(operand, ".") == 0) && stat(operand, &status) == 0) {

@@ -5,6 +5,7 @@
 #include "cli/supervise.h"
 
 #include "base/message.h"
+#include "base/proc.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -38,7 +39,7 @@ static _Noreturn void become(char *const *command, pid_t parent)
     _exit(is_absent ? NOT_FOUND : CANNOT_EXECUTE);
 }
 
-/* Collects the dead, adopted ones included. Returns true if `child` was among them. */
+/* Reaps all children that have ended, adopted ones too. Returns true if `child` was among them. */
 static bool reap(pid_t child, int *wait_status)
 {
     bool found = false;
@@ -61,8 +62,8 @@ static int follow(pid_t child, const sigset_t *awaited)
         if (number < 0 || number == SIGCHLD)
             continue;
 
-        /* The terminal has told the child too, and mpirun takes a second Ctrl-C for "no clean-up".
-           A hang-up, though, goes to the session's leader alone. */
+        /* The terminal sends its signals to the child too, and mpirun skips its clean-up at a
+           second Ctrl-C. Only SIGHUP goes to the session leader alone. */
         if (info.si_code != SI_KERNEL || number == SIGHUP)
             kill(child, number);
         if (number == SIGTSTP)
@@ -73,14 +74,9 @@ static int follow(pid_t child, const sigset_t *awaited)
 
 static bool is_monitor(const char *pid)
 {
-    char path[64], name[32] = "";
-    snprintf(path, sizeof path, "/proc/%s/comm", pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    bool has_name = fgets(name, sizeof name, file) != NULL;
-    fclose(file);
-    return has_name && strncmp(name, "mpiguard", strlen("mpiguard")) == 0;
+    char name[32];
+    return mg_proc_read(name, sizeof name, "/proc/%s/comm", pid) &&
+           strncmp(name, "mpiguard", strlen("mpiguard")) == 0;
 }
 
 static bool has_monitor(void)
@@ -97,7 +93,7 @@ static bool has_monitor(void)
     return found;
 }
 
-/* A launcher may leave before the report is out, and a job of one rank has no launcher to wait. */
+/* The launcher may exit before the report is written, and a job of one rank has no launcher. */
 static void await_monitors(const sigset_t *awaited)
 {
     int unused_status;

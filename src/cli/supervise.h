@@ -7,7 +7,7 @@
    status that a shell would give. */
 int mg_supervise_run(char *const *command);
 
-/* Dies of the signal that the command died of; otherwise returns its exit status. */
+/* Raises the signal that killed the command, if one did; otherwise returns its exit status. */
 int mg_supervise_pass_status(int wait_status);
 
 #endif

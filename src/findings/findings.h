@@ -23,7 +23,7 @@ enum mg_site_role {
     MG_SITE_ORIGIN, /* the earlier line: the allocation, the posted request, the diverging call */
 };
 
-/* A place that a person should open. */
+/* A line of the program that the user should look at. */
 struct mg_site {
     struct mg_rankset ranks;
     enum mg_site_role role;
@@ -56,7 +56,7 @@ struct mg_group {
 
 struct mg_wait_edge {
     uint32_t from, to;                  /* indices in `groups` */
-    struct mg_rankset waiters, awaited; /* the members of those groups that it is true of */
+    struct mg_rankset waiters, awaited; /* the ranks of those groups that it applies to */
     const char *reason; /* "MPI_Allreduce #15 on MPI_COMM_WORLD", "message with tag 101" */
 };
 
@@ -77,7 +77,7 @@ struct mg_message {
 struct mg_history_call {
     const char *text; /* "MPI_Allreduce #15 on MPI_COMM_WORLD" */
     uint64_t location;
-    bool diverges; /* the first call at which the groups' histories part */
+    bool diverges; /* the first call in which the groups differ */
 };
 
 /* Recent calls, oldest first. */

@@ -1,20 +1,19 @@
-/* Ends a job that is lost, if MPIGUARD_ON_HANG asks for it. Monitor only.
+/* Ends a job that cannot finish. Monitor only. */
+#include "monitor/abort.h"
 
-   A failure does not always end the job: Hydra overlooks a rank that exits with status 0 as the
-   last on its host, and Open MPI may retry a refused allocation for ever. If the ranks that are
-   left then do nothing but wait in MPI, they are stranded, which counts as a deadlock. */
 #include "archive/compose.h"
 #include "base/clock.h"
 #include "base/message.h"
 #include "calls/calls.h"
 #include "calls/predefined.h"
-#include "monitor/state.h"
+#include "monitor/events.h"
+#include "monitor/hosts.h"
 
 #include <signal.h>
 #include <string.h>
 
 enum {
-    LAUNCHER_TURN_MS = 2500,
+    LAUNCHER_GRACE_MS = 2500,
     SETTLING_MS = 2500, /* after a verdict, for the launcher to end the job by itself */
     STRANDED_MS = 5000,
     SLOWEST_BYTES_PER_MS = 1000,
@@ -23,10 +22,9 @@ enum {
 bool mg_abort_is_asked_for(const struct mg_monitor *monitor)
 {
     enum mg_on_hang on_hang = monitor->options.on_hang;
-    return (on_hang == MG_ON_HANG_ABORT &&
-            mg_finding_log_has_open(&monitor->finding_log, MG_KIND_HANG)) ||
+    return (on_hang == MG_ON_HANG_ABORT && mg_finding_log_has_open(&monitor->log, MG_KIND_HANG)) ||
            (on_hang == MG_ON_HANG_ABORT_DEADLOCK &&
-            mg_finding_log_has_open(&monitor->finding_log, MG_KIND_PROVEN));
+            mg_finding_log_has_open(&monitor->log, MG_KIND_PROVEN));
 }
 
 /* SIGKILL, since a program that catches SIGTERM might hang again, or exit with status 0. Ranks in
@@ -38,8 +36,8 @@ static void end_ranks(struct mg_monitor *monitor)
     if (!monitor->aborted_ms)
         monitor->aborted_ms = now_ms;
     MG_EACH_RANK (process, &monitor->watch)
-        if (process->seen->phase < MG_PHASE_FINALIZING ||
-            now_ms - monitor->aborted_ms >= LAUNCHER_TURN_MS)
+        if (process->samples->phase < MG_PHASE_FINALIZING ||
+            now_ms - monitor->aborted_ms >= LAUNCHER_GRACE_MS)
             mg_process_signal(process, SIGKILL);
 }
 
@@ -52,7 +50,7 @@ static bool only_waits(const struct mg_op *op, uint64_t still_ms)
            !(op->flags & MG_OP_UNKNOWN_REQUEST);
 }
 
-/* After a failure a rank is steady only if no thread of it works outside MPI: see exchange.c. */
+/* After a failure, a rank is steady only if none of its threads works outside MPI: see hosts.c. */
 static bool is_stranded(const struct mg_rank *rank)
 {
     bool in_call = false, waits = true;
@@ -73,14 +71,14 @@ static bool gather(struct mg_monitor *monitor, struct mg_job *job, char round[MG
            !monitor->hosts.missed_hosts;
 }
 
-/* Compares two rounds that lie STRANDED_MS apart. Ranks that are absent from them have left with
-   their host, provided that the report knew them all. */
+/* Compares two rounds that are STRANDED_MS apart. If the report knew all ranks, then a rank that is
+   missing from these rounds has ended, together with the rest of its host. */
 static bool all_are_stranded(struct mg_monitor *monitor)
 {
     struct mg_job job = { 0 };
     char round[MG_ROUND_BYTES] = "";
-    bool stranded = mg_compose_knows_all_ranks(&monitor->finding_log, &monitor->folder) &&
-                    gather(monitor, &job, round);
+    bool stranded =
+        mg_compose_knows_all_ranks(&monitor->log, &monitor->folder) && gather(monitor, &job, round);
     for (uint64_t until_ms = mg_monitor_now_ms(monitor) + STRANDED_MS;
          stranded && mg_monitor_now_ms(monitor) < until_ms;) {
         mg_events_wait(monitor, until_ms - mg_monitor_now_ms(monitor));
@@ -103,30 +101,30 @@ static void look_for_stranded_ranks(struct mg_monitor *monitor)
     monitor->hosts.answered_ms = now_ms;
     if (mg_hosts_lead(monitor) != 0)
         return;
-    if (!monitor->finding_log.abort && all_are_stranded(monitor)) {
+    if (!monitor->log.abort && all_are_stranded(monitor)) {
         mg_message("ending the job, as MPIGUARD_ON_HANG asks: the failure has left all other "
                    "ranks waiting");
-        monitor->finding_log.abort = true;
-        mg_finding_log_write(&monitor->finding_log, &monitor->folder);
+        monitor->log.abort = true;
+        mg_finding_log_write(&monitor->log, &monitor->folder);
     }
-    mg_hosts_release(monitor);
+    mg_hosts_end_lead(monitor);
 }
 
 void mg_abort_if_due(struct mg_monitor *monitor)
 {
-    /* A host that took no part in the verdict ends nothing: the ledger might be another job's. */
+    /* A host that took no part in the verdict ends nothing: the log might be another job's. */
     const struct mg_options *options = &monitor->options;
-    if (!monitor->finding_log.closed || !monitor->verdict_ms)
+    if (!monitor->log.closed || !monitor->verdict_ms)
         return;
     bool may_end = options->on_hang != MG_ON_HANG_REPORT && options->on_crash != MG_ON_CRASH_WAIT &&
                    !monitor->watch.suspended;
-    if (may_end && !monitor->finding_log.abort)
+    if (may_end && !monitor->log.abort)
         look_for_stranded_ranks(monitor);
 
     /* After a death there is no verdict of a stall, but the survivors may be in one. */
     bool stalled = may_end && options->on_hang == MG_ON_HANG_ABORT &&
                    mg_monitor_now_ms(monitor) - monitor->verdict_ms >= options->timeout_ms &&
                    mg_events_longest_wait_ms(monitor) >= options->timeout_ms;
-    if (monitor->finding_log.abort || stalled)
+    if (monitor->log.abort || stalled)
         end_ranks(monitor);
 }

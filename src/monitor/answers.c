@@ -1,7 +1,8 @@
 /* Answers `mpiguard status`. Monitor only. */
+#include "monitor/answers.h"
+
 #include "archive/question.h"
 #include "archive/round.h"
-#include "monitor/state.h"
 
 #include <string.h>
 

@@ -1,9 +1,10 @@
-/* Sees which ranks die first, when they die without a word. Monitor.
+/* Finds out which ranks were killed first, when they could record nothing. Monitor only.
 
-   Hydra learns of a death when the rank's socket closes, and has killed the others before the
-   kernel tells anybody that the rank has ended. But a dying process gives up its robust mutexes
-   before its memory, and its memory before its descriptors. A thread sleeps on each rank's mutex,
-   and uses that interval to see whether the others are doomed already. */
+   Hydra learns of a death when the rank's socket closes, and kills the other ranks before the
+   kernel reports the first death to anyone. But a dying process releases its robust mutexes, then
+   its memory, and only then its descriptors. So one thread sleeps on each rank's mutex. Until the
+   first rank's descriptors close, it checks which other ranks have already been sent a fatal
+   signal. */
 #include "monitor/death_order.h"
 
 #include "base/proc.h"
@@ -17,14 +18,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
     THREAD_STACK_BYTES = 128 << 10,
     UNHELD_PAUSE_US = 100000,
-    LOOK_PAUSE_US = 150,
-    LOOK_LIMIT_MS = 60,
+    POLL_US = 150,
+    POLL_LIMIT_MS = 60,
     SETTLE_MS = 70,
     SLICE_NS = 100000,
 
@@ -90,7 +90,7 @@ static bool thread_has_descriptors(int32_t pid, const char *tid)
     return field && strtoul(field + strlen(label), NULL, 10) > 0;
 }
 
-/* They stay open until the last thread lets go of them. */
+/* A process's descriptors stay open until its last thread has released them. */
 static bool has_descriptors(int32_t pid)
 {
     char path[32];
@@ -105,13 +105,8 @@ static bool has_descriptors(int32_t pid)
     return has;
 }
 
-static void pause_us(long duration_us)
-{
-    nanosleep(&(struct timespec){ .tv_nsec = duration_us * 1000 }, NULL);
-}
-
-/* Returns false once the launcher may know. One that is awake may be halfway through killing them
-   all, so then a rank that looks well proves nothing. */
+/* Returns false once the launcher may know of the death. A healthy rank counts as a later victim
+   only while the launcher sleeps: one that is awake may be halfway through killing all ranks. */
 static bool look_at_others(const struct watched *first, int32_t launcher_pid)
 {
     for (struct watched *other = first->death_order->ranks; other; other = other->next) {
@@ -133,11 +128,11 @@ static void find_first_wave(const struct watched *first, int32_t launcher_pid, u
 {
     first->death->wave = MG_WAVE_FIRST;
     while (look_at_others(first, launcher_pid) && has_descriptors(first->pid) &&
-           mg_death_now_ns() - at_ns < LOOK_LIMIT_MS * NS_PER_MS)
-        pause_us(LOOK_PAUSE_US);
+           mg_death_now_ns() - at_ns < POLL_LIMIT_MS * NS_PER_MS)
+        usleep(POLL_US);
 }
 
-static void await_last_breath(struct mg_death *death)
+static void await_owner_death(struct mg_death *death)
 {
     uint32_t *word = (uint32_t *)death->lifeline;
     for (;;) {
@@ -145,11 +140,11 @@ static void await_last_breath(struct mg_death *death)
         if (seen & FUTEX_OWNER_DIED)
             return;
         if (!seen)
-            pause_us(UNHELD_PAUSE_US); /* the rank takes it just after it has made its record */
+            usleep(UNHELD_PAUSE_US); /* the rank has not locked the mutex yet */
         else if (__atomic_compare_exchange_n(word, &seen, seen | FUTEX_WAITERS, false,
                                              __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE) &&
                  syscall(SYS_futex, word, FUTEX_WAIT, seen | FUTEX_WAITERS, NULL, NULL, 0) != 0)
-            pause_us(LOOK_PAUSE_US);
+            usleep(POLL_US);
     }
 }
 
@@ -167,15 +162,16 @@ static void ask_to_run_promptly(void)
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-static void *keep_death_order(void *argument)
+static void *watch_rank(void *argument)
 {
     const struct watched *rank = argument;
     struct mg_death *death = rank->death;
     ask_to_run_promptly();
-    await_last_breath(death);
+    await_owner_death(death);
     uint64_t at_ns = mg_death_now_ns(), nobody = 0;
 
-    /* The mutex also goes at an exec, at a normal exit, and when only the main thread ends. */
+    /* The mutex is also released at an exec, at a normal exit, and when only the main thread
+       ends. */
     struct condition condition = condition_of(rank->pid);
     death->replaced = !condition.exiting;
     if (!condition.exiting || (condition.exists && condition.status == 0))
@@ -200,7 +196,7 @@ void mg_death_order_watch(struct mg_death_order *death_order, struct mg_death *d
     *rank = (struct watched){ death_order, death_order->ranks, death, pid };
     death_order->ranks = rank;
 
-    /* Without its thread a rank's death is only ordered less finely. */
+    /* If the thread cannot start, the order of this rank's death is only less exact. */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
@@ -209,7 +205,7 @@ void mg_death_order_watch(struct mg_death_order *death_order, struct mg_death *d
     pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_t thread;
-    pthread_create(&thread, &attributes, keep_death_order, rank);
+    pthread_create(&thread, &attributes, watch_rank, rank);
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
@@ -219,5 +215,5 @@ void mg_death_order_settle(struct mg_death_order *death_order)
     uint64_t first_at_ns = death_order ? death_order->first_at_ns : 0;
     uint64_t passed_ns = mg_death_now_ns() - first_at_ns;
     if (first_at_ns && passed_ns < SETTLE_MS * NS_PER_MS)
-        pause_us((long)((SETTLE_MS * NS_PER_MS - passed_ns) / 1000));
+        usleep((useconds_t)((SETTLE_MS * NS_PER_MS - passed_ns) / 1000));
 }

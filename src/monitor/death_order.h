@@ -1,4 +1,4 @@
-/* Sees which ranks die first, when they die without a word. Monitor. */
+/* Finds out which ranks were killed first, when they could record nothing. Monitor only. */
 #ifndef MG_MONITOR_DEATH_ORDER_H
 #define MG_MONITOR_DEATH_ORDER_H
 
@@ -9,7 +9,7 @@ struct mg_death_order;
 /* It lasts as long as the process. May return null, which the other functions accept. */
 struct mg_death_order *mg_death_order_open(void);
 
-/* The slot must be writable and stay mapped. Only its last part, the monitor's, is written. */
+/* The slot must be writable and stay mapped. Only the monitor's fields in it are written. */
 void mg_death_order_watch(struct mg_death_order *death_order, struct mg_death *death, int32_t pid);
 
 /* If a rank has just been killed, waits some tens of milliseconds to see whether others follow. */

@@ -1,10 +1,12 @@
-/* Keeps a monitor's picture of its host current: joins, alerts, deaths, signals and the passing of
-   time. It only takes note, so that any part of the monitor may wait here. Monitor only. */
+/* The monitor's event loop. Monitor only. */
+#include "monitor/events.h"
+
 #include "archive/question.h"
 #include "base/clock.h"
+#include "monitor/answers.h"
 #include "monitor/death_order.h"
-#include "monitor/state.h"
-#include "sampler/claims.h"
+#include "monitor/publish.h"
+#include "sampler/candidates.h"
 
 #include <signal.h>
 #include <string.h>
@@ -14,10 +16,10 @@
 
 enum {
     SAMPLE_MS = 250,
-    YOUNG_SAMPLE_MS = 100, /* so that even a short life leaves a curve of its memory */
+    YOUNG_SAMPLE_MS = 100, /* so that even a short run has a memory curve */
     YOUTH_MS = 3000,
     EXIT_POLL_MS = 2,     /* without pidfds, for a rank that has said it is leaving */
-    ELDER_POLL_MS = 20,   /* for the script whose end would show that it ran the rank */
+    SCRIPT_POLL_MS = 20,  /* for a wrapper script's end: see sampler/candidates.c */
     GATHER_NEWS_MS = 200, /* ranks tend to make the same mistake together */
     MOST_EVENTS = 64,
 };
@@ -60,7 +62,7 @@ size_t mg_events_adopt(struct mg_monitor *monitor)
 
 static bool is_undecided(const struct mg_watched_process *process)
 {
-    return process->aside && !process->retired;
+    return process->undecided && !process->retired;
 }
 
 bool mg_events_all_ended(const struct mg_monitor *monitor)
@@ -101,15 +103,15 @@ static void note_death(struct mg_monitor *monitor)
         monitor->first_death_ms = monitor->latest_death_ms;
 }
 
-/* A dying rank is held until its report is out, and the last to leave until the final comparison.
-   Any other may go on at once: what it has to say stays in its record. */
+/* A dying rank is kept waiting until its report is written, and the last rank to leave until the
+   final comparison. Any other rank may go on at once, because its record keeps what it reported. */
 static void note_alert(struct mg_monitor *monitor, struct mg_watched_process *process)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor);
     if (mg_watch_counts(process)) {
         mg_process_sample(process, now_ms);
         if (process->record->death.kind != MG_DEATH_NONE) {
-            /* This rank is held, so the launcher cannot have left because of its end. */
+            /* This rank is still waiting, so a launcher that has gone did not end because of it. */
             if (monitor->first_death_ms == MG_NEVER && !process->gone)
                 monitor->watch.launcher_remark = mg_launcher_describe_end(&monitor->launcher);
             note_death(monitor);
@@ -125,22 +127,22 @@ static void note_alert(struct mg_monitor *monitor, struct mg_watched_process *pr
 
 static void note_changes(struct mg_monitor *monitor)
 {
-    mg_claims_review(&monitor->watch);
+    mg_candidates_review(&monitor->watch);
     MG_EACH (slot, monitor->watch.processes) {
         struct mg_watched_process *process = *slot;
         if (process->confirmed && mg_watch_counts(process) && !process->gone &&
-            !process->under_death_order) {
-            process->under_death_order = true;
+            !process->in_death_order) {
+            process->in_death_order = true;
             mg_death_order_watch(monitor->death_order, &process->record->death, process->pid);
         }
         uint32_t alerts = __atomic_load_n(&process->record->header.alerts, __ATOMIC_ACQUIRE);
         if (alerts != process->alerts_seen) {
             process->alerts_seen = alerts;
-            mg_claims_review(&monitor->watch); /* the news may be younger than the last review */
+            mg_candidates_review(&monitor->watch); /* the alert may be newer than that review */
             note_alert(monitor, process);
         }
-        if (process->gone && !process->mourned && !is_undecided(process)) {
-            process->mourned = true;
+        if (process->gone && !process->end_handled && !is_undecided(process)) {
+            process->end_handled = true;
             mg_process_identify(process, monitor->watch.job_info->job_id);
             if (mg_watch_counts(process) && !mg_process_is_done(process))
                 note_death(monitor);
@@ -148,8 +150,8 @@ static void note_changes(struct mg_monitor *monitor)
     }
 }
 
-/* An alert needs no more than the waking: it shows in its record. */
-static void hear_bell(struct mg_monitor *monitor)
+/* An alert only needs to wake the monitor: note_changes finds it in the rank's record. */
+static void read_bell(struct mg_monitor *monitor)
 {
     char rings[4096];
     ssize_t count = read(MG_SEGMENT_BELL_FD, rings, sizeof rings);
@@ -161,18 +163,18 @@ static void hear_bell(struct mg_monitor *monitor)
     }
 }
 
-static void hear_signal(struct mg_monitor *monitor)
+static void read_signal(struct mg_monitor *monitor)
 {
     struct signalfd_siginfo signal;
     if (read(monitor->signal_fd, &signal, sizeof signal) != sizeof signal)
         return;
     monitor->watch.job_info->ending_signal = (int32_t)signal.ssi_signo;
     monitor->signalled_ms = mg_monitor_now_ms(monitor);
-    if (!monitor->left_last_word)
-        mg_publish_last_word(monitor);
+    if (!monitor->has_emergency_report)
+        mg_publish_emergency(monitor);
 }
 
-static bool is_leaving_unheard(const struct mg_watched_process *process)
+static bool is_leaving_without_pidfd(const struct mg_watched_process *process)
 {
     return process->pidfd < 0 && !process->gone &&
            (process->record->header.leaving || process->record->death.kind != MG_DEATH_NONE) &&
@@ -188,10 +190,10 @@ static int patience_ms(const struct mg_monitor *monitor, uint64_t most_ms)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor), sample_ms = next_sample_ms(monitor);
     MG_EACH (process, monitor->watch.processes) {
-        if (mg_watch_counts(*process) && is_leaving_unheard(*process))
+        if (mg_watch_counts(*process) && is_leaving_without_pidfd(*process))
             most_ms = mg_clamp(most_ms, 0, EXIT_POLL_MS);
         if (is_undecided(*process))
-            most_ms = mg_clamp(most_ms, 0, ELDER_POLL_MS);
+            most_ms = mg_clamp(most_ms, 0, SCRIPT_POLL_MS);
     }
     return (int)mg_clamp(sample_ms > now_ms ? sample_ms - now_ms : 0, 0, most_ms);
 }
@@ -215,13 +217,13 @@ void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms)
             mg_process_mark_gone(process, watch->job_info->clock_ms, watch->job_info->age_ms);
     }
     MG_EACH_RANK (process, watch)
-        if (is_leaving_unheard(process))
+        if (is_leaving_without_pidfd(process))
             mg_process_probe(process, &watch->cgroups, watch->job_info->clock_ms,
                              watch->job_info->age_ms);
     if (rung)
-        hear_bell(monitor);
+        read_bell(monitor);
     if (signalled)
-        hear_signal(monitor);
+        read_signal(monitor);
     if (watch->job_info->clock_ms >= next_sample_ms(monitor)) {
         mg_watch_sample(watch, false);
         monitor->sampled_ms = watch->job_info->clock_ms;

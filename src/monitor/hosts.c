@@ -1,16 +1,13 @@
-/* How the monitors of one job talk: through the report folder and nothing else. Monitor only.
+/* Rounds of snapshots among the monitors of one job. Monitor only. */
+#include "monitor/hosts.h"
 
-   There is no standing leader. A host with cause to look at the whole job creates the file
-   `request`, which only one can; names a round in it; reads the answers; and removes it. The others
-   poll for that file, seldom while their ranks move and more often when they have just stopped.
-
-   Snapshots of different hosts are not simultaneous. But a rank that is in the same state in two
-   successive rounds stood still from the end of the first to the start of the second, an interval
-   that all hosts share. Only such a rank is called steady. */
 #include "archive/round.h"
 #include "base/clock.h"
-#include "monitor/labour.h"
-#include "monitor/state.h"
+#include "monitor/events.h"
+#include "monitor/look.h"
+#include "monitor/publish.h"
+#include "monitor/release.h"
+#include "sampler/background_work.h"
 #include "snapshot/file/file.h"
 
 #include <errno.h>
@@ -28,7 +25,7 @@ enum {
     BUSY_MS = 3000,
     ANSWER_MS = 3000,         /* for a host to answer once it has seen the request */
     STACKS_ANSWER_MS = 20000, /* the same with stacks, for a host that is known to be awake */
-    ROSTER_SETTLED_MS = 5000, /* by this age all monitors of a job have joined */
+    ALL_JOINED_MS = 5000,     /* by this age all monitors of a job have joined */
     LATECOMER_MS = 1500,
     DEAD_LEADER_MS = 60000,
     DYING_JOB_LEADER_MS = 15000,
@@ -41,10 +38,10 @@ struct request {
 
 static const char *own_file(struct mg_arena *arena, const struct mg_monitor *monitor)
 {
-    return mg_arena_printf(arena, MG_ROSTER "/%s", monitor->author);
+    return mg_arena_printf(arena, MG_HOST_LIST "/%s", monitor->author);
 }
 
-static void sign_roster(struct mg_monitor *monitor)
+static void add_to_host_list(struct mg_monitor *monitor)
 {
     mg_store_write(&monitor->folder, own_file(&monitor->arena, monitor), (struct mg_bytes){ 0 },
                    MG_STORE_MAKE_FOLDERS | MG_STORE_EXCLUSIVE);
@@ -53,15 +50,15 @@ static void sign_roster(struct mg_monitor *monitor)
 void mg_hosts_join(struct mg_monitor *monitor)
 {
     monitor->hosts.joined = true;
-    mg_publish_recall(monitor);
-    sign_roster(monitor);
+    mg_publish_read_earlier_log(monitor);
+    add_to_host_list(monitor);
 }
 
 bool mg_hosts_leave(struct mg_monitor *monitor)
 {
     monitor->hosts.joined = false;
     mg_store_remove(&monitor->folder, own_file(&monitor->arena, monitor));
-    return mg_store_prune(&monitor->folder, MG_ROSTER) == 0;
+    return mg_store_prune(&monitor->folder, MG_HOST_LIST) == 0;
 }
 
 static uint64_t idle_for_size_ms(const struct mg_monitor *monitor)
@@ -83,7 +80,7 @@ static uint64_t busy_poll_ms(const struct mg_monitor *monitor)
 
 uint64_t mg_hosts_due_in_ms(const struct mg_monitor *monitor)
 {
-    /* When a rank fails, the others soon wait for it. So a fresh wait is the time to listen. */
+    /* When a rank fails, the others soon wait for it. So poll often when a wait has just begun. */
     uint64_t now_ms = mg_monitor_now_ms(monitor), wait_ms = mg_events_longest_wait_ms(monitor);
     uint64_t quiet_ms = wait_ms >= SHORTEST_POLL_MS ? wait_ms : now_ms;
     uint64_t interval_ms = mg_clamp(quiet_ms / 4, SHORTEST_POLL_MS, mg_hosts_idle_ms(monitor));
@@ -93,14 +90,14 @@ uint64_t mg_hosts_due_in_ms(const struct mg_monitor *monitor)
     return due_ms > now_ms ? due_ms - now_ms : 0;
 }
 
-/* A dead rank can no longer change, so it needs no second round. Once the verdict is closed,
-   rounds only decide whether the survivors may be ended, so their work outside MPI counts too. */
+/* A dead rank cannot change, so it needs no second round. Once the log is closed, rounds only
+   decide whether the survivors may be ended, so their work outside MPI counts as a change too. */
 static void confirm_steady(struct mg_monitor *monitor, struct mg_job *job, bool follows)
 {
     MG_EACH_RANK (process, &monitor->watch) {
         uint64_t state = mg_process_state(process);
-        if (monitor->finding_log.closed && !process->gone)
-            state = mg_hash_extend(state, mg_labour_fingerprint(process));
+        if (monitor->log.closed && !process->gone)
+            state = mg_hash_extend(state, mg_background_work_hash(process));
         const struct mg_rank *rank = mg_job_rank(job, process->world_rank);
         if (rank && !process->gone && !(follows && state == process->answered_state))
             job->ranks.items[rank - job->ranks.items].steady = false;
@@ -113,14 +110,14 @@ static int answer(struct mg_monitor *monitor, const struct request *request)
     struct mg_hosts *hosts = &monitor->hosts;
     bool follows = !strcmp(request->previous, hosts->answered);
     struct mg_job job = { 0 };
-    mg_inquiry_capture(monitor, &job, request->depth, request->occasion);
+    mg_look_capture(monitor, &job, request->depth, request->occasion);
     confirm_steady(monitor, &job, follows);
     if (follows && monitor->ask_ms <= hosts->answered_ms)
-        monitor->ask_ms = MG_NEVER; /* these two rounds have shown what it wanted to show */
+        monitor->ask_ms = MG_NEVER; /* these two rounds have served its purpose */
     memcpy(hosts->answered, request->round, sizeof hosts->answered);
     hosts->answered_ms = mg_monitor_now_ms(monitor);
 
-    /* No folder is made here: if the round has gone, it is too late. */
+    /* The round's folder is not created here: if it has gone, the answer is too late. */
     int error = mg_round_write(&monitor->folder, request->round, monitor->author, &job,
                                request->depth == MG_DEPTH_BARE ? 0 : MG_STORE_DURABLE);
     mg_arena_free(&job.arena);
@@ -156,7 +153,7 @@ static void follow_request(struct mg_monitor *monitor, const struct mg_bytes *te
 
 void mg_hosts_poll(struct mg_monitor *monitor)
 {
-    mg_strict_poll(monitor);
+    mg_release_poll(monitor);
     struct mg_bytes text;
     int error = mg_store_read(&monitor->folder, REQUEST, &text);
     if (!error)
@@ -164,19 +161,19 @@ void mg_hosts_poll(struct mg_monitor *monitor)
     else
         monitor->hosts.request_hash = 0;
     free(text.data);
-    mg_finding_log_read(&monitor->finding_log, &monitor->folder);
+    mg_finding_log_read(&monitor->log, &monitor->folder);
     monitor->hosts.polled_ms = mg_monitor_now_ms(monitor);
 }
 
 int mg_hosts_lead(struct mg_monitor *monitor)
 {
-    char claim[MG_ROUND_BYTES];
-    int length = snprintf(claim, sizeof claim, "# %llx\n", (unsigned long long)mg_identity_token());
+    char token[MG_ROUND_BYTES];
+    int length = snprintf(token, sizeof token, "# %llx\n", (unsigned long long)mg_identity_token());
     int error =
-        mg_store_write(&monitor->folder, REQUEST, (struct mg_bytes){ claim, (size_t)length },
+        mg_store_write(&monitor->folder, REQUEST, (struct mg_bytes){ token, (size_t)length },
                        MG_STORE_MAKE_FOLDERS | MG_STORE_EXCLUSIVE);
     if (!error)
-        mg_finding_log_read(&monitor->finding_log, &monitor->folder);
+        mg_finding_log_read(&monitor->log, &monitor->folder);
     return error;
 }
 
@@ -187,14 +184,14 @@ void mg_hosts_remove_rounds(struct mg_monitor *monitor)
     mg_store_list(&monitor->folder, "", &scratch, &names);
     MG_EACH (name, names.all) {
         bool is_round = !strncmp(*name, MG_ROUND_PREFIX, strlen(MG_ROUND_PREFIX)) ||
-                        (monitor->finding_log.closed && !strcmp(*name, MG_ROUND_LAST));
-        if (is_round && !mg_finding_log_uses_round(&monitor->finding_log, *name))
+                        (monitor->log.closed && !strcmp(*name, MG_ROUND_LAST));
+        if (is_round && !mg_finding_log_uses_round(&monitor->log, *name))
             mg_store_remove(&monitor->folder, *name);
     }
     mg_arena_free(&scratch);
 }
 
-void mg_hosts_release(struct mg_monitor *monitor)
+void mg_hosts_end_lead(struct mg_monitor *monitor)
 {
     mg_hosts_remove_rounds(monitor);
     mg_store_remove(&monitor->folder, REQUEST);
@@ -218,24 +215,25 @@ static int ask(struct mg_monitor *monitor, const struct request *request)
 }
 
 /* Who has answered a round so far, and who should. */
-struct tally {
+struct progress {
     struct mg_arena arena;
-    struct mg_names roster, answers, earlier_answers;
+    struct mg_names host_list, answers, earlier_answers;
     bool follows;
 };
 
 /* A host that missed the round before is not waited for again. */
-static bool all_answered(struct mg_monitor *monitor, struct tally *tally, const char *round)
+static bool all_answered(struct mg_monitor *monitor, struct progress *progress, const char *round)
 {
-    mg_store_list(&monitor->folder, MG_ROSTER, &tally->arena, &tally->roster);
-    mg_store_list(&monitor->folder, round, &tally->arena, &tally->answers);
-    const struct mg_names *roster = &tally->roster;
-    MG_EACH (author, roster->all)
-        if (!mg_round_has_answer(&tally->answers, *author) &&
-            (!tally->follows || mg_round_has_answer(&tally->earlier_answers, *author)))
+    mg_store_list(&monitor->folder, MG_HOST_LIST, &progress->arena, &progress->host_list);
+    mg_store_list(&monitor->folder, round, &progress->arena, &progress->answers);
+    const struct mg_names *host_list = &progress->host_list;
+    MG_EACH (author, host_list->all)
+        if (!mg_round_has_answer(&progress->answers, *author) &&
+            (!progress->follows || mg_round_has_answer(&progress->earlier_answers, *author)))
             return false;
-    return !tally->follows || tally->answers.all.count >= tally->earlier_answers.all.count ||
-           mg_names_have(roster, monitor->author);
+    return !progress->follows ||
+           progress->answers.all.count >= progress->earlier_answers.all.count ||
+           mg_names_have(host_list, monitor->author);
 }
 
 static void load_answers(struct mg_monitor *monitor, struct mg_job *job, const char *round)
@@ -246,35 +244,37 @@ static void load_answers(struct mg_monitor *monitor, struct mg_job *job, const c
     mg_snapshot_finish(job);
 }
 
-/* How long to wait for ranks whose host is not on the roster. Mostly they are unguarded, but at the
-   start a monitor may be yet to join, and somebody may have removed the folder. */
-static uint64_t latecomer_ms(const struct mg_monitor *monitor, const struct tally *tally)
+/* How long to wait for ranks whose host is not on the host list. Usually they are unguarded. But
+   early in the job their monitor may not have joined yet, or somebody may have removed the
+   folder. */
+static uint64_t latecomer_ms(const struct mg_monitor *monitor, const struct progress *progress)
 {
-    if (tally->follows)
+    if (progress->follows)
         return 0;
-    if (!mg_names_have(&tally->roster, monitor->author))
+    if (!mg_names_have(&progress->host_list, monitor->author))
         return MG_NEVER;
-    return mg_monitor_now_ms(monitor) < ROSTER_SETTLED_MS ? LATECOMER_MS : 0;
+    return mg_monitor_now_ms(monitor) < ALL_JOINED_MS ? LATECOMER_MS : 0;
 }
 
 /* Returns false if a death has made the round pointless. */
-static bool await_answers(struct mg_monitor *monitor, struct mg_job *job, struct tally *tally,
+static bool await_answers(struct mg_monitor *monitor, struct mg_job *job, struct progress *progress,
                           const struct request *request)
 {
     uint64_t start_ms = mg_monitor_now_ms(monitor), pause_ms = busy_poll_ms(monitor) / 4;
     uint64_t patience_ms =
         mg_hosts_idle_ms(monitor) +
-        (tally->follows && request->depth > MG_DEPTH_BARE ? STACKS_ANSWER_MS : ANSWER_MS);
+        (progress->follows && request->depth > MG_DEPTH_BARE ? STACKS_ANSWER_MS : ANSWER_MS);
     for (size_t loaded = 0;;) {
-        bool complete = all_answered(monitor, tally, request->round);
+        bool complete = all_answered(monitor, progress, request->round);
         uint64_t waited_ms = mg_monitor_now_ms(monitor) - start_ms;
-        if ((complete || waited_ms >= patience_ms) && loaded != tally->answers.all.count) {
+        if ((complete || waited_ms >= patience_ms) && loaded != progress->answers.all.count) {
             load_answers(monitor, job, request->round);
-            loaded = tally->answers.all.count;
+            loaded = progress->answers.all.count;
         }
-        if (waited_ms >= patience_ms || (complete && (job->ranks.count >= (size_t)job->world_size ||
-                                                      request->occasion == MG_OCCASION_END ||
-                                                      waited_ms >= latecomer_ms(monitor, tally))))
+        if (waited_ms >= patience_ms ||
+            (complete &&
+             (job->ranks.count >= (size_t)job->world_size || request->occasion == MG_OCCASION_END ||
+              waited_ms >= latecomer_ms(monitor, progress))))
             return true;
         if (request->occasion != MG_OCCASION_DEATH && monitor->first_death_ms != MG_NEVER)
             return false;
@@ -286,13 +286,13 @@ static bool await_answers(struct mg_monitor *monitor, struct mg_job *job, struct
 
 /* Silent hosts are stored like the others, so that the command later finds the same job. */
 static void note_silent_hosts(struct mg_monitor *monitor, struct mg_job *job,
-                              const struct tally *tally, const char *round)
+                              const struct progress *progress, const char *round)
 {
     struct mg_job silent = { .id = job->id,
                              .world_size = job->world_size,
                              .timeout_ms = job->timeout_ms,
                              .check = job->check };
-    mg_round_add_silent(&silent, &tally->roster, &tally->answers);
+    mg_round_add_silent(&silent, &progress->host_list, &progress->answers);
     if (silent.hosts.count && mg_round_write(&monitor->folder, round, "silent", &silent, 0) == 0)
         load_answers(monitor, job, round);
     mg_arena_free(&silent.arena);
@@ -302,21 +302,21 @@ bool mg_hosts_gather(struct mg_monitor *monitor, struct mg_job *job, char round[
                      enum mg_depth depth, enum mg_occasion occasion)
 {
     struct request request = { .depth = depth, .occasion = occasion };
-    struct tally tally = { .follows = round[0] != '\0' };
-    snprintf(request.previous, sizeof request.previous, "%s", tally.follows ? round : "none");
-    if (tally.follows)
-        mg_store_list(&monitor->folder, round, &tally.arena, &tally.earlier_answers);
+    struct progress progress = { .follows = round[0] != '\0' };
+    snprintf(request.previous, sizeof request.previous, "%s", progress.follows ? round : "none");
+    if (progress.follows)
+        mg_store_list(&monitor->folder, round, &progress.arena, &progress.earlier_answers);
     mg_hosts_name_round(request.round);
     memcpy(round, request.round, MG_ROUND_BYTES);
 
     bool asked = ask(monitor, &request) == 0;
     mg_watch_advance(&monitor->watch);
-    bool waited = asked && await_answers(monitor, job, &tally, &request);
+    bool waited = asked && await_answers(monitor, job, &progress, &request);
     bool gathered = waited && job->hosts.count;
     monitor->hosts.failed = !asked || (waited && !gathered);
-    monitor->hosts.missed_hosts = !mg_round_is_complete(&tally.roster, &tally.answers);
+    monitor->hosts.missed_hosts = !mg_round_is_complete(&progress.host_list, &progress.answers);
     if (gathered && depth > MG_DEPTH_BARE)
-        note_silent_hosts(monitor, job, &tally, round);
-    mg_arena_free(&tally.arena);
+        note_silent_hosts(monitor, job, &progress, round);
+    mg_arena_free(&progress.arena);
     return gathered;
 }

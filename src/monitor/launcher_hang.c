@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/proc.h"
-#include "monitor/outlet.h"
+#include "monitor/output.h"
 
 #include <dirent.h>
 #include <poll.h>
@@ -15,9 +15,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { GLANCE_MS = 20, DEADLOCKED_MS = 5000, PATIENCE_MS = 30000, ENVIRONMENT_BYTES = 1 << 20 };
+enum { POLL_MS = 20, DEADLOCKED_MS = 5000, PATIENCE_MS = 30000, ENVIRONMENT_BYTES = 1 << 20 };
 
-/* A remote shell, by which the launcher reaches another host, has no such variable. */
+/* Goes by the PMI variables. A remote shell that the launcher uses to reach a host has none. */
 static bool may_be_rank(int32_t pid)
 {
     static char text[ENVIRONMENT_BYTES];
@@ -50,23 +50,23 @@ static bool has_rank_here(const struct mg_monitor *monitor)
     return found;
 }
 
-/* A host leaves the roster when its ranks have ended. */
+/* A host leaves the host list when its ranks have ended. */
 static bool has_rank_elsewhere(struct mg_monitor *monitor)
 {
     if (!monitor->watch.job_info->spans_hosts)
         return false;
     struct mg_arena scratch = { 0 };
-    struct mg_names roster = { 0 };
-    mg_store_list(&monitor->folder, MG_ROSTER, &scratch, &roster);
+    struct mg_names host_list = { 0 };
+    mg_store_list(&monitor->folder, MG_HOST_LIST, &scratch, &host_list);
     mg_arena_free(&scratch);
-    return roster.all.count || !mg_compose_knows_all_ranks(&monitor->finding_log, &monitor->folder);
+    return host_list.all.count || !mg_compose_knows_all_ranks(&monitor->log, &monitor->folder);
 }
 
 static void end_launcher(const struct mg_launcher *launcher)
 {
-    int outlet_fd = mg_outlet_open(launcher);
+    int launcher_stderr_fd = mg_output_of_launcher(launcher);
 
-    if (outlet_fd >= 0 && dup2(outlet_fd, STDERR_FILENO) >= 0)
+    if (launcher_stderr_fd >= 0 && dup2(launcher_stderr_fd, STDERR_FILENO) >= 0)
         mg_message("killing the launcher: it has hung on its way out, and its ranks are gone");
     if (!mg_launcher_has_died(launcher))
         kill(launcher->pid, SIGKILL);
@@ -76,10 +76,10 @@ void mg_launcher_hang_watch(struct mg_monitor *monitor)
 {
     const struct mg_launcher *launcher = &monitor->launcher;
     uint64_t deadline_ms = mg_clock_ms() + PATIENCE_MS;
-    unsigned locked_ms = 0; /* by glances, so that a suspension of the job adds nothing */
+    unsigned locked_ms = 0; /* counted in polls, so that suspended time adds nothing */
 
     while (launcher->pid && !mg_launcher_has_died(launcher) && mg_clock_ms() < deadline_ms) {
-        locked_ms = mg_launcher_awaits_lock(launcher) ? locked_ms + GLANCE_MS : 0;
+        locked_ms = mg_launcher_awaits_lock(launcher) ? locked_ms + POLL_MS : 0;
         if (locked_ms >= DEADLOCKED_MS) {
             if (!has_rank_here(monitor) && !has_rank_elsewhere(monitor)) {
                 end_launcher(launcher);
@@ -87,6 +87,6 @@ void mg_launcher_hang_watch(struct mg_monitor *monitor)
             }
             locked_ms = 0;
         }
-        poll(NULL, 0, GLANCE_MS);
+        poll(NULL, 0, POLL_MS);
     }
 }

@@ -7,9 +7,9 @@
 
 #include "monitor/state.h"
 
-/* For when this host's ranks are gone and standard error is closed. Returns once the launcher has
-   gone too, or after half a minute. One that is merely slow is left alone, and so is one that may
-   still have a rank on any host. */
+/* Call it when this host's ranks are gone and standard error is closed. Returns when the launcher
+   has gone too, or after 30 s. A launcher that is only slow, or may still have a rank on any host,
+   is left alone. */
 void mg_launcher_hang_watch(struct mg_monitor *monitor);
 
 #endif

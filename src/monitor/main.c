@@ -1,4 +1,4 @@
-/* The monitor's life: it starts, decides when the job is worth a look, and leaves with it.
+/* The monitor's main loop, which decides when to look at the job. Monitor only.
 
    A healthy job costs a few loads per rank four times a second, and a rare look at its digests. */
 #include "monitor/monitor.h"
@@ -7,24 +7,30 @@
 #include "archive/round.h"
 #include "base/clock.h"
 #include "base/message.h"
+#include "monitor/abort.h"
+#include "monitor/answers.h"
+#include "monitor/events.h"
+#include "monitor/handshake.h"
+#include "monitor/hosts.h"
 #include "monitor/launcher_hang.h"
+#include "monitor/look.h"
+#include "monitor/publish.h"
 #include "monitor/setup.h"
-#include "monitor/state.h"
 
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-    /* Ranks that fail together make one finding, and the others get to where they will wait. */
+    /* After a death, wait for ranks that fail together, and for the others to reach their waits. */
     QUIET_MS = 100,
     PATTERN_QUIET_MS = 400,
     LONGEST_QUIET_MS = 1000,
     LONGEST_SETTLING_MS = 3000,
-    TURN_MS = 20, /* about as long as the scheduler lets one process run */
+    TIME_SLICE_MS = 20, /* about as long as the scheduler lets one process run */
 
-    LONGEST_LOOK_GAP_MS = 1000, /* between looks at waiting ranks, however dear they are */
-    WAITING_LOOK_SHARE = 200,   /* of the time that passes, at most one part goes to such looks */
+    LONGEST_LOOK_GAP_MS = 1000, /* between looks at waiting ranks, whatever they cost */
+    WAITING_LOOK_SHARE = 200,   /* such looks take at most 1/200 of the time */
     ROUTINE_LOOK_SHARE = 1000,
     FIRST_ROUTINE_MS = 2000,
     LONGEST_ROUTINE_MS = 30000,
@@ -35,7 +41,7 @@ enum {
 
     SURVIVED_SIGNAL_MS = 120000,
     TOUCH_MS = 60000,
-    RELIEF_PATIENCE_MS = 10000,
+    RESOLVE_PATIENCE_MS = 10000,
     LEAVE_LOCK_MS = 2000,
     LAST_DEADLINE_S = 45,
 };
@@ -61,11 +67,12 @@ static uint64_t hash_waits(const struct mg_monitor *monitor)
     uint64_t hash = 1;
     bool waiting = false;
     MG_EACH_RANK (process, &monitor->watch) {
-        if (now_ms - process->seen->changed_ms < MG_STEADY_MS && process->seen->thread_count < 2)
+        if (now_ms - process->samples->changed_ms < MG_STEADY_MS &&
+            process->samples->thread_count < 2)
             continue;
         bool steady = mg_process_is_steady(process, now_ms);
-        for (uint32_t i = 0; i < process->seen->thread_count; i++) {
-            const struct mg_motion *motion = &process->seen->threads[i];
+        for (uint32_t i = 0; i < process->samples->thread_count; i++) {
+            const struct mg_motion *motion = &process->samples->threads[i];
             bool overdue = now_ms - motion->since_ms >= timeout_ms;
             bool waits = mg_motion_is_waiting(motion) && !process->gone;
             if (overdue || (steady && (waits || process->gone)))
@@ -86,8 +93,8 @@ static void raise_alarms(struct mg_monitor *monitor, struct pace *pace)
     uint64_t ask_ms = mg_clamp(timeout_ms / 2, EARLIEST_ASK_MS, latest_ms);
     bool raised = false, overdue = false;
     MG_EACH_RANK (process, &monitor->watch) {
-        for (uint32_t i = 0; i < process->seen->thread_count && !process->gone; i++) {
-            struct mg_motion *motion = &process->seen->threads[i];
+        for (uint32_t i = 0; i < process->samples->thread_count && !process->gone; i++) {
+            struct mg_motion *motion = &process->samples->threads[i];
             uint64_t wait_ms = mg_motion_is_waiting(motion) ? now_ms - motion->since_ms : 0;
             uint8_t alarm = wait_ms < ask_ms ? 0 : wait_ms < timeout_ms ? 1 : 2;
             raised |= alarm > motion->alarm;
@@ -97,7 +104,7 @@ static void raise_alarms(struct mg_monitor *monitor, struct pace *pace)
     }
     uint64_t retry_ms =
         mg_clamp(mg_events_longest_wait_ms(monitor) / 4, MG_STEADY_MS, timeout_ms + MG_STEADY_MS);
-    bool retry = overdue && !mg_finding_log_has_open(&monitor->finding_log, MG_KIND_HANG) &&
+    bool retry = overdue && !mg_finding_log_has_open(&monitor->log, MG_KIND_HANG) &&
                  now_ms - monitor->hosts.answered_ms >= retry_ms &&
                  now_ms - pace->asked_ms >= retry_ms;
     if (!raised && !retry)
@@ -121,14 +128,14 @@ static void look_if_due(struct mg_monitor *monitor, struct pace *pace)
     if (!waits_changed && !routine && now_ms < monitor->look_ms)
         return;
     uint64_t before_us = cpu_us();
-    mg_inquiry_look(monitor, MG_OCCASION_ROUTINE);
+    mg_look_at_job(monitor, MG_OCCASION_ROUTINE);
     pace->cost_us = cpu_us() - before_us;
     pace->looked_ms = now_ms;
     pace->waits = waits;
 }
 
-/* Until when to wait for more deaths. That is longer once there is a pattern, and on a host with so
-   many ranks that some will not have had a processor since the first. */
+/* Until when to wait for more deaths. The wait is longer if several ranks are dying, and on a host
+   with so many ranks that some may not have run since the first death. */
 static uint64_t settled_at_ms(const struct mg_monitor *monitor)
 {
     uint64_t dying = 0, writing = 0, living = 0;
@@ -145,14 +152,14 @@ static uint64_t settled_at_ms(const struct mg_monitor *monitor)
         return monitor->first_death_ms + LONGEST_SETTLING_MS;
     if (!living)
         return 0;
-    uint64_t crowd_ms = TURN_MS * (dying + living) /
+    uint64_t crowd_ms = TIME_SLICE_MS * (dying + living) /
                         mg_clamp((uint64_t)sysconf(_SC_NPROCESSORS_ONLN), 1, UINT32_MAX);
     uint64_t quiet_ms = (dying > 1 ? PATTERN_QUIET_MS : QUIET_MS) + (dying ? crowd_ms : 0);
     return mg_clamp(monitor->latest_death_ms + mg_clamp(quiet_ms, 0, LONGEST_QUIET_MS), 0,
                     monitor->first_death_ms + (dying > 1 ? LONGEST_SETTLING_MS : LONGEST_QUIET_MS));
 }
 
-static bool has_confession(const struct mg_watch *watch)
+static bool has_recorded_death(const struct mg_watch *watch)
 {
     MG_EACH_RANK (process, watch)
         if (process->record->death.kind != MG_DEATH_NONE)
@@ -162,23 +169,24 @@ static bool has_confession(const struct mg_watch *watch)
 
 static void handle_deaths(struct mg_monitor *monitor)
 {
-    while (!monitor->finding_log.closed && mg_monitor_now_ms(monitor) < settled_at_ms(monitor))
-        mg_events_wait(monitor, TURN_MS);
-    if (!monitor->left_last_word && mg_watch_all_gone(&monitor->watch) &&
-        !has_confession(&monitor->watch))
-        mg_publish_last_word(monitor); /* whoever ended the ranks may come for the monitor next */
+    while (!monitor->log.closed && mg_monitor_now_ms(monitor) < settled_at_ms(monitor))
+        mg_events_wait(monitor, TIME_SLICE_MS);
+    if (!monitor->has_emergency_report && mg_watch_all_gone(&monitor->watch) &&
+        !has_recorded_death(&monitor->watch))
+        mg_publish_emergency(monitor); /* whoever killed the ranks may kill the monitor next */
     uint64_t latest_ms = monitor->latest_death_ms;
-    mg_inquiry_look(monitor, MG_OCCASION_DEATH);
-    if (monitor->finding_log.closed || monitor->latest_death_ms == latest_ms) {
+    mg_look_at_job(monitor, MG_OCCASION_DEATH);
+    if (monitor->log.closed || monitor->latest_death_ms == latest_ms) {
         monitor->first_death_ms = MG_NEVER;
         mg_events_serve_all(monitor);
     }
 }
 
-static void keep_in_touch(struct mg_monitor *monitor, struct pace *pace)
+static void poll_folders(struct mg_monitor *monitor, struct pace *pace)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor);
-    if (monitor->watch.job_info->spans_hosts && !monitor->hosts.joined && !monitor->rehoused)
+    if (monitor->watch.job_info->spans_hosts && !monitor->hosts.joined &&
+        !monitor->in_fallback_folder)
         mg_hosts_join(monitor);
     if (mg_monitor_is_shared(monitor) && mg_hosts_due_in_ms(monitor) == 0)
         mg_hosts_poll(monitor);
@@ -195,34 +203,34 @@ static void keep_in_touch(struct mg_monitor *monitor, struct pace *pace)
         mg_publish_withdraw(monitor);
 }
 
-/* Hosts end at different times and none waits for another. Those with something to compare or to
-   count leave a snapshot, and the last one out judges them and clears up. */
-static void part_from_other_hosts(struct mg_monitor *monitor)
+/* Hosts end at different times, and none waits for another. Those with data to compare or count
+   write a snapshot. The last host to leave analyses these, and removes the temporary files. */
+static void leave_other_hosts(struct mg_monitor *monitor)
 {
-    struct mg_finding_log *finding_log = &monitor->finding_log;
-    struct mg_account account = { 0 };
-    if (!finding_log->closed && (monitor->options.check == MG_CHECK_STRICT ||
-                                 mg_finding_log_has_open(finding_log, MG_KIND_COUNTED))) {
-        mg_inquiry_capture(monitor, &account.job, MG_DEPTH_BARE, MG_OCCASION_END);
-        mg_round_write(&monitor->folder, MG_ROUND_LAST, monitor->author, &account.job,
+    struct mg_finding_log *log = &monitor->log;
+    struct mg_report report = { 0 };
+    if (!log->closed && (monitor->options.check == MG_CHECK_STRICT ||
+                         mg_finding_log_has_open(log, MG_KIND_COUNTED))) {
+        mg_look_capture(monitor, &report.job, MG_DEPTH_BARE, MG_OCCASION_END);
+        mg_round_write(&monitor->folder, MG_ROUND_LAST, monitor->author, &report.job,
                        MG_STORE_MAKE_FOLDERS);
-        mg_account_free(&account);
+        mg_report_free(&report);
     }
     if (!mg_hosts_leave(monitor))
         return;
-    mg_finding_log_read(finding_log, &monitor->folder);
-    if (!finding_log->closed && mg_compose_round(&account, &monitor->folder, MG_ROUND_LAST, NULL) &&
-        account.findings.all.count) {
-        mg_account_free(&account);
-        mg_compose_round(&account, &monitor->folder, MG_ROUND_LAST, mg_inquiry_inspector(monitor));
+    mg_finding_log_read(log, &monitor->folder);
+    if (!log->closed && mg_compose_round(&report, &monitor->folder, MG_ROUND_LAST, NULL) &&
+        report.findings.all.count) {
+        mg_report_free(&report);
+        mg_compose_round(&report, &monitor->folder, MG_ROUND_LAST, mg_look_inspector(monitor));
 
         /* Stored again as one file, which has the symbols. */
-        mg_publish_verdict(monitor, &account, NULL, MG_OCCASION_END);
+        mg_publish_verdict(monitor, &report, NULL, MG_OCCASION_END);
     }
-    mg_account_free(&account);
+    mg_report_free(&report);
     mg_store_remove(&monitor->folder, MG_ROUND_LAST);
     mg_store_remove(&monitor->folder, MG_STRICT_FOLDER);
-    mg_hosts_release(monitor);
+    mg_hosts_end_lead(monitor);
     mg_store_prune(&monitor->folder, "");
 }
 
@@ -236,20 +244,20 @@ static bool ended_well(const struct mg_watch *watch)
 
 static void finish(struct mg_monitor *monitor)
 {
-    uint64_t deadline_ms = mg_monitor_now_ms(monitor) + RELIEF_PATIENCE_MS;
+    uint64_t deadline_ms = mg_monitor_now_ms(monitor) + RESOLVE_PATIENCE_MS;
     for (;;) {
         if (mg_monitor_is_shared(monitor))
             mg_hosts_poll(monitor);
-        if (mg_publish_relief(monitor) || mg_monitor_now_ms(monitor) >= deadline_ms)
+        if (mg_publish_resolved(monitor) || mg_monitor_now_ms(monitor) >= deadline_ms)
             break;
         mg_events_wait(monitor, 20);
     }
-    if (ended_well(&monitor->watch) || monitor->finding_log.closed) {
+    if (ended_well(&monitor->watch) || monitor->log.closed) {
         mg_publish_withdraw(monitor);
-        mg_inquiry_look(monitor, MG_OCCASION_END);
+        mg_look_at_job(monitor, MG_OCCASION_END);
     }
     if (mg_monitor_is_shared(monitor))
-        part_from_other_hosts(monitor);
+        leave_other_hosts(monitor);
 }
 
 /* Returns false if another rank has come at the last moment. */
@@ -271,9 +279,9 @@ static uint64_t idle_ms(struct mg_monitor *monitor)
         return 0;
     uint64_t now_ms = mg_monitor_now_ms(monitor);
     uint64_t wait_ms = monitor->look_ms > now_ms ? monitor->look_ms - now_ms : 0;
-    if (mg_strict_handshake(monitor))
-        wait_ms =
-            mg_clamp((now_ms - mg_clamp(monitor->strict.asked_ms, 0, now_ms)) / 4 + 1, 0, wait_ms);
+    if (mg_handshake_step(monitor))
+        wait_ms = mg_clamp((now_ms - mg_clamp(monitor->handshake.asked_ms, 0, now_ms)) / 4 + 1, 0,
+                           wait_ms);
     return mg_monitor_is_shared(monitor) ? mg_clamp(wait_ms, 0, mg_hosts_due_in_ms(monitor))
                                          : wait_ms;
 }
@@ -285,10 +293,10 @@ static void watch_job(struct mg_monitor *monitor)
         mg_events_wait(monitor, wait_ms);
         bool ended = mg_events_all_ended(monitor);
         if (ended || monitor->first_death_ms != MG_NEVER)
-            mg_setup_outlast_stops();
+            mg_setup_resume_if_stopped();
         pace.greeted = pace.greeted || mg_setup_greet(monitor, ended);
         if (!pace.finished && (!ended || monitor->first_death_ms != MG_NEVER))
-            keep_in_touch(monitor, &pace);
+            poll_folders(monitor, &pace);
         if (monitor->first_death_ms != MG_NEVER) {
             handle_deaths(monitor);
         } else if (ended && !pace.finished) {
@@ -298,7 +306,7 @@ static void watch_job(struct mg_monitor *monitor)
             pace.finished = clear_segment(monitor);
             mg_events_serve_all(monitor);
         } else if (!pace.finished) {
-            mg_publish_relief(monitor);
+            mg_publish_resolved(monitor);
             look_if_due(monitor, &pace);
         }
         mg_abort_if_due(monitor);
@@ -324,9 +332,9 @@ int mg_monitor_main(int argc, char **argv)
 
     /* The launcher waits for these, and a thread in a stalled file system would keep them open. */
     close(STDERR_FILENO);
-    if (monitor.outlet_fd >= 0)
-        close(monitor.outlet_fd);
-    if (monitor.finding_log.closed)
+    if (monitor.launcher_stderr_fd >= 0)
+        close(monitor.launcher_stderr_fd);
+    if (monitor.log.closed)
         mg_launcher_hang_watch(&monitor);
     return 0;
 }

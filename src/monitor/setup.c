@@ -1,11 +1,12 @@
-/* Turns what a rank has spawned into a process of its own. Monitor only. */
+/* Sets up the monitor's process, which inherits its state from a rank. Monitor only. */
 #include "monitor/setup.h"
 
 #include "archive/question.h"
 #include "archive/round.h"
 #include "base/message.h"
 #include "monitor/death_order.h"
-#include "monitor/outlet.h"
+#include "monitor/events.h"
+#include "monitor/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,15 +45,16 @@ void mg_setup_deadline(unsigned seconds)
 
 static const struct itimerspec stop_limit = { .it_value.tv_sec = LONGEST_STOP_S };
 
-static void *put_off(void *timer)
+static void *keep_resetting(void *timer)
 {
     while (timer_settime(timer, 0, &stop_limit, NULL) == 0)
         sleep(LONGEST_STOP_S / 2);
     return NULL;
 }
 
-/* A thread keeps putting off a timer, which thus runs out only during a stop. */
-void mg_setup_outlast_stops(void)
+/* A thread keeps resetting a SIGCONT timer, so the timer fires only while the process is
+   stopped. */
+void mg_setup_resume_if_stopped(void)
 {
     static bool begun;
     if (begun)
@@ -69,11 +71,11 @@ void mg_setup_outlast_stops(void)
     pthread_t thread;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    pthread_create(&thread, &attributes, put_off, timer);
+    pthread_create(&thread, &attributes, keep_resetting, timer);
     pthread_attr_destroy(&attributes);
 }
 
-static void shed_inheritance(void)
+static void reset_inherited_state(void)
 {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
@@ -110,8 +112,9 @@ static void place_folder(struct mg_monitor *monitor)
              chosen[0] == '/'
                  ? chosen
                  : mg_arena_printf(&monitor->arena, "%s%s%s", start, *chosen ? "/" : "", chosen));
-    monitor->folder = mg_store_at(
-        job_info->directory, mg_arena_printf(&monitor->arena, "mpiguard-%s", job_info->job_id));
+    monitor->folder =
+        mg_store_at(job_info->directory,
+                    mg_arena_printf(&monitor->arena, MG_FOLDER_PREFIX "%s", job_info->job_id));
     monitor->question_folder = mg_question_folder(job_info->directory);
 
     const char *mark = mg_arena_printf(&monitor->arena, "%06x", (uint32_t)mg_identity_token() >> 8);
@@ -120,9 +123,9 @@ static void place_folder(struct mg_monitor *monitor)
 
 bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char *start_directory)
 {
-    shed_inheritance();
+    reset_inherited_state();
     if (fcntl(MG_SEGMENT_WAKER_FD, F_SETFD, FD_CLOEXEC) != 0)
-        mg_setup_outlast_stops();
+        mg_setup_resume_if_stopped();
     monitor->start_directory = start_directory;
     monitor->started_at = time(NULL);
     monitor->first_death_ms = monitor->look_ms = monitor->ask_ms = monitor->deferred_ms = MG_NEVER;
@@ -133,8 +136,8 @@ bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char
         watching && mg_events_adopt(monitor) ? monitor->watch.processes.items[0] : NULL;
     if (rank)
         monitor->launcher = mg_launcher_find(rank->pid);
-    mg_outlet_choose(&monitor->launcher, rank);
-    monitor->outlet_fd = mg_outlet_open(&monitor->launcher);
+    mg_output_choose(&monitor->launcher, rank);
+    monitor->launcher_stderr_fd = mg_output_of_launcher(&monitor->launcher);
     mg_options_parse(&monitor->options, environ, complain, NULL);
     if (!watching || chdir("/") != 0) {
         mg_message("the monitor cannot watch %s: %s; the job runs unwatched",
@@ -169,7 +172,7 @@ bool mg_setup_greet(const struct mg_monitor *monitor, bool now)
         return true;
     const struct mg_record *sample = NULL;
     MG_EACH_RANK (process, &monitor->watch) {
-        if (process->seen->phase < MG_PHASE_RUNNING && !now)
+        if (process->samples->phase < MG_PHASE_RUNNING && !now)
             return false;
         sample = process->record;
     }

@@ -58,7 +58,7 @@ static bool is_later(struct timespec a, struct timespec b)
     return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
 }
 
-/* Null if the file may be the one that was compiled. */
+/* Why the file may differ from the one that was compiled; null if there is no such doubt. */
 static const char *doubt_about(struct mg_arena *arena, const struct mg_report *report,
                                const struct mg_location *location, struct timespec edited)
 {
@@ -133,8 +133,8 @@ static json_t *read_excerpt(struct mg_arena *arena, const struct mg_report *repo
 
 static void add_excerpt(json_t *excerpts, const struct mg_report *report, uint64_t id)
 {
-    const struct mg_location *location = mg_locations_find(&report->job->locations, id);
-    const struct mg_source *source = mg_locations_source(&report->job->locations, id);
+    const struct mg_location *location = mg_locations_find(&report->job.locations, id);
+    const struct mg_source *source = mg_locations_source(&report->job.locations, id);
     if (!location || !source->file || source->line == 0 ||
         json_object_size(excerpts) >= MOST_EXCERPTS)
         return;
@@ -152,7 +152,7 @@ static void add_excerpt(json_t *excerpts, const struct mg_report *report, uint64
 json_t *mg_excerpts_collect(const struct mg_report *report)
 {
     json_t *excerpts = json_object();
-    MG_EACH (finding, report->findings->all) {
+    MG_EACH (finding, report->findings.all) {
         MG_EACH (site, finding->sites)
             add_excerpt(excerpts, report, site->location);
     }

@@ -1,7 +1,7 @@
-/* The source lines around a report's sites, for the page. Offline.
+/* The source lines around a report's sites, for the HTML page. Offline.
 
-   A wrong line misleads more than none. So a file is quoted only if it is no newer than the very
-   binary that ran, or, where there is no binary to ask, than the end of the job. */
+   A wrong line is worse than none. So a file is quoted only if it is no newer than the binary that
+   ran, or, if that binary cannot be identified, no newer than the end of the job. */
 #ifndef MG_REPORT_EXCERPTS_H
 #define MG_REPORT_EXCERPTS_H
 

@@ -1,5 +1,5 @@
-/* One finding as text: the short verdict, and the whole of it for the report. Monitor or offline.
- */
+/* One finding as text: in short for standard error, and in full for the report. Monitor or
+   offline. */
 #include "base/units.h"
 #include "report/frames.h"
 #include "report/plain.h"
@@ -8,8 +8,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-/* Below the verdict's two opening lines, each part is sure of its share. Lines that one leaves
-   unused go to the others, in this order. */
+/* After the verdict's two opening lines, sites, notes and frames each get at least their share of
+   lines. Unused lines go to the others, in that order. */
 enum { VERDICT_BODY_LINES = 9, SITES_SHARE = 4, NOTES_SHARE = 3, FRAMES_SHARE = 3 };
 
 struct shares {
@@ -98,8 +98,8 @@ static void print_notes(struct mg_printer *printer, const struct mg_finding *fin
         mg_print_line(printer, MG_STYLE_NORMAL, "  %s", finding->notes.items[i]);
 }
 
-/* With few lines to spend, a deep library must not crowd out the program's own frames: the
-   innermost frame is kept, and then the library's are skipped. */
+/* When lines are short, the program's own frames matter most. So the innermost frame is kept, and
+   the library frames after it are skipped. */
 static size_t frames_to_skip(const struct mg_frames *frames, size_t lines)
 {
     size_t count = frames->all.count, foreign = 0;

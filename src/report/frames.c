@@ -11,7 +11,7 @@
 
 /* Stacks are stored innermost first and walked from the outside, so `end` counts down: the frames
    still to do are those below it. */
-struct folder {
+struct folding {
     struct mg_arena *arena;
     const struct mg_locations *table;
     uint64_t *ids;
@@ -19,71 +19,71 @@ struct folder {
     struct mg_frames frames;
 };
 
-static enum mg_owner owner_at(const struct folder *folder, size_t index)
+static enum mg_owner owner_at(const struct folding *folding, size_t index)
 {
-    const struct mg_location *location = mg_locations_find(folder->table, folder->ids[index]);
+    const struct mg_location *location = mg_locations_find(folding->table, folding->ids[index]);
     return location ? location->owner : MG_OWNER_LIBRARY;
 }
 
 /* The function that was really called, rather than one inlined into it; or null. */
-static const char *function_at(const struct folder *folder, size_t index)
+static const char *function_at(const struct folding *folding, size_t index)
 {
-    const struct mg_location *location = mg_locations_find(folder->table, folder->ids[index]);
+    const struct mg_location *location = mg_locations_find(folding->table, folding->ids[index]);
     if (!location || location->sources.count == 0)
         return NULL;
     return location->sources.items[location->sources.count - 1].function;
 }
 
-static struct mg_shown_frame *last_frame(const struct folder *folder)
+static struct mg_shown_frame *last_frame(const struct folding *folding)
 {
-    size_t count = folder->frames.all.count;
-    return count > 0 ? &folder->frames.all.items[count - 1] : NULL;
+    size_t count = folding->frames.all.count;
+    return count > 0 ? &folding->frames.all.items[count - 1] : NULL;
 }
 
-static void push(struct folder *folder, struct mg_shown_frame frame)
+static void push(struct folding *folding, struct mg_shown_frame frame)
 {
-    struct mg_shown_frame *last = last_frame(folder);
+    struct mg_shown_frame *last = last_frame(folding);
     if (last && last->location && last->location == frame.location &&
         frame.location->sources.count <= 1) {
         last->repeats++;
         return;
     }
     frame.repeats = 1;
-    *MG_PUSH(folder->arena, folder->frames.all) = frame;
+    *MG_PUSH(folding->arena, folding->frames.all) = frame;
 }
 
-static void push_unfolded(struct folder *folder)
+static void push_unfolded(struct folding *folding)
 {
-    size_t index = --folder->end;
+    size_t index = --folding->end;
     struct mg_shown_frame frame = { .location =
-                                        mg_locations_find(folder->table, folder->ids[index]),
-                                    .owner = owner_at(folder, index) };
+                                        mg_locations_find(folding->table, folding->ids[index]),
+                                    .owner = owner_at(folding, index) };
     if (!frame.location || frame.location->sources.count == 0) {
-        push(folder, frame);
+        push(folding, frame);
         return;
     }
     for (size_t i = frame.location->sources.count; i-- > 0; frame.inlined = true) {
         frame.source = frame.location->sources.items[i];
-        push(folder, frame);
+        push(folding, frame);
     }
 }
 
-static void push_fold(struct folder *folder, size_t start, enum mg_owner owner, const char *name)
+static void push_fold(struct folding *folding, size_t start, enum mg_owner owner, const char *name)
 {
     struct mg_shown_frame frame = { .source.function = name, .owner = owner };
-    frame.folded.frames.items = folder->ids + start;
-    frame.folded.frames.count = folder->end - start;
-    push(folder, frame);
-    folder->end = start;
+    frame.folded.frames.items = folding->ids + start;
+    frame.folded.frames.count = folding->end - start;
+    push(folding, frame);
+    folding->end = start;
 }
 
-static void fold_runtime(struct folder *folder)
+static void fold_runtime(struct folding *folding)
 {
-    size_t start = folder->end;
+    size_t start = folding->end;
     const char *name = NULL;
-    for (; start > 0 && owner_at(folder, start - 1) == MG_OWNER_RUNTIME; start--)
-        name = name ? name : function_at(folder, start - 1);
-    push_fold(folder, start, MG_OWNER_RUNTIME, name);
+    for (; start > 0 && owner_at(folding, start - 1) == MG_OWNER_RUNTIME; start--)
+        name = name ? name : function_at(folding, start - 1);
+    push_fold(folding, start, MG_OWNER_RUNTIME, name);
 }
 
 /* The C name of an MPI function in any binding: "PMPI_Send", "MPI_SEND", "mpi_send_f08_". */
@@ -108,37 +108,37 @@ static const char *as_mpi_name(struct mg_arena *arena, const char *function)
 }
 
 /* Takes back a runtime's fold that has just been pushed, so that the next fold includes it. */
-static const struct mg_shown_frame *take_back_runtime(struct folder *folder)
+static const struct mg_shown_frame *take_back_runtime(struct folding *folding)
 {
-    const struct mg_shown_frame *last = last_frame(folder);
+    const struct mg_shown_frame *last = last_frame(folding);
     if (!last || last->owner != MG_OWNER_RUNTIME)
         return NULL;
-    folder->frames.all.count--;
-    folder->end += last->folded.frames.count;
+    folding->frames.all.count--;
+    folding->end += last->folded.frames.count;
     return last;
 }
 
-/* Only a callback into the application ends the fold: MPI calls libraries of all kinds. */
-static void fold_mpi(struct folder *folder, uint16_t call)
+/* MPI calls libraries of all kinds, so only a callback into the application ends the fold. */
+static void fold_mpi(struct folding *folding, uint16_t call)
 {
-    size_t start = folder->end;
-    const char *name = NULL, *entry = function_at(folder, folder->end - 1);
+    size_t start = folding->end;
+    const char *name = NULL, *entry = function_at(folding, folding->end - 1);
     bool entered_mpi = false;
-    for (; start > 0 && owner_at(folder, start - 1) != MG_OWNER_APPLICATION; start--) {
-        entered_mpi |= owner_at(folder, start - 1) == MG_OWNER_MPI;
-        name = name ? name : as_mpi_name(folder->arena, function_at(folder, start - 1));
+    for (; start > 0 && owner_at(folding, start - 1) != MG_OWNER_APPLICATION; start--) {
+        entered_mpi |= owner_at(folding, start - 1) == MG_OWNER_MPI;
+        name = name ? name : as_mpi_name(folding->arena, function_at(folding, start - 1));
     }
     if (call != 0 && start == 0)
         name = mg_call_name(call);
 
-    /* The runtime leads to MPI from an interpreter, and to the guard from exit or a signal. */
-    const struct mg_shown_frame *runtime = take_back_runtime(folder);
+    /* Runtime frames just before belong to this fold: an interpreter's call, exit or a signal. */
+    const struct mg_shown_frame *runtime = take_back_runtime(folding);
     if (name || entered_mpi)
-        push_fold(folder, start, MG_OWNER_MPI, name);
+        push_fold(folding, start, MG_OWNER_MPI, name);
     else if (runtime && runtime->source.function && !strstr(runtime->source.function, "restore_rt"))
-        push_fold(folder, start, MG_OWNER_RUNTIME, runtime->source.function);
+        push_fold(folding, start, MG_OWNER_RUNTIME, runtime->source.function);
     else
-        push_fold(folder, start, MG_OWNER_GUARD, runtime ? "signal handler" : entry);
+        push_fold(folding, start, MG_OWNER_GUARD, runtime ? "signal handler" : entry);
 }
 
 /* A Fortran compiler writes a `main` of its own, which calls the program. */
@@ -158,12 +158,12 @@ static void drop_fortran_main(struct mg_frames *frames)
 }
 
 /* A stack that holds nothing else keeps its start-up code. */
-static void drop_start_up(struct folder *folder)
+static void drop_start_up(struct folding *folding)
 {
-    for (size_t end = folder->end; end > 0; end--) {
-        enum mg_owner owner = owner_at(folder, end - 1);
+    for (size_t end = folding->end; end > 0; end--) {
+        enum mg_owner owner = owner_at(folding, end - 1);
         if (owner != MG_OWNER_RUNTIME && owner != MG_OWNER_GUARD) {
-            folder->end = end;
+            folding->end = end;
             return;
         }
     }
@@ -172,21 +172,21 @@ static void drop_start_up(struct folder *folder)
 struct mg_frames mg_frames_fold(struct mg_arena *arena, const struct mg_locations *table,
                                 struct mg_stack stack, uint16_t call)
 {
-    struct folder folder = {
+    struct folding folding = {
         .arena = arena, .table = table, .ids = stack.frames.items, .end = stack.frames.count
     };
-    drop_start_up(&folder);
-    while (folder.end > 0) {
-        enum mg_owner owner = owner_at(&folder, folder.end - 1);
+    drop_start_up(&folding);
+    while (folding.end > 0) {
+        enum mg_owner owner = owner_at(&folding, folding.end - 1);
         if (owner == MG_OWNER_MPI || owner == MG_OWNER_GUARD)
-            fold_mpi(&folder, call);
+            fold_mpi(&folding, call);
         else if (owner == MG_OWNER_RUNTIME)
-            fold_runtime(&folder);
+            fold_runtime(&folding);
         else
-            push_unfolded(&folder);
+            push_unfolded(&folding);
     }
-    drop_fortran_main(&folder.frames);
-    return folder.frames;
+    drop_fortran_main(&folding.frames);
+    return folding.frames;
 }
 
 struct mg_frames mg_frames_of_finding(struct mg_arena *arena, const struct mg_job *job,

@@ -1,8 +1,8 @@
 /* A stack as a person wants to read it. Monitor or offline.
 
-   Inlined calls get a frame each. The start-up code is dropped, and whatever runs inside MPI, the
-   guard or a language's runtime is folded into the call that entered it. Besides sparing the
-   reader, that makes the stacks of ranks equal when they spin in the same call. */
+   Each inlined call gets a frame, and the start-up code is dropped. The frames inside MPI, the
+   guard or a language's runtime are folded into one, named after the call that entered it. This
+   shortens the stack, and makes the stacks of ranks equal when they spin in the same call. */
 #ifndef MG_REPORT_FRAMES_H
 #define MG_REPORT_FRAMES_H
 

@@ -91,7 +91,7 @@ bool mg_report_write_html(FILE *out, const struct mg_report *report)
 {
     struct mg_arena arena = { 0 };
     fprintf(out, "%s<title>mpiguard: job ", head);
-    write_escaped(out, mg_plain_text(&arena, report->job->id ? report->job->id : ""));
+    write_escaped(out, mg_plain_text(&arena, report->job.id ? report->job.id : ""));
     mg_arena_free(&arena);
     fputs("</title>\n<style>\n", out);
     fwrite(style, 1, sizeof style, out);
@@ -99,7 +99,7 @@ bool mg_report_write_html(FILE *out, const struct mg_report *report)
 
     bool written = write_text_fallback(out, report) &&
                    write_data(out, "report-data", mg_document_build(report)) &&
-                   write_data(out, "title-data", titles_of(report->findings)) &&
+                   write_data(out, "title-data", titles_of(&report->findings)) &&
                    write_data(out, "excerpt-data", mg_excerpts_collect(report));
     fputs("<script>\n", out);
     fwrite(script, 1, sizeof script, out);

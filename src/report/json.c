@@ -210,7 +210,7 @@ static void put_job(struct builder *builder, json_t *root)
 static void put_wait_graph(struct builder *builder, json_t *root)
 {
     json_t *groups = put(builder, root, "groups", json_array());
-    MG_EACH (group, builder->report->findings->groups) {
+    MG_EACH (group, builder->report->findings.groups) {
         struct mg_load load = mg_overview_load(builder->job, &group->site.ranks);
         json_t *object = add_site(builder, groups, &group->site);
         put_flag(builder, object, "culprit", group->culprit);
@@ -221,7 +221,7 @@ static void put_wait_graph(struct builder *builder, json_t *root)
     }
 
     json_t *waits = put(builder, root, "waits", json_array());
-    MG_EACH (edge, builder->report->findings->edges) {
+    MG_EACH (edge, builder->report->findings.edges) {
         json_t *object = append(builder, waits, json_object());
         put_count(builder, object, "from", edge->from);
         put_count(builder, object, "to", edge->to);
@@ -255,7 +255,7 @@ static void put_stacks(struct builder *builder, json_t *root)
 static void put_histories(struct builder *builder, json_t *root)
 {
     json_t *histories = put(builder, root, "recent_calls", json_array());
-    MG_EACH (history, builder->report->findings->histories) {
+    MG_EACH (history, builder->report->findings.histories) {
         json_t *object = append(builder, histories, json_object());
         put_ranks(builder, object, "ranks", &history->ranks);
         put_ranks(builder, object, "ranks_not_shown", &history->others);
@@ -285,7 +285,7 @@ static void put_messages(struct builder *builder, json_t *root)
                                           [MG_MESSAGE_PENDING_RECV] = "pending_receive",
                                           [MG_MESSAGE_UNRECEIVED] = "unreceived" };
     json_t *messages = put(builder, root, "messages", json_array());
-    MG_EACH (message, builder->report->findings->messages) {
+    MG_EACH (message, builder->report->findings.messages) {
         json_t *object = append(builder, messages, json_object());
         put_text(builder, object, "state", states[message->state]);
         put_count(builder, object, "rank", (uint64_t)message->world_rank);
@@ -355,8 +355,8 @@ static void put_hosts(struct builder *builder, json_t *root)
 
 json_t *mg_document_build(const struct mg_report *report)
 {
-    const struct mg_findings *findings = report->findings;
-    struct builder builder = { .report = report, .job = report->job };
+    const struct mg_findings *findings = &report->findings;
+    struct builder builder = { .report = report, .job = &report->job };
     json_t *root = json_object();
     put_count(&builder, root, "format", MG_DOCUMENT_FORMAT);
     put_text(&builder, root, "mpiguard_version", MG_VERSION);

@@ -17,6 +17,6 @@ mg_embed_page_files(page_style page.css)
 mg_embed_page_files(page_script common.js verdict.js wait_graph.js rank_map.js stacks.js calls.js
                     memory.js page.js)
 
-# For the build id of the binary that a source file is held against.
+# excerpts.c reads a binary's build id.
 target_link_libraries(mg_report PRIVATE PkgConfig::ELFUTILS)
 target_link_libraries(mg_report PUBLIC PkgConfig::JANSSON)

@@ -76,9 +76,9 @@ static void add_notable(struct mg_arena *arena, struct mg_memory_overview *memor
 struct mg_memory_overview mg_overview_memory(struct mg_arena *arena, const struct mg_report *report)
 {
     struct mg_memory_overview memory = { 0 };
-    struct measured *sorted = MG_NEW(arena, struct measured, report->job->ranks.count);
+    struct measured *sorted = MG_NEW(arena, struct measured, report->job.ranks.count);
     size_t count = 0;
-    MG_EACH (rank, report->job->ranks) {
+    MG_EACH (rank, report->job.ranks) {
         uint64_t bytes = mg_overview_latest_sample(rank).resident_bytes;
         if (bytes > 0)
             sorted[count++] = (struct measured){ bytes, rank };
@@ -93,7 +93,7 @@ struct mg_memory_overview mg_overview_memory(struct mg_arena *arena, const struc
     memory.median_bytes = sorted[count / 2].resident_bytes;
     memory.least_bytes = sorted[count - 1].resident_bytes;
 
-    struct mg_rankset culprits = mg_overview_culprits(arena, report->findings);
+    struct mg_rankset culprits = mg_overview_culprits(arena, &report->findings);
     for (size_t i = 0; i < count && memory.notable.count < MOST_NOTABLE_CULPRITS; i++) {
         if (mg_rankset_has(&culprits, sorted[i].rank->world_rank))
             add_notable(arena, &memory, sorted[i].rank);

@@ -1,4 +1,4 @@
-/* Makes users' text harmless. Monitor or offline. */
+/* Escapes text that a user chose, so that it is safe to print. Monitor or offline. */
 #include "report/plain.h"
 
 #include "base/text.h"

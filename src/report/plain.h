@@ -1,4 +1,4 @@
-/* Makes users' text harmless. Monitor or offline.
+/* Escapes text that a user chose, so that it is safe to print. Monitor or offline.
 
    Every format passes its strings through here, so that a sentence reads the same in all. */
 #ifndef MG_REPORT_PLAIN_H

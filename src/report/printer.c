@@ -11,7 +11,7 @@ enum { WIDEST_COLUMN = 64 };
 struct mg_printer mg_print_begin(FILE *out, const struct mg_report *report)
 {
     return (struct mg_printer){
-        .out = out, .colour = report->colour, .job = report->job, .findings = report->findings
+        .out = out, .report = report, .job = &report->job, .findings = &report->findings
     };
 }
 
@@ -27,13 +27,13 @@ static void start_line(struct mg_printer *printer, enum mg_style style)
                                          [MG_STYLE_FAINT] = "2",
                                          [MG_STYLE_BAD] = "1;31",
                                          [MG_STYLE_WARY] = "1;33" };
-    if (printer->colour && style != MG_STYLE_NORMAL)
+    if (printer->report->colour && style != MG_STYLE_NORMAL)
         fprintf(printer->out, "\033[%sm", codes[style]);
 }
 
 static void end_line(struct mg_printer *printer, enum mg_style style)
 {
-    fputs(printer->colour && style != MG_STYLE_NORMAL ? "\033[0m\n" : "\n", printer->out);
+    fputs(printer->report->colour && style != MG_STYLE_NORMAL ? "\033[0m\n" : "\n", printer->out);
 }
 
 void mg_print_line(struct mg_printer *printer, enum mg_style style, const char *format, ...)
@@ -101,7 +101,7 @@ const char *mg_print_job_size(struct mg_printer *printer)
     const char *ranks = mg_print_count(printer, (uint64_t)job->world_size, "rank");
     const char *hosts = mg_print_count(printer, job->hosts.count, "host");
 
-    /* The ranks that are unknown may be on hosts that never spoke. */
+    /* The unknown ranks may be on further hosts, so the number of hosts is left out. */
     if (job->ranks.count < (size_t)job->world_size)
         return mg_arena_printf(&printer->arena, "%s, %zu of them seen", ranks, job->ranks.count);
     return mg_arena_printf(&printer->arena, "%s on %s", ranks, hosts);

@@ -12,8 +12,8 @@ enum { MG_TABLE_COLUMNS = 8, MG_NAME_WIDTH = 60 };
 
 struct mg_printer {
     FILE *out;
-    bool colour;
-    const struct mg_job *job;
+    const struct mg_report *report;
+    const struct mg_job *job; /* these two are the report's */
     const struct mg_findings *findings;
     struct mg_arena arena;
 };

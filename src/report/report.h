@@ -1,5 +1,5 @@
-/* Renders findings as text, JSON or HTML. Monitor or offline. Each writer returns false if the
-   stream failed. */
+/* A report, and its writers for text, JSON and HTML. Monitor or offline. Each writer returns false
+   if the stream failed. */
 #ifndef MG_REPORT_REPORT_H
 #define MG_REPORT_REPORT_H
 
@@ -9,13 +9,21 @@
 #include <stdio.h>
 #include <time.h>
 
+/* A job together with its findings. All zero is an empty report. */
 struct mg_report {
-    const struct mg_job *job;
-    const struct mg_findings *findings;
+    struct mg_job job;
+    struct mg_findings findings;
     bool colour;
-    struct timespec
-        left_at; /* when the job wrote its snapshots, or zero; to judge source files by */
+    struct timespec left_at; /* when the snapshots were written, or 0; see excerpts.h */
 };
+
+/* Leaves it empty. */
+static inline void mg_report_free(struct mg_report *report)
+{
+    mg_arena_free(&report->job.arena);
+    mg_arena_free(&report->findings.arena);
+    *report = (struct mg_report){ 0 };
+}
 
 /* About ten lines on one finding, for standard error; one or two for a notice or a resolved stall.
    The caller says where the full report is. */

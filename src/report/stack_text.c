@@ -46,7 +46,7 @@ static const char *label_of(struct mg_printer *printer, const struct mg_branch *
     return mg_arena_printf(&printer->arena, "%s, %zu threads", ranks, branch->threads);
 }
 
-/* No call of the program leads to such a stack. */
+/* Whether it is a thread that MPI itself has started. */
 static bool is_helper_of_mpi(const struct mg_branch *branch)
 {
     const struct mg_shown_frame *first = branch->frames.all.items;
@@ -73,8 +73,7 @@ static void print_children(struct mg_printer *printer, const struct mg_branch *p
 
 void mg_section_stacks(struct mg_printer *printer)
 {
-    struct mg_report report = { .job = printer->job, .findings = printer->findings };
-    struct mg_stack_tree tree = mg_stack_tree_merge(&printer->arena, &report);
+    struct mg_stack_tree tree = mg_stack_tree_merge(&printer->arena, printer->report);
     if (tree.root.children.count == 0)
         return;
 

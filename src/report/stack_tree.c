@@ -1,8 +1,8 @@
 /* Merges stacks into a tree. Monitor or offline.
 
-   Threads whose stacks read the same share a shape, so that each distinct stack is folded
-   once. Only the shapes that there is room for become a tree, and only then do ranks go into it,
-   in ascending order, which is the cheap way to fill a rank set. */
+   Threads whose stacks look the same after folding share a shape, so each distinct stack is folded
+   once. The tree is built from as many shapes as fit. The ranks are added afterwards, in ascending
+   order, which is the cheap way to fill a rank set. */
 #include "report/stack_tree.h"
 
 #include "base/hash.h"
@@ -150,8 +150,8 @@ static void note_shape(struct merger *merger, struct mg_branch *branch, struct s
     *MG_PUSH(&merger->scratch, shape->path) = branch;
 }
 
-/* Gives `parent` a child for each way in which the shapes go on from `depth`. The recursion is no
-   deeper than the number of shapes. */
+/* Gives `parent` one child for each distinct frame that the shapes have at `depth`. The recursion
+   is no deeper than the number of shapes. */
 static void grow(struct merger *merger, struct mg_branch *parent, struct shape **shapes,
                  size_t count, size_t depth)
 {
@@ -220,9 +220,9 @@ static void sort_children(struct mg_branch *branch)
 
 struct mg_stack_tree mg_stack_tree_merge(struct mg_arena *arena, const struct mg_report *report)
 {
-    struct merger merger = { .arena = arena, .job = report->job };
-    struct mg_rankset culprits = mg_overview_culprits(&merger.scratch, report->findings);
-    MG_EACH (rank, report->job->ranks) {
+    struct merger merger = { .arena = arena, .job = &report->job };
+    struct mg_rankset culprits = mg_overview_culprits(&merger.scratch, &report->findings);
+    MG_EACH (rank, report->job.ranks) {
         bool culprit = mg_rankset_has(&culprits, rank->world_rank);
         MG_EACH (thread, rank->threads) {
             if (thread->stack.frames.count > 0)
@@ -237,7 +237,7 @@ struct mg_stack_tree mg_stack_tree_merge(struct mg_arena *arena, const struct mg
         count = MG_STACK_TREE_MOST_STACKS;
     }
     for (size_t i = 0; i < count; i++)
-        shapes[i]->frames = fold(arena, report->job, shapes[i]->example);
+        shapes[i]->frames = fold(arena, &report->job, shapes[i]->example);
 
     struct mg_stack_tree tree = { 0 };
     grow(&merger, &tree.root, shapes, count, 0);

@@ -1,5 +1,5 @@
 /* The stacks of all threads, merged into a tree whose branches are labelled with ranks. Monitor or
-   offline. It takes time in proportion to the job, and its size has a bound that does not. */
+   offline. The time is proportional to the job's size, and the tree's size has a fixed limit. */
 #ifndef MG_REPORT_STACK_TREE_H
 #define MG_REPORT_STACK_TREE_H
 
@@ -8,7 +8,7 @@
 
 enum { MG_STACK_TREE_MOST_STACKS = 48 };
 
-/* The frames that some threads have in common, down to where they part. */
+/* The frames that some threads have in common, down to where their stacks differ. */
 struct mg_branch {
     struct mg_rankset ranks;
     size_t threads;

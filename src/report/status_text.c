@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-/* In a healthy job somebody always waits for somebody. That is worth a word only if it lasts. */
+/* Ranks wait for each other in a healthy job too, so only a lasting wait is mentioned. */
 enum { NOTABLE_WAIT_MS = 500, MOST_GROUPS = 20 };
 
 static uint64_t longest_wait_ms(const struct mg_findings *findings)
@@ -94,13 +94,13 @@ static void print_groups(struct mg_printer *printer, bool held_up)
 bool mg_report_write_status(FILE *out, const struct mg_report *report)
 {
     struct mg_printer printer = mg_print_begin(out, report);
-    const char *program = mg_overview_program(report->job);
-    mg_print_line(&printer, MG_STYLE_STRONG, "job %s: %s%s%s", report->job->id,
+    const char *program = mg_overview_program(&report->job);
+    mg_print_line(&printer, MG_STYLE_STRONG, "job %s: %s%s%s", report->job.id,
                   mg_print_job_size(&printer), program ? ", running " : "", program ? program : "");
 
-    uint64_t waited_ms = longest_wait_ms(report->findings);
+    uint64_t waited_ms = longest_wait_ms(&report->findings);
     bool held_up =
-        waited_ms >= NOTABLE_WAIT_MS || mg_findings_have_unresolved_error(report->findings);
+        waited_ms >= NOTABLE_WAIT_MS || mg_findings_have_unresolved_error(&report->findings);
     print_hold_up(&printer, waited_ms);
     print_groups(&printer, held_up);
     if (held_up)

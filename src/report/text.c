@@ -1,6 +1,6 @@
-/* The full report as text, in the order in which a person asks. Monitor or offline.
+/* The full report as text, with the most important sections first. Monitor or offline.
 
-   Each list is cut at a length that can be read, and says so; report.json has the rest. */
+   A long list is cut short, and says so; report.json has the rest. */
 #include "base/units.h"
 #include "calls/calls.h"
 #include "report/overview.h"
@@ -110,18 +110,19 @@ void mg_section_waits(struct mg_printer *printer)
     print_left_out(printer, left_out, 0);
 }
 
-/* Shows the latest calls, and those around the parting if it lies further back. */
+/* Shows the latest calls, and also those around the divergence if that is further back. */
 static void add_history(struct mg_printer *printer, struct mg_table *table,
                         const struct mg_history *history)
 {
-    size_t count = history->calls.count, parting = SIZE_MAX, hidden = 0;
+    size_t count = history->calls.count, divergence = SIZE_MAX, hidden = 0;
     for (size_t i = count; i-- > 0;)
-        parting = history->calls.items[i].diverges ? i : parting;
+        divergence = history->calls.items[i].diverges ? i : divergence;
 
     const char *ranks = mg_rankset_phrase(&printer->arena, &history->ranks);
     for (size_t i = 0; i < count; i++) {
-        bool near_parting = parting < count && i + CALLS_IN_COMMON >= parting && i <= parting + 1;
-        if (!near_parting && i + CALLS_SHOWN < count) {
+        bool near_divergence =
+            divergence < count && i + CALLS_IN_COMMON >= divergence && i <= divergence + 1;
+        if (!near_divergence && i + CALLS_SHOWN < count) {
             hidden += ranks == NULL;
             continue;
         }
@@ -130,13 +131,13 @@ static void add_history(struct mg_printer *printer, struct mg_table *table,
             mg_print_add_row(printer, table, gap);
         }
         const struct mg_history_call *call = &history->calls.items[i];
-        struct mg_row row = { .style = i == parting ? MG_STYLE_STRONG : MG_STYLE_NORMAL,
+        struct mg_row row = { .style = i == divergence ? MG_STYLE_STRONG : MG_STYLE_NORMAL,
                               .cells = {
                                   ranks,
                                   mg_print_place(printer, call->location),
                                   call->text,
                               } };
-        if (i == parting)
+        if (i == divergence)
             row.cells[2] = mg_arena_printf(&printer->arena, "%s  <- they part here", call->text);
         mg_print_add_row(printer, table, row);
         ranks = NULL;
@@ -224,10 +225,10 @@ static struct mg_row memory_row(struct mg_printer *printer, const struct mg_rank
                                                           : "none" } };
 }
 
-static void print_memory(struct mg_printer *printer, const struct mg_report *report)
+static void print_memory(struct mg_printer *printer)
 {
     struct mg_arena *arena = &printer->arena;
-    struct mg_memory_overview memory = mg_overview_memory(arena, report);
+    struct mg_memory_overview memory = mg_overview_memory(arena, printer->report);
     if (memory.ranks_measured == 0)
         return;
 
@@ -317,7 +318,7 @@ bool mg_report_write_text(FILE *out, const struct mg_report *report)
 {
     struct mg_printer printer = mg_print_begin(out, report);
     print_opening(&printer);
-    MG_EACH (finding, report->findings->all)
+    MG_EACH (finding, report->findings.all)
         mg_section_finding(&printer, finding);
     mg_section_unknowns(&printer);
     print_groups(&printer);
@@ -325,7 +326,7 @@ bool mg_report_write_text(FILE *out, const struct mg_report *report)
     mg_section_stacks(&printer);
     print_histories(&printer);
     print_messages(&printer);
-    print_memory(&printer, report);
+    print_memory(&printer);
     print_mpi_and_hosts(&printer);
     return mg_print_end(&printer);
 }

@@ -1,4 +1,4 @@
-/* What control groups, v1 or v2, say of the ranks. Monitor or offline. */
+/* Memory limits, out-of-memory kills and freezing, from cgroups v1 or v2. Monitor or offline. */
 #include "sampler/cgroup.h"
 
 #include "base/proc.h"

@@ -1,4 +1,4 @@
-/* What control groups, v1 or v2, say of the ranks. Monitor or offline. */
+/* Memory limits, out-of-memory kills and freezing, from cgroups v1 or v2. Monitor or offline. */
 #ifndef MG_SAMPLER_CGROUP_H
 #define MG_SAMPLER_CGROUP_H
 
@@ -33,7 +33,7 @@ struct mg_cgroups {
 /* Starts counting kills in the process's group, unless another rank has the same. */
 void mg_cgroups_add(struct mg_cgroups *cgroups, int32_t pid);
 
-/* How many processes the kernel has killed for memory in those groups since. */
+/* How many processes the OOM killer has killed in those groups since they were added. */
 uint64_t mg_cgroups_oom_kills(struct mg_cgroups *cgroups);
 
 bool mg_cgroups_is_frozen(struct mg_cgroups *cgroups, int32_t pid);

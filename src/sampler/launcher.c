@@ -1,4 +1,4 @@
-/* Finds the launcher among a rank's ancestors, by its program, and looks at it. Monitor only. */
+/* Finds the launcher among a rank's ancestors, and reads its state. Monitor or offline. */
 #include "sampler/launcher.h"
 
 #include "base/proc.h"

@@ -1,5 +1,5 @@
-/* The launcher's process on this host, which started the ranks and carries their output. Monitor
-   only. */
+/* The launcher's process on this host, which starts the ranks and forwards their output. Monitor or
+   offline. */
 #ifndef MG_SAMPLER_LAUNCHER_H
 #define MG_SAMPLER_LAUNCHER_H
 

@@ -1,8 +1,9 @@
 /* Judges from samples whether a thread is moving, waiting or polling. Pure; monitor or offline.
 
-   A thread that stands still in a call may only be short of a processor, so it counts as free to
-   run when it has had one or has asked for none. A thread whose Tests miss may be waiting or may be
-   glancing up from its work, and the processor time between two misses tells which. */
+   A thread that stands still in a call may only be short of a processor. It counts as free to run
+   if it has had processor time, or is asleep. A miss is a test or probe that finds nothing. A
+   thread that keeps missing may be waiting, or may be testing now and then as it computes. The
+   processor time between two misses tells which. */
 #include "sampler/motion.h"
 
 enum {
@@ -11,7 +12,8 @@ enum {
     LATE_INTERVAL_MS = 1000,
     EARLY_SPAN_MS = 2500,
 
-    /* Either lets MPI poll its network many times over. A thread that yields gets short slices. */
+    /* Either is enough for MPI to poll its network many times. A thread that yields gets short time
+       slices. */
     ENOUGH_RUN_NS = 2000000,
     ENOUGH_SLICES = 8,
 
@@ -30,49 +32,49 @@ bool mg_motion_is_due(const struct mg_motion *motion, uint64_t polls, uint64_t n
            (still_ms < EARLY_SPAN_MS ? EARLY_INTERVAL_MS : LATE_INTERVAL_MS);
 }
 
-bool mg_motion_has_run(const struct mg_motion *motion, const struct mg_turns *turns)
+bool mg_motion_has_run(const struct mg_motion *motion, const struct mg_schedstat *schedstat)
 {
-    return turns->run_ns - motion->turns.run_ns >= ENOUGH_RUN_NS ||
-           turns->slices - motion->turns.slices >= ENOUGH_SLICES;
+    return schedstat->run_ns - motion->schedstat.run_ns >= ENOUGH_RUN_NS ||
+           schedstat->slices - motion->schedstat.slices >= ENOUGH_SLICES;
 }
 
 static bool did_little_else(const struct mg_motion *motion, uint64_t misses,
-                            const struct mg_turns *turns, uint64_t elapsed_ms)
+                            const struct mg_schedstat *schedstat, uint64_t elapsed_ms)
 {
-    uint64_t run_ns = turns->run_ns - motion->turns_at_miss.run_ns;
-    uint64_t awake_ns = run_ns + turns->queued_ns - motion->turns_at_miss.queued_ns;
+    uint64_t run_ns = schedstat->run_ns - motion->schedstat_at_miss.run_ns;
+    uint64_t awake_ns = run_ns + schedstat->queued_ns - motion->schedstat_at_miss.queued_ns;
     return run_ns / misses <= IDLE_MISS_NS ||
            awake_ns + SLEEP_TO_WORK * run_ns <= elapsed_ms * 1000000;
 }
 
-static void note_misses(struct mg_motion *motion, uint64_t polls, const struct mg_turns *turns,
-                        uint64_t now_ms)
+static void note_misses(struct mg_motion *motion, uint64_t polls,
+                        const struct mg_schedstat *schedstat, uint64_t now_ms)
 {
     motion->polls = polls;
     motion->missed_ms = now_ms;
-    motion->turns_at_miss = *turns;
+    motion->schedstat_at_miss = *schedstat;
 }
 
-void mg_motion_measure(struct mg_motion *motion, uint64_t polls, const struct mg_turns *turns,
-                       bool asleep, uint64_t now_ms)
+void mg_motion_measure(struct mg_motion *motion, uint64_t polls,
+                       const struct mg_schedstat *schedstat, bool asleep, uint64_t now_ms)
 {
     if (!motion->measured_ms) {
-        note_misses(motion, polls, turns, now_ms);
+        note_misses(motion, polls, schedstat, now_ms);
     } else {
-        motion->free_to_run = asleep || mg_motion_has_run(motion, turns);
+        motion->free_to_run = asleep || mg_motion_has_run(motion, schedstat);
         if (polls != motion->polls) {
             motion->miss_gap_ms = now_ms - motion->missed_ms;
-            if (!did_little_else(motion, polls - motion->polls, turns, motion->miss_gap_ms))
-                motion->cheap_spells = 0;
-            else if (motion->cheap_spells < 2)
-                motion->cheap_spells++;
-            note_misses(motion, polls, turns, now_ms);
+            if (!did_little_else(motion, polls - motion->polls, schedstat, motion->miss_gap_ms))
+                motion->idle_intervals = 0;
+            else if (motion->idle_intervals < 2)
+                motion->idle_intervals++;
+            note_misses(motion, polls, schedstat, now_ms);
         }
-        motion->polling = !mg_motion_in_call(motion) && motion->cheap_spells >= 2 &&
+        motion->polling = !mg_motion_in_call(motion) && motion->idle_intervals >= 2 &&
                           now_ms - motion->missed_ms <= 2 * motion->miss_gap_ms;
     }
     motion->measured_ms = now_ms;
-    motion->turns = *turns;
+    motion->schedstat = *schedstat;
 }
 
 void mg_motion_interrupt(struct mg_motion *motion, uint64_t pause_ms, uint64_t now_ms)

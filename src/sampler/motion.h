@@ -8,8 +8,8 @@
 /* A rank must stand still for this long before it can take part in a proof. */
 enum { MG_STEADY_MS = 1000 };
 
-/* What the scheduler has given a thread so far. */
-struct mg_turns {
+/* The three figures of /proc/<pid>/task/<tid>/schedstat. */
+struct mg_schedstat {
     uint64_t run_ns, queued_ns, slices;
 };
 
@@ -19,16 +19,16 @@ struct mg_motion {
     uint64_t since_ms; /* when that progress was first seen */
 
     uint64_t measured_ms; /* 0: not yet */
-    struct mg_turns turns;
+    struct mg_schedstat schedstat;
 
     /* As at the latest measurement that found new misses. */
     uint64_t polls, missed_ms, miss_gap_ms;
-    struct mg_turns turns_at_miss;
-    uint8_t cheap_spells; /* such measurements in a row with little work between the misses */
+    struct mg_schedstat schedstat_at_miss;
+    uint8_t idle_intervals; /* such measurements in a row with little work between the misses */
 
     uint8_t polling;
     uint8_t free_to_run; /* in the latest interval */
-    uint8_t alarm;       /* the monitor's own: how long a wait it has already acted on */
+    uint8_t alarm;       /* for monitor/main.c: how long a wait it has acted on */
     uint32_t tid;
 };
 
@@ -46,11 +46,11 @@ static inline bool mg_motion_is_waiting(const struct mg_motion *motion)
 bool mg_motion_is_due(const struct mg_motion *motion, uint64_t polls, uint64_t now_ms);
 
 /* Whether the scheduler's figures alone show that it could run since the last measurement. */
-bool mg_motion_has_run(const struct mg_motion *motion, const struct mg_turns *turns);
+bool mg_motion_has_run(const struct mg_motion *motion, const struct mg_schedstat *schedstat);
 
 /* `asleep` says that it waits for an event and not for a processor or a disk. */
-void mg_motion_measure(struct mg_motion *motion, uint64_t polls, const struct mg_turns *turns,
-                       bool asleep, uint64_t now_ms);
+void mg_motion_measure(struct mg_motion *motion, uint64_t polls,
+                       const struct mg_schedstat *schedstat, bool asleep, uint64_t now_ms);
 
 /* Forgets the evidence that it could run, and leaves `pause_ms` out of its wait. */
 void mg_motion_interrupt(struct mg_motion *motion, uint64_t pause_ms, uint64_t now_ms);

@@ -1,5 +1,4 @@
-/* Memory of the monitor's that outlasts it, as a file in the job's shared-memory folder. Monitor or
-   offline. */
+/* Memory that outlasts the monitor: a file mapped from /dev/shm. Monitor or offline. */
 #include "sampler/persistent_map.h"
 
 #include <fcntl.h>

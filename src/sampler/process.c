@@ -40,7 +40,7 @@ enum presence { PRESENCE_THERE, PRESENCE_ZOMBIE, PRESENCE_GONE, PRESENCE_UNKNOWN
 static enum presence find_process(const struct mg_watched_process *process,
                                   struct mg_proc_stat *stat)
 {
-    /* /proc may be hidden or descriptors short, so only the kernel's own word counts as gone. */
+    /* /proc may be hidden, or descriptors may have run out, so only ESRCH shows that it is gone. */
     if (!mg_proc_stat(process->pid, 0, stat))
         return kill(process->pid, 0) != 0 && errno == ESRCH ? PRESENCE_GONE : PRESENCE_UNKNOWN;
     if (process->start_ticks && stat->start_ticks != process->start_ticks)
@@ -87,15 +87,15 @@ static struct mg_record *map_record(int folder_fd, const char *name, bool passiv
     return NULL;
 }
 
-static void sanitize_samples(struct mg_samples *seen, uint64_t now_ms)
+static void sanitize_samples(struct mg_samples *samples, uint64_t now_ms)
 {
-    if (seen->thread_count > MG_RECORD_THREADS || seen->sample_count > MG_PROCESS_SAMPLES ||
-        seen->changed_ms > now_ms)
-        memset(seen, 0, sizeof *seen);
-    seen->program[sizeof seen->program - 1] = '\0';
-    for (uint32_t i = 0; i < seen->thread_count; i++)
-        if (seen->threads[i].since_ms > now_ms)
-            seen->threads[i] = (struct mg_motion){ .since_ms = now_ms };
+    if (samples->thread_count > MG_RECORD_THREADS ||
+        samples->memory_count > MG_MEMORY_SAMPLES_KEPT || samples->changed_ms > now_ms)
+        memset(samples, 0, sizeof *samples);
+    samples->program[sizeof samples->program - 1] = '\0';
+    for (uint32_t i = 0; i < samples->thread_count; i++)
+        if (samples->threads[i].since_ms > now_ms)
+            samples->threads[i] = (struct mg_motion){ .since_ms = now_ms };
 }
 
 struct mg_watched_process *mg_process_open(int folder_fd, const char *name, bool passive,
@@ -107,20 +107,20 @@ struct mg_watched_process *mg_process_open(int folder_fd, const char *name, bool
         return NULL;
     char companion[NAME_MAX];
     snprintf(companion, sizeof companion, "seen-%s", name + strlen(MG_SEGMENT_RECORD));
-    found.seen = passive ? mg_persistent_map_copy(folder_fd, companion, sizeof *found.seen)
-                         : mg_persistent_map_create(folder_fd, companion, sizeof *found.seen);
-    struct mg_watched_process *process = found.seen ? malloc(sizeof *process) : NULL;
+    found.samples = passive ? mg_persistent_map_copy(folder_fd, companion, sizeof *found.samples)
+                            : mg_persistent_map_create(folder_fd, companion, sizeof *found.samples);
+    struct mg_watched_process *process = found.samples ? malloc(sizeof *process) : NULL;
     if (!process) {
         munmap(found.record, sizeof *found.record);
-        mg_persistent_map_release(found.seen, sizeof *found.seen);
+        mg_persistent_map_release(found.samples, sizeof *found.samples);
         return NULL;
     }
     *process = found;
     process->alerts_seen = LOAD(process->record->header.alerts_served);
     if (passive)
-        sanitize_samples(process->seen, now_ms);
+        sanitize_samples(process->samples, now_ms);
     else
-        process->seen->changed_ms = process->seen->counted_ms = now_ms;
+        process->samples->changed_ms = process->samples->counted_ms = now_ms;
 
     /* The first probe compares start times, and so shows that this is the right process. */
     if (!process->foreign && !passive)
@@ -133,7 +133,7 @@ void mg_process_close(struct mg_watched_process *process)
     if (process->pidfd >= 0)
         close(process->pidfd);
     munmap(process->record, sizeof *process->record);
-    mg_persistent_map_release(process->seen, sizeof *process->seen);
+    mg_persistent_map_release(process->samples, sizeof *process->samples);
     free(process);
 }
 
@@ -151,57 +151,58 @@ bool mg_process_identify(struct mg_watched_process *process, const char *job_id)
     return true;
 }
 
-static bool read_turns(int32_t pid, int32_t tid, struct mg_turns *turns)
+static bool read_schedstat(int32_t pid, int32_t tid, struct mg_schedstat *schedstat)
 {
     char text[128], *cursor = text;
     if (mg_proc_read(text, sizeof text, "/proc/%d/task/%d/schedstat", pid, tid)) {
-        turns->run_ns = strtoull(cursor, &cursor, 10);
-        turns->queued_ns = strtoull(cursor, &cursor, 10);
-        turns->slices = strtoull(cursor, &cursor, 10);
-        if (turns->run_ns)
+        schedstat->run_ns = strtoull(cursor, &cursor, 10);
+        schedstat->queued_ns = strtoull(cursor, &cursor, 10);
+        schedstat->slices = strtoull(cursor, &cursor, 10);
+        if (schedstat->run_ns)
             return true;
     }
     struct mg_proc_stat stat; /* a kernel without scheduler statistics */
     if (!mg_proc_stat(pid, tid, &stat))
         return false;
-    *turns =
-        (struct mg_turns){ stat.cpu_ticks * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK)), 0, 0 };
+    *schedstat =
+        (struct mg_schedstat){ stat.cpu_ticks * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK)), 0,
+                               0 };
     return true;
 }
 
 static void measure_thread(const struct mg_watched_process *process, struct mg_motion *motion,
                            uint64_t polls, uint64_t now_ms)
 {
-    struct mg_turns turns;
+    struct mg_schedstat schedstat;
     struct mg_proc_stat stat;
     int32_t tid = (int32_t)motion->tid;
-    if (!read_turns(process->pid, tid, &turns)) {
+    if (!read_schedstat(process->pid, tid, &schedstat)) {
         motion->free_to_run = motion->polling = false;
         return;
     }
-    bool asleep = !mg_motion_has_run(motion, &turns) && mg_proc_stat(process->pid, tid, &stat) &&
-                  stat.state == 'S';
-    mg_motion_measure(motion, polls, &turns, asleep, now_ms);
+    bool asleep = !mg_motion_has_run(motion, &schedstat) &&
+                  mg_proc_stat(process->pid, tid, &stat) && stat.state == 'S';
+    mg_motion_measure(motion, polls, &schedstat, asleep, now_ms);
 }
 
 static void sample_thread(struct mg_watched_process *process, uint32_t index, uint64_t now_ms)
 {
     const struct mg_thread_record *thread = &process->record->threads[index];
-    struct mg_motion *motion = &process->seen->threads[index];
+    struct mg_motion *motion = &process->samples->threads[index];
     uint64_t progress = LOAD(thread->progress), polls = LOAD(thread->polls);
     uint32_t tid = LOAD(thread->tid);
     if (progress != motion->progress || tid != motion->tid) {
         if (mg_motion_is_waiting(motion) && now_ms - motion->since_ms >= LONG_WAIT_MS)
-            process->relieved_ms = now_ms;
+            process->resumed_ms = now_ms;
         uint64_t calls = mg_thread_calls(progress, LOAD(thread->collectives));
 
         if (calls < motion->calls)
             calls = motion->calls;
-        process->seen->calls += calls - motion->calls;
+        process->samples->calls += calls - motion->calls;
         *motion = (struct mg_motion){
             .progress = progress, .calls = calls, .since_ms = now_ms, .polls = polls, .tid = tid
         };
-        process->seen->changed_ms = now_ms;
+        process->samples->changed_ms = now_ms;
     } else if (process->stopped) {
         mg_motion_interrupt(motion, 0, now_ms);
     } else if (tid && !process->gone && mg_motion_is_due(motion, polls, now_ms)) {
@@ -211,44 +212,45 @@ static void sample_thread(struct mg_watched_process *process, uint32_t index, ui
 
 void mg_process_sample(struct mg_watched_process *process, uint64_t now_ms)
 {
-    struct mg_samples *seen = process->seen;
+    struct mg_samples *samples = process->samples;
     uint32_t used = LOAD(process->record->mpi.threads_used),
              phase = LOAD(process->record->mpi.phase);
-    if (used > seen->thread_count && used <= MG_RECORD_THREADS)
-        seen->thread_count = used;
-    if (phase != seen->phase) {
-        seen->phase = phase;
-        seen->changed_ms = now_ms;
+    if (used > samples->thread_count && used <= MG_RECORD_THREADS)
+        samples->thread_count = used;
+    if (phase != samples->phase) {
+        samples->phase = phase;
+        samples->changed_ms = now_ms;
     }
-    for (uint32_t i = 0; i < seen->thread_count; i++)
+    for (uint32_t i = 0; i < samples->thread_count; i++)
         sample_thread(process, i, now_ms);
-    if (now_ms >= seen->counted_ms + RATE_INTERVAL_MS) {
-        seen->calls_per_s = seen->calls * 1000 / (now_ms - seen->counted_ms);
-        seen->calls = 0;
-        seen->counted_ms = now_ms;
+    if (now_ms >= samples->counted_ms + RATE_INTERVAL_MS) {
+        samples->calls_per_s = samples->calls * 1000 / (now_ms - samples->counted_ms);
+        samples->calls = 0;
+        samples->counted_ms = now_ms;
     }
 }
 
-/* When the list is full, the sample goes that leaves the smallest gap for its age. So the list
-   spans the whole run and is densest near its end, where a leak turns fatal. */
-static void add_memory_sample(struct mg_samples *seen, struct mg_memory_sample sample)
+/* When the list is full, drops the sample that leaves the smallest gap for its age. So the list
+   spans the whole run, and is densest near the end, where a leak becomes fatal. */
+static void add_memory_sample(struct mg_samples *samples, struct mg_memory_sample sample)
 {
-    struct mg_memory_sample *samples = seen->samples;
-    if (seen->sample_count && samples[seen->sample_count - 1].at_ms >= sample.at_ms)
-        seen->sample_count--;
-    if (seen->sample_count == MG_PROCESS_SAMPLES) {
+    struct mg_memory_sample *memory = samples->memory;
+    if (samples->memory_count && memory[samples->memory_count - 1].at_ms >= sample.at_ms)
+        samples->memory_count--;
+    if (samples->memory_count == MG_MEMORY_SAMPLES_KEPT) {
         uint32_t spare = 1;
         double least = 0;
-        for (uint32_t i = 1; i + 1 < MG_PROCESS_SAMPLES; i++) {
-            uint64_t age_ms = sample.at_ms - samples[i].at_ms + sample.at_ms / 16 + 1;
-            double loss = (double)(samples[i + 1].at_ms - samples[i - 1].at_ms) / (double)age_ms;
+        for (uint32_t i = 1; i + 1 < MG_MEMORY_SAMPLES_KEPT; i++) {
+            uint64_t age_ms = sample.at_ms - memory[i].at_ms + sample.at_ms / 16 + 1;
+            double loss = (double)(memory[i + 1].at_ms - memory[i - 1].at_ms) / (double)age_ms;
             if (i == 1 || loss < least)
                 least = loss, spare = i;
         }
-        seen->sample_count--;
-        memmove(&samples[spare], &samples[spare + 1], (seen->sample_count - spare) * sizeof sample);
+        samples->memory_count--;
+        memmove(&memory[spare], &memory[spare + 1],
+                (samples->memory_count - spare) * sizeof sample);
     }
-    samples[seen->sample_count++] = sample;
+    memory[samples->memory_count++] = sample;
 }
 
 static void read_limit(int32_t pid, int resource, uint64_t *limit_bytes)
@@ -261,19 +263,19 @@ static void read_limit(int32_t pid, int resource, uint64_t *limit_bytes)
 static void note_resources(struct mg_watched_process *process, const struct mg_proc_stat *stat,
                            uint64_t at_ms)
 {
-    struct mg_samples *seen = process->seen;
-    if (!seen->program[0]) {
+    struct mg_samples *samples = process->samples;
+    if (!samples->program[0]) {
         char link[32];
         snprintf(link, sizeof link, "/proc/%d/exe", process->pid);
-        if (readlink(link, seen->program, sizeof seen->program - 1) < 0)
-            seen->program[0] = '\0';
+        if (readlink(link, samples->program, sizeof samples->program - 1) < 0)
+            samples->program[0] = '\0';
     }
     uint64_t resident_bytes = stat->resident_pages * (uint64_t)sysconf(_SC_PAGESIZE);
-    add_memory_sample(seen,
+    add_memory_sample(samples,
                       (struct mg_memory_sample){ at_ms, resident_bytes, stat->virtual_bytes });
-    read_limit(process->pid, RLIMIT_AS, &seen->address_limit_bytes);
-    read_limit(process->pid, RLIMIT_DATA, &seen->data_limit_bytes);
-    read_limit(process->pid, RLIMIT_STACK, &seen->stack_limit_bytes);
+    read_limit(process->pid, RLIMIT_AS, &samples->address_limit_bytes);
+    read_limit(process->pid, RLIMIT_DATA, &samples->data_limit_bytes);
+    read_limit(process->pid, RLIMIT_STACK, &samples->stack_limit_bytes);
 }
 
 void mg_process_probe(struct mg_watched_process *process, struct mg_cgroups *cgroups,
@@ -288,7 +290,7 @@ void mg_process_probe(struct mg_watched_process *process, struct mg_cgroups *cgr
 
     /* A frozen process looks asleep. */
     bool idle = stat.state != 'R' && stat.cpu_ticks == process->cpu_ticks &&
-                now_ms - process->seen->changed_ms >= LONG_WAIT_MS;
+                now_ms - process->samples->changed_ms >= LONG_WAIT_MS;
     process->stopped = stat.state == 'T' || stat.state == 't' ||
                        (idle && mg_cgroups_is_frozen(cgroups, process->pid));
     process->cpu_ticks = stat.cpu_ticks;
@@ -311,13 +313,13 @@ void mg_process_mark_gone(struct mg_watched_process *process, uint64_t now_ms, u
 
 uint64_t mg_process_state(const struct mg_watched_process *process)
 {
-    uint64_t state = mg_hash_extend(1, process->seen->phase);
-    for (uint32_t i = 0; i < process->seen->thread_count; i++)
-        state = mg_hash_extend(state, process->seen->threads[i].progress);
+    uint64_t state = mg_hash_extend(1, process->samples->phase);
+    for (uint32_t i = 0; i < process->samples->thread_count; i++)
+        state = mg_hash_extend(state, process->samples->threads[i].progress);
     return state;
 }
 
-/* A rank that died stays as it was last seen. One that finished goes on standing still. */
+/* The clock of a rank that has died stops at its death. That of a finished rank runs on. */
 static uint64_t own_clock_ms(const struct mg_watched_process *process, uint64_t now_ms)
 {
     return process->gone && !mg_process_is_done(process) ? process->gone_ms : now_ms;
@@ -325,12 +327,12 @@ static uint64_t own_clock_ms(const struct mg_watched_process *process, uint64_t 
 
 bool mg_process_is_steady(const struct mg_watched_process *process, uint64_t now_ms)
 {
-    const struct mg_samples *seen = process->seen;
-    if (process->stopped || own_clock_ms(process, now_ms) - seen->changed_ms < MG_STEADY_MS)
+    const struct mg_samples *samples = process->samples;
+    if (process->stopped || own_clock_ms(process, now_ms) - samples->changed_ms < MG_STEADY_MS)
         return false;
-    for (uint32_t i = 0; i < seen->thread_count; i++)
-        if (seen->threads[i].tid && mg_motion_in_call(&seen->threads[i]) &&
-            !seen->threads[i].free_to_run)
+    for (uint32_t i = 0; i < samples->thread_count; i++)
+        if (samples->threads[i].tid && mg_motion_in_call(&samples->threads[i]) &&
+            !samples->threads[i].free_to_run)
             return false;
     return true;
 }
@@ -338,8 +340,8 @@ bool mg_process_is_steady(const struct mg_watched_process *process, uint64_t now
 uint64_t mg_process_wait_ms(const struct mg_watched_process *process, uint64_t now_ms)
 {
     uint64_t longest_ms = 0;
-    for (uint32_t i = 0; i < process->seen->thread_count; i++) {
-        const struct mg_motion *motion = &process->seen->threads[i];
+    for (uint32_t i = 0; i < process->samples->thread_count; i++) {
+        const struct mg_motion *motion = &process->samples->threads[i];
         uint64_t still_ms = own_clock_ms(process, now_ms) - motion->since_ms;
         if (motion->tid && mg_motion_is_waiting(motion) && still_ms > longest_ms)
             longest_ms = still_ms;
@@ -349,7 +351,7 @@ uint64_t mg_process_wait_ms(const struct mg_watched_process *process, uint64_t n
 
 bool mg_process_is_done(const struct mg_watched_process *process)
 {
-    return process->seen->phase == MG_PHASE_FINALIZED &&
+    return process->samples->phase == MG_PHASE_FINALIZED &&
            (process->gone || LOAD(process->record->header.leaving)) &&
            LOAD(process->record->death.kind) == MG_DEATH_NONE;
 }
@@ -357,44 +359,44 @@ bool mg_process_is_done(const struct mg_watched_process *process)
 static void describe_process(const struct mg_watched_process *process, struct mg_arena *arena,
                              struct mg_process *description)
 {
-    const struct mg_samples *seen = process->seen;
+    const struct mg_samples *samples = process->samples;
     *description = (struct mg_process){
         .pid = process->pid,
         .wait_status = process->wait_status,
         .gone_at_ms = process->gone_at_ms,
-        .calls_per_s = seen->calls_per_s,
-        .address_limit_bytes = seen->address_limit_bytes,
-        .data_limit_bytes = seen->data_limit_bytes,
-        .stack_limit_bytes = seen->stack_limit_bytes,
-        .program = seen->program[0] ? mg_arena_printf(arena, "%s", seen->program) : NULL,
+        .calls_per_s = samples->calls_per_s,
+        .address_limit_bytes = samples->address_limit_bytes,
+        .data_limit_bytes = samples->data_limit_bytes,
+        .stack_limit_bytes = samples->stack_limit_bytes,
+        .program = samples->program[0] ? mg_arena_printf(arena, "%s", samples->program) : NULL,
     };
-    description->samples.count = seen->sample_count;
+    description->samples.count = samples->memory_count;
     description->samples.items =
-        mg_arena_copy(arena, seen->samples, seen->sample_count * sizeof *seen->samples);
+        mg_arena_copy(arena, samples->memory, samples->memory_count * sizeof *samples->memory);
 }
 
 void mg_process_capture(const struct mg_watched_process *process, struct mg_job *job,
                         struct mg_rank *rank, uint64_t now_ms)
 {
-    struct mg_thread_sample samples[MG_RECORD_THREADS] = { 0 };
-    for (uint32_t i = 0; i < process->seen->thread_count; i++) {
-        const struct mg_motion *motion = &process->seen->threads[i];
-        samples[i] = (struct mg_thread_sample){ motion->progress,
+    struct mg_thread_sample threads[MG_RECORD_THREADS] = { 0 };
+    for (uint32_t i = 0; i < process->samples->thread_count; i++) {
+        const struct mg_motion *motion = &process->samples->threads[i];
+        threads[i] = (struct mg_thread_sample){ motion->progress,
                                                 own_clock_ms(process, now_ms) - motion->since_ms,
                                                 motion->polling };
     }
     bool whole =
-        mg_reader_read_rank(job, rank, process->record, samples, process->gone ? 0 : process->pid);
-    for (uint32_t i = 0; i < process->seen->thread_count; i++)
-        whole &= LOAD(process->record->threads[i].progress) == samples[i].progress;
+        mg_reader_read_rank(job, rank, process->record, threads, process->gone ? 0 : process->pid);
+    for (uint32_t i = 0; i < process->samples->thread_count; i++)
+        whole &= LOAD(process->record->threads[i].progress) == threads[i].progress;
 
     rank->world_rank = process->world_rank;
     rank->life = process->gone ? MG_LIFE_GONE : process->stopped ? MG_LIFE_STOPPED : MG_LIFE_ALIVE;
     rank->steady =
-        whole && rank->phase == process->seen->phase && mg_process_is_steady(process, now_ms);
+        whole && rank->phase == process->samples->phase && mg_process_is_steady(process, now_ms);
     describe_process(process, &job->arena, &rank->process);
 
-    /* The pages stay with the rank; this only keeps them off the monitor's account. */
+    /* The rank keeps these pages. This only removes them from the monitor's resident size. */
     madvise((char *)process->record + HOT_BYTES, sizeof *process->record - HOT_BYTES,
             MADV_DONTNEED);
 }

@@ -9,17 +9,17 @@
 
 #include <sys/types.h>
 
-enum { MG_PROCESS_SAMPLES = 60, MG_PROGRAM_BYTES = 512 };
+enum { MG_MEMORY_SAMPLES_KEPT = 60, MG_PROGRAM_BYTES = 512 };
 
 /* Kept in a file beside the record, so that it outlasts a monitor that is killed. Plain data. */
 struct mg_samples {
-    uint32_t thread_count, sample_count;
+    uint32_t thread_count, memory_count;
     uint32_t phase;
     uint64_t changed_ms; /* the latest change of phase or progress, on the job's clock */
     uint64_t calls, counted_ms, calls_per_s;
     uint64_t address_limit_bytes, data_limit_bytes, stack_limit_bytes;
     char program[MG_PROGRAM_BYTES];
-    struct mg_memory_sample samples[MG_PROCESS_SAMPLES];
+    struct mg_memory_sample memory[MG_MEMORY_SAMPLES_KEPT];
     struct mg_motion threads[MG_RECORD_THREADS];
 };
 
@@ -29,7 +29,7 @@ struct mg_watched_process {
     uint64_t start_ticks;
     int pidfd; /* or -1 */
     struct mg_record *record;
-    struct mg_samples *seen;
+    struct mg_samples *samples;
 
     /* From the last header that was intact. */
     int32_t world_rank, world_size, host_size;
@@ -37,23 +37,24 @@ struct mg_watched_process {
 
     bool foreign;   /* in another pid namespace, where it cannot be observed */
     bool retired;   /* no rank of this job after all, or no longer */
-    bool confirmed; /* it is known to be the rank that it claims to be */
-    bool aside;     /* it may yet turn out to be that rank, and does not count until then */
-    bool under_death_order;
+    bool confirmed; /* it is known to be the rank: see candidates.c */
+    bool undecided; /* it may yet turn out to be the rank, and does not count until then */
     bool stopped, gone;
     int32_t wait_status;
     uint64_t cpu_ticks;
-    uint64_t gone_at_ms;  /* since the monitor started */
-    uint64_t gone_ms;     /* on the job's clock, as is the next */
-    uint64_t relieved_ms; /* when one of its threads last came out of a long wait */
+    uint64_t gone_at_ms; /* since the monitor started */
+    uint64_t gone_ms;    /* on the job's clock, as is the next */
+    uint64_t resumed_ms; /* when one of its threads last came out of a long wait */
 
+    /* The monitor's own notes on it. */
     uint32_t alerts_seen;
-    bool mourned;            /* its end has been acted on */
+    bool in_death_order;
+    bool end_handled;        /* its end has been acted on */
     uint64_t answered_state; /* mg_process_state in the last answer to another host */
 };
 
-/* Maps the record `name` and finds its process. Returns null if it is not ready or not a record.
-   A `passive` member writes to neither the record nor the folder. */
+/* Maps the record `name` and finds its process. Returns null if it is not ready or not a record. If
+   `passive`, nothing is written to the record or the folder. */
 struct mg_watched_process *mg_process_open(int folder_fd, const char *name, bool passive,
                                            uint64_t now_ms);
 void mg_process_close(struct mg_watched_process *process);
@@ -61,7 +62,7 @@ void mg_process_close(struct mg_watched_process *process);
 /* Whether the process that a record's name stands for may still exist. */
 bool mg_process_name_is_alive(const char *name);
 
-/* Takes the identity from the header if that is intact, which it returns. */
+/* Reads the rank's identity from the header. Returns false if the header is damaged. */
 bool mg_process_identify(struct mg_watched_process *process, const char *job_id);
 
 /* Samples the record. Costs no system call while the rank moves. */
@@ -82,10 +83,10 @@ bool mg_process_is_steady(const struct mg_watched_process *process, uint64_t now
 /* The longest that one of its threads has been waiting; 0 if none is. */
 uint64_t mg_process_wait_ms(const struct mg_watched_process *process, uint64_t now_ms);
 
-/* It has finalized and left, or is leaving, with nothing to confess. */
+/* Whether it has finalized and has exited or is exiting, with no failure recorded. */
 bool mg_process_is_done(const struct mg_watched_process *process);
 
-/* Fills a rank of a snapshot, but for its host. */
+/* Fills a rank of a snapshot, except for its host. */
 void mg_process_capture(const struct mg_watched_process *process, struct mg_job *job,
                         struct mg_rank *rank, uint64_t now_ms);
 

@@ -1,9 +1,9 @@
-/* One job's ranks on this host, followed over time. Monitor, or offline for a job that has none. */
+/* Follows one job's ranks on this host over time. Monitor, or offline for a job without one. */
 #include "sampler/watch.h"
 
 #include "base/clock.h"
 #include "base/options.h"
-#include "sampler/claims.h"
+#include "sampler/candidates.h"
 #include "sampler/persistent_map.h"
 #include "snapshot/file/file.h"
 
@@ -52,7 +52,7 @@ static bool open_segment(struct mg_watch *watch)
     return watch->segment_fd >= 0;
 }
 
-/* Under an earlier monitor they may have belonged to an earlier job with the same name. */
+/* If an earlier monitor used this folder, they may belong to an earlier job with the same name. */
 static void remove_dead_records(int folder_fd)
 {
     DIR *folder = list_folder(folder_fd);
@@ -125,7 +125,7 @@ static void adopt(struct mg_watch *watch, struct mg_watched_process *process)
     struct mg_job_info *job_info = watch->job_info;
     mg_process_identify(process, job_info->job_id);
     if (mg_watch_counts(process) && process->world_rank >= 0)
-        mg_claims_admit(watch, process);
+        mg_candidates_admit(watch, process);
     *MG_PUSH(&watch->arena, watch->processes) = process;
     if (process->foreign)
         return;
@@ -148,7 +148,7 @@ size_t mg_watch_adopt(struct mg_watch *watch)
     }
     if (folder)
         closedir(folder);
-    mg_claims_review(watch);
+    mg_candidates_review(watch);
     return watch->processes.count - before;
 }
 
@@ -180,7 +180,7 @@ static bool probe_processes(struct mg_watch *watch, size_t most)
 }
 
 /* The clock runs on while all ranks here are stopped, since other hosts may be waiting for them.
-   Only when they go on is it clear that the time was no wait of theirs. */
+   When they resume, the stopped time is subtracted from their own waits. */
 static void follow_suspension(struct mg_watch *watch)
 {
     size_t living = 0, stopped = 0;
@@ -192,23 +192,23 @@ static void follow_suspension(struct mg_watch *watch)
     if (watch->suspended || !watch->suspended_ms)
         return;
     MG_EACH_RANK (process, watch)
-        for (uint32_t i = 0; i < process->seen->thread_count; i++)
-            mg_motion_interrupt(&process->seen->threads[i], watch->suspended_ms,
+        for (uint32_t i = 0; i < process->samples->thread_count; i++)
+            mg_motion_interrupt(&process->samples->threads[i], watch->suspended_ms,
                                 process->gone ? process->gone_ms : watch->job_info->clock_ms);
     watch->suspended_ms = 0;
 }
 
-static void take_census(struct mg_watch *watch)
+static void count_ranks(struct mg_watch *watch)
 {
     struct mg_job_info *job_info = watch->job_info;
     int32_t ranks = 0, host_size = -1, world_size = -1;
     bool all_here = job_info->age_ms >= ARRIVAL_MS;
     MG_EACH_RANK (process, watch) {
-        if (ranks++ == 0 && process->seen->program[0])
-            memcpy(job_info->program, process->seen->program, sizeof job_info->program);
+        if (ranks++ == 0 && process->samples->program[0])
+            memcpy(job_info->program, process->samples->program, sizeof job_info->program);
         world_size = process->world_size > world_size ? process->world_size : world_size;
         host_size = process->host_size > host_size ? process->host_size : host_size;
-        all_here |= process->seen->phase >= MG_PHASE_RUNNING;
+        all_here |= process->samples->phase >= MG_PHASE_RUNNING;
     }
     if (world_size > 0)
         job_info->world_size = world_size;
@@ -221,14 +221,14 @@ void mg_watch_sample(struct mg_watch *watch, bool thorough)
     mg_watch_advance(watch);
     if (probe_processes(watch, thorough ? SIZE_MAX : PROBES_PER_SAMPLE) && !thorough)
         probe_processes(watch, SIZE_MAX);
-    mg_claims_review(watch);
+    mg_candidates_review(watch);
     follow_suspension(watch);
     MG_EACH_RANK (process, watch) {
         mg_process_identify(process, watch->job_info->job_id);
         if (!process->gone)
             mg_process_sample(process, watch->job_info->clock_ms);
     }
-    take_census(watch);
+    count_ranks(watch);
     if (thorough && !watch->passive) {
         watch->job_info->oom_kills = mg_cgroups_oom_kills(&watch->cgroups);
         watch->job_info->cgroup_limit_bytes = watch->cgroups.limit_bytes;
@@ -338,7 +338,7 @@ static bool holds_living_rank(int folder_fd)
     return alive;
 }
 
-/* A monitor keeps its folder's time of change fresh. */
+/* A running monitor updates its folder's modification time every minute. */
 static void sweep_segment(const char *path)
 {
     int fd = mg_segment_open(path);

@@ -1,4 +1,4 @@
-/* One job's ranks on this host, followed over time. Monitor, or offline for a job that has none. */
+/* Follows one job's ranks on this host over time. Monitor, or offline for a job without one. */
 #ifndef MG_SAMPLER_WATCH_H
 #define MG_SAMPLER_WATCH_H
 
@@ -28,7 +28,7 @@ struct mg_job_info {
     char directory[PATH_MAX]; /* that holds the report folder */
 };
 
-/* Returns false if it is no card, and otherwise makes it safe to use. */
+/* Makes job info from a file safe to use. Returns false if it is invalid. */
 bool mg_job_info_sanitize(struct mg_job_info *job_info);
 
 struct mg_watch {
@@ -36,11 +36,11 @@ struct mg_watch {
     struct mg_job_info *job_info;
     char segment[PATH_MAX];
     int segment_fd;
-    bool passive; /* a guest that changes nothing in the segment */
+    bool passive; /* it changes nothing in the segment */
     char host_name[MG_HOST_NAME_BYTES];
 
     MG_LIST(struct mg_watched_process *)
-    processes; /* in the order of their coming, retired ones included */
+    processes; /* in order of arrival, retired ones too */
     size_t next_probe;
     uint64_t sampled_at_ms; /* by mg_clock_ms */
     bool suspended;         /* every living rank is stopped */
@@ -49,15 +49,15 @@ struct mg_watch {
     struct mg_cgroups cgroups;
 };
 
-/* Starts watching a job whose card the caller then fills in. Returns false with errno set. */
+/* Starts watching a job. The caller then fills in `job_info`. Returns false with errno set. */
 bool mg_watch_open(struct mg_watch *watch, const char *job_id);
 
-/* Takes up the records in `segment` where their dead monitor left off. */
+/* Starts watching the records in `segment` passively, from the state that their monitor left. */
 bool mg_watch_open_abandoned(struct mg_watch *watch, const char *segment);
 
 void mg_watch_close(struct mg_watch *watch);
 
-/* Appends the members that have joined since the last call, and returns how many. */
+/* Appends the processes that have joined since the last call, and returns how many. */
 size_t mg_watch_adopt(struct mg_watch *watch);
 
 /* Brings the clocks up to date. */
@@ -66,10 +66,10 @@ void mg_watch_advance(struct mg_watch *watch);
 /* Samples every record, and some of the processes in turn or with `thorough` all of them. */
 void mg_watch_sample(struct mg_watch *watch, bool thorough);
 
-/* Whether the member is a rank that can be observed. */
+/* Whether the process is a rank that can be observed. */
 static inline bool mg_watch_counts(const struct mg_watched_process *process)
 {
-    return !process->retired && !process->aside && !process->foreign;
+    return !process->retired && !process->undecided && !process->foreign;
 }
 
 #define MG_EACH_RANK(process, watch)                                                               \

@@ -1,9 +1,9 @@
-/* Chooses who gives up a wait that strict mode added, so that a job gets past a latent deadlock.
-   Monitor or offline.
+/* Chooses which ranks give up a wait that strict mode added, so that the job gets past a latent
+   deadlock. Monitor or offline.
 
-   A rank that is released from a deadlock accuses its own call. So those that merely wait for the
-   deadlocked ones must be left alone: their waits end by themselves once the cycle is broken. A
-   stall accuses nobody, and any rank in it may be waiting only because of strict mode. */
+   A rank that is released from a deadlock reports its own call as an error. So ranks that only wait
+   for the deadlocked ones are not released: their waits end when the cycle is broken. A release
+   from a stall reports nothing, so it applies to every rank in the stall. */
 #include "verdict/usage.h"
 
 static void add_held(const struct mg_job *job, const struct mg_rankset *candidates,

@@ -100,7 +100,7 @@ static void list_gaps(const struct mg_job *job, struct mg_findings *findings)
     }
 }
 
-/* A thousand hosts usually have the same thing to say. */
+/* Most hosts make the same remarks, so each remark is listed once, with its hosts. */
 static void list_remarks(const struct mg_job *job, struct mg_findings *findings)
 {
     struct {

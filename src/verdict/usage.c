@@ -10,15 +10,15 @@
 
 enum { MOST_FINDINGS = 100 };
 
-struct sighting {
+struct occurrence {
     int32_t world_rank;
     const struct mg_usage_entry *entry;
     const struct mg_source *source;
 };
 
-/* The sightings of one fault, earliest first. */
+/* The occurrences of one fault, earliest first. */
 struct fault {
-    const struct sighting *sightings;
+    const struct occurrence *occurrences;
     size_t count;
 };
 
@@ -47,8 +47,9 @@ static int compare_words(uint64_t a, uint64_t b)
     return (a > b) - (a < b);
 }
 
-/* A compiler may make several calls of one line. Without lines, each address stands alone. */
-static int compare_places(const struct sighting *a, const struct sighting *b)
+/* A compiler may turn one line into several calls, so lines are compared where they are known, and
+   addresses otherwise. */
+static int compare_places(const struct occurrence *a, const struct occurrence *b)
 {
     uint32_t first = a->source->file ? a->source->line : 0;
     uint32_t second = b->source->file ? b->source->line : 0;
@@ -59,7 +60,7 @@ static int compare_places(const struct sighting *a, const struct sighting *b)
                  : compare_words(a->entry->site, b->entry->site);
 }
 
-static int compare_faults(const struct sighting *left, const struct sighting *right)
+static int compare_faults(const struct occurrence *left, const struct occurrence *right)
 {
     const struct mg_usage_entry *a = left->entry, *b = right->entry;
     int order = compare_words(a->check, b->check);
@@ -70,7 +71,7 @@ static int compare_faults(const struct sighting *left, const struct sighting *ri
     return order || a->check != MG_USAGE_SENTINEL ? order : strcmp(a->text, b->text);
 }
 
-static int compare_times(const struct sighting *a, const struct sighting *b)
+static int compare_times(const struct occurrence *a, const struct occurrence *b)
 {
     int order = compare_words(a->entry->at_ns, b->entry->at_ns);
 
@@ -79,7 +80,7 @@ static int compare_times(const struct sighting *a, const struct sighting *b)
 
 static int by_fault_and_time(const void *left, const void *right)
 {
-    const struct sighting *a = left, *b = right;
+    const struct occurrence *a = left, *b = right;
     int order = compare_faults(a, b);
 
     return order ? order : compare_times(a, b);
@@ -87,8 +88,8 @@ static int by_fault_and_time(const void *left, const void *right)
 
 static int by_severity_and_time(const void *left, const void *right)
 {
-    const struct sighting *a = ((const struct fault *)left)->sightings;
-    const struct sighting *b = ((const struct fault *)right)->sightings;
+    const struct occurrence *a = ((const struct fault *)left)->occurrences;
+    const struct occurrence *b = ((const struct fault *)right)->occurrences;
     int order = compare_words(severity_of(a->entry), severity_of(b->entry));
 
     return order ? order : compare_times(a, b);
@@ -99,12 +100,12 @@ static bool has_peer(const struct mg_job *job, const struct mg_usage_entry *entr
     return entry->peer_world_rank >= 0 && entry->peer_world_rank < job->world_size;
 }
 
-static int32_t culprit_of(const struct mg_job *job, const struct sighting *sighting)
+static int32_t culprit_of(const struct mg_job *job, const struct occurrence *occurrence)
 {
-    const struct mg_usage_entry *entry = sighting->entry;
+    const struct mg_usage_entry *entry = occurrence->entry;
 
     return entry->flags & MG_USAGE_AT_PEER && has_peer(job, entry) ? entry->peer_world_rank
-                                                                   : sighting->world_rank;
+                                                                   : occurrence->world_rank;
 }
 
 static void add_site(struct mg_findings *findings, struct mg_finding *finding, int32_t world_rank,
@@ -115,11 +116,11 @@ static void add_site(struct mg_findings *findings, struct mg_finding *finding, i
 }
 
 /* `site` stands for all the copies of the line. */
-static void add_culprit(const struct mg_job *job, const struct sighting *sighting, uint64_t site,
-                        struct mg_findings *findings, struct mg_finding *finding)
+static void add_culprit(const struct mg_job *job, const struct occurrence *occurrence,
+                        uint64_t site, struct mg_findings *findings, struct mg_finding *finding)
 {
-    const struct mg_usage_entry *entry = sighting->entry;
-    int32_t world_rank = culprit_of(job, sighting);
+    const struct mg_usage_entry *entry = occurrence->entry;
+    int32_t world_rank = culprit_of(job, occurrence);
     const char *state = mg_arena_printf(&findings->arena, "called %s", mg_call_name(entry->call));
 
     finding->count += entry->count;
@@ -131,19 +132,19 @@ static void add_culprit(const struct mg_job *job, const struct sighting *sightin
                  .role = MG_SITE_FAILED, .call = entry->call, .location = site, .state = state });
 }
 
-static void add_other_line(const struct mg_job *job, const struct sighting *sighting,
+static void add_other_line(const struct mg_job *job, const struct occurrence *occurrence,
                            struct mg_findings *findings, struct mg_finding *finding)
 {
-    const struct mg_usage_entry *entry = sighting->entry;
+    const struct mg_usage_entry *entry = occurrence->entry;
     const char *state = "allocated the block";
 
     if (entry->other_site == 0)
         return;
     if (entry->other_call)
-        state = mg_arena_printf(&findings->arena, "%s %s", mg_usage_advice(entry->check)->other,
+        state = mg_arena_printf(&findings->arena, "%s %s", mg_usage_advice[entry->check].other,
                                 mg_call_name(entry->other_call));
     add_site(findings, finding,
-             has_peer(job, entry) ? entry->peer_world_rank : sighting->world_rank,
+             has_peer(job, entry) ? entry->peer_world_rank : occurrence->world_rank,
              (struct mg_site){ .role = MG_SITE_ORIGIN,
                                .call = entry->other_call,
                                .location = entry->other_site,
@@ -153,7 +154,7 @@ static void add_other_line(const struct mg_job *job, const struct sighting *sigh
 static bool texts_differ(const struct fault *fault)
 {
     for (size_t i = 1; i < fault->count; i++)
-        if (strcmp(fault->sightings[i].entry->text, fault->sightings->entry->text) != 0)
+        if (strcmp(fault->occurrences[i].entry->text, fault->occurrences->entry->text) != 0)
             return true;
     return false;
 }
@@ -161,7 +162,7 @@ static bool texts_differ(const struct fault *fault)
 static void add_finding(const struct mg_job *job, const struct fault *fault,
                         struct mg_findings *findings)
 {
-    const struct mg_usage_entry *first = fault->sightings->entry;
+    const struct mg_usage_entry *first = fault->occurrences->entry;
     const char *where = mg_locations_phrase(&findings->arena, &job->locations, first->site);
     struct mg_finding *finding = mg_findings_add(findings, kind_of(first), "%s at %s %s",
                                                  mg_call_name(first->call), where, first->text);
@@ -169,16 +170,17 @@ static void add_finding(const struct mg_job *job, const struct fault *fault,
     finding->severity = severity_of(first);
     finding->check = mg_usage_check_name(first->check);
     for (size_t i = 0; i < fault->count; i++)
-        add_culprit(job, &fault->sightings[i], first->site, findings, finding);
+        add_culprit(job, &fault->occurrences[i], first->site, findings, finding);
     for (size_t i = 0; i < fault->count; i++)
-        add_other_line(job, &fault->sightings[i], findings, finding);
-    mg_findings_add_note(findings, finding, "%s", mg_usage_advice(first->check)->fix);
+        add_other_line(job, &fault->occurrences[i], findings, finding);
+    mg_findings_add_note(findings, finding, "%s", mg_usage_advice[first->check].fix);
     if (texts_differ(fault))
         mg_findings_add_note(findings, finding, "the values are the first seen, on rank %" PRId32,
-                             fault->sightings->world_rank);
+                             fault->occurrences->world_rank);
 }
 
-/* That is known only at the end. */
+/* Whether no rank has called MPI from a second thread. This is known only when all have
+   finalized. */
 static bool was_never_threaded(const struct mg_job *job)
 {
     MG_EACH (rank, job->ranks)
@@ -187,9 +189,9 @@ static bool was_never_threaded(const struct mg_job *job)
     return job->ranks.count == (size_t)job->world_size;
 }
 
-static struct fault gather_sightings(const struct mg_job *job, struct mg_findings *findings)
+static struct fault gather_occurrences(const struct mg_job *job, struct mg_findings *findings)
 {
-    MG_LIST(struct sighting) all = { 0 };
+    MG_LIST(struct occurrence) all = { 0 };
     uint64_t lost = 0;
     unsigned hidden = MG_USAGE_SILENCED | (was_never_threaded(job) ? 0 : MG_USAGE_PRESUMED);
 
@@ -203,7 +205,7 @@ static struct fault gather_sightings(const struct mg_job *job, struct mg_finding
 
             if (!(entry->flags & hidden))
                 *MG_PUSH(&findings->arena, all) =
-                    (struct sighting){ rank->world_rank, entry, source };
+                    (struct occurrence){ rank->world_rank, entry, source };
         }
     }
     if (lost > 0)
@@ -225,7 +227,8 @@ static bool points_at(const struct mg_job *job, const struct mg_finding *finding
     return false;
 }
 
-/* A silenced mismatch that a rank has died of is no longer the user's to excuse. */
+/* Whether a strict check has reported or suppressed this mismatch. A suppression does not count
+   once a rank has died. */
 static bool is_known_to_ranks(const struct mg_job *job, const struct mg_finding *mismatch)
 {
     bool is_silenced = false, has_killed = false;
@@ -245,7 +248,7 @@ static bool is_known_to_ranks(const struct mg_job *job, const struct mg_finding 
     return is_silenced && !has_killed;
 }
 
-/* The hang analysis finds disagreements in collectives too, afterwards and with less detail. */
+/* The hang analysis also finds mismatched collectives, but later and with less detail. */
 static void drop_known_mismatches(const struct mg_job *job, struct mg_findings *findings)
 {
     size_t kept = 0;
@@ -256,7 +259,8 @@ static void drop_known_mismatches(const struct mg_job *job, struct mg_findings *
     findings->all.count = kept;
 }
 
-/* Then the deadlock is the finding, and it names the disagreement as its cause. */
+/* If a mismatch has led to a deadlock, only the deadlock is reported. It names the mismatch as its
+   cause. */
 static bool has_deadlocked(const struct mg_job *job, const struct mg_findings *findings,
                            const struct mg_usage_entry *entry)
 {
@@ -269,19 +273,19 @@ static bool has_deadlocked(const struct mg_job *job, const struct mg_findings *f
 
 void mg_usage_find(const struct mg_job *job, struct mg_findings *findings)
 {
-    struct fault all = gather_sightings(job, findings);
+    struct fault all = gather_occurrences(job, findings);
     struct fault *faults = MG_NEW(&findings->arena, struct fault, all.count + 1);
     size_t count = 0;
 
     for (size_t i = 0; i < all.count; i++) {
-        if (i == 0 || compare_faults(&all.sightings[i - 1], &all.sightings[i]) != 0)
-            faults[count++].sightings = &all.sightings[i];
+        if (i == 0 || compare_faults(&all.occurrences[i - 1], &all.occurrences[i]) != 0)
+            faults[count++].occurrences = &all.occurrences[i];
         faults[count - 1].count++;
     }
     drop_known_mismatches(job, findings);
     qsort(faults, count, sizeof *faults, by_severity_and_time);
     for (size_t i = 0; i < count && i < MOST_FINDINGS; i++)
-        if (!has_deadlocked(job, findings, faults[i].sightings->entry))
+        if (!has_deadlocked(job, findings, faults[i].occurrences->entry))
             add_finding(job, &faults[i], findings);
     if (count > MOST_FINDINGS)
         *MG_PUSH(&findings->arena, findings->unknowns) = mg_arena_printf(

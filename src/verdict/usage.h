@@ -1,5 +1,5 @@
-/* Turns the faults that ranks found in themselves into findings. Pure functions of a snapshot;
-   monitor or offline. */
+/* Turns the faults that strict mode's checks have recorded into findings. Pure functions of a
+   snapshot; monitor or offline. */
 #ifndef MG_VERDICT_USAGE_H
 #define MG_VERDICT_USAGE_H
 

@@ -2,7 +2,7 @@
 #include "verdict/usage_advice.h"
 
 /* clang-format off */
-static const struct mg_usage_advice advice[MG_USAGE_CHECKS] = {
+const struct mg_usage_advice mg_usage_advice[MG_USAGE_CHECKS] = {
     [MG_USAGE_SENTINEL] = { "called",
         "without mpiguard this call uses the wrong memory: the layer between Fortran and C must "
         "pass C's constant" },
@@ -71,8 +71,3 @@ static const struct mg_usage_advice advice[MG_USAGE_CHECKS] = {
         "start only persistent requests, and only once the previous start has been completed" },
 };
 /* clang-format on */
-
-const struct mg_usage_advice *mg_usage_advice(enum mg_usage_check check)
-{
-    return &advice[check];
-}

@@ -9,6 +9,6 @@ struct mg_usage_advice {
     const char *fix;
 };
 
-const struct mg_usage_advice *mg_usage_advice(enum mg_usage_check check);
+extern const struct mg_usage_advice mg_usage_advice[MG_USAGE_CHECKS];
 
 #endif

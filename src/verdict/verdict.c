@@ -1,7 +1,7 @@
-/* Runs the analyses and puts cause before consequence. Monitor or offline.
+/* Runs the analyses and puts the cause before its consequences. Monitor or offline.
 
-   Once a rank has failed, the others wait for it, and that is no hang. When the end came from
-   outside it is the other way round: if the job was hung, the hang is why somebody ended it. */
+   When a rank has failed, the others wait for it, and this is not reported as a hang. But when a
+   job was hung and then ended from outside, the hang is reported as the cause. */
 #include "verdict/verdict.h"
 
 #include "base/options.h"
@@ -46,7 +46,8 @@ static void mention_long_wait(const struct mg_job *job, struct mg_findings *find
     mg_arena_free(&waits.arena);
 }
 
-/* The ending is the only finding so far. */
+/* The job was ended from outside, and that is the only finding so far. Checks whether it was
+   hung. */
 static void look_behind_ending(const struct mg_job *job, struct mg_findings *findings)
 {
     struct mg_finding ending = findings->all.items[0];
@@ -69,7 +70,7 @@ static bool has_site_of(const struct mg_finding *finding, const struct mg_rank *
     return false;
 }
 
-/* A truncation surfaces on whoever receives, and perhaps only in a later wait. */
+/* MPI reports a truncation on the receiving rank, perhaps only in a later wait. */
 static bool concerns(const struct mg_finding *mismatch, const struct mg_rank *rank)
 {
     return (has_site_of(mismatch, rank) ||
@@ -83,7 +84,7 @@ static void replace_error_by_mismatch(struct mg_findings *findings, size_t index
 {
     struct mg_finding *error = &findings->all.items[0], *mismatch = &findings->all.items[index];
 
-    /* The usual warning is out of place, since this time MPI did notice. */
+    /* Remove the note that MPI may miss the mismatch, since it has noticed this one. */
     size_t kept = 0;
     MG_EACH (note, mismatch->notes)
         if (!strstr(*note, "MPI need not notice"))
@@ -98,9 +99,9 @@ static void replace_error_by_mismatch(struct mg_findings *findings, size_t index
     remove_finding(findings, index);
 }
 
-/* The analysis trusts only the calls of ranks that have stood still for a while, and a dying rank
-   cannot wait that long. Its failure vouches for a disagreement in that one call, though. Returns
-   the index of the new finding, or 0. */
+/* The mismatch analysis trusts only steady ranks, and a dying rank cannot wait until the others are
+   steady. So all ranks are treated as steady here, and only a mismatch in the call that failed is
+   kept. Returns the index of the new finding, or 0. */
 static size_t find_mismatch_behind(const struct mg_job *job, struct mg_findings *findings,
                                    const struct mg_rank *failed)
 {
@@ -144,8 +145,8 @@ static bool join_mismatch_to_failure(const struct mg_job *job, struct mg_finding
     return true;
 }
 
-/* The finding of a strict check that saw the failure coming, or null. */
-static struct mg_finding *find_warning_sign(const struct mg_job *job, struct mg_findings *findings,
+/* The error of a strict check that explains the failure, or null. */
+static struct mg_finding *find_strict_cause(const struct mg_job *job, struct mg_findings *findings,
                                             const struct mg_rank *failed)
 {
     const struct mg_death *death = failed->death;
@@ -167,19 +168,19 @@ static void join_failure_to_usage(const struct mg_job *job, struct mg_findings *
                                   const struct mg_rank *failed)
 {
     const struct mg_finding *failure = &findings->all.items[0];
-    struct mg_finding *sign = mg_finding_is(failure, MG_KIND_AFTER_MISUSE)
-                                  ? find_warning_sign(job, findings, failed)
-                                  : NULL;
-    if (!sign)
+    struct mg_finding *cause = mg_finding_is(failure, MG_KIND_AFTER_MISUSE)
+                                   ? find_strict_cause(job, findings, failed)
+                                   : NULL;
+    if (!cause)
         return;
-    mg_findings_add_note(findings, sign, "as a result, %s", failure->summary);
-    if (!sign->backtrace.count)
-        sign->backtrace = failure->backtrace;
+    mg_findings_add_note(findings, cause, "as a result, %s", failure->summary);
+    if (!cause->backtrace.count)
+        cause->backtrace = failure->backtrace;
     remove_finding(findings, 0);
 }
 
-/* An error that a strict check caught came before whatever stopped the job, and is the likelier
-   cause. That the job was ended explains nothing. Warnings and notices come last. */
+/* Errors of strict checks come first: they happened before the job stopped, and are the likely
+   cause. Warnings and notices come last. */
 static int precedence(const struct mg_finding *finding)
 {
     if (finding->severity != MG_SEVERITY_ERROR)
@@ -209,7 +210,7 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
         mg_postmortem_mention_memory(job, findings, finding);
 }
 
-/* From outside, a rank that waits for its own report merely looks blocked. */
+/* A dying rank waits for its report, and so looks blocked. Show its failure instead. */
 static void show_failures_in_groups(const struct mg_job *job, struct mg_findings *findings)
 {
     MG_EACH (group, findings->groups) {

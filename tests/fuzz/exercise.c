@@ -108,7 +108,6 @@ static void require_within_groups(const struct mg_findings *findings)
 void mg_fuzz_exercise(const struct mg_job *job)
 {
     struct mg_findings findings = { 0 };
-    const struct mg_report report = { .job = job, .findings = &findings };
     struct capture out;
 
     require_reloadable(job);
@@ -117,6 +116,7 @@ void mg_fuzz_exercise(const struct mg_job *job)
     mg_verdict_find(job, &findings);
     mg_verdict_describe(job, &findings);
     require_within_groups(&findings);
+    const struct mg_report report = { .job = *job, .findings = findings };
     MG_EACH (finding, findings.all) {
         mg_fuzz_require(!lacks_a_word(finding->summary, job), "a summary lacks a word");
         require_in_job(&finding->culprits, job);

@@ -22,7 +22,7 @@ static const char *rendered(bool (*write)(FILE *, const struct mg_report *))
     findings = (struct mg_findings){ 0 };
     mg_verdict_find(job, &findings);
     mg_verdict_describe(job, &findings);
-    assert_true(write(out, &(struct mg_report){ .job = job, .findings = &findings }));
+    assert_true(write(out, &(struct mg_report){ .job = *job, .findings = findings }));
     fclose(out);
     const char *kept = mg_arena_printf(&job->arena, "%s", text);
     free(text);

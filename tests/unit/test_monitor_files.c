@@ -101,67 +101,66 @@ TEST(version_1_adds_up_the_ranks_groups_inside_a_container)
     mg_arena_free(&cgroups.arena);
 }
 
-static void enter(struct mg_finding_log *finding_log, enum mg_finding_kind kind, int32_t culprit,
+static void enter(struct mg_finding_log *log, enum mg_finding_kind kind, int32_t culprit,
                   const char *summary, const char *round)
 {
     struct mg_findings findings = { 0 };
     struct mg_finding *finding = mg_findings_add(&findings, kind, "%s", summary);
     finding->culprits = mg_rankset_of(&findings.arena, culprit);
     mg_rankset_add_span(&findings.arena, &finding->victims, 100, 70000);
-    mg_finding_log_enter(finding_log, &findings, round);
+    mg_finding_log_enter(log, &findings, round);
     mg_arena_free(&findings.arena);
 }
 
 TEST(the_finding_log_keeps_first_words_and_drops_what_is_superseded)
 {
-    struct mg_finding_log finding_log = { 0 };
-    enter(&finding_log, MG_FINDING_STALL, 1, "first words", "round-1");
-    enter(&finding_log, MG_FINDING_STALL, 1, "other words", "round-2");
-    enter(&finding_log, MG_FINDING_USAGE, 1, "a notice", "round-3");
-    assert_int_equal(finding_log.entries.count, 2);
-    assert_string_equal(finding_log.entries.items[0].summary, "first words");
-    assert_false(mg_finding_log_uses_round(&finding_log, "round-1"));
-    assert_true(mg_finding_log_uses_round(&finding_log, "round-2"));
+    struct mg_finding_log log = { 0 };
+    enter(&log, MG_FINDING_STALL, 1, "first words", "round-1");
+    enter(&log, MG_FINDING_STALL, 1, "other words", "round-2");
+    enter(&log, MG_FINDING_USAGE, 1, "a notice", "round-3");
+    assert_int_equal(log.entries.count, 2);
+    assert_string_equal(log.entries.items[0].summary, "first words");
+    assert_false(mg_finding_log_uses_round(&log, "round-1"));
+    assert_true(mg_finding_log_uses_round(&log, "round-2"));
 
-    enter(&finding_log, MG_FINDING_DEADLOCK, 1, "proven", "round-4");
-    enter(&finding_log, MG_FINDING_CRASH, 5, "later", "round-5");
-    assert_false(mg_finding_log_has_open(&finding_log, MG_KIND_MAY_CLEAR));
-    assert_true(mg_finding_log_has_open(&finding_log, MG_KIND_PROVEN));
-    assert_true(mg_finding_log_has_open(&finding_log, MG_KIND_COUNTED));
-    mg_arena_free(&finding_log.arena);
+    enter(&log, MG_FINDING_DEADLOCK, 1, "proven", "round-4");
+    enter(&log, MG_FINDING_CRASH, 5, "later", "round-5");
+    assert_false(mg_finding_log_has_open(&log, MG_KIND_MAY_CLEAR));
+    assert_true(mg_finding_log_has_open(&log, MG_KIND_PROVEN));
+    assert_true(mg_finding_log_has_open(&log, MG_KIND_COUNTED));
+    mg_arena_free(&log.arena);
 }
 
 TEST(a_job_that_stalls_again_and_again_keeps_few_rounds)
 {
-    struct mg_finding_log finding_log = { 0 };
+    struct mg_finding_log log = { 0 };
     for (int i = 0; i < 100; i++) {
-        enter(&finding_log, MG_FINDING_STALL, 1, "again", mg_arena_printf(&arena, "round-%d", i));
-        finding_log.entries.items[finding_log.entries.count - 1].resolved = true;
+        enter(&log, MG_FINDING_STALL, 1, "again", mg_arena_printf(&arena, "round-%d", i));
+        log.entries.items[log.entries.count - 1].resolved = true;
     }
-    assert_int_equal(finding_log.entries.count, 9);
-    assert_true(mg_finding_log_uses_round(&finding_log, "round-91"));
-    mg_arena_free(&finding_log.arena);
+    assert_int_equal(log.entries.count, 9);
+    assert_true(mg_finding_log_uses_round(&log, "round-91"));
+    mg_arena_free(&log.arena);
 }
 
 TEST(the_finding_log_stores_any_text_and_refuses_a_path_for_a_round)
 {
     const char *summary = "on \"caf\xc3\xa9\" \xff\x80\x1b";
     struct mg_store store = mg_store_at(top, "report");
-    struct mg_finding_log finding_log = { 0 }, loaded = { 0 };
-    enter(&finding_log, MG_FINDING_STALL, 1, summary, "round-1");
-    assert_int_equal(mg_finding_log_write(&finding_log, &store), 0);
+    struct mg_finding_log log = { 0 }, loaded = { 0 };
+    enter(&log, MG_FINDING_STALL, 1, summary, "round-1");
+    assert_int_equal(mg_finding_log_write(&log, &store), 0);
     assert_int_equal(mg_finding_log_read(&loaded, &store), 0);
-    assert_string_equal(mg_finding_log_find(&loaded, finding_log.entries.items[0].key)->summary,
-                        summary);
+    assert_string_equal(mg_finding_log_find(&loaded, log.entries.items[0].key)->summary, summary);
     assert_string_equal(mg_rankset_format(&arena, &loaded.entries.items[0].waiters), "100-70000");
 
-    finding_log.round = "../elsewhere";
-    assert_int_equal(mg_finding_log_write(&finding_log, &store), 0);
+    log.round = "../elsewhere";
+    assert_int_equal(mg_finding_log_write(&log, &store), 0);
     assert_int_equal(mg_finding_log_read(&loaded, &store), EBADMSG);
     put("report", MG_FINDING_LOG_FILE, "{\"format\":1,\"round\":");
     assert_int_equal(mg_finding_log_read(&loaded, &store), EBADMSG);
     assert_string_equal(loaded.round, "round-1");
-    mg_arena_free(&finding_log.arena);
+    mg_arena_free(&log.arena);
     mg_arena_free(&loaded.arena);
 }
 

@@ -13,7 +13,7 @@ struct habit {
 
 struct subject {
     struct mg_motion motion;
-    struct mg_turns turns;
+    struct mg_schedstat schedstat;
     uint64_t polls, now_ms;
 };
 
@@ -22,11 +22,11 @@ static void live(struct subject *subject, struct habit habit, uint64_t duration_
     for (; duration_ms >= STEP_MS; duration_ms -= STEP_MS) {
         subject->now_ms += STEP_MS;
         subject->polls += habit.misses;
-        subject->turns.run_ns += habit.run_ns;
-        subject->turns.queued_ns += habit.queued_ns;
-        subject->turns.slices += habit.slices;
+        subject->schedstat.run_ns += habit.run_ns;
+        subject->schedstat.queued_ns += habit.queued_ns;
+        subject->schedstat.slices += habit.slices;
         if (mg_motion_is_due(&subject->motion, subject->polls, subject->now_ms))
-            mg_motion_measure(&subject->motion, subject->polls, &subject->turns, habit.asleep,
+            mg_motion_measure(&subject->motion, subject->polls, &subject->schedstat, habit.asleep,
                               subject->now_ms);
     }
 }

@@ -1,7 +1,7 @@
 /* The progress line of `mpiguard report`, by a clock that the tests set. */
 #include "unit.h"
 
-#include "archive/report.h"
+#include "archive/archive.h"
 #include "cli/progress.h"
 
 #include <string.h>
@@ -73,16 +73,16 @@ static void show_after_a_minute(size_t files_done, size_t files, void *context)
 TEST(loading_a_folder_tells_of_its_snapshots)
 {
     struct mg_progress progress = begin(false);
-    struct mg_account account = { 0 };
-    struct mg_account_source source = { .paths =
+    struct mg_report report = { 0 };
+    struct mg_archive_source source = { .paths =
                                             (const char *[]){ MG_TESTS_DIR "/formats/1/deadlock" },
                                         .path_count = 1,
                                         .progress = show_after_a_minute,
                                         .context = &progress };
 
-    assert_true(mg_account_load(&account, &source));
+    assert_true(mg_archive_load(&report, &source));
     assert_string_equal(end(&progress), "mpiguard: read 1 of 1 snapshots, analysing\n");
-    mg_account_free(&account);
+    mg_report_free(&report);
 }
 
 int main(void)

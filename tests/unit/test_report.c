@@ -20,10 +20,16 @@ struct analysis {
     struct mg_job *job;
     struct mg_findings findings;
     struct mg_finding *finding;
-    struct mg_report report;
+    bool colour;
 };
 
 static struct analysis analysis;
+
+#define STAGED_REPORT                                                                              \
+    (struct mg_report)                                                                             \
+    {                                                                                              \
+        .job = *analysis.job, .findings = analysis.findings, .colour = analysis.colour             \
+    }
 
 static void add_site(struct mg_rankset ranks, uint16_t call, const char *state, uint64_t location)
 {
@@ -36,7 +42,6 @@ static void add_site(struct mg_rankset ranks, uint16_t call, const char *state, 
 static void stage(int32_t world_size, int32_t stride)
 {
     analysis = (struct analysis){ .job = build_job(world_size) };
-    analysis.report = (struct mg_report){ .job = analysis.job, .findings = &analysis.findings };
     struct mg_arena *arena = &analysis.findings.arena;
     struct mg_finding *finding = mg_findings_add(&analysis.findings, MG_FINDING_DEADLOCK, SUMMARY);
     analysis.finding = finding;
@@ -72,7 +77,7 @@ static const char *written_by(bool (*write)(FILE *, const struct mg_report *))
     char *text = NULL;
     size_t bytes = 0;
     FILE *out = open_memstream(&text, &bytes);
-    assert_true(write(out, &analysis.report));
+    assert_true(write(out, &STAGED_REPORT));
     fclose(out);
     const char *kept = mg_arena_copy(&analysis.job->arena, text, bytes + 1);
     free(text);
@@ -188,7 +193,7 @@ TEST(colour_comes_only_when_asked_for)
 {
     stage(4, 1);
     assert_null(strchr(written_by(mg_report_write_text), '\033'));
-    analysis.report.colour = true;
+    analysis.colour = true;
     assert_non_null(strchr(written_by(mg_report_write_text), '\033'));
     assert_int_equal(count_in(written_by(write_verdict), SUMMARY), 1);
     assert_null(strchr(written_by(mg_report_write_html), '\033'));
@@ -218,7 +223,7 @@ TEST(every_writer_tells_of_a_full_disk)
                                                             mg_report_write_html };
     for (size_t i = 0; i < MG_LENGTH(writers); i++) {
         FILE *full = fopen("/dev/full", "w");
-        assert_false(writers[i](full, &analysis.report));
+        assert_false(writers[i](full, &STAGED_REPORT));
         fclose(full);
     }
 }

@@ -40,7 +40,7 @@ static struct mg_stack_tree merged(struct mg_job *job, int32_t culprit)
     struct mg_findings findings = { 0 };
     mg_findings_add(&findings, MG_FINDING_STALL, "late")->culprits =
         mg_rankset_of(&job->arena, culprit);
-    struct mg_report report = { .job = job, .findings = &findings };
+    struct mg_report report = { .job = *job, .findings = findings };
     struct mg_stack_tree tree = mg_stack_tree_merge(&job->arena, &report);
     mg_arena_free(&findings.arena);
     return tree;

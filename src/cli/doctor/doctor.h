@@ -25,7 +25,7 @@ struct mg_doctor {
 
 void mg_doctor_pass(struct mg_doctor *doctor, const char *format, ...) MG_PRINTF(2, 3);
 
-/* No complaint comes without its remedy. */
+/* Prints a warning or a failure, and what the user can do about it. */
 void mg_doctor_complain(struct mg_doctor *doctor, enum mg_doctor_grade grade, const char *remedy,
                         const char *format, ...) MG_PRINTF(4, 5);
 

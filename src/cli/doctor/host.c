@@ -64,7 +64,7 @@ static void check_shared_memory(struct mg_doctor *doctor)
         mg_doctor_pass(doctor, "has room for %lu ranks, at %s each", records, record_size);
 }
 
-/* As in a job, the tracer is no ancestor of the process that it attaches to, but has its leave. */
+/* As in a job, the tracer is not an ancestor of the traced process, which allows it by prctl. */
 static int try_ptrace(void)
 {
     pid_t traced = getpid();
@@ -98,7 +98,7 @@ static void check_ptrace(struct mg_doctor *doctor)
 
 static void check_limits(struct mg_doctor *doctor)
 {
-    /* Rough floors, below which a launcher, its ranks and a monitor are apt to run short. */
+    /* Rough minimums, below which a launcher, its ranks or a monitor may run short. */
     static const struct {
         int resource;
         char flag;

@@ -1,4 +1,4 @@
-/* The doctor's proof: a real two-rank deadlock, which the guard must find. Offline. */
+/* The doctor's last check: a real two-rank deadlock, which the guard must find. Offline. */
 #include "cli/doctor/doctor.h"
 
 #include <errno.h>
@@ -181,7 +181,7 @@ static void check_launcher(struct mg_doctor *doctor, const char *launcher, const
     run_job(doctor, launcher, &job);
 }
 
-/* Two ranks that do nothing harm neither a host of one core nor root. */
+/* Lets Open MPI start the two ranks as root, or on a host with one core. */
 static void relax_open_mpi(void)
 {
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", false);

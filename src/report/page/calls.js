@@ -2,7 +2,7 @@
 
 const CALLS = { before: 5, after: 4, mostColumns: 8 };
 
-// Columns line up at the call where they part. One that has no such call ends just before it.
+// Columns line up at the call where they diverge. One that has no such call ends just before it.
 function anchorOf(history, anyParts) {
     const parting = history.calls.findIndex((call) => call.diverges);
     return parting >= 0 ? parting : history.calls.length - (anyParts ? 0 : 1);

@@ -82,7 +82,7 @@ function rankAt(survey, layout, x, y) {
     return rank === undefined ? null : describeRank(survey, rank, host);
 }
 
-// One red pixel is lost among a hundred thousand, so a few culprits are ringed and named.
+// One red pixel is lost among a hundred thousand, so a few culprits are circled and named.
 function drawRing(culprit, named) {
     const side = culprit.x > MAP.width / 2 ? "left" : "right";
     return html("div.ring", { style: `left: ${culprit.x}px; top: ${culprit.y}px` },

@@ -30,7 +30,7 @@ function drawStacks() {
     const { branches, threads_left_out: leftOut, ranks_without_stack: without } = report.stacks;
     if (branches.length === 0) return null;
 
-    // MPI's own threads are seldom the matter.
+    // MPI's own threads seldom matter.
     const nodes = branches.map(drawBranch);
     if (branches.some(hasApplication)) {
         branches.forEach((branch, index) => {

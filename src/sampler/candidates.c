@@ -1,9 +1,10 @@
-/* Decides which of the processes that claim a rank's number is the rank. Monitor or offline.
+/* Decides which of several processes with the same rank number is the rank. Monitor or offline.
 
-   Whatever a rank or its wrapper script starts has the rank's variables too. A claim is confirmed
-   if the launcher itself started the process, or once MPI has given it that number. A process that
-   ends before then was the rank only if its script ends too, and no other claim has come. */
-#include "sampler/claims.h"
+   Every process that a rank or its wrapper script starts inherits the rank's variables, and so is a
+   candidate. One is confirmed if the launcher itself started it, or once MPI has given it that
+   number. A candidate that ends before then was the rank only if its script ends too, and no other
+   candidate has appeared. */
+#include "sampler/candidates.h"
 
 #include "sampler/launcher.h"
 
@@ -12,17 +13,17 @@ static bool has_ended(const struct mg_watched_process *process)
     return process->gone || process->record->death.kind != MG_DEATH_NONE;
 }
 
-/* A process that MPI makes a job of its own says so in its header before it changes its phase. */
+/* The phase is read first: if MPI makes the process a job of its own, the header changes first. */
 static void try_to_confirm(const struct mg_watch *watch, struct mg_watched_process *process)
 {
     bool runs = __atomic_load_n(&process->record->mpi.phase, __ATOMIC_ACQUIRE) >= MG_PHASE_RUNNING;
     mg_process_identify(process, watch->job_info->job_id);
     process->confirmed |= runs || !process->lineage.elder_pid;
-    process->aside &= !process->confirmed;
+    process->undecided &= !process->confirmed;
 }
 
-/* Its program has finalized and made way, so that a script may run the next. */
-static bool has_made_way(const struct mg_watched_process *holder,
+/* Whether the holder has finalized and left, so that its script may run the next program. */
+static bool has_finished(const struct mg_watched_process *holder,
                          const struct mg_watched_process *newcomer)
 {
     const struct mg_record *record = holder->record;
@@ -31,7 +32,7 @@ static bool has_made_way(const struct mg_watched_process *holder,
             holder->pid == newcomer->pid);
 }
 
-void mg_claims_admit(struct mg_watch *watch, struct mg_watched_process *newcomer)
+void mg_candidates_admit(struct mg_watch *watch, struct mg_watched_process *newcomer)
 {
     MG_EACH_RANK (holder, watch) {
         if (holder->world_rank != newcomer->world_rank)
@@ -42,7 +43,7 @@ void mg_claims_admit(struct mg_watch *watch, struct mg_watched_process *newcomer
         if (!holder->gone)
             mg_process_probe(holder, &watch->cgroups, watch->job_info->clock_ms,
                              watch->job_info->age_ms);
-        if (!has_made_way(holder, newcomer)) {
+        if (!has_finished(holder, newcomer)) {
             newcomer->retired = true;
             return;
         }
@@ -60,7 +61,7 @@ static void review_unconfirmed(struct mg_watch *watch, struct mg_watched_process
 {
     const struct mg_lineage *lineage = &process->lineage;
     bool ended = has_ended(process);
-    process->aside = false;
+    process->undecided = false;
     MG_EACH (slot, watch->processes) {
         const struct mg_watched_process *rival = *slot;
         if (rival == process || rival->retired || rival->foreign ||
@@ -69,20 +70,21 @@ static void review_unconfirmed(struct mg_watch *watch, struct mg_watched_process
         if (rival->confirmed || (ended && (!has_ended(rival) || is_younger(rival, process))))
             process->retired = true;
         else if (!has_ended(rival) && is_younger(process, rival))
-            process->aside = true;
+            process->undecided = true;
     }
 
-    /* One that waits for a debugger keeps its script from going on. */
+    /* A process that waits for a debugger keeps its script from going on. */
     if (!ended || (process->record->death.flags & MG_DEATH_HELD))
         return;
     struct mg_launcher elder = { .pid = lineage->elder_pid,
                                  .start_ticks = lineage->elder_start_ticks };
     process->retired |= lineage->under_mpi_program;
-    process->aside = !mg_launcher_has_died(&elder);
+    process->undecided = !mg_launcher_has_died(&elder);
 }
 
-/* A pool ends its workers by a signal or has them call _exit, and nobody waits for them in MPI. */
-static bool is_dismissed_worker(const struct mg_watched_process *process)
+/* A process pool ends its workers with a signal or _exit. That is no failure, since no rank waits
+   for them in MPI. */
+static bool is_ended_worker(const struct mg_watched_process *process)
 {
     const struct mg_death *death = &process->record->death;
     if (!process->record->header.lineage.is_worker ||
@@ -94,13 +96,13 @@ static bool is_dismissed_worker(const struct mg_watched_process *process)
     return death->kind == MG_DEATH_EXIT && is_written && !death->call;
 }
 
-void mg_claims_review(struct mg_watch *watch)
+void mg_candidates_review(struct mg_watch *watch)
 {
     MG_EACH (slot, watch->processes) {
         struct mg_watched_process *process = *slot;
         if (!process->retired && !process->confirmed)
             try_to_confirm(watch, process);
-        process->retired |= is_dismissed_worker(process);
+        process->retired |= is_ended_worker(process);
     }
     MG_EACH (slot, watch->processes)
         if (!(*slot)->retired && !(*slot)->confirmed && !(*slot)->foreign)

@@ -1,9 +1,11 @@
-/* Decides whether there is news of the job, at as little cost to it as can be. Monitor only.
+/* Looks for new findings, on this host and then in the whole job. Monitor only. */
+#include "monitor/look.h"
 
-   First comes a verdict on this host's bare records. If that or a long wait gives cause, the other
-   hosts are asked for theirs. Only for what is then still new are the ranks stopped for stacks. */
 #include "monitor/death_order.h"
-#include "monitor/state.h"
+#include "monitor/events.h"
+#include "monitor/hosts.h"
+#include "monitor/publish.h"
+#include "monitor/release.h"
 #include "verdict/verdict.h"
 
 #include <errno.h>
@@ -18,7 +20,7 @@ enum {
     DEATH_INSPECTION_MS = 5000, /* a dying rank does not wait for ever */
 };
 
-struct mg_inspector *mg_inquiry_inspector(struct mg_monitor *monitor)
+struct mg_inspector *mg_look_inspector(struct mg_monitor *monitor)
 {
     if (!monitor->inspector)
         monitor->inspector = mg_inspect_open(NULL);
@@ -36,19 +38,19 @@ static bool has_dead_rank(const struct mg_watch *watch)
     return false;
 }
 
-void mg_inquiry_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_depth depth,
-                        enum mg_occasion occasion)
+void mg_look_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_depth depth,
+                     enum mg_occasion occasion)
 {
     if (has_dead_rank(&monitor->watch) && !monitor->watch.job_info->ending_signal)
         mg_death_order_settle(monitor->death_order);
     mg_watch_capture(&monitor->watch, job,
-                     depth == MG_DEPTH_STACKS ? mg_inquiry_inspector(monitor) : NULL);
+                     depth == MG_DEPTH_STACKS ? mg_look_inspector(monitor) : NULL);
     if (occasion == MG_OCCASION_DEATH)
         job->hosts.items[0].ending_signal = monitor->watch.job_info->ending_signal;
     if (depth == MG_DEPTH_BARE)
         return;
     monitor->verdict_ms = mg_monitor_now_ms(monitor);
-    mg_inspect_symbols(mg_inquiry_inspector(monitor), job);
+    mg_inspect_symbols(mg_look_inspector(monitor), job);
 }
 
 /* The findings that have not been looked into yet. */
@@ -64,11 +66,11 @@ static struct news find_news(const struct mg_monitor *monitor, const struct mg_f
 {
     struct news news = { 0 };
     MG_EACH (finding, findings->all) {
-        uint64_t sign = mg_finding_sign(finding);
-        if (mg_keys_have(&monitor->finding_log.hang_signs, sign) ||
-            mg_keys_have(&monitor->finding_log.other_signs, sign) ||
-            (to_ask_about &&
-             (mg_keys_have(&monitor->signs, sign) || mg_finding_is(finding, MG_KIND_MAY_CLEAR))))
+        uint64_t fingerprint = mg_finding_fingerprint(finding);
+        if (mg_keys_have(&monitor->log.hang_fingerprints, fingerprint) ||
+            mg_keys_have(&monitor->log.other_fingerprints, fingerprint) ||
+            (to_ask_about && (mg_keys_have(&monitor->asked_about, fingerprint) ||
+                              mg_finding_is(finding, MG_KIND_MAY_CLEAR))))
             continue;
         news.any = true;
         news.traits |= finding->check ? 0 : mg_kinds[finding->kind].traits;
@@ -76,7 +78,7 @@ static struct news find_news(const struct mg_monitor *monitor, const struct mg_f
     return news;
 }
 
-bool mg_inquiry_has_unsettled_rank(const struct mg_job *job)
+bool mg_look_has_unsettled_rank(const struct mg_job *job)
 {
     MG_EACH (rank, job->ranks)
         MG_EACH (thread, rank->threads)
@@ -97,7 +99,8 @@ static bool is_suspended(const struct mg_job *job)
     return stopped;
 }
 
-/* A stall or a mismatch may be about to turn into a proven deadlock, which would say more. */
+/* Returns whether to hold the news back: a stall or a mismatch may be about to become a proven
+   deadlock, which says more. */
 static bool defer(struct mg_monitor *monitor, const struct mg_job *job, struct news news)
 {
     if (!(news.traits & (MG_KIND_MAY_CLEAR | MG_KIND_MAY_DEADLOCK)) ||
@@ -106,75 +109,75 @@ static bool defer(struct mg_monitor *monitor, const struct mg_job *job, struct n
     uint64_t now_ms = mg_monitor_now_ms(monitor);
     if (monitor->deferred_ms == MG_NEVER)
         monitor->deferred_ms = now_ms;
-    uint64_t patience_ms = mg_inquiry_has_unsettled_rank(job) ? PROOF_PATIENCE_MS
-                           : news.traits & MG_KIND_MAY_CLEAR  ? 0
-                                                              : MISMATCH_PATIENCE_MS;
+    uint64_t patience_ms = mg_look_has_unsettled_rank(job)   ? PROOF_PATIENCE_MS
+                           : news.traits & MG_KIND_MAY_CLEAR ? 0
+                                                             : MISMATCH_PATIENCE_MS;
     if (now_ms - monitor->deferred_ms >= patience_ms && !is_suspended(job))
         return false;
     monitor->look_ms = now_ms + RETRY_MS;
     return true;
 }
 
-/* The whole job if `round` is not null, and otherwise this host. */
-static bool judge(struct mg_monitor *monitor, struct mg_account *account, char *round,
+/* Captures and analyses the whole job, or only this host if `round` is null. */
+static bool judge(struct mg_monitor *monitor, struct mg_report *report, char *round,
                   enum mg_depth depth, enum mg_occasion occasion)
 {
-    mg_account_free(account);
+    mg_report_free(report);
     if (!round)
-        mg_inquiry_capture(monitor, &account->job, depth, occasion);
-    else if (!mg_hosts_gather(monitor, &account->job, round, depth, occasion))
+        mg_look_capture(monitor, &report->job, depth, occasion);
+    else if (!mg_hosts_gather(monitor, &report->job, round, depth, occasion))
         return false;
-    mg_verdict_find(&account->job, &account->findings);
+    mg_verdict_find(&report->job, &report->findings);
     return true;
 }
 
-static void note_signs(struct mg_finding_log *finding_log, const struct mg_findings *bare,
-                       bool hung)
+static void note_fingerprints(struct mg_finding_log *log, const struct mg_findings *bare, bool hung)
 {
     if (hung)
-        finding_log->hang_signs = (struct mg_keys){ 0 };
+        log->hang_fingerprints = (struct mg_keys){ 0 };
     MG_EACH (finding, bare->all) {
         if (!mg_finding_is(finding, MG_KIND_HANG))
-            mg_keys_add(&finding_log->arena, &finding_log->other_signs, mg_finding_sign(finding));
+            mg_keys_add(&log->arena, &log->other_fingerprints, mg_finding_fingerprint(finding));
         else if (hung)
-            mg_keys_add(&finding_log->arena, &finding_log->hang_signs, mg_finding_sign(finding));
+            mg_keys_add(&log->arena, &log->hang_fingerprints, mg_finding_fingerprint(finding));
     }
 }
 
-/* Returns false if it has to be done again. */
+/* Looks again, with symbols and perhaps stacks, and publishes. Returns false if it must be
+   retried. */
 static bool investigate(struct mg_monitor *monitor, const struct mg_findings *bare, char *round,
                         enum mg_occasion occasion)
 {
-    struct mg_account full = { 0 };
+    struct mg_report full = { 0 };
     bool stacks = occasion == MG_OCCASION_DEATH || mg_findings_have(bare, MG_KIND_NEEDS_STACKS);
     bool done = judge(monitor, &full, round, stacks ? MG_DEPTH_STACKS : MG_DEPTH_SYMBOLS, occasion);
     bool hung = mg_findings_have(&full.findings, MG_KIND_HANG);
     if (done && occasion == MG_OCCASION_ROUTINE)
-        done = !(hung && mg_strict_release(monitor, &full.job, round != NULL)) &&
+        done = !(hung && mg_release_if_hung(monitor, &full.job, round != NULL)) &&
                !defer(monitor, &full.job, find_news(monitor, &full.findings, false)) &&
                hung == mg_findings_have(bare, MG_KIND_HANG);
     if (done) {
-        note_signs(&monitor->finding_log, bare, hung);
+        note_fingerprints(&monitor->log, bare, hung);
         monitor->deferred_ms = MG_NEVER;
         if (full.findings.all.count)
             mg_publish_verdict(monitor, &full, round, occasion);
     }
-    mg_account_free(&full);
+    mg_report_free(&full);
     return done;
 }
 
-static bool inquire_of_all(struct mg_monitor *monitor, const struct mg_findings *local,
-                           enum mg_occasion occasion)
+static bool look_at_all_hosts(struct mg_monitor *monitor, const struct mg_findings *local,
+                              enum mg_occasion occasion)
 {
     char round[MG_ROUND_BYTES] = "";
     if (occasion != MG_OCCASION_ROUTINE)
         return investigate(monitor, local, round, occasion);
 
-    struct mg_account bare = { 0 };
+    struct mg_report bare = { 0 };
     bool done = true;
     for (int rounds = 0; rounds < MG_PROOF_ROUNDS && done; rounds++)
         done = judge(monitor, &bare, round, MG_DEPTH_BARE, occasion);
-    done = done && !mg_strict_release(monitor, &bare.job, true);
+    done = done && !mg_release_if_hung(monitor, &bare.job, true);
     struct news news = find_news(monitor, &bare.findings, false);
     if (done && news.any) {
         done = !defer(monitor, &bare.job, news);
@@ -184,19 +187,19 @@ static bool inquire_of_all(struct mg_monitor *monitor, const struct mg_findings 
         mg_arena_free(&bare.job.arena);
         done = done && investigate(monitor, &bare.findings, round, occasion);
     }
-    mg_account_free(&bare);
+    mg_report_free(&bare);
     return done;
 }
 
-static bool inquire_here(struct mg_monitor *monitor, struct mg_account *local,
-                         enum mg_occasion occasion)
+static bool look_alone(struct mg_monitor *monitor, struct mg_report *local,
+                       enum mg_occasion occasion)
 {
     const struct mg_findings *findings = &local->findings;
 
-    /* At the end even what is known is looked at again, for its final count. */
+    /* At the end, known findings are looked at again for their final counts. */
     if (occasion != MG_OCCASION_ROUTINE)
         return !findings->all.count || investigate(monitor, findings, NULL, occasion);
-    if (mg_strict_release(monitor, &local->job, false))
+    if (mg_release_if_hung(monitor, &local->job, false))
         return false;
     struct news news = find_news(monitor, findings, false);
     if (!news.any)
@@ -205,16 +208,16 @@ static bool inquire_here(struct mg_monitor *monitor, struct mg_account *local,
            (!defer(monitor, &local->job, news) && investigate(monitor, findings, NULL, occasion));
 }
 
-/* A routine look can come back later. For the others, the host answers the leader meanwhile. */
+/* Tries to become the leader. A routine look gives up at once, because it can come back later. Any
+   other waits, and answers the present leader meanwhile. */
 static int take_lead(struct mg_monitor *monitor, enum mg_occasion occasion)
 {
     uint64_t deadline_ms = mg_monitor_now_ms(monitor) + LEAD_PATIENCE_MS;
     for (;;) {
         mg_hosts_poll(monitor);
-        int error = monitor->finding_log.closed || monitor->hosts.request_hash
-                        ? EEXIST
-                        : mg_hosts_lead(monitor);
-        if (error != EEXIST || occasion == MG_OCCASION_ROUTINE || monitor->finding_log.closed)
+        int error =
+            monitor->log.closed || monitor->hosts.request_hash ? EEXIST : mg_hosts_lead(monitor);
+        if (error != EEXIST || occasion == MG_OCCASION_ROUTINE || monitor->log.closed)
             return error;
         if (mg_monitor_now_ms(monitor) >= deadline_ms)
             return ETIMEDOUT;
@@ -223,7 +226,7 @@ static int take_lead(struct mg_monitor *monitor, enum mg_occasion occasion)
     }
 }
 
-static bool has_cause_to_ask(struct mg_monitor *monitor, const struct mg_account *local,
+static bool has_cause_to_ask(struct mg_monitor *monitor, const struct mg_report *local,
                              enum mg_occasion occasion)
 {
     if (occasion == MG_OCCASION_DEATH)
@@ -238,55 +241,55 @@ static bool has_cause_to_ask(struct mg_monitor *monitor, const struct mg_account
     return news.any && !defer(monitor, &local->job, news);
 }
 
-static bool inquire_shared(struct mg_monitor *monitor, struct mg_account *local,
-                           enum mg_occasion occasion)
+static bool look_together(struct mg_monitor *monitor, struct mg_report *local,
+                          enum mg_occasion occasion)
 {
     if (!has_cause_to_ask(monitor, local, occasion))
         return true;
     int error = take_lead(monitor, occasion);
     if (error == EEXIST)
-        return monitor->finding_log.closed;
+        return monitor->log.closed;
 
-    bool done = monitor->finding_log.closed;
+    bool done = monitor->log.closed;
     if (!error && !done)
-        done = inquire_of_all(monitor, &local->findings, occasion);
+        done = look_at_all_hosts(monitor, &local->findings, occasion);
 
-    /* With a folder that cannot be used, each host says what it knows. */
+    /* If the folder cannot be used, each host reports what it knows. */
     bool folder_failed = error || monitor->hosts.failed;
     monitor->hosts.failed = false;
     if (!done && folder_failed)
-        done = inquire_here(monitor, local, occasion);
-    if (!error && !monitor->rehoused)
-        mg_hosts_release(monitor);
+        done = look_alone(monitor, local, occasion);
+    if (!error && !monitor->in_fallback_folder)
+        mg_hosts_end_lead(monitor);
 
     monitor->ask_ms = done ? MG_NEVER : mg_monitor_now_ms(monitor);
     MG_EACH (finding, local->findings.all)
         if (done && (!mg_finding_is(finding, MG_KIND_HANG) ||
-                     mg_finding_log_has_open(&monitor->finding_log, MG_KIND_PROVEN)))
-            mg_keys_add(&monitor->arena, &monitor->signs, mg_finding_sign(finding));
+                     mg_finding_log_has_open(&monitor->log, MG_KIND_PROVEN)))
+            mg_keys_add(&monitor->arena, &monitor->asked_about, mg_finding_fingerprint(finding));
     return done;
 }
 
-void mg_inquiry_look(struct mg_monitor *monitor, enum mg_occasion occasion)
+void mg_look_at_job(struct mg_monitor *monitor, enum mg_occasion occasion)
 {
     monitor->look_ms = MG_NEVER;
-    if (monitor->finding_log.closed)
+    if (monitor->log.closed)
         return;
-    struct mg_account local = { 0 };
+    struct mg_report local = { 0 };
     judge(monitor, &local, NULL, MG_DEPTH_BARE, occasion);
 
     /* Ranks that start after an earlier monitor has reported a crash are killed because of it. */
-    if (!monitor->finding_log.round && mg_findings_have(&local.findings, MG_KIND_FROM_OUTSIDE))
-        mg_publish_recall(monitor);
+    if (!monitor->log.round && mg_findings_have(&local.findings, MG_KIND_FROM_OUTSIDE))
+        mg_publish_read_earlier_log(monitor);
 
-    bool done = monitor->finding_log.closed ||
-                (occasion == MG_OCCASION_ROUTINE && monitor->watch.suspended);
+    bool done =
+        monitor->log.closed || (occasion == MG_OCCASION_ROUTINE && monitor->watch.suspended);
     if (!done)
-        done = mg_monitor_is_shared(monitor) ? inquire_shared(monitor, &local, occasion)
-                                             : inquire_here(monitor, &local, occasion);
+        done = mg_monitor_is_shared(monitor) ? look_together(monitor, &local, occasion)
+                                             : look_alone(monitor, &local, occasion);
     if (!done)
         monitor->look_ms = mg_monitor_now_ms(monitor) + RETRY_MS;
-    mg_account_free(&local);
+    mg_report_free(&local);
 
     /* Debug information is large, and a job may run for days after a notice. */
     if (monitor->inspector && occasion == MG_OCCASION_ROUTINE && done) {

@@ -1,8 +1,8 @@
-/* Whether a rank has a thread at work outside MPI. Monitor only.
+/* Tells whether a rank has a thread at work outside MPI. Monitor only.
 
-   MPI's own threads, and those of a pool, wait for an event that may never come. A thread that does
-   anything else counts as working, also one that sleeps or that the kernel tells nothing about. */
-#include "monitor/labour.h"
+   A thread is idle if it waits for an event, as MPI's helper threads and those of a pool do. Any
+   other thread counts as working, even if it sleeps or the kernel gives no information on it. */
+#include "sampler/background_work.h"
 
 #include "base/proc.h"
 #include "inspect/stacks/syscalls.h"
@@ -13,10 +13,10 @@
 
 enum { NOTABLE_TICKS = 4 }; /* a library's timer uses less processor time between two looks */
 
-static bool is_in_call(const struct mg_samples *seen, int32_t tid)
+static bool is_in_call(const struct mg_samples *samples, int32_t tid)
 {
-    for (uint32_t i = 0; i < seen->thread_count; i++)
-        if (seen->threads[i].tid == (uint32_t)tid && mg_motion_in_call(&seen->threads[i]))
+    for (uint32_t i = 0; i < samples->thread_count; i++)
+        if (samples->threads[i].tid == (uint32_t)tid && mg_motion_in_call(&samples->threads[i]))
             return true;
     return false;
 }
@@ -31,14 +31,14 @@ static uint64_t written_bytes(const struct mg_task *task)
     return field ? strtoull(field + strlen(label), NULL, 10) : 0;
 }
 
-uint64_t mg_labour_fingerprint(const struct mg_watched_process *process)
+uint64_t mg_background_work_hash(const struct mg_watched_process *process)
 {
     struct mg_arena scratch = { 0 };
     struct mg_tasks tasks = mg_task_list(&scratch, process->pid);
     uint64_t hash = 1;
 
     MG_EACH (task, tasks.all) {
-        if (is_in_call(process->seen, task->tid))
+        if (is_in_call(process->samples, task->tid))
             continue;
         hash = mg_hash_extend(hash, mg_syscalls_is_idle(task) ? (uint64_t)task->tid
                                                               : mg_identity_token());

@@ -1,5 +1,5 @@
-/* The ways by which the monitor's words reach the user. Monitor only. */
-#include "monitor/outlet.h"
+/* Finds a standard error through which the monitor's messages reach the user. Monitor only. */
+#include "monitor/output.h"
 
 #include "base/proc.h"
 
@@ -21,8 +21,8 @@ static int share_standard_error(int32_t pid)
             return fd;
     }
 #endif
-    /* A file that is opened anew has a position of its own, and would be overwritten from the old.
-     */
+    /* A regular file is not reopened: with two positions, the writers would overwrite each
+       other. */
     char link[32];
     struct stat status;
     snprintf(link, sizeof link, "/proc/%d/fd/%d", pid, STDERR_FILENO);
@@ -37,8 +37,8 @@ static bool leads_somewhere(int fd)
     return fstat(fd, &status) == 0 && (!S_ISCHR(status.st_mode) || isatty(fd));
 }
 
-/* Whether our standard error is the pipe that the launcher reads, or a stream that it has itself. A
-   script between it and the rank may have put another there. In doubt it is. */
+/* Whether the launcher has our standard error open too: as a pipe that it reads, or as its own
+   stream. A wrapper script may have redirected the rank's. Returns true if it cannot be told. */
 static bool is_the_launchers(const struct mg_launcher *launcher)
 {
     char path[32];
@@ -55,7 +55,7 @@ static bool is_the_launchers(const struct mg_launcher *launcher)
     return found;
 }
 
-/* Returns whether it has taken the place of standard error. */
+/* Makes `fd` standard error, unless it leads nowhere. Returns whether it did. */
 static bool adopt(int fd)
 {
     bool adopted = leads_somewhere(fd) && dup2(fd, STDERR_FILENO) >= 0;
@@ -64,39 +64,39 @@ static bool adopt(int fd)
     return adopted;
 }
 
-void mg_outlet_choose(const struct mg_launcher *launcher, const struct mg_watched_process *rank)
+void mg_output_choose(const struct mg_launcher *launcher, const struct mg_watched_process *rank)
 {
     struct mg_proc_stat process = { 0 };
     if (rank)
         mg_proc_stat(rank->pid, 0, &process);
 
-    /* A program that a rank has started speaks where that rank wants it to. */
+    /* A program that a rank has started keeps the standard error that the rank gave it. */
     bool launched =
         rank && launcher->pid && (rank->world_size > 1 || process.parent_pid == launcher->pid);
     int32_t script_pid = rank && !rank->lineage.under_mpi_program ? rank->lineage.elder_pid : 0;
-    int32_t lender_pid = 0;
+    int32_t source_pid = 0;
     if (launched && !(leads_somewhere(STDERR_FILENO) && is_the_launchers(launcher)))
-        lender_pid = launcher->pid;
-    else if (!launched && script_pid) /* we wait for its end, so must hold no pipe that it reads */
-        lender_pid = script_pid;
-    else if (leads_somewhere(STDOUT_FILENO)) /* which stands in for a stream that was lost */
-        lender_pid = process.parent_pid;
-    if (!lender_pid || !adopt(share_standard_error(lender_pid)))
+        source_pid = launcher->pid;
+    else if (!launched && script_pid) /* we wait for the script, so must not hold its pipe */
+        source_pid = script_pid;
+    else if (leads_somewhere(STDOUT_FILENO)) /* the rank had closed its standard error */
+        source_pid = process.parent_pid;
+    if (!source_pid || !adopt(share_standard_error(source_pid)))
         adopt(STDOUT_FILENO);
     dup2(STDIN_FILENO, STDOUT_FILENO);
 }
 
-int mg_outlet_open(const struct mg_launcher *launcher)
+int mg_output_of_launcher(const struct mg_launcher *launcher)
 {
     return launcher->is_open_mpi_head ? share_standard_error(launcher->pid) : -1;
 }
 
-void mg_outlet_swap(int outlet_fd)
+void mg_output_swap(int launcher_stderr_fd)
 {
-    int own_fd = outlet_fd < 0 ? -1 : dup(STDERR_FILENO);
+    int own_fd = launcher_stderr_fd < 0 ? -1 : dup(STDERR_FILENO);
     if (own_fd < 0)
         return;
-    dup2(outlet_fd, STDERR_FILENO);
-    dup3(own_fd, outlet_fd, O_CLOEXEC);
+    dup2(launcher_stderr_fd, STDERR_FILENO);
+    dup3(own_fd, launcher_stderr_fd, O_CLOEXEC);
     close(own_fd);
 }

@@ -1,0 +1,26 @@
+/* The monitor's event loop: new ranks, alerts, deaths, signals and sampling. Monitor only.
+
+   It records what has happened and leaves the decisions to main.c, so any part may wait in it. */
+#ifndef MG_MONITOR_EVENTS_H
+#define MG_MONITOR_EVENTS_H
+
+#include "monitor/state.h"
+
+bool mg_events_open(struct mg_monitor *monitor);
+
+/* Returns how many ranks have joined. */
+size_t mg_events_adopt(struct mg_monitor *monitor);
+
+/* Waits for an event or the next sample, for at most `most_ms`, and records what has happened. */
+void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms);
+
+/* Wakes every rank that waits for its alert to be served. */
+void mg_events_serve_all(struct mg_monitor *monitor);
+
+/* Whether every rank is gone or has finalized and is leaving. */
+bool mg_events_all_ended(const struct mg_monitor *monitor);
+
+/* The longest wait of a living rank here. */
+uint64_t mg_events_longest_wait_ms(const struct mg_monitor *monitor);
+
+#endif
