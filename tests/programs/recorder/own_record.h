@@ -14,7 +14,7 @@
 
 static inline const struct mg_record *record(void)
 {
-    const struct mg_record *(*get)(void) = dlsym(RTLD_DEFAULT, "mg_session_record");
+    const struct mg_record *(*get)(void) = dlsym(RTLD_DEFAULT, "mg_rank_record");
 
     CHECK(get && get());
     return get();
@@ -26,7 +26,7 @@ static inline const struct mg_op *latest(void)
 
     found.order = 0;
     for (int i = 0; i < 2 * MG_RECORD_RING; i++) {
-        struct mg_op op = mg_shorthand_read(&record()->shorthand, &record()->threads[0].ring[i]);
+        struct mg_op op = mg_compact_read(&record()->compact, &record()->threads[0].ring[i]);
 
         if (op.order > found.order)
             found = op;
@@ -47,9 +47,9 @@ static inline uint64_t world_collectives(void)
 {
     uint64_t count = comm_with_id(MG_COMM_ID_WORLD)->digest.seq;
 
-    for (size_t i = 0; i < MG_LENGTH(record()->shorthand.templates); i++)
-        if (record()->shorthand.templates[i].op.comm_id == MG_COMM_ID_WORLD)
-            count += (uint64_t)__builtin_popcountll(record()->shorthand.templates[i].turns);
+    for (size_t i = 0; i < MG_LENGTH(record()->compact.templates); i++)
+        if (record()->compact.templates[i].op.comm_id == MG_COMM_ID_WORLD)
+            count += (uint64_t)__builtin_popcountll(record()->compact.templates[i].seq_mask);
     return count;
 }
 
@@ -71,8 +71,8 @@ static inline int pending(void)
 
     for (uint32_t i = 0; i < record()->mpi.requests_used; i++)
         count += record()->requests[i].op.kind != MG_OP_NONE;
-    for (size_t i = 0; i < MG_LENGTH(record()->shorthand.requests); i++)
-        count += record()->shorthand.requests[i].order != 0;
+    for (size_t i = 0; i < MG_LENGTH(record()->compact.requests); i++)
+        count += record()->compact.requests[i].order != 0;
     return count;
 }
 

@@ -1,5 +1,5 @@
-/* Makes a long random series of calls, with more kinds of repeat than there are shortcuts, and
-   checks the record after each. Rank 1 has a second thread and so takes no shortcuts; its record is
+/* Makes a long random series of calls, with more kinds of repeat than there are fast paths, and
+   checks the record after each. Rank 1 has a second thread and so takes no fast paths; its record is
    what rank 0's must come to. Run on 2 ranks, with a seed. */
 #include "own_record.h"
 
@@ -36,7 +36,7 @@ static void check_latest(unsigned call, enum mg_op_kind kind, int to, int tag, i
     CHECK(op->bytes == count * sizeof(int) && op->seq == seq && thread->progress % 2 == 0);
     for (int i = 0; i < 2 * MG_RECORD_RING; i++)
         short_forms += thread->ring[i].order != op->order &&
-                       mg_shorthand_read(&record()->shorthand, &thread->ring[i]).order == op->order;
+                       mg_compact_read(&record()->compact, &thread->ring[i]).order == op->order;
 }
 
 static void send_and_receive(int tag, int count)
@@ -82,21 +82,21 @@ static void complete(int way)
 /* The pending receives, in either form, in the order in which they would match. */
 static void check_pending(void)
 {
-    const struct mg_shorthand *shorthand = &record()->shorthand;
+    const struct mg_compact *compact = &record()->compact;
     uint64_t previous = 0;
 
     CHECK(pending() >= waiting && pending() <= 2 * waiting);
     for (int nth = 0; nth < waiting; nth++) {
         struct mg_request_record next = { .posted = UINT64_MAX };
 
-        for (size_t i = 0; i < record()->mpi.requests_used + MG_LENGTH(shorthand->requests); i++) {
+        for (size_t i = 0; i < record()->mpi.requests_used + MG_LENGTH(compact->requests); i++) {
             struct mg_request_record one = { 0 };
 
-            if (i >= MG_LENGTH(shorthand->requests)) {
-                one = record()->requests[i - MG_LENGTH(shorthand->requests)];
-            } else if (shorthand->requests[i].order) {
-                one.op = mg_shorthand_expand(shorthand, shorthand->requests[i].order, 0);
-                one.posted = mg_shorthand_posted(one.op.order);
+            if (i >= MG_LENGTH(compact->requests)) {
+                one = record()->requests[i - MG_LENGTH(compact->requests)];
+            } else if (compact->requests[i].order) {
+                one.op = mg_compact_expand(compact, compact->requests[i].order, 0);
+                one.posted = mg_compact_posted(one.op.order);
             }
             if (one.op.kind == MG_OP_RECV && one.posted > previous && one.posted < next.posted)
                 next = one;
@@ -150,23 +150,23 @@ static void compare_digests(void)
 {
     static struct {
         struct mg_comm comm;
-        struct mg_tally tallies[16];
+        struct mg_site_total site_totals[16];
     } mine, theirs;
     size_t count = 0;
 
     mine.comm = *comm_with_id(MG_COMM_ID_WORLD);
-    for (uint32_t i = 0; i < record()->mpi.tallies_used; i++)
-        if (record()->tallies[i].comm_id == MG_COMM_ID_WORLD)
-            mine.tallies[count++] = record()->tallies[i];
-    mg_shorthand_add_turns(&record()->shorthand, &mine.comm, mine.tallies, count);
+    for (uint32_t i = 0; i < record()->mpi.site_totals_used; i++)
+        if (record()->site_totals[i].comm_id == MG_COMM_ID_WORLD)
+            mine.site_totals[count++] = record()->site_totals[i];
+    mg_compact_add_seq_mask(&record()->compact, &mine.comm, mine.site_totals, count);
     MPI_Sendrecv(&mine, sizeof mine, MPI_BYTE, peer, 0, &theirs, sizeof theirs, MPI_BYTE, peer, 0,
                  other, MPI_STATUS_IGNORE);
     CHECK(mine.comm.digest.seq == collectives && mine.comm.flags == 0);
     CHECK(memcmp(&mine.comm.digest, &theirs.comm.digest, sizeof mine.comm.digest) == 0);
     CHECK(memcmp(mine.comm.marks, theirs.comm.marks, sizeof mine.comm.marks) == 0);
     for (size_t i = 0; i < count; i++) {
-        theirs.tallies[i].site = mine.tallies[i].site;
-        CHECK(memcmp(&mine.tallies[i], &theirs.tallies[i], sizeof mine.tallies[i]) == 0);
+        theirs.site_totals[i].site = mine.site_totals[i].site;
+        CHECK(memcmp(&mine.site_totals[i], &theirs.site_totals[i], sizeof mine.site_totals[i]) == 0);
     }
 }
 
