@@ -126,10 +126,18 @@ void mg_errors_install(void)
     list_constants();
     mg_crash_name_constants_by(name_constant);
     next_abort = MG_LAYER(Abort, report_abort);
-    mg_errors_listen_install();
+#ifdef MG_ERRORS_OPEN_MPI
+    mg_open_mpi_errors_install();
+#else
+    mg_stand_in_errors_install();
+#endif
 }
 
 void mg_errors_after_init(void)
 {
-    mg_errors_listen_after_init();
+#ifdef MG_ERRORS_OPEN_MPI
+    mg_open_mpi_errors_after_init();
+#else
+    mg_stand_in_errors_after_init();
+#endif
 }

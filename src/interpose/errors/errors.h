@@ -22,8 +22,10 @@ bool mg_errors_postpone(void (*action)(void));
 /* For the way out of a wrapper whose frame has MG_FRAME_RAISE_ERROR. */
 void mg_errors_run_postponed(void);
 
-/* Defined in open_mpi.c or in stand_in.c, depending on the ABI. */
-void mg_errors_listen_install(void);
-void mg_errors_listen_after_init(void);
+/* A back end has one of these two pairs, depending on its ABI. */
+void mg_open_mpi_errors_install(void);
+void mg_open_mpi_errors_after_init(void);
+void mg_stand_in_errors_install(void);
+void mg_stand_in_errors_after_init(void);
 
 #endif

@@ -305,7 +305,7 @@ static int layer_Finalize(void)
 
 #define INSTALL(name) next_##name = MG_LAYER(name, layer_##name)
 
-void mg_errors_listen_install(void)
+void mg_stand_in_errors_install(void)
 {
     INSTALL(Comm_set_errhandler);
     INSTALL(Comm_get_errhandler);
@@ -343,7 +343,7 @@ static void replace_default(MPI_Comm comm)
     MG_REAL(Errhandler_free)(&handler);
 }
 
-void mg_errors_listen_after_init(void)
+void mg_stand_in_errors_after_init(void)
 {
     instances++;
     has_world = true;
