@@ -2,7 +2,6 @@
 #ifndef MG_ARCHIVE_COMPOSE_H
 #define MG_ARCHIVE_COMPOSE_H
 
-#include "archive/archive.h"
 #include "archive/finding_log.h"
 #include "inspect/inspect.h"
 

@@ -4,7 +4,6 @@
 
 #include <jansson.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const char help[] =
     "Usage: mpiguard options [--json]\n\n"

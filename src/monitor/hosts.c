@@ -10,7 +10,6 @@
 #include "sampler/background_work.h"
 #include "snapshot/file/file.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

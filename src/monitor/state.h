@@ -2,7 +2,6 @@
 #ifndef MG_MONITOR_STATE_H
 #define MG_MONITOR_STATE_H
 
-#include "archive/archive.h"
 #include "archive/finding_log.h"
 #include "base/options.h"
 #include "sampler/launcher.h"

@@ -9,7 +9,6 @@
 #include "report/sections.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static const unsigned char style[] = {
 #include "report/page_style.inc"

@@ -8,7 +8,6 @@
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* A pointer or an int, by the ABI; either travels in one register. */
 typedef uintptr_t comm_handle;
