@@ -1,4 +1,4 @@
-/* The monitor's dealings with files: control groups, the ledger, and records that it takes up. */
+/* The monitor's dealings with files: control groups, the finding log, and the ranks' records. */
 #include "unit.h"
 
 #include "archive/finding_log.h"
@@ -213,7 +213,7 @@ static const char *ranks_of(struct mg_watch *watch)
     return ranks;
 }
 
-TEST(a_rank_is_claimed_by_one_record_at_a_time)
+TEST(only_one_candidate_at_a_time_counts_as_the_rank)
 {
     struct mg_watch watch = { 0 };
     uint64_t here = mg_proc_pid_namespace();
@@ -241,7 +241,7 @@ int main(void)
         IN_FOLDER(a_job_that_stalls_again_and_again_keeps_few_rounds),
         IN_FOLDER(the_finding_log_stores_any_text_and_refuses_a_path_for_a_round),
         IN_FOLDER(an_earlier_jobs_folder_is_set_aside_and_a_fresh_one_is_not),
-        IN_FOLDER(a_rank_is_claimed_by_one_record_at_a_time),
+        IN_FOLDER(only_one_candidate_at_a_time_counts_as_the_rank),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
