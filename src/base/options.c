@@ -44,7 +44,7 @@ static bool parse_limit(struct mg_text value, uint64_t *limit_bytes)
     if (!mg_text_is_one_of(value, WORDS_FOR_NO_LIMIT) && !mg_quantity_parse_size(value, &bytes))
         return false;
 
-    /* Whoever writes 2048 means megabytes, as in Slurm, or kilobytes, as in ulimit. */
+    /* A bare 2048 could mean megabytes, as in Slurm, or kilobytes, as in ulimit. */
     bool has_unit = value.start[value.length - 1] > '9';
     if (bytes && bytes < SMALLEST_BARE_SIZE && !has_unit)
         return false;

@@ -27,7 +27,7 @@ struct mg_spelling {
     struct mg_text typed;
     const char *nearest;
     size_t distance;
-    bool is_close; /* near enough to pass for a slip of the hand */
+    bool is_close; /* near enough to be a typing mistake */
 };
 
 void mg_spelling_offer(struct mg_spelling *spelling, const char *word);

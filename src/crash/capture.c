@@ -9,12 +9,12 @@
 #include "crash/descriptor.h"
 #include "crash/dispositions.h"
 #include "crash/machine/machine.h"
-#include "crash/maps.h"
 #include "crash/mpi_call.h"
 #include "crash/process.h"
 #include "crash/threads.h"
-#include "crash/unwind.h"
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
+#include "rank/maps.h"
+#include "rank/unwind/unwind.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -26,6 +26,7 @@
 #include <sys/wait.h>
 
 enum { HELPER_STACK_BYTES = 96 << 10, HELPER_LIMIT_MS = 2000, SPARE_DESCRIPTORS = 3 };
+enum { MOST_HANDLER_FRAMES = 256 };
 
 /* Where glibc leaves the words of a failed assertion or of malloc's complaint. */
 static struct abort_message {
@@ -82,6 +83,37 @@ static void note_cause(struct mg_death *death, const struct mg_signal_fault *fau
         note_abort_message(death);
 }
 
+/* Stores one frame at a time. `interrupted` says that the context is a signal's. */
+static void note_frames(struct mg_death *death, const ucontext_t *context, bool interrupted)
+{
+    struct mg_cursor cursor = { mg_machine_registers(context), .interrupted = interrupted };
+    if (interrupted && !mg_maps_can_read(cursor.registers.pc) && !mg_unwind_step(&cursor))
+        return;
+    uint32_t count = 0;
+    do {
+        death->frames[count] = mg_unwind_address(&cursor);
+        death->frame_count = ++count;
+    } while (count < MG_DEATH_FRAMES && mg_unwind_step(&cursor));
+}
+
+struct trail {
+    bool passed_handler; /* the thread is in some signal handler */
+    bool reached_fault;  /* it is in the one for this very fault */
+};
+
+static struct trail search_stack(const ucontext_t *here, const struct mg_signal_fault *fault)
+{
+    struct trail trail = { 0 };
+    struct mg_cursor cursor = { .registers = mg_machine_registers(here) };
+    for (int depth = 0;
+         depth < MOST_HANDLER_FRAMES && !trail.reached_fault && mg_unwind_step(&cursor); depth++) {
+        trail.passed_handler |= cursor.interrupted;
+        trail.reached_fault = fault->context && cursor.registers.pc == fault->pc &&
+                              cursor.registers.values[MG_MACHINE_SP] == fault->sp;
+    }
+    return trail;
+}
+
 /* Which signal's handler the thread is in: a handler runs with its own signal blocked. */
 static int signal_being_handled(const sigset_t *mask)
 {
@@ -101,12 +133,12 @@ static int signal_being_handled(const sigset_t *mask)
    to report, or null. */
 static const struct mg_signal_fault *trace_to_handler(const struct task *task)
 {
-    const struct mg_signal_fault *own = task->capture->ending->fault, *in_hand = &task->in_hand;
+    const struct mg_signal_fault *own = task->capture->cause->fault, *in_hand = &task->in_hand;
     if (own && !in_hand->context)
         return own;
 
     struct mg_death *death = &task->record->death;
-    struct mg_trail trail = mg_unwind_search(&task->capture->here, in_hand);
+    struct trail trail = search_stack(&task->capture->here, in_hand);
     if (trail.reached_fault &&
         (own || (in_hand->number != SIGPIPE && in_hand->number != SIGXCPU))) {
         death->flags |= MG_DEATH_VIA_HANDLER;
@@ -127,7 +159,7 @@ static void investigate(void *argument)
     const struct mg_signal_fault *fault = trace_to_handler(task);
     if (fault)
         note_cause(death, fault);
-    mg_unwind_into(death, fault ? fault->context : &task->capture->here, fault != NULL);
+    note_frames(death, fault ? fault->context : &task->capture->here, fault != NULL);
     mg_mpi_call_note(task->record, fault ? fault->sp : mg_machine_sp(&task->capture->here));
 }
 
@@ -163,27 +195,27 @@ void mg_capture(const struct mg_capture *capture, struct mg_record *record)
     static struct task task;
     task = (struct task){ .capture = capture, .record = record, .in_hand = mg_fault_in_hand };
 
-    const struct mg_ending *ending = capture->ending;
+    const struct mg_dying_cause *cause = capture->cause;
     struct mg_death *death = &record->death;
     death->tid = (uint32_t)gettid();
-    death->flags |= ending->flags | (gettid() == getpid() ? MG_DEATH_MAIN_THREAD : 0);
-    death->code = ending->code;
+    death->flags |= cause->flags | (gettid() == getpid() ? MG_DEATH_MAIN_THREAD : 0);
+    death->code = cause->code;
     death->descriptor = -1;
     prctl(PR_GET_NAME, death->thread_name, 0, 0, 0);
-    if (ending->text)
-        snprintf(death->text, sizeof death->text, "%s", ending->text);
-    death->kind = ending->kind;
-    if (ending->fault) {
-        note_signal(death, ending->fault);
-        death->frames[0] = ending->fault->pc + 1;
+    if (cause->text)
+        snprintf(death->text, sizeof death->text, "%s", cause->text);
+    death->kind = cause->kind;
+    if (cause->fault) {
+        note_signal(death, cause->fault);
+        death->frames[0] = cause->fault->pc + 1;
         death->frame_count = 1;
         if (death->signal == SIGPIPE && !death->sender_pid)
-            mg_descriptor_note(death, mg_machine_syscall_argument(ending->fault->context));
+            mg_descriptor_note(death, mg_machine_syscall_argument(cause->fault->context));
     }
 
     /* With no signal for its exit, the helper is invisible to the program's own waits. Valgrind
        and the sanitizers do not support such a process. */
-    bool can_clone = !mg_crash_process.under_valgrind && !mg_crash_process.under_sanitizer;
+    bool can_clone = !mg_under_valgrind && !mg_crash_process.under_sanitizer;
     pid_t helper =
         can_clone ? clone(run_helper, stack + sizeof stack, CLONE_VM | CLONE_UNTRACED, &task) : -1;
     if (helper > 0)

@@ -2,11 +2,11 @@
 #ifndef MG_CRASH_CAPTURE_H
 #define MG_CRASH_CAPTURE_H
 
-#include "crash/ending.h"
+#include "crash/dying.h"
 #include "record/layout.h"
 
 struct mg_capture {
-    const struct mg_ending *ending;
+    const struct mg_dying_cause *cause;
     sigset_t program_mask; /* as it was before all signals were blocked */
     ucontext_t here;       /* of a function that has not returned, on the thread's own stack */
 };

@@ -3,14 +3,14 @@
 
 #include "crash/capture.h"
 #include "crash/dispositions.h"
-#include "crash/ending.h"
+#include "crash/dying.h"
 #include "crash/exits.h"
 #include "crash/handler.h"
-#include "crash/next.h"
 #include "crash/pmi_abort.h"
 #include "crash/process.h"
 #include "crash/threads.h"
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
+#include "rank/maps.h"
 #include "rank/rank.h"
 
 #include <errno.h>
@@ -20,50 +20,12 @@
 
 struct mg_crash_process mg_crash_process;
 
-void *mg_crash_find_next(const char *name)
-{
-    struct mg_dynamic module;
-    void *found = NULL;
-    bool is_past_us = false;
-    for (size_t i = 0; !found && mg_dynamic_by_index(i, &module); i++) {
-        found = is_past_us ? mg_dynamic_symbol(&module, name) : NULL;
-        is_past_us |= mg_dynamic_holds(&module, (uintptr_t)mg_crash_find_next);
-    }
-    return found;
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static const char *name_of(const struct dl_phdr_info *module)
-{
-    const char *slash = strrchr(module->dlpi_name, '/');
-    return slash ? slash + 1 : module->dlpi_name;
-}
-
-static bool is_mpi(const char *name)
-{
-    return starts_with(name, "libmpi.") || starts_with(name, "libmpi_") ||
-           starts_with(name, "libmpich");
-}
-
-static int examine_module(struct dl_phdr_info *module, size_t bytes, void *context)
+static int examine_module(struct dl_phdr_info *info, size_t bytes, void *context)
 {
     (void)bytes, (void)context;
-    if (is_mpi(name_of(module)))
-        mg_crash_process.uses_mpi = true;
-    if (starts_with(name_of(module), "vgpreload_"))
-        mg_crash_process.under_valgrind = true;
-    return 0;
-}
-
-static int listen_to_module(struct dl_phdr_info *module, size_t bytes, void *context)
-{
-    (void)bytes, (void)context;
-    if (is_mpi(name_of(module)))
-        mg_pmi_abort_listen(module);
+    struct mg_dynamic module = mg_dynamic_read(info);
+    mg_crash_process.uses_mpi |= mg_dynamic_is_mpi(&module);
+    mg_under_valgrind |= strstr(module.path, "/vgpreload_") != NULL;
     return 0;
 }
 
@@ -72,7 +34,7 @@ static void in_forked_child(void)
     if (!mg_crash_process.pid)
         return;
     int saved_errno = errno;
-    mg_ending_forget();
+    mg_dying_forget();
     mg_crash_process.uses_mpi = mg_crash_process.called_mpi = false;
     if (mg_rank_options()->crash == MG_CRASH_ALL) {
         mg_crash_process.pid = getpid();
@@ -148,7 +110,7 @@ void mg_crash_before_mpi_init(void)
     if (record && first && gettid() == getpid())
         hold_lifeline(&record->death);
     if (record && first && mg_crash_process.handlers)
-        dl_iterate_phdr(listen_to_module, NULL);
+        mg_pmi_abort_listen();
     errno = saved_errno;
 }
 

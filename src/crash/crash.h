@@ -6,23 +6,18 @@
 #include "base/compiler.h"
 #include "record/death.h"
 
-#include <pthread.h>
-#include <stddef.h>
 #include <stdint.h>
 
 /* For the front library's constructor. Installs handlers only in a process that is linked with an
    MPI library, or under MPIGUARD_CRASH=all. */
 void mg_crash_start(void);
 
-/* For the back end, around the library's initialisation and once the session is open. */
+/* For the back end, around the library's initialisation and once the record is open. */
 MG_EXPORT void mg_crash_before_mpi_init(void);
 MG_EXPORT void mg_crash_after_mpi_init(void);
 
 /* Gives the calling thread a stack for signals if it has none, so that an overflow is reported. */
 MG_EXPORT void mg_crash_adopt_thread(void);
-
-/* The stack that a thread gets with these attributes, which may be null. */
-size_t mg_crash_thread_stack_bytes(const pthread_attr_t *attributes);
 
 /* Reports that MPI is about to end the job, and returns once the report is out. `kind` is
    MG_DEATH_MPI_ERROR or MG_DEATH_MPI_ABORT; `flags` are of enum mg_death_flag. */
@@ -33,9 +28,5 @@ MG_EXPORT void mg_crash_report_mpi(enum mg_death_kind kind, int code, uint32_t f
    `role` is of enum mg_role. */
 typedef const char *mg_crash_constant_fn(unsigned role, uint64_t value);
 MG_EXPORT void mg_crash_name_constants_by(mg_crash_constant_fn *name_of);
-
-/* Writes the calling thread's return addresses, innermost first, and returns their number. For
-   any stack, also inside malloc: it cannot fault, allocates nothing and keeps errno. */
-MG_EXPORT size_t mg_crash_unwind(uint64_t *frames, size_t most);
 
 #endif

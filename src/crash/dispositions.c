@@ -1,19 +1,20 @@
-/* Stands between the kernel and whatever the program has set for a crash signal, or with
-   SA_ONSTACK for any other, unseen. Any context, signal handlers included.
+/* Puts our handler in front of the program's, without the program seeing it. That is done for
+   crash signals, and for any other signal that has SA_ONSTACK. Any context, signal handlers
+   included.
 
-   Each distinct handler of the program gets an entry point of its own, bound to it for good, and
-   the kernel alone knows which is installed. So a vfork child cannot disturb its parent, and code
-   that goes round these functions, saves one of our entry points and later restores or calls it,
-   still reaches the handler that it meant. */
+   Each distinct handler of the program gets its own entry point, which never changes, and only
+   the kernel knows which one is installed. So a vfork child cannot disturb its parent. Code that
+   bypasses these functions, saves one of our entry points and later restores or calls it, still
+   reaches the handler that it meant. */
 #include "crash/dispositions.h"
 
 #include "base/compiler.h"
 #include "crash/handler.h"
 #include "crash/machine/machine.h"
-#include "crash/maps.h"
-#include "crash/next.h"
 #include "crash/process.h"
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
+#include "rank/loader/next.h"
+#include "rank/maps.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -238,7 +239,7 @@ void mg_dispositions_reset(int signal_number)
     mg_libc_sigaction(signal_number, &action, NULL);
 }
 
-/* The program's call has gone through unchanged, so that any other interposer has had its say. */
+/* The program's call has gone through unchanged, so any other interposer has seen it. */
 static void after_change(int number)
 {
     int saved_errno = errno;

@@ -1,5 +1,5 @@
-/* Stands between the kernel and whatever the program has set for a crash signal, or with
-   SA_ONSTACK for any other, unseen. Any context, signal handlers included. */
+/* Puts our handler in front of the program's, without the program seeing it. Any context, signal
+   handlers included. */
 #ifndef MG_CRASH_DISPOSITIONS_H
 #define MG_CRASH_DISPOSITIONS_H
 
@@ -41,8 +41,9 @@ bool mg_dispositions_is_crash(int signal_number);
 /* Keeps errno. */
 enum mg_handler_kind mg_disposition_kind(struct mg_disposition *disposition);
 
-/* Whether its signal may arrive on an alternate stack and have to be moved. The kernel then blocks
-   all others, lest their handlers follow it there, and the receiver must set the program's mask. */
+/* Whether the signal may arrive on an alternate stack, and have to be moved off it. The kernel
+   then blocks all other signals, so that their handlers do not run there, and the receiver must
+   restore the program's mask. */
 bool mg_disposition_may_move(int signal_number, const struct mg_disposition *disposition);
 
 #endif

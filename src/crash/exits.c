@@ -1,16 +1,17 @@
 /* Notices a rank that exits with MPI still open. Application thread or signal handler.
 
-   Programs may finalize in an exit handler or a destructor, so the question is put last of all: a
+   Programs may finalize in an exit handler or a destructor, so the check comes last of all. A
    handler that is registered before main runs after the libraries' destructors. */
 #include "crash/exits.h"
 
 #include "crash/crash.h"
-#include "crash/ending.h"
-#include "crash/next.h"
+#include "crash/dying.h"
 #include "crash/process.h"
 #include "malloc_guard/malloc_guard.h"
 #include "rank/context.h"
+#include "rank/loader/next.h"
 #include "rank/rank.h"
+#include "rank/unwind/unwind.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +23,7 @@ static bool is_inside_mpi(void)
 {
     const struct mg_frame *frame = mg_context.frame;
     uint64_t frames[MOST_FRAMES_TO_CALL];
-    size_t count = frame ? mg_crash_unwind(frames, MG_LENGTH(frames)) : 0;
+    size_t count = frame ? mg_unwind_here(frames, MG_LENGTH(frames)) : 0;
     for (size_t i = 0; i < count; i++)
         if (frames[i] == frame->site)
             return true;
@@ -39,8 +40,7 @@ static bool is_untimely(int status)
            (is_inside_mpi() || (phase == MG_PHASE_BEFORE_INIT && mg_malloc_was_just_refused()));
 }
 
-/* The rank is about to wait, and the launcher may kill it before exit has flushed its last words.
- */
+/* The rank is about to wait, and the launcher may kill it before exit has flushed its output. */
 static void flush_output(void)
 {
     if (ftrylockfile(stdout) == 0) {
@@ -53,13 +53,13 @@ static void note_exit(int status, uint32_t flags, bool flushes)
 {
     if (!mg_crash_is_watched())
         return;
-    mg_ending_yield();
+    mg_dying_yield();
     if (!mg_crash_process.uses_mpi || !is_untimely(status & STATUS_MASK))
         return;
     if (flushes)
         flush_output();
-    mg_ending_report(
-        &(struct mg_ending){ .kind = MG_DEATH_EXIT, .code = status & STATUS_MASK, .flags = flags });
+    mg_dying_report(&(struct mg_dying_cause){
+        .kind = MG_DEATH_EXIT, .code = status & STATUS_MASK, .flags = flags });
 }
 
 static void after_exit_handlers(int status, void *unused)

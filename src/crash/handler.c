@@ -1,19 +1,21 @@
-/* Receives a crash signal, and decides whether it is the end. Signal handler.
+/* Receives a crash signal, and decides whether the process is dying. Signal handler.
 
-   The default action and the handlers of known runtimes are fatal, so the report comes first.
-   A handler of the program's may recover, so it runs at once and the fault is only remembered: in
-   case the handler exits, aborts, raises it again, or spins on a fault that nothing can cure. */
+   The default action and the handlers of known runtimes are fatal, so for those the report comes
+   first. The program's own handler may recover, so it runs at once, and the fault is only
+   remembered. It is reported if that handler exits, aborts, raises the signal again, or keeps
+   returning to a fault that cannot be repaired. */
 #include "crash/handler.h"
 
-#include "crash/cfi.h"
 #include "crash/crash.h"
-#include "crash/ending.h"
+#include "crash/dying.h"
 #include "crash/machine/machine.h"
-#include "crash/next.h"
 #include "crash/process.h"
 #include "crash/threads.h"
+#include "rank/loader/next.h"
+#include "rank/unwind/unwind.h"
 
 #include "base/clock.h"
+#include "rank/maps.h"
 #include "record/identity.h"
 
 #include <errno.h>
@@ -53,7 +55,7 @@ static bool is_runtime_told_to_wait(void)
 
 void mg_handler_prepare(void)
 {
-    abort_code = (uintptr_t)mg_crash_find_next("abort");
+    abort_code = (uintptr_t)mg_dynamic_next_symbol("abort");
     runtime_may_linger = is_runtime_told_to_wait();
 }
 
@@ -81,7 +83,7 @@ static void take_default_action(const struct mg_delivery *delivery)
     restore_default(number);
 
     /* Valgrind takes a queued fault for one of its own, but the instruction will fault again. */
-    if (mg_crash_process.under_valgrind && mg_fault_recurs(number, delivery->info->si_code))
+    if (mg_under_valgrind && mg_fault_recurs(number, delivery->info->si_code))
         return;
     if (syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), number, delivery->info) != 0)
         raise(number);
@@ -157,8 +159,8 @@ static void report(const struct mg_delivery *delivery, uint32_t flags)
         flags |= MG_DEATH_VIA_HANDLER;
     }
     if (!is_ordinary_broken_pipe(fault.number))
-        mg_ending_report(
-            &(struct mg_ending){ .kind = MG_DEATH_SIGNAL, .flags = flags, .fault = &fault });
+        mg_dying_report(
+            &(struct mg_dying_cause){ .kind = MG_DEATH_SIGNAL, .flags = flags, .fault = &fault });
 }
 
 /* Does what the kernel would on the way into the handler, and returns it. */
@@ -213,7 +215,7 @@ static bool keeps_spinning(uint64_t digest, uint64_t count)
 static bool is_aborting(void)
 {
     uint64_t frames[12];
-    size_t count = mg_crash_unwind(frames, MG_LENGTH(frames));
+    size_t count = mg_unwind_here(frames, MG_LENGTH(frames));
     uintptr_t function;
     for (size_t i = 0; i < count; i++)
         if (mg_cfi_find(frames[i] - 1, &function) && function == abort_code)

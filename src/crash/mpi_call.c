@@ -6,8 +6,8 @@
 
 #include "calls/calls.h"
 #include "crash/crash.h"
-#include "crash/maps.h"
 #include "rank/context.h"
+#include "rank/maps.h"
 
 #include <stdio.h>
 #include <string.h>

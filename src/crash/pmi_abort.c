@@ -7,7 +7,7 @@
 #include "crash/pmi_abort.h"
 
 #include "crash/crash.h"
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,23 +40,31 @@ static ssize_t listening_write(int fd, const void *buffer, size_t bytes)
     return write(fd, buffer, bytes);
 }
 
-void mg_pmi_abort_listen(const struct dl_phdr_info *info)
+static void listen_to(const struct mg_dynamic *module)
+{
+    struct mg_import import;
+
+    for (size_t position = 0; mg_dynamic_next_import(module, &position, &import);) {
+        if (import.kind != MG_IMPORT_CALL || strcmp(import.name, "write") != 0 ||
+            *import.slot == (uintptr_t)listening_write || import_count == MOST_IMPORTS)
+            continue;
+        imports[import_count] = (struct import){ *module, import.slot, *import.slot };
+        import_count +=
+            mg_dynamic_store(module, import.slot, *import.slot, (uintptr_t)listening_write);
+    }
+}
+
+void mg_pmi_abort_listen(void)
 {
     const char *descriptor = getenv("PMI_FD");
-    struct mg_dynamic module = mg_dynamic_read(info);
-    struct mg_import import;
+    struct mg_dynamic module;
 
     if (!descriptor || !*descriptor)
         return;
     pmi_fd = strtol(descriptor, NULL, 10);
-    for (size_t position = 0; mg_dynamic_next_import(&module, &position, &import);) {
-        if (import.kind != MG_IMPORT_CALL || strcmp(import.name, "write") != 0 ||
-            *import.slot == (uintptr_t)listening_write || import_count == MOST_IMPORTS)
-            continue;
-        imports[import_count] = (struct import){ module, import.slot, *import.slot };
-        import_count +=
-            mg_dynamic_store(&module, import.slot, *import.slot, (uintptr_t)listening_write);
-    }
+    for (size_t index = 0; mg_dynamic_by_index(index, &module); index++)
+        if (mg_dynamic_is_mpi(&module))
+            listen_to(&module);
 }
 
 /* A profiler that has taken the slot since then keeps it. */

@@ -2,10 +2,8 @@
 #ifndef MG_CRASH_PMI_ABORT_H
 #define MG_CRASH_PMI_ABORT_H
 
-#include <link.h>
-
-/* Listens to one of MPI's modules, if the launcher speaks PMI over a descriptor. */
-void mg_pmi_abort_listen(const struct dl_phdr_info *info);
+/* Listens to the MPI library, if the launcher speaks PMI over a descriptor. */
+void mg_pmi_abort_listen(void);
 
 /* Leaves the modules as they were. */
 void mg_pmi_abort_stop(void);

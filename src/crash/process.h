@@ -11,7 +11,7 @@ struct mg_crash_process {
     bool uses_mpi;     /* it is linked with MPI or has called it, and is no rank's forked child */
     bool called_mpi;   /* it has begun to initialise MPI */
     bool lends_stacks; /* threads get an alternate stack, and handlers are moved off it */
-    bool under_valgrind, under_sanitizer;
+    bool under_sanitizer;
 };
 
 extern struct mg_crash_process mg_crash_process;

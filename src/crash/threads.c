@@ -6,10 +6,11 @@
 
 #include "crash/crash.h"
 #include "crash/machine/machine.h"
-#include "crash/maps.h"
-#include "crash/next.h"
 #include "crash/process.h"
 #include "malloc_guard/malloc_guard.h"
+#include "rank/loader/next.h"
+#include "rank/maps.h"
+#include "rank/thread.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -154,16 +155,6 @@ static void *run_thread(void *stack)
     return start.routine(start.argument);
 }
 
-size_t mg_crash_thread_stack_bytes(const pthread_attr_t *attributes)
-{
-    size_t bytes = 0;
-    pthread_attr_t defaults;
-    pthread_attr_init(&defaults);
-    pthread_attr_getstacksize(attributes ? attributes : &defaults, &bytes);
-    pthread_attr_destroy(&defaults);
-    return bytes;
-}
-
 MG_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                              void *(*routine)(void *), void *argument)
 {
@@ -171,10 +162,12 @@ MG_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes
     struct start *start = wants_stacks() ? (struct start *)map_stack(SIGNAL_STACK_BYTES) : NULL;
     errno = saved_errno;
     if (start) {
-        *start = (struct start){ routine, argument, mg_crash_thread_stack_bytes(attributes) };
+        *start = (struct start){ routine, argument, mg_thread_stack_bytes(attributes) };
         if (next_pthread_create()(thread, attributes, run_thread, start) == 0)
             return 0;
-        unmap_stack(start, SIGNAL_STACK_BYTES); /* it may have been the last straw */
+        unmap_stack(
+            start,
+            SIGNAL_STACK_BYTES); /* our stack may have taken the room that the thread needed */
     }
     int error = next_pthread_create()(thread, attributes, routine, argument);
     if (error)

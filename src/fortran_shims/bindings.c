@@ -2,7 +2,7 @@
 #include "fortran_shims/bindings.h"
 
 #include "calls/calls.h"
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
 
 #include <string.h>
 

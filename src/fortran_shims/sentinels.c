@@ -2,7 +2,7 @@
  * thread. */
 #include "fortran_shims/sentinels.h"
 
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
 
 #include <dlfcn.h>
 #include <stddef.h>

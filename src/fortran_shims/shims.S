@@ -1,9 +1,9 @@
-/* Where a stub leads if the name is defined by a layer above MPI's C interface: a Fortran binding,
-   or another PMPI tool. Application thread.
+/* The target of a stub whose name is defined by a Fortran binding or by another PMPI tool.
+   Application thread.
 
-   A shim notes which call this is and where it came from, then jumps to the layer with the
-   arguments untouched. So one shim serves every binding, descriptors and hidden lengths included,
-   and the call is recorded once, by the C wrapper that the layer reaches. */
+   A shim notes which call this is and where it came from, then jumps to that definition with the
+   arguments untouched. So one shim serves every binding, descriptors and hidden lengths
+   included, and the call is recorded once, by the C wrapper that it reaches. */
 #include "rank/stub_assembly.h"
 
 /* Leaves the offset of this thread's mg_context from %fs in r10, or its address in x10. */
@@ -21,7 +21,7 @@
     .section .text.hot, "ax"
     .cfi_startproc
 
-/* A tool that is called by a binding, by another tool or by MPI itself leaves no note. */
+/* If a tool is called by a binding, by another tool or by MPI itself, no site is noted. */
     begin_function mg_shim_tool
     find_context
 #if defined(__x86_64__)

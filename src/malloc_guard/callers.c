@@ -1,25 +1,21 @@
-/* Who called the allocator, and whether they look at what it returns. Application thread, inside
-   the allocator.
+/* Finds who called the allocator, and whether that code tests the result. Application thread,
+   inside the allocator.
 
-   Nothing at run time tells a program that survived a null pointer on purpose from one that has not
-   used it yet, but its code does. The reading here is a pattern match and no disassembly: it takes
-   any 64-bit test soon after the call for a test of the result, so its mistakes excuse a program
-   rather than accuse it. */
+   At run time, a program that handles a null pointer looks like one that has not used it yet.
+   Its code shows the difference. Any 64-bit test soon after the call counts as a test of the
+   result, so a mistake here excuses a program and never accuses it. */
 #include "malloc_guard/callers.h"
 
 #include "base/compiler.h"
-#include "crash/crash.h"
-#include "crash/maps.h"
-
-#include <errno.h>
+#include "rank/maps.h"
+#include "rank/unwind/unwind.h"
 
 enum { MOST_OWN_FRAMES = 8, SMALLEST_PAGE_BYTES = 4096, READ_BYTES = 40, MOST_WRAPPERS = 3 };
 
 void mg_callers_unwind(uint64_t frames[MG_MEMORY_FRAMES], const void *caller)
 {
-    int saved_errno = errno;
     uint64_t all[MOST_OWN_FRAMES + MG_MEMORY_FRAMES];
-    size_t count = mg_crash_unwind(all, MG_LENGTH(all));
+    size_t count = mg_unwind_here(all, MG_LENGTH(all));
 
     size_t first = 0;
     while (first < count && all[first] != (uintptr_t)caller)
@@ -27,7 +23,6 @@ void mg_callers_unwind(uint64_t frames[MG_MEMORY_FRAMES], const void *caller)
     frames[0] = (uintptr_t)caller;
     for (size_t i = 1; i < MG_MEMORY_FRAMES && first + i < count; i++)
         frames[i] = all[first + i];
-    errno = saved_errno;
 }
 
 enum use { USE_UNKNOWN, USE_TESTS, USE_RETURNS, USE_IGNORES };

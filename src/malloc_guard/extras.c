@@ -7,7 +7,7 @@
 #include "malloc_guard/malloc_guard.h"
 #include "malloc_guard/serve.h"
 #include "malloc_guard/state.h"
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
 
 #include <string.h>
 
@@ -19,7 +19,7 @@ static void *release(mg_extra_fn *original, uintptr_t block, uintptr_t b, uintpt
         !mg_guard_enter())
         return original(block, b, c, 0);
     mg_serve_release((void *)block);
-    original(block, b, c, 0); /* still busy, since it may call free */
+    original(block, b, c, 0); /* the thread stays inside the guard, since this may call free */
     mg_guard_leave();
     return NULL;
 }
@@ -117,7 +117,7 @@ void *mg_malloc_replacement(const char *name, void *original)
     struct mg_dynamic allocator, front;
     const struct extra *extra = find_extra(name);
 
-    /* Under an allocator that comes before the guard, the books know none of the blocks. */
+    /* If the allocator comes before the guard, the guard has not counted its blocks. */
     if (!mg_dynamic_by_address((void *)mg_next_allocator.malloc, &allocator) ||
         !mg_dynamic_holds(&allocator, (uintptr_t)original) ||
         !mg_dynamic_by_address(extras, &front) ||

@@ -1,8 +1,8 @@
-/* The allocator family that the front library exports, and its fast path. Application thread, from
-   the dynamic loader's start-up on.
+/* The allocator family that the front library exports, and its fast path. Application thread,
+   from the dynamic loader's start-up on.
 
-   A small request costs two comparisons and a subtraction in the thread's own memory; a free reads
-   one byte of the ledger. Neither writes anything that another thread reads. */
+   A small request costs two comparisons and a subtraction in the thread's own memory. A free
+   reads one byte of the heap profile. Neither writes anything that another thread reads. */
 #include "malloc_guard/heap_profile.h"
 #include "malloc_guard/serve.h"
 #include "malloc_guard/state.h"
@@ -13,7 +13,8 @@
 
 #define CALLER __builtin_return_address(0)
 
-/* A thread that never gets credit comes here each time. The first way is a jump, with no frame. */
+/* A thread that never gets credit comes here on every call. When the guard steps aside, the call
+   is a jump, which leaves no frame of ours on the stack. */
 #define ASIDE_OR(call, served)                                                                     \
     (MG_UNLIKELY(mg_guard.steps_aside) ? mg_next_allocator.call : (served))
 

@@ -14,8 +14,9 @@ enum {
     HOLDERS = 512,
     HOLDER_PROBES = 32,
 
-    /* An unwind takes some 20 us when the caches are cold. Unless the heap is growing, a caller of
-       the allocator gets one only past so many live bytes, and all callers only so many in time. */
+    /* An unwind takes some 20 us when the caches are cold. So while the heap is not growing, a
+       caller's blocks get a stack only once it holds UNWIND_BYTES, and unwinds are limited to a
+       fixed rate. */
     UNWIND_BYTES = 4 << 20,
     UNWIND_INTERVAL_MS = 40,
     UNWIND_BURST = 100,
@@ -189,8 +190,8 @@ static bool list(const void *block, struct mg_heap_profile_entry entry)
     return true;
 }
 
-/* Growth is always worth an unwind, which costs far less than faulting the new pages in.
-   `unexplained` holds the caller's blocks that got none. */
+/* When the heap grows an unwind is always made, since it costs far less than faulting the new
+   pages in. `unexplained` holds the caller's blocks that have no stack. */
 static bool may_unwind(const struct holder *unexplained, uint64_t bytes)
 {
     static uint64_t spent_until_ms;
@@ -240,7 +241,7 @@ void mg_heap_profile_add(const void *block, size_t bytes, enum mg_heap_profile_k
     entry.bytes = kind == MG_HEAP_PROFILE_SAMPLE ? MG_HEAP_PROFILE_SAMPLE_BYTES : bytes;
 
     pthread_mutex_lock(&mg_guard_lock);
-    forget(block); /* in case it was freed behind the guard's back */
+    forget(block); /* in case it was freed without passing through the guard */
     struct holder *holder = choose_holder(caller, entry.bytes);
     entry.holder = holder ? (uint64_t)(holder - holders) : 0;
     if (holder && list(block, entry))

@@ -1,5 +1,6 @@
-/* Who holds the heap: every large block, and a sample of the small ones, under the stack that
-   allocated it. Application thread, and busy but for the questions whether a block is listed. */
+/* The heap profile: every large block, and a sample of the small ones, under the stack that
+   allocated it. Application thread. The thread must be inside the guard, except to ask whether a
+   block is listed. */
 #ifndef MG_MALLOC_GUARD_HEAP_PROFILE_H
 #define MG_MALLOC_GUARD_HEAP_PROFILE_H
 
@@ -35,8 +36,9 @@ struct mg_heap_profile_entry {
 extern _Atomic uint8_t mg_heap_profile_marks[1 << MG_HEAP_PROFILE_BUCKET_BITS]
     __attribute__((visibility("hidden")));
 
-/* The next neighbourhood is 1.618 buckets on. So a busy part of the heap needs only a few cache
-   lines of marks, and yet arenas that are a power of two apart do not fall together. */
+/* Nearby addresses form a neighbourhood, and consecutive neighbourhoods lie 1.618 buckets apart.
+   A much-used part of the heap therefore needs only a few cache lines of marks, and arenas that
+   are a power of two apart do not share buckets. */
 MG_INLINE size_t mg_heap_profile_bucket_index(const void *block)
 {
     const uint32_t step = (uint32_t)(1.618034 * (1 << (32 - MG_HEAP_PROFILE_BUCKET_BITS))) | 1;

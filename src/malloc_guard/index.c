@@ -1,12 +1,12 @@
-/* Every live block, to be found by any address in it. Application thread, in strict mode only.
+/* Finds the live block that holds an address. Application thread, in strict mode only.
 
-   Most blocks are small and come and go fast, so they are hashed by where they start: a search need
-   look back only as far as a small block can reach. The others form a treap in order of address,
-   whose priorities are hashes of the addresses. All of it lies outside the heap, out of reach of
-   the overruns that it helps to find.
+   Most blocks are small and short-lived, so they are hashed by their start, and a search looks
+   back only as far as a small block can reach. The others form a treap ordered by address, whose
+   priorities are hashes of the addresses. The index lies outside the heap, where the overruns
+   that it helps to find cannot damage it.
 
-   A block that was freed behind the guard's back stays listed. Where two overlap, the later counts.
- */
+   A block that was freed without passing through the guard stays listed. Where two overlap, the
+   later one counts. */
 #include "malloc_guard/index.h"
 
 #include "base/hash.h"
@@ -19,8 +19,9 @@
 
 enum { SLAB_BYTES = 256 << 10, FIRST_BUCKETS = 1 << 10 };
 
-/* Blocks that start in one granule share a bucket, and the granules of a district have adjacent
-   buckets, so the table is as kind to the cache as the program's own use of the heap. */
+/* Blocks that start in one granule of addresses share a bucket. Adjacent granules form a
+   district and have adjacent buckets, so the table has the same locality as the program's use of
+   the heap. */
 enum { SMALL_BYTES = 1024, GRANULE_BITS = 7, DISTRICT_BITS = 14 };
 
 struct node {

@@ -1,4 +1,4 @@
-/* Every live block, for strict checks. Application thread, busy. */
+/* Every live block, for strict checks. Application thread, inside the guard. */
 #ifndef MG_MALLOC_GUARD_INDEX_H
 #define MG_MALLOC_GUARD_INDEX_H
 

@@ -126,9 +126,10 @@ void mg_limits_survey_code(void)
     code_bytes = total_bytes;
 }
 
-/* An allocator may serve a request from anything that is mapped and not known to be taken, so only
-   the rest must come from the kernel. The kernel gets the last word on that, because not every
-   sandbox enforces the limits that it reports. */
+/* mpiguard refuses a request only when it is certain to fail. The allocator may have spare room
+   in anything that is mapped and not known to be in use, so only the rest must come from the
+   kernel. The kernel is then asked, because not every sandbox enforces the limits that it
+   reports. */
 static bool kernel_denies(size_t bytes, uint64_t mapped_bytes, uint64_t taken_bytes, int protection)
 {
     uint64_t reserve_bytes = mapped_bytes > taken_bytes ? mapped_bytes - taken_bytes : 0;

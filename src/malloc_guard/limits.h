@@ -15,8 +15,8 @@ uint64_t mg_limits_now_ms(void);
 /* Measures the address space that loaded code takes, which no allocator can hand out. */
 void mg_limits_survey_code(void);
 
-/* Whether RLIMIT_AS or RLIMIT_DATA rules out a block of `bytes` whatever the allocator has in
-   reserve, given that `held_bytes` are surely not its to give. Keeps errno. */
+/* Whether RLIMIT_AS or RLIMIT_DATA makes a block of `bytes` impossible, even if the allocator
+   has memory in reserve. `held_bytes` are known to be in use. Keeps errno. */
 bool mg_limits_rule_out(size_t bytes, uint64_t held_bytes);
 
 /* Adds to the heap that MPIGUARD_MEM_LIMIT applies to, or takes from it. */

@@ -12,10 +12,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Call once the session is open. From then on the record shows the figures, earlier ones too. */
+/* Call once the record is open. From then on the record shows the figures, earlier ones too. */
 MG_EXPORT void mg_malloc_attach(void);
 
-/* Call on the thread that crashes, exits early or meets a fatal MPI error, once the session is open
+/* Call on the thread that crashes, exits early or meets a fatal MPI error, once the record is open
    and before the monitor is alerted. Notes the time, the limits, the sizes, and errno as the caller
    has it. Attaches if need be. Async-signal-safe. */
 MG_EXPORT void mg_malloc_note_death(void);

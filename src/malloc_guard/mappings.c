@@ -1,11 +1,11 @@
 /* Memory that need not come from malloc: MPI's blocks and windows, and the stacks of new threads.
    Application thread. */
-#include "crash/crash.h"
 #include "malloc_guard/heap_profile.h"
 #include "malloc_guard/limits.h"
 #include "malloc_guard/malloc_guard.h"
 #include "malloc_guard/serve.h"
 #include "malloc_guard/state.h"
+#include "rank/thread.h"
 
 #include <errno.h>
 
@@ -78,7 +78,7 @@ void mg_malloc_note_thread_failure(const pthread_attr_t *attributes, const void 
 
     if (!mg_guard.uses_mpi || !mg_guard_enter())
         return;
-    struct mg_allocation stack = { MG_ALLOCATOR_THREAD, 1, mg_crash_thread_stack_bytes(attributes),
+    struct mg_allocation stack = { MG_ALLOCATOR_THREAD, 1, mg_thread_stack_bytes(attributes),
                                    .caller = caller };
     struct mg_memory_stock stock = mg_limits_take_stock();
     enum mg_limit limit = mg_memory_limit_passed(&stock, stack.item_bytes + GUARD_PAGES_BYTES);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 MG_HOT_DATA alignas(64) struct mg_next_allocator mg_next_allocator;
-alignas(max_align_t) unsigned char mg_next_early_pool[MG_NEXT_ALLOCATOR_EARLY_BYTES];
+alignas(max_align_t) unsigned char mg_next_early_pool[MG_NEXT_EARLY_BYTES];
 
 #ifdef __x86_64__
 #define VERSION(x86_64) "GLIBC_" x86_64
@@ -66,18 +66,16 @@ void *mg_next_early_alloc(size_t bytes)
 {
     static atomic_size_t used_bytes;
 
-    if (bytes >= MG_NEXT_ALLOCATOR_EARLY_BYTES)
+    if (bytes >= MG_NEXT_EARLY_BYTES)
         return NULL;
     size_t rounded_bytes = (bytes | (alignof(max_align_t) - 1)) + 1;
     size_t offset = atomic_fetch_add(&used_bytes, rounded_bytes);
-    return offset + rounded_bytes <= MG_NEXT_ALLOCATOR_EARLY_BYTES ? mg_next_early_pool + offset
-                                                                   : NULL;
+    return offset + rounded_bytes <= MG_NEXT_EARLY_BYTES ? mg_next_early_pool + offset : NULL;
 }
 
 void mg_next_early_copy(void *target, const void *block, size_t bytes)
 {
-    size_t most_bytes =
-        (size_t)(mg_next_early_pool + MG_NEXT_ALLOCATOR_EARLY_BYTES - (unsigned char *)block);
+    size_t most_bytes = (size_t)(mg_next_early_pool + MG_NEXT_EARLY_BYTES - (unsigned char *)block);
     memcpy(target, block, bytes < most_bytes ? bytes : most_bytes);
 }
 

@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MG_NEXT_ALLOCATOR_EARLY_BYTES = 4096 };
+enum { MG_NEXT_EARLY_BYTES = 4096 };
 
 struct mg_next_allocator {
     atomic_bool is_resolved;
@@ -29,8 +29,7 @@ struct mg_next_allocator {
 };
 
 extern struct mg_next_allocator mg_next_allocator __attribute__((visibility("hidden")));
-extern unsigned char mg_next_early_pool[MG_NEXT_ALLOCATOR_EARLY_BYTES]
-    __attribute__((visibility("hidden")));
+extern unsigned char mg_next_early_pool[MG_NEXT_EARLY_BYTES] __attribute__((visibility("hidden")));
 
 MG_COLD bool mg_next_look_up(void);
 
@@ -50,7 +49,7 @@ void mg_next_early_copy(void *target, const void *block, size_t bytes);
 
 static inline bool mg_next_is_early(const void *block)
 {
-    return (uintptr_t)block - (uintptr_t)mg_next_early_pool < MG_NEXT_ALLOCATOR_EARLY_BYTES;
+    return (uintptr_t)block - (uintptr_t)mg_next_early_pool < MG_NEXT_EARLY_BYTES;
 }
 
 typedef size_t mg_usable_size_fn(void *block);

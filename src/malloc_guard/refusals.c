@@ -1,12 +1,13 @@
-/* Records refused requests, with the signs by which the postmortem tells one that the program dealt
-   with from one that it died of. Application thread, inside the allocator, with no memory left. */
+/* Records refused requests, and what the thread did next. From that the postmortem tells whether
+   the program handled a refusal or died of it. Application thread, inside the allocator, with no
+   memory left. */
 #include "malloc_guard/refusals.h"
 
 #include "base/message.h"
+#include "malloc_guard/aftermath/aftermath.h"
 #include "malloc_guard/callers.h"
 #include "malloc_guard/limits.h"
 #include "malloc_guard/malloc_guard.h"
-#include "malloc_guard/sequel.h"
 #include "malloc_guard/state.h"
 #include "rank/context.h"
 #include "rank/rank.h"
@@ -25,7 +26,8 @@ enum {
      */
     GROWTH_STEP_BYTES = 16 << 20,
 
-    /* A replacement is asked for a few lines further on, or is too big for an error message. */
+    /* A later block counts as a replacement for the refused one if it is asked for a few lines
+       further on, or if it is too big to be an error message. */
     WATCHED_ALLOCATIONS = 8,
     NEARBY_CODE_BYTES = 256,
     REPLACEMENT_BYTES = 64 << 10,
@@ -161,7 +163,7 @@ void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit
     errno = saved_errno;
 }
 
-/* Whatever answers the thread's latest refusal answers its earlier ones too. */
+/* What shows that the thread handled its latest refusal also holds for its earlier ones. */
 static void flag_own_refusals(enum mg_refusal_flag flag)
 {
     pthread_mutex_lock(&mg_guard_lock);
@@ -181,7 +183,8 @@ void mg_refusals_note_success(size_t bytes, const void *caller)
     if (mg_context.frame)
         return;
 
-    /* The very same caller is a wrapper such as operator new, which serves error messages too. */
+    /* If the caller is the same, it is a wrapper such as operator new, which also allocates
+       error messages. */
     uintptr_t distance = (uintptr_t)caller - thread->refused_caller;
     bool nearby = thread->allocations_to_watch && distance && distance < NEARBY_CODE_BYTES;
     if (nearby || bytes >= REPLACEMENT_BYTES) {
@@ -202,7 +205,7 @@ void mg_malloc_review_refusals(const struct mg_death *death, int error_number)
 {
     for (size_t i = 0; mg_guard.mode == MG_GUARD_ON && i < MG_MEMORY_REFUSALS; i++)
         if (refusals[i].number && !refusals[i].call &&
-            mg_sequel_is_unrelated(&refusals[i], death, error_number))
+            mg_aftermath_is_unrelated(&refusals[i], death, error_number))
             mg_guard.figures->refusals[i].flags |= MG_REFUSAL_PASSED_OVER;
 }
 

@@ -1,4 +1,4 @@
-/* Records refused requests, and what the thread does next. Application thread, busy. */
+/* Records refused requests, and what the thread does next. Application thread, inside the guard. */
 #ifndef MG_MALLOC_GUARD_REFUSALS_H
 #define MG_MALLOC_GUARD_REFUSALS_H
 
@@ -23,8 +23,8 @@ struct mg_allocation {
    works out which limit applied. Keeps errno. */
 void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit);
 
-/* For a thread with an unanswered refusal. It has got a block, or freed a large one: either may be
-   its answer. */
+/* For a thread that has just had a refusal. It has got a block, or freed a large one. Either may
+   show that it has handled the refusal. */
 void mg_refusals_note_success(size_t bytes, const void *caller);
 void mg_refusals_note_release(void);
 

@@ -13,7 +13,7 @@
 /* Below this size a request is not worth two system calls, and the allocator gets to try. */
 enum { LIMIT_CHECK_BYTES = 1 << 20 };
 
-/* What the books say of a block that is about to be freed or moved. */
+/* What the guard knows of a block that is about to be freed or moved. */
 struct old_block {
     struct mg_heap_profile_entry entry;
     struct mg_heap_block indexed;
@@ -57,7 +57,7 @@ static void *forward(const struct mg_allocation *allocation)
     }
 }
 
-/* A bad alignment is for the allocator to answer, each in its own way. */
+/* A bad alignment is passed on, since each allocator answers it in its own way. */
 static bool is_well_formed(const struct mg_allocation *allocation)
 {
     size_t alignment = allocation->alignment;
@@ -66,7 +66,7 @@ static bool is_well_formed(const struct mg_allocation *allocation)
     return (alignment & (alignment - 1)) == 0;
 }
 
-/* Null is also the answer to a request for nothing. */
+/* A request for 0 bytes may also return null. */
 static bool null_is_refusal(const struct mg_allocation *allocation)
 {
     return size_of(allocation) && is_well_formed(allocation);
@@ -100,15 +100,17 @@ bool mg_serve_admits(const struct mg_allocation *allocation)
     return admit(allocation, &(struct old_block){ 0 });
 }
 
-/* Random, so that a loop's rhythm cannot hide one of its allocations; and longer than any small
-   block, so that each is sampled in proportion to its size. */
+/* The bytes until the next sample. The gap is random, so that no allocation of a regular loop is
+   always missed. It is longer than any small block, so that each is sampled in proportion to its
+   size. */
 static int64_t draw_gap_bytes(struct mg_guard_thread *thread)
 {
     uint64_t random = mg_hash_extend((uintptr_t)thread, ++thread->draws);
     return (int64_t)(MG_HEAP_PROFILE_SAMPLE_BYTES / 2 + random % MG_HEAP_PROFILE_SAMPLE_BYTES);
 }
 
-/* Uses up `bytes` of the way to the next sample, says if they reach it, and renews the credit. */
+/* Counts `bytes` towards the next sample, and renews the thread's credit. Returns whether this
+   block is sampled. */
 static bool reaches_sample(size_t bytes)
 {
     struct mg_guard_thread *thread = &mg_guard_thread;

@@ -5,10 +5,10 @@
 #include "malloc_guard/limits.h"
 #include "malloc_guard/malloc_guard.h"
 #include "malloc_guard/serve.h"
+#include "rank/loader/dynamic.h"
 #include "rank/rank.h"
 
 #include <errno.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,15 +23,6 @@ MG_HOT_DATA struct mg_guard mg_guard = { .free_unlisted = mg_serve_free,
                                          .figures = &own_figures };
 MG_THREAD_LOCAL struct mg_guard_thread mg_guard_thread;
 MG_HOT_DATA _Alignas(64) pthread_mutex_t mg_guard_lock = PTHREAD_MUTEX_INITIALIZER;
-
-/* Launchers load libopen-rte, libpmix or nothing of the kind. */
-static int is_mpi_library(struct dl_phdr_info *module, size_t size, void *context)
-{
-    (void)size, (void)context;
-    const char *slash = strrchr(module->dlpi_name, '/');
-    const char *name = slash ? slash + 1 : module->dlpi_name;
-    return strstr(name, "libmpi") == name && strstr(name, "libmpiguard") != name;
-}
 
 static void set_fast_path(bool is_wanted)
 {
@@ -70,7 +61,7 @@ static void read_settings(void)
             mg_guard.usable_size = mg_next_usable_size();
             set_fast_path(false);
         }
-        if (dl_iterate_phdr(is_mpi_library, NULL))
+        if (mg_dynamic_first_symbol(MG_MPI_ANCHOR))
             start_guarding();
         mg_guard.mode = MG_GUARD_ON;
     }

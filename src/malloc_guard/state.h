@@ -16,8 +16,8 @@ enum mg_guard_mode { MG_GUARD_STARTING, MG_GUARD_OFF, MG_GUARD_ON };
 struct mg_guard {
     _Alignas(64) _Atomic(enum mg_guard_mode) mode;
 
-    /* Until then the guard only counts: it makes no system call, unwind or refusal, since it may be
-       in any program at all, a sandboxed one included. */
+    /* While this is false the guard only counts. It makes no system call, unwind or refusal,
+       since it may be in any program at all, even a sandboxed one. */
     atomic_bool uses_mpi;
 
     atomic_bool indexes_blocks; /* for strict checks */
@@ -26,8 +26,9 @@ struct mg_guard {
     /* The next allocator notes who calls it, and must not find the guard's frames there. */
     bool steps_aside;
 
-    /* Not at first, nor when a budget or the index needs every block. Nor under a sanitizer, which
-       follows frame pointers to find who allocated a block: only the slow path has them. */
+    /* False at start-up, and when a budget or the index needs every block. Also false under a
+       sanitizer, unless the guard steps aside: a sanitizer follows frame pointers, and only the
+       slow path has them. */
     atomic_bool has_fast_path;
     void (*_Atomic free_unlisted)(void *block); /* the next allocator's if so, else the slow path */
 
@@ -39,18 +40,20 @@ struct mg_guard {
 };
 
 struct mg_guard_thread {
-    /* Small requests below this size go straight to the allocator, and use it up. It is the way to
-       the next sample, or 0 while the guard must see every request. */
+    /* A request smaller than this goes straight to the allocator, and is subtracted from it. It
+       is the number of bytes until the next sample, or 0 while the guard must see every request. */
     size_t credit_bytes;
 
-    int64_t unsampled_bytes; /* the way to the next sample while there is no credit */
+    int64_t unsampled_bytes; /* until the next sample, while there is no credit */
     uint64_t draws;          /* of random gaps between samples; 0 in a new thread */
     uint64_t large_blocks;   /* that it has allocated */
 
-    /* Inside the guard: what the allocator, the unwinder or a signal handler asks for passes by. */
+    /* The thread is inside the guard. Requests that the allocator or a signal handler makes
+       meanwhile are only forwarded. */
     volatile bool busy;
 
-    /* Its latest refusal, for as long as the next few allocations may be the answer to it. */
+    /* The thread's latest refusal. It is kept for a few allocations, which may show that it was
+       handled. */
     uint32_t allocations_to_watch;
     uint64_t refusal_number;
     uintptr_t refused_caller;
@@ -59,14 +62,14 @@ struct mg_guard_thread {
 extern struct mg_guard mg_guard __attribute__((visibility("hidden")));
 extern MG_THREAD_LOCAL struct mg_guard_thread mg_guard_thread __attribute__((visibility("hidden")));
 
-/* Guards the ledger, the index and the refusals. Taken only by a busy thread, and never held across
-   a call that leaves the guard. */
+/* Protects the heap profile, the index and the refusals. Only a thread inside the guard takes
+   it, and never across a call that leaves the guard. */
 extern pthread_mutex_t mg_guard_lock;
 
 /* Reads the settings, if the process is far enough along for that. */
 MG_COLD void mg_guard_start(void);
 
-/* Makes the thread busy and returns true, unless it is already or the guard is off. */
+/* Marks the thread as inside the guard. Returns false if it is already, or if the guard is off. */
 static inline bool mg_guard_enter(void)
 {
     if (mg_guard_thread.busy)

@@ -2,7 +2,7 @@
 #ifndef MG_PRELOAD_IMPORTS_H
 #define MG_PRELOAD_IMPORTS_H
 
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
 
 /* Resets dlerror, so call it only while the loader is at work or is about to be. It may be called
    again for the same module. */

@@ -59,7 +59,7 @@ static bool find_mpi_libraries(size_t first)
     bool found = false;
 
     for (size_t index = first; mg_dynamic_by_index(index, &module); index++) {
-        if (mg_module_is_mpi(&module)) {
+        if (mg_dynamic_is_mpi(&module)) {
             found = true;
 
             /* Earlier, dlopen would run the front library's constructor out of its turn. */

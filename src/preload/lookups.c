@@ -8,7 +8,7 @@
 #include "preload/loads.h"
 #include "preload/names.h"
 #include "preload/stubs.h"
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
 
 #include <dlfcn.h>
 #include <errno.h>

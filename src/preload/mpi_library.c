@@ -8,9 +8,6 @@
 #include <pthread.h>
 #include <stdio.h>
 
-/* Every MPI has it, and no tool has a reason to replace it. */
-#define ANCHOR "PMPI_Group_compare"
-
 enum abi { ABI_UNKNOWN, ABI_OPEN_MPI, ABI_MPICH, ABI_STANDARD, ABIS };
 
 static const char abi_names[ABIS][8] = { "", "openmpi", "mpich", "abi" };
@@ -22,11 +19,6 @@ static struct mg_dynamic guarded;
 static void *guarded_anchor;
 static uint64_t unloads_before_choice;
 static char trouble[512];
-
-bool mg_module_is_mpi(const struct mg_dynamic *module)
-{
-    return module->path[0] && mg_dynamic_symbol(module, ANCHOR);
-}
 
 static void *find_function(const char *name)
 {
@@ -96,7 +88,7 @@ static void start_backend(const struct mg_dynamic *library, enum abi abi)
     static const struct mg_front front = { MG_VERSION, sizeof(struct mg_record), find_function,
                                            find_data };
     guarded = *library;
-    guarded_anchor = mg_dynamic_symbol(library, ANCHOR);
+    guarded_anchor = mg_dynamic_symbol(library, MG_MPI_ANCHOR);
     unloads_before_choice = mg_dynamic_count_loads().unloads;
     backend = starts[abi](&front);
     if (!backend)
@@ -127,7 +119,7 @@ bool mg_mpi_library_holds(const void *address)
     struct mg_dynamic module;
 
     return backend && mg_dynamic_by_address(address, &module) &&
-           mg_dynamic_symbol(&module, ANCHOR) == guarded_anchor;
+           mg_dynamic_symbol(&module, MG_MPI_ANCHOR) == guarded_anchor;
 }
 
 bool mg_mpi_library_was_unloaded(const void *newcomer)
@@ -156,7 +148,7 @@ static int match_known_library(struct dl_phdr_info *info, size_t info_bytes, voi
     struct mg_dynamic module = mg_dynamic_read(info);
 
     (void)info_bytes, (void)unused;
-    return mg_module_is_mpi(&module) && guess_abi(&module) != ABI_UNKNOWN;
+    return mg_dynamic_is_mpi(&module) && guess_abi(&module) != ABI_UNKNOWN;
 }
 
 /* An unknown library may be only a layer over a known one. */

@@ -5,11 +5,8 @@
 #ifndef MG_PRELOAD_MPI_LIBRARY_H
 #define MG_PRELOAD_MPI_LIBRARY_H
 
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
 #include "rank/plugin.h"
-
-/* Not a tool, a serial stand-in, or an MPI that is linked into the program. */
-bool mg_module_is_mpi(const struct mg_dynamic *module);
 
 /* Loads the back end that an MPI library is likely to need. dlopen resets dlerror, so the time for
    that is while the library itself is being loaded, and not its first call. */

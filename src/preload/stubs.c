@@ -16,7 +16,7 @@
 
 enum stub_kind {
     STUB_LIBRARY, /* for an MPI library's C function: leads to the wrapper */
-    STUB_LAYER,   /* for a Fortran binding or another tool: leads there through a shim */
+    STUB_SHIM,    /* for a Fortran binding or another tool: leads there through a shim */
     STUB_CHOICE,
 };
 
@@ -48,8 +48,8 @@ void *mg_stub_resolve(struct mg_stub *stub, void *const *arguments);
 static _Atomic unsigned stub_count;
 static _Atomic uint16_t latest_of_call[MG_CALLS];
 
-/* A layer passes its calls on, so it imports MPI's names or looks them up. A stand-in does not. */
-static bool is_layer(const struct mg_dynamic *module)
+/* A binding or a tool imports MPI's names, or looks them up. A serial stand-in does neither. */
+static bool passes_calls_on(const struct mg_dynamic *module)
 {
     struct mg_import import;
 
@@ -107,11 +107,11 @@ void *mg_stub_for(const char *name, void *definition)
     if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
         module.base + symbol->st_value != (uintptr_t)definition)
         return NULL;
-    bool in_library = mg_module_is_mpi(&module);
-    if (!in_library && !is_layer(&module))
+    bool in_library = mg_dynamic_is_mpi(&module);
+    if (!in_library && !passes_calls_on(&module))
         return NULL;
     return find_or_add(definition, call, is_fortran,
-                       in_library && !is_fortran ? STUB_LIBRARY : STUB_LAYER);
+                       in_library && !is_fortran ? STUB_LIBRARY : STUB_SHIM);
 }
 
 void *mg_stub_for_choice(mg_stub_choice_fn *choose)

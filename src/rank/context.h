@@ -29,7 +29,7 @@ struct mg_frame {
 struct mg_shim_site {
     uint64_t stack;
     uint64_t site;
-    uint64_t fresh_site; /* the same, until a wrapper takes the note; then 0 */
+    uint64_t fresh_site; /* the same, until a wrapper takes the site; then 0 */
     const void *callee;  /* the binding's or the tool's function */
     uint16_t call;       /* enum mg_call */
     uint8_t from_fortran;

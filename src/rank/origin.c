@@ -2,31 +2,17 @@
    before main, since the library may have been named relative to a directory that is later left. */
 #include "rank/origin.h"
 
+#include "rank/loader/dynamic.h"
 #include "rank/rank.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <link.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 static char start_directory[PATH_MAX];
 static const char *library_name; /* as the loader has it */
-
-static int match_own_module(struct dl_phdr_info *module, size_t size, void *unused)
-{
-    (void)size, (void)unused;
-    for (size_t i = 0; i < module->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
-        uintptr_t offset = (uintptr_t)&library_name - module->dlpi_addr - segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && offset < segment->p_memsz) {
-            library_name = *module->dlpi_name ? module->dlpi_name : "/proc/self/exe";
-            return 1;
-        }
-    }
-    return 0;
-}
 
 /* Other constructors may need the answers before this one has had its turn. */
 __attribute__((constructor)) static void note_origin(void)
@@ -35,7 +21,9 @@ __attribute__((constructor)) static void note_origin(void)
         return;
     if (!getcwd(start_directory, sizeof start_directory))
         start_directory[0] = '\0';
-    dl_iterate_phdr(match_own_module, NULL);
+    struct mg_dynamic own;
+    if (mg_dynamic_by_address(&library_name, &own))
+        library_name = own.path[0] ? own.path : "/proc/self/exe";
 }
 
 const char *mg_rank_start_directory(void)

@@ -1,13 +1,14 @@
-/* A rank's tie to its job: its record, and the monitor of its host. Runs in the rank.
+/* Connects a rank to its job: creates its record, and talks to its host's monitor. Runs in the
+   rank.
 
-   No descriptor is kept, so the program may close any that it likes. What must be async-signal-safe
-   here formats with snprintf, which for plain strings and integers neither locks nor allocates. */
+   No descriptor is kept, so the program may close any that it likes. The async-signal-safe parts
+   format with snprintf, which neither locks nor allocates for plain strings and integers. */
 #include "rank/rank.h"
 
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/proc.h"
-#include "rank/modules.h"
+#include "rank/loader/modules.h"
 #include "rank/origin.h"
 #include "rank/spawn_monitor.h"
 #include "record/identity.h"
@@ -203,8 +204,9 @@ static void start_monitor(int folder_fd, int bell_fd)
                           command, strerror(error));
 }
 
-/* Yama lets only ancestors take stacks, unless a process names a tracer. That must be done before
-   MPI_Init, where MPI may open the process to all for its own transfers: the last word counts. */
+/* Yama lets only ancestors take stacks, unless a process names a tracer. Only the latest such
+   call counts, and MPI_Init may open the process to everybody for its own transfers. So this
+   must come before MPI_Init. */
 static void admit_monitor(void)
 {
     char text[sizeof(int32_t) + 1];
@@ -254,8 +256,8 @@ static void open_rank(void (*find_identity)(struct mg_identity *))
         summon_monitor(folder_fd);
         admit_monitor();
 
-        /* Its end may be reported only when /proc has forgotten it. The loader's lock, which this
-           takes, is one that unwinding a crash takes too. */
+        /* A process under a wrapper script may be reported after it has gone from /proc, so its
+           modules are noted now. This takes the loader's lock, as unwinding a crash does too. */
         if (this_rank.identity.lineage.elder_pid)
             mg_modules_update(&record->modules);
     }
@@ -394,8 +396,8 @@ bool mg_rank_handshake(void)
     return __atomic_load_n(word, __ATOMIC_ACQUIRE) == MG_HANDSHAKE_COMPLETE;
 }
 
-/* A mark in the job's folder decides if somebody is there to clear it away afterwards. Otherwise
-   the host's first rank speaks for all. */
+/* The rank that creates a mark in the job's folder gives the warning. If nobody would remove
+   that folder afterwards, no mark is made, and the host's first rank warns. */
 static bool is_first_to_warn(const char *topic)
 {
     struct mg_identity identity = this_rank.identity;
@@ -443,9 +445,9 @@ static void detach_forked_child(void)
     errno = saved_errno;
 }
 
-/* The monitor clears up after a healthy job, unless it is dead. Slurm kills it the moment that the
-   last task has gone, as the kernel does when pid 1 ends, so there the ranks give it its turn
-   first. */
+/* The monitor removes the records of a healthy job; if it is dead, the ranks do. Slurm kills the
+   monitor as soon as the last task has gone, and so does the kernel when pid 1 ends. In those
+   cases the ranks wait for it briefly. */
 static void leave_job(int status, void *unused)
 {
     (void)status, (void)unused;
@@ -463,8 +465,8 @@ static void leave_job(int status, void *unused)
     }
 }
 
-/* First of all, so that leave_job runs after every destructor and exit handler: a rank can still
-   die in those. */
+/* Registered first, so that leave_job runs after every destructor and exit handler. A rank can
+   still die in those. */
 __attribute__((constructor(101))) static void follow_process(void)
 {
     pthread_atfork(NULL, NULL, detach_forked_child);

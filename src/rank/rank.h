@@ -1,4 +1,5 @@
-/* A rank's tie to its job: its record, and the monitor of its host. Runs in the rank. */
+/* Connects a rank to its job: creates its record, and talks to its host's monitor. Runs in the
+   rank. */
 #ifndef MG_RANK_RANK_H
 #define MG_RANK_RANK_H
 

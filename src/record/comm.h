@@ -33,7 +33,8 @@ struct mg_run {
     int32_t first, stride, count;
 };
 
-/* A stretch of the rank's runs. With `count` 0 the list is unknown: it was too dear or too long. */
+/* A range of the rank's runs. With `count` 0 the list is unknown: it was too long, or too costly
+   to find. */
 struct mg_runs {
     uint32_t start, count;
 };
@@ -60,9 +61,10 @@ struct mg_comm {
     uint64_t id; /* equal on all members; 0 marks a free slot */
     struct mg_digest digest;
 
-    /* What the rank sent less what it expected, each times its mg_pair_weight: the v and w forms,
-       and the two sides of a gather, scatter or all-to-all. Over all members at one `seq` each sums
-       to zero; that holds for sizes if every `packed` is 0, and for types if every `untyped` is. */
+    /* What the rank sent minus what it expected, each amount multiplied by its mg_pair_weight.
+       This covers the v and w forms, and both sides of a gather, scatter or all-to-all. Over all
+       members at one `seq` the balances sum to zero: for sizes if every `packed` is 0, and for
+       types if every `untyped` is 0. */
     uint64_t size_balance, type_balance;
 
     /* The digest at the latest multiple of 64 and of 16384, where running ranks can be compared. */

@@ -1,10 +1,9 @@
-/* The record's short form for calls that the rank's first thread makes again and again. Any
-   context.
+/* Compact entries, for calls that the rank's first thread makes again and again. Any context.
 
    The operation is written once, as a template. After that a call's entry in the ring needs only
-   `order`, whose top bits name the template, and for a send or a collective `seq`; the rest of the
-   entry is left over from earlier calls. The rank writes out every entry that names a template
-   before it changes that template. Snapshots hold only whole operations. */
+   `order`, whose top bits name the template, and for a send or a collective `seq`. The rest of
+   the entry is left over from earlier calls. Before the rank changes a template, it expands
+   every entry that names it. Snapshots hold only whole operations. */
 #ifndef MG_RECORD_COMPACT_H
 #define MG_RECORD_COMPACT_H
 
@@ -15,19 +14,20 @@
 enum {
     MG_TEMPLATE_BITS = 8,
     MG_FAST_REQUESTS_BITS = 9,
-    MG_SHORT_ORDER_BITS = 63 - MG_TEMPLATE_BITS
+    MG_COMPACT_ORDER_BITS = 63 - MG_TEMPLATE_BITS
 };
 
 struct mg_template {
     struct mg_op op;
 
-    /* A collective's turns that follow its communicator's digest, and are not in it yet. */
+    /* The sequence numbers at which this collective was made, and that are not yet in its
+       communicator's digest. */
     uint64_t seq_mask;
     struct mg_terms terms;
 };
 
-/* A pending request in short form. */
-struct mg_short_request {
+/* A pending request as a compact entry. */
+struct mg_compact_request {
     uint64_t order; /* names a template, or is 0 in a free slot */
     uint64_t seq;
     uint64_t awaited; /* as in struct mg_request_record */
@@ -36,13 +36,13 @@ struct mg_short_request {
 struct mg_compact {
     uint64_t changes; /* rises before a template changes */
     struct mg_template templates[1 << MG_TEMPLATE_BITS];
-    struct mg_short_request requests[1 << MG_FAST_REQUESTS_BITS];
+    struct mg_compact_request requests[1 << MG_FAST_REQUESTS_BITS];
 };
 
 /* What to add to `order` to name a template. */
 static inline uint64_t mg_compact_mark(unsigned template_index)
 {
-    return (uint64_t)(1U << MG_TEMPLATE_BITS | template_index) << MG_SHORT_ORDER_BITS;
+    return (uint64_t)(1U << MG_TEMPLATE_BITS | template_index) << MG_COMPACT_ORDER_BITS;
 }
 
 static inline bool mg_compact_is_used_by(uint64_t order)
@@ -55,9 +55,9 @@ static inline struct mg_op mg_compact_expand(const struct mg_compact *compact, u
                                              uint64_t seq)
 {
     struct mg_op op =
-        compact->templates[(order >> MG_SHORT_ORDER_BITS) % (1 << MG_TEMPLATE_BITS)].op;
+        compact->templates[(order >> MG_COMPACT_ORDER_BITS) % (1 << MG_TEMPLATE_BITS)].op;
 
-    op.order = order % (UINT64_C(1) << MG_SHORT_ORDER_BITS);
+    op.order = order % (UINT64_C(1) << MG_COMPACT_ORDER_BITS);
     op.seq = mg_op_is_send(op.kind) || mg_op_is_collective(op.kind) ? seq : 0;
     return op;
 }

@@ -1,5 +1,5 @@
-/* How a rank ended, as far as it could say, and what its monitor saw of a death that gave no word.
-   Plain data, shared by records and snapshots, and so part of the stored format. */
+/* How a rank ended: what it wrote itself, and what its monitor saw if it wrote nothing. Plain
+   data, shared by records and snapshots, and so part of the stored format. */
 #ifndef MG_RECORD_DEATH_H
 #define MG_RECORD_DEATH_H
 
@@ -35,11 +35,11 @@ enum mg_death_flag {
 
 enum mg_access { MG_ACCESS_UNKNOWN, MG_ACCESS_READ, MG_ACCESS_WRITE, MG_ACCESS_RUN, MG_ACCESSES };
 
-/* Where a rank that died without a word stands among the deaths on its host. */
+/* The order of a death that the rank could not record, among the deaths on its host. */
 enum mg_wave {
     MG_WAVE_UNKNOWN,
-    MG_WAVE_FIRST, /* it was doomed before the launcher could know of any death */
-    MG_WAVE_LATER, /* it was still well at that time */
+    MG_WAVE_FIRST, /* it was dying before the launcher could know of any death */
+    MG_WAVE_LATER, /* it was still running at that time */
     MG_WAVES
 };
 
@@ -67,7 +67,7 @@ struct mg_death {
 
     uint32_t tid;
     int32_t code;       /* for a signal, si_code */
-    int32_t signal;     /* for an exit or abort, one from outside whose handler made it; or 0 */
+    int32_t signal;     /* for an exit or abort in a handler, that signal; or 0 */
     int32_t sender_pid; /* of a signal that another process sent; or 0 */
 
     /* A fault. These addresses are data, and stay as they are in a snapshot. */
@@ -99,7 +99,7 @@ struct mg_death {
     uint64_t dying_at_ns;
     int32_t dying_status; /* as waitpid gives it; 0 if unknown */
     uint16_t wave;        /* enum mg_wave */
-    uint16_t replaced;    /* by exec: how the process ends is no longer the rank's affair */
+    uint16_t replaced;    /* by exec, so how the process ends says nothing of the rank */
 };
 
 /* Whether there is anything to keep in a snapshot. */

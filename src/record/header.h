@@ -10,11 +10,11 @@
 
 #define MG_RECORD_MAGIC UINT64_C(0x647261756769706d) /* "mpiguard" */
 
-/* Where a rank stands in the roll-call. */
+/* A rank's state in strict mode's handshake. */
 enum mg_handshake {
     MG_HANDSHAKE_NONE,
     MG_HANDSHAKE_ASKED,
-    MG_HANDSHAKE_BOUND, /* the monitor has vouched for it, so it may no longer give up */
+    MG_HANDSHAKE_BOUND, /* the monitor has counted it, so it may no longer give up */
     MG_HANDSHAKE_COMPLETE,
     MG_HANDSHAKE_INCOMPLETE,
 };
@@ -32,7 +32,7 @@ struct mg_record_header {
     uint64_t magic;   /* stored last, once the rest of the header is there */
     uint32_t version; /* MG_RECORD_VERSION */
     int32_t pid;
-    int32_t world_rank, world_size; /* the launcher's word until MPI gives its own; -1: unknown */
+    int32_t world_rank, world_size; /* from the launcher, and later from MPI; -1: unknown */
     int32_t host_size;              /* how many ranks the launcher put on this host; -1: unknown */
     uint32_t leaving;               /* it has finalized and is on its way out of exit() */
     uint64_t job;                   /* mg_header_job of the job's id */

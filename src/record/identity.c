@@ -1,8 +1,8 @@
-/* Which job a process belongs to, as far as its launcher lets on. Runs in the rank, before MPI_Init
-   and possibly in a signal handler.
+/* Finds which job a process belongs to, from what its launcher tells. Runs in the rank, before
+   MPI_Init and possibly in a signal handler.
 
    Under Slurm an id is "<job>.<step>", or "<job>-<hash>" for an mpirun inside the allocation.
-   Elsewhere it is a hash of whatever the launcher gives all its ranks alike. */
+   Elsewhere it is a hash of what the launcher gives to all its ranks alike. */
 #include "record/identity.h"
 
 #include "base/hash.h"
@@ -29,8 +29,8 @@ static const struct launcher open_mpi = {
     "OMPI_COMM_WORLD_SIZE",
     "OMPI_COMM_WORLD_LOCAL_RANK",
     "OMPI_COMM_WORLD_LOCAL_SIZE",
-    /* Namespaces come round again; version 4's key for the transports is random, and version 5 has
-       none. */
+    /* Namespaces are reused, so version 4's random key for the transports is added. Version 5
+       has none. */
     { "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports" },
 };
 
@@ -44,7 +44,7 @@ static const struct launcher slurm = {
     "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", NULL, { "SLURM_STEP_ID" },
 };
 
-/* These may run inside a Slurm step, and then know better than it. */
+/* These may run inside a Slurm step, and then take precedence over it. */
 static const struct launcher nested[] = {
     { "PMI_RANK",
       "PMI_SIZE",

@@ -1,5 +1,5 @@
-/* Which job a process belongs to, as far as its launcher lets on. Runs in the rank, before MPI_Init
-   and possibly in a signal handler. */
+/* Finds which job a process belongs to, from what its launcher tells. Runs in the rank, before
+   MPI_Init and possibly in a signal handler. */
 #ifndef MG_RECORD_IDENTITY_H
 #define MG_RECORD_IDENTITY_H
 

@@ -81,12 +81,13 @@ struct mg_thread_record {
     /* Recent collectives in the first half, so that messages cannot push them out, and other calls
        in the second. Unused entries have kind MG_OP_NONE; `order` sorts the rest, and equals
        `progress` for the call in progress. A call that only posts a message has that message's
-       kind, though it waits for no peer. The first thread's entries may be in short form. */
+       kind, though it waits for no peer. The first thread's entries may be compact. */
     struct mg_op ring[2 * MG_RECORD_RING];
 };
 
-/* A call that is no collective takes its place in the ring by its order. So that collectives leave
-   no gaps there, each moves `progress` on by a whole round of the ring when it ends. */
+/* The place in the ring of a call that is no collective follows from its order. Each collective
+   advances `progress` by one full length of the ring when it ends, so that it leaves no gap
+   among those calls. */
 enum { MG_RECORD_ROUND = 2 * MG_RECORD_RING };
 
 /* The entry of the call that begins after `progress`, which is even. */
@@ -110,7 +111,7 @@ static inline uint64_t mg_thread_calls(uint64_t progress, uint64_t collectives)
     return progress > skipped ? (progress - skipped) / 2 : 0;
 }
 
-/* Where the call in progress is in the ring; -1 if there is none, or if it is in short form. */
+/* Where the call in progress is in the ring; -1 if there is none, or if it is a compact entry. */
 static inline int mg_thread_find_call(const struct mg_thread_record *thread)
 {
     for (int i = 0; thread->progress % 2 && i < 2 * MG_RECORD_RING; i++)
@@ -138,7 +139,7 @@ struct mg_mpi_state {
     uint32_t phase;         /* enum mg_phase */
     uint32_t thread_level;  /* enum mg_thread_level */
     uint32_t gaps;          /* enum mg_gap */
-    uint32_t uses_sessions; /* so MPI_Finalize need not be its last word, or be called at all */
+    uint32_t uses_sessions; /* so MPI_Finalize need not be its last call, or be called at all */
 
     /* Slots at and past these have never been used. */
     uint32_t threads_used, comms_used, runs_used, site_totals_used;

@@ -26,7 +26,7 @@ enum mg_op_kind {
        Among the requests: a lock epoch that is open. */
     MG_OP_LOCK,
 
-    /* Collectives, by whose arrival the caller cannot do without. MPI may wait for more. */
+    /* Collectives, by whose arrival the caller must wait for. MPI may also wait for others. */
     MG_OP_COLL_ALL,        /* every member; on an intercommunicator, the remote group */
     MG_OP_COLL_FROM_ROOT,  /* the root */
     MG_OP_COLL_TO_ROOT,    /* the root needs every member, the others nobody */

@@ -62,7 +62,7 @@ void mg_segment_ring(const char *path, enum mg_ring ring)
         return;
     char byte = (char)ring;
     ssize_t written = write(fd, &byte, 1);
-    (void)written; /* a full bell is ringing already */
+    (void)written; /* if the FIFO is full, the monitor will wake anyway */
     close(fd);
 }
 

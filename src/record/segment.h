@@ -2,7 +2,7 @@
    async-signal-safe.
 
    /dev/shm/mpiguard-<uid>-<job>/ is open to its owner only, and holds:
-     rank-<pid namespace>-<pid>-<start ticks>   a record; the name is beyond a scribbler's reach
+     rank-<pid namespace>-<pid>-<start ticks>   a record; a wild store cannot damage its name
      bell                                       a FIFO that wakes the monitor, which keeps it locked
      monitor                                    the monitor's pid
      warned-<topic>                             marks a warning as given

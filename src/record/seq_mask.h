@@ -1,9 +1,9 @@
-/* How collectives enter a communicator's digest and the site total of their line. Any context.
+/* Adds collectives to a communicator's digest and to the total of their site. Any context.
 
-   A collective adds its terms times a weight that depends on its sequence number. Within 32 numbers
-   each weight is twice the last, so a mask of the turns that one call has taken is, but for a
-   factor, the sum of their weights, and they can be added all at once. That leaves 33 bits of a
-   term to tell a disagreement by. */
+   A collective adds its terms times a weight that depends on its sequence number. Within a block
+   of 32 numbers, each weight is twice the last. So a mask of the sequence numbers at which one
+   call was made is the sum of their weights, apart from a common factor, and all of them can be
+   added at once. That leaves 33 bits of a term to show a disagreement. */
 #ifndef MG_RECORD_SEQ_MASK_H
 #define MG_RECORD_SEQ_MASK_H
 

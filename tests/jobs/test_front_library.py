@@ -48,7 +48,7 @@ def test_the_library_needs_only_libc():
 
 
 @pytest.mark.parametrize("source", ["preload/stub_code.S", "fortran_shims/shims.S",
-                                    "rank/call_from.S"])
+                                    "rank/loader/call_from.S"])
 def test_the_stubs_assemble_for_aarch64(source, tmp_path):
     if not shutil.which("clang"):
         pytest.skip("clang is not installed")

@@ -3,7 +3,7 @@
 #include "unit.h"
 
 #include "calls/calls.h"
-#include "rank/modules.h"
+#include "rank/loader/modules.h"
 #include "snapshot/reader/address_map.h"
 #include "snapshot/reader/reader.h"
 
@@ -92,7 +92,7 @@ TEST(a_wait_and_its_request_in_short_form_are_written_out)
         (struct mg_op){ .order = mg_compact_mark(255) + 3, .seq = 4, .call = MG_CALL_Recv };
     shared->progress = 3;
     record->compact.requests[3] =
-        (struct mg_short_request){ mg_compact_mark(7) + 1, 9, mg_await_token(0, 3) };
+        (struct mg_compact_request){ mg_compact_mark(7) + 1, 9, mg_await_token(0, 3) };
     assert_true(read_rank());
 
     const struct mg_thread *thread = &rank.threads.items[0];

@@ -1,12 +1,12 @@
-/* Registers, signal frames and stacks on AArch64. Signal handler. */
+/* Reads and moves signal frames on AArch64. Signal handler. */
 #include "crash/machine/machine.h"
 
 #ifdef __aarch64__
 
 #include "base/hash.h"
 #include "crash/handler.h"
-#include "crash/maps.h"
 #include "crash/process.h"
+#include "rank/maps.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -18,16 +18,6 @@ struct record {
     uint32_t magic, bytes;
     uintptr_t more;
 };
-
-uintptr_t mg_machine_pc(const ucontext_t *context)
-{
-    return context->uc_mcontext.pc;
-}
-
-uintptr_t mg_machine_sp(const ucontext_t *context)
-{
-    return context->uc_mcontext.sp;
-}
 
 uint64_t mg_machine_digest(const ucontext_t *context)
 {
@@ -48,32 +38,6 @@ int mg_machine_syscall_argument(const ucontext_t *context)
     return -1; /* the result has replaced it */
 }
 
-struct mg_registers mg_machine_registers(const ucontext_t *context)
-{
-    struct mg_registers registers = { .pc = mg_machine_pc(context) };
-    for (int i = 0; i <= MG_MACHINE_RETURN; i++)
-        registers.values[i] = context->uc_mcontext.regs[i];
-    registers.values[MG_MACHINE_SP] = mg_machine_sp(context);
-    return registers;
-}
-
-uintptr_t mg_machine_code_address(uintptr_t return_address)
-{
-    register uintptr_t address __asm__("x30") = return_address;
-    __asm__("hint 7" : "+r"(address)); /* xpaclri */
-    return address;
-}
-
-const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers)
-{
-    static const uint32_t sigreturn[] = { 0xd2801168, 0xd4000001 };
-    uintptr_t context = registers->values[MG_MACHINE_SP] + sizeof(siginfo_t);
-    return mg_maps_holds(registers->pc, sigreturn, sizeof sigreturn) &&
-                   mg_maps_can_read_all(context, offsetof(ucontext_t, uc_mcontext.pstate))
-               ? (const ucontext_t *)context
-               : NULL;
-}
-
 bool mg_machine_is_frame(const void *caller_sp, const siginfo_t *info, const ucontext_t *context)
 {
     (void)context;
@@ -85,7 +49,7 @@ bool mg_machine_can_move_frames(void)
     /* chkfeat, which clears the bit if a guarded control stack would object to the move. */
     register uint64_t is_unguarded __asm__("x16") = 1;
     __asm__ volatile("hint 40" : "+r"(is_unguarded));
-    return is_unguarded && !mg_crash_process.under_valgrind;
+    return is_unguarded && !mg_under_valgrind;
 }
 
 void mg_machine_move_frame(const struct mg_delivery *delivery)

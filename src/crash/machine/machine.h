@@ -1,7 +1,8 @@
-/* What depends on the processor: registers, signal frames and stacks. Signal handler. */
+/* What a crash handler does differently on each processor. Signal handler. */
 #ifndef MG_CRASH_MACHINE_MACHINE_H
 #define MG_CRASH_MACHINE_MACHINE_H
 
+#include "rank/unwind/registers.h"
 #include "record/death.h"
 
 #include <signal.h>
@@ -10,30 +11,6 @@
 #include <ucontext.h>
 
 struct mg_delivery;
-
-/* Registers go by their numbers in DWARF. A call pushes MG_MACHINE_CALL_BYTES. */
-#ifdef __x86_64__
-enum { MG_MACHINE_FP = 6, MG_MACHINE_SP, MG_MACHINE_RETURN = 16, MG_MACHINE_REGISTERS };
-enum { MG_MACHINE_CALL_BYTES = 8 };
-#else
-enum { MG_MACHINE_FP = 29, MG_MACHINE_RETURN, MG_MACHINE_SP, MG_MACHINE_REGISTERS };
-enum { MG_MACHINE_CALL_BYTES = 0 };
-#endif
-
-struct mg_registers {
-    uintptr_t pc, values[MG_MACHINE_REGISTERS];
-};
-
-struct mg_registers mg_machine_registers(const ucontext_t *context);
-
-/* A return address without its signature. */
-uintptr_t mg_machine_code_address(uintptr_t return_address);
-
-/* If these are the registers with which a signal handler returns, what it interrupted; or null. */
-const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers);
-
-uintptr_t mg_machine_pc(const ucontext_t *context);
-uintptr_t mg_machine_sp(const ucontext_t *context);
 
 /* Equal for contexts from which the thread would go on in the same way. */
 uint64_t mg_machine_digest(const ucontext_t *context);

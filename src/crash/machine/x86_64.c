@@ -1,12 +1,12 @@
-/* Registers, signal frames and stacks on x86-64. Signal handler. */
+/* Reads and moves signal frames on x86-64. Signal handler. */
 #include "crash/machine/machine.h"
 
 #ifdef __x86_64__
 
 #include "base/hash.h"
 #include "crash/handler.h"
-#include "crash/maps.h"
 #include "crash/process.h"
+#include "rank/maps.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -19,16 +19,6 @@ enum {
     FAULT_WAS_FETCH = 1 << 4,
 };
 
-uintptr_t mg_machine_pc(const ucontext_t *context)
-{
-    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
-}
-
-uintptr_t mg_machine_sp(const ucontext_t *context)
-{
-    return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
-}
-
 uint64_t mg_machine_digest(const ucontext_t *context)
 {
     uint64_t digest = 0;
@@ -37,7 +27,7 @@ uint64_t mg_machine_digest(const ucontext_t *context)
 
     /* A handler for SIGFPE recovers by masking the exception. */
     const struct _libc_fpstate *floats = context->uc_mcontext.fpregs;
-    if (floats && !mg_crash_process.under_valgrind)
+    if (floats && !mg_under_valgrind)
         digest = mg_hash_extend(digest, (uint64_t)floats->mxcsr << 16 | floats->cwd);
     return digest;
 }
@@ -47,7 +37,7 @@ enum mg_access mg_machine_access(const ucontext_t *context, uintptr_t address)
     const greg_t *registers = context->uc_mcontext.gregs;
     if (address == mg_machine_pc(context))
         return MG_ACCESS_RUN;
-    if (registers[REG_TRAPNO] != PAGE_FAULT || mg_crash_process.under_valgrind)
+    if (registers[REG_TRAPNO] != PAGE_FAULT || mg_under_valgrind)
         return MG_ACCESS_UNKNOWN;
     if (registers[REG_ERR] & FAULT_WAS_FETCH)
         return MG_ACCESS_RUN;
@@ -61,33 +51,6 @@ int mg_machine_syscall_argument(const ucontext_t *context)
     return registers[REG_RCX] == registers[REG_RIP] ? (int)registers[REG_RDI] : -1;
 }
 
-struct mg_registers mg_machine_registers(const ucontext_t *context)
-{
-    static const uint8_t places[MG_MACHINE_REGISTERS] = {
-        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
-        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
-    };
-    struct mg_registers registers = { .pc = mg_machine_pc(context) };
-    for (size_t i = 0; i < MG_MACHINE_REGISTERS; i++)
-        registers.values[i] = (uintptr_t)context->uc_mcontext.gregs[places[i]];
-    return registers;
-}
-
-uintptr_t mg_machine_code_address(uintptr_t return_address)
-{
-    return return_address;
-}
-
-const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers)
-{
-    static const uint8_t sigreturn[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
-    uintptr_t sp = registers->values[MG_MACHINE_SP];
-    return mg_maps_holds(registers->pc, sigreturn, sizeof sigreturn) &&
-                   mg_maps_can_read_all(sp, offsetof(ucontext_t, uc_sigmask))
-               ? (const ucontext_t *)sp
-               : NULL;
-}
-
 bool mg_machine_is_frame(const void *caller_sp, const siginfo_t *info, const ucontext_t *context)
 {
     (void)info;
@@ -98,9 +61,9 @@ bool mg_machine_can_move_frames(void)
 {
     /* rdsspq %rax, which does nothing unless a shadow stack would object to the move. */
     uint64_t shadow_stack = 0;
-    if (!mg_crash_process.under_valgrind)
+    if (!mg_under_valgrind)
         __asm__ volatile(".byte 0xf3, 0x48, 0x0f, 0x1e, 0xc8" : "+a"(shadow_stack));
-    return !mg_crash_process.under_valgrind && shadow_stack == 0;
+    return !mg_under_valgrind && shadow_stack == 0;
 }
 
 void mg_machine_move_frame(const struct mg_delivery *delivery)

@@ -15,7 +15,7 @@ struct mg_fast_request {
     MPI_Request handle; /* 0 in a free slot */
     const struct mg_route *route;
     struct mg_fast_request *next; /* in the list mg_fast_awaited */
-    struct mg_short_request *published;
+    struct mg_compact_request *published;
 };
 
 #pragma GCC visibility push(hidden)

@@ -354,7 +354,7 @@ static void read_short_requests(struct reading *reading)
     const struct mg_compact *compact = &reading->record->compact;
 
     for (size_t i = 0; i < MG_LENGTH(compact->requests); i++) {
-        struct mg_short_request slot;
+        struct mg_compact_request slot;
 
         copy(&slot, &compact->requests[i], sizeof slot);
         if (slot.order == 0 || !possible(reading, mg_compact_is_used_by(slot.order)))

@@ -1,12 +1,15 @@
-/* Asks the kernel about an address without touching it. Signal handler. */
-#ifndef MG_CRASH_MAPS_H
-#define MG_CRASH_MAPS_H
+/* Asks the kernel about an address without touching it. Any context. */
+#ifndef MG_RANK_MAPS_H
+#define MG_RANK_MAPS_H
 
 #include "record/death.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* Set by the front library's constructor. */
+extern bool mg_under_valgrind;
 
 /* The mapping that holds the address, and the nearest on either side. `below` and `above` may be
    null. */

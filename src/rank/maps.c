@@ -1,8 +1,6 @@
-/* Asks the kernel about an address without touching it. Signal handler, perhaps on a small stack.
+/* Asks the kernel about an address without touching it. Any context, even a small stack.
    The system calls are raw because libc's are cancellation points. */
-#include "crash/maps.h"
-
-#include "crash/process.h"
+#include "rank/maps.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,6 +11,8 @@
 #include <sys/syscall.h>
 
 enum { CHUNK_BYTES = 512, FIELDS_BEFORE_NAME = 5, PAGE_BYTES = 4096, SPARE_BYTES = 1024 };
+
+bool mg_under_valgrind;
 
 /* One line of /proc/self/maps, taken in a character at a time. */
 struct line {
@@ -107,7 +107,7 @@ static bool is_bad_address(long result)
 
 bool mg_maps_can_read(uintptr_t address)
 {
-    if (mg_crash_process.under_valgrind)
+    if (mg_under_valgrind)
         return is_permitted(address, 'r');
 
     /* The kernel reads the set before it finds that the request makes no sense. */
@@ -131,7 +131,7 @@ bool mg_maps_holds(uintptr_t address, const void *expected, size_t bytes)
 
 bool mg_maps_can_write(uintptr_t address)
 {
-    if (mg_crash_process.under_valgrind)
+    if (mg_under_valgrind)
         return is_permitted(address, 'w');
 
     /* Reading lets a stack grow. The futex call then adds 0 to the word, atomically. */

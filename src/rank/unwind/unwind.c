@@ -1,12 +1,10 @@
-/* Raw stacks of the calling thread, living or dying. Any context, also in malloc: nothing here
-   allocates, opens a file, changes errno or can fault. */
-#include "crash/unwind.h"
+/* Walks the calling thread's stack. Any context. */
+#include "rank/unwind/unwind.h"
 
-#include "crash/cfi.h"
-#include "crash/crash.h"
-#include "crash/maps.h"
+#include "base/compiler.h"
+#include "rank/maps.h"
 
-enum { MOST_HANDLER_FRAMES = 256, LARGEST_GUESSED_FRAME_BYTES = 64 << 10 };
+enum { LARGEST_GUESSED_FRAME_BYTES = 64 << 10 };
 
 static bool is_described(uintptr_t return_address)
 {
@@ -33,7 +31,7 @@ static bool guess_caller(struct mg_cursor *cursor)
     return mg_cfi_read(cursor, fp, &values[MG_MACHINE_FP]) && mg_maps_can_read(*pc);
 }
 
-static bool step(struct mg_cursor *cursor)
+bool mg_unwind_step(struct mg_cursor *cursor)
 {
     enum mg_cfi_outcome outcome = mg_cfi_step(cursor);
     if (outcome == MG_CFI_END)
@@ -48,44 +46,13 @@ static bool step(struct mg_cursor *cursor)
     return true;
 }
 
-/* All read as return addresses: an interrupted instruction has 1 added. */
-static uint64_t frame_of(const struct mg_cursor *cursor)
-{
-    return cursor->registers.pc + cursor->interrupted;
-}
-
-MG_NOINLINE size_t mg_crash_unwind(uint64_t *frames, size_t most)
+MG_NOINLINE size_t mg_unwind_here(uint64_t *frames, size_t most)
 {
     struct mg_cursor cursor = { .registers.pc = (uintptr_t)__builtin_return_address(0) };
     cursor.registers.values[MG_MACHINE_SP] = (uintptr_t)__builtin_dwarf_cfa();
     cursor.registers.values[MG_MACHINE_FP] = *(uintptr_t *)__builtin_frame_address(0);
     size_t count = 0;
-    for (bool more = true; more && count < most; more = count < most && step(&cursor))
-        frames[count++] = frame_of(&cursor);
+    for (bool more = true; more && count < most; more = count < most && mg_unwind_step(&cursor))
+        frames[count++] = mg_unwind_address(&cursor);
     return count;
-}
-
-void mg_unwind_into(struct mg_death *death, const ucontext_t *context, bool interrupted)
-{
-    struct mg_cursor cursor = { mg_machine_registers(context), .interrupted = interrupted };
-    if (interrupted && !mg_maps_can_read(cursor.registers.pc) && !step(&cursor))
-        return;
-    uint32_t count = 0;
-    do {
-        death->frames[count] = frame_of(&cursor);
-        death->frame_count = ++count;
-    } while (count < MG_DEATH_FRAMES && step(&cursor));
-}
-
-struct mg_trail mg_unwind_search(const ucontext_t *here, const struct mg_signal_fault *fault)
-{
-    struct mg_trail trail = { 0 };
-    struct mg_cursor cursor = { .registers = mg_machine_registers(here) };
-    for (int depth = 0; depth < MOST_HANDLER_FRAMES && !trail.reached_fault && step(&cursor);
-         depth++) {
-        trail.passed_handler |= cursor.interrupted;
-        trail.reached_fault = fault->context && cursor.registers.pc == fault->pc &&
-                              cursor.registers.values[MG_MACHINE_SP] == fault->sp;
-    }
-    return trail;
 }

@@ -2,8 +2,8 @@
 
    Unlike dlsym, these functions allocate nothing, leave dlerror alone and keep no module loaded.
    The exception is mg_dynamic_dlsym. */
-#ifndef MG_RANK_DYNAMIC_H
-#define MG_RANK_DYNAMIC_H
+#ifndef MG_RANK_LOADER_DYNAMIC_H
+#define MG_RANK_LOADER_DYNAMIC_H
 
 #include <link.h>
 #include <stdbool.h>
@@ -61,6 +61,15 @@ const Elf64_Sym *mg_dynamic_entry(const struct mg_dynamic *module, const char *n
 
 /* The first definition in the order of loading, whatever its scope; or null. */
 void *mg_dynamic_first_symbol(const char *name);
+
+/* The same, among the modules that come after the front library. */
+void *mg_dynamic_next_symbol(const char *name);
+
+/* Every MPI library defines this, and no tool or serial stand-in has a reason to. */
+#define MG_MPI_ANCHOR "PMPI_Group_compare"
+
+/* An MPI that is linked into the program does not count, since its calls cannot be seen. */
+bool mg_dynamic_is_mpi(const struct mg_dynamic *module);
 
 /* Steps through a module's imports. `position` starts at 0. */
 bool mg_dynamic_next_import(const struct mg_dynamic *module, size_t *position,

@@ -1,6 +1,6 @@
 /* Takes an x86-64 instruction apart. Any context. */
-#ifndef MG_MALLOC_GUARD_INSTRUCTION_H
-#define MG_MALLOC_GUARD_INSTRUCTION_H
+#ifndef MG_MALLOC_GUARD_AFTERMATH_INSTRUCTION_H
+#define MG_MALLOC_GUARD_AFTERMATH_INSTRUCTION_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,8 +1,10 @@
 /* Steps from a frame to its caller's by DWARF call frame information. Any context. */
-#ifndef MG_CRASH_CFI_H
-#define MG_CRASH_CFI_H
+#ifndef MG_RANK_UNWIND_CFI_H
+#define MG_RANK_UNWIND_CFI_H
 
-#include "crash/machine/machine.h"
+#include "rank/unwind/registers.h"
+
+#include <stdbool.h>
 
 struct mg_cursor {
     struct mg_registers registers;

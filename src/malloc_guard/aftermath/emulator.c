@@ -1,15 +1,15 @@
-/* Follows x86-64 code on paper, without running it. Signal handler.
+/* Emulates x86-64 code, without running it. Signal handler.
 
    It knows the instructions by which compilers pass on a pointer or a status, and ignores the
    widths of operands. */
-#include "malloc_guard/rehearsal.h"
+#include "malloc_guard/aftermath/emulator.h"
 
 #include "base/hash.h"
 
 enum operation { ADD, OR, ADC, SBB, AND, SUB, XOR, CMP, TEST };
 enum { BELOW = 2, KEPT_BY_CALLS = 0xf038 };
 
-void mg_rehearsal_forget(struct mg_rehearsal *state, uint64_t seed, bool all)
+void mg_emulator_forget(struct mg_emulator *state, uint64_t seed, bool all)
 {
     for (unsigned i = 0; i < MG_NO_REGISTER; i++)
         if (all || !(KEPT_BY_CALLS >> i & 1))
@@ -17,51 +17,51 @@ void mg_rehearsal_forget(struct mg_rehearsal *state, uint64_t seed, bool all)
     state->left = mg_hash_word(seed);
 }
 
-uint64_t mg_rehearsal_address(const struct mg_rehearsal *state, const struct mg_instruction *op)
+uint64_t mg_emulator_address(const struct mg_emulator *state, const struct mg_instruction *op)
 {
     return state->registers[op->base] + (state->registers[op->index] << op->scale) +
            (uint64_t)op->displacement;
 }
 
-static uint64_t load(const struct mg_rehearsal *state, uint64_t address)
+static uint64_t load(const struct mg_emulator *state, uint64_t address)
 {
-    for (unsigned age = 1; age <= state->stores && age <= MG_REHEARSAL_CELLS; age++)
-        if (state->cells[(state->stores - age) % MG_REHEARSAL_CELLS].address == address)
-            return state->cells[(state->stores - age) % MG_REHEARSAL_CELLS].value;
+    for (unsigned age = 1; age <= state->stores && age <= MG_EMULATOR_CELLS; age++)
+        if (state->cells[(state->stores - age) % MG_EMULATOR_CELLS].address == address)
+            return state->cells[(state->stores - age) % MG_EMULATOR_CELLS].value;
     return mg_hash_word(~address);
 }
 
-static void store(struct mg_rehearsal *state, uint64_t address, uint64_t value)
+static void store(struct mg_emulator *state, uint64_t address, uint64_t value)
 {
-    state->cells[state->stores % MG_REHEARSAL_CELLS].address = address;
-    state->cells[state->stores++ % MG_REHEARSAL_CELLS].value = value;
+    state->cells[state->stores % MG_EMULATOR_CELLS].address = address;
+    state->cells[state->stores++ % MG_EMULATOR_CELLS].value = value;
 }
 
-static bool is_on_stack(const struct mg_rehearsal *state, uint64_t address)
+static bool is_on_stack(const struct mg_emulator *state, uint64_t address)
 {
-    return mg_rehearsal_is_known(address - state->registers[MG_RSP]) ||
-           mg_rehearsal_is_known(address - state->registers[MG_RBP]);
+    return mg_emulator_is_known(address - state->registers[MG_RSP]) ||
+           mg_emulator_is_known(address - state->registers[MG_RBP]);
 }
 
-static void put(struct mg_rehearsal *state, const struct mg_instruction *op, uint64_t value)
+static void put(struct mg_emulator *state, const struct mg_instruction *op, uint64_t value)
 {
     if (!op->in_memory) {
         state->registers[op->base] = value;
         return;
     }
-    uint64_t address = mg_rehearsal_address(state, op);
+    uint64_t address = mg_emulator_address(state, op);
     store(state, address, value);
     if (!is_on_stack(state, address)) {
-        state->exposed |= value == MG_REHEARSAL_RESULT;
-        state->left_status |= op->base != MG_NO_REGISTER && value && mg_rehearsal_is_known(value);
+        state->exposed |= value == MG_EMULATOR_RESULT;
+        state->left_status |= op->base != MG_NO_REGISTER && value && mg_emulator_is_known(value);
     }
 }
 
-int mg_rehearsal_holds(const struct mg_rehearsal *state, unsigned opcode)
+int mg_emulator_holds(const struct mg_emulator *state, unsigned opcode)
 {
-    int64_t left = state->left == MG_REHEARSAL_RESULT ? INT32_MAX : (int64_t)state->left;
+    int64_t left = state->left == MG_EMULATOR_RESULT ? INT32_MAX : (int64_t)state->left;
     int64_t right = (int64_t)state->right;
-    if (!mg_rehearsal_is_known((uint64_t)left) || !mg_rehearsal_is_known((uint64_t)right))
+    if (!mg_emulator_is_known((uint64_t)left) || !mg_emulator_is_known((uint64_t)right))
         return -1;
     const bool outcomes[] = { false,         (uint64_t)left < (uint64_t)right,
                               left == right, (uint64_t)left <= (uint64_t)right,
@@ -71,11 +71,11 @@ int mg_rehearsal_holds(const struct mg_rehearsal *state, unsigned opcode)
 }
 
 /* Returns what becomes of `left`. */
-static uint64_t calculate(struct mg_rehearsal *state, enum operation operation, uint64_t left,
+static uint64_t calculate(struct mg_emulator *state, enum operation operation, uint64_t left,
                           uint64_t right)
 {
-    bool known = mg_rehearsal_is_known(left) && mg_rehearsal_is_known(right);
-    int carry = mg_rehearsal_holds(state, BELOW);
+    bool known = mg_emulator_is_known(left) && mg_emulator_is_known(right);
+    int carry = mg_emulator_holds(state, BELOW);
     uint64_t result = mg_hash_extend(mg_hash_word(~left), right);
     if (operation == ADD || (operation == ADC && carry >= 0))
         result = left + right + (operation == ADC && carry);
@@ -86,7 +86,7 @@ static uint64_t calculate(struct mg_rehearsal *state, enum operation operation, 
 
     state->left = operation == CMP ? left : result;
     state->right = operation == CMP ? right : 0;
-    state->tested |= operation >= CMP && left == MG_REHEARSAL_RESULT;
+    state->tested |= operation >= CMP && left == MG_EMULATOR_RESULT;
     return operation >= CMP ? left : result;
 }
 
@@ -97,7 +97,7 @@ static bool is_among(unsigned code, unsigned first, unsigned last)
 
 /* These return false for an instruction of another kind. `other` is the operand that may be in
    memory. */
-static bool compute(struct mg_rehearsal *state, const struct mg_instruction *op, uint64_t other)
+static bool compute(struct mg_emulator *state, const struct mg_instruction *op, uint64_t other)
 {
     uint64_t *reg = &state->registers[op->reg], immediate = (uint64_t)op->immediate;
     unsigned code = op->opcode, variant = op->reg % 8;
@@ -124,11 +124,11 @@ static bool compute(struct mg_rehearsal *state, const struct mg_instruction *op,
     return true;
 }
 
-static bool move(struct mg_rehearsal *state, const struct mg_instruction *op, uint64_t other)
+static bool move(struct mg_emulator *state, const struct mg_instruction *op, uint64_t other)
 {
     uint64_t *reg = &state->registers[op->reg], *sp = &state->registers[MG_RSP];
     unsigned code = op->opcode;
-    int holds = mg_rehearsal_holds(state, code);
+    int holds = mg_emulator_holds(state, code);
     if (is_among(code, 0x88, 0x89)) {
         put(state, op, *reg);
     } else if (is_among(code, 0x8a, 0x8b) || code == 0x63 || (code | 9) == 0x1bf) {
@@ -136,8 +136,8 @@ static bool move(struct mg_rehearsal *state, const struct mg_instruction *op, ui
     } else if (is_among(code, 0xb0, 0xbf) || is_among(code, 0xc6, 0xc7)) {
         put(state, op, (uint64_t)op->immediate);
     } else if (code == 0x8d) { /* lea */
-        state->exposed |= is_on_stack(state, mg_rehearsal_address(state, op));
-        *reg = mg_rehearsal_address(state, op);
+        state->exposed |= is_on_stack(state, mg_emulator_address(state, op));
+        *reg = mg_emulator_address(state, op);
     } else if (is_among(code, 0x140, 0x14f)) { /* cmov */
         *reg = holds < 0 ? mg_hash_extend(mg_hash_word(~*reg), other) : holds ? other : *reg;
     } else if (is_among(code, 0x190, 0x19f)) { /* set */
@@ -155,10 +155,10 @@ static bool move(struct mg_rehearsal *state, const struct mg_instruction *op, ui
     return true;
 }
 
-void mg_rehearsal_execute(struct mg_rehearsal *state, const struct mg_instruction *op)
+void mg_emulator_execute(struct mg_emulator *state, const struct mg_instruction *op)
 {
     uint64_t other =
-        op->in_memory ? load(state, mg_rehearsal_address(state, op)) : state->registers[op->base];
+        op->in_memory ? load(state, mg_emulator_address(state, op)) : state->registers[op->base];
     if (compute(state, op, other) || move(state, op, other))
         return;
 

@@ -3,10 +3,10 @@
    The tables of a loaded module are trusted. The stack is not: a fiber's ends in arbitrary words,
    and any may be damaged. So the kernel is asked about each page before it is read, which the
    compiler's unwinder does not do, and libunwind does through a pipe that the program may close. */
-#include "crash/cfi.h"
+#include "rank/unwind/cfi.h"
 
 #include "base/compiler.h"
-#include "crash/maps.h"
+#include "rank/maps.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
-/* Reports the end of the process, once, and holds it until the report is out. Signal handler or
-   application thread.
+/* Reports the end of the process, once, and keeps it alive until the report is written. Signal
+   handler or application thread.
 
-   Launchers kill the whole job within milliseconds of the first death, so whatever is to be known
-   of the other ranks must be taken while this one still lives. */
-#include "crash/ending.h"
+   Launchers kill the whole job within milliseconds of the first death, so the other ranks must
+   be looked at while this one still lives. */
+#include "crash/dying.h"
 
 #include "base/message.h"
 #include "crash/capture.h"
@@ -37,7 +37,7 @@ MG_EXPORT volatile int mpiguard_hold;
 static _Atomic pid_t first_tid;
 static _Atomic enum stage stage;
 
-struct errand {
+struct work {
     struct mg_capture capture;
     int program_errno;
     bool crashed;
@@ -50,23 +50,23 @@ static struct mg_record *open_record(void)
 
 static void write_and_alert(void *argument)
 {
-    struct errand *errand = argument;
-    const struct mg_ending *ending = errand->capture.ending;
+    struct work *work = argument;
+    const struct mg_dying_cause *cause = work->capture.cause;
     uint64_t at_ns = mg_death_now_ns();
-    errand->crashed = ending->kind == MG_DEATH_SIGNAL;
+    work->crashed = cause->kind == MG_DEATH_SIGNAL;
     struct mg_record *record = open_record();
     if (!record)
         return;
 
     struct mg_death *death = &record->death;
     death->at_ns = at_ns;
-    errno = errand->program_errno;
+    errno = work->program_errno;
     mg_malloc_note_death();
-    mg_capture(&errand->capture, record);
-    mg_malloc_review_refusals(death, errand->program_errno);
+    mg_capture(&work->capture, record);
+    mg_malloc_review_refusals(death, work->program_errno);
 
-    errand->crashed = death->kind == MG_DEATH_SIGNAL;
-    if (errand->crashed && mg_rank_options()->on_crash == MG_ON_CRASH_WAIT)
+    work->crashed = death->kind == MG_DEATH_SIGNAL;
+    if (work->crashed && mg_rank_options()->on_crash == MG_ON_CRASH_WAIT)
         death->flags |= MG_DEATH_HELD;
     if (!mg_crash_process.uses_mpi)
         death->flags |= MG_DEATH_NOT_A_RANK;
@@ -112,7 +112,7 @@ static void hold_for_debugger(const sigset_t *program_mask)
         ppoll(NULL, 0, &(struct timespec){ .tv_nsec = 100L * 1000000 }, &mask);
 }
 
-void mg_ending_yield(void)
+void mg_dying_yield(void)
 {
     if (!first_tid || first_tid == gettid() || !mg_crash_is_watched())
         return;
@@ -127,10 +127,10 @@ void mg_ending_yield(void)
     errno = saved_errno;
 }
 
-void mg_ending_report(const struct mg_ending *ending)
+void mg_dying_report(const struct mg_dying_cause *cause)
 {
-    /* Static, since it is large and there is one ending. */
-    static struct errand errand;
+    /* Static, since it is large and a process ends only once. */
+    static struct work work;
     if (!mg_crash_is_watched())
         return;
 
@@ -142,23 +142,23 @@ void mg_ending_report(const struct mg_ending *ending)
 
     pid_t nobody = 0;
     if (atomic_compare_exchange_strong(&first_tid, &nobody, gettid())) {
-        errand.program_errno = saved_errno;
-        errand.capture.ending = ending;
-        errand.capture.program_mask = mask;
-        getcontext(&errand.capture.here);
-        call_with_room(write_and_alert, &errand);
-        if (errand.crashed && mg_rank_options()->on_crash == MG_ON_CRASH_WAIT)
+        work.program_errno = saved_errno;
+        work.capture.cause = cause;
+        work.capture.program_mask = mask;
+        getcontext(&work.capture.here);
+        call_with_room(write_and_alert, &work);
+        if (work.crashed && mg_rank_options()->on_crash == MG_ON_CRASH_WAIT)
             hold_for_debugger(&mask);
-        stage = errand.crashed ? STAGE_CRASHING : STAGE_OVER;
+        stage = work.crashed ? STAGE_CRASHING : STAGE_OVER;
     } else {
-        mg_ending_yield();
+        mg_dying_yield();
     }
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
 }
 
-void mg_ending_forget(void)
+void mg_dying_forget(void)
 {
     first_tid = 0;
     stage = STAGE_REPORTING;
@@ -166,6 +166,6 @@ void mg_ending_forget(void)
 
 void mg_crash_report_mpi(enum mg_death_kind kind, int code, uint32_t flags, const char *text)
 {
-    mg_ending_report(
-        &(struct mg_ending){ .kind = kind, .code = code, .flags = flags, .text = text });
+    mg_dying_report(
+        &(struct mg_dying_cause){ .kind = kind, .code = code, .flags = flags, .text = text });
 }

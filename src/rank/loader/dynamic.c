@@ -1,5 +1,5 @@
 /* Reads the dynamic sections of loaded modules. Application thread. */
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
 
 #include <string.h>
 #include <sys/auxv.h>
@@ -199,6 +199,23 @@ void *mg_dynamic_first_symbol(const char *name)
 
     dl_iterate_phdr(match_name, &search);
     return search.result;
+}
+
+void *mg_dynamic_next_symbol(const char *name)
+{
+    struct mg_dynamic module;
+    void *found = NULL;
+    bool is_past_us = false;
+    for (size_t i = 0; !found && mg_dynamic_by_index(i, &module); i++) {
+        found = is_past_us ? mg_dynamic_symbol(&module, name) : NULL;
+        is_past_us |= mg_dynamic_holds(&module, (uintptr_t)mg_dynamic_next_symbol);
+    }
+    return found;
+}
+
+bool mg_dynamic_is_mpi(const struct mg_dynamic *module)
+{
+    return module->path[0] && mg_dynamic_symbol(module, MG_MPI_ANCHOR);
 }
 
 static bool read_kind(const Elf64_Rela *relocation, enum mg_import_kind *kind)

@@ -1,5 +1,5 @@
 /* Writes the table of loaded modules. Runs in the rank, on an application thread. */
-#include "rank/modules.h"
+#include "rank/loader/modules.h"
 
 #include <errno.h>
 #include <link.h>

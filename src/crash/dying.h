@@ -1,7 +1,7 @@
-/* Reports the end of the process, once, and holds it until the report is out. Signal handler or
-   application thread. */
-#ifndef MG_CRASH_ENDING_H
-#define MG_CRASH_ENDING_H
+/* Reports the end of the process, once, and keeps it alive until the report is written. Signal
+   handler or application thread. */
+#ifndef MG_CRASH_DYING_H
+#define MG_CRASH_DYING_H
 
 #include "base/compiler.h"
 #include "record/death.h"
@@ -28,7 +28,7 @@ static inline bool mg_fault_recurs(int number, int code)
            (number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL);
 }
 
-struct mg_ending {
+struct mg_dying_cause {
     enum mg_death_kind kind;
     int code;
     uint32_t flags;                      /* enum mg_death_flag */
@@ -38,12 +38,12 @@ struct mg_ending {
 
 /* Takes bounded time, unless the rank is to be held for a debugger. Only the first ending of a
    process is reported; another thread's waits for it. Keeps errno. */
-void mg_ending_report(const struct mg_ending *ending);
+void mg_dying_report(const struct mg_dying_cause *cause);
 
 /* Keeps an exit from overtaking another thread's crash, whose status the process must have. */
-void mg_ending_yield(void);
+void mg_dying_yield(void);
 
 /* For a forked child. */
-void mg_ending_forget(void);
+void mg_dying_forget(void);
 
 #endif

@@ -1,9 +1,8 @@
 /* The function that one of ours stands in for. Any context, once the constructors have run. */
-#ifndef MG_CRASH_NEXT_H
-#define MG_CRASH_NEXT_H
+#ifndef MG_RANK_LOADER_NEXT_H
+#define MG_RANK_LOADER_NEXT_H
 
-/* Unlike dlsym, it leaves dlerror alone. */
-void *mg_crash_find_next(const char *name);
+#include "rank/loader/dynamic.h"
 
 /* Defines next_<name>(). Other libraries' constructors may call before ours has run, and a signal
    handler may not take the loader's lock, so the look-up is made by whichever comes first. */
@@ -12,7 +11,7 @@ void *mg_crash_find_next(const char *name);
     {                                                                                              \
         static void *_Atomic found;                                                                \
         if (!found)                                                                                \
-            found = mg_crash_find_next(#name);                                                     \
+            found = mg_dynamic_next_symbol(#name);                                                 \
         return (__typeof__(name) *)found;                                                          \
     }                                                                                              \
     __attribute__((constructor)) static void find_next_##name(void)                                \

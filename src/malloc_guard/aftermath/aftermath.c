@@ -1,14 +1,15 @@
-/* Tells a refusal that the program passed over from one that it died of. Signal handler.
+/* Decides whether a refused allocation caused the rank's death. Signal handler.
 
-   `if (!cache) puts("no cache"); if (!input) abort();` and `if (!grid) abort();` look the same at
-   run time, but their code differs. It is followed twice from the refused call, as refused and as
-   served, taking both ways at each branch that the result does not decide. If the place of the
-   death is reached alike in both, the refusal is not what led there. */
-#include "malloc_guard/sequel.h"
+   `if (!cache) puts("no cache"); if (!input) abort();` and `if (!grid) abort();` look the same
+   at run time, but their code differs. So the code after the refused call is emulated twice:
+   once with a null result, and once with a valid one. A branch that does not depend on the
+   result is taken both ways. If both runs reach the place of the death in the same way, the
+   refusal is not the cause. */
+#include "malloc_guard/aftermath/aftermath.h"
 
 #include "base/compiler.h"
-#include "malloc_guard/rehearsal.h"
-#include "rank/dynamic.h"
+#include "malloc_guard/aftermath/emulator.h"
+#include "rank/loader/dynamic.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -17,7 +18,7 @@
 enum { MOST_STEPS = 4096, MOST_PATHS = 48, MOST_ROUNDS = 8, ARGUMENTS = 6 };
 
 struct path {
-    struct mg_rehearsal state;
+    struct mg_emulator state;
     uintptr_t pc;
     size_t depth; /* in the refusal's frames */
 };
@@ -99,8 +100,8 @@ static bool call(struct path *path, bool is_fatal)
     if (!search.outcome.first_call)
         search.outcome.first_call = path->pc;
     search.outcome.made_given_call |= path->pc == search.given_call;
-    path->state.exposed |= count_of(MG_REHEARSAL_RESULT, arguments, ARGUMENTS) > 0;
-    mg_rehearsal_forget(&path->state, path->pc, false);
+    path->state.exposed |= count_of(MG_EMULATOR_RESULT, arguments, ARGUMENTS) > 0;
+    mg_emulator_forget(&path->state, path->pc, false);
     return true;
 }
 
@@ -115,7 +116,7 @@ static bool go_back(struct path *path)
 
 static bool branch(struct path *path, unsigned opcode, uintptr_t target)
 {
-    int holds = mg_rehearsal_holds(&path->state, opcode);
+    int holds = mg_emulator_holds(&path->state, opcode);
     if (holds >= 0 && count_of(path->pc, search.branches, search.branch_count) < MOST_ROUNDS) {
         search.branches[search.branch_count++] = path->pc;
         path->pc = holds ? target : path->pc;
@@ -140,7 +141,7 @@ static bool step(struct path *path)
     if (++search.steps >= MOST_STEPS || !mg_instruction_decode(path->pc, &op))
         return get_away();
     if (search.death->signal == SIGSEGV && path->pc + 1 == search.death->frames[0])
-        return arrive(path, (uint64_t[ARGUMENTS]){ mg_rehearsal_address(&path->state, &op) },
+        return arrive(path, (uint64_t[ARGUMENTS]){ mg_emulator_address(&path->state, &op) },
                       !op.in_memory);
 
     uintptr_t target = op.next + (uintptr_t)op.immediate;
@@ -155,7 +156,7 @@ static bool step(struct path *path)
         return go_back(path);
     if (op.opcode >> 4 == 0x7 || op.opcode >> 4 == 0x18)
         return branch(path, op.opcode, target);
-    mg_rehearsal_execute(&path->state, &op);
+    mg_emulator_execute(&path->state, &op);
     return true;
 }
 
@@ -166,7 +167,7 @@ static struct outcome follow(uint64_t result, uintptr_t given_call)
     search.branch_count = search.fork_count = search.steps = 0;
     search.path_count = 1;
     search.paths[0] = (struct path){ .pc = search.refusal->frames[0] };
-    mg_rehearsal_forget(&search.paths[0].state, 1, true);
+    mg_emulator_forget(&search.paths[0].state, 1, true);
     search.paths[0].state.registers[MG_RAX] = result;
     for (size_t i = 0; i < search.path_count; i++)
         while (step(&search.paths[i]))
@@ -178,8 +179,8 @@ static bool passes_result_on(const struct outcome *refused, const struct outcome
 {
     for (size_t i = 0; i < ARGUMENTS; i++) {
         uint64_t a = refused->operands[i], b = served->operands[i];
-        bool is_status = mg_rehearsal_is_known(a) || (i == 0 && refused->has_returned);
-        if (a - b == MG_REHEARSAL_RESULT || b - a == MG_REHEARSAL_RESULT ||
+        bool is_status = mg_emulator_is_known(a) || (i == 0 && refused->has_returned);
+        if (a - b == MG_EMULATOR_RESULT || b - a == MG_EMULATOR_RESULT ||
             (a != b && is_status && !refused->can_avoid))
             return true;
     }
@@ -193,8 +194,8 @@ static bool is_about_a_file(int error_number)
            error_number == EISDIR || error_number == ENOSPC || error_number == EROFS;
 }
 
-bool mg_sequel_is_unrelated(const struct mg_refusal *refusal, const struct mg_death *death,
-                            int error_number)
+bool mg_aftermath_is_unrelated(const struct mg_refusal *refusal, const struct mg_death *death,
+                               int error_number)
 {
     bool gives_pointer = mg_memory_returns_pointer(refusal->allocator);
     bool is_fault = death->signal == SIGSEGV;
@@ -202,12 +203,12 @@ bool mg_sequel_is_unrelated(const struct mg_refusal *refusal, const struct mg_de
     search.refusal = refusal;
     search.death = death;
 #ifdef __x86_64__
-    refused = follow(gives_pointer ? 0 : MG_REHEARSAL_RESULT, 0);
+    refused = follow(gives_pointer ? 0 : MG_EMULATOR_RESULT, 0);
 #endif
     if (!refused.reached) /* as when an exception or an interpreter is in between */
         return !is_fault && is_about_a_file(error_number);
 
-    struct outcome served = follow(gives_pointer ? MG_REHEARSAL_RESULT : 0, refused.first_call);
+    struct outcome served = follow(gives_pointer ? MG_EMULATOR_RESULT : 0, refused.first_call);
     if (!served.reached || !(served.tested || refused.tested) ||
         passes_result_on(&refused, &served) ||
         (is_fault && (!gives_pointer || (served.at_call && served.exposed))))

@@ -2,7 +2,7 @@
 
    The loader tells who is asking from the return address. So dlsym is made to return to an
    instruction in that module which does nothing but return again. */
-#include "rank/dynamic.h"
+#include "rank/loader/dynamic.h"
 
 #include "base/compiler.h"
 

@@ -1,7 +1,7 @@
 /* Takes an x86-64 instruction apart. Any context. */
-#include "malloc_guard/instruction.h"
+#include "malloc_guard/aftermath/instruction.h"
 
-#include "crash/maps.h"
+#include "rank/maps.h"
 
 #include <string.h>
 

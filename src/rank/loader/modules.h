@@ -1,6 +1,6 @@
 /* Writes the record's table of loaded modules. Application thread. */
-#ifndef MG_RANK_MODULES_H
-#define MG_RANK_MODULES_H
+#ifndef MG_RANK_LOADER_MODULES_H
+#define MG_RANK_LOADER_MODULES_H
 
 #include "record/modules.h"
 
