@@ -1,6 +1,8 @@
 /* Memory that is freed all at once. Monitor or offline, never a rank. */
 #include "base/arena.h"
 
+#include "base/compiler.h"
+
 #include "base/message.h"
 
 #include <stdbool.h>
@@ -12,16 +14,7 @@
 #include <unistd.h>
 
 /* Under AddressSanitizer each allocation gets a block of its own, so that overruns are seen. */
-#if defined(__SANITIZE_ADDRESS__)
-#define SHARED_BLOCK_BYTES 0
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define SHARED_BLOCK_BYTES 0
-#endif
-#endif
-#ifndef SHARED_BLOCK_BYTES
-#define SHARED_BLOCK_BYTES 32768
-#endif
+enum { SHARED_BLOCK_BYTES = MG_UNDER_ASAN ? 0 : 32768 };
 
 enum { ALIGNMENT = _Alignof(max_align_t), CACHE_LINE = 64, FIRST_CAPACITY = 2 };
 

@@ -25,9 +25,10 @@ const struct mg_option mg_option_table[MG_OPTION_COUNT] = {
         .values = { "report", "abort-deadlock", "abort" },
         .default_text = "report",
         .summary = "whether to end a hung job after the report",
-        .meaning = "What follows the report of a hang. `report` leaves the job running, "
-                   "`abort-deadlock` ends it only on a proven deadlock, and `abort` ends it on a "
-                   "stall too. An ended job exits non-zero.",
+        .meaning =
+            "What follows the report of a hang. `report` leaves the job running. `abort-deadlock` "
+            "ends it on a proven deadlock, or when a failure has left all other ranks waiting. "
+            "`abort` ends it on a stall too. An ended job exits non-zero.",
     },
     {
         .variable = "MPIGUARD_ON_CRASH",
@@ -80,8 +81,9 @@ const struct mg_option mg_option_table[MG_OPTION_COUNT] = {
         .values = { "basic", "strict", "off" },
         .default_text = "basic",
         .summary = "how hard to look for misuse of MPI",
-        .meaning = "How hard to look for misuse of MPI. `basic` only observes. `strict` may "
-                   "change timing and blocking, in order to expose latent faults.",
+        .meaning = "How hard to look for misuse of MPI. `basic` compares the ranks' collectives, "
+                   "and only observes. `strict` may change timing and blocking, in order to expose "
+                   "latent faults. `off` reports no mismatch; hangs and deaths are still reported.",
     },
     {
         .variable = "MPIGUARD_SUPPRESS",

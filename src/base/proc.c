@@ -16,12 +16,14 @@
 /* As proc(5) numbers them. */
 enum {
     FIELD_PARENT = 4,
+    FIELD_FLAGS = 9,
     FIELD_USER_TIME = 14,
     FIELD_SYSTEM_TIME = 15,
     FIELD_THREADS = 20,
     FIELD_START = 22,
     FIELD_VIRTUAL = 23,
     FIELD_RESIDENT = 24,
+    FIELD_PENDING = 31,
     FIELD_EXIT_CODE = 52,
 };
 
@@ -79,6 +81,8 @@ bool mg_proc_stat(int32_t pid, int32_t tid, struct mg_proc_stat *stat)
         .state = state,
         .parent_pid = (int32_t)fields[FIELD_PARENT],
         .threads = (uint32_t)fields[FIELD_THREADS],
+        .flags = (uint32_t)fields[FIELD_FLAGS],
+        .pending_signals = (uint32_t)fields[FIELD_PENDING],
         .wait_status = (int32_t)fields[FIELD_EXIT_CODE],
         .start_ticks = fields[FIELD_START],
         .cpu_ticks = fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME],

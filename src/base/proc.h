@@ -13,8 +13,9 @@ struct mg_proc_stat {
     char state; /* 'R', 'S', 'D', 'T', 't', 'Z', ... */
     int32_t parent_pid;
     uint32_t threads;
-    int32_t wait_status;  /* of a zombie */
-    uint64_t start_ticks; /* tells a process from a later one with its pid */
+    int32_t wait_status;             /* of a zombie */
+    uint32_t flags, pending_signals; /* the kernel's PF_ bits, and a mask of signals 1 to 31 */
+    uint64_t start_ticks;            /* tells a process from a later one with its pid */
     uint64_t cpu_ticks;
     uint64_t virtual_bytes, resident_pages;
 };

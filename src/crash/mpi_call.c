@@ -45,16 +45,16 @@ static int32_t array_length(const struct mg_record *record, unsigned call)
     const struct mg_op *op = find_op(record, call);
     if (!op || !op->comm_id || !mg_op_is_collective(op->kind) || op->kind == MG_OP_COLL_NEIGHBOURS)
         return 0;
-    unsigned family = mg_call_family(call);
+    enum mg_mode mode = mg_call_traits(call)->mode;
     for (size_t i = 0; i < MG_RECORD_COMMS; i++) {
         const struct mg_comm *comm = &record->comms[i];
         if (comm->id != op->comm_id)
             continue;
         bool inter = comm->kind == MG_COMM_INTER;
-        if ((family == MG_CALL_Gatherv || family == MG_CALL_Scatterv) &&
+        if ((mode == MG_MODE_GATHERV || mode == MG_MODE_SCATTERV) &&
             op->peer != (inter ? MG_PEER_ROOT : comm->comm_rank))
             return 0;
-        return inter && family != MG_CALL_Reduce_scatter ? comm->remote_size : comm->size;
+        return inter && mode != MG_MODE_REDUCE_SCATTER ? comm->remote_size : comm->size;
     }
     return 0;
 }

@@ -67,7 +67,8 @@ def judge_correct(case, job):
     assert (job.status != 0) == ("fails" in case["how"].split(","))
     assert re.search(r"^OK$", job.stdout, re.M)
     if case["kinds"] == "none":
-        job.assert_silent()
+        assert "mpiguard:" not in job.output
+        assert not list(job.cwd.glob("*mpiguard*"))
         assert not list(job.report_dir.iterdir())
     if case["kinds"] == "slow" and job.report_folders():
         for finding in job.report.findings:

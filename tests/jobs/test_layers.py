@@ -12,7 +12,7 @@ from harness import BUILD, ROOT
     ("base/text.c", "#include", '#include "report/report.h"\n#include',
      "src/base/text.c: may not include report/report.h"),
     ("base/text.h", "#endif", "struct mg_job {\n};\n#endif", "struct mg_job is defined in"),
-    ("base/text.h", "#endif", "enum {\n    MG_FORMS,\n};\n#endif", "MG_FORMS is defined in"),
+    ("base/text.h", "#endif", "enum { MG_ODD, MG_FORMS };\n#endif", "MG_FORMS is defined in"),
     ("layers.txt", "hang_detect postmortem", "hang_detect", "may not use mg_postmortem_"),
     ("layers.txt", "| | Options", "| cli | Options", "cli is not a folder above base"),
     ("layers.txt", "\ncli ", "\n# ", "no row for cli"),

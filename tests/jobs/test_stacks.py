@@ -44,7 +44,7 @@ def report_again(jobs, report, *flags):
 @pytest.mark.parametrize("flags", ["-O2", slowly("-O2 -gdwarf-4"), slowly("-O2 -gsplit-dwarf"),
                                    slowly("-O2 -flto -gz")])
 def test_tail_calls_and_inlined_functions_keep_their_lines(jobs, any_mpi, flags):
-    app = any_mpi.compile("inspect/symbols/tail_calls.c", flags=flags.split())
+    app = any_mpi.compile("inspect/tail_calls.c", flags=flags.split())
     report = hang(jobs, any_mpi.launch(3, app))
     assert report.first.site_at(app, "BARRIER", world_rank=2).function == "synchronise"
     assert report.first.site_at(app, "REDUCE", world_rank=0).function == "reduce"
