@@ -35,6 +35,9 @@ enum {
     MOST_SEARCHED = 1024
 };
 
+/* glibc's other name for clone. ThreadSanitizer wraps the usual one, and takes it for a fork. */
+extern __typeof__(clone) __clone; // NOLINT: glibc chose the name
+
 struct launch {
     const char *const *argv;
     const char *environment[MOST_VARIABLES + 1];
@@ -155,7 +158,7 @@ static int go_between(void *argument)
     if (starting)
         syscall(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); /* for the monitor's own orphans */
     pid_t monitor =
-        clone(become_monitor, stacks[1] + STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
+        __clone(become_monitor, stacks[1] + STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
     if (monitor < 0)
         launch->error = errno;
     if (!starting || monitor < 0)
@@ -177,7 +180,7 @@ static void spawn_orphan(struct launch *launch)
     prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper, 0, 0, 0);
     if (is_subreaper)
         prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0);
-    pid_t child = clone(go_between, stacks[0] + STACK_BYTES, CLONE_VM | CLONE_VFORK, launch);
+    pid_t child = __clone(go_between, stacks[0] + STACK_BYTES, CLONE_VM | CLONE_VFORK, launch);
     if (child < 0)
         launch->error = errno;
     else
@@ -196,8 +199,8 @@ static void spawn_grandchild(struct launch *launch)
     }
     launch->starting = stack;
     *launch->starting = 1;
-    if (clone(go_between, (char *)stack + STACK_BYTES, CLONE_VM | CLONE_CHILD_CLEARTID, launch,
-              NULL, NULL, launch->starting) < 0) {
+    if (__clone(go_between, (char *)stack + STACK_BYTES, CLONE_VM | CLONE_CHILD_CLEARTID, launch,
+                NULL, NULL, launch->starting) < 0) {
         launch->error = errno;
         return;
     }
