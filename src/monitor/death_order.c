@@ -28,11 +28,7 @@ enum {
     SETTLE_MS = 70,
     SLICE_NS = 100000,
 
-    /* Of /proc/<pid>/stat. */
-    FIELD_PARENT = 4,
-    FIELD_FLAGS = 9,
-    FIELD_PENDING = 31,
-    FIELD_EXIT_CODE = 52,
+    /* The kernel's PF_EXITING and PF_SIGNALED. */
     FLAG_EXITING = 0x4,
     FLAG_SIGNALLED = 0x400,
 };
@@ -51,34 +47,13 @@ struct mg_death_order {
     _Atomic uint64_t first_at_ns; /* 0 until a rank is killed */
 };
 
-struct condition {
-    bool exists, asleep, exiting, doomed;
-    int32_t parent_pid, status;
-};
-
-static struct condition condition_of(int32_t pid)
+/* Whether the process is gone, is exiting, or has been sent a fatal signal. Any such signal shows
+   as a pending SIGKILL until the process acts on it. */
+static bool is_doomed(int32_t pid)
 {
-    char text[1024];
-    char *cursor =
-        mg_proc_read(text, sizeof text, "/proc/%d/stat", pid) ? strrchr(text, ')') : NULL;
-    if (!cursor || strlen(cursor) < 4)
-        return (struct condition){ .exiting = true, .doomed = true };
-    char state = cursor[2];
-    cursor += 3;
-    uint64_t fields[FIELD_EXIT_CODE + 1] = { 0 };
-    for (int field = FIELD_PARENT; field <= FIELD_EXIT_CODE; field++)
-        fields[field] = strtoull(cursor, &cursor, 10);
-
-    /* Any fatal signal shows as a pending SIGKILL until the process acts on it. */
-    return (struct condition){
-        .exists = true,
-        .asleep = state == 'S',
-        .exiting = fields[FIELD_FLAGS] & FLAG_EXITING,
-        .doomed = (fields[FIELD_FLAGS] & (FLAG_EXITING | FLAG_SIGNALLED)) ||
-                  (fields[FIELD_PENDING] & 1U << (SIGKILL - 1)),
-        .parent_pid = (int32_t)fields[FIELD_PARENT],
-        .status = (int32_t)fields[FIELD_EXIT_CODE],
-    };
+    struct mg_proc_stat stat;
+    return !mg_proc_stat(pid, 0, &stat) || (stat.flags & (FLAG_EXITING | FLAG_SIGNALLED)) ||
+           (stat.pending_signals & 1U << (SIGKILL - 1));
 }
 
 static bool thread_has_descriptors(int32_t pid, const char *tid)
@@ -112,8 +87,9 @@ static bool look_at_others(const struct watched *first, int32_t launcher_pid)
     for (struct watched *other = first->death_order->ranks; other; other = other->next) {
         if (other->death->wave == MG_WAVE_FIRST)
             continue;
-        bool launcher_idle = condition_of(launcher_pid).asleep;
-        bool doomed = condition_of(other->pid).doomed;
+        struct mg_proc_stat launcher;
+        bool launcher_idle = mg_proc_stat(launcher_pid, 0, &launcher) && launcher.state == 'S';
+        bool doomed = is_doomed(other->pid);
         if (!has_descriptors(first->pid))
             return false;
         if (doomed)
@@ -172,14 +148,16 @@ static void *watch_rank(void *argument)
 
     /* The mutex is also released at an exec, at a normal exit, and when only the main thread
        ends. */
-    struct condition condition = condition_of(rank->pid);
-    death->replaced = !condition.exiting;
-    if (!condition.exiting || (condition.exists && condition.status == 0))
+    struct mg_proc_stat stat = { 0 };
+    bool exists = mg_proc_stat(rank->pid, 0, &stat),
+         exiting = !exists || (stat.flags & FLAG_EXITING);
+    death->replaced = !exiting;
+    if (!exiting || (exists && stat.wait_status == 0))
         return NULL;
     death->dying_at_ns = at_ns;
-    death->dying_status = condition.status;
+    death->dying_status = stat.wait_status;
     if (atomic_compare_exchange_strong(&rank->death_order->first_at_ns, &nobody, at_ns))
-        find_first_wave(rank, condition.parent_pid, at_ns);
+        find_first_wave(rank, stat.parent_pid, at_ns);
     return NULL;
 }
 
