@@ -142,7 +142,7 @@ static void explain_truncation(void)
 {
 #ifndef OPEN_MPI
     /* MPICH holds its lock during an error handler, and reading announcements needs that lock. */
-    if (mg_strict_is_shared)
+    if (mg_tables_need_lock())
         return;
 #endif
     if (mg_announcements.is_open)
@@ -156,5 +156,6 @@ static bool is_suppressed(uint64_t site, enum mg_usage_check check)
 
 __attribute__((constructor)) static void register_hooks(void)
 {
-    mg_hooks = (struct mg_hooks){ intercept, explain_truncation, is_suppressed };
+    mg_hooks = (struct mg_hooks){ intercept, mg_objects_attach_results, mg_handles_take_back,
+                                  explain_truncation, is_suppressed };
 }

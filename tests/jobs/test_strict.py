@@ -116,6 +116,11 @@ def test_refused_collective_is_not_counted(jobs, mpi):
                                     check="strict"), app)
 
 
+def test_communicators_made_after_a_refusal_are_compared(jobs, mpi):
+    app = mpi.compile("strict/constructors.c")
+    assert_found_as_marked(jobs.run(mpi.launch(3, app, "after_refusals"), check="strict"), app)
+
+
 def test_collective_refused_for_its_buffers_is_not_counted(jobs, mpich):
     job = jobs.run(mpich.launch(3, mpich.compile("strict/refused.c"), "aliased"), check="strict")
     assert job.status == 0 and "OK" in job.stdout

@@ -9,6 +9,14 @@ struct mg_hooks {
        the function that the wrapper must forward to in place of `next`. */
     void *(*intercept)(void *next);
 
+    /* In strict mode only, once that call has returned and the recorder has dealt with it. */
+    void (*after_call)(int result);
+
+    /* Strict mode attaches its state to the recorder's communicators, datatypes and requests, in
+       their field `strict`. The recorder calls this under the tables' lock when it forgets the
+       handle of such an object. It clears the field. */
+    void (*take_back)(void *strict);
+
     /* In any mode. MPI is about to end the job over a truncated message. */
     void (*explain_truncation)(void);
 

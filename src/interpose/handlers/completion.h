@@ -6,8 +6,6 @@
 
 #include "interpose/handlers/point_to_point.h"
 
-#include <stdlib.h>
-
 /* Heap room for more than MG_ACTIVE_REQUESTS. Without memory the call goes unfollowed. */
 void mg_completion_make_room(struct mg_active *active);
 
@@ -119,8 +117,8 @@ MG_INLINE void mg_completion_settle(struct mg_active *active, const struct mg_ar
     }
     mg_tables_unlock(locked);
     if (MG_UNLIKELY(active->tracked != active->tracked_room)) {
-        free(active->tracked);
-        free(active->statuses);
+        mg_tables_free(active->tracked);
+        mg_tables_free(active->statuses);
     }
 }
 

@@ -1,8 +1,8 @@
 /* The handlers that make, name and free communicators, windows and files. Application thread.
 
-   Every member works out the same id without a message: from the parent's id and sequence number
-   where the call is collective over a parent, and else from the groups and a count of such calls.
- */
+   Every member works out the same id without a message. Where the call is collective over a parent,
+   the id comes from the parent's id and a count of the calls on that parent. Otherwise it comes
+   from the groups and a count of the calls with those groups. */
 #include "interpose/handlers/collectives.h"
 #include "interpose/handlers/handlers.h"
 #include "interpose/objects/members.h"
@@ -86,6 +86,22 @@ void mg_comm_new_before(struct mg_active *active, struct mg_arguments *given)
     mg_collective_enter(active, mg_comm_lookup(MG_WORD(given->comm)), MG_OP_COLL_ALL, root);
     active->made = mg_comm_inherit(
         active->comm, active->comm->remote_size ? MG_COMM_INTER : MG_COMM_INTRA, &active->frame);
+
+    /* Not the sequence number, which also counts a collective that MPI refused on one member. */
+    if (active->comm->id)
+        active->made.id = mg_hash_extend(~active->comm->id, ++active->comm->children);
+}
+
+/* Whether MPI turned a constructor down for its arguments, so that no other member saw the call. */
+static bool was_refused(int result)
+{
+    int error_class = result;
+
+    MG_REAL(Error_class)(result, &error_class);
+    return error_class == MPI_ERR_ARG || error_class == MPI_ERR_COMM ||
+           error_class == MPI_ERR_INFO || error_class == MPI_ERR_GROUP ||
+           error_class == MPI_ERR_RANK || error_class == MPI_ERR_ROOT ||
+           error_class == MPI_ERR_TOPOLOGY || error_class == MPI_ERR_DIMS;
 }
 
 /* Both MPIs give MPI_Comm_idup's handle at once, as their Fortran bindings need them to. */
@@ -93,6 +109,8 @@ void mg_comm_new_after(struct mg_active *active, struct mg_arguments *given, int
 {
     if (!leave_constructor(active, result)) {
         mg_collective_failed(active->comm);
+        if (active->comm->id && was_refused(result))
+            active->comm->children--;
         return;
     }
     if (given->request)
@@ -184,6 +202,19 @@ void mg_intercomm_after(struct mg_active *active, struct mg_arguments *given, in
     if (!given->stringtag && mg_record->mpi.threads_used > 1)
         description.flags |= MG_COMM_UNSURE_ID;
     adopt(&description, MG_WORD(*given->newcomm));
+}
+
+void mg_comm_adopt_with_id(MPI_Comm handle, uint64_t id, const struct mg_frame *maker)
+{
+    const struct mg_comm *known = mg_comm_lookup(MG_WORD(handle))->published;
+    struct mg_comm description = { .id = id,
+                                   .parent_id = known->parent_id,
+                                   .parent_seq = known->parent_seq,
+                                   .site = maker->site,
+                                   .call = maker->call };
+
+    describe(&description, handle);
+    adopt(&description, MG_WORD(handle));
 }
 
 void mg_comm_parent_before(struct mg_active *active, struct mg_arguments *given)

@@ -10,6 +10,9 @@ MG_DECLARE_HANDLERS(finalize);
 MG_DECLARE_HANDLERS(session_init);
 MG_DECLARE_HANDLERS(session_finalize);
 
+/* Has MPI_Finalize call `function`, as the delete callback of an attribute of `comm`. */
+void mg_call_at_finalize(MPI_Comm comm, MPI_Comm_delete_attr_function *function);
+
 /* blocking.c */
 MG_DECLARE_HANDLERS(blocking);
 
@@ -30,6 +33,10 @@ MG_DECLARE_HANDLERS(comm_parent);
 MG_DECLARE_HANDLERS(handle_new);
 MG_DECLARE_HANDLERS(free);
 MG_DECLARE_HANDLERS(rename);
+
+/* Records a communicator that has just been made under an id that its members have agreed on. Any
+   entry that the handlers made for it is marked as freed. */
+void mg_comm_adopt_with_id(MPI_Comm handle, uint64_t id, const struct mg_frame *maker);
 
 /* windows.c */
 MG_DECLARE_HANDLERS(active_target);

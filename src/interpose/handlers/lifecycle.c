@@ -81,13 +81,13 @@ static int copy_nothing(MPI_Comm comm, int keyval, void *state, void *value, voi
     return MPI_SUCCESS;
 }
 
-static void watch_finalize(void)
+void mg_call_at_finalize(MPI_Comm comm, MPI_Comm_delete_attr_function *function)
 {
     int keyval = 0;
 
-    if (MG_REAL(Comm_create_keyval)(copy_nothing, pass_callbacks, &keyval, NULL) != MPI_SUCCESS)
+    if (MG_REAL(Comm_create_keyval)(copy_nothing, function, &keyval, NULL) != MPI_SUCCESS)
         return;
-    MG_REAL(Comm_set_attr)(MPI_COMM_SELF, keyval, NULL);
+    MG_REAL(Comm_set_attr)(comm, keyval, NULL);
     MG_REAL(Comm_free_keyval)(&keyval);
 }
 
@@ -120,7 +120,7 @@ void mg_init_after(struct mg_active *active, struct mg_arguments *given, int res
                        (struct mg_comm){ .id = mg_hash_extend(0, (uint64_t)world_rank),
                                          .size = 1,
                                          .members = mg_members_in_a_row(world_rank, 1) });
-        watch_finalize();
+        mg_call_at_finalize(MPI_COMM_SELF, pass_callbacks);
         mg_errors_after_init();
     }
     mg_recorder_leave(active->recorder);

@@ -26,15 +26,10 @@ static struct mg_op *prepare_on_window(struct mg_active *active, const struct mg
 /* The window's ranks of a group's members, for the caller to free; or null. */
 static int *translate(const struct mg_active *active, const struct mg_arguments *given, int *count)
 {
-    MPI_Group members;
-
-    *count = 0;
-    if (!active->comm->id || !given->group || given->group == MPI_GROUP_NULL ||
-        MG_REAL(Win_get_group)(given->win, &members) != MPI_SUCCESS)
+    if (!active->comm->id || !given->group || given->group == MPI_GROUP_NULL)
         return NULL;
-    MG_REAL(Group_size)(given->group, count);
-    int *ranks = mg_members_translate(given->group, *count, members);
-    MG_REAL(Group_free)(&members);
+    int *ranks = mg_members_in_window(given->group, given->win, count);
+
     if (!ranks) {
         *count = 0;
         mg_message_failed(active->comm);
@@ -80,7 +75,7 @@ static void open_epoch(struct mg_active *active, const struct mg_arguments *give
             count_signal(active, op.peer, MG_TAG_WIN_POST);
     }
     mg_tables_unlock(locked);
-    free(peers);
+    mg_tables_free(peers);
 }
 
 static void await_epoch(struct mg_active *active, struct mg_tracked *epoch, uint64_t progress)

@@ -58,6 +58,7 @@ const struct mg_backend *mg_backend_start(const struct mg_front *front)
         return NULL;
     front_library = front;
     mg_backend_is_strict = mg_rank_options()->check == MG_CHECK_STRICT;
+    mg_tables_are_shared = mg_backend_is_strict; /* until MPI_Init has set a thread level */
     mg_abi_requests =
         (struct mg_abi_requests){ MPI_REQUEST_NULL, mg_abi_find_data("ompi_request_empty") };
     for (unsigned call = 0; call < MG_CALLS; call++)

@@ -3,6 +3,7 @@
 #include "interpose/objects/comms.h"
 
 #include "interpose/cache/fast_requests.h"
+#include "interpose/entry/hooks.h"
 #include "interpose/objects/channels.h"
 #include "interpose/objects/digest.h"
 #include "interpose/objects/origins.h"
@@ -141,6 +142,8 @@ void mg_comm_unbind(struct mg_comm_state *comm)
     mg_fast_requests_clear();
     mg_digest_catch_up(comm);
     mg_map_remove(&mg_comms, &comm->node);
+    if (comm->strict)
+        mg_hooks.take_back(comm->strict);
     mg_origin_remove(comm->origin);
     comm->published->flags |= MG_COMM_FREED;
     mg_comm_release(comm);

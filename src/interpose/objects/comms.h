@@ -22,6 +22,8 @@ struct mg_comm_state {
     bool hidden, knows_neighbours;
     struct mg_origin *origin;
     struct mg_comm_state *next_retired;
+    uint64_t children; /* how many communicator constructors have been called on it */
+    void *strict;      /* see mg_hooks.take_back */
 
     struct mg_tracked *access, *exposure; /* a window's open active-target epochs */
     uint16_t split_call;                  /* a file's split collective in progress */

@@ -1,9 +1,7 @@
 /* Growth of the handle tables. Application thread, under the tables' lock. */
 #include "interpose/objects/map.h"
 
-#include "interpose/objects/recorder.h"
-
-#include <stdlib.h>
+#include "interpose/objects/tables.h"
 
 void mg_map_grow(struct mg_map *map)
 {
@@ -26,5 +24,5 @@ void mg_map_grow(struct mg_map *map)
         }
     }
     if (old != map->first_buckets)
-        free(old);
+        mg_tables_free(old);
 }

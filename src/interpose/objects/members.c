@@ -4,8 +4,6 @@
 #include "interpose/objects/map.h"
 #include "interpose/objects/recorder.h"
 
-#include <stdlib.h>
-
 /* Open MPI translates ranks with a loop in a loop. Past this many steps only the leader is asked
    for, and the analysis learns the rest from the members' own records. */
 #define MOST_TRANSLATION_STEPS (INT64_C(1) << 26)
@@ -144,19 +142,61 @@ struct mg_runs mg_members_in_a_row(int32_t first, int32_t count)
     return runs;
 }
 
-int *mg_members_translate(MPI_Group from, int count, MPI_Group to)
+/* Fills `ranks`, unless it is null, with the ranks in `to` of the first `count` members of `from`.
+   Returns false if `to` lacks one of them, whose rank is then -1. */
+static bool translate(MPI_Group from, int count, MPI_Group to, int *ranks)
 {
-    int *ranks = mg_tables_alloc((2 * (size_t)count + 1) * sizeof *ranks);
+    enum { AT_ONCE = 256 };
+    int asked[AT_ONCE], found[AT_ONCE];
+    bool has_all = true;
 
-    if (!ranks)
+    for (int done = 0; done < count; done += AT_ONCE) {
+        int length = count - done < AT_ONCE ? count - done : AT_ONCE;
+
+        for (int i = 0; i < length; i++)
+            asked[i] = done + i, found[i] = -1;
+        MG_REAL(Group_translate_ranks)(from, length, asked, to, found);
+        for (int i = 0; i < length; i++) {
+            has_all = has_all && found[i] >= 0;
+            if (ranks)
+                ranks[done + i] = found[i] >= 0 ? found[i] : -1;
+        }
+    }
+    return has_all;
+}
+
+static bool get_group(MPI_Comm comm, bool remote, MPI_Group *group)
+{
+    return (remote ? MG_REAL(Comm_remote_group) : MG_REAL(Comm_group))(comm, group) == MPI_SUCCESS;
+}
+
+bool mg_members_list(MPI_Comm comm, bool remote, int32_t *world_ranks)
+{
+    MPI_Group group, world;
+    int size = 0;
+
+    get_group(comm, remote, &group);
+    get_group(MPI_COMM_WORLD, false, &world);
+    MG_REAL(Group_size)(group, &size);
+    bool all_in_job = translate(group, size, world, world_ranks);
+
+    MG_REAL(Group_free)(&group);
+    MG_REAL(Group_free)(&world);
+    return all_in_job;
+}
+
+int *mg_members_in_window(MPI_Group group, MPI_Win window, int *count)
+{
+    MPI_Group all;
+
+    if (MG_REAL(Win_get_group)(window, &all) != MPI_SUCCESS)
         return NULL;
-    for (int i = 0; i < count; i++)
-        ranks[count + i] = i;
-    if (count > 0)
-        MG_REAL(Group_translate_ranks)(from, count, ranks + count, to, ranks);
-    for (int i = 0; i < count; i++)
-        if (ranks[i] < 0)
-            ranks[i] = -1;
+    MG_REAL(Group_size)(group, count);
+    int *ranks = mg_tables_alloc(((size_t)*count + 1) * sizeof *ranks);
+
+    if (ranks)
+        translate(group, *count, all, ranks);
+    MG_REAL(Group_free)(&all);
     return ranks;
 }
 
@@ -170,7 +210,8 @@ struct mg_members mg_members_of_group(MPI_Group group)
     if (members.size > 0 && get_world_group(&world)) {
         MG_REAL(Group_size)(world, &world_size);
         count = (int64_t)members.size * world_size <= MOST_TRANSLATION_STEPS ? members.size : 1;
-        ranks = mg_members_translate(group, count, world);
+        ranks = mg_tables_alloc((size_t)count * sizeof *ranks);
+        members.foreign = ranks && !translate(group, count, world, ranks);
         MG_REAL(Group_free)(&world);
     }
     if (!ranks) {
@@ -180,11 +221,9 @@ struct mg_members mg_members_of_group(MPI_Group group)
     }
     members.leader = ranks[0];
     members.hash = mg_hash_extend(hash_ranks(ranks, count), (uint64_t)members.size);
-    for (int i = 0; i < count; i++)
-        members.foreign |= ranks[i] < 0;
     if (count == members.size)
         members.runs = store(ranks, count, members.hash);
-    free(ranks);
+    mg_tables_free(ranks);
     return members;
 }
 
@@ -192,53 +231,71 @@ struct mg_members mg_members_of_comm(MPI_Comm comm, bool remote)
 {
     MPI_Group group;
 
-    if ((remote ? MG_REAL(Comm_remote_group) : MG_REAL(Comm_group))(comm, &group) != MPI_SUCCESS)
+    if (!get_group(comm, remote, &group))
         return (struct mg_members){ .leader = -1, .foreign = true };
     struct mg_members members = mg_members_of_group(group);
     MG_REAL(Group_free)(&group);
     return members;
 }
 
-static int count_neighbours(MPI_Comm comm, int topology, int comm_rank, int *sources)
+static void count_neighbours(MPI_Comm comm, int topology, int comm_rank, struct mg_neighbours *them)
 {
-    int count = 0, weighted = 0;
+    int weighted = 0;
 
-    *sources = 0;
-    if (topology == MPI_CART) {
-        MG_REAL(Cartdim_get)(comm, &count);
-        return 2 * count;
+    if (topology == MPI_DIST_GRAPH) {
+        MG_REAL(Dist_graph_neighbors_count)
+        (comm, &them->source_count, &them->destination_count, &weighted);
+        return;
     }
     if (topology == MPI_GRAPH)
-        MG_REAL(Graph_neighbors_count)(comm, comm_rank, &count);
-    else if (topology == MPI_DIST_GRAPH)
-        MG_REAL(Dist_graph_neighbors_count)(comm, sources, &count, &weighted);
-    return *sources + count;
+        MG_REAL(Graph_neighbors_count)(comm, comm_rank, &them->source_count);
+    else
+        MG_REAL(Cartdim_get)(comm, &them->source_count);
+    them->destination_count = them->source_count *= topology == MPI_CART ? 2 : 1;
+}
+
+bool mg_members_find_neighbours(MPI_Comm comm, struct mg_neighbours *neighbours)
+{
+    struct mg_neighbours them = { 0 };
+    int topology = MPI_UNDEFINED, comm_rank = 0;
+
+    MG_REAL(Topo_test)(comm, &topology);
+    if (topology == MPI_UNDEFINED)
+        return false;
+    MG_REAL(Comm_rank)(comm, &comm_rank);
+    count_neighbours(comm, topology, comm_rank, &them);
+    size_t count = (size_t)them.source_count + (size_t)them.destination_count;
+
+    /* The second half takes the weights. */
+    them.destinations = them.sources = mg_tables_alloc((2 * count + 1) * sizeof(int));
+    if (!them.sources)
+        return false;
+    if (topology == MPI_DIST_GRAPH) {
+        them.destinations += them.source_count;
+        MG_REAL(Dist_graph_neighbors)
+        (comm, them.source_count, them.sources, them.sources + count, them.destination_count,
+         them.destinations, them.destinations + count);
+    } else if (topology == MPI_GRAPH) {
+        MG_REAL(Graph_neighbors)(comm, comm_rank, them.source_count, them.sources);
+    }
+    for (int i = 0; topology == MPI_CART && i < them.source_count; i += 2)
+        MG_REAL(Cart_shift)(comm, i / 2, 1, &them.sources[i], &them.sources[i + 1]);
+    *neighbours = them;
+    return true;
 }
 
 struct mg_runs mg_members_neighbours(MPI_Comm comm)
 {
-    int topology = MPI_UNDEFINED, comm_rank = 0, sources = 0, kept = 0;
+    struct mg_neighbours them;
+    int kept = 0;
 
-    MG_REAL(Topo_test)(comm, &topology);
-    MG_REAL(Comm_rank)(comm, &comm_rank);
-    int count = count_neighbours(comm, topology, comm_rank, &sources);
-    int *ranks = count > 0 ? mg_tables_alloc(2 * (size_t)count * sizeof *ranks) : NULL;
-    if (!ranks)
+    if (!mg_members_find_neighbours(comm, &them))
         return (struct mg_runs){ 0 };
+    for (const int *rank = them.sources; rank < them.destinations + them.destination_count; rank++)
+        if (*rank >= 0)
+            them.sources[kept++] = *rank;
+    struct mg_runs runs = store(them.sources, kept, hash_ranks(them.sources, kept));
 
-    int *weights = ranks + count;
-    if (topology == MPI_GRAPH)
-        MG_REAL(Graph_neighbors)(comm, comm_rank, count, ranks);
-    else if (topology == MPI_DIST_GRAPH)
-        MG_REAL(Dist_graph_neighbors)
-    (comm, sources, ranks, weights, count - sources, ranks + sources, weights);
-    for (int i = 0; topology == MPI_CART && i < count; i += 2)
-        MG_REAL(Cart_shift)(comm, i / 2, 1, &ranks[i], &ranks[i + 1]);
-    for (int i = 0; i < count; i++)
-        if (ranks[i] >= 0)
-            ranks[kept++] = ranks[i];
-
-    struct mg_runs runs = store(ranks, kept, hash_ranks(ranks, kept));
-    free(ranks);
+    mg_tables_free(them.sources);
     return runs;
 }

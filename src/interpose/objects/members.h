@@ -14,6 +14,13 @@ struct mg_members {
     bool foreign;   /* some are outside the job */
 };
 
+/* The ranks that a neighbourhood collective reads from and writes to, MPI_PROC_NULL included. The
+   two arrays are the same one, or else the second follows the first. */
+struct mg_neighbours {
+    int source_count, destination_count;
+    int *sources, *destinations; /* pass only `sources` to mg_tables_free */
+};
+
 /* Says what world ranks are counted in: MPI_COMM_WORLD, or else a session's "mpi://WORLD". */
 void mg_members_use_world(void);
 void mg_members_add_session(MPI_Session session);
@@ -30,8 +37,15 @@ struct mg_members mg_members_of_comm(MPI_Comm comm, bool remote);
 struct mg_runs mg_members_in_a_row(int32_t first, int32_t count);
 struct mg_runs mg_members_neighbours(MPI_Comm comm);
 
-/* The ranks in `to` of the first `count` members of `from`, with -1 for those that it lacks. The
-   caller frees the result. Null without memory. */
-int *mg_members_translate(MPI_Group from, int count, MPI_Group to);
+/* Returns false if the communicator has no topology, or without memory. */
+bool mg_members_find_neighbours(MPI_Comm comm, struct mg_neighbours *neighbours);
+
+/* Fills `world_ranks`, which may be null, for the local or remote group. Returns false if a member
+   is outside MPI_COMM_WORLD. It allocates nothing, so all members get the same answer. */
+bool mg_members_list(MPI_Comm comm, bool remote, int32_t *world_ranks);
+
+/* The window's rank of each of the group's `*count` members, or -1 for one that is not in it. Pass
+   the result to mg_tables_free. Null after a failure. */
+int *mg_members_in_window(MPI_Group group, MPI_Win window, int *count);
 
 #endif

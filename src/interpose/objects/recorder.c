@@ -4,8 +4,6 @@
 #include "crash/crash.h"
 #include "interpose/objects/abi.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -19,29 +17,12 @@ struct hidden_thread {
 struct mg_record *mg_record;
 MG_HOT_DATA struct mg_recorder mg_recorders[MG_RECORD_THREADS];
 MG_HOT_DATA uint64_t mg_cache_generation = MG_HASH_MULTIPLIER;
-bool mg_tables_are_shared;
-pthread_mutex_t mg_tables_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static pthread_mutex_t slots_mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t slots_used, live_threads, hidden_threads;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 static MG_THREAD_LOCAL struct mg_recorder *own;
-
-void *mg_tables_alloc(size_t bytes)
-{
-    int saved_errno = errno;
-    void *memory = calloc(1, bytes);
-
-    errno = saved_errno;
-    return memory;
-}
-
-void mg_tables_share(void)
-{
-    __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
-    mg_cache_outdate();
-}
 
 void mg_record_add_gap(enum mg_gap gap)
 {
@@ -58,7 +39,7 @@ static void release(void *value)
     struct mg_recorder *recorder = value;
 
     own = mg_context.recorder = NULL;
-    free(recorder->cache);
+    mg_tables_free(recorder->cache);
     pthread_mutex_lock(&slots_mutex);
     live_threads--;
     if (recorder->index < MG_RECORD_THREADS) {
@@ -68,7 +49,7 @@ static void release(void *value)
     } else {
         if (--hidden_threads == 0)
             __atomic_fetch_and(&mg_record->mpi.gaps, ~(uint32_t)MG_GAP_THREADS, __ATOMIC_RELAXED);
-        free(recorder);
+        mg_tables_free(recorder);
     }
     pthread_mutex_unlock(&slots_mutex);
 }
@@ -129,7 +110,7 @@ struct mg_recorder *mg_recorder_get(void)
 
     own = cache ? claim() : NULL;
     if (!own) {
-        free(cache);
+        mg_tables_free(cache);
         mg_record_add_gap(MG_GAP_CALLS);
         return NULL;
     }

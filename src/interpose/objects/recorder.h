@@ -6,10 +6,9 @@
 #define MG_INTERPOSE_OBJECTS_RECORDER_H
 
 #include "interpose/cache/call_cache.h"
+#include "interpose/objects/tables.h"
 #include "rank/context.h"
 #include "record/layout.h"
-
-#include <pthread.h>
 
 struct mg_recorder {
     struct mg_thread_record
@@ -31,8 +30,6 @@ struct mg_suspended {
 #pragma GCC visibility push(hidden)
 extern struct mg_record *mg_record; /* null until MPI starts, and for good if none can be had */
 extern struct mg_recorder mg_recorders[MG_RECORD_THREADS]; /* free while `published` is null */
-extern bool mg_tables_are_shared;
-extern pthread_mutex_t mg_tables_mutex;
 #pragma GCC visibility pop
 
 /* That of a thread that has MPI to itself. */
@@ -52,34 +49,6 @@ struct mg_op *mg_recorder_add_poll(struct mg_recorder *recorder, uint64_t key,
 
 void mg_record_add_gap(enum mg_gap gap);
 void mg_record_set_phase(enum mg_phase phase);
-
-/* From now on the tables need their lock. */
-void mg_tables_share(void);
-
-/* Zeroed memory, or null. Keeps errno. */
-void *mg_tables_alloc(size_t bytes);
-
-/* Only a rank with several threads in MPI pays for the lock. Never call MPI while holding it: MPI
-   may hold a lock of its own around a callback that wants this one. */
-MG_INLINE bool mg_tables_need_lock(void)
-{
-    return __atomic_load_n(&mg_tables_are_shared, __ATOMIC_RELAXED);
-}
-
-MG_INLINE bool mg_tables_lock(void)
-{
-    bool shared = mg_tables_need_lock();
-
-    if (MG_UNLIKELY(shared))
-        pthread_mutex_lock(&mg_tables_mutex);
-    return shared;
-}
-
-MG_INLINE void mg_tables_unlock(bool locked)
-{
-    if (MG_UNLIKELY(locked))
-        pthread_mutex_unlock(&mg_tables_mutex);
-}
 
 MG_INLINE void mg_recorder_publish(struct mg_recorder *recorder, uint64_t progress)
 {

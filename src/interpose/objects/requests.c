@@ -1,9 +1,8 @@
 /* The rarer steps in following requests. Application thread, under the tables' lock. */
 #include "interpose/objects/requests.h"
 
+#include "interpose/entry/hooks.h"
 #include "interpose/objects/origins.h"
-
-#include <stdlib.h>
 
 enum { RESTOCK = 64 };
 
@@ -109,6 +108,13 @@ static void deactivate(struct mg_tracked *tracked)
         ~(MG_TRACKED_ACTIVE | MG_TRACKED_SINGLE | MG_TRACKED_CANCELLING | MG_TRACKED_AWAITED);
 }
 
+static void unbind(struct mg_tracked *tracked)
+{
+    mg_map_remove(&mg_requests.by_handle, &tracked->node);
+    if (tracked->strict)
+        mg_hooks.take_back(tracked->strict);
+}
+
 void mg_request_drop(struct mg_tracked *tracked)
 {
     for (struct mg_tracked *next; tracked; tracked = next) {
@@ -116,9 +122,9 @@ void mg_request_drop(struct mg_tracked *tracked)
         deactivate(tracked);
         if (tracked->persistent) {
             mg_origin_remove(tracked->persistent->origin);
-            free(tracked->persistent);
+            mg_tables_free(tracked->persistent);
         }
-        mg_map_remove(&mg_requests.by_handle, &tracked->node);
+        unbind(tracked);
         mg_comm_release(tracked->comm);
         make_spare(tracked);
     }
@@ -135,7 +141,7 @@ static bool settle_reuse(struct mg_tracked *old, struct mg_tracked *tracked)
 {
     if (old->flags & MG_TRACKED_AWAITED) {
         /* It has completed, and its waiter is about to learn so. */
-        mg_map_remove(&mg_requests.by_handle, &old->node);
+        unbind(old);
         return true;
     }
     if (may_share_handle(old) && may_share_handle(tracked)) {
@@ -200,7 +206,7 @@ struct mg_tracked *mg_request_post_persistent(MPI_Request handle, const struct m
         persistent ? mg_request_new(comm, channel, flags | MG_TRACKED_PERSISTENT) : NULL;
 
     if (!tracked) {
-        free(persistent);
+        mg_tables_free(persistent);
         mg_comm_lose_count(comm);
         mg_record_add_gap(MG_GAP_CALLS);
         return NULL;

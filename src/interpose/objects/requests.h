@@ -19,7 +19,8 @@ enum mg_tracked_flag {
     MG_TRACKED_AWAITED = 1 << 5, /* by a call in progress, within which MPI may reuse the handle */
     MG_TRACKED_SHARED = 1 << 6, /* no request, but a handle that MPI gives to many completed ones */
     MG_TRACKED_SINGLE = 1 << 7, /* active, shown, not persistent, and with no partner */
-    MG_TRACKED_NEEDS_STATUS = MG_TRACKED_WILDCARD | MG_TRACKED_CANCELLING,
+    MG_TRACKED_COMPARED = 1 << 8, /* a receive whose status strict mode reads */
+    MG_TRACKED_NEEDS_STATUS = MG_TRACKED_WILDCARD | MG_TRACKED_CANCELLING | MG_TRACKED_COMPARED,
 };
 
 struct mg_persistent {
@@ -39,6 +40,7 @@ struct mg_tracked {
     struct mg_tracked *next;             /* among the unused */
     struct mg_persistent *persistent;
     struct mg_origin *origin; /* where it is counted while the record has no room for it */
+    void *strict; /* see mg_hooks.take_back; never set together with MG_TRACKED_SINGLE */
 };
 
 struct mg_requests {

@@ -2,11 +2,12 @@
 #include "interpose/objects/types.h"
 
 #include "calls/predefined.h"
+#include "interpose/entry/hooks.h"
 #include "interpose/objects/origins.h"
 
 enum reading { RAW = 1, PACKED, TEXT, SIGNED, UNSIGNED, REAL, COMPLEX, LOGICAL };
 
-static struct mg_map types = MG_MAP_EMPTY(types);
+struct mg_map mg_types = MG_MAP_EMPTY(mg_types);
 
 static const struct mg_type unknown = { .signature = {
                                             .power = 1, .elements = 1, .flags = MG_OP_UNSIZED } };
@@ -26,7 +27,9 @@ static uint64_t size_of(MPI_Datatype handle)
 
 static void drop(struct mg_type *type)
 {
-    mg_map_remove(&types, &type->node);
+    mg_map_remove(&mg_types, &type->node);
+    if (type->strict)
+        mg_hooks.take_back(type->strict);
     if (type->cached)
         mg_cache_outdate();
     mg_origin_remove(type->origin);
@@ -39,7 +42,7 @@ static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_
                                  const struct mg_frame *maker)
 {
     bool locked = mg_tables_lock();
-    struct mg_type *type = mg_map_find(&types, MG_WORD(handle));
+    struct mg_type *type = mg_map_find(&mg_types, MG_WORD(handle));
 
     if (unknown_is_cached)
         mg_cache_outdate();
@@ -57,7 +60,7 @@ static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_
                                       .references = maker != NULL };
             type->origin =
                 maker ? mg_origin_add(MG_RESOURCE_DATATYPE, maker->site, maker->call) : NULL;
-            mg_map_add(&types, &type->node, MG_WORD(handle));
+            mg_map_add(&mg_types, &type->node, MG_WORD(handle));
         }
     }
     mg_tables_unlock(locked);
@@ -131,7 +134,7 @@ static const struct mg_type *learn(MPI_Datatype handle)
 const struct mg_type *mg_type_find(MPI_Datatype handle)
 {
     bool locked = mg_tables_lock();
-    const struct mg_type *type = mg_map_find(&types, MG_WORD(handle));
+    const struct mg_type *type = mg_map_find(&mg_types, MG_WORD(handle));
 
     mg_tables_unlock(locked);
     return type ? type : learn(handle);
@@ -142,7 +145,7 @@ void mg_type_note_cached(const struct mg_cache_key *key)
     if (key->count <= 0)
         return;
     bool locked = mg_tables_lock();
-    struct mg_type *type = mg_map_find(&types, key->datatype);
+    struct mg_type *type = mg_map_find(&mg_types, key->datatype);
 
     *(type ? &type->cached : &unknown_is_cached) = true;
     mg_tables_unlock(locked);
@@ -153,16 +156,8 @@ struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle)
     if (MG_UNLIKELY(count <= 0))
         return (struct mg_amount){ 0 };
     const struct mg_type *type = mg_type_find(handle);
-    const struct mg_signature *signature = &type->signature;
-    uint64_t elements = signature->elements * (uint64_t)count;
 
-    return (struct mg_amount){
-        .bytes = type->bytes * (uint64_t)count,
-        .signature = mg_signature_hash(signature, (uint64_t)count),
-        .elements = elements < UINT32_MAX ? (uint32_t)elements : UINT32_MAX,
-        .flags = signature->flags,
-        .basic_type = signature->basic_type,
-    };
+    return mg_amount_of((uint64_t)count, type->bytes, &type->signature);
 }
 
 static struct mg_signature struct_signature(const struct mg_arguments *given)
@@ -215,17 +210,19 @@ void mg_type_new_after(struct mg_active *active, struct mg_arguments *given, int
     }
 }
 
-static MPI_Count count_contained_types(MPI_Datatype handle)
+/* The older form fails on a type that was made with large counts. */
+struct mg_type_envelope mg_type_envelope(MPI_Datatype handle)
 {
-    int combiner = 0, counts[3] = { 0 };
-    MPI_Count large[4] = { 0 };
+    struct mg_type_envelope it = { 0 };
+    int counts[3] = { 0 };
 
     if (MG_REAL(Type_get_envelope_c)) {
-        MG_REAL(Type_get_envelope_c)(handle, &large[0], &large[1], &large[2], &large[3], &combiner);
-        return large[3];
+        MG_REAL(Type_get_envelope_c)
+        (handle, &it.integers, &it.addresses, &it.large_counts, &it.types, &it.combiner);
+        return it;
     }
-    MG_REAL(Type_get_envelope)(handle, &counts[0], &counts[1], &counts[2], &combiner);
-    return counts[2];
+    MG_REAL(Type_get_envelope)(handle, &counts[0], &counts[1], &counts[2], &it.combiner);
+    return (struct mg_type_envelope){ counts[0], counts[1], 0, counts[2], it.combiner };
 }
 
 void mg_type_contents_before(struct mg_active *active, struct mg_arguments *given)
@@ -236,12 +233,12 @@ void mg_type_contents_before(struct mg_active *active, struct mg_arguments *give
 /* MPICH returns the very handles that the type was made of, for the caller to free once more. */
 void mg_type_contents_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
-    MPI_Count count = result == MPI_SUCCESS ? count_contained_types(given->datatype) : 0;
+    MPI_Count count = result == MPI_SUCCESS ? mg_type_envelope(given->datatype).types : 0;
     bool locked = mg_tables_lock();
 
     (void)active;
     for (MPI_Count i = 0; i < count; i++) {
-        struct mg_type *type = mg_map_find(&types, MG_WORD(given->datatypes[i]));
+        struct mg_type *type = mg_map_find(&mg_types, MG_WORD(given->datatypes[i]));
 
         if (type && type->references > 0)
             type->references++;
@@ -253,7 +250,8 @@ void mg_type_contents_after(struct mg_active *active, struct mg_arguments *given
 void mg_type_free_before(struct mg_active *active, struct mg_arguments *given)
 {
     bool locked = mg_tables_lock();
-    struct mg_type *type = given->type_ref ? mg_map_find(&types, MG_WORD(*given->type_ref)) : NULL;
+    struct mg_type *type =
+        given->type_ref ? mg_map_find(&mg_types, MG_WORD(*given->type_ref)) : NULL;
 
     (void)active;
     if (type && type->references > 0 && --type->references == 0)

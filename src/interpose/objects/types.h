@@ -16,7 +16,10 @@ struct mg_type {
     uint32_t references; /* 0 for a predefined type */
     bool cached;         /* some plan rests on it */
     struct mg_origin *origin;
+    void *strict; /* see mg_hooks.take_back */
 };
+
+extern __attribute__((visibility("hidden"))) struct mg_map mg_types;
 
 /* So many items of one type, as an operation records them. */
 struct mg_amount {
@@ -25,6 +28,15 @@ struct mg_amount {
     uint16_t flags;
     uint8_t basic_type;
 };
+
+/* What MPI_Type_get_envelope says of a type. */
+struct mg_type_envelope {
+    MPI_Count integers, addresses, large_counts, types;
+    int combiner;
+};
+
+/* The handle must be valid. */
+struct mg_type_envelope mg_type_envelope(MPI_Datatype handle);
 
 /* Never null: an unknown handle is a type of no size, flagged MG_OP_UNSIZED. Takes the tables'
  * lock. */
@@ -35,6 +47,20 @@ void mg_type_note_cached(const struct mg_cache_key *key);
 
 /* Takes the tables' lock. No data is the same amount whatever its type. */
 struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle);
+
+MG_INLINE struct mg_amount mg_amount_of(uint64_t count, uint64_t item_bytes,
+                                        const struct mg_signature *item)
+{
+    uint64_t elements = item->elements * count;
+
+    return (struct mg_amount){
+        .bytes = item_bytes * count,
+        .signature = mg_signature_hash(item, count),
+        .elements = elements < UINT32_MAX ? (uint32_t)elements : UINT32_MAX,
+        .flags = item->flags,
+        .basic_type = item->basic_type,
+    };
+}
 
 MG_INLINE void mg_op_set_amount(struct mg_op *op, struct mg_amount amount)
 {

@@ -2,6 +2,7 @@
    collective_compare.c then compares that among the members. Application thread. */
 #include "strict/checks/collectives.h"
 
+#include "interpose/objects/members.h"
 #include "strict/checks/arguments.h"
 #include "strict/checks/collective_compare.h"
 #include "strict/tracking/pending.h"
@@ -299,8 +300,8 @@ int mg_collectives_run(struct mg_checked_call *call, bool in_callback)
                              .received = &call->buffers[call->prototype->buffer_count > 1],
                              .root = -1 };
 
-    if (!it.team ||
-        (it.flow == MG_FLOW_AMONG_NEIGHBOURS && !mg_teams_find_neighbours(it.team, &it.neighbours)))
+    if (!it.team || (it.flow == MG_FLOW_AMONG_NEIGHBOURS &&
+                     !mg_members_find_neighbours(it.team->value, &it.neighbours)))
         return forward(call);
     find_direction(&it);
     if (it.flow != MG_FLOW_NONE) {
@@ -317,7 +318,7 @@ int mg_collectives_run(struct mg_checked_call *call, bool in_callback)
     int result = can_compare(it.team) ? compare_and_forward(&it) : forward(call);
 
     if (it.neighbours.sources)
-        mg_strict_free(it.neighbours.sources);
+        mg_tables_free(it.neighbours.sources);
     return result;
 }
 

@@ -2,7 +2,7 @@
    thread. */
 #include "strict/checks/lifetime.h"
 
-#include "interpose/objects/recorder.h"
+#include "interpose/handlers/handlers.h"
 #include "strict/checks/arguments.h"
 #include "strict/checks/collective_compare.h"
 #include "strict/checks/collectives.h"
@@ -76,7 +76,7 @@ bool mg_lifetime_enter(const struct mg_checked_call *call)
         thread_level == MPI_THREAD_MULTIPLE)
         return true;
     if (!is_main_thread)
-        __atomic_store_n(&mg_strict_is_shared, true, __ATOMIC_SEQ_CST);
+        mg_tables_share();
     check_thread(call);
     return true;
 }
@@ -130,17 +130,8 @@ __attribute__((destructor)) static void plan_check_at_exit(void)
         on_exit(check_at_exit, NULL);
 }
 
-static int copy_nothing(MPI_Comm comm, int keyval, void *state, void *value, void *copy, int *flag)
-{
-    (void)comm, (void)keyval, (void)state, (void)value, (void)copy;
-    *flag = false;
-    return MPI_SUCCESS;
-}
-
 static void begin_checks(const struct mg_checked_call *call)
 {
-    int keyval = 0;
-
     started = call->place;
     is_main_thread = true;
     if (!has_used_sessions)
@@ -148,11 +139,9 @@ static void begin_checks(const struct mg_checked_call *call)
     mg_suppress_warn_of_mistakes();
     mg_arguments_learn_limits();
     mg_announcements_open();
-    mg_teams_add_predefined();
-    MG_REAL(Comm_create_keyval)(copy_nothing, end_checks, &keyval, NULL);
-    MG_REAL(Comm_set_attr)(LAST_TO_GO, keyval, NULL);
-    MG_REAL(Comm_free_keyval)(&keyval);
-    mg_strict_is_shared = thread_level >= MPI_THREAD_SERIALIZED;
+    mg_teams_note_predefined();
+    mg_call_at_finalize(LAST_TO_GO, end_checks);
+    mg_tables_are_shared = thread_level >= MPI_THREAD_SERIALIZED;
     is_running = true;
 }
 
@@ -190,7 +179,8 @@ int mg_lifetime_run(struct mg_checked_call *call)
         ended = call->place;
     if (call_class == MG_CLASS_SESSION_INIT) {
         thread_level = MPI_THREAD_MULTIPLE;
-        mg_strict_is_shared = has_used_sessions = true;
+        has_used_sessions = true;
+        mg_tables_share();
         mg_suppress_warn_of_mistakes();
     }
 
@@ -204,7 +194,7 @@ int mg_lifetime_run(struct mg_checked_call *call)
     if (result == MPI_SUCCESS && call_class == MG_CLASS_FINALIZE) {
         is_running = false;
         finalized_in = getpid();
-        mg_strict_is_shared = true;
+        mg_tables_share();
     }
     return result;
 }

@@ -407,7 +407,7 @@ void mg_matching_complete(struct mg_posted_receive *posted_receive, const MPI_St
     }
 
     /* With threads, read on: a later memo may say that this one is out of order. */
-    while (mg_strict_is_shared && mg_announcements_read())
+    while (mg_tables_need_lock() && mg_announcements_read())
         continue;
     {
         MG_STRICT_LOCKED;

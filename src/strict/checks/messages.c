@@ -115,7 +115,7 @@ static MG_NOINLINE void send_announcement(const struct mg_envelope *to,
     if (run->owed > 0)
         send_owed(run);
     mg_announcements_send(world_rank_of(to), &announcement);
-    if (!mg_strict_is_shared)
+    if (!mg_tables_need_lock())
         *run = (struct run){ announcement, place.site, to->peer, world_rank_of(to), 0, 0 };
 }
 
@@ -130,11 +130,11 @@ void mg_messages_announce(const struct mg_envelope *to, const struct mg_amount *
     struct run *run = run_of(to);
 
     /* The messages of two threads may overtake each other, and their memos need not. */
-    if (mg_strict_is_shared && __atomic_fetch_add(senders_of(to), 1, __ATOMIC_ACQ_REL) > 0) {
+    if (mg_tables_need_lock() && __atomic_fetch_add(senders_of(to), 1, __ATOMIC_ACQ_REL) > 0) {
         mg_messages_retract(to);
     } else if (mg_strict_is_incomplete) {
         return;
-    } else if (mg_strict_is_shared || !continues(run, to, amount, place)) {
+    } else if (mg_tables_need_lock() || !continues(run, to, amount, place)) {
         send_announcement(to, amount, place);
     } else {
         run->length++;
@@ -145,7 +145,7 @@ void mg_messages_announce(const struct mg_envelope *to, const struct mg_amount *
 
 void mg_messages_posted(const struct mg_envelope *to, bool succeeded)
 {
-    if (mg_strict_is_shared && takes_announcements(to))
+    if (mg_tables_need_lock() && takes_announcements(to))
         __atomic_fetch_sub(senders_of(to), 1, __ATOMIC_ACQ_REL);
     if (!succeeded)
         mg_messages_retract(to);
@@ -170,7 +170,7 @@ static struct mg_envelope source_of(const struct mg_checked_call *call)
 /* For a message that has just been announced. */
 static bool is_routine(const struct mg_envelope *to)
 {
-    if (mg_strict_is_shared || mg_strict_is_incomplete || !takes_announcements(to))
+    if (mg_tables_need_lock() || mg_strict_is_incomplete || !takes_announcements(to))
         return false;
     uint64_t length = run_of(to)->length;
 

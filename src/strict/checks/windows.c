@@ -6,7 +6,6 @@
 #include "strict/transport/announcements.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { LOCKED = 1 << 0, STARTED = 1 << 1 };
@@ -180,19 +179,14 @@ static void check_before(const struct mg_checked_call *call, int target)
 static void mark_started(const struct mg_checked_call *call)
 {
     struct mg_window *window = call->window;
-    MPI_Group group = MG_ARG(call, GROUP, MPI_Group), all;
     int size = 0;
-
-    MG_REAL(Group_size)(group, &size);
-    MG_REAL(Win_get_group)(MG_ARG(call, WIN, MPI_Win), &all);
-    int *comm_ranks = mg_members_translate(group, size, all);
-
-    MG_REAL(Group_free)(&all);
+    int *comm_ranks =
+        mg_members_in_window(MG_ARG(call, GROUP, MPI_Group), MG_ARG(call, WIN, MPI_Win), &size);
     MG_STRICT_LOCKED;
     for (int i = 0; i < (comm_ranks ? size : window->team->size); i++)
         if (!comm_ranks || comm_ranks[i] >= 0)
             window->targets[comm_ranks ? comm_ranks[i] : i] |= STARTED;
-    free(comm_ranks);
+    mg_tables_free(comm_ranks);
 }
 
 /* A fence that no access follows opens no epoch, so another kind may come next. That ends it. */

@@ -7,11 +7,6 @@
 /* A type of more pieces is checked by its bounds alone. */
 enum { MOST_PIECES = 1 << 16, FIRST_PIECES = 16, MOST_DIMENSIONS = 32 };
 
-struct envelope {
-    MPI_Count integers, addresses, large_counts, types;
-    int combiner;
-};
-
 struct contents {
     int *integers;
     MPI_Aint *addresses;
@@ -51,18 +46,23 @@ struct mg_datatype *mg_datatypes_learn(MPI_Datatype value, struct mg_datatype *t
 {
     static uint64_t serials;
     const struct mg_type *recorded = mg_type_find(value);
-    MPI_Count bytes = 0, lb = 0, extent = 0, true_lb = 0, true_extent = 0;
+    MPI_Count bytes = (MPI_Count)recorded->bytes, lb = 0, extent = 0, true_lb = 0, true_extent = 0;
 
     if (!type && (recorded->bytes == 0 || recorded->references > 0))
         return NULL;
-    MG_REAL(Type_size_x)(value, &bytes);
+
+    /* The recorder does not know a new type that MPI returns as part of something else. */
+    if (bytes == 0)
+        MG_REAL(Type_size_x)(value, &bytes);
     MG_REAL(Type_get_extent_x)(value, &lb, &extent);
     MG_REAL(Type_get_true_extent_x)(value, &true_lb, &true_extent);
 
     MG_STRICT_LOCKED;
     type = type ? type : mg_handles_find(MG_HANDLE_TYPE, MG_WORD(value));
-    if (!type && (type = mg_datatypes_add(value, (struct mg_fault_place){ 0 })))
+    if (!type && (type = mg_datatypes_add(value, (struct mg_fault_place){ 0 }))) {
         type->handle.permanent = type->committed = true;
+        mg_handles_attach(&type->handle, MG_WORD(value));
+    }
     if (type && !type->described) {
         type->serial = ++serials;
         type->bytes = bytes;
@@ -75,29 +75,9 @@ struct mg_datatype *mg_datatypes_learn(MPI_Datatype value, struct mg_datatype *t
     return type;
 }
 
-/* The older form fails on a type that was made with large counts. */
-static struct envelope envelope_of(MPI_Datatype value)
-{
-    struct envelope it = { 0 };
-    int counts[3] = { 0 };
-
-    if (MG_REAL(Type_get_envelope_c)) {
-        MG_REAL(Type_get_envelope_c)
-        (value, &it.integers, &it.addresses, &it.large_counts, &it.types, &it.combiner);
-        return it;
-    }
-    MG_REAL(Type_get_envelope)(value, &counts[0], &counts[1], &counts[2], &it.combiner);
-    return (struct envelope){ counts[0], counts[1], 0, counts[2], it.combiner };
-}
-
-int64_t mg_datatypes_count_contents(MPI_Datatype value)
-{
-    return envelope_of(value).types;
-}
-
 bool mg_datatypes_is_predefined(MPI_Datatype value)
 {
-    int combiner = envelope_of(value).combiner;
+    int combiner = mg_type_envelope(value).combiner;
 
     return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL ||
            combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
@@ -257,7 +237,7 @@ static void flatten(MPI_Datatype value, struct pieces *list) // NOLINT(misc-no-r
         flatten_predefined(value, list);
         return;
     }
-    struct envelope it = envelope_of(value);
+    struct mg_type_envelope it = mg_type_envelope(value);
     struct contents made_of = { mg_strict_alloc((size_t)it.integers * sizeof(int)),
                                 mg_strict_alloc((size_t)it.addresses * sizeof(MPI_Aint)),
                                 mg_strict_alloc((size_t)it.types * sizeof(MPI_Datatype)) };

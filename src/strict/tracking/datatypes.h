@@ -57,9 +57,6 @@ struct mg_datatype *mg_datatypes_add(MPI_Datatype value, struct mg_fault_place m
 /* Fills `layout` if it can. The program must not have freed the type yet. */
 void mg_datatypes_lay_out(struct mg_datatype *type);
 
-/* How many types MPI_Type_get_contents returns for this one. */
-int64_t mg_datatypes_count_contents(MPI_Datatype value);
-
 bool mg_datatypes_is_predefined(MPI_Datatype value);
 
 #endif

@@ -32,7 +32,11 @@ static uint32_t frees;
 
 void mg_handles_forget(void *object)
 {
-    if (object)
+    struct mg_handle *handle = object;
+
+    if (handle && handle->attached_at)
+        *handle->attached_at = NULL;
+    else if (handle)
         mg_map_remove(&mg_handles, object);
     mg_handles_drop(object);
 }
@@ -51,6 +55,27 @@ void *mg_handles_add(enum mg_handle_kind kind, uint64_t value, size_t bytes,
     handle->kind = (uint8_t)kind;
     mg_map_add(&mg_handles, &handle->node, mg_handles_key(kind, value));
     return handle;
+}
+
+bool mg_handles_attach(struct mg_handle *handle, uint64_t value)
+{
+    void **attachment = mg_handles_attachment(handle->kind, value);
+
+    if (!attachment || *attachment)
+        return false;
+    mg_map_remove(&mg_handles, &handle->node);
+    handle->attached_at = attachment;
+    *attachment = handle;
+    return true;
+}
+
+void mg_handles_take_back(void *object)
+{
+    struct mg_handle *handle = object;
+
+    *handle->attached_at = NULL;
+    handle->attached_at = NULL;
+    mg_map_add(&mg_handles, &handle->node, handle->node.key);
 }
 
 void mg_handles_note_free(struct mg_handle *handle, struct mg_fault_place freed)
@@ -77,12 +102,23 @@ void mg_handles_destroy(struct mg_handle *handle)
 
 void mg_handles_visit_live(void (*visit)(struct mg_handle *handle, void *context), void *context)
 {
-    for (size_t i = 0; i < (size_t)1 << (64 - mg_handles.shift); i++) {
-        for (struct mg_node *node = mg_handles.buckets[i]; node; node = node->next) {
-            struct mg_handle *handle = (struct mg_handle *)node;
+    const struct {
+        const struct mg_map *map;
+        enum mg_handle_kind kind;
+    } tables[] = { { &mg_handles, MG_HANDLE_NONE },
+                   { &mg_comms, MG_HANDLE_COMM },
+                   { &mg_types, MG_HANDLE_TYPE },
+                   { &mg_requests.by_handle, MG_HANDLE_REQUEST } };
 
-            if (!handle->permanent && !mg_handles_is_freed(handle))
-                visit(handle, context);
+    for (size_t t = 0; t < MG_LENGTH(tables); t++) {
+        for (size_t i = 0; i < (size_t)1 << (64 - tables[t].map->shift); i++) {
+            for (struct mg_node *node = tables[t].map->buckets[i]; node; node = node->next) {
+                void **attachment = mg_handles_attachment(tables[t].kind, node->key);
+                struct mg_handle *handle = attachment ? *attachment : node;
+
+                if (handle && !handle->permanent && !mg_handles_is_freed(handle))
+                    visit(handle, context);
+            }
         }
     }
 }

@@ -1,16 +1,19 @@
-/* The life of every MPI object that the program has a handle to. Application thread, under the
-   tables' lock unless a function says otherwise.
+/* Strict mode's state for each MPI object that the program has a handle to. Application thread,
+   under the tables' lock unless a function says otherwise.
 
-   A handle that is not in the table is predefined, or was made where no wrapper sees it, and is
-   never accused. A freed one is remembered until MPI uses its value again, or for a few thousand
-   further frees. */
+   The state of a communicator, window, file, datatype or request is attached to the recorder's
+   object, and is found through the recorder's table. The table here holds the rest: the kinds that
+   the recorder does not follow, and handles that it has forgotten. A freed handle stays there until
+   MPI uses its value again, or for a few thousand further frees.
+
+   A handle with no state is predefined, or was made where no wrapper sees it. It is never
+   reported. */
 #ifndef MG_STRICT_TRACKING_HANDLES_H
 #define MG_STRICT_TRACKING_HANDLES_H
 
 #include "interpose/errors/faults.h"
-#include "interpose/objects/backend.h"
-#include "interpose/objects/map.h"
-#include "strict/tracking/tables.h"
+#include "interpose/objects/requests.h"
+#include "interpose/objects/types.h"
 
 enum mg_handle_kind {
     MG_HANDLE_NONE,
@@ -30,6 +33,7 @@ enum mg_handle_kind {
 /* The first member of each kind's own structure. */
 struct mg_handle {
     struct mg_node node;
+    void **attached_at; /* the recorder's pointer to it; null while it is in the table here */
     struct mg_fault_place made, freed;
     void (*destroy)(struct mg_handle *handle); /* releases what it refers to; may be null */
     uint32_t copies;                           /* how often the program has yet to free it */
@@ -45,9 +49,32 @@ MG_INLINE uint64_t mg_handles_key(enum mg_handle_kind kind, uint64_t value)
     return value << 4 | kind;
 }
 
+/* The field `strict` of the recorder's object with this value, or null if there is no such object.
+ */
+MG_INLINE void **mg_handles_attachment(enum mg_handle_kind kind, uint64_t value)
+{
+    if (kind == MG_HANDLE_TYPE) {
+        struct mg_type *type = mg_map_find(&mg_types, value);
+        return type ? &type->strict : NULL;
+    }
+    if (kind == MG_HANDLE_REQUEST) {
+        struct mg_tracked *tracked = mg_map_find(&mg_requests.by_handle, value);
+        return tracked ? &tracked->strict : NULL;
+    }
+    bool is_comm = kind == MG_HANDLE_COMM || kind == MG_HANDLE_WIN || kind == MG_HANDLE_FILE;
+    struct mg_comm_state *comm = is_comm ? mg_map_find(&mg_comms, value) : NULL;
+
+    return comm ? &comm->strict : NULL;
+}
+
 MG_INLINE void *mg_handles_find(enum mg_handle_kind kind, uint64_t value)
 {
-    return mg_map_find(&mg_handles, mg_handles_key(kind, value));
+    void **attachment = mg_handles_attachment(kind, value);
+    struct mg_handle *attached = attachment ? *attachment : NULL;
+
+    return attached && attached->kind == kind
+               ? attached
+               : mg_map_find(&mg_handles, mg_handles_key(kind, value));
 }
 
 MG_INLINE bool mg_handles_is_freed(const struct mg_handle *handle)
@@ -59,6 +86,12 @@ MG_INLINE bool mg_handles_is_freed(const struct mg_handle *handle)
    memory. */
 void *mg_handles_add(enum mg_handle_kind kind, uint64_t value, size_t bytes,
                      struct mg_fault_place made);
+
+/* Moves it from the table to the recorder's object. Returns false if there is none. */
+bool mg_handles_attach(struct mg_handle *handle, uint64_t value);
+
+/* Moves it back. */
+void mg_handles_take_back(void *object);
 
 void mg_handles_note_free(struct mg_handle *handle, struct mg_fault_place freed);
 

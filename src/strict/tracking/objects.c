@@ -76,23 +76,13 @@ static void adopt_type(const struct mg_checked_call *call, MPI_Datatype value)
     }
 }
 
-static bool duplicates_team(const struct mg_checked_call *call)
-{
-    return call->team && call->traits->mode == MG_MODE_COPY;
-}
-
 static void adopt_comm(const struct mg_checked_call *call, MPI_Comm value)
 {
     if (call->traits->bits & MG_TRAIT_MEETS_OUTSIDERS)
         mg_added_wait_note_outsiders();
-    if (duplicates_team(call)) {
-        mg_teams_add_duplicate(call->team, value, call->place);
-    } else if (mg_call_is_blocking(call) && call->family != MG_CALL_Comm_get_parent) {
-        mg_teams_add(value, call->place);
-    } else {
-        MG_STRICT_LOCKED;
-        mg_handles_forget(mg_handles_find(MG_HANDLE_COMM, MG_WORD(value)));
-    }
+    mg_teams_note_new(value, call->team, call->number);
+    MG_STRICT_LOCKED;
+    mg_handles_forget(mg_handles_find(MG_HANDLE_COMM, MG_WORD(value)));
 }
 
 static void adopt_plain(const struct mg_checked_call *call, enum mg_handle_kind kind,
@@ -144,7 +134,7 @@ static void adopt_results(struct mg_checked_call *call)
     } else if (call->traits->call_class == MG_CLASS_TYPE_CONTENTS) {
         const MPI_Datatype *types = (const MPI_Datatype *)call->args[call->params.count - 1];
 
-        for (int64_t i = mg_datatypes_count_contents(MG_ARG(call, TYPE, MPI_Datatype)); i > 0; i--)
+        for (int64_t i = mg_type_envelope(MG_ARG(call, TYPE, MPI_Datatype)).types; i > 0; i--)
             adopt_returned_type(types[i - 1], call->place);
     }
 }
@@ -176,9 +166,29 @@ int mg_objects_forward(struct mg_checked_call *call)
     }
     if (result == MPI_SUCCESS)
         adopt_results(call);
-    else if (duplicates_team(call) && !mg_call_was_refused(call, result))
-        call->team->duplicates++;
     return result;
+}
+
+void mg_objects_attach_results(int result)
+{
+    const struct mg_frame *frame = mg_context.frame;
+    const struct mg_prototype *prototype = mg_prototype_of(frame->call);
+
+    mg_teams_add_noted(frame);
+    for (unsigned i = 0; result == MPI_SUCCESS && i < prototype->handle_count; i++) {
+        struct mg_handle_param param = prototype->handles[i];
+
+        if (param.passing != MG_MADE || !frame->args[param.index])
+            continue;
+        uint64_t value = mg_handles_read(param.kind, (const void *)frame->args[param.index]);
+        MG_STRICT_LOCKED;
+        struct mg_handle *handle = mg_map_find(&mg_handles, mg_handles_key(param.kind, value));
+
+        if (handle && !mg_handles_is_freed(handle) && mg_handles_attach(handle, value) &&
+            param.kind == MG_HANDLE_REQUEST)
+            mg_pending_mark_tracked((struct mg_pending *)handle,
+                                    mg_request_find((MPI_Request)value));
+    }
 }
 
 static bool may_outlive_mpi(const struct mg_handle *handle)

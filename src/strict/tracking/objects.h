@@ -8,6 +8,9 @@
 /* Makes a call that has no check of its own, and notes what it makes or frees. */
 int mg_objects_forward(struct mg_checked_call *call);
 
+/* Attaches the state of what the thread's call has made to the recorder's new objects. */
+void mg_objects_attach_results(int result);
+
 /* Under the lock. Returns false, and forgets the handle, if MPI may have used its value again where
    no wrapper saw it. */
 bool mg_objects_report_freed(struct mg_handle *handle, struct mg_fault_place place,

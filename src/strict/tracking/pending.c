@@ -10,7 +10,6 @@ static void destroy(struct mg_handle *handle)
     struct mg_pending *pending = (struct mg_pending *)handle;
 
     mg_buffers_unstake(&pending->claim);
-    mg_handles_drop(pending->duplicate);
     mg_handles_drop(pending->posting.to.team);
     mg_handles_drop(pending->posting.from.team);
     mg_handles_drop(pending->posting.into.type);
@@ -94,8 +93,7 @@ static struct mg_pending *enter(const struct mg_checked_call *call,
     pending->is_persistent =
         call->number & MG_FORM_PERSISTENT || call->traits->call_class == MG_CLASS_PARTITIONED;
     if (mg_call_has(call, MG_ROLE_NEWCOMM))
-        pending->duplicate = mg_handles_hold(
-            mg_handles_find(MG_HANDLE_COMM, MG_WORD(*MG_ARG(call, NEWCOMM, MPI_Comm *))));
+        pending->duplicate = *MG_ARG(call, NEWCOMM, MPI_Comm *);
     mg_handles_hold(posting->to.team);
     mg_handles_hold(posting->from.team);
     mg_handles_hold(posting->into.type);
@@ -129,6 +127,14 @@ void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_postin
         posting->copied_send->request = MPI_REQUEST_NULL;
         mg_copied_sends_let_go(posting->copied_send);
     }
+}
+
+/* The recorder's quick way of completing a request would not give the state back. */
+void mg_pending_mark_tracked(const struct mg_pending *pending, struct mg_tracked *tracked)
+{
+    tracked->flags &= ~MG_TRACKED_SINGLE;
+    if (pending->posting.posted_receive || (pending->is_persistent && pending->posting.from.team))
+        tracked->flags |= MG_TRACKED_COMPARED;
 }
 
 static struct mg_pending *find_live(const struct mg_checked_call *call, MPI_Request value)
@@ -171,7 +177,7 @@ void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *stat
     struct mg_posting *posting = &pending->posting;
 
     /* Libraries differ in what the status of MPI_Isendrecv holds. */
-    if (posting->to.team)
+    if (posting->to.team || !status)
         mg_matching_abandon(posting->posted_receive);
     else
         mg_matching_complete(posting->posted_receive, status, result);
@@ -180,8 +186,12 @@ void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *stat
     MG_STRICT_LOCKED;
 
     /* A communicator that was never made need not be freed. */
-    if (pending->duplicate && result != MPI_SUCCESS)
-        pending->duplicate->handle.permanent = true;
+    struct mg_handle *unmade = pending->duplicate && result != MPI_SUCCESS
+                                   ? mg_handles_find(MG_HANDLE_COMM, MG_WORD(pending->duplicate))
+                                   : NULL;
+
+    if (unmade)
+        unmade->permanent = true;
     mg_buffers_unstake(&pending->claim);
 }
 
@@ -248,10 +258,12 @@ static int start_one(struct mg_checked_call *call, MPI_Request *request)
     if (posting) {
         mg_messages_posted(&posting->to, result == MPI_SUCCESS);
         mg_matching_posted(posting->posted_receive);
-        if (result == MPI_SUCCESS)
+        if (result == MPI_SUCCESS) {
             activate(pending);
-        else
-            mg_pending_end_operation(pending, NULL, result, call->place);
+        } else {
+            mg_matching_withdraw(posting->posted_receive);
+            posting->posted_receive = NULL;
+        }
     }
     mg_pending_put_back(pending);
     return result;

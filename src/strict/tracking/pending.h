@@ -21,7 +21,7 @@ struct mg_pending {
     struct mg_posting posting;
     struct mg_claim claim;
     struct mg_seal seal;
-    struct mg_team *duplicate; /* what MPI_Comm_idup is making */
+    MPI_Comm duplicate; /* what MPI_Comm_idup is making, or 0 */
     bool is_persistent, is_active;
     bool is_taken;     /* a call is completing it, so MPI may already have reused its value */
     bool is_cancelled; /* its parcel must not keep a wait from returning */
@@ -31,6 +31,9 @@ struct mg_pending {
 
    After a call has made a request. Takes over the posting's receipt and parcel. */
 void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_posting *posting);
+
+/* Under the lock, once it has been attached. Tells the recorder what strict mode needs of it. */
+void mg_pending_mark_tracked(const struct mg_pending *pending, struct mg_tracked *tracked);
 
 /* The live request with this value, held and marked as taken; or null. Reports one that has been
    freed. Follow it with mg_pending_put_back. */

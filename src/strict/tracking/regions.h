@@ -66,16 +66,8 @@ MG_INLINE struct mg_amount mg_region_amount(const struct mg_region *region)
     if (!mg_region_has_data(region))
         return (struct mg_amount){ .flags =
                                        region->count == 0 || region->type ? 0 : MG_OP_UNSIZED };
-    const struct mg_signature *signature = &region->type->signature;
-    uint64_t count = (uint64_t)region->count, elements = signature->elements * count;
-
-    return (struct mg_amount){
-        .bytes = (uint64_t)region->type->bytes * count,
-        .signature = mg_signature_hash(signature, count),
-        .elements = elements < UINT32_MAX ? (uint32_t)elements : UINT32_MAX,
-        .flags = signature->flags,
-        .basic_type = signature->basic_type,
-    };
+    return mg_amount_of((uint64_t)region->count, (uint64_t)region->type->bytes,
+                        &region->type->signature);
 }
 
 /* Whether a message may be received into the region, which it need not fill. */

@@ -1,8 +1,8 @@
 /* Finds the module of a call site, once. Application thread. */
 #include "strict/tracking/sites.h"
 
+#include "interpose/objects/tables.h"
 #include "strict/tracking/suppress.h"
-#include "strict/tracking/tables.h"
 
 #include <link.h>
 #include <string.h>

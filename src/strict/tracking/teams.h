@@ -13,11 +13,11 @@ struct mg_team {
     struct mg_handle handle;
     MPI_Comm value;
 
-    /* Agreed by a message, so it is the same on all members or 0 on all. With 0, no memos are sent:
-       the roll-call failed, or some member is outside the job. */
+    /* The recorder's id, or else 0 on all members. With 0 nothing is compared between ranks: the
+       handshake failed, or some member is outside the job. */
     uint64_t id;
-    uint64_t collectives, duplicates; /* started so far */
-    uint64_t refused; /* the number that a collective would have had, had MPI not refused it */
+    uint64_t collectives; /* started so far */
+    uint64_t refused;     /* the number that a collective would have had, had MPI not refused it */
     int32_t comm_rank, size;
     int32_t peers; /* the size of the remote group, or else `size` */
     int32_t members, own_index, first_peer_index;
@@ -32,23 +32,17 @@ struct mg_team {
     bool unordered;
 };
 
-/* The ranks that a neighbourhood collective reads from and writes to, MPI_PROC_NULL included. */
-struct mg_neighbours {
-    int source_count, destination_count;
-    int *sources, *destinations; /* free `sources` alone, with mg_strict_free */
-};
-
 static inline int32_t mg_team_world_rank(const struct mg_team *team, int32_t index)
 {
     return team->world_ranks ? team->world_ranks[index] : index;
 }
 
-/* These take the lock. Once memos are open, the first is collective over the new communicator. */
-struct mg_team *mg_teams_add(MPI_Comm value, struct mg_fault_place made);
-void mg_teams_add_duplicate(struct mg_team *parent, MPI_Comm value, struct mg_fault_place made);
-void mg_teams_add_predefined(void);
+/* Call these once MPI has made a communicator, or the predefined ones. `parent` is the call's first
+   communicator, or null. The first may be collective over the new communicator. */
+void mg_teams_note_new(MPI_Comm value, const struct mg_team *parent, unsigned call);
+void mg_teams_note_predefined(void);
 
-/* Returns false if the communicator has no topology, or without memory. */
-bool mg_teams_find_neighbours(const struct mg_team *team, struct mg_neighbours *neighbours);
+/* Gives what the thread has noted its state, once the recorder knows it. Takes the lock. */
+void mg_teams_add_noted(const struct mg_frame *frame);
 
 #endif

@@ -8,18 +8,16 @@ enum { FEW_REQUESTS = 16 };
 /* Polling proves no deadlock. This is less than the monitor needs to take it for a wait at all. */
 enum { POLLING_PATIENCE_MS = 250 };
 
-enum extent { ONE_OR_ALL, ANY, SOME };
-
 struct wait {
     struct mg_checked_call *call;
-    enum extent extent;
+    enum mg_mode mode; /* a call for one request counts as MG_MODE_ALL */
     bool blocks, only_looks;
     int count;
     MPI_Request *requests;
     MPI_Request *passed; /* to MPI in their place, where there are parcels */
     struct mg_pending **taken;
-    MPI_Status *statuses; /* null if ignored */
-    bool has_posted_receives, has_copied_sends;
+    MPI_Status *statuses; /* null if ignored; the recorder provides them for receives */
+    bool has_copied_sends;
 };
 
 static struct mg_copied_send *copied_send_at(const struct wait *wait, int index)
@@ -81,10 +79,10 @@ static MPI_Request lend(const struct wait *wait, const struct mg_pending *pendin
         mg_copied_sends_release(copied_send, MG_RELEASE_UNPROVEN,
                                 pending->is_cancelled ? 0 : mg_clock_ms() - POLLING_PATIENCE_MS);
     copied_send->is_lent =
-        !copied_send->release && (done || !wait->blocks || wait->extent != ONE_OR_ALL);
+        !copied_send->release && (done || !wait->blocks || wait->mode != MG_MODE_ALL);
     if (copied_send->is_lent)
         return copied_send->request;
-    return wait->extent == ONE_OR_ALL ? MPI_REQUEST_NULL : make_stand_in();
+    return wait->mode == MG_MODE_ALL ? MPI_REQUEST_NULL : make_stand_in();
 }
 
 /* The test that goes with MPI_Waitany or MPI_Waitsome. Unlike a look at each request, it drives
@@ -94,7 +92,7 @@ static int test_instead(const struct wait *wait, int *done)
     const uintptr_t *words = wait->call->words;
     int *found = (int *)words[2];
 
-    if (wait->extent == ANY)
+    if (wait->mode == MG_MODE_ANY)
         return MG_REAL(Testany)(wait->count, wait->passed, found, done, (MPI_Status *)words[3]);
     int result = MG_REAL(Testsome)(wait->count, wait->passed, found, (int *)words[3],
                                    (MPI_Status *)words[4]);
@@ -134,7 +132,7 @@ static int forward_with_copied_sends(struct wait *wait)
         MG_PASSED(call, REQUESTS) = MG_WORD(wait->passed);
     else
         MG_PASSED(call, REQUEST_VALUE) = MG_WORD(wait->passed[0]);
-    return wait->blocks && wait->extent != ONE_OR_ALL ? hold_for_any(wait) : mg_call_forward(call);
+    return wait->blocks && wait->mode != MG_MODE_ALL ? hold_for_any(wait) : mg_call_forward(call);
 }
 
 /* Gives the program its requests as the call has left them. `completed_all` speaks for the parcels
@@ -144,7 +142,7 @@ static int take_back(const struct wait *wait, bool completed_all)
     struct mg_added_wait added_wait = { 0 };
     int result = MPI_SUCCESS;
 
-    for (int i = 0; i < wait->count && !(wait->only_looks && wait->extent == ONE_OR_ALL); i++) {
+    for (int i = 0; i < wait->count && !(wait->only_looks && wait->mode == MG_MODE_ALL); i++) {
         struct mg_copied_send *copied_send = copied_send_at(wait, i);
         bool is_over = wait->passed[i] == MPI_REQUEST_NULL;
 
@@ -154,7 +152,7 @@ static int take_back(const struct wait *wait, bool completed_all)
             continue;
         if (copied_send->is_lent)
             copied_send->request = wait->passed[i];
-        else if (wait->extent == ONE_OR_ALL)
+        else if (wait->mode == MG_MODE_ALL)
             is_over = completed_all;
         else if (!is_over)
             MG_REAL(Wait)(&wait->passed[i], MPI_STATUS_IGNORE);
@@ -209,7 +207,7 @@ static const uint64_t *outputs_of(const struct wait *wait)
 
 static bool reports_all(const struct wait *wait, int result)
 {
-    return wait->extent == ONE_OR_ALL &&
+    return wait->mode == MG_MODE_ALL &&
            (wait->blocks || *(const int *)outputs_of(wait)[0] || result != MPI_SUCCESS);
 }
 
@@ -217,10 +215,10 @@ static void complete_reported(const struct wait *wait, int result)
 {
     const uint64_t *outputs = outputs_of(wait);
 
-    if (wait->extent == SOME) {
+    if (wait->mode == MG_MODE_SOME) {
         for (int i = 0; i < *(const int *)outputs[0]; i++)
             complete(wait, ((const int *)outputs[1])[i], i, result);
-    } else if (wait->extent == ANY) {
+    } else if (wait->mode == MG_MODE_ANY) {
         if (wait->blocks || *(const int *)outputs[1])
             complete(wait, *(const int *)outputs[0], 0, result);
     } else if (reports_all(wait, result)) {
@@ -229,49 +227,27 @@ static void complete_reported(const struct wait *wait, int result)
     }
 }
 
-/* Returns memory to free, if any. */
-static void *provide_statuses(struct wait *wait, MPI_Status *room)
-{
-    struct mg_checked_call *call = wait->call;
-    bool is_array = mg_call_has(call, MG_ROLE_STATUSES);
-    uintptr_t *passed = is_array ? &MG_PASSED(call, STATUSES) : &MG_PASSED(call, STATUS);
-    void *allocated = NULL;
-
-    /* MPI_STATUSES_IGNORE equals MPI_STATUS_IGNORE in every ABI. */
-    if (*passed != MG_WORD(MPI_STATUS_IGNORE)) {
-        wait->statuses = (MPI_Status *)*passed;
-    } else if (wait->has_posted_receives) {
-        if (is_array && wait->count > FEW_REQUESTS)
-            room = allocated = mg_strict_alloc((size_t)wait->count * sizeof *room);
-        wait->statuses = room;
-        *passed = room ? MG_WORD(room) : *passed;
-    }
-    return allocated;
-}
-
 static int run(struct wait *wait)
 {
-    MPI_Status room[FEW_REQUESTS];
+    struct mg_checked_call *call = wait->call;
+    uintptr_t statuses =
+        mg_call_has(call, MG_ROLE_STATUSES) ? MG_PASSED(call, STATUSES) : MG_PASSED(call, STATUS);
 
+    /* MPI_STATUSES_IGNORE equals MPI_STATUS_IGNORE in every ABI. */
+    wait->statuses = statuses != MG_WORD(MPI_STATUS_IGNORE) ? (MPI_Status *)statuses : NULL;
     for (int i = 0; i < wait->count; i++) {
-        struct mg_pending *pending = wait->taken[i] =
-            mg_pending_take(wait->call, wait->requests[i]);
-
-        wait->has_posted_receives |= pending && pending->posting.posted_receive;
-        wait->has_copied_sends |= pending && pending->posting.copied_send;
+        wait->taken[i] = mg_pending_take(call, wait->requests[i]);
+        wait->has_copied_sends |= copied_send_at(wait, i) != NULL;
     }
-    void *allocated = provide_statuses(wait, room);
-    int result =
-        wait->has_copied_sends ? forward_with_copied_sends(wait) : mg_call_forward(wait->call);
+    int result = wait->has_copied_sends ? forward_with_copied_sends(wait) : mg_call_forward(call);
     bool was_served = has_results(wait, result);
     int sent = wait->has_copied_sends ? take_back(wait, was_served && reports_all(wait, result))
                                       : MPI_SUCCESS;
 
-    if (was_served && (wait->statuses || !wait->has_posted_receives))
+    if (was_served)
         complete_reported(wait, result);
     for (int i = 0; i < wait->count; i++)
         mg_pending_put_back(wait->taken[i]);
-    mg_strict_free(allocated);
     return result != MPI_SUCCESS ? result : sent;
 }
 
@@ -284,9 +260,7 @@ int mg_pending_wait(struct mg_checked_call *call)
                             : MG_ARG(call, REQUEST_VALUE, MPI_Request);
     struct wait wait = {
         .call = call,
-        .extent = call->traits->mode == MG_MODE_ANY    ? ANY
-                  : call->traits->mode == MG_MODE_SOME ? SOME
-                                                       : ONE_OR_ALL,
+        .mode = call->traits->mode == MG_MODE_ONE ? MG_MODE_ALL : call->traits->mode,
         .blocks = call->traits->call_class == MG_CLASS_WAIT,
         .only_looks = call->traits->call_class == MG_CLASS_PEEK,
         .count = mg_call_has(call, MG_ROLE_LENGTH) ? MG_ARG(call, LENGTH, int) : 1,

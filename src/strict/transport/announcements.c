@@ -2,10 +2,10 @@
 #include "strict/transport/announcements.h"
 
 #include "base/clock.h"
+#include "interpose/objects/tables.h"
 #include "rank/rank.h"
 #include "strict/checks/collective_compare.h"
 #include "strict/checks/matching.h"
-#include "strict/tracking/tables.h"
 #include "strict/transport/mailboxes.h"
 
 #include <string.h>
@@ -162,7 +162,7 @@ static void deliver(const struct mg_announcement *announcement, int32_t world_ra
 /* With threads, a later memo may say that an earlier one is out of order, so all go together. */
 static bool read_mailbox(void)
 {
-    bool shared = mg_strict_is_shared;
+    bool shared = mg_tables_need_lock();
     bool has_mail = mg_mailboxes_have_mail();
 
     if (has_mail || shared) {
@@ -175,7 +175,7 @@ static bool read_mailbox(void)
 /* The receive is posted only on demand, since a pending wildcard slows MPI's matching. */
 static MG_NOINLINE bool read_letter(void)
 {
-    bool shared = mg_strict_is_shared;
+    bool shared = mg_tables_need_lock();
     MPI_Status status;
     int arrived = 0;
 

@@ -5,7 +5,7 @@
 #include "strict/transport/mailboxes.h"
 
 #include "base/clock.h"
-#include "strict/tracking/tables.h"
+#include "interpose/objects/tables.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -1,9 +1,14 @@
-/* Free lists by powers of two, and a mapping of its own for a large block. Application thread. */
-#include "strict/tracking/tables.h"
+/* The tables' lock, and the pool. The pool has a free list for each power of two, and maps a large
+   block by itself. Application thread. */
+#include "interpose/objects/tables.h"
 
+#include "interpose/cache/call_cache.h"
+#include "interpose/objects/backend.h"
 #include "rank/rank.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 enum { SMALLEST_BITS = 6, LARGEST_BITS = 17, CHUNK_BYTES = 1 << LARGEST_BITS };
@@ -16,14 +21,20 @@ struct block {
     };
 };
 
-pthread_mutex_t mg_strict_mutex = PTHREAD_MUTEX_INITIALIZER;
-bool mg_strict_is_shared = true;
+pthread_mutex_t mg_tables_mutex = PTHREAD_MUTEX_INITIALIZER;
+bool mg_tables_are_shared;
 bool mg_strict_is_incomplete;
 
 static pthread_mutex_t pool_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct block *spare[LARGEST_BITS + 1];
 static char *chunk;
 static size_t chunk_left_bytes;
+
+void mg_tables_share(void)
+{
+    __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
+    mg_cache_outdate();
+}
 
 static void *map(size_t bytes)
 {
@@ -91,7 +102,7 @@ void *mg_strict_alloc(size_t bytes)
 {
     unsigned bits = bits_for(bytes + sizeof(struct block));
 
-    if (MG_LIKELY(!mg_strict_is_shared && bits <= LARGEST_BITS && spare[bits]))
+    if (MG_LIKELY(!mg_tables_need_lock() && bits <= LARGEST_BITS && spare[bits]))
         return take_spare(bits) + 1;
     return alloc_slowly(bytes + sizeof(struct block), bits);
 }
@@ -113,8 +124,25 @@ void mg_strict_free(void *memory)
         return;
     struct block *block = (struct block *)memory - 1;
 
-    if (MG_LIKELY(!mg_strict_is_shared && block->bits <= LARGEST_BITS))
+    if (MG_LIKELY(!mg_tables_need_lock() && block->bits <= LARGEST_BITS))
         put_spare(block);
     else
         free_slowly(block);
+}
+
+void *mg_tables_alloc(size_t bytes)
+{
+    int saved_errno = errno;
+    void *memory = mg_backend_is_strict ? mg_strict_alloc(bytes) : calloc(1, bytes);
+
+    errno = saved_errno;
+    return memory && mg_backend_is_strict ? memset(memory, 0, bytes) : memory;
+}
+
+void mg_tables_free(void *memory)
+{
+    if (mg_backend_is_strict)
+        mg_strict_free(memory);
+    else
+        free(memory);
 }

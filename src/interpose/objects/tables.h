@@ -1,0 +1,68 @@
+/* The lock and the memory of the tables that a rank's threads share, for the recorder and for
+   strict mode alike. Application thread. */
+#ifndef MG_INTERPOSE_OBJECTS_TABLES_H
+#define MG_INTERPOSE_OBJECTS_TABLES_H
+
+#include "base/compiler.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#pragma GCC visibility push(hidden)
+extern pthread_mutex_t mg_tables_mutex;
+extern bool mg_tables_are_shared; /* false while only one thread can be in MPI */
+
+/* In strict mode: a table has lost track of something, here or on another rank. Checks that need a
+   complete history are off from then on. */
+extern bool mg_strict_is_incomplete;
+#pragma GCC visibility pop
+
+/* Makes the tables use their lock. */
+void mg_tables_share(void);
+
+/* Only a rank with several threads in MPI pays for the lock. It is not recursive. Never call MPI
+   while holding it: MPI may hold a lock of its own around a callback that needs this one. */
+MG_INLINE bool mg_tables_need_lock(void)
+{
+    return __atomic_load_n(&mg_tables_are_shared, __ATOMIC_RELAXED);
+}
+
+MG_INLINE bool mg_tables_lock(void)
+{
+    bool shared = mg_tables_need_lock();
+
+    if (MG_UNLIKELY(shared))
+        pthread_mutex_lock(&mg_tables_mutex);
+    return shared;
+}
+
+MG_INLINE void mg_tables_unlock(bool locked)
+{
+    if (MG_UNLIKELY(locked))
+        pthread_mutex_unlock(&mg_tables_mutex);
+}
+
+MG_INLINE void mg_tables_leave_block(const bool *locked)
+{
+    mg_tables_unlock(*locked);
+}
+
+/* Holds the lock to the end of the enclosing block. */
+#define MG_STRICT_LOCKED                                                                           \
+    __attribute__((cleanup(mg_tables_leave_block), unused)) const bool locked_ = mg_tables_lock()
+
+/* The functions below work with or without the lock, and keep errno. Each free accepts null.
+
+   The pool is strict mode's memory. It is mapped and not taken from the heap, so that a program at
+   its heap limit is checked like any other. Its blocks are not cleared. If it returns null, the
+   tables are incomplete. */
+void *mg_strict_alloc(size_t bytes);
+void mg_strict_free(void *memory);
+
+/* Zeroed memory for the recorder, or null. In strict mode it is from the pool, since the checks
+   depend on the recorder's objects. */
+void *mg_tables_alloc(size_t bytes);
+void mg_tables_free(void *memory);
+
+#endif
