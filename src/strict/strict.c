@@ -105,7 +105,7 @@ static int check_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintpt
     call.params = mg_call_params(frame->call);
     call.args = frame->args;
     call.next = next_function;
-    call.team = NULL;
+    call.comm = NULL;
     call.window = NULL;
     call.reduction = MG_REDUCTION_NONE;
     call.is_invalid = false;
@@ -127,7 +127,7 @@ static int check_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintpt
 
     open_call = outer;
     mg_lifetime_leave();
-    if (MG_UNLIKELY(mg_strict_is_incomplete))
+    if (MG_UNLIKELY(mg_tables_are_incomplete))
         mg_announcements_spread_incompleteness();
     return result;
 }

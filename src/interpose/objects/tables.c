@@ -23,7 +23,7 @@ struct block {
 
 pthread_mutex_t mg_tables_mutex = PTHREAD_MUTEX_INITIALIZER;
 bool mg_tables_are_shared;
-bool mg_strict_is_incomplete;
+bool mg_tables_are_incomplete;
 
 static pthread_mutex_t pool_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct block *spare[LARGEST_BITS + 1];
@@ -43,7 +43,7 @@ static void *map(size_t bytes)
 
     if (memory == MAP_FAILED) {
         memory = NULL;
-        mg_strict_is_incomplete = true;
+        mg_tables_are_incomplete = true;
         mg_rank_warn_once("strict-memory", "strict mode is out of memory; some checks are off");
     }
     errno = saved_errno;
@@ -98,7 +98,7 @@ static MG_NOINLINE void *alloc_slowly(size_t bytes, unsigned bits)
     return block + 1;
 }
 
-void *mg_strict_alloc(size_t bytes)
+void *mg_pool_alloc(size_t bytes)
 {
     unsigned bits = bits_for(bytes + sizeof(struct block));
 
@@ -118,7 +118,7 @@ static MG_NOINLINE void free_slowly(struct block *block)
     pthread_mutex_unlock(&pool_mutex);
 }
 
-void mg_strict_free(void *memory)
+void mg_pool_free(void *memory)
 {
     if (!memory)
         return;
@@ -133,7 +133,7 @@ void mg_strict_free(void *memory)
 void *mg_tables_alloc(size_t bytes)
 {
     int saved_errno = errno;
-    void *memory = mg_backend_is_strict ? mg_strict_alloc(bytes) : calloc(1, bytes);
+    void *memory = mg_backend_is_strict ? mg_pool_alloc(bytes) : calloc(1, bytes);
 
     errno = saved_errno;
     return memory && mg_backend_is_strict ? memset(memory, 0, bytes) : memory;
@@ -142,7 +142,7 @@ void *mg_tables_alloc(size_t bytes)
 void mg_tables_free(void *memory)
 {
     if (mg_backend_is_strict)
-        mg_strict_free(memory);
+        mg_pool_free(memory);
     else
         free(memory);
 }

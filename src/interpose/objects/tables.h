@@ -15,7 +15,7 @@ extern bool mg_tables_are_shared; /* false while only one thread can be in MPI *
 
 /* In strict mode: a table has lost track of something, here or on another rank. Checks that need a
    complete history are off from then on. */
-extern bool mg_strict_is_incomplete;
+extern bool mg_tables_are_incomplete;
 #pragma GCC visibility pop
 
 /* Makes the tables use their lock. */
@@ -49,7 +49,7 @@ MG_INLINE void mg_tables_leave_block(const bool *locked)
 }
 
 /* Holds the lock to the end of the enclosing block. */
-#define MG_STRICT_LOCKED                                                                           \
+#define MG_TABLES_LOCKED                                                                           \
     __attribute__((cleanup(mg_tables_leave_block), unused)) const bool locked_ = mg_tables_lock()
 
 /* The functions below work with or without the lock, and keep errno. Each free accepts null.
@@ -57,8 +57,8 @@ MG_INLINE void mg_tables_leave_block(const bool *locked)
    The pool is strict mode's memory. It is mapped and not taken from the heap, so that a program at
    its heap limit is checked like any other. Its blocks are not cleared. If it returns null, the
    tables are incomplete. */
-void *mg_strict_alloc(size_t bytes);
-void mg_strict_free(void *memory);
+void *mg_pool_alloc(size_t bytes);
+void mg_pool_free(void *memory);
 
 /* Zeroed memory for the recorder, or null. In strict mode it is from the pool, since the checks
    depend on the recorder's objects. */

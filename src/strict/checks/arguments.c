@@ -35,7 +35,7 @@ static MG_COLD void report_null(struct mg_checked_call *call, int index, enum mg
 MG_INLINE void *check_handle(struct mg_checked_call *call, int index, enum mg_handle_kind kind,
                              uint64_t value, bool in_callback)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     struct mg_handle *handle = mg_handles_find(kind, value);
 
     if (MG_LIKELY(handle && !mg_handles_is_freed(handle)))
@@ -72,10 +72,10 @@ static void check_handles(struct mg_checked_call *call, bool in_callback)
             value = mg_handles_read(role.kind, (const void *)value);
         void *object = check_handle(call, i, role.kind, value, in_callback);
 
-        if (role.kind == MG_HANDLE_COMM && !call->team)
-            call->team = object;
+        if (role.kind == MG_HANDLE_COMM && !call->comm)
+            call->comm = object;
         if (role.kind == MG_HANDLE_WIN && (call->window = object))
-            call->team = call->window->team;
+            call->comm = call->window->comm;
     }
 }
 
@@ -84,16 +84,16 @@ MG_INLINE void check_rank(struct mg_checked_call *call, enum mg_role role, bool 
     int index = call->prototype->first[role];
     int64_t comm_rank = (int64_t)call->args[index];
 
-    if (is_special || (comm_rank >= 0 && (!call->team || comm_rank < call->team->peers)))
+    if (is_special || (comm_rank >= 0 && (!call->comm || comm_rank < call->comm->peers)))
         return;
-    if (call->team)
+    if (call->comm)
         MG_INVALID(call, MG_USAGE_RANK,
                    "passes %" PRId64 " as '%s', but the ranks of %s run from 0 to %" PRId32,
                    comm_rank, mg_call_param_name(call, index),
                    call->window           ? "its window"
-                   : call->team->is_inter ? "the remote group"
+                   : call->comm->is_inter ? "the remote group"
                                           : "its communicator",
-                   call->team->peers - 1);
+                   call->comm->peers - 1);
     else
         MG_INVALID(call, MG_USAGE_RANK, "passes %" PRId64 " as '%s', which is no rank", comm_rank,
                    mg_call_param_name(call, index));
@@ -127,7 +127,7 @@ void mg_arguments_check_addressing(struct mg_checked_call *call, bool in_callbac
     if (mg_call_has(call, MG_ROLE_ROOT))
         check_rank(
             call, MG_ROLE_ROOT,
-            (!call->team || call->team->is_inter) &&
+            (!call->comm || call->comm->is_inter) &&
                 (MG_ARG(call, ROOT, int) == MPI_ROOT || MG_ARG(call, ROOT, int) == MPI_PROC_NULL));
     check_tag(call, MG_ROLE_TAG);
     check_tag(call, MG_ROLE_RECVTAG);
@@ -255,7 +255,7 @@ MG_INLINE bool check_buffer(struct mg_checked_call *call, struct mg_buffer *buff
         MG_INVALID(call, MG_USAGE_IN_PLACE,
                    "passes MPI_IN_PLACE as '%s', where it is not allowed%s",
                    mg_call_param_name(call, params->address),
-                   call->team && call->team->is_inter ? " on an intercommunicator"
+                   call->comm && call->comm->is_inter ? " on an intercommunicator"
                    : mg_call_has(call, MG_ROLE_ROOT)  ? " on this rank"
                                                       : "");
         return false;

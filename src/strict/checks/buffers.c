@@ -155,7 +155,7 @@ static bool search_claims(struct search *search,
                           bool (*accept)(const struct mg_span_node *node, void *context))
 {
     struct mg_bounds bounds = mg_region_bounds(search->region);
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
     return mg_spans_search(claims, bounds.start, bounds.end, accept, search);
 }
@@ -164,7 +164,7 @@ void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_fault_
 {
     struct search search = { region, place, 0 };
 
-    if (!mg_strict_is_incomplete && search_claims(&search, accept_any)) {
+    if (!mg_tables_are_incomplete && search_claims(&search, accept_any)) {
         mg_region_prepare(region);
         search_claims(&search, report_if_shared);
     }
@@ -192,7 +192,7 @@ static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
         return false;
     mg_region_prepare(a);
     mg_region_prepare(b);
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     return mg_region_find_overlap(a, b) != 0;
 }
 

@@ -28,7 +28,7 @@ struct mg_comparison {
     struct mg_node node;
     LIST_ENTRY(mg_comparison) link;
     SLIST_HEAD(, early_announcement) early;
-    struct mg_team *team;
+    struct mg_communicator *comm;
     struct mg_fault_place place;
     struct mg_announcement own, sum;
     struct mg_transfer *transfers;
@@ -50,12 +50,12 @@ static LIST_HEAD(, mg_comparison) comparisons;
 /* The one that started last, if it is still there. Nearly every memo is for it. */
 static struct mg_comparison *latest;
 
-static struct mg_comparison *find(uint64_t team_id, uint32_t collective)
+static struct mg_comparison *find(uint64_t comm_id, uint32_t collective)
 {
-    uint64_t key = mg_hash_extend(team_id, collective);
+    uint64_t key = mg_hash_extend(comm_id, collective);
     struct mg_comparison *comparison = mg_map_find(&comparisons_by_key, key);
 
-    if (comparison || !(comparison = mg_strict_alloc(sizeof *comparison)))
+    if (comparison || !(comparison = mg_pool_alloc(sizeof *comparison)))
         return comparison;
     comparison->phase = UNSTARTED;
     comparison->is_waived = comparison->is_out_of_step = false;
@@ -69,27 +69,27 @@ static void discard(struct mg_comparison *comparison)
 {
     for (struct early_announcement *early; (early = SLIST_FIRST(&comparison->early));) {
         SLIST_REMOVE_HEAD(&comparison->early, link);
-        mg_strict_free(early);
+        mg_pool_free(early);
     }
     if (latest == comparison)
         latest = NULL;
     mg_map_remove(&comparisons_by_key, &comparison->node);
     LIST_REMOVE(comparison, link);
-    mg_handles_drop(comparison->team);
-    mg_strict_free(comparison->transfers);
-    mg_strict_free(comparison);
+    mg_handles_drop(comparison->comm);
+    mg_pool_free(comparison->transfers);
+    mg_pool_free(comparison);
 }
 
 /* Members beyond the largest power of two hand their memo to their twin in step 0, and get the
    result from it in the step after the doubling. */
 static void plan_steps(struct mg_comparison *comparison)
 {
-    const struct mg_team *team = comparison->team;
-    int steps = 31 - __builtin_clz((unsigned)team->members);
-    int32_t twin = team->own_index ^ 1 << steps;
+    const struct mg_communicator *comm = comparison->comm;
+    int steps = 31 - __builtin_clz((unsigned)comm->members);
+    int32_t twin = comm->own_index ^ 1 << steps;
 
     comparison->doubling_steps = steps;
-    comparison->twin = twin < team->members ? twin : -1;
+    comparison->twin = twin < comm->members ? twin : -1;
 }
 
 static int first_step(const struct mg_comparison *comparison)
@@ -105,7 +105,7 @@ static int last_step(const struct mg_comparison *comparison)
 /* The member that it sends to in a step, or receives from; or -1. */
 MG_INLINE int32_t partner_at(const struct mg_comparison *comparison, int step, bool sends)
 {
-    int32_t own = comparison->team->own_index;
+    int32_t own = comparison->comm->own_index;
     bool is_beyond = own >> comparison->doubling_steps;
 
     if (MG_LIKELY(step > 0 && step <= comparison->doubling_steps))
@@ -121,7 +121,7 @@ static struct mg_fault mismatch_with(const struct mg_comparison *comparison,
                               .other = { mg_sites_localise(other->site), other->call },
                               .has_peer = true,
                               .peer_world_rank =
-                                  mg_team_world_rank(comparison->team, other->sender) };
+                                  mg_communicator_world_rank(comparison->comm, other->sender) };
 }
 
 static MG_COLD void report_dissent(const struct mg_comparison *comparison)
@@ -137,8 +137,8 @@ static MG_COLD void report_dissent(const struct mg_comparison *comparison)
     else if (own->root != other->root && own->root >= 0 && other->root >= 0)
         mg_fault_report(&fault,
                         "takes world rank %" PRId32 " as root, but rank %" PRId32 " takes %" PRId32,
-                        mg_team_world_rank(comparison->team, own->root), peer,
-                        mg_team_world_rank(comparison->team, other->root));
+                        mg_communicator_world_rank(comparison->comm, own->root), peer,
+                        mg_communicator_world_rank(comparison->comm, other->root));
     else if (own->reduction != other->reduction && own->reduction && other->reduction)
         mg_fault_report(&fault, "reduces with %s, but rank %" PRId32 " with %s",
                         mg_reduction_name(own->reduction), peer,
@@ -183,7 +183,7 @@ static MG_COLD void send_pairs(struct mg_comparison *comparison)
 
         announcement.amount = transfer->amount;
         if (transfer->is_sent)
-            mg_announcements_queue(mg_team_world_rank(comparison->team, transfer->member),
+            mg_announcements_queue(mg_communicator_world_rank(comparison->comm, transfer->member),
                                    &announcement);
         else
             comparison->pairs_due++;
@@ -198,7 +198,7 @@ static bool take_early(struct mg_comparison *comparison, enum mg_announcement_ki
         if (early->announcement.kind == kind && early->announcement.step == step) {
             *link = SLIST_NEXT(early, link);
             *announcement = early->announcement;
-            mg_strict_free(early);
+            mg_pool_free(early);
             return true;
         }
     }
@@ -217,7 +217,7 @@ MG_INLINE void send_step(struct mg_comparison *comparison, int step)
     if (to < 0)
         return;
     comparison->sum.step = (uint8_t)label_of(comparison, step);
-    mg_announcements_queue(mg_team_world_rank(comparison->team, to), &comparison->sum);
+    mg_announcements_queue(mg_communicator_world_rank(comparison->comm, to), &comparison->sum);
 }
 
 /* Moves on to the next step that sends or receives, and sends. */
@@ -240,7 +240,7 @@ static void finish_step(struct mg_comparison *comparison,
     else
         mg_consensus_merge(&comparison->sum, announcement,
                            partner_at(comparison, comparison->step, false) <
-                               comparison->team->own_index);
+                               comparison->comm->own_index);
     begin_step(comparison, comparison->step + 1);
 }
 
@@ -266,7 +266,7 @@ static enum phase conclude_comparison(struct mg_comparison *comparison)
     const struct mg_announcement *sum = &comparison->sum;
     bool is_whole = !(sum->flags & MG_COMPARISON_PARTIAL) && !comparison->is_flushed;
 
-    if (comparison->team->out_of_step || mg_strict_is_incomplete)
+    if (comparison->comm->out_of_step || mg_tables_are_incomplete)
         return DONE;
     if (comparison->went_ahead && !(sum->flags & MG_COMPARISON_DISAGREES))
         mg_fault_report(
@@ -280,7 +280,7 @@ static enum phase conclude_comparison(struct mg_comparison *comparison)
     if (sum->flags & MG_COMPARISON_DISAGREES) {
         if (!mg_consensus_agrees(&comparison->own, sum))
             report_dissent(comparison);
-        comparison->team->out_of_step = sum->flags & MG_COMPARISON_CALLS_DIFFER;
+        comparison->comm->out_of_step = sum->flags & MG_COMPARISON_CALLS_DIFFER;
         return SETTLING;
     }
     if (mg_consensus_is_balanced(sum))
@@ -295,7 +295,7 @@ static void advance(struct mg_comparison *comparison)
     struct mg_announcement announcement;
 
     if (MG_UNLIKELY(comparison->is_out_of_step) && comparison->phase != UNSTARTED) {
-        comparison->team->out_of_step = true;
+        comparison->comm->out_of_step = true;
         comparison->phase = DONE;
     }
     if (comparison->phase == COMPARING && run_round(comparison))
@@ -323,10 +323,10 @@ static bool is_due(const struct mg_comparison *comparison,
 
 void mg_comparison_take_announcement(const struct mg_announcement *announcement)
 {
-    bool is_for_latest = latest && latest->own.team_id == announcement->team_id &&
+    bool is_for_latest = latest && latest->own.comm_id == announcement->comm_id &&
                          latest->own.collective == announcement->collective;
     struct mg_comparison *comparison =
-        is_for_latest ? latest : find(announcement->team_id, announcement->collective);
+        is_for_latest ? latest : find(announcement->comm_id, announcement->collective);
     struct early_announcement *early;
 
     if (!comparison)
@@ -337,26 +337,26 @@ void mg_comparison_take_announcement(const struct mg_announcement *announcement)
         comparison->is_out_of_step |= announcement->kind == MG_ANNOUNCEMENT_OUT_OF_STEP;
     } else if (is_due(comparison, announcement)) {
         finish_step(comparison, announcement);
-    } else if ((early = mg_strict_alloc(sizeof *early))) {
+    } else if ((early = mg_pool_alloc(sizeof *early))) {
         early->announcement = *announcement;
         SLIST_INSERT_HEAD(&comparison->early, early, link);
     }
     advance(comparison);
 }
 
-struct mg_comparison *mg_comparison_start(struct mg_team *team, struct mg_announcement *own,
+struct mg_comparison *mg_comparison_start(struct mg_communicator *comm, struct mg_announcement *own,
                                           struct mg_transfer *transfers, size_t transfer_count,
                                           struct mg_fault_place place)
 {
-    MG_STRICT_LOCKED;
-    struct mg_comparison *comparison = find(team->id, (uint32_t)++team->collectives);
+    MG_TABLES_LOCKED;
+    struct mg_comparison *comparison = find(comm->id, (uint32_t)++comm->collectives);
 
     if (!comparison) {
-        mg_strict_free(transfers);
+        mg_pool_free(transfers);
         return NULL;
     }
     latest = comparison;
-    comparison->team = mg_handles_hold(team);
+    comparison->comm = mg_handles_hold(comm);
     comparison->place = place;
     plan_steps(comparison);
     comparison->transfers = transfers;
@@ -366,34 +366,34 @@ struct mg_comparison *mg_comparison_start(struct mg_team *team, struct mg_announ
     comparison->step = BEFORE_ROUND;
     comparison->is_awaited = true;
     comparison->is_flushed = comparison->went_ahead = false;
-    own->team_id = team->id;
-    own->collective = (uint32_t)team->collectives;
+    own->comm_id = comm->id;
+    own->collective = (uint32_t)comm->collectives;
     own->kind = MG_ANNOUNCEMENT_STEP;
-    own->sender = team->own_index;
+    own->sender = comm->own_index;
     own->votes = 1;
     for (size_t i = 0; i < transfer_count; i++)
-        mg_consensus_add_transfer(own, &transfers[i], team->own_index);
+        mg_consensus_add_transfer(own, &transfers[i], comm->own_index);
     comparison->own = comparison->sum = *own;
     advance(comparison);
     return comparison;
 }
 
-void mg_comparison_waive(struct mg_team *team, enum mg_announcement_kind kind)
+void mg_comparison_waive(struct mg_communicator *comm, enum mg_announcement_kind kind)
 {
-    struct mg_announcement announcement = { .team_id = team->id,
-                                            .collective = (uint32_t)team->collectives + 1,
+    struct mg_announcement announcement = { .comm_id = comm->id,
+                                            .collective = (uint32_t)comm->collectives + 1,
                                             .kind = (uint8_t)kind };
 
-    team->out_of_step |= kind == MG_ANNOUNCEMENT_OUT_OF_STEP;
-    for (int32_t member = 0; member < team->members; member++)
-        if (member != team->own_index)
-            mg_announcements_send(mg_team_world_rank(team, member), &announcement);
+    comm->out_of_step |= kind == MG_ANNOUNCEMENT_OUT_OF_STEP;
+    for (int32_t member = 0; member < comm->members; member++)
+        if (member != comm->own_index)
+            mg_announcements_send(mg_communicator_world_rank(comm, member), &announcement);
 }
 
 void mg_comparison_leave(struct mg_comparison *comparison)
 {
     {
-        MG_STRICT_LOCKED;
+        MG_TABLES_LOCKED;
         comparison->is_awaited = false;
         if (comparison->phase == DONE)
             discard(comparison);
@@ -409,7 +409,7 @@ static enum phase phase_of(const struct mg_comparison *comparison)
 /* The rank is about to block in MPI, where it passes no memos on, so it sends them all now. */
 static void flush(struct mg_comparison *comparison)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
     if (comparison->phase != COMPARING)
         return;
@@ -433,7 +433,7 @@ static void read_announcements_for(const struct mg_comparison *comparison, enum 
 static bool is_waived(const struct mg_comparison *comparison)
 {
     return __atomic_load_n(&comparison->is_waived, __ATOMIC_RELAXED) &&
-           comparison->team->refused != comparison->team->collectives;
+           comparison->comm->refused != comparison->comm->collectives;
 }
 
 bool mg_comparison_await(struct mg_comparison *comparison, bool synchronise)
@@ -442,7 +442,7 @@ bool mg_comparison_await(struct mg_comparison *comparison, bool synchronise)
 
     *added_wait = (struct mg_added_wait){ 0 };
     mg_announcements_flush();
-    while (phase_of(comparison) == COMPARING && !mg_strict_is_incomplete &&
+    while (phase_of(comparison) == COMPARING && !mg_tables_are_incomplete &&
            (mg_announcements_poll() || (synchronise && !is_waived(comparison))) &&
            mg_added_wait_continues(added_wait))
         continue;
@@ -468,7 +468,7 @@ void mg_comparison_judge(struct mg_comparison *comparison)
 
     read_announcements_for(comparison, PAIRING, LATE_ANNOUNCEMENT_WAIT_MS);
     {
-        MG_STRICT_LOCKED;
+        MG_TABLES_LOCKED;
         if (comparison->phase == COMPARING) {
             comparison->went_ahead = added_wait->release > MG_RELEASE_UNPROVEN;
             mg_sites_relax(comparison->place.site, added_wait->release, added_wait->since_ms);
@@ -484,7 +484,7 @@ bool mg_comparison_any_is_open(void)
 
 static const struct mg_comparison *find_unfinished(void)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     const struct mg_comparison *comparison;
 
     LIST_FOREACH(comparison, &comparisons, link)

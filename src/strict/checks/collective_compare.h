@@ -8,14 +8,14 @@
 #define MG_STRICT_CHECKS_COLLECTIVE_COMPARE_H
 
 #include "strict/checks/consensus.h"
-#include "strict/tracking/teams.h"
+#include "strict/tracking/communicators.h"
 
 struct mg_comparison;
 
 /* Of `own`, set the site, call, root, reduction, amount and flags; this fills in the rest. Takes
-   over `transfers`, which is from mg_strict_alloc or null. Returns null without memory. Follow it
+   over `transfers`, which is from mg_pool_alloc or null. Returns null without memory. Follow it
    with one of the next two. */
-struct mg_comparison *mg_comparison_start(struct mg_team *team, struct mg_announcement *own,
+struct mg_comparison *mg_comparison_start(struct mg_communicator *comm, struct mg_announcement *own,
                                           struct mg_transfer *transfers, size_t transfer_count,
                                           struct mg_fault_place place);
 
@@ -29,7 +29,7 @@ void mg_comparison_judge(struct mg_comparison *comparison);
 
 /* Sends the other members an MG_ANNOUNCEMENT_WAIVER or MG_ANNOUNCEMENT_OUT_OF_STEP for the team's
  * next exchange. */
-void mg_comparison_waive(struct mg_team *team, enum mg_announcement_kind kind);
+void mg_comparison_waive(struct mg_communicator *comm, enum mg_announcement_kind kind);
 
 /* Under the lock. */
 void mg_comparison_take_announcement(const struct mg_announcement *announcement);

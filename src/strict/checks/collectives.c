@@ -10,7 +10,7 @@
 
 struct collective {
     struct mg_checked_call *call;
-    struct mg_team *team;
+    struct mg_communicator *comm;
     enum mg_flow flow;
     bool sends_blocks, receives_blocks; /* one for each peer, rather than one for all */
     struct mg_neighbours neighbours;
@@ -21,17 +21,17 @@ struct collective {
 
 static void find_direction(struct collective *it)
 {
-    const struct mg_team *team = it->team;
+    const struct mg_communicator *comm = it->comm;
     enum mg_flow flow = it->flow;
 
     it->sends = it->receives = flow == MG_FLOW_AMONG_ALL || flow == MG_FLOW_AMONG_NEIGHBOURS;
     if (flow != MG_FLOW_FROM_ROOT && flow != MG_FLOW_TO_ROOT)
         return;
     int root = MG_ARG(it->call, ROOT, int);
-    bool is_root = root == (team->is_inter ? MPI_ROOT : team->comm_rank);
-    bool is_leaf = root >= 0 && root < team->peers;
+    bool is_root = root == (comm->is_inter ? MPI_ROOT : comm->comm_rank);
+    bool is_leaf = root >= 0 && root < comm->peers;
 
-    it->root = is_root ? team->own_index : is_leaf ? team->first_peer_index + root : -1;
+    it->root = is_root ? comm->own_index : is_leaf ? comm->first_peer_index + root : -1;
     it->sends = flow == MG_FLOW_FROM_ROOT ? is_root : is_leaf;
     it->receives = flow == MG_FLOW_FROM_ROOT ? is_leaf : is_root;
 }
@@ -55,7 +55,7 @@ static void fit_to_neighbours(struct mg_buffer *buffer, bool has_blocks, const i
 static void find_significance(struct collective *it)
 {
     const struct mg_checked_call *call = it->call;
-    const struct mg_team *team = it->team;
+    const struct mg_communicator *comm = it->comm;
     const struct mg_neighbours *them = &it->neighbours;
     struct mg_buffer *replaceable = it->flow == MG_FLOW_FROM_ROOT ? it->received : it->sent;
 
@@ -71,15 +71,15 @@ static void find_significance(struct collective *it)
     }
     it->sent->is_significant = it->sends;
     it->received->is_significant = it->receives && (!(call->traits->bits & MG_TRAIT_EXCLUSIVE) ||
-                                                    team->comm_rank > 0 || it->sent->is_in_place);
+                                                    comm->comm_rank > 0 || it->sent->is_in_place);
     if (it->sends_blocks)
-        it->sent->blocks = mg_traits_scatter_reduction(call->traits) ? team->size : team->peers;
+        it->sent->blocks = mg_traits_scatter_reduction(call->traits) ? comm->size : comm->peers;
     if (it->receives_blocks)
-        it->received->blocks = team->peers;
+        it->received->blocks = comm->peers;
     if (mg_traits_scatter_reduction(call->traits) &&
         (mg_buffer_varies(it->sent) || it->sent->is_in_place))
-        it->received->blocks = team->size;
-    if (replaceable->is_in_place && it->sends && it->receives && !team->is_inter)
+        it->received->blocks = comm->size;
+    if (replaceable->is_in_place && it->sends && it->receives && !comm->is_inter)
         replaceable->is_significant = false;
 }
 
@@ -94,9 +94,9 @@ static void join_scattered_blocks(const struct collective *it)
         input->moves_data = it->received->moves_data = false;
         return;
     }
-    for (int32_t i = 0; i < it->team->size; i++)
+    for (int32_t i = 0; i < it->comm->size; i++)
         total += mg_buffer_block(it->call, input, i).count;
-    it->received->region.count = mg_buffer_block(it->call, input, it->team->comm_rank).count;
+    it->received->region.count = mg_buffer_block(it->call, input, it->comm->comm_rank).count;
     input->region.count = total;
     it->sent->blocks = it->received->blocks = 1;
     it->sent->is_split = it->received->is_split = false;
@@ -113,7 +113,7 @@ MG_INLINE struct mg_amount amount_for(const struct collective *it, bool is_sent,
     if (!mg_buffer_varies(buffer))
         return mg_region_amount(&buffer->region);
     struct mg_region block =
-        mg_buffer_block(it->call, buffer, has_blocks ? index : it->team->comm_rank);
+        mg_buffer_block(it->call, buffer, has_blocks ? index : it->comm->comm_rank);
 
     return mg_region_amount(&block);
 }
@@ -121,10 +121,10 @@ MG_INLINE struct mg_amount amount_for(const struct collective *it, bool is_sent,
 static MG_NOINLINE size_t list_side(const struct collective *it, bool is_sent,
                                     struct mg_transfer *transfers)
 {
-    const struct mg_team *team = it->team;
+    const struct mg_communicator *comm = it->comm;
     const struct mg_neighbours *neighbours = &it->neighbours;
     const int *peers = is_sent ? neighbours->destinations : neighbours->sources;
-    int32_t count = !peers    ? team->peers
+    int32_t count = !peers    ? comm->peers
                     : is_sent ? neighbours->destination_count
                               : neighbours->source_count;
     size_t listed = 0;
@@ -139,14 +139,14 @@ static MG_NOINLINE size_t list_side(const struct collective *it, bool is_sent,
         if (!peers || peers[i] != MPI_PROC_NULL)
             transfers[listed++] =
                 (struct mg_transfer){ amount_for(it, is_sent, i),
-                                      peers ? peers[i] : team->first_peer_index + i, is_sent };
+                                      peers ? peers[i] : comm->first_peer_index + i, is_sent };
     return listed;
 }
 
 /* Whether every block of the call has the same amount. If so, `share` is that amount. */
 static bool is_uniform(const struct collective *it, struct mg_amount *share)
 {
-    if (it->team->is_inter || it->neighbours.sources || mg_buffer_varies(it->sent) ||
+    if (it->comm->is_inter || it->neighbours.sources || mg_buffer_varies(it->sent) ||
         mg_buffer_varies(it->received))
         return false;
     *share = amount_for(it, it->sends, 0);
@@ -173,26 +173,26 @@ static struct mg_comparison *start_comparison(const struct collective *it)
     struct mg_transfer *transfers = NULL;
     size_t count = 0;
 
-    if (call->is_invalid || (it->team->is_inter && mg_traits_scatter_reduction(call->traits))) {
+    if (call->is_invalid || (it->comm->is_inter && mg_traits_scatter_reduction(call->traits))) {
         own.flags = MG_COMPARISON_UNSIZED | (call->is_invalid ? MG_COMPARISON_VAGUE : 0);
     } else if (it->flow != MG_FLOW_NONE && !is_uniform(it, &own.amount)) {
         size_t most = it->neighbours.sources ? (size_t)it->neighbours.source_count +
                                                    (size_t)it->neighbours.destination_count
-                                             : 2 * (size_t)it->team->peers;
+                                             : 2 * (size_t)it->comm->peers;
 
-        transfers = mg_strict_alloc(most * sizeof *transfers);
+        transfers = mg_pool_alloc(most * sizeof *transfers);
         if (!transfers)
             return NULL;
         count = list_side(it, true, transfers);
         count += list_side(it, false, transfers + count);
     }
-    return mg_comparison_start(it->team, &own, transfers, count, call->place);
+    return mg_comparison_start(it->comm, &own, transfers, count, call->place);
 }
 
-static bool can_compare(const struct mg_team *team)
+static bool can_compare(const struct mg_communicator *comm)
 {
-    return team && team->id && mg_announcements.is_open && !mg_strict_is_incomplete &&
-           !team->out_of_step;
+    return comm && comm->id && mg_announcements.is_open && !mg_tables_are_incomplete &&
+           !comm->out_of_step;
 }
 
 static int forward(struct mg_checked_call *call)
@@ -244,7 +244,7 @@ static bool may_be_refused(const struct collective *it)
             buffer->blocks > 0 &&
             !mg_datatypes_describe((MPI_Datatype)call->args[buffer->params->type]))
             return true;
-    if (it->team->is_inter && call->traits->mode == MG_MODE_SCAN)
+    if (it->comm->is_inter && call->traits->mode == MG_MODE_SCAN)
         return true;
 
     /* MPICH compares the two on rank 0 of MPI_Exscan too, where the second is not significant. */
@@ -259,11 +259,11 @@ static bool may_be_refused(const struct collective *it)
 static MG_COLD int forward_in_doubt(const struct collective *it)
 {
     if (mg_call_is_blocking(it->call))
-        mg_comparison_waive(it->team, MG_ANNOUNCEMENT_WAIVER);
+        mg_comparison_waive(it->comm, MG_ANNOUNCEMENT_WAIVER);
     int result = forward(it->call);
 
     if (mg_call_was_refused(it->call, result)) {
-        it->team->refused = it->team->collectives + 1;
+        it->comm->refused = it->comm->collectives + 1;
         return result;
     }
     struct mg_comparison *comparison = start_comparison(it);
@@ -279,20 +279,20 @@ static int compare_and_forward(const struct collective *it)
         return forward_in_doubt(it);
     struct mg_comparison *comparison = start_comparison(it);
 
-    if (mg_strict_is_incomplete)
+    if (mg_tables_are_incomplete)
         mg_announcements_spread_incompleteness();
     int result = comparison ? forward_after_comparison(it, comparison) : forward(it->call);
 
     /* It has been counted, and MPI may have taken it on the other members. */
     if (MG_UNLIKELY(mg_call_was_refused(it->call, result)))
-        mg_comparison_waive(it->team, MG_ANNOUNCEMENT_OUT_OF_STEP);
+        mg_comparison_waive(it->comm, MG_ANNOUNCEMENT_OUT_OF_STEP);
     return result;
 }
 
 int mg_collectives_run(struct mg_checked_call *call, bool in_callback)
 {
     struct collective it = { .call = call,
-                             .team = call->team,
+                             .comm = call->comm,
                              .flow = call->traits->flow,
                              .sends_blocks = call->traits->bits & MG_TRAIT_SENDS_BLOCKS,
                              .receives_blocks = call->traits->bits & MG_TRAIT_RECEIVES_BLOCKS,
@@ -300,8 +300,8 @@ int mg_collectives_run(struct mg_checked_call *call, bool in_callback)
                              .received = &call->buffers[call->prototype->buffer_count > 1],
                              .root = -1 };
 
-    if (!it.team || (it.flow == MG_FLOW_AMONG_NEIGHBOURS &&
-                     !mg_members_find_neighbours(it.team->value, &it.neighbours)))
+    if (!it.comm || (it.flow == MG_FLOW_AMONG_NEIGHBOURS &&
+                     !mg_members_find_neighbours(it.comm->value, &it.neighbours)))
         return forward(call);
     find_direction(&it);
     if (it.flow != MG_FLOW_NONE) {
@@ -313,9 +313,9 @@ int mg_collectives_run(struct mg_checked_call *call, bool in_callback)
             join_scattered_blocks(&it);
         mg_buffers_check(call);
     }
-    if (mg_strict_is_incomplete)
+    if (mg_tables_are_incomplete)
         mg_announcements_spread_incompleteness();
-    int result = can_compare(it.team) ? compare_and_forward(&it) : forward(call);
+    int result = can_compare(it.comm) ? compare_and_forward(&it) : forward(call);
 
     if (it.neighbours.sources)
         mg_tables_free(it.neighbours.sources);
@@ -327,7 +327,7 @@ void mg_collectives_finalize(struct mg_fault_place place)
     struct mg_announcement own = { .site = mg_sites_find(place.site)->portable,
                                    .call = MG_CALL_Finalize,
                                    .root = -1 };
-    struct mg_team *world = mg_handles_find(MG_HANDLE_COMM, MG_WORD(MPI_COMM_WORLD));
+    struct mg_communicator *world = mg_handles_find(MG_HANDLE_COMM, MG_WORD(MPI_COMM_WORLD));
     struct mg_comparison *comparison =
         can_compare(world) ? mg_comparison_start(world, &own, NULL, 0, place) : NULL;
 

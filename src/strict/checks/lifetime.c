@@ -95,7 +95,7 @@ void mg_lifetime_leave(void)
 static int end_checks(MPI_Comm comm, int keyval, void *value, void *state)
 {
     (void)comm, (void)keyval, (void)value, (void)state;
-    if (mg_strict_is_incomplete)
+    if (mg_tables_are_incomplete)
         mg_announcements_spread_incompleteness();
     if (mg_announcements.is_open) {
         mg_messages_flush();
@@ -139,7 +139,7 @@ static void begin_checks(const struct mg_checked_call *call)
     mg_suppress_warn_of_mistakes();
     mg_arguments_learn_limits();
     mg_announcements_open();
-    mg_teams_note_predefined();
+    mg_communicators_note_predefined();
     mg_call_at_finalize(LAST_TO_GO, end_checks);
     mg_tables_are_shared = thread_level >= MPI_THREAD_SERIALIZED;
     is_running = true;

@@ -41,7 +41,7 @@ struct channel {
     LIST_ENTRY(channel) link;
     TAILQ_HEAD(posted_receives, mg_posted_receive) posted_receives;
     STAILQ_HEAD(, queued) announcements;
-    uint64_t team_id;
+    uint64_t comm_id;
     int32_t world_rank;
     uint32_t posting;
     bool unordered; /* its memos and receives still count alike, but may not line up */
@@ -58,16 +58,16 @@ static uint32_t unsettled;
 static bool has_lost_wildcard;
 
 /* A pending wildcard is in no channel. This finds the latest one's team after a truncation. */
-static struct mg_team *latest_wildcard_team;
+static struct mg_communicator *latest_wildcard_comm;
 
-static struct channel *find_channel(uint64_t team_id, int source, int tag)
+static struct channel *find_channel(uint64_t comm_id, int source, int tag)
 {
-    uint64_t key = mg_hash_extend(team_id, (uint64_t)(uint32_t)source << 32 | (uint32_t)tag);
+    uint64_t key = mg_hash_extend(comm_id, (uint64_t)(uint32_t)source << 32 | (uint32_t)tag);
     struct channel *channel = mg_map_find(&channels_by_key, key);
 
-    if (channel || !(channel = mg_strict_alloc(sizeof *channel)))
+    if (channel || !(channel = mg_pool_alloc(sizeof *channel)))
         return channel;
-    *channel = (struct channel){ .team_id = team_id };
+    *channel = (struct channel){ .comm_id = comm_id };
     TAILQ_INIT(&channel->posted_receives);
     STAILQ_INIT(&channel->announcements);
     LIST_INSERT_HEAD(&channels, channel, link);
@@ -77,9 +77,9 @@ static struct channel *find_channel(uint64_t team_id, int source, int tag)
 
 MG_INLINE void free_posted_receive(struct mg_posted_receive *posted_receive)
 {
-    mg_handles_drop(posted_receive->from.team);
+    mg_handles_drop(posted_receive->from.comm);
     mg_handles_drop(posted_receive->into.type);
-    mg_strict_free(posted_receive);
+    mg_pool_free(posted_receive);
 }
 
 static MG_COLD void report_misfit(const struct mg_posted_receive *posted_receive,
@@ -107,8 +107,8 @@ static void compare(struct channel *channel, const struct mg_posted_receive *pos
     bool sized =
         posted_receive->received_bytes >= 0 && !(announcement->amount.flags & MG_OP_UNSIZED);
 
-    channel->unordered |= posted_receive->from.team->unordered;
-    if (channel->unordered || mg_strict_is_incomplete)
+    channel->unordered |= posted_receive->from.comm->unordered;
+    if (channel->unordered || mg_tables_are_incomplete)
         return;
 
     /* Some message went by without its memo, or the other way round. */
@@ -132,7 +132,7 @@ static bool has_earlier_rival(const struct mg_posted_receive *posted_receive)
 {
     const struct mg_posted_receive *rival;
 
-    TAILQ_FOREACH(rival, &posted_receive->from.team->wildcards, link)
+    TAILQ_FOREACH(rival, &posted_receive->from.comm->wildcards, link)
     {
         if (rival->order > posted_receive->order)
             break;
@@ -162,7 +162,7 @@ static bool settle_first(struct channel *channel)
         compare(channel, posted_receive, &queued->announcement);
         if (--queued->announcement.messages == 0) {
             STAILQ_REMOVE_HEAD(&channel->announcements, link);
-            mg_strict_free(queued);
+            mg_pool_free(queued);
         }
     } else if (posted_receive->state == RECEIVED && !channel->uncounted) {
         return false;
@@ -182,7 +182,7 @@ static void settle(struct channel *channel)
         !channel->unordered && !channel->is_blocked) {
         mg_map_remove(&channels_by_key, &channel->node);
         LIST_REMOVE(channel, link);
-        mg_strict_free(channel);
+        mg_pool_free(channel);
     }
 }
 
@@ -201,7 +201,7 @@ static void settle_blocked(void)
 void mg_matching_take_announcement(const struct mg_announcement *announcement, int32_t world_rank)
 {
     struct channel *channel =
-        find_channel(announcement->team_id, announcement->sender, announcement->tag);
+        find_channel(announcement->comm_id, announcement->sender, announcement->tag);
     struct queued *queued;
 
     if (!channel)
@@ -209,8 +209,8 @@ void mg_matching_take_announcement(const struct mg_announcement *announcement, i
     channel->world_rank = world_rank;
     if (announcement->kind == MG_ANNOUNCEMENT_DISORDER) {
         channel->unordered = channel->uncounted = true;
-    } else if (!channel->uncounted && !mg_strict_is_incomplete &&
-               (queued = mg_strict_alloc(sizeof *queued))) {
+    } else if (!channel->uncounted && !mg_tables_are_incomplete &&
+               (queued = mg_pool_alloc(sizeof *queued))) {
         queued->announcement = *announcement;
         STAILQ_INSERT_TAIL(&channel->announcements, queued, link);
     }
@@ -221,7 +221,7 @@ MG_INLINE bool join_channel(struct mg_posted_receive *posted_receive)
 {
     const struct mg_envelope *from = &posted_receive->from;
     struct channel *channel = posted_receive->channel =
-        find_channel(from->team->id, from->peer, from->tag);
+        find_channel(from->comm->id, from->peer, from->tag);
 
     if (!channel)
         return false;
@@ -239,13 +239,13 @@ MG_INLINE bool join_channel(struct mg_posted_receive *posted_receive)
 /* Receives that two threads post at once reach MPI in an order that nobody knows. */
 static void begin_posting(struct mg_posted_receive *posted_receive)
 {
-    struct mg_team *team = posted_receive->from.team;
+    struct mg_communicator *comm = posted_receive->from.comm;
 
-    team->unordered |=
-        team->posting_wildcards > 0 || (posted_receive->was_wildcard && team->posting > 0);
-    team->posting++;
+    comm->unordered |=
+        comm->posting_wildcards > 0 || (posted_receive->was_wildcard && comm->posting > 0);
+    comm->posting++;
     if (posted_receive->was_wildcard)
-        team->posting_wildcards++;
+        comm->posting_wildcards++;
     else
         posted_receive->channel->unordered |= posted_receive->channel->posting++ > 0;
 }
@@ -255,9 +255,9 @@ static void end_posting(struct mg_posted_receive *posted_receive)
     if (posted_receive->state != POSTING)
         return;
     posted_receive->state = POSTED;
-    posted_receive->from.team->posting--;
+    posted_receive->from.comm->posting--;
     if (posted_receive->was_wildcard)
-        posted_receive->from.team->posting_wildcards--;
+        posted_receive->from.comm->posting_wildcards--;
     else
         posted_receive->channel->posting--;
 }
@@ -266,11 +266,11 @@ struct mg_posted_receive *mg_matching_post(const struct mg_envelope *from,
                                            const struct mg_region *into,
                                            struct mg_fault_place place)
 {
-    if (!from->team || !from->team->id || from->peer == MPI_PROC_NULL ||
-        !mg_announcements.is_open || mg_strict_is_incomplete)
+    if (!from->comm || !from->comm->id || from->peer == MPI_PROC_NULL ||
+        !mg_announcements.is_open || mg_tables_are_incomplete)
         return NULL;
-    MG_STRICT_LOCKED;
-    struct mg_posted_receive *posted_receive = mg_strict_alloc(sizeof *posted_receive);
+    MG_TABLES_LOCKED;
+    struct mg_posted_receive *posted_receive = mg_pool_alloc(sizeof *posted_receive);
 
     if (!posted_receive)
         return NULL;
@@ -281,13 +281,13 @@ struct mg_posted_receive *mg_matching_post(const struct mg_envelope *from,
     posted_receive->order = ++receives;
     posted_receive->state = POSTING;
     posted_receive->was_wildcard = from->peer == MPI_ANY_SOURCE || from->tag == MPI_ANY_TAG;
-    mg_handles_hold(from->team);
+    mg_handles_hold(from->comm);
     mg_handles_hold(posted_receive->into.type);
     if (posted_receive->was_wildcard) {
-        TAILQ_INSERT_TAIL(&from->team->wildcards, posted_receive, link);
-        mg_handles_hold(from->team);
-        mg_handles_drop(latest_wildcard_team);
-        latest_wildcard_team = from->team;
+        TAILQ_INSERT_TAIL(&from->comm->wildcards, posted_receive, link);
+        mg_handles_hold(from->comm);
+        mg_handles_drop(latest_wildcard_comm);
+        latest_wildcard_comm = from->comm;
     } else if (!join_channel(posted_receive)) {
         free_posted_receive(posted_receive);
         return NULL;
@@ -298,7 +298,7 @@ struct mg_posted_receive *mg_matching_post(const struct mg_envelope *from,
 
 void mg_matching_posted(struct mg_posted_receive *posted_receive)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
     if (posted_receive)
         end_posting(posted_receive);
@@ -307,22 +307,22 @@ void mg_matching_posted(struct mg_posted_receive *posted_receive)
 /* Gives a wildcard its real envelope. It stays a wildcard if that fails. */
 MG_INLINE void resolve(struct mg_posted_receive *posted_receive, const MPI_Status *status)
 {
-    struct mg_team *team = posted_receive->from.team;
+    struct mg_communicator *comm = posted_receive->from.comm;
 
     end_posting(posted_receive);
     if (posted_receive->channel || status->MPI_SOURCE < 0 || status->MPI_TAG < 0 ||
         !accepts(&posted_receive->from, status->MPI_SOURCE, status->MPI_TAG))
         return;
-    TAILQ_REMOVE(&team->wildcards, posted_receive, link);
+    TAILQ_REMOVE(&comm->wildcards, posted_receive, link);
     posted_receive->from.peer = status->MPI_SOURCE;
     posted_receive->from.tag = status->MPI_TAG;
     if (!join_channel(posted_receive))
-        TAILQ_INSERT_TAIL(&team->wildcards, posted_receive, link);
+        TAILQ_INSERT_TAIL(&comm->wildcards, posted_receive, link);
 }
 
 void mg_matching_probed(struct mg_posted_receive *posted_receive, const MPI_Status *status)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
     if (posted_receive)
         resolve(posted_receive, status);
@@ -331,7 +331,7 @@ void mg_matching_probed(struct mg_posted_receive *posted_receive, const MPI_Stat
 void mg_matching_aim(struct mg_posted_receive *posted_receive, const struct mg_region *into,
                      struct mg_fault_place place)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
     if (!posted_receive)
         return;
@@ -350,12 +350,12 @@ MG_INLINE void finish(struct mg_posted_receive *posted_receive, enum state state
     posted_receive->received_bytes = received_bytes;
     if (posted_receive->channel) {
         unsettled += state == RECEIVED;
-        mg_strict_is_incomplete |= unsettled > MOST_UNSETTLED;
+        mg_tables_are_incomplete |= unsettled > MOST_UNSETTLED;
         settle(posted_receive->channel);
     } else {
-        posted_receive->from.team->unordered |= state == RECEIVED;
+        posted_receive->from.comm->unordered |= state == RECEIVED;
         has_lost_wildcard |= state == RECEIVED;
-        TAILQ_REMOVE(&posted_receive->from.team->wildcards, posted_receive, link);
+        TAILQ_REMOVE(&posted_receive->from.comm->wildcards, posted_receive, link);
         free_posted_receive(posted_receive);
     }
     if (was_wildcard)
@@ -364,7 +364,7 @@ MG_INLINE void finish(struct mg_posted_receive *posted_receive, enum state state
 
 static void finish_locking(struct mg_posted_receive *posted_receive, enum state state)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
     if (posted_receive)
         finish(posted_receive, state, -1);
@@ -410,7 +410,7 @@ void mg_matching_complete(struct mg_posted_receive *posted_receive, const MPI_St
     while (mg_tables_need_lock() && mg_announcements_read())
         continue;
     {
-        MG_STRICT_LOCKED;
+        MG_TABLES_LOCKED;
         resolve(posted_receive, status);
         finish(posted_receive, RECEIVED, bytes >= 0 ? bytes : -1);
     }
@@ -428,7 +428,7 @@ static void explain_by_channel(const struct channel *channel)
     {
         if (posted_receive->state == WITHDRAWN)
             continue;
-        if (!queued || posted_receive->from.team->unordered || has_earlier_rival(posted_receive))
+        if (!queued || posted_receive->from.comm->unordered || has_earlier_rival(posted_receive))
             return;
         if (mg_region_fit(&posted_receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
             report_misfit(posted_receive, &queued->announcement, channel->world_rank, MG_TOO_LARGE);
@@ -438,9 +438,9 @@ static void explain_by_channel(const struct channel *channel)
     }
 
     /* What is left over goes to a wildcard. It is certain which only if there is just one. */
-    posted_receive = latest_wildcard_team ? TAILQ_FIRST(&latest_wildcard_team->wildcards) : NULL;
+    posted_receive = latest_wildcard_comm ? TAILQ_FIRST(&latest_wildcard_comm->wildcards) : NULL;
     if (queued && posted_receive && !TAILQ_NEXT(posted_receive, link) &&
-        latest_wildcard_team->id == channel->team_id &&
+        latest_wildcard_comm->id == channel->comm_id &&
         accepts(&posted_receive->from, queued->announcement.sender, queued->announcement.tag) &&
         mg_region_fit(&posted_receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
         report_misfit(posted_receive, &queued->announcement, channel->world_rank, MG_TOO_LARGE);
@@ -452,9 +452,9 @@ void mg_matching_explain_truncation(void)
 
     for (uint64_t until_ms = mg_clock_ms() + LATE_ANNOUNCEMENT_WAIT_MS; mg_clock_ms() < until_ms;)
         mg_announcements_poll();
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     LIST_FOREACH(channel, &channels, link)
-    if (!channel->unordered && !mg_strict_is_incomplete)
+    if (!channel->unordered && !mg_tables_are_incomplete)
         explain_by_channel(channel);
 }
 
@@ -477,17 +477,17 @@ static void report_unreceived(const struct mg_announcement *announcement, int32_
 /* A message that has a receive, however unfinished, is left to the check of requests. */
 void mg_matching_report_unreceived(void)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     const struct channel *channel;
     const struct queued *queued;
-    const struct mg_team *team = latest_wildcard_team;
+    const struct mg_communicator *comm = latest_wildcard_comm;
 
-    if (has_lost_wildcard || mg_strict_is_incomplete)
+    if (has_lost_wildcard || mg_tables_are_incomplete)
         return;
     LIST_FOREACH(channel, &channels, link)
     {
         bool is_awaited = !TAILQ_EMPTY(&channel->posted_receives) ||
-                          (team && team->id == channel->team_id && !TAILQ_EMPTY(&team->wildcards));
+                          (comm && comm->id == channel->comm_id && !TAILQ_EMPTY(&comm->wildcards));
 
         if (channel->uncounted || is_awaited)
             continue;

@@ -7,15 +7,15 @@
 #ifndef MG_STRICT_CHECKS_MATCHING_H
 #define MG_STRICT_CHECKS_MATCHING_H
 
+#include "strict/tracking/communicators.h"
 #include "strict/tracking/regions.h"
-#include "strict/tracking/teams.h"
 #include "strict/transport/announcements.h"
 
 /* One receive, from its posting until it has been compared. Functions that take one accept null. */
 struct mg_posted_receive;
 
 struct mg_envelope {
-    struct mg_team *team;
+    struct mg_communicator *comm;
     int peer, tag;
 };
 

@@ -31,7 +31,7 @@ static uint16_t senders[1 << SENDER_BITS];
 
 static bool takes_announcements(const struct mg_envelope *to)
 {
-    return to->team && to->team->id && to->peer >= 0 && to->peer < to->team->peers &&
+    return to->comm && to->comm->id && to->peer >= 0 && to->peer < to->comm->peers &&
            mg_announcements.is_open;
 }
 
@@ -39,7 +39,7 @@ static uint64_t hash_channel(const struct mg_envelope *to)
 {
     uint64_t address = (uint64_t)to->peer << 32 | (uint32_t)to->tag;
 
-    return (to->team->id * MG_HASH_MULTIPLIER + address) * MG_HASH_MULTIPLIER;
+    return (to->comm->id * MG_HASH_MULTIPLIER + address) * MG_HASH_MULTIPLIER;
 }
 
 static struct run *run_of(const struct mg_envelope *to)
@@ -55,8 +55,8 @@ static uint16_t *senders_of(const struct mg_envelope *to)
 static struct mg_announcement announcement_to(const struct mg_envelope *to,
                                               enum mg_announcement_kind kind)
 {
-    return (struct mg_announcement){ .team_id = to->team->id,
-                                     .sender = to->team->comm_rank,
+    return (struct mg_announcement){ .comm_id = to->comm->id,
+                                     .sender = to->comm->comm_rank,
                                      .tag = to->tag,
                                      .kind = (uint8_t)kind,
                                      .messages = 1 };
@@ -64,7 +64,7 @@ static struct mg_announcement announcement_to(const struct mg_envelope *to,
 
 static int32_t world_rank_of(const struct mg_envelope *to)
 {
-    return mg_team_world_rank(to->team, to->team->first_peer_index + to->peer);
+    return mg_communicator_world_rank(to->comm, to->comm->first_peer_index + to->peer);
 }
 
 void mg_messages_retract(const struct mg_envelope *to)
@@ -96,7 +96,7 @@ static bool continues(const struct run *run, const struct mg_envelope *to,
 {
     const struct mg_announcement *last = &run->announcement;
 
-    return run->peer == to->peer && last->team_id == to->team->id && last->tag == to->tag &&
+    return run->peer == to->peer && last->comm_id == to->comm->id && last->tag == to->tag &&
            run->site == place.site && last->call == place.call &&
            last->amount.bytes == amount->bytes && last->amount.flags == amount->flags &&
            last->amount.signature == amount->signature;
@@ -132,7 +132,7 @@ void mg_messages_announce(const struct mg_envelope *to, const struct mg_amount *
     /* The messages of two threads may overtake each other, and their memos need not. */
     if (mg_tables_need_lock() && __atomic_fetch_add(senders_of(to), 1, __ATOMIC_ACQ_REL) > 0) {
         mg_messages_retract(to);
-    } else if (mg_strict_is_incomplete) {
+    } else if (mg_tables_are_incomplete) {
         return;
     } else if (mg_tables_need_lock() || !continues(run, to, amount, place)) {
         send_announcement(to, amount, place);
@@ -163,14 +163,14 @@ static MPI_Status *want_status(struct mg_checked_call *call, MPI_Status *room)
 
 static struct mg_envelope source_of(const struct mg_checked_call *call)
 {
-    return (struct mg_envelope){ call->team, MG_ARG(call, SOURCE, int),
+    return (struct mg_envelope){ call->comm, MG_ARG(call, SOURCE, int),
                                  MG_ARG(call, RECVTAG, int) };
 }
 
 /* For a message that has just been announced. */
 static bool is_routine(const struct mg_envelope *to)
 {
-    if (mg_tables_need_lock() || mg_strict_is_incomplete || !takes_announcements(to))
+    if (mg_tables_need_lock() || mg_tables_are_incomplete || !takes_announcements(to))
         return false;
     uint64_t length = run_of(to)->length;
 
@@ -222,7 +222,7 @@ static int hand_to_mpi(struct mg_checked_call *call, struct mg_posting *posting)
         return MPI_SUCCESS;
     return MG_REAL(Recv)((void *)into->region.address, (int)into->region.count,
                          (MPI_Datatype)call->args[into->params->type], posting->from.peer,
-                         posting->from.tag, call->team->value,
+                         posting->from.tag, call->comm->value,
                          (MPI_Status *)MG_PASSED(call, STATUS));
 }
 
@@ -237,7 +237,7 @@ static void describe(const struct mg_checked_call *call, struct mg_posting *post
     posting->is_standard = is_standard_send(call);
     if (mg_call_has(call, MG_ROLE_DEST)) {
         posting->to =
-            (struct mg_envelope){ call->team, MG_ARG(call, DEST, int), MG_ARG(call, TAG, int) };
+            (struct mg_envelope){ call->comm, MG_ARG(call, DEST, int), MG_ARG(call, TAG, int) };
         posting->amount = mg_region_amount(&call->buffers[0].region);
     }
     if (mg_call_has(call, MG_ROLE_SOURCE)) {
@@ -269,13 +269,13 @@ int mg_messages_transfer(struct mg_checked_call *call)
     bool happens_now = !(call->number & MG_FORM_PERSISTENT);
 
     describe(call, &posting);
-    if (happens_now && posting.to.team)
+    if (happens_now && posting.to.comm)
         mg_messages_announce(&posting.to, &posting.amount, call->place);
-    if (happens_now && posting.from.team)
+    if (happens_now && posting.from.comm)
         posting.posted_receive = mg_matching_post(&posting.from, &posting.into, call->place);
     int result = hand_to_mpi(call, &posting);
 
-    if (happens_now && posting.to.team)
+    if (happens_now && posting.to.comm)
         mg_messages_posted(&posting.to, result == MPI_SUCCESS);
     if (mg_call_is_blocking(call))
         return finish_blocking(&posting, status, result);
@@ -308,7 +308,7 @@ int mg_messages_probe(struct mg_checked_call *call)
         return result;
     }
     mg_matching_probed(posted_receive, status);
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     struct probed *probed =
         mg_handles_add(MG_HANDLE_MESSAGE, MG_WORD(*message_of(call)), sizeof *probed, call->place);
 
@@ -319,7 +319,7 @@ int mg_messages_probe(struct mg_checked_call *call)
 
 static struct mg_posted_receive *take_probed(const MPI_Message *message)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     struct probed *probed = message ? mg_handles_find(MG_HANDLE_MESSAGE, MG_WORD(*message)) : NULL;
     struct mg_posted_receive *posted_receive = probed ? probed->posted_receive : NULL;
 

@@ -14,45 +14,45 @@ static void destroy(struct mg_handle *handle)
 {
     struct mg_window *window = (struct mg_window *)handle;
 
-    mg_handles_drop(window->team);
-    mg_strict_free(window->shapes);
-    mg_strict_free(window->targets);
+    mg_handles_drop(window->comm);
+    mg_pool_free(window->shapes);
+    mg_pool_free(window->targets);
 }
 
 static struct mg_window_shape *gather_shapes(const struct mg_checked_call *call)
 {
-    const struct mg_team *team = call->team;
+    const struct mg_communicator *comm = call->comm;
 
-    if (!team || !team->id || !mg_announcements.is_open || !mg_call_has(call, MG_ROLE_AINT))
+    if (!comm || !comm->id || !mg_announcements.is_open || !mg_call_has(call, MG_ROLE_AINT))
         return NULL;
     struct mg_window_shape own = { MG_ARG(call, AINT, int64_t), MG_ARG(call, BIGINT, int64_t) };
-    struct mg_window_shape *shapes = mg_strict_alloc((size_t)team->size * sizeof *shapes);
+    struct mg_window_shape *shapes = mg_pool_alloc((size_t)comm->size * sizeof *shapes);
     int has_room = shapes != NULL, all_have_room = 0;
 
-    MG_REAL(Allreduce)(&has_room, &all_have_room, 1, MPI_INT, MPI_MIN, team->value);
+    MG_REAL(Allreduce)(&has_room, &all_have_room, 1, MPI_INT, MPI_MIN, comm->value);
     if (all_have_room && MG_REAL(Allgather)(&own, 2, MPI_INT64_T, shapes, 2, MPI_INT64_T,
-                                            team->value) == MPI_SUCCESS)
+                                            comm->value) == MPI_SUCCESS)
         return shapes;
-    mg_strict_free(shapes);
+    mg_pool_free(shapes);
     return NULL;
 }
 
 void mg_windows_add(const struct mg_checked_call *call, MPI_Win value)
 {
     struct mg_window_shape *shapes = gather_shapes(call);
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     struct mg_window *window =
         mg_handles_add(MG_HANDLE_WIN, MG_WORD(value), sizeof *window, call->place);
 
     if (!window) {
-        mg_strict_free(shapes);
+        mg_pool_free(shapes);
         return;
     }
     window->handle.destroy = destroy;
     window->shapes = shapes;
-    if (call->team && (window->targets = mg_strict_alloc((size_t)call->team->size))) {
-        memset(window->targets, 0, (size_t)call->team->size);
-        window->team = mg_handles_hold(call->team);
+    if (call->comm && (window->targets = mg_pool_alloc((size_t)call->comm->size))) {
+        memset(window->targets, 0, (size_t)call->comm->size);
+        window->comm = mg_handles_hold(call->comm);
     }
 }
 
@@ -75,7 +75,7 @@ static void check_range(const struct mg_checked_call *call, int target)
                         "'s window, which has %" PRId64 " bytes (displacement %" PRId64
                         " in units of %" PRId64 ")",
                         (int64_t)bounds.start, (int64_t)bounds.end - 1,
-                        mg_team_world_rank(call->team, target), shape->bytes, displacement,
+                        mg_communicator_world_rank(call->comm, target), shape->bytes, displacement,
                         shape->unit_bytes);
 }
 
@@ -160,7 +160,7 @@ static const char *find_epoch_fault(const struct mg_window *window, unsigned cal
 
 static void check_before(const struct mg_checked_call *call, int target)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     const struct mg_window *window = call->window;
     const char *fault = find_epoch_fault(window, call->family, target);
 
@@ -182,8 +182,8 @@ static void mark_started(const struct mg_checked_call *call)
     int size = 0;
     int *comm_ranks =
         mg_members_in_window(MG_ARG(call, GROUP, MPI_Group), MG_ARG(call, WIN, MPI_Win), &size);
-    MG_STRICT_LOCKED;
-    for (int i = 0; i < (comm_ranks ? size : window->team->size); i++)
+    MG_TABLES_LOCKED;
+    for (int i = 0; i < (comm_ranks ? size : window->comm->size); i++)
         if (!comm_ranks || comm_ranks[i] >= 0)
             window->targets[comm_ranks ? comm_ranks[i] : i] |= STARTED;
     mg_tables_free(comm_ranks);
@@ -194,7 +194,7 @@ static void note_after(const struct mg_checked_call *call, int target)
 {
     struct mg_window *window = call->window;
     unsigned family = call->family;
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
     if (family == MG_CALL_Win_fence) {
         window->is_fenced = !(MG_ARG(call, INT, int) & MPI_MODE_NOSUCCEED);
@@ -208,7 +208,7 @@ static void note_after(const struct mg_checked_call *call, int target)
         window->is_locked_all = family == MG_CALL_Win_lock_all;
     } else if (family == MG_CALL_Win_start || family == MG_CALL_Win_complete) {
         window->is_started = family == MG_CALL_Win_start;
-        for (int32_t i = 0; i < window->team->size; i++)
+        for (int32_t i = 0; i < window->comm->size; i++)
             window->targets[i] &= (uint8_t)~STARTED;
     } else if (family == MG_CALL_Win_post || family == MG_CALL_Win_wait ||
                (family == MG_CALL_Win_test && *MG_ARG(call, INT_OUT, const int *))) {
@@ -223,7 +223,7 @@ int mg_windows_run(struct mg_checked_call *call)
     bool has_target = mg_call_has(call, MG_ROLE_TARGET);
     int target = has_target ? MG_ARG(call, TARGET, int) : -1;
 
-    if (!call->team || (has_target && (target < 0 || target >= call->team->size)))
+    if (!call->comm || (has_target && (target < 0 || target >= call->comm->size)))
         return mg_objects_forward(call);
     check_before(call, target);
     int result = mg_objects_forward(call);

@@ -10,7 +10,7 @@ struct mg_window_shape {
 
 struct mg_window {
     struct mg_handle handle;
-    struct mg_team *team;           /* null if unknown, and then nothing else is kept */
+    struct mg_communicator *comm;   /* null if unknown, and then nothing else is kept */
     struct mg_window_shape *shapes; /* by comm_rank; null if dynamic or unknown */
     uint8_t *targets;               /* by comm_rank: which epochs give access to it */
     uint32_t locks;

@@ -3,8 +3,8 @@
 #define MG_STRICT_TRACKING_CALL_H
 
 #include "interpose/handlers/arguments.h"
+#include "strict/tracking/communicators.h"
 #include "strict/tracking/regions.h"
-#include "strict/tracking/teams.h"
 
 enum { MG_MOST_BUFFERS = 3, MG_ABSENT = -1 };
 
@@ -62,7 +62,7 @@ struct mg_checked_call {
     uintptr_t words[MG_MOST_PARAMS]; /* as MPI will get them */
     void *next;
 
-    struct mg_team *team; /* of its communicator or window; null if unknown */
+    struct mg_communicator *comm; /* of its communicator or window; null if unknown */
     struct mg_window *window;
     struct mg_buffer buffers[MG_MOST_BUFFERS];
     uint8_t reduction; /* enum mg_reduction, once it has been checked */

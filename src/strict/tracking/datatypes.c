@@ -27,7 +27,7 @@ struct element {
 
 static void destroy(struct mg_handle *handle)
 {
-    mg_strict_free(((struct mg_datatype *)handle)->layout);
+    mg_pool_free(((struct mg_datatype *)handle)->layout);
 }
 
 struct mg_datatype *mg_datatypes_add(MPI_Datatype value, struct mg_fault_place made)
@@ -57,7 +57,7 @@ struct mg_datatype *mg_datatypes_learn(MPI_Datatype value, struct mg_datatype *t
     MG_REAL(Type_get_extent_x)(value, &lb, &extent);
     MG_REAL(Type_get_true_extent_x)(value, &true_lb, &true_extent);
 
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     type = type ? type : mg_handles_find(MG_HANDLE_TYPE, MG_WORD(value));
     if (!type && (type = mg_datatypes_add(value, (struct mg_fault_place){ 0 }))) {
         type->handle.permanent = type->committed = true;
@@ -87,14 +87,14 @@ static void grow(struct pieces *list)
 {
     size_t capacity = list->capacity ? 4 * list->capacity : FIRST_PIECES;
     struct mg_piece *items =
-        list->count < MOST_PIECES ? mg_strict_alloc(capacity * sizeof *items) : NULL;
+        list->count < MOST_PIECES ? mg_pool_alloc(capacity * sizeof *items) : NULL;
 
     list->failed = !items;
     if (!items)
         return;
     if (list->count > 0)
         memcpy(items, list->items, list->count * sizeof *items);
-    mg_strict_free(list->items);
+    mg_pool_free(list->items);
     list->items = items;
     list->capacity = capacity;
 }
@@ -211,13 +211,13 @@ static void flatten_contents(int combiner, const struct contents *made_of, struc
     } else {
         for (int i = 0; i < made_of->integers[0] && !list->failed; i++) {
             if (is_struct) {
-                mg_strict_free(element.pieces.items);
+                mg_pool_free(element.pieces.items);
                 element = element_of(made_of->types[i]);
             }
             append_nth_block(list, &element, combiner, made_of, i);
         }
     }
-    mg_strict_free(element.pieces.items);
+    mg_pool_free(element.pieces.items);
 }
 
 /* The pair types have no unit, and one of them has a gap in the middle. */
@@ -238,9 +238,9 @@ static void flatten(MPI_Datatype value, struct pieces *list) // NOLINT(misc-no-r
         return;
     }
     struct mg_type_envelope it = mg_type_envelope(value);
-    struct contents made_of = { mg_strict_alloc((size_t)it.integers * sizeof(int)),
-                                mg_strict_alloc((size_t)it.addresses * sizeof(MPI_Aint)),
-                                mg_strict_alloc((size_t)it.types * sizeof(MPI_Datatype)) };
+    struct contents made_of = { mg_pool_alloc((size_t)it.integers * sizeof(int)),
+                                mg_pool_alloc((size_t)it.addresses * sizeof(MPI_Aint)),
+                                mg_pool_alloc((size_t)it.types * sizeof(MPI_Datatype)) };
 
     if (it.large_counts == 0 && made_of.integers && made_of.addresses && made_of.types &&
         MG_REAL(Type_get_contents)(value, (int)it.integers, (int)it.addresses, (int)it.types,
@@ -253,9 +253,9 @@ static void flatten(MPI_Datatype value, struct pieces *list) // NOLINT(misc-no-r
     } else {
         list->failed = true;
     }
-    mg_strict_free(made_of.integers);
-    mg_strict_free(made_of.addresses);
-    mg_strict_free(made_of.types);
+    mg_pool_free(made_of.integers);
+    mg_pool_free(made_of.addresses);
+    mg_pool_free(made_of.types);
 }
 
 static int by_offset(const void *left, const void *right)
@@ -272,7 +272,7 @@ static struct mg_layout *make_layout(const struct pieces *list)
 
     for (size_t i = 1; i < list->count; i++)
         sorted = sorted && list->items[i - 1].offset <= list->items[i].offset;
-    struct mg_layout *layout = mg_strict_alloc(sizeof *layout + (sorted ? 1 : 2) * bytes);
+    struct mg_layout *layout = mg_pool_alloc(sizeof *layout + (sorted ? 1 : 2) * bytes);
 
     if (!layout)
         return NULL;
@@ -311,5 +311,5 @@ void mg_datatypes_lay_out(struct mg_datatype *type)
     flatten(type->value, &list);
     if (is_plausible(&list, type))
         __atomic_store_n(&type->layout, make_layout(&list), __ATOMIC_RELEASE);
-    mg_strict_free(list.items);
+    mg_pool_free(list.items);
 }

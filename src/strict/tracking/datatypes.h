@@ -41,7 +41,7 @@ MG_INLINE struct mg_datatype *mg_datatypes_describe(MPI_Datatype value)
 {
     struct mg_datatype *type;
     {
-        MG_STRICT_LOCKED;
+        MG_TABLES_LOCKED;
         type = mg_handles_find(MG_HANDLE_TYPE, MG_WORD(value));
     }
     if (type && mg_handles_is_freed(&type->handle))

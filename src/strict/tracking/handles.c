@@ -45,7 +45,7 @@ void *mg_handles_add(enum mg_handle_kind kind, uint64_t value, size_t bytes,
                      struct mg_fault_place made)
 {
     mg_handles_forget(mg_handles_find(kind, value));
-    struct mg_handle *handle = mg_strict_alloc(bytes);
+    struct mg_handle *handle = mg_pool_alloc(bytes);
 
     if (!handle)
         return NULL;
@@ -97,7 +97,7 @@ void mg_handles_destroy(struct mg_handle *handle)
 {
     if (handle->destroy)
         handle->destroy(handle);
-    mg_strict_free(handle);
+    mg_pool_free(handle);
 }
 
 void mg_handles_visit_live(void (*visit)(struct mg_handle *handle, void *context), void *context)

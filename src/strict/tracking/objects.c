@@ -36,7 +36,7 @@ static bool adopt_if_predefined(MPI_Datatype value)
 {
     if (!mg_datatypes_is_predefined(value))
         return false;
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     struct mg_handle *known = mg_handles_find(MG_HANDLE_TYPE, MG_WORD(value));
 
     if (known && !known->permanent)
@@ -49,7 +49,7 @@ static void adopt_returned_type(MPI_Datatype value, struct mg_fault_place place)
 {
     if (value == MPI_DATATYPE_NULL || adopt_if_predefined(value))
         return;
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     struct mg_datatype *type =
         count_copy(MG_HANDLE_TYPE, MG_WORD(value)) ? NULL : mg_datatypes_add(value, place);
 
@@ -61,7 +61,7 @@ static void adopt_type(const struct mg_checked_call *call, MPI_Datatype value)
 {
     if (adopt_if_predefined(value))
         return;
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     const struct mg_datatype *old =
         mg_call_has(call, MG_ROLE_TYPE)
             ? mg_handles_find(MG_HANDLE_TYPE, MG_ARG(call, TYPE, uint64_t))
@@ -80,15 +80,15 @@ static void adopt_comm(const struct mg_checked_call *call, MPI_Comm value)
 {
     if (call->traits->bits & MG_TRAIT_MEETS_OUTSIDERS)
         mg_added_wait_note_outsiders();
-    mg_teams_note_new(value, call->team, call->number);
-    MG_STRICT_LOCKED;
+    mg_communicators_note_new(value, call->comm, call->number);
+    MG_TABLES_LOCKED;
     mg_handles_forget(mg_handles_find(MG_HANDLE_COMM, MG_WORD(value)));
 }
 
 static void adopt_plain(const struct mg_checked_call *call, enum mg_handle_kind kind,
                         uint64_t value)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     bool may_repeat = kind == MG_HANDLE_GROUP || kind == MG_HANDLE_ERRHANDLER;
 
     /* A handler that is read back is often a predefined one, which nobody frees. */
@@ -146,7 +146,7 @@ static struct mg_handle *hold_subject(const struct mg_checked_call *call)
 
     if (call->params.count != 1 || param.passing != MG_BY_REFERENCE || !call->args[0])
         return NULL;
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     return mg_handles_hold(
         mg_handles_find(param.kind, mg_handles_read(param.kind, (const void *)call->args[0])));
 }
@@ -157,7 +157,7 @@ int mg_objects_forward(struct mg_checked_call *call)
     int result = mg_call_forward(call);
 
     if (subject) {
-        MG_STRICT_LOCKED;
+        MG_TABLES_LOCKED;
         if (result == MPI_SUCCESS && call->family == MG_CALL_Type_commit)
             ((struct mg_datatype *)subject)->committed = true;
         else if (result == MPI_SUCCESS)
@@ -174,14 +174,14 @@ void mg_objects_attach_results(int result)
     const struct mg_frame *frame = mg_context.frame;
     const struct mg_prototype *prototype = mg_prototype_of(frame->call);
 
-    mg_teams_add_noted(frame);
+    mg_communicators_add_noted(frame);
     for (unsigned i = 0; result == MPI_SUCCESS && i < prototype->handle_count; i++) {
         struct mg_handle_param param = prototype->handles[i];
 
         if (param.passing != MG_MADE || !frame->args[param.index])
             continue;
         uint64_t value = mg_handles_read(param.kind, (const void *)frame->args[param.index]);
-        MG_STRICT_LOCKED;
+        MG_TABLES_LOCKED;
         struct mg_handle *handle = mg_map_find(&mg_handles, mg_handles_key(param.kind, value));
 
         if (handle && !mg_handles_is_freed(handle) && mg_handles_attach(handle, value) &&
@@ -213,8 +213,8 @@ static void report_leak(struct mg_handle *handle, void *at_exit)
 
 void mg_objects_report_leaks(bool at_exit)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
-    if (!mg_strict_is_incomplete)
+    if (!mg_tables_are_incomplete)
         mg_handles_visit_live(report_leak, &at_exit);
 }

@@ -10,8 +10,8 @@ static void destroy(struct mg_handle *handle)
     struct mg_pending *pending = (struct mg_pending *)handle;
 
     mg_buffers_unstake(&pending->claim);
-    mg_handles_drop(pending->posting.to.team);
-    mg_handles_drop(pending->posting.from.team);
+    mg_handles_drop(pending->posting.to.comm);
+    mg_handles_drop(pending->posting.from.comm);
     mg_handles_drop(pending->posting.into.type);
     mg_handles_drop(pending->claim.region.type);
     mg_handles_drop(pending->seal.region.type);
@@ -79,7 +79,7 @@ static struct mg_pending *enter(const struct mg_checked_call *call,
     struct mg_region read, written;
 
     find_buffers(call, &read, &written);
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     struct mg_pending *pending = add(*MG_ARG(call, REQUEST, MPI_Request *),
                                      posting->copied_send || posting->posted_receive, call->place);
 
@@ -94,8 +94,8 @@ static struct mg_pending *enter(const struct mg_checked_call *call,
         call->number & MG_FORM_PERSISTENT || call->traits->call_class == MG_CLASS_PARTITIONED;
     if (mg_call_has(call, MG_ROLE_NEWCOMM))
         pending->duplicate = *MG_ARG(call, NEWCOMM, MPI_Comm *);
-    mg_handles_hold(posting->to.team);
-    mg_handles_hold(posting->from.team);
+    mg_handles_hold(posting->to.comm);
+    mg_handles_hold(posting->from.comm);
     mg_handles_hold(posting->into.type);
     mg_handles_hold(written.type);
     mg_handles_hold(read.type);
@@ -107,7 +107,7 @@ static void activate(struct mg_pending *pending)
     if (pending->seal.region.type &&
         !mg_sites_silence(mg_sites_find(pending->handle.made.site), MG_USAGE_SEND_BUFFER_CHANGED))
         mg_buffers_seal(&pending->seal);
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     pending->is_active = true;
     mg_buffers_stake(&pending->claim);
 }
@@ -123,7 +123,7 @@ void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_postin
     mg_matching_abandon(posting->posted_receive);
 
     /* The request is the program's to complete. Unless that has happened, the copy must stay. */
-    if (posting->copied_send && !mg_strict_is_incomplete) {
+    if (posting->copied_send && !mg_tables_are_incomplete) {
         posting->copied_send->request = MPI_REQUEST_NULL;
         mg_copied_sends_let_go(posting->copied_send);
     }
@@ -133,7 +133,7 @@ void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_postin
 void mg_pending_mark_tracked(const struct mg_pending *pending, struct mg_tracked *tracked)
 {
     tracked->flags &= ~MG_TRACKED_SINGLE;
-    if (pending->posting.posted_receive || (pending->is_persistent && pending->posting.from.team))
+    if (pending->posting.posted_receive || (pending->is_persistent && pending->posting.from.comm))
         tracked->flags |= MG_TRACKED_COMPARED;
 }
 
@@ -153,7 +153,7 @@ static struct mg_pending *find_live(const struct mg_checked_call *call, MPI_Requ
 
 struct mg_pending *mg_pending_take(const struct mg_checked_call *call, MPI_Request value)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     struct mg_pending *pending = find_live(call, value);
 
     if (!pending || pending->is_taken)
@@ -164,7 +164,7 @@ struct mg_pending *mg_pending_take(const struct mg_checked_call *call, MPI_Reque
 
 void mg_pending_put_back(struct mg_pending *pending)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
     if (pending)
         pending->is_taken = false;
@@ -177,13 +177,13 @@ void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *stat
     struct mg_posting *posting = &pending->posting;
 
     /* Libraries differ in what the status of MPI_Isendrecv holds. */
-    if (posting->to.team || !status)
+    if (posting->to.comm || !status)
         mg_matching_abandon(posting->posted_receive);
     else
         mg_matching_complete(posting->posted_receive, status, result);
     posting->posted_receive = NULL;
     mg_buffers_unseal(&pending->seal, pending->handle.made, place);
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
     /* A communicator that was never made need not be freed. */
     struct mg_handle *unmade = pending->duplicate && result != MPI_SUCCESS
@@ -199,7 +199,7 @@ void mg_pending_complete(struct mg_pending *pending, const MPI_Status *status, i
                          struct mg_fault_place place)
 {
     mg_pending_end_operation(pending, status, result, place);
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     pending->is_active = pending->is_cancelled = false;
     if (!pending->is_persistent)
         mg_handles_note_free(&pending->handle, place);
@@ -250,7 +250,7 @@ static int start_one(struct mg_checked_call *call, MPI_Request *request)
     } else if (pending && pending->posting.copied_send) {
         /* MPI would not know that the request is active. */
         result = MPI_ERR_REQUEST;
-        MG_REAL(Comm_call_errhandler)(pending->posting.to.team->value, result);
+        MG_REAL(Comm_call_errhandler)(pending->posting.to.comm->value, result);
     }
     MG_PASSED(call, REQUESTS) = MG_WORD(request);
     if (result == MPI_SUCCESS && !(posting && posting->copied_send))
@@ -290,7 +290,7 @@ static struct mg_pending *hold_for_cancel(struct mg_checked_call *call, const MP
 {
     if (!check_existing(call, request))
         return NULL;
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     return mg_handles_hold(find_live(call, *request));
 }
 
@@ -301,7 +301,7 @@ static int cancel_copied_send(struct mg_pending *pending)
     const struct mg_envelope *to = &pending->posting.to;
 
     pending->is_cancelled = true;
-    if (to->team->is_inter || to->peer != to->team->comm_rank || pending->is_taken)
+    if (to->comm->is_inter || to->peer != to->comm->comm_rank || pending->is_taken)
         return MPI_SUCCESS;
     return MG_REAL(Cancel)(&pending->posting.copied_send->request);
 }
@@ -314,7 +314,7 @@ int mg_pending_cancel(struct mg_checked_call *call)
 
     if (pending)
         mg_messages_retract(&pending->posting.to);
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     mg_handles_drop(pending);
     return result;
 }

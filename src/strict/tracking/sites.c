@@ -70,7 +70,7 @@ static int match_identity(struct dl_phdr_info *module, size_t bytes, void *conte
 static struct mg_call_site *describe(uint64_t address)
 {
     static struct mg_call_site unknown;
-    struct mg_call_site *site = mg_strict_alloc(sizeof *site);
+    struct mg_call_site *site = mg_pool_alloc(sizeof *site);
     struct search search = { .address = address };
 
     if (!site)

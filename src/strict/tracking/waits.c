@@ -273,7 +273,7 @@ int mg_pending_wait(struct mg_checked_call *call)
     if (wait.count > 0 && !wait.requests)
         MG_INVALID(call, MG_USAGE_NULL_BUFFER, "passes a null pointer as its requests");
     if (wait.count > FEW_REQUESTS) {
-        wait.taken = mg_strict_alloc((size_t)wait.count * (sizeof(void *) + sizeof(MPI_Request)));
+        wait.taken = mg_pool_alloc((size_t)wait.count * (sizeof(void *) + sizeof(MPI_Request)));
         wait.passed = wait.taken ? (MPI_Request *)(wait.taken + wait.count) : NULL;
     }
     if (mg_comparison_any_is_open())
@@ -282,6 +282,6 @@ int mg_pending_wait(struct mg_checked_call *call)
     int result = wait.count > 0 && wait.requests && wait.taken ? run(&wait) : mg_call_forward(call);
 
     if (wait.taken != few)
-        mg_strict_free(wait.taken);
+        mg_pool_free(wait.taken);
     return result;
 }

@@ -46,7 +46,7 @@ void mg_announcements_open(void)
     mg_rank_identify(mg_announcements.world_rank, mg_announcements.world_size);
     size_t bytes = (size_t)mg_announcements.world_size * sizeof *sent_to;
 
-    sent_to = mg_strict_alloc(bytes);
+    sent_to = mg_pool_alloc(bytes);
     if (!sent_to || (mg_announcements.world_size > 1 && !mg_rank_handshake())) {
         mg_rank_warn_once("roll-call", "not every rank answered strict mode's roll-call, so "
                                        "arguments are not compared between ranks");
@@ -65,7 +65,7 @@ MG_INLINE struct letter *take_first(struct letters *letters)
 {
     if (MG_LIKELY(!__atomic_load_n(&letters->stqh_first, __ATOMIC_RELAXED)))
         return NULL;
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     struct letter *letter = STAILQ_FIRST(letters);
 
     if (letter)
@@ -81,10 +81,10 @@ static bool see_off(struct letter *letter)
     if (!done)
         MG_REAL(Test)(&letter->request, &done, MPI_STATUS_IGNORE);
     if (done) {
-        mg_strict_free(letter);
+        mg_pool_free(letter);
         return true;
     }
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     STAILQ_INSERT_TAIL(&in_flight, letter, link);
     return false;
 }
@@ -112,7 +112,7 @@ static struct letter *write_letter(int32_t world_rank, const struct mg_announcem
 {
     if (mg_mailboxes_put(world_rank, announcement))
         return NULL;
-    struct letter *letter = mg_strict_alloc(sizeof *letter);
+    struct letter *letter = mg_pool_alloc(sizeof *letter);
 
     if (letter)
         *letter = (struct letter){ .request = MPI_REQUEST_NULL,
@@ -126,7 +126,7 @@ void mg_announcements_send(int32_t world_rank, const struct mg_announcement *ann
     struct letter *letter = write_letter(world_rank, announcement);
 
     if (mg_announcement_is_about_messages(announcement)) {
-        MG_STRICT_LOCKED;
+        MG_TABLES_LOCKED;
         sent_to[world_rank]++;
     }
     if (letter)
@@ -153,7 +153,7 @@ static void deliver(const struct mg_announcement *announcement, int32_t world_ra
         read_count++;
         mg_matching_take_announcement(announcement, world_rank);
     } else if (announcement->kind == MG_ANNOUNCEMENT_GIVE_UP) {
-        mg_strict_is_incomplete = has_spread_incompleteness = true;
+        mg_tables_are_incomplete = has_spread_incompleteness = true;
     } else {
         mg_comparison_take_announcement(announcement);
     }
@@ -166,7 +166,7 @@ static bool read_mailbox(void)
     bool has_mail = mg_mailboxes_have_mail();
 
     if (has_mail || shared) {
-        MG_STRICT_LOCKED;
+        MG_TABLES_LOCKED;
         mg_mailboxes_empty(deliver, shared);
     }
     return has_mail;
@@ -185,7 +185,7 @@ static MG_NOINLINE bool read_letter(void)
         MG_REAL(Irecv)(&incoming, sizeof incoming, MPI_BYTE, MPI_ANY_SOURCE, 0, comm, &inbox);
     MG_REAL(Test)(&inbox, &arrived, &status);
     if (arrived) {
-        MG_STRICT_LOCKED;
+        MG_TABLES_LOCKED;
 
         /* What its sender has put in the mailbox is older. */
         mg_mailboxes_empty(deliver, true);
@@ -255,7 +255,7 @@ void mg_announcements_drain(void)
 
     MG_REAL(Ireduce_scatter_block)(sent_to, &expected, 1, MPI_UINT32_T, MPI_SUM, comm, &request);
     read_until_complete(&request);
-    while (read_count != expected && !mg_strict_is_incomplete)
+    while (read_count != expected && !mg_tables_are_incomplete)
         mg_announcements_poll();
 }
 

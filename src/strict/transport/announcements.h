@@ -22,7 +22,7 @@ enum mg_announcement_kind {
 };
 
 struct mg_announcement {
-    uint64_t team_id;
+    uint64_t comm_id;
     uint64_t site; /* portable; see sites.h */
     struct mg_amount amount;
     int32_t sender; /* of a message, its comm_rank; otherwise the member that the memo describes */

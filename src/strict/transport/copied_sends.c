@@ -19,11 +19,11 @@ static size_t copied_bytes;
 static struct mg_copied_send *allocate(struct mg_amount amount)
 {
     size_t bytes = sizeof(struct mg_copied_send) + amount.bytes;
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
 
     if (amount.bytes > MOST_COPIED_SEND_BYTES || copied_bytes + bytes > MOST_COPIED_BYTES)
         return NULL;
-    struct mg_copied_send *copied_send = mg_strict_alloc(bytes);
+    struct mg_copied_send *copied_send = mg_pool_alloc(bytes);
 
     copied_bytes += copied_send ? bytes : 0;
     return copied_send;
@@ -31,17 +31,17 @@ static struct mg_copied_send *allocate(struct mg_amount amount)
 
 static void discard(struct mg_copied_send *copied_send)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     copied_bytes -= sizeof *copied_send + copied_send->amount.bytes;
-    mg_strict_free(copied_send);
+    mg_pool_free(copied_send);
 }
 
 /* Without MPI_Init, MPICH 4 starts its network only for a communicator of several processes, and
    until then crashes in any test. */
-static bool can_wait_on(const struct mg_team *team)
+static bool can_wait_on(const struct mg_communicator *comm)
 {
-    return team && !team->has_outsiders && !mg_handles_is_freed(&team->handle) &&
-           (team->members > 1 || mg_announcements.is_open);
+    return comm && !comm->has_outsiders && !mg_handles_is_freed(&comm->handle) &&
+           (comm->members > 1 || mg_announcements.is_open);
 }
 
 /* Some libraries refuse to pack from MPI_BOTTOM. A persistent send may outlive its handles. */
@@ -57,10 +57,10 @@ struct mg_copied_send *mg_copied_sends_send(const struct mg_region *region,
                                             const struct mg_envelope *to,
                                             struct mg_fault_place place, int *result)
 {
-    const struct mg_team *team = to->team;
+    const struct mg_communicator *comm = to->comm;
     struct mg_amount amount = mg_region_amount(region);
     struct mg_copied_send *copied_send =
-        can_wait_on(team) && can_copy(region) ? allocate(amount) : NULL;
+        can_wait_on(comm) && can_copy(region) ? allocate(amount) : NULL;
     MPI_Datatype type = MPI_PACKED;
     int count = 0;
 
@@ -70,7 +70,7 @@ struct mg_copied_send *mg_copied_sends_send(const struct mg_region *region,
         .place = place,
         .amount = amount,
         .peer_world_rank =
-            team->id ? mg_team_world_rank(team, team->first_peer_index + to->peer) : -1,
+            comm->id ? mg_communicator_world_rank(comm, comm->first_peer_index + to->peer) : -1,
         .comm_rank = to->peer,
         .tag = to->tag,
     };
@@ -82,9 +82,9 @@ struct mg_copied_send *mg_copied_sends_send(const struct mg_region *region,
     } else if (amount.bytes > 0) {
         MG_REAL(Pack)
         ((const void *)region->address, (int)region->count, region->type->value, copied_send->data,
-         (int)amount.bytes, &count, team->value);
+         (int)amount.bytes, &count, comm->value);
     }
-    *result = MG_REAL(Issend)(copied_send->data, count, type, to->peer, to->tag, team->value,
+    *result = MG_REAL(Issend)(copied_send->data, count, type, to->peer, to->tag, comm->value,
                               &copied_send->request);
     if (*result == MPI_SUCCESS)
         return copied_send;
@@ -104,7 +104,7 @@ void mg_copied_sends_let_go(struct mg_copied_send *copied_send)
     if (copied_send && copied_send->request == MPI_REQUEST_NULL) {
         discard(copied_send);
     } else if (copied_send) {
-        MG_STRICT_LOCKED;
+        MG_TABLES_LOCKED;
         STAILQ_INSERT_TAIL(&detached, copied_send, link);
     }
 }
@@ -142,7 +142,7 @@ static void report_reliance(const struct mg_copied_send *copied_send)
 
 static struct mg_copied_send *take_detached(void)
 {
-    MG_STRICT_LOCKED;
+    MG_TABLES_LOCKED;
     struct mg_copied_send *copied_send = STAILQ_FIRST(&detached);
 
     if (copied_send)

@@ -20,7 +20,7 @@ enum { SLOTS = 256, LINE_BYTES = 64 };
 struct slot {
     _Alignas(2 * LINE_BYTES) uint32_t stamp; /* the number of the memo, counting from 1 */
     uint32_t origin; /* of a message, the sender's world rank; otherwise `collective` */
-    uint64_t team_id, site, bytes;
+    uint64_t comm_id, site, bytes;
     uint32_t signature, elements;
     int32_t sender, tag, votes;
     uint16_t call, amount_flags;
@@ -124,7 +124,7 @@ void mg_mailboxes_open(MPI_Comm job)
         return;
     MG_REAL(Comm_rank)(host, &comm_rank);
     MG_REAL(Comm_size)(host, &size);
-    numbers = mg_strict_alloc(bytes);
+    numbers = mg_pool_alloc(bytes);
     if (share_segment(host, comm_rank, size)) {
         memset(numbers, 0, bytes);
         for (int32_t i = 0; i < size; i++)
@@ -142,7 +142,7 @@ void mg_mailboxes_close(void)
 {
     if (segment)
         shmdt(segment);
-    mg_strict_free(numbers);
+    mg_pool_free(numbers);
     segment = NULL;
     own = NULL;
     numbers = NULL;
@@ -175,7 +175,7 @@ static void pack(struct slot *slot, const struct mg_announcement *announcement)
     slot->origin = mg_announcement_is_about_messages(announcement)
                        ? (uint32_t)mg_announcements.world_rank
                        : announcement->collective;
-    slot->team_id = announcement->team_id;
+    slot->comm_id = announcement->comm_id;
     slot->site = announcement->site;
     slot->bytes = announcement->amount.bytes;
     slot->signature = announcement->amount.signature;
@@ -197,7 +197,7 @@ static void pack(struct slot *slot, const struct mg_announcement *announcement)
 static struct mg_announcement unpack(const struct slot *slot)
 {
     return (struct mg_announcement){
-        .team_id = slot->team_id,
+        .comm_id = slot->comm_id,
         .site = slot->site,
         .amount = { .bytes = slot->bytes,
                     .signature = slot->signature,

@@ -2,14 +2,14 @@
 
    Members are numbered alike on all of them: by comm_rank, and in an intercommunicator one group
    after the other. */
-#ifndef MG_STRICT_TRACKING_TEAMS_H
-#define MG_STRICT_TRACKING_TEAMS_H
+#ifndef MG_STRICT_TRACKING_COMMUNICATORS_H
+#define MG_STRICT_TRACKING_COMMUNICATORS_H
 
 #include "strict/tracking/handles.h"
 
 #include <sys/queue.h>
 
-struct mg_team {
+struct mg_communicator {
     struct mg_handle handle;
     MPI_Comm value;
 
@@ -32,17 +32,17 @@ struct mg_team {
     bool unordered;
 };
 
-static inline int32_t mg_team_world_rank(const struct mg_team *team, int32_t index)
+static inline int32_t mg_communicator_world_rank(const struct mg_communicator *comm, int32_t index)
 {
-    return team->world_ranks ? team->world_ranks[index] : index;
+    return comm->world_ranks ? comm->world_ranks[index] : index;
 }
 
 /* Call these once MPI has made a communicator, or the predefined ones. `parent` is the call's first
    communicator, or null. The first may be collective over the new communicator. */
-void mg_teams_note_new(MPI_Comm value, const struct mg_team *parent, unsigned call);
-void mg_teams_note_predefined(void);
+void mg_communicators_note_new(MPI_Comm value, const struct mg_communicator *parent, unsigned call);
+void mg_communicators_note_predefined(void);
 
 /* Gives what the thread has noted its state, once the recorder knows it. Takes the lock. */
-void mg_teams_add_noted(const struct mg_frame *frame);
+void mg_communicators_add_noted(const struct mg_frame *frame);
 
 #endif

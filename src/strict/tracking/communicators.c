@@ -7,7 +7,7 @@
 
    All members must take the same decision, or the reduction would hang. So it does not depend on
    MG_COMM_UNSURE_ID, which may be set on one member alone. */
-#include "strict/tracking/teams.h"
+#include "strict/tracking/communicators.h"
 
 #include "interpose/handlers/handlers.h"
 #include "interpose/objects/members.h"
@@ -17,15 +17,15 @@
 
 /* What the thread's current call has made. The recorder learns of it only after the checks. */
 static MG_THREAD_LOCAL struct new_comm {
-    MPI_Comm value;                 /* 0 if there is none */
-    const struct mg_team *original; /* if it is a duplicate */
-    uint64_t agreed_id;             /* or 0 */
+    MPI_Comm value;                         /* 0 if there is none */
+    const struct mg_communicator *original; /* if it is a duplicate */
+    uint64_t agreed_id;                     /* or 0 */
     bool is_compared, has_outsiders;
 } latest;
 
 static void destroy(struct mg_handle *handle)
 {
-    mg_strict_free(((struct mg_team *)handle)->world_ranks);
+    mg_pool_free(((struct mg_communicator *)handle)->world_ranks);
 }
 
 /* The largest of the members' proposals, each of which is made only once in the job. In an
@@ -51,7 +51,7 @@ static void agree_on_id(struct new_comm *made)
     }
 }
 
-void mg_teams_note_new(MPI_Comm value, const struct mg_team *parent, unsigned call)
+void mg_communicators_note_new(MPI_Comm value, const struct mg_communicator *parent, unsigned call)
 {
     const struct mg_traits *traits = mg_call_traits(call);
     bool has_one_parent =
@@ -60,7 +60,7 @@ void mg_teams_note_new(MPI_Comm value, const struct mg_team *parent, unsigned ca
     /* MPI must not be asked about the result of MPI_Comm_idup yet. A rank that has run out of
        memory may have lost a parent that the other members know. */
     if (traits->call_class == MG_CLASS_COMM_PARENT ||
-        (has_one_parent && !parent && (call & MG_FORM_NONBLOCKING || mg_strict_is_incomplete)))
+        (has_one_parent && !parent && (call & MG_FORM_NONBLOCKING || mg_tables_are_incomplete)))
         return;
     struct new_comm made = { .value = value,
                              .is_compared = has_one_parent && parent && parent->id };
@@ -74,44 +74,44 @@ void mg_teams_note_new(MPI_Comm value, const struct mg_team *parent, unsigned ca
     latest = made;
 }
 
-void mg_teams_note_predefined(void)
+void mg_communicators_note_predefined(void)
 {
     latest = (struct new_comm){ .value = MPI_COMM_WORLD, .is_compared = mg_announcements.is_open };
 }
 
 /* In an intercommunicator, the group whose leader has the lower world rank comes first. */
-static void list_members(struct mg_team *team)
+static void list_members(struct mg_communicator *comm)
 {
-    int32_t *list = team->world_ranks;
+    int32_t *list = comm->world_ranks;
 
-    mg_members_list(team->value, false, list);
-    if (!team->is_inter)
+    mg_members_list(comm->value, false, list);
+    if (!comm->is_inter)
         return;
-    team->first_peer_index = team->size;
-    mg_members_list(team->value, true, list + team->size);
-    if (list[team->size] < list[0]) {
-        mg_members_list(team->value, true, list);
-        mg_members_list(team->value, false, list + team->peers);
-        team->first_peer_index = 0;
-        team->own_index += team->peers;
+    comm->first_peer_index = comm->size;
+    mg_members_list(comm->value, true, list + comm->size);
+    if (list[comm->size] < list[0]) {
+        mg_members_list(comm->value, true, list);
+        mg_members_list(comm->value, false, list + comm->peers);
+        comm->first_peer_index = 0;
+        comm->own_index += comm->peers;
     }
 }
 
 /* Returns false without memory. */
-static bool number_members(struct mg_team *team, const struct mg_team *original)
+static bool number_members(struct mg_communicator *comm, const struct mg_communicator *original)
 {
-    size_t bytes = (size_t)team->members * sizeof *team->world_ranks;
+    size_t bytes = (size_t)comm->members * sizeof *comm->world_ranks;
 
-    if (!team->id || team->value == MPI_COMM_WORLD || (original && !original->world_ranks))
+    if (!comm->id || comm->value == MPI_COMM_WORLD || (original && !original->world_ranks))
         return true;
-    if (!(team->world_ranks = mg_strict_alloc(bytes)))
+    if (!(comm->world_ranks = mg_pool_alloc(bytes)))
         return false;
     if (original) {
-        memcpy(team->world_ranks, original->world_ranks, bytes);
-        team->own_index = original->own_index;
-        team->first_peer_index = original->first_peer_index;
+        memcpy(comm->world_ranks, original->world_ranks, bytes);
+        comm->own_index = original->own_index;
+        comm->first_peer_index = original->first_peer_index;
     } else {
-        list_members(team);
+        list_members(comm);
     }
     return true;
 }
@@ -119,35 +119,35 @@ static bool number_members(struct mg_team *team, const struct mg_team *original)
 static void add(const struct new_comm *made, struct mg_fault_place place)
 {
     const struct mg_comm_state *recorded = mg_comm_lookup(MG_WORD(made->value));
-    struct mg_team described = { .value = made->value,
-                                 .id = made->is_compared ? recorded->id : 0,
-                                 .comm_rank = recorded->comm_rank,
-                                 .size = recorded->size,
-                                 .peers = mg_comm_peers(recorded),
-                                 .members = recorded->size + recorded->remote_size,
-                                 .own_index = recorded->comm_rank,
-                                 .is_inter = recorded->remote_size > 0,
-                                 .has_outsiders = made->has_outsiders };
+    struct mg_communicator described = { .value = made->value,
+                                         .id = made->is_compared ? recorded->id : 0,
+                                         .comm_rank = recorded->comm_rank,
+                                         .size = recorded->size,
+                                         .peers = mg_comm_peers(recorded),
+                                         .members = recorded->size + recorded->remote_size,
+                                         .own_index = recorded->comm_rank,
+                                         .is_inter = recorded->remote_size > 0,
+                                         .has_outsiders = made->has_outsiders };
 
     if (!recorded->id || !number_members(&described, made->original))
         return;
-    MG_STRICT_LOCKED;
-    struct mg_team *team =
-        mg_handles_add(MG_HANDLE_COMM, MG_WORD(made->value), sizeof *team, place);
+    MG_TABLES_LOCKED;
+    struct mg_communicator *comm =
+        mg_handles_add(MG_HANDLE_COMM, MG_WORD(made->value), sizeof *comm, place);
 
-    if (!team) {
-        mg_strict_free(described.world_ranks);
+    if (!comm) {
+        mg_pool_free(described.world_ranks);
         return;
     }
-    described.handle = team->handle;
-    *team = described;
-    team->handle.destroy = destroy;
-    team->handle.permanent = !place.call;
-    TAILQ_INIT(&team->wildcards);
-    mg_handles_attach(&team->handle, MG_WORD(made->value));
+    described.handle = comm->handle;
+    *comm = described;
+    comm->handle.destroy = destroy;
+    comm->handle.permanent = !place.call;
+    TAILQ_INIT(&comm->wildcards);
+    mg_handles_attach(&comm->handle, MG_WORD(made->value));
 }
 
-void mg_teams_add_noted(const struct mg_frame *frame)
+void mg_communicators_add_noted(const struct mg_frame *frame)
 {
     if (MG_LIKELY(!latest.value))
         return;
