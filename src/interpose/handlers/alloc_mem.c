@@ -32,7 +32,8 @@ static int raise_no_memory(void)
     return MPI_ERR_NO_MEM;
 }
 
-/* A program that uses only sessions has none, and there MPI must refuse the request itself. */
+/* A program that uses only sessions has no MPI_COMM_WORLD. There MPI must refuse the request
+   itself. */
 static bool has_world(void)
 {
     int initialized = 0, finalized = 1;

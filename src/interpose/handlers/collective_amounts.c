@@ -1,19 +1,21 @@
-/* What each rank must agree on in a collective, and whom it needs. Application thread.
+/* Works out what the members of a collective must agree on, and whether this rank has to wait for
+   others. Application thread.
 
-   Where no single share is common to all, each message of the pattern goes into the balances: its
-   sender adds it, and its receiver takes it away. */
+   Where the amounts differ from rank to rank, each message of the collective goes into two sums,
+   the balances. Its sender adds it and its receiver subtracts it, so the sums over all members are
+   0 if they agree. */
 #include "interpose/handlers/collectives.h"
 #include "interpose/objects/members.h"
 
 static const struct mg_amount irregular = { .flags = MG_OP_UNSIZED };
 
-struct exchange {
+struct work {
     const struct mg_pattern *given;
     int32_t me, size;
     struct mg_collective_share part;
 };
 
-/* A part in which every rank has the same share. With no data, MPI need not wait. */
+/* For a collective in which every rank has the same share. With no data, MPI need not wait. */
 static struct mg_collective_share uniform(enum mg_op_kind kind, struct mg_amount share)
 {
     return (struct mg_collective_share){
@@ -24,37 +26,36 @@ static struct mg_collective_share uniform(enum mg_op_kind kind, struct mg_amount
 }
 
 /* The w forms have a type for each peer, and the v forms a count. */
-static struct mg_amount measure_at(const struct exchange *exchange, const void *counts,
+static struct mg_amount measure_at(const struct work *work, const void *counts,
                                    const MPI_Datatype *types, MPI_Datatype type, int32_t peer)
 {
-    MPI_Count count = mg_arguments_count_at(exchange->given->call, counts, peer);
+    MPI_Count count = mg_arguments_count_at(work->given->call, counts, peer);
 
     return count > 0 ? mg_type_measure(count, types ? types[peer] : type) : (struct mg_amount){ 0 };
 }
 
-static struct mg_amount sent_to(const struct exchange *exchange, int32_t peer)
+static struct mg_amount sent_to(const struct work *work, int32_t peer)
 {
-    const struct mg_pattern *given = exchange->given;
+    const struct mg_pattern *given = work->given;
 
     return given->sendcounts
-               ? measure_at(exchange, given->sendcounts, given->sendtypes, given->sendtype, peer)
+               ? measure_at(work, given->sendcounts, given->sendtypes, given->sendtype, peer)
                : mg_type_measure(given->sendcount, given->sendtype);
 }
 
-static struct mg_amount expected_from(const struct exchange *exchange, int32_t peer)
+static struct mg_amount expected_from(const struct work *work, int32_t peer)
 {
-    const struct mg_pattern *given = exchange->given;
+    const struct mg_pattern *given = work->given;
     MPI_Datatype type = given->mode == MG_MODE_REDUCE_SCATTER ? given->datatype : given->recvtype;
 
-    return given->recvcounts ? measure_at(exchange, given->recvcounts, given->recvtypes, type, peer)
+    return given->recvcounts ? measure_at(work, given->recvcounts, given->recvtypes, type, peer)
                              : mg_type_measure(given->recvcount, type);
 }
 
-static void balance(struct exchange *exchange, bool sends, int32_t peer, struct mg_amount amount)
+static void balance(struct work *work, bool sends, int32_t peer, struct mg_amount amount)
 {
-    struct mg_agreement *agreement = &exchange->part.agreement;
-    uint64_t weight =
-        sends ? mg_pair_weight(exchange->me, peer) : -mg_pair_weight(peer, exchange->me);
+    struct mg_agreement *agreement = &work->part.agreement;
+    uint64_t weight = sends ? mg_pair_weight(work->me, peer) : -mg_pair_weight(peer, work->me);
 
     agreement->flags |= amount.flags;
     agreement->size_balance += weight * amount.bytes;
@@ -62,103 +63,102 @@ static void balance(struct exchange *exchange, bool sends, int32_t peer, struct 
 }
 
 /* What the rank sends to itself must fit what it expects from itself, unless it stays in place. */
-static void balance_own(struct exchange *exchange, const void *buffer)
+static void balance_own(struct work *work, const void *buffer)
 {
     if (buffer != MPI_IN_PLACE) {
-        balance(exchange, true, exchange->me, sent_to(exchange, exchange->me));
-        balance(exchange, false, exchange->me, expected_from(exchange, exchange->me));
+        balance(work, true, work->me, sent_to(work, work->me));
+        balance(work, false, work->me, expected_from(work, work->me));
     }
 }
 
 /* Returns whether there is data for every other rank. */
-static bool balance_others(struct exchange *exchange, bool sends, bool in_place)
+static bool balance_others(struct work *work, bool sends, bool in_place)
 {
     bool all_have_data = true;
 
-    for (int32_t peer = 0; peer < exchange->size; peer++) {
-        if (peer == exchange->me)
+    for (int32_t peer = 0; peer < work->size; peer++) {
+        if (peer == work->me)
             continue;
         struct mg_amount amount =
-            sends && !in_place ? sent_to(exchange, peer) : expected_from(exchange, peer);
+            sends && !in_place ? sent_to(work, peer) : expected_from(work, peer);
 
-        balance(exchange, sends, peer, amount);
+        balance(work, sends, peer, amount);
         all_have_data &= amount.bytes > 0;
     }
     return all_have_data;
 }
 
 /* Gather, scatter, allgather and all-to-all: one share, given on the side that is significant. */
-static void regular(struct exchange *exchange)
+static void regular(struct work *work)
 {
-    const struct mg_pattern *given = exchange->given;
+    const struct mg_pattern *given = work->given;
     bool gathers = given->mode == MG_MODE_GATHER, scatters = given->mode == MG_MODE_SCATTER;
-    bool central = given->mode == MG_MODE_ALLGATHER || given->root == exchange->me;
-    struct mg_amount share =
-        central == scatters ? sent_to(exchange, 0) : expected_from(exchange, 0);
+    bool central = given->mode == MG_MODE_ALLGATHER || given->root == work->me;
+    struct mg_amount share = central == scatters ? sent_to(work, 0) : expected_from(work, 0);
 
-    exchange->part = uniform(gathers    ? MG_OP_COLL_TO_ROOT
-                             : scatters ? MG_OP_COLL_FROM_ROOT
-                                        : MG_OP_COLL_ALL,
-                             share);
+    work->part = uniform(gathers    ? MG_OP_COLL_TO_ROOT
+                         : scatters ? MG_OP_COLL_FROM_ROOT
+                                    : MG_OP_COLL_ALL,
+                         share);
     if (central)
-        balance_own(exchange, scatters ? given->recvbuf : given->sendbuf);
+        balance_own(work, scatters ? given->recvbuf : given->sendbuf);
 }
 
 /* Gatherv and scatterv. */
-static void rooted(struct exchange *exchange)
+static void rooted(struct work *work)
 {
-    const struct mg_pattern *given = exchange->given;
+    const struct mg_pattern *given = work->given;
     bool gathers = given->mode == MG_MODE_GATHERV;
 
-    if (given->root != exchange->me) {
-        struct mg_amount amount = gathers ? sent_to(exchange, 0) : expected_from(exchange, 0);
+    if (given->root != work->me) {
+        struct mg_amount amount = gathers ? sent_to(work, 0) : expected_from(work, 0);
 
-        balance(exchange, gathers, given->root, amount);
+        balance(work, gathers, given->root, amount);
         if (!gathers && amount.bytes > 0)
-            exchange->part.kind = MG_OP_COLL_FROM_ROOT;
+            work->part.kind = MG_OP_COLL_FROM_ROOT;
         return;
     }
-    balance_own(exchange, gathers ? given->sendbuf : given->recvbuf);
-    if (balance_others(exchange, !gathers, false) && gathers)
-        exchange->part.kind = MG_OP_COLL_TO_ROOT;
+    balance_own(work, gathers ? given->sendbuf : given->recvbuf);
+    if (balance_others(work, !gathers, false) && gathers)
+        work->part.kind = MG_OP_COLL_TO_ROOT;
 }
 
 /* Allgatherv and reduce-scatter: every rank passes the same list of shares. */
-static void listed(struct exchange *exchange)
+static void listed(struct work *work)
 {
-    struct mg_agreement *agreement = &exchange->part.agreement;
-    bool gathers = exchange->given->mode == MG_MODE_ALLGATHERV, needs_all = true;
+    struct mg_agreement *agreement = &work->part.agreement;
+    bool gathers = work->given->mode == MG_MODE_ALLGATHERV, needs_all = true;
 
-    for (int32_t peer = 0; peer < exchange->size; peer++) {
-        struct mg_amount amount = expected_from(exchange, peer);
+    for (int32_t peer = 0; peer < work->size; peer++) {
+        struct mg_amount amount = expected_from(work, peer);
 
         agreement->size = mg_digest_mix(agreement->size + 1, amount.bytes);
         agreement->type = mg_digest_mix(agreement->type + 1, amount.signature);
         agreement->flags |= amount.flags;
-        if (gathers != (peer == exchange->me))
+        if (gathers != (peer == work->me))
             needs_all &= amount.bytes > 0;
     }
     if (gathers)
-        balance_own(exchange, exchange->given->sendbuf);
+        balance_own(work, work->given->sendbuf);
     if (needs_all)
-        exchange->part.kind = MG_OP_COLL_ALL;
+        work->part.kind = MG_OP_COLL_ALL;
 }
 
 /* Alltoallv and alltoallw. */
-static void pairwise(struct exchange *exchange)
+static void pairwise(struct work *work)
 {
-    const void *sendbuf = exchange->given->sendbuf;
+    const void *sendbuf = work->given->sendbuf;
 
-    balance_own(exchange, sendbuf);
-    balance_others(exchange, true, sendbuf == MPI_IN_PLACE);
-    if (balance_others(exchange, false, false))
-        exchange->part.kind = MG_OP_COLL_ALL;
+    balance_own(work, sendbuf);
+    balance_others(work, true, sendbuf == MPI_IN_PLACE);
+    if (balance_others(work, false, false))
+        work->part.kind = MG_OP_COLL_ALL;
 }
 
 /* The two groups may pass different amounts, so only the call is compared. */
-static enum mg_op_kind between_groups(const struct exchange *exchange)
+static enum mg_op_kind between_groups(const struct work *work)
 {
-    const struct mg_pattern *given = exchange->given;
+    const struct mg_pattern *given = work->given;
     bool is_root = given->root == MPI_ROOT, has_root = given->root >= 0;
 
     switch (given->mode) {
@@ -166,42 +166,40 @@ static enum mg_op_kind between_groups(const struct exchange *exchange)
         return mg_type_measure(given->count, given->datatype).bytes ? MG_OP_COLL_ALL
                                                                     : MG_OP_COLL_LOOSE;
     case MG_MODE_ALLGATHER:
-        return expected_from(exchange, 0).bytes ? MG_OP_COLL_ALL : MG_OP_COLL_LOOSE;
+        return expected_from(work, 0).bytes ? MG_OP_COLL_ALL : MG_OP_COLL_LOOSE;
     case MG_MODE_BCAST:
         return has_root && mg_type_measure(given->count, given->datatype).bytes
                    ? MG_OP_COLL_FROM_ROOT
                    : MG_OP_COLL_LOOSE;
     case MG_MODE_SCATTER:
-        return has_root && expected_from(exchange, 0).bytes ? MG_OP_COLL_FROM_ROOT
-                                                            : MG_OP_COLL_LOOSE;
+        return has_root && expected_from(work, 0).bytes ? MG_OP_COLL_FROM_ROOT : MG_OP_COLL_LOOSE;
     case MG_MODE_REDUCE:
         return is_root && mg_type_measure(given->count, given->datatype).bytes ? MG_OP_COLL_TO_ROOT
                                                                                : MG_OP_COLL_LOOSE;
     case MG_MODE_GATHER:
-        return is_root && expected_from(exchange, 0).bytes ? MG_OP_COLL_TO_ROOT : MG_OP_COLL_LOOSE;
+        return is_root && expected_from(work, 0).bytes ? MG_OP_COLL_TO_ROOT : MG_OP_COLL_LOOSE;
     default:
         return MG_OP_COLL_LOOSE;
     }
 }
 
-static void among_neighbours(struct exchange *exchange, struct mg_comm_state *comm)
+static void among_neighbours(struct work *work, struct mg_comm_state *comm)
 {
     if (!comm->knows_neighbours)
-        comm->published->neighbours = mg_members_neighbours(exchange->given->comm);
+        comm->published->neighbours = mg_members_neighbours(work->given->comm);
     comm->knows_neighbours = true;
-    exchange->part.kind = MG_OP_COLL_NEIGHBOURS;
+    work->part.kind = MG_OP_COLL_NEIGHBOURS;
 }
 
 struct mg_collective_share mg_collective_part(struct mg_comm_state *comm,
                                               const struct mg_pattern *given)
 {
-    struct exchange exchange = {
+    struct work work = {
         given, comm->comm_rank, comm->size, { MG_OP_COLL_LOOSE, irregular, { 0 } }
     };
 
     if (comm->remote_size && given->mode != MG_MODE_BARRIER)
-        return (struct mg_collective_share){ .kind = between_groups(&exchange),
-                                             .share = irregular };
+        return (struct mg_collective_share){ .kind = between_groups(&work), .share = irregular };
     switch (given->mode) {
     case MG_MODE_BARRIER:
         return (struct mg_collective_share){ .kind = MG_OP_COLL_ALL };
@@ -214,21 +212,21 @@ struct mg_collective_share mg_collective_part(struct mg_comm_state *comm,
     case MG_MODE_SCAN:
         return uniform(MG_OP_COLL_LOOSE, mg_type_measure(given->count, given->datatype));
     case MG_MODE_NEIGHBOURS:
-        among_neighbours(&exchange, comm);
+        among_neighbours(&work, comm);
         break;
     case MG_MODE_GATHERV:
     case MG_MODE_SCATTERV:
-        rooted(&exchange);
+        rooted(&work);
         break;
     case MG_MODE_ALLGATHERV:
     case MG_MODE_REDUCE_SCATTER:
-        listed(&exchange);
+        listed(&work);
         break;
     case MG_MODE_ALLTOALLV:
-        pairwise(&exchange);
+        pairwise(&work);
         break;
     default:
-        regular(&exchange);
+        regular(&work);
     }
-    return exchange.part;
+    return work.part;
 }

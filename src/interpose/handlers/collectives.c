@@ -33,7 +33,8 @@ static unsigned reduction_of(const struct mg_pattern *given)
     return reduces ? identify_reduction(given->op) : MG_REDUCTION_NONE;
 }
 
-/* Posting one waits for nobody, but MPI may hold a persistent one's members at its creation. */
+/* A non-blocking collective does not wait when it is posted. MPI may make the members of a
+   persistent one wait for each other when they create it. */
 static enum mg_op_kind kind_in_progress(unsigned call, enum mg_op_kind kind)
 {
     return call & MG_FORM_NONBLOCKING  ? MG_OP_OTHER
@@ -129,7 +130,8 @@ void mg_collective_post(struct mg_active *active, MPI_Request handle)
     mg_tables_unlock(locked);
 }
 
-/* Collectives on a window or file. The end of a split one waits for what its beginning began. */
+/* Collectives on a window or file. The _end call of a split collective is recorded as waiting in
+   its _begin call. */
 void mg_handle_collective_before(struct mg_active *active, struct mg_arguments *given)
 {
     struct mg_comm_state *comm =

@@ -29,21 +29,22 @@ struct mg_collective_share {
 struct mg_collective_share mg_collective_part(struct mg_comm_state *comm,
                                               const struct mg_pattern *given);
 
-/* Records a collective as in progress, and leaves its plan in `cached` if that is not null. */
+/* Records a collective as in progress, and fills in `cached` if that is not null. */
 void mg_collective_record(struct mg_active *active, const struct mg_pattern *given,
                           struct mg_cache_entry *cached);
 
 /* Follows the request of a non-blocking or persistent collective. */
 void mg_collective_post(struct mg_active *active, MPI_Request handle);
 
-/* A failed collective may not have taken its turn, so later numbers may differ between members. */
+/* MPI may not have counted a failed collective, so later sequence numbers may differ between
+   members. */
 MG_COLD void mg_collective_failed(struct mg_comm_state *comm);
 
 /* Records a collective that carries no data of the program's. `root` may be MG_PEER_NONE. */
 void mg_collective_enter(struct mg_active *active, struct mg_comm_state *comm, enum mg_op_kind kind,
                          int32_t root);
 
-/* Whether one count and type say all, on every rank, so that a plan can stand for the call. */
+/* Whether one count and one type describe the call on every rank, so that it can be cached. */
 MG_INLINE bool mg_collective_is_uniform(const struct mg_arguments *given)
 {
     enum mg_mode mode = given->mode;

@@ -67,7 +67,7 @@ void mg_peek_after(struct mg_active *active, struct mg_arguments *given, int res
     mg_completion_settle(active, given, 0);
 }
 
-/* Before the call, after which another thread may be given the same handle. */
+/* This is done before the call, because after it another thread may be given the same handle. */
 void mg_request_free_before(struct mg_active *active, struct mg_arguments *given)
 {
     bool locked = mg_tables_lock();
@@ -75,7 +75,7 @@ void mg_request_free_before(struct mg_active *active, struct mg_arguments *given
 
     (void)active;
     if (tracked && !(tracked->flags & MG_TRACKED_SHARED)) {
-        /* A freed receive still takes a message, but we shall never hear when, or which. */
+        /* A freed receive still takes a message, but MPI never says when, or which. */
         if (tracked->flags & MG_TRACKED_ACTIVE &&
             tracked->flags & (MG_TRACKED_RECEIVES | MG_TRACKED_CANCELLING))
             mg_comm_lose_count(tracked->comm);

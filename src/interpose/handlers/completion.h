@@ -6,7 +6,8 @@
 
 #include "interpose/handlers/point_to_point.h"
 
-/* Heap room for more than MG_ACTIVE_REQUESTS. Without memory the call goes unfollowed. */
+/* Allocates room for more than MG_ACTIVE_REQUESTS. Without memory the call's requests are not
+   followed. */
 void mg_completion_make_room(struct mg_active *active);
 
 /* Statuses of our own in place of ignored ones, or MPI_STATUSES_IGNORE without memory. */
@@ -99,7 +100,7 @@ MG_INLINE const MPI_Status *mg_completion_status(const struct mg_arguments *give
     return given->status == MPI_STATUS_IGNORE ? NULL : given->status;
 }
 
-/* Finishes the `done` completed requests, and lets go of the rest. */
+/* Finishes the `done` completed requests, and marks the others as not awaited. */
 MG_INLINE void mg_completion_settle(struct mg_active *active, const struct mg_arguments *given,
                                     int done)
 {

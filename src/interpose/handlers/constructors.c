@@ -19,7 +19,7 @@ struct occurrences {
 
 static struct mg_map occurrences_by_key = MG_MAP_EMPTY(occurrences_by_key);
 
-/* A new id each time, and the same series on every rank that asks with this key. */
+/* Returns a new id each time. Every rank that asks with this key gets the same series. */
 static uint64_t next_id_for(uint64_t key)
 {
     bool locked = mg_tables_lock();

@@ -177,7 +177,8 @@ void mg_session_init_after(struct mg_active *active, struct mg_arguments *given,
     mg_recorder_leave(active->recorder);
 }
 
-/* It waits for those who share the session's communicators, which the record does not tell. */
+/* The call waits for the ranks that share the session's communicators. The record does not say
+   which those are. */
 void mg_session_finalize_before(struct mg_active *active, struct mg_arguments *given)
 {
     active->ends_mpi = given->session_ref && !mg_members_remove_session(*given->session_ref);

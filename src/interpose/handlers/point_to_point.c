@@ -1,4 +1,5 @@
-/* Plans for messages, and the handlers of Sendrecv and of probes. Application thread. */
+/* Fills the cache entries of sends and receives, and has the handlers of Sendrecv and of probes.
+   Application thread. */
 #include "interpose/handlers/point_to_point.h"
 
 void mg_message_failed(struct mg_comm_state *comm)

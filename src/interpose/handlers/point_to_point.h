@@ -45,10 +45,10 @@ MG_INLINE void mg_recv_count(struct mg_comm_state *comm, struct mg_channel *chan
     mg_tables_unlock(locked);
 }
 
-/* Completes a plan that has its key. */
+/* Fills in the rest of a cache entry whose key is set. */
 void mg_message_cached(struct mg_cache_entry *cached, enum mg_op_kind kind);
 
-/* Starts the call's entry in the ring, and leaves the rest of its plan in `active`. */
+/* Starts the call's entry in the ring, and copies the rest of its cache entry to `active`. */
 MG_INLINE const struct mg_cache_entry *mg_message_prepare(struct mg_active *active,
                                                           const struct mg_arguments *given,
                                                           enum mg_op_kind kind, int peer)
@@ -153,7 +153,8 @@ MG_INLINE void mg_iprobe_before(struct mg_active *active, struct mg_arguments *g
         mg_recv_want_status(active, given, MG_TRACKED_WILDCARD);
 }
 
-/* A message that is only seen is no progress: the program may see it for ever and not take it. */
+/* Finding a message without receiving it is not progress, since the program may do that for
+   ever. */
 MG_INLINE void mg_iprobe_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     if (MG_UNLIKELY(result != MPI_SUCCESS))

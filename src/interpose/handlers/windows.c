@@ -45,7 +45,9 @@ static void count_signal(struct mg_active *active, int32_t peer, int32_t tag)
     mg_channel_count_send(mg_channel_find(active->comm, MG_CHANNEL_SENT, peer, tag), &signal);
 }
 
-/* Posts a receive of the peers' signal from each, and for an exposure signals to each. */
+/* An epoch is recorded as messages, called signals here: MPI_Win_post sends one to each origin, and
+   MPI_Win_complete to each target. This posts a receive for each peer's signal, and sends those of
+   MPI_Win_post. */
 static void open_epoch(struct mg_active *active, const struct mg_arguments *given)
 {
     struct mg_comm_state *window = active->comm;
@@ -268,7 +270,7 @@ void mg_access_before(struct mg_active *active, struct mg_arguments *given)
 
 void mg_access_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
-    /* As a request, a lock operation would read as an epoch. */
+    /* A pending request of the kind MG_OP_LOCK would be taken for an open epoch. */
     active->op->kind = MG_OP_OTHER;
     mg_blocking_after(active, given, result);
 }

@@ -46,7 +46,7 @@ static void *bind_call(unsigned call)
     if (!mg_real[call])
         return NULL;
 
-    /* Where no shortcut will be made, looking for one is a waste. */
+    /* A rank that can have no fast paths does not get the wrappers that look for them. */
     return mg_wrapper_find(call, !mg_tables_need_lock() && !mg_backend_is_strict);
 }
 

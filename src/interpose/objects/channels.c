@@ -48,8 +48,8 @@ static struct mg_channel *add(struct mg_comm_state *comm, enum mg_channel_kind k
     if (comm->hidden)
         return &nowhere;
 
-    /* Once a peer's tags share a channel, a new one for this tag might lack its earlier messages.
-     */
+    /* Once a peer's tags share one channel, they keep it. A new channel for this tag would lack the
+       tag's earlier messages. */
     struct mg_channel *shared = search(comm->id, kind, peer, MG_TAG_OTHERS);
     if (shared)
         return shared;

@@ -4,7 +4,7 @@
 
 #include "interpose/objects/comms.h"
 
-/* Never null: a count that has no room goes nowhere, and the communicator is flagged. */
+/* Never null. If the record is full, it returns a dummy channel and flags the communicator. */
 struct mg_channel *mg_channel_find(struct mg_comm_state *comm, enum mg_channel_kind kind,
                                    int32_t peer, int32_t tag);
 

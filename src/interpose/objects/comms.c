@@ -123,7 +123,7 @@ struct mg_comm mg_comm_inherit(const struct mg_comm_state *parent, enum mg_comm_
 
 void mg_comm_bind(struct mg_comm_state *comm, uint64_t handle)
 {
-    /* Its last owner was freed in a way that we did not see. */
+    /* If the handle is still bound, its earlier object was freed where no wrapper saw it. */
     mg_comm_unbind(mg_comm_find(handle));
     if (!comm->id)
         return;

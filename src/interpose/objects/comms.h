@@ -12,7 +12,7 @@
 struct mg_comm_state {
     struct mg_node node;
     uint64_t id, seq;
-    struct mg_deferred *deferred; /* a list; see digest.h */
+    struct mg_deferred *deferred; /* collectives that the digest lacks yet; see digest.h */
     struct mg_comm *published;    /* in the record, or on the heap if `hidden` */
     int32_t comm_rank, size;
     int32_t remote_size; /* 0 unless it has a remote group */
@@ -63,14 +63,15 @@ static inline int32_t mg_comm_peers(const struct mg_comm_state *comm)
 /* Enters one in the record, with one reference. Without memory it yields mg_comm_unknown. */
 struct mg_comm_state *mg_comm_add(const struct mg_comm *description);
 
-/* A description with the members of `parent`, for what its latest collective makes. */
+/* Describes what the latest collective on `parent` makes, with the same members as `parent`. */
 struct mg_comm mg_comm_inherit(const struct mg_comm_state *parent, enum mg_comm_kind kind,
                                const struct mg_frame *maker);
 
-/* Gives the first reference to a handle, and takes it back. */
+/* Binding a handle takes over the first reference, and unbinding it releases that reference. */
 void mg_comm_bind(struct mg_comm_state *comm, uint64_t handle);
 void mg_comm_unbind(struct mg_comm_state *comm);
 
+/* For mg_comm_release. The entry stays in the record until its room is needed. */
 void mg_comm_retire(struct mg_comm_state *comm);
 
 MG_INLINE void mg_comm_release(struct mg_comm_state *comm)
@@ -85,7 +86,7 @@ bool mg_comm_evict_oldest(void);
 /* Keeps the end of a long name, which tells more of a path than its start. */
 void mg_comm_set_name(struct mg_comm *comm, const char *name);
 
-/* Some of its messages cannot be counted, so its counts prove nothing. */
+/* Notes that some of its messages could not be counted, so that its counts prove nothing. */
 void mg_comm_lose_count(struct mg_comm_state *comm);
 
 #endif

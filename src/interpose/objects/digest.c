@@ -1,4 +1,5 @@
-/* Keeps digests, their marks and the site totals. Application thread. */
+/* Updates each communicator's digest, the copies of it that are kept at intervals (marks), and the
+   totals for each call site. Application thread. */
 #include "interpose/objects/digest.h"
 
 #include "calls/collective.h"
@@ -78,7 +79,7 @@ static MG_NOINLINE void add_deferred(struct mg_comm_state *comm)
     comm->deferred = NULL;
 }
 
-/* Begins with the turns that were deferred, since they come first. */
+/* Deferred collectives are added first, since they came earlier. */
 MG_INLINE void begin_update(struct mg_comm_state *comm)
 {
     __atomic_store_n(&comm->published->digest.seq, MG_DIGEST_BUSY, __ATOMIC_RELAXED);

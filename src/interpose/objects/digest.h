@@ -12,9 +12,10 @@ struct mg_agreement {
     unsigned flags; /* MG_OP_UNTYPED and MG_OP_UNSIZED of any type that it involves */
 };
 
-/* A shortcut's collective, which only marks its turns and has them added up later. */
+/* A collective on a fast path. Each call only sets the bit for its sequence number in a mask, and
+   the mask is added to the digest later. */
 struct mg_deferred {
-    struct mg_deferred *next; /* null while it has no turns; the last in a list is its own next */
+    struct mg_deferred *next; /* null while the mask is empty; the last points to itself */
     struct mg_comm_state *comm;
     struct mg_template *published;
     struct mg_site_total *site_total;
@@ -29,12 +30,12 @@ MG_INLINE uint64_t mg_digest_mix(uint64_t salt, uint64_t value)
     return mixed ^ (mixed >> 29);
 }
 
-/* Completes a plan that has its operation. Takes the tables' lock. */
+/* Fills in the rest of a cache entry whose `op` is set. Takes the tables' lock. */
 void mg_digest_cached(struct mg_cache_entry *cached, struct mg_comm_state *comm,
                       const struct mg_agreement *agreement);
 
-/* Counts a planned collective and returns its sequence number. `balances` is the agreement, or
-   null where its balances are zero. */
+/* Counts the collective of a cache entry and returns its sequence number. `balances` is the
+   agreement, or null where its balances are zero. */
 uint64_t mg_digest_add(const struct mg_cache_entry *cached, const struct mg_agreement *balances);
 
 /* Gives `op`, which has its call and arguments, the communicator's next sequence number. Takes the
@@ -42,8 +43,8 @@ uint64_t mg_digest_add(const struct mg_cache_entry *cached, const struct mg_agre
 void mg_digest_number(struct mg_comm_state *comm, struct mg_op *op,
                       const struct mg_agreement *agreement);
 
-/* Takes the communicator's next turn and returns its sequence number. The last of a block is for
-   mg_digest_add, and then this returns 0. */
+/* Marks the communicator's next sequence number in the mask, and returns it. Returns 0 for the last
+   number of a block, and then the caller must use mg_digest_add. */
 MG_INLINE uint64_t mg_digest_defer(struct mg_deferred *deferred)
 {
     struct mg_comm_state *comm = deferred->comm;
@@ -58,7 +59,7 @@ MG_INLINE uint64_t mg_digest_defer(struct mg_deferred *deferred)
     return ++comm->seq;
 }
 
-/* Adds up the turns that were deferred. */
+/* Adds the deferred collectives to the digest. */
 void mg_digest_catch_up(struct mg_comm_state *comm);
 
 void mg_digest_release(struct mg_comm_state *comm);

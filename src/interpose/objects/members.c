@@ -4,14 +4,15 @@
 #include "interpose/objects/map.h"
 #include "interpose/objects/recorder.h"
 
-/* Open MPI translates ranks with a loop in a loop. Past this many steps only the leader is asked
-   for, and the analysis learns the rest from the members' own records. */
+/* Open MPI needs time for the product of the two groups' sizes to translate ranks. Above this
+   product only the first member is translated, and the analysis learns the others from their own
+   records. */
 #define MOST_TRANSLATION_STEPS (INT64_C(1) << 26)
 
 enum { MOST_SESSIONS = 16 };
 
-/* Equal lists share their runs, so that making the same communicator for ever needs no more room.
- */
+/* Equal lists share their runs, so a program that makes the same communicator again and again needs
+   no more room. */
 struct stored_list {
     struct mg_node node;
     struct mg_runs runs;
@@ -61,7 +62,7 @@ bool mg_members_remove_session(MPI_Session session)
     return any_left;
 }
 
-/* Got anew for each use: one that we held on to would be a leak to MPI at its end. */
+/* The group is not kept between uses, since MPI would report it as a leak at its end. */
 static bool get_world_group(MPI_Group *group)
 {
     if (has_world)

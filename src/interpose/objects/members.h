@@ -10,7 +10,7 @@ struct mg_members {
     struct mg_runs runs;
     int32_t size;
     int32_t leader; /* the world rank of the first */
-    uint64_t hash;  /* the same wherever in the job it is worked out */
+    uint64_t hash;  /* the same on every rank of the job */
     bool foreign;   /* some are outside the job */
 };
 
@@ -21,7 +21,8 @@ struct mg_neighbours {
     int *sources, *destinations; /* pass only `sources` to mg_tables_free */
 };
 
-/* Says what world ranks are counted in: MPI_COMM_WORLD, or else a session's "mpi://WORLD". */
+/* World ranks are ranks in MPI_COMM_WORLD, or else in a session's "mpi://WORLD". These two say
+   which of them exist. */
 void mg_members_use_world(void);
 void mg_members_add_session(MPI_Session session);
 

@@ -9,7 +9,7 @@ static struct mg_map by_site = MG_MAP_EMPTY(by_site);
 static struct mg_node nodes[MG_RECORD_ORIGINS];
 static uint32_t used;
 
-/* A line whose objects are all gone gives way to a new one. */
+/* A full table reuses the entry of a line whose objects have all been freed. */
 static uint32_t claim_slot(void)
 {
     if (used < MG_RECORD_ORIGINS) {

@@ -6,7 +6,7 @@
 #include "rank/context.h"
 #include "record/comm.h"
 
-/* Never null: when the table is full, the count goes nowhere. */
+/* Never null. If the table is full, it returns a dummy entry. */
 struct mg_origin *mg_origin_add(enum mg_resource resource, uint64_t site, unsigned call);
 
 /* Accepts null. */

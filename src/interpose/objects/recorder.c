@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* For a thread that found no slot. Its tokens name no thread that a reader knows. */
+/* The memory of a thread that found no slot in the record. Readers do not know its index. */
 struct hidden_thread {
     struct mg_recorder recorder;
     struct mg_thread_record published;
@@ -54,7 +54,8 @@ static void release(void *value)
     pthread_mutex_unlock(&slots_mutex);
 }
 
-/* A slot's progress carries on from its last thread, so that no sample or token can fit both. */
+/* A slot's progress counter is not reset, so that no sample or token of its last thread can be
+   taken for one of the new thread. */
 static struct mg_recorder *claim_slot(void)
 {
     for (uint32_t index = 0; index < MG_RECORD_THREADS; index++) {
@@ -95,7 +96,8 @@ static struct mg_recorder *claim(void)
     if (!recorder)
         recorder = claim_hidden();
 
-    /* Whatever level was granted: a program that oversteps it must not break our tables too. */
+    /* This holds at any thread level, so that a program that breaks its level does not corrupt the
+       tables. */
     if (recorder && ++live_threads > 1)
         mg_tables_share();
     pthread_mutex_unlock(&slots_mutex);
@@ -163,7 +165,7 @@ void mg_recorder_resume(const struct mg_suspended *saved)
     *saved->slot = saved->op;
     saved->slot->order = order;
 
-    /* The marks on its requests are for the old order. */
+    /* Its requests are still marked as awaited under the call's old number. */
     if (saved->op.kind == MG_OP_WAIT_ALL || saved->op.kind == MG_OP_WAIT_ANY)
         saved->slot->flags |= MG_OP_UNKNOWN_REQUEST;
     if (saved->second.order == saved->op.order) {

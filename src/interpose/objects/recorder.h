@@ -1,7 +1,6 @@
-/* Writes a thread's calls into the record, and guards the tables that its threads share.
-   Application thread.
+/* Writes a thread's calls into the record. Application thread.
 
-   Whatever steers the back end is kept in private memory, and the record only gets copies. */
+   The back end takes its decisions from private memory. The record only gets copies. */
 #ifndef MG_INTERPOSE_OBJECTS_RECORDER_H
 #define MG_INTERPOSE_OBJECTS_RECORDER_H
 
@@ -32,7 +31,7 @@ extern struct mg_record *mg_record; /* null until MPI starts, and for good if no
 extern struct mg_recorder mg_recorders[MG_RECORD_THREADS]; /* free while `published` is null */
 #pragma GCC visibility pop
 
-/* That of a thread that has MPI to itself. */
+/* The recorder of the only thread, in a rank where one thread calls MPI. */
 #define mg_first_recorder (mg_recorders[0])
 
 /* The calling thread's recorder, made at its first use. Null without a record or memory. */
@@ -42,8 +41,8 @@ struct mg_recorder *mg_recorder_get(void);
 void mg_recorder_suspend(struct mg_suspended *saved);
 void mg_recorder_resume(const struct mg_suspended *saved);
 
-/* A cleared entry for a poll that missed, for the caller to complete. Null if the record has this
-   poll already. */
+/* A poll is a test or probe, and it misses if it finds nothing. This returns a cleared entry for
+   such a poll, which the caller fills in. Null if the record has this poll already. */
 struct mg_op *mg_recorder_add_poll(struct mg_recorder *recorder, uint64_t key,
                                    const struct mg_frame *frame, enum mg_op_kind kind);
 
@@ -55,7 +54,8 @@ MG_INLINE void mg_recorder_publish(struct mg_recorder *recorder, uint64_t progre
     __atomic_store_n(&recorder->published->progress, progress, __ATOMIC_RELEASE);
 }
 
-/* Always odd, also when a longjmp has skipped the end of the previous call. */
+/* The number of the thread's next call. It is always odd, also when a longjmp has skipped the end
+   of the previous call. */
 MG_INLINE uint64_t mg_recorder_next_order(const struct mg_recorder *recorder)
 {
     return (recorder->published->progress + 1) | 1;
@@ -91,7 +91,7 @@ MG_INLINE struct mg_op *mg_recorder_prepare(struct mg_recorder *recorder, bool c
     return op;
 }
 
-/* The same, filled from a plan. */
+/* The same, filled from a cache entry. */
 MG_INLINE struct mg_op *mg_recorder_follow(struct mg_recorder *recorder, bool collective,
                                            const struct mg_cache_entry *cached)
 {
@@ -107,8 +107,8 @@ MG_INLINE void mg_recorder_enter(struct mg_recorder *recorder)
     mg_recorder_publish(recorder, mg_recorder_next_order(recorder));
 }
 
-/* Comes before a call's bookkeeping, so that a thread is never seen waiting for a message that has
-   already been counted. */
+/* Call this before counting what the call has done, so that a thread is never seen waiting for a
+   message that has already been counted. */
 MG_INLINE void mg_recorder_leave(struct mg_recorder *recorder)
 {
     uint64_t step = recorder->in_collective ? MG_RECORD_ROUND - 1 : 1;
@@ -118,8 +118,8 @@ MG_INLINE void mg_recorder_leave(struct mg_recorder *recorder)
     mg_recorder_publish(recorder, (recorder->published->progress | 1) + step);
 }
 
-/* Tells one poll from another, and from itself after the thread's next progress. The multipliers
-   are odd, and small enough to be immediate operands. */
+/* A hash of a poll. It changes when the thread makes progress. The multipliers are odd, and small
+   enough to be immediate operands. */
 MG_INLINE uint64_t mg_recorder_poll_key(const struct mg_recorder *recorder, uint64_t place,
                                         uint64_t first, uint64_t second)
 {

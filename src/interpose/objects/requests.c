@@ -25,7 +25,8 @@ static void hide(struct mg_tracked *tracked)
     tracked->published = NULL;
 }
 
-/* Parts one that is ready from its slot, so that either may be used alone. */
+/* Takes one entry off the `ready` list and separates it from its slot in the record, so that each
+   can be used by itself. */
 static void break_up_ready(void)
 {
     struct mg_tracked *tracked = mg_requests.ready;
@@ -130,7 +131,8 @@ void mg_request_drop(struct mg_tracked *tracked)
     }
 }
 
-/* A receive needs a status of its own, and a persistent request an identity. */
+/* MPI may give one handle to many requests that completed at once. A receive is never among them,
+   since it needs its own status, and nor is a persistent request. */
 static bool may_share_handle(const struct mg_tracked *tracked)
 {
     return !(tracked->flags & (MG_TRACKED_RECEIVES | MG_TRACKED_PERSISTENT)) && !tracked->partner;
@@ -140,7 +142,8 @@ static bool may_share_handle(const struct mg_tracked *tracked)
 static bool settle_reuse(struct mg_tracked *old, struct mg_tracked *tracked)
 {
     if (old->flags & MG_TRACKED_AWAITED) {
-        /* It has completed, and its waiter is about to learn so. */
+        /* The old request has completed, and the thread that waits for it is about to learn
+           that. */
         unbind(old);
         return true;
     }

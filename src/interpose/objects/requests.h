@@ -18,7 +18,7 @@ enum mg_tracked_flag {
     MG_TRACKED_PERSISTENT = 1 << 4,
     MG_TRACKED_AWAITED = 1 << 5, /* by a call in progress, within which MPI may reuse the handle */
     MG_TRACKED_SHARED = 1 << 6, /* no request, but a handle that MPI gives to many completed ones */
-    MG_TRACKED_SINGLE = 1 << 7, /* active, shown, not persistent, and with no partner */
+    MG_TRACKED_SINGLE = 1 << 7, /* active, in the record, not persistent, with no partner */
     MG_TRACKED_COMPARED = 1 << 8, /* a receive whose status strict mode reads */
     MG_TRACKED_NEEDS_STATUS = MG_TRACKED_WILDCARD | MG_TRACKED_CANCELLING | MG_TRACKED_COMPARED,
 };
@@ -48,8 +48,8 @@ struct mg_requests {
     struct mg_tracked *spare; /* unused, and never freed */
     uint64_t posted;
 
-    /* Unused too, but each keeps its slot in the record. That saves a rank without shortcuts about
-       an eighth of what an exchange costs it. */
+    /* Unused entries that keep their slots in the record. In a rank without fast paths, this saves
+       about an eighth of the cost of recording a send and a receive. */
     struct mg_tracked *ready;
 };
 
@@ -62,7 +62,7 @@ void mg_request_finish_slowly(struct mg_tracked *tracked, const MPI_Status *stat
 struct mg_tracked *mg_request_new(struct mg_comm_state *comm, struct mg_channel *channel,
                                   uint32_t flags);
 
-/* Makes it pending. */
+/* Marks the request as pending, and shows it in the record if there is room. */
 void mg_request_activate(struct mg_tracked *tracked, const struct mg_op *op);
 
 void mg_request_bind(struct mg_tracked *tracked, MPI_Request handle);
@@ -76,7 +76,7 @@ MG_INLINE void mg_request_assign(struct mg_tracked *tracked, struct mg_comm_stat
     comm->references++;
 }
 
-/* In step with the requests that shortcuts post. */
+/* The next number in the order of posting. It fits in with the numbers of fast requests. */
 MG_INLINE uint64_t mg_request_next_posted(void)
 {
     uint64_t least = mg_compact_posted(mg_record->threads[0].progress);
@@ -126,8 +126,8 @@ MG_INLINE bool mg_request_is_plain(const struct mg_tracked *tracked)
     return (tracked->flags & (MG_TRACKED_SINGLE | MG_TRACKED_NEEDS_STATUS)) == MG_TRACKED_SINGLE;
 }
 
-/* It has completed, with its partners. `status` may be null unless MG_TRACKED_NEEDS_STATUS, and
-   `locked` is what mg_tables_lock returned. */
+/* Counts a completed request and its partners. `status` may be null unless the request has a flag
+   of MG_TRACKED_NEEDS_STATUS. `locked` is what mg_tables_lock returned. */
 MG_INLINE void mg_request_finish(struct mg_tracked *tracked, const MPI_Status *status, bool locked)
 {
     if (MG_UNLIKELY(!mg_request_is_plain(tracked))) {
@@ -144,7 +144,8 @@ MG_INLINE void mg_request_finish(struct mg_tracked *tracked, const MPI_Status *s
     mg_comm_release(tracked->comm);
 }
 
-/* Marks it and its partners with a token. Returns false if the record does not show them all. */
+/* Marks a request and its partners as awaited by the call that `token` names. Returns false if the
+   record does not show them all. */
 MG_INLINE bool mg_request_await(struct mg_tracked *tracked, uint64_t token)
 {
     bool all_published = true;

@@ -246,7 +246,7 @@ void mg_type_contents_after(struct mg_active *active, struct mg_arguments *given
     mg_tables_unlock(locked);
 }
 
-/* Before the call, after which another thread may be given the same handle. */
+/* This is done before the call, because after it another thread may be given the same handle. */
 void mg_type_free_before(struct mg_active *active, struct mg_arguments *given)
 {
     bool locked = mg_tables_lock();

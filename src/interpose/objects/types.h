@@ -14,7 +14,7 @@ struct mg_type {
     uint64_t bytes;
     struct mg_signature signature;
     uint32_t references; /* 0 for a predefined type */
-    bool cached;         /* some plan rests on it */
+    bool cached;         /* some cache entry depends on it */
     struct mg_origin *origin;
     void *strict; /* see mg_hooks.take_back */
 };
@@ -42,10 +42,11 @@ struct mg_type_envelope mg_type_envelope(MPI_Datatype handle);
  * lock. */
 const struct mg_type *mg_type_find(MPI_Datatype handle);
 
-/* Has plans outdated when this key's type changes its meaning. Takes the tables' lock. */
+/* Notes that the call cache must be emptied when this key's datatype handle changes its meaning.
+   Takes the tables' lock. */
 void mg_type_note_cached(const struct mg_cache_key *key);
 
-/* Takes the tables' lock. No data is the same amount whatever its type. */
+/* Takes the tables' lock. A count of 0 gives the same amount for every type. */
 struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle);
 
 MG_INLINE struct mg_amount mg_amount_of(uint64_t count, uint64_t item_bytes,

@@ -24,8 +24,8 @@ struct search {
 static struct mg_span_node *claims;
 static bool has_devices;
 
-/* The program's static data and the top of the main stack, for which the allocator's guard, and its
-   lock, need not be troubled. */
+/* The program's static data and the top of the main stack. Addresses in them need no look-up in the
+   allocator's guard, which takes a lock. */
 static struct mg_bounds off_heap[2];
 
 static int is_device_library(struct dl_phdr_info *module, size_t bytes, void *context)
@@ -97,7 +97,8 @@ static bool overruns(const struct mg_region *region, const struct mg_heap_block 
 }
 
 /* A displacement may lead from the buffer's heap block into another variable, but not into the gap
-   that follows the block. Those of the w forms are left alone, as they often are such leaps. */
+   just after the block. The w forms are not checked, since their displacements often lead
+   elsewhere. */
 static bool find_block_left_behind(const struct mg_buffer *buffer, const struct mg_region *region,
                                    struct mg_heap_block *block)
 {
@@ -106,7 +107,7 @@ static bool find_block_left_behind(const struct mg_buffer *buffer, const struct 
            mg_region_bounds(region).start - (block->start + block->bytes) < HEAP_GAP_BYTES;
 }
 
-/* Returns whether it is sound. */
+/* Returns false, after reporting it, if the region overruns its heap block. */
 static MG_NOINLINE bool check_heap_block(struct mg_checked_call *call,
                                          const struct mg_buffer *buffer,
                                          const struct mg_region *region)
@@ -170,7 +171,7 @@ void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_fault_
     }
 }
 
-/* A split part has a stretch of memory for each block, and any other has just one. */
+/* A split buffer has one stretch of memory for each block. Any other buffer is a single stretch. */
 static int32_t count_stretches(const struct mg_buffer *buffer)
 {
     return buffer->is_split ? buffer->blocks : 1;

@@ -28,17 +28,19 @@ void mg_buffers_survey_memory(void);
 /* Whether the processor can surely read it. */
 bool mg_buffers_can_read(const struct mg_region *region);
 
-/* Aliasing, overruns and overlaps of a call whose parts are described. */
+/* Checks a call whose buffers have been described for aliasing, overruns and overlaps. */
 void mg_buffers_check(struct mg_checked_call *call);
 
 /* For a persistent receive that is started. */
 void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_fault_place place);
 
-/* Under the lock. Both do nothing where there is nothing to do. */
+/* Under the lock. These add a claim to the set of pending receives and remove it. Both are harmless
+   if repeated. */
 void mg_buffers_stake(struct mg_claim *claim);
 void mg_buffers_unstake(struct mg_claim *claim);
 
-/* Without the lock, as they read the whole buffer. */
+/* The first hashes the buffer, and the second reports if it has changed since. Call them without
+   the lock, as they read the whole buffer. */
 void mg_buffers_seal(struct mg_seal *seal);
 void mg_buffers_unseal(struct mg_seal *seal, struct mg_fault_place posted,
                        struct mg_fault_place completed);

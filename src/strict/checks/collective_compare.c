@@ -1,4 +1,5 @@
-/* The exchange as a state machine, which each memo that arrives drives on. Application thread. */
+/* The comparison of a collective, as a state machine that each announcement moves on. Application
+   thread. */
 #include "strict/checks/collective_compare.h"
 
 #include "base/clock.h"
@@ -14,7 +15,7 @@ enum { LATE_ANNOUNCEMENT_WAIT_MS = 100, FINAL_WAIT_MS = 2000 };
 
 enum phase { UNSTARTED, COMPARING, PAIRING, SETTLING, DONE };
 
-/* A memo's `step` counts on from here in the second round. */
+/* An announcement's `step` counts on from here in the second round. */
 enum { SECOND_ROUND = 64 };
 
 enum { BEFORE_ROUND = -1 };
@@ -34,20 +35,20 @@ struct mg_comparison {
     struct mg_transfer *transfers;
     size_t transfer_count, pairs_due;
     enum phase phase;
-    int step; /* whose memo it waits for */
+    int step; /* whose announcement it waits for */
     int doubling_steps;
     int32_t twin;    /* the member that differs from this one in the top bit alone, or -1 */
-    bool is_flushed; /* all its memos have left early */
-    bool is_awaited; /* so a thread will free it */
-    bool is_waived, is_out_of_step; /* as a member has said */
+    bool is_flushed; /* all its announcements have left early */
+    bool is_awaited; /* a thread waits for it, and will free it */
+    bool is_waived, is_out_of_step; /* another member has said so */
     struct mg_added_wait added_wait;
-    bool went_ahead; /* out of a deadlock, the program's call returned before all had arrived */
+    bool went_ahead; /* released from a deadlock, the call returned before all had arrived */
 };
 
 static struct mg_map comparisons_by_key = MG_MAP_EMPTY(comparisons_by_key);
 static LIST_HEAD(, mg_comparison) comparisons;
 
-/* The one that started last, if it is still there. Nearly every memo is for it. */
+/* The one that started last, if it is still there. Nearly every announcement is for it. */
 static struct mg_comparison *latest;
 
 static struct mg_comparison *find(uint64_t comm_id, uint32_t collective)
@@ -80,8 +81,8 @@ static void discard(struct mg_comparison *comparison)
     mg_pool_free(comparison);
 }
 
-/* Members beyond the largest power of two hand their memo to their twin in step 0, and get the
-   result from it in the step after the doubling. */
+/* Members beyond the largest power of two hand their announcement to their twin in step 0, and get
+   the result from it in the step after the doubling. */
 static void plan_steps(struct mg_comparison *comparison)
 {
     const struct mg_communicator *comm = comparison->comm;
@@ -148,7 +149,7 @@ static MG_COLD void report_dissent(const struct mg_comparison *comparison)
                         mg_amount_text(own->amount).text, peer, mg_amount_text(other->amount).text);
 }
 
-/* A neighbour may be one twice over, and then either amount will do. */
+/* A rank may be a neighbour twice, and then either amount is accepted. */
 static MG_COLD void compare_pair(const struct mg_comparison *comparison,
                                  const struct mg_announcement *announcement)
 {
@@ -406,7 +407,8 @@ static enum phase phase_of(const struct mg_comparison *comparison)
     return __atomic_load_n(&comparison->phase, __ATOMIC_ACQUIRE);
 }
 
-/* The rank is about to block in MPI, where it passes no memos on, so it sends them all now. */
+/* The rank is about to block in MPI, where it cannot pass announcements on. So it sends those of
+   all remaining steps at once. */
 static void flush(struct mg_comparison *comparison)
 {
     MG_TABLES_LOCKED;
@@ -429,7 +431,8 @@ static void read_announcements_for(const struct mg_comparison *comparison, enum 
         mg_announcements_poll();
 }
 
-/* Where MPI has just refused this rank's call, it will have refused those that were waived too. */
+/* Whether a member has said not to wait for it. If MPI has just refused this rank's call, the
+   waiver was for that call, and does not count for this one. */
 static bool is_waived(const struct mg_comparison *comparison)
 {
     return __atomic_load_n(&comparison->is_waived, __ATOMIC_RELAXED) &&
@@ -460,8 +463,8 @@ bool mg_comparison_await(struct mg_comparison *comparison, bool synchronise)
     return !released;
 }
 
-/* The rank may have been released for another's fault. Then MPI has made it wait for all members
-   anyway, and their memos are here. */
+/* The rank may have been released because of another rank's fault. Then MPI has made it wait for
+   all members anyway, and their announcements have arrived. */
 void mg_comparison_judge(struct mg_comparison *comparison)
 {
     const struct mg_added_wait *added_wait = &comparison->added_wait;

@@ -1,9 +1,9 @@
 /* Compares a collective's arguments among all members, before MPI gets the call. Application
    thread; these take the tables' lock unless one says otherwise.
 
-   The members tally their memos by recursive doubling. Only if the tally does not balance is a memo
-   sent for each pair. After any disagreement a second round keeps all members from MPI until the
-   culprits have reported. */
+   The members merge their announcements into a consensus, by recursive doubling. If the amounts
+   sent and expected do not balance, each pair of members then compares its own. After any
+   disagreement, a second round keeps all members out of MPI until those at fault have reported. */
 #ifndef MG_STRICT_CHECKS_COLLECTIVE_COMPARE_H
 #define MG_STRICT_CHECKS_COLLECTIVE_COMPARE_H
 
@@ -19,7 +19,7 @@ struct mg_comparison *mg_comparison_start(struct mg_communicator *comm, struct m
                                           struct mg_transfer *transfers, size_t transfer_count,
                                           struct mg_fault_place place);
 
-/* Lets it run its course whenever memos are read. */
+/* Does not wait. The comparison goes on whenever announcements are read. */
 void mg_comparison_leave(struct mg_comparison *comparison);
 
 /* Waits for all members to arrive, unless the wait is waived or given up. In the last case alone it
@@ -27,14 +27,14 @@ void mg_comparison_leave(struct mg_comparison *comparison);
 bool mg_comparison_await(struct mg_comparison *comparison, bool synchronise);
 void mg_comparison_judge(struct mg_comparison *comparison);
 
-/* Sends the other members an MG_ANNOUNCEMENT_WAIVER or MG_ANNOUNCEMENT_OUT_OF_STEP for the team's
- * next exchange. */
+/* Sends the other members an MG_ANNOUNCEMENT_WAIVER or MG_ANNOUNCEMENT_OUT_OF_STEP for the
+   communicator's next comparison. */
 void mg_comparison_waive(struct mg_communicator *comm, enum mg_announcement_kind kind);
 
 /* Under the lock. */
 void mg_comparison_take_announcement(const struct mg_announcement *announcement);
 
-/* Whether any is still under way, so that memos should be read. */
+/* Whether any is still under way, so that announcements should be read. */
 bool mg_comparison_any_is_open(void);
 
 /* At the end, when every rank has started all that it ever will. */

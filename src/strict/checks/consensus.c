@@ -1,4 +1,4 @@
-/* Votes and balances. Application thread. */
+/* The majority vote and the balances of a consensus. Application thread. */
 #include "strict/checks/consensus.h"
 
 #include "record/comm.h"
@@ -23,7 +23,7 @@ static unsigned vagueness(const struct mg_announcement *announcement)
            (announcement->amount.flags & MG_OP_UNTYPED ? 2 : 0) + (announcement->root < 0);
 }
 
-/* Both partners must get the same result, so a tie goes to the lower member's memo. */
+/* Both partners must get the same result, so a tie goes to the lower member's announcement. */
 void mg_consensus_merge(struct mg_announcement *sum, const struct mg_announcement *other,
                         bool other_is_lower)
 {

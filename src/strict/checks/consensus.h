@@ -1,13 +1,14 @@
-/* Sums up the memos of a collective's members in one. Application thread.
+/* Merges the announcements of a collective's members into one, the consensus. Application thread.
 
-   The sum says whether any two disagree, and holds the majority's version (by Boyer and Moore's
-   vote) and, where amounts go pair by pair, the balances of struct mg_comm. */
+   The consensus says whether any two members disagree, and holds the majority's arguments, found by
+   Boyer and Moore's majority vote. Where amounts differ from pair to pair, it also holds balances
+   like those of struct mg_comm. */
 #ifndef MG_STRICT_CHECKS_CONSENSUS_H
 #define MG_STRICT_CHECKS_CONSENSUS_H
 
 #include "strict/transport/announcements.h"
 
-/* In `flags` of a memo. */
+/* In `flags` of an announcement. */
 enum mg_comparison_flag {
     MG_COMPARISON_VAGUE = 1 << 0,     /* its arguments were invalid, so only the call counts */
     MG_COMPARISON_DISAGREES = 1 << 1, /* some two members do */
@@ -30,7 +31,7 @@ bool mg_consensus_agrees(const struct mg_announcement *a, const struct mg_announ
 void mg_consensus_merge(struct mg_announcement *sum, const struct mg_announcement *other,
                         bool other_is_lower);
 
-/* `own` is the index of the member whose memo it is. */
+/* `own` is the index of the member whose announcement it is. */
 void mg_consensus_add_transfer(struct mg_announcement *announcement,
                                const struct mg_transfer *transfer, int32_t own);
 

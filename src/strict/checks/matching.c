@@ -1,4 +1,4 @@
-/* The channels on which memos and receives meet. Application thread. */
+/* Queues announcements and receives by channel, and compares each pair. Application thread. */
 #include "strict/checks/matching.h"
 
 #include "base/clock.h"
@@ -6,10 +6,10 @@
 
 #include <inttypes.h>
 
-/* More receives than this without a memo mean that their senders go unseen. */
+/* If this many receives lack an announcement, their sends are made where no wrapper sees them. */
 enum { MOST_UNSETTLED = 1 << 18 };
 
-/* A memo leaves before its message, but nothing makes it arrive first. */
+/* An announcement leaves before its message, but nothing makes it arrive first. */
 enum { LATE_ANNOUNCEMENT_WAIT_MS = 50 };
 
 enum state {
@@ -20,7 +20,8 @@ enum state {
 };
 
 struct mg_posted_receive {
-    TAILQ_ENTRY(mg_posted_receive) link; /* in its channel, or else among its team's wildcards */
+    TAILQ_ENTRY(mg_posted_receive)
+    link; /* in its channel, or else among its communicator's wildcards */
     struct channel *channel;
     struct mg_envelope from;
     struct mg_region into;
@@ -44,7 +45,7 @@ struct channel {
     uint64_t comm_id;
     int32_t world_rank;
     uint32_t posting;
-    bool unordered; /* its memos and receives still count alike, but may not line up */
+    bool unordered; /* its announcements and receives still count alike, but may not line up */
     bool uncounted;
     struct channel *next_blocked;
     bool is_blocked; /* by an earlier wildcard, which may turn out to belong here */
@@ -57,7 +58,8 @@ static uint64_t receives;
 static uint32_t unsettled;
 static bool has_lost_wildcard;
 
-/* A pending wildcard is in no channel. This finds the latest one's team after a truncation. */
+/* The communicator of the latest wildcard receive. A pending wildcard is in no channel, so after a
+   truncation it is found through this. */
 static struct mg_communicator *latest_wildcard_comm;
 
 static struct channel *find_channel(uint64_t comm_id, int source, int tag)
@@ -111,7 +113,7 @@ static void compare(struct channel *channel, const struct mg_posted_receive *pos
     if (channel->unordered || mg_tables_are_incomplete)
         return;
 
-    /* Some message went by without its memo, or the other way round. */
+    /* A message or an announcement was missed, so the two queues are out of step. */
     if (sized && (uint64_t)posted_receive->received_bytes != announcement->amount.bytes) {
         channel->unordered = channel->uncounted = true;
         return;
@@ -406,7 +408,7 @@ void mg_matching_complete(struct mg_posted_receive *posted_receive, const MPI_St
         return;
     }
 
-    /* With threads, read on: a later memo may say that this one is out of order. */
+    /* With threads, read on: a later announcement may say that this one is out of order. */
     while (mg_tables_need_lock() && mg_announcements_read())
         continue;
     {

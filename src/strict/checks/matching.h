@@ -1,9 +1,9 @@
-/* Pairs each message that the rank receives with its sender's memo, and compares their types.
-   Application thread; these take the tables' lock unless one says otherwise.
+/* Pairs each message that the rank receives with its sender's announcement, and compares their
+   types. Application thread; these take the tables' lock unless one says otherwise.
 
-   Messages of one communicator, source and tag never overtake each other, and go to the receives in
-   the order of posting. So the nth memo of such a channel is about its nth receive. Nothing ever
-   waits for a memo: whichever of the two comes second makes the comparison. */
+   A channel is one communicator, source and tag. Its messages never overtake each other, and go to
+   the receives in the order of posting. So its nth announcement belongs to its nth receive. Nothing
+   waits for an announcement: whichever of the two comes second makes the comparison. */
 #ifndef MG_STRICT_CHECKS_MATCHING_H
 #define MG_STRICT_CHECKS_MATCHING_H
 
@@ -28,13 +28,15 @@ struct mg_posted_receive *mg_matching_post(const struct mg_envelope *from,
 /* Call once a non-blocking call has returned, so that its place in the order is fixed. */
 void mg_matching_posted(struct mg_posted_receive *posted_receive);
 
-/* A probe has matched; and then the message has been given a buffer. */
+/* Call the first when a matching probe has found its message, and the second when that message is
+   given a buffer. */
 void mg_matching_probed(struct mg_posted_receive *posted_receive, const MPI_Status *status);
 void mg_matching_aim(struct mg_posted_receive *posted_receive, const struct mg_region *into,
                      struct mg_fault_place place);
 
-/* Each of these three ends the caller's use of the receipt. The receive has ended with this result;
-   it never began; or the program has freed it, and its end will not be seen. */
+/* Each of these three ends the caller's use of the posted receive. Complete: it has ended with this
+   result. Withdraw: it took no message. Abandon: it takes a message, but its status will not be
+   seen. */
 void mg_matching_complete(struct mg_posted_receive *posted_receive, const MPI_Status *status,
                           int result);
 void mg_matching_withdraw(struct mg_posted_receive *posted_receive);
@@ -46,7 +48,7 @@ void mg_matching_take_announcement(const struct mg_announcement *announcement, i
 /* MPI is about to end the job over a truncated message, from inside the receive. */
 void mg_matching_explain_truncation(void);
 
-/* At the end, when all memos have been read. */
+/* At the end, when all announcements have been read. */
 void mg_matching_report_unreceived(void);
 
 #endif

@@ -5,8 +5,9 @@
 
 enum { SENDER_BITS = 12, RUN_BITS = 6, LONGEST_RUN = 16 };
 
-/* The acknowledgement of a synchronous send alone more than doubles a round trip. So a run that has
-   long been safe is only sampled, in stretches that line up on ranks that loop together. */
+/* The acknowledgement of a synchronous send more than doubles the time of a round trip. So once a
+   run is PROVEN_RUN long, only SAMPLE_LENGTH of every SAMPLE_PERIOD sends are made synchronous.
+   Ranks that loop together pick the same sends. */
 enum { PROVEN_RUN = 4096, SAMPLE_PERIOD = 1024, SAMPLE_LENGTH = 64 };
 
 /* A message that a probe has matched. */
@@ -15,10 +16,10 @@ struct probed {
     struct mg_posted_receive *posted_receive;
 };
 
-/* Like messages in a row on one channel. */
+/* A run: messages in a row on one channel that have the same line, size and type. */
 struct run {
     struct mg_announcement announcement;
-    uint64_t site; /* the memo's, as an address */
+    uint64_t site; /* the announcement's, as an address */
     int32_t peer, world_rank;
     uint8_t owed; /* how many of them the receiver has not been told of */
     uint64_t length;
@@ -26,7 +27,7 @@ struct run {
 
 static struct run runs[1 << RUN_BITS];
 
-/* How many threads are between a memo and its message, by a hash of the channel. */
+/* How many threads have announced a message and not yet sent it, by a hash of the channel. */
 static uint16_t senders[1 << SENDER_BITS];
 
 static bool takes_announcements(const struct mg_envelope *to)
@@ -119,9 +120,9 @@ static MG_NOINLINE void send_announcement(const struct mg_envelope *to,
         *run = (struct run){ announcement, place.site, to->peer, world_rank_of(to), 0, 0 };
 }
 
-/* Between hosts a memo costs as much as a small message. So one that merely repeats the last on its
-   channel is counted, and goes with the rest of its run. With threads the order of that could not
-   be kept. */
+/* Between hosts an announcement costs as much as a small message. So one that repeats the last on
+   its channel is only counted, and is sent later for up to LONGEST_RUN messages. This is not done
+   with threads, where the order would be lost. */
 void mg_messages_announce(const struct mg_envelope *to, const struct mg_amount *amount,
                           struct mg_fault_place place)
 {
@@ -129,7 +130,7 @@ void mg_messages_announce(const struct mg_envelope *to, const struct mg_amount *
         return;
     struct run *run = run_of(to);
 
-    /* The messages of two threads may overtake each other, and their memos need not. */
+    /* The messages of two threads may arrive in another order than their announcements. */
     if (mg_tables_need_lock() && __atomic_fetch_add(senders_of(to), 1, __ATOMIC_ACQ_REL) > 0) {
         mg_messages_retract(to);
     } else if (mg_tables_are_incomplete) {

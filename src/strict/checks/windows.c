@@ -1,4 +1,4 @@
-/* Follows a window's epochs, and holds each access against them. Application thread. */
+/* Follows a window's epochs, and checks each access against them. Application thread. */
 #include "strict/checks/windows.h"
 
 #include "interpose/objects/members.h"
@@ -175,7 +175,7 @@ static void check_before(const struct mg_checked_call *call, int target)
                         "comes after the window's last fence, so nothing completes it");
 }
 
-/* With the members unknown, every rank counts as one. */
+/* Marks the targets of MPI_Win_start. If they cannot be learnt, every rank counts as one. */
 static void mark_started(const struct mg_checked_call *call)
 {
     struct mg_window *window = call->window;
@@ -189,7 +189,8 @@ static void mark_started(const struct mg_checked_call *call)
     mg_tables_free(comm_ranks);
 }
 
-/* A fence that no access follows opens no epoch, so another kind may come next. That ends it. */
+/* A fence that no access follows opens no epoch, so a lock or MPI_Win_start may come next. The
+   window then does not count as fenced. */
 static void note_after(const struct mg_checked_call *call, int target)
 {
     struct mg_window *window = call->window;

@@ -18,7 +18,8 @@ struct mg_window {
     struct mg_fault_place unfenced_access; /* since the last fence, which another must complete */
 };
 
-/* After the call that made it. Collective where memos are. */
+/* Call this after the call that made the window. It is collective if the communicator's calls are
+   compared. */
 void mg_windows_add(const struct mg_checked_call *call, MPI_Win value);
 
 /* Checks and makes any call on a known window. */

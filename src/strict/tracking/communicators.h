@@ -1,7 +1,7 @@
-/* The members of a communicator, as strict mode needs them. Application thread.
+/* Strict mode's state for a communicator. Application thread.
 
-   Members are numbered alike on all of them: by comm_rank, and in an intercommunicator one group
-   after the other. */
+   Each member has an index that is the same on all members. It is the member's comm_rank. In an
+   intercommunicator, the indices run through one group and then through the other. */
 #ifndef MG_STRICT_TRACKING_COMMUNICATORS_H
 #define MG_STRICT_TRACKING_COMMUNICATORS_H
 
@@ -16,8 +16,8 @@ struct mg_communicator {
     /* The recorder's id, or else 0 on all members. With 0 nothing is compared between ranks: the
        handshake failed, or some member is outside the job. */
     uint64_t id;
-    uint64_t collectives; /* started so far */
-    uint64_t refused;     /* the number that a collective would have had, had MPI not refused it */
+    uint64_t collectives; /* how many have started */
+    uint64_t refused;     /* the number that the last refused collective would have had */
     int32_t comm_rank, size;
     int32_t peers; /* the size of the remote group, or else `size` */
     int32_t members, own_index, first_peer_index;

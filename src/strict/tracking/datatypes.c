@@ -41,7 +41,8 @@ struct mg_datatype *mg_datatypes_add(MPI_Datatype value, struct mg_fault_place m
     return type;
 }
 
-/* MPI is asked only about a handle that is known to be valid: the error would be ours. */
+/* MPI is asked only about a handle that is known to be valid. Otherwise mpiguard would cause an MPI
+   error of its own. */
 struct mg_datatype *mg_datatypes_learn(MPI_Datatype value, struct mg_datatype *type)
 {
     static uint64_t serials;

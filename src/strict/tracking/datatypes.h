@@ -27,13 +27,13 @@ struct mg_datatype {
     /* The rest is filled at its first use for data. */
     bool described;
     bool has_tried_layout;
-    uint64_t serial; /* never used again, unlike its handle and its address */
+    uint64_t serial; /* unique for good, unlike its handle and its address */
     int64_t bytes, extent, true_lb, true_extent;
     struct mg_signature signature;
     struct mg_layout *layout; /* null until asked for, and where it cannot be had */
 };
 
-/* For the next function. `type` is the live object of this value, or null. */
+/* The slow half of mg_datatypes_describe. `type` is the live state for this value, or null. */
 MG_COLD struct mg_datatype *mg_datatypes_learn(MPI_Datatype value, struct mg_datatype *type);
 
 /* A described type, or null for a handle that is invalid or unknown. */

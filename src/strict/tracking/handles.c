@@ -1,4 +1,4 @@
-/* The table of handles. Application thread. */
+/* Adds, attaches and forgets the state of handles. Application thread. */
 #include "strict/tracking/handles.h"
 
 #include <string.h>
@@ -23,7 +23,8 @@ static const struct {
     [MG_HANDLE_MESSAGE] = { "message", "MPI_MESSAGE_NULL", sizeof(MPI_Message) },
 };
 
-/* Keys rather than objects, so that the object of a value that is used again can go at once. */
+/* The latest frees, oldest first from `frees` on. An entry is checked by its key before use,
+   because its state is gone if MPI has used the value again. */
 static struct {
     uint64_t key;
     const struct mg_handle *handle;

@@ -82,7 +82,7 @@ MG_INLINE bool mg_handles_is_freed(const struct mg_handle *handle)
     return handle->copies == 0;
 }
 
-/* A zeroed object of `bytes`, which takes the place of any other with this value. Null without
+/* Adds zeroed state of `bytes` to the table, in place of any other for this value. Null without
    memory. */
 void *mg_handles_add(enum mg_handle_kind kind, uint64_t value, size_t bytes,
                      struct mg_fault_place made);
@@ -98,7 +98,8 @@ void mg_handles_note_free(struct mg_handle *handle, struct mg_fault_place freed)
 /* For mg_handles_drop. */
 void mg_handles_destroy(struct mg_handle *handle);
 
-/* These three accept null. The first makes its value unknown. */
+/* These three accept null. After the first, the handle's value is unknown. The state itself lives
+   until its last hold is dropped. */
 void mg_handles_forget(void *object);
 
 MG_INLINE void *mg_handles_hold(void *object)

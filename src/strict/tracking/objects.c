@@ -1,4 +1,4 @@
-/* Keeps the table of handles in step with the program. Application thread. */
+/* Notes the handles that each call makes or frees, and reports leaks. Application thread. */
 #include "strict/tracking/objects.h"
 
 #include "strict/checks/windows.h"
@@ -30,8 +30,8 @@ static bool count_copy(enum mg_handle_kind kind, uint64_t value)
     return true;
 }
 
-/* MPI makes some predefined types on demand, perhaps with the value of a freed one. Returns false
-   for a derived type. */
+/* Returns whether the type is predefined. MPI makes some predefined types on demand, perhaps with
+   the value of a freed type, which must then be forgotten. */
 static bool adopt_if_predefined(MPI_Datatype value)
 {
     if (!mg_datatypes_is_predefined(value))
@@ -139,7 +139,8 @@ static void adopt_results(struct mg_checked_call *call)
     }
 }
 
-/* Found before the call, after which another thread may be given the same value. */
+/* The object that the call frees or commits, or null. It is looked up before the call, because
+   after it another thread may be given the same value. */
 static struct mg_handle *hold_subject(const struct mg_checked_call *call)
 {
     struct mg_handle_param param = call->prototype->handles[0];

@@ -17,14 +17,15 @@ static void destroy(struct mg_handle *handle)
     mg_handles_drop(pending->seal.region.type);
 }
 
-/* A one-sided call's buffer is also released by a flush, and a partitioned one is filled while its
-   request is active. */
+/* Whether the program must leave the call's buffers alone until its request completes. That is not
+   so for a one-sided call, which a flush also ends, or a partitioned one, whose buffer is filled
+   while its request is active. */
 static bool guards_its_buffers(const struct mg_checked_call *call)
 {
     return !mg_call_has(call, MG_ROLE_WIN) && call->traits->call_class != MG_CLASS_PARTITIONED;
 }
 
-/* Of a part with gaps, the blocks up to the first gap that follows one. */
+/* The first unbroken row of blocks, in a buffer whose blocks for MPI_PROC_NULL are skipped. */
 static struct mg_region leading_blocks(const struct mg_checked_call *call,
                                        const struct mg_buffer *buffer)
 {
@@ -58,8 +59,9 @@ static void find_buffers(const struct mg_checked_call *call, struct mg_region *r
     }
 }
 
-/* A value that comes twice stands for all operations that completed at once, and tells nothing.
-   It is kept as permanent, until it comes for an operation that needs a request of its own. */
+/* If MPI returns the value of a live request again, it uses that value for all operations that
+   completed at once. Such a value is marked as permanent and is not checked, until it comes for an
+   operation that needs a request of its own (`is_unique`). */
 static struct mg_pending *add(MPI_Request value, bool is_unique, struct mg_fault_place place)
 {
     struct mg_pending *old = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
@@ -122,7 +124,8 @@ void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_postin
         return;
     mg_matching_abandon(posting->posted_receive);
 
-    /* The request is the program's to complete. Unless that has happened, the copy must stay. */
+    /* The request has no state, because it is complete already or because memory ran out. In the
+       second case MPI may still read the copy, so that stays. */
     if (posting->copied_send && !mg_tables_are_incomplete) {
         posting->copied_send->request = MPI_REQUEST_NULL;
         mg_copied_sends_let_go(posting->copied_send);
@@ -294,8 +297,9 @@ static struct mg_pending *hold_for_cancel(struct mg_checked_call *call, const MP
     return mg_handles_hold(find_live(call, *request));
 }
 
-/* MPI settles at once whether a message to the rank itself is cancelled. For any other it may never
-   answer, since it relies on having buffered it. So the cancel fails, as it may. */
+/* MPI decides at once whether a message to the rank itself is cancelled. For a message to another
+   rank it may never decide, since it expects to have buffered the message. So that cancel fails,
+   which MPI allows. */
 static int cancel_copied_send(struct mg_pending *pending)
 {
     const struct mg_envelope *to = &pending->posting.to;
@@ -319,7 +323,8 @@ int mg_pending_cancel(struct mg_checked_call *call)
     return result;
 }
 
-/* The program learns by other means when the buffers are its own again. */
+/* The buffers of a freed request are not checked, since the program learns by other means when it
+   may use them again. */
 int mg_pending_free(struct mg_checked_call *call)
 {
     MPI_Request *request = MG_ARG(call, REQUESTS, MPI_Request *);

@@ -13,7 +13,7 @@ struct mg_posting {
     struct mg_region into;
     struct mg_posted_receive *posted_receive;
     struct mg_copied_send *copied_send;
-    bool is_standard; /* a send that a parcel may stand in for */
+    bool is_standard; /* a standard send, which a copied send may replace */
 };
 
 struct mg_pending {
@@ -24,12 +24,13 @@ struct mg_pending {
     MPI_Comm duplicate; /* what MPI_Comm_idup is making, or 0 */
     bool is_persistent, is_active;
     bool is_taken;     /* a call is completing it, so MPI may already have reused its value */
-    bool is_cancelled; /* its parcel must not keep a wait from returning */
+    bool is_cancelled; /* its copied send must not keep a wait from returning */
 };
 
-/* While a parcel stands in for a persistent send, MPI knows the program's request as inactive.
+/* Call this after a call has made a request. It takes over the posting's posted receive and copied
+   send.
 
-   After a call has made a request. Takes over the posting's receipt and parcel. */
+   While a copied send replaces a persistent send, the program's request is inactive for MPI. */
 void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_posting *posting);
 
 /* Under the lock, once it has been attached. Tells the recorder what strict mode needs of it. */
@@ -40,7 +41,7 @@ void mg_pending_mark_tracked(const struct mg_pending *pending, struct mg_tracked
 struct mg_pending *mg_pending_take(const struct mg_checked_call *call, MPI_Request value);
 void mg_pending_put_back(struct mg_pending *pending);
 
-/* Its operation is over, though the request may live on. Harmless if repeated. */
+/* Ends the request's operation, though the request may live on. Harmless if repeated. */
 void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *status, int result,
                               struct mg_fault_place place);
 
@@ -55,7 +56,7 @@ int mg_pending_free(struct mg_checked_call *call);
 /* All the waits and tests, and MPI_Request_get_status. */
 int mg_pending_wait(struct mg_checked_call *call);
 
-/* Under the lock. Returns false if it is merely an inactive request that was not freed. */
+/* Under the lock. Reports a request that is still active, and returns false for an inactive one. */
 bool mg_pending_report_leak(const struct mg_pending *pending);
 
 #endif

@@ -92,7 +92,8 @@ bool mg_region_hash(const struct mg_region *region, uint64_t *hash)
     return true;
 }
 
-/* Sure to find an overlap if each walk only rises. */
+/* Returns an address in both, or 0. It finds every overlap if the addresses of each walk only
+   rise. */
 static uint64_t merge_walks(struct walk a, struct walk b)
 {
     struct mg_bounds in_a, in_b;
@@ -109,8 +110,8 @@ static uint64_t merge_walks(struct walk a, struct walk b)
     return 0;
 }
 
-/* The items of a resized type may interleave, like a matrix's columns. Each then rises only by
-   itself. */
+/* The items of a resized type may interleave, like the columns of a matrix. Addresses then rise
+   only within each item, so each is walked by itself. */
 static int64_t count_rising_parts(const struct mg_region *region)
 {
     return region->type->extent < region->type->true_extent ? region->count : 1;

@@ -1,5 +1,6 @@
-/* So many items of a type at an address: which bytes that is, and what they hold. Application
-   thread. None of these calls MPI or takes the lock, except mg_region_prepare. */
+/* A region is a number of items of one datatype at an address. These functions say which bytes it
+   covers and what they hold. Application thread. Only mg_region_prepare calls MPI or takes the
+   lock. */
 #ifndef MG_STRICT_TRACKING_REGIONS_H
 #define MG_STRICT_TRACKING_REGIONS_H
 
@@ -53,7 +54,8 @@ bool mg_region_hash(const struct mg_region *region, uint64_t *hash);
 /* An address that both surely use, or 0. Under the lock. */
 uint64_t mg_region_find_overlap(const struct mg_region *a, const struct mg_region *b);
 
-/* Gets what the functions here will need of the type, while the program still has it. */
+/* Learns the type's layout if the functions here will need it. Call it while the program has not
+   freed the type. */
 static inline void mg_region_prepare(const struct mg_region *region)
 {
     if (mg_region_has_data(region) && !(mg_region_is_dense(region) && region->type->signature.unit))
@@ -73,7 +75,7 @@ MG_INLINE struct mg_amount mg_region_amount(const struct mg_region *region)
 /* Whether a message may be received into the region, which it need not fill. */
 enum mg_fit mg_region_fit(const struct mg_region *region, const struct mg_amount *message);
 
-/* Whether they may be the same. */
+/* Whether the two amounts may be the same. */
 static inline bool mg_amounts_agree(const struct mg_amount *a, const struct mg_amount *b)
 {
     unsigned flags = a->flags | b->flags;

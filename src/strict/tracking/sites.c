@@ -12,7 +12,7 @@
 enum { OFFSET_BITS = 36, CACHE_BITS = 8 };
 #define OFFSET_MASK ((UINT64_C(1) << OFFSET_BITS) - 1)
 
-/* A wait that showed nothing is followed by a pause of so many times its length. */
+/* After an added wait that proved nothing, its line adds none for this many times as long. */
 enum { PAUSE_PER_WAIT = 10 };
 
 struct search {
@@ -133,7 +133,8 @@ static bool begins_with(const char *name, const char *prefix)
     return strncasecmp(name, prefix, strlen(prefix)) == 0;
 }
 
-/* MPI's own libraries name such functions too. They are known by the name of PMPI_Init. */
+/* Whether the module's symbols include an MPI function that has no wrapper. MPI's own libraries
+   have such symbols too. They are recognised by PMPI_Init, and do not count. */
 static int names_bypass(struct dl_phdr_info *module, size_t bytes, void *context)
 {
     uint64_t table = dynamic_entry(module, DT_STRTAB);

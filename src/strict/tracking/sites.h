@@ -22,7 +22,8 @@ struct mg_call_site *mg_sites_find(uint64_t address);
 /* The address here of another rank's line, or 0. */
 uint64_t mg_sites_localise(uint64_t portable);
 
-/* After a wait that began at `since_ms` has been given up at this line. */
+/* Stops adding waits at this line, after one that began at `since_ms` has been given up. The pause
+   lasts for good if the wait was a proven deadlock. */
 void mg_sites_relax(uint64_t address, enum mg_release release, uint64_t since_ms);
 
 /* Whether the program can call functions of MPI that make handles and have no wrapper. */

@@ -1,5 +1,5 @@
-/* The treap of address ranges. A node's own address breaks ties, and its hash is its priority.
-   Application thread. */
+/* The treap of address ranges: a search tree that random priorities keep balanced. A node's own
+   address breaks ties, and a hash of it is the priority. Application thread. */
 #include "strict/tracking/spans.h"
 
 #include "base/hash.h"

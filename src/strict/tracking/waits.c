@@ -5,7 +5,8 @@
 
 enum { FEW_REQUESTS = 16 };
 
-/* Polling proves no deadlock. This is less than the monitor needs to take it for a wait at all. */
+/* How long a program may test a copied send before it is released. Polling proves no deadlock, so
+   this is shorter than the monitor needs to see a wait. */
 enum { POLLING_PATIENCE_MS = 250 };
 
 struct wait {
@@ -14,7 +15,7 @@ struct wait {
     bool blocks, only_looks;
     int count;
     MPI_Request *requests;
-    MPI_Request *passed; /* to MPI in their place, where there are parcels */
+    MPI_Request *passed; /* what MPI gets in their place, where there are copied sends */
     struct mg_pending **taken;
     MPI_Status *statuses; /* null if ignored; the recorder provides them for receives */
     bool has_copied_sends;
@@ -43,8 +44,8 @@ static int cancel_nothing(void *state, int is_complete)
     return MPI_SUCCESS;
 }
 
-/* A complete request, for a parcel that has been released. Being generalized, it needs no
-   communicator, of which a program with sessions may have none left. */
+/* Makes a complete request to replace a copied send that has been released. It is a generalized
+   request, which needs no communicator: a program with sessions may have none left. */
 static MG_COLD MPI_Request make_stand_in(void)
 {
     static MG_THREAD_LOCAL MPI_Status empty;
@@ -64,8 +65,9 @@ static bool is_polled_too_long(struct mg_copied_send *copied_send)
     return now_ms - copied_send->polled_ms >= POLLING_PATIENCE_MS;
 }
 
-/* What MPI gets for a request that has a parcel. A wait for all leaves the parcels for afterwards,
-   so that MPI treats the other requests exactly as it would have. */
+/* What MPI gets for a request that has a copied send. A wait for all requests gets a null request
+   and waits for the copied sends afterwards, so that MPI treats the others exactly as it would
+   have. */
 static MPI_Request lend(const struct wait *wait, const struct mg_pending *pending)
 {
     struct mg_copied_send *copied_send = pending->posting.copied_send;
@@ -85,8 +87,9 @@ static MPI_Request lend(const struct wait *wait, const struct mg_pending *pendin
     return wait->mode == MG_MODE_ALL ? MPI_REQUEST_NULL : make_stand_in();
 }
 
-/* The test that goes with MPI_Waitany or MPI_Waitsome. Unlike a look at each request, it drives
-   those that need polling, and runs callbacks only for those that it completes. */
+/* Makes the test that corresponds to MPI_Waitany or MPI_Waitsome. MPI_Request_get_status would not
+   do: it does not drive requests that need polling, and it runs callbacks of requests that it does
+   not complete. */
 static int test_instead(const struct wait *wait, int *done)
 {
     const uintptr_t *words = wait->call->words;
@@ -101,7 +104,7 @@ static int test_instead(const struct wait *wait, int *done)
     return result;
 }
 
-static int hold_for_any(const struct wait *wait)
+static int wait_for_any(const struct wait *wait)
 {
     struct mg_added_wait added_wait = { 0 };
     int done = 0, result;
@@ -132,11 +135,11 @@ static int forward_with_copied_sends(struct wait *wait)
         MG_PASSED(call, REQUESTS) = MG_WORD(wait->passed);
     else
         MG_PASSED(call, REQUEST_VALUE) = MG_WORD(wait->passed[0]);
-    return wait->blocks && wait->mode != MG_MODE_ALL ? hold_for_any(wait) : mg_call_forward(call);
+    return wait->blocks && wait->mode != MG_MODE_ALL ? wait_for_any(wait) : mg_call_forward(call);
 }
 
-/* Gives the program its requests as the call has left them. `completed_all` speaks for the parcels
-   that MPI saw as null requests. Returns the error of a parcel, if any. */
+/* Writes the results back to the program's requests. `completed_all` says whether to wait for the
+   copied sends that MPI saw as null requests. Returns the first error of a copied send. */
 static int take_back(const struct wait *wait, bool completed_all)
 {
     struct mg_added_wait added_wait = { 0 };

@@ -7,20 +7,21 @@
 
 enum {
     PATIENCE_MS = 10000, /* several times what the monitor needs for a proof */
-    TURNS_PER_CLOCK_READING = 32,
+    POLLS_PER_CLOCK_READING = 32,
     LINGER_NS = 400 * 1000 * 1000,
 };
 
 static uint64_t patience_ms = PATIENCE_MS;
 
-/* Their monitor would take the wait for a stall, so it must end well within the timeout. */
+/* The monitor of the other job would take the wait for a stall, so it must end well within the
+   timeout. */
 void mg_added_wait_note_outsiders(void)
 {
     __atomic_store_n(&patience_ms, mg_clamp(mg_rank_options()->timeout_ms / 4, 0, PATIENCE_MS),
                      __ATOMIC_RELAXED);
 }
 
-/* A proof counts only for the very call that the monitor saw. */
+/* Reads the monitor's release. A proof counts only for the same call that the monitor saw. */
 static enum mg_release understand(uint32_t word)
 {
     const struct mg_recorder *recorder = mg_recorder_get();
@@ -35,13 +36,13 @@ void mg_added_wait_look(struct mg_added_wait *added_wait)
 {
     uint32_t word = mg_record ? __atomic_load_n(&mg_record->header.releases, __ATOMIC_RELAXED) : 0;
 
-    if (added_wait->turns == MG_ADDED_WAIT_QUIET_TURNS) {
+    if (added_wait->polls == MG_ADDED_WAIT_QUIET_POLLS) {
         added_wait->word = word;
         if (mg_record)
             __atomic_add_fetch(&mg_record->usage.held, 1, __ATOMIC_SEQ_CST);
     } else if (word != added_wait->word) {
         added_wait->release = understand(word);
-    } else if (added_wait->turns % TURNS_PER_CLOCK_READING == 0) {
+    } else if (added_wait->polls % POLLS_PER_CLOCK_READING == 0) {
         uint64_t now_ms = mg_clock_ms();
 
         added_wait->since_ms = added_wait->since_ms ? added_wait->since_ms : now_ms;
@@ -50,8 +51,8 @@ void mg_added_wait_look(struct mg_added_wait *added_wait)
     }
 }
 
-/* The rank leaves its call and enters it anew while it is still shown as held. So the monitor never
-   sees the time of an added wait as the program's own. */
+/* The rank leaves its call and enters it again while the added wait is still shown. So the monitor
+   never counts the time of an added wait as the program's own. */
 void mg_added_wait_withdraw(const struct mg_added_wait *added_wait)
 {
     struct mg_suspended call;

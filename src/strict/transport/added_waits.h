@@ -9,16 +9,16 @@
 #include "base/compiler.h"
 #include "record/usage.h"
 
-/* All zero before the first turn. */
+/* All zero before the first poll. */
 struct mg_added_wait {
-    uint64_t turns;
+    uint64_t polls;
     uint64_t since_ms;
     uint32_t word; /* the record's `releases` when the wait began */
     enum mg_release release;
 };
 
-/* Most waits are over before the record need hear of them. */
-enum { MG_ADDED_WAIT_QUIET_TURNS = 8 };
+/* A wait is shown in the record only after this many polls. Most are over sooner. */
+enum { MG_ADDED_WAIT_QUIET_POLLS = 8 };
 
 /* The rank has met processes outside its job, which may wait for it where no monitor sees both. */
 void mg_added_wait_note_outsiders(void);
@@ -27,17 +27,17 @@ void mg_added_wait_note_outsiders(void);
 void mg_added_wait_look(struct mg_added_wait *added_wait);
 void mg_added_wait_withdraw(const struct mg_added_wait *added_wait);
 
-/* Call at each turn of the wait. Returns false once it is to be given up. */
+/* Call this in each round of the waiting loop. Returns false once the wait is to be given up. */
 MG_INLINE bool mg_added_wait_continues(struct mg_added_wait *added_wait)
 {
-    if (++added_wait->turns >= MG_ADDED_WAIT_QUIET_TURNS && !added_wait->release)
+    if (++added_wait->polls >= MG_ADDED_WAIT_QUIET_POLLS && !added_wait->release)
         mg_added_wait_look(added_wait);
     return !added_wait->release;
 }
 
 MG_INLINE void mg_added_wait_end(const struct mg_added_wait *added_wait)
 {
-    if (added_wait->turns >= MG_ADDED_WAIT_QUIET_TURNS)
+    if (added_wait->polls >= MG_ADDED_WAIT_QUIET_POLLS)
         mg_added_wait_withdraw(added_wait);
 }
 

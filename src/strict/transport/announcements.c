@@ -1,4 +1,4 @@
-/* Carries memos between the ranks. Application thread. */
+/* Carries announcements between the ranks. Application thread. */
 #include "strict/transport/announcements.h"
 
 #include "base/clock.h"
@@ -13,9 +13,11 @@
 
 enum { CLOSING_WAIT_MS = 1000 };
 
-/* About as long as one turn of MPI's progress engine, during which a memo would lie unread. */
+/* These looks take about as long as one call of MPI's progress engine, during which an announcement
+   would stay unread. */
 enum { LOOKS_PER_POLL = 32 };
 
+/* An announcement that goes through MPI. */
 struct letter {
     STAILQ_ENTRY(letter) link;
     MPI_Request request;
@@ -33,9 +35,9 @@ static struct letters in_flight = STAILQ_HEAD_INITIALIZER(in_flight);
 
 static MPI_Request inbox;
 static struct mg_announcement incoming;
-static bool is_reading; /* one thread at a time, which keeps the memos in order */
+static bool is_reading; /* one thread at a time, which keeps the announcements in order */
 
-/* Memos of messages, counted so that the last of them can be awaited at the end. */
+/* Announcements of messages, counted so that the last of them can be awaited at the end. */
 static uint32_t *sent_to, read_count;
 static bool has_spread_incompleteness;
 
@@ -73,8 +75,9 @@ MG_INLINE struct letter *take_first(struct letters *letters)
     return letter;
 }
 
-/* Returns whether the letter has left, and is gone. */
-static bool see_off(struct letter *letter)
+/* Frees a letter whose send has completed, and returns true. Any other goes on the list
+   `in_flight`. */
+static bool test_letter(struct letter *letter)
 {
     int done = mg_abi_request_is_born_complete(letter->request);
 
@@ -89,9 +92,9 @@ static bool see_off(struct letter *letter)
     return false;
 }
 
-static void see_off_earlier(void)
+static void test_earlier_letters(void)
 {
-    for (struct letter *letter; (letter = take_first(&in_flight)) && see_off(letter);)
+    for (struct letter *letter; (letter = take_first(&in_flight)) && test_letter(letter);)
         continue;
 }
 
@@ -103,11 +106,12 @@ static MG_NOINLINE void post(struct letter *letter)
 
     MG_REAL(Isend)
     (&letter->announcement, bytes, MPI_BYTE, letter->world_rank, 0, comm, &letter->request);
-    see_off_earlier();
-    see_off(letter);
+    test_earlier_letters();
+    test_letter(letter);
 }
 
-/* Returns null if there is nothing left to post. */
+/* Tries the receiver's mailbox first. Returns a letter to send through MPI, or null if none is
+   needed. */
 static struct letter *write_letter(int32_t world_rank, const struct mg_announcement *announcement)
 {
     if (mg_mailboxes_put(world_rank, announcement))
@@ -159,7 +163,8 @@ static void deliver(const struct mg_announcement *announcement, int32_t world_ra
     }
 }
 
-/* With threads, a later memo may say that an earlier one is out of order, so all go together. */
+/* With threads, a later announcement may say that an earlier one is out of order, so all are read
+   together. */
 static bool read_mailbox(void)
 {
     bool shared = mg_tables_need_lock();
@@ -238,7 +243,7 @@ void mg_announcements_spread_incompleteness(void)
     }
 }
 
-/* Other ranks may need this one to pass their memos on. */
+/* Other ranks may need this one to pass their announcements on. */
 static void read_until_complete(MPI_Request *request)
 {
     for (int done = 0; !done;) {
@@ -271,7 +276,7 @@ void mg_announcements_close(void)
     mg_mailboxes_close();
     for (uint64_t until_ms = mg_clock_ms() + CLOSING_WAIT_MS;
          !STAILQ_EMPTY(&in_flight) && mg_clock_ms() < until_ms;)
-        see_off_earlier();
+        test_earlier_letters();
     if (inbox != MPI_REQUEST_NULL)
         MG_REAL(Cancel)(&inbox);
     MG_REAL(Wait)(&inbox, MPI_STATUS_IGNORE);

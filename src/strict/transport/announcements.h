@@ -1,9 +1,9 @@
-/* Memos: the small messages in which ranks tell each other what they passed to MPI. Application
-   thread; call these without the tables' lock unless one says otherwise.
+/* Announcements are the small messages in which ranks tell each other what they passed to MPI.
+   Application thread; call these without the tables' lock unless one says otherwise.
 
    Within a host they go through mailboxes. The others go over one private copy of MPI_COMM_WORLD,
-   so the program's own messages and its supply of communicators are left alone. Sending one never
-   waits. They are read whenever a check looks. */
+   so they never meet the program's messages and use up only one communicator. Sending one never
+   waits. They are read whenever a check needs them. */
 #ifndef MG_STRICT_TRANSPORT_ANNOUNCEMENTS_H
 #define MG_STRICT_TRANSPORT_ANNOUNCEMENTS_H
 
@@ -13,19 +13,22 @@
 
 enum mg_announcement_kind {
     MG_ANNOUNCEMENT_MESSAGE,     /* goes ahead of a point-to-point message */
-    MG_ANNOUNCEMENT_DISORDER,    /* the memos of this channel no longer line up with its messages */
-    MG_ANNOUNCEMENT_STEP,        /* of the exchange before a collective */
+    MG_ANNOUNCEMENT_DISORDER,    /* the announcements of this channel no longer line up with its
+                                    messages */
+    MG_ANNOUNCEMENT_STEP,        /* one step of the comparison of a collective */
     MG_ANNOUNCEMENT_PAIR,        /* what a collective sends to this very rank */
-    MG_ANNOUNCEMENT_WAIVER,      /* do not wait for the sender's part in this exchange */
+    MG_ANNOUNCEMENT_WAIVER,      /* do not wait for the sender in this comparison */
     MG_ANNOUNCEMENT_OUT_OF_STEP, /* nor in any later one */
-    MG_ANNOUNCEMENT_GIVE_UP, /* the sender's tables are incomplete: wait for none of its memos */
+    MG_ANNOUNCEMENT_GIVE_UP,     /* the sender's tables are incomplete: wait for none of its
+                                    announcements */
 };
 
 struct mg_announcement {
     uint64_t comm_id;
     uint64_t site; /* portable; see sites.h */
     struct mg_amount amount;
-    int32_t sender; /* of a message, its comm_rank; otherwise the member that the memo describes */
+    int32_t sender; /* of a message, its comm_rank; otherwise the member that the announcement
+                       describes */
     union {
         int32_t tag;
         int32_t root; /* a member's index, or -1 */
@@ -35,7 +38,7 @@ struct mg_announcement {
     uint8_t step, reduction, flags;
     uint8_t messages; /* how many in a row it stands for */
 
-    /* A message's memo ends before these. See exchange.h and tally.h. */
+    /* A message's announcement ends before these. See collective_compare.h and consensus.h. */
     uint32_t collective;
     int32_t votes;
     uint64_t size_balance, type_balance;
@@ -56,26 +59,29 @@ struct mg_announcements {
 
 extern __attribute__((visibility("hidden"))) struct mg_announcements mg_announcements;
 
-/* Holds the roll-call, and opens the channel if every rank has answered. */
+/* Makes the handshake, and sets `is_open` if every rank has answered. */
 void mg_announcements_open(void);
 
 void mg_announcements_send(int32_t world_rank, const struct mg_announcement *announcement);
 
-/* For use under the lock: the memo leaves by the next mg_announcements_flush or
+/* For use under the lock: the announcement leaves by the next mg_announcements_flush or
  * mg_announcements_read. */
 void mg_announcements_queue(int32_t world_rank, const struct mg_announcement *announcement);
 void mg_announcements_flush(void);
 
-/* Hands a memo or more that have arrived to their checks. Returns false if there was none. */
+/* Hands one or more announcements that have arrived to their checks. Returns false if there was
+   none. */
 bool mg_announcements_read(void);
 
-/* The same, as one turn of a wait: it lets MPI make progress, which other ranks may depend on. */
+/* The same, for a loop that waits. It also lets MPI make progress, which other ranks may depend
+   on. */
 bool mg_announcements_poll(void);
 
 /* Tells the other ranks, once, if the tables have become incomplete. */
 void mg_announcements_spread_incompleteness(void);
 
-/* These two are collective over the job. After the first, every message's memo has been read. */
+/* These two are collective over the job. After the first, every message's announcement has been
+ * read. */
 void mg_announcements_drain(void);
 void mg_announcements_close(void);
 

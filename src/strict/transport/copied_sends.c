@@ -168,7 +168,8 @@ void mg_copied_sends_tend(void)
         test_detached();
 }
 
-/* The copies of the rest stay, since MPI may yet read them. */
+/* The copies of sends that do not complete in time are never freed, since MPI may still read
+   them. */
 void mg_copied_sends_finish_all(void)
 {
     for (uint64_t until_ms = mg_clock_ms() + FINAL_WAIT_MS;

@@ -1,9 +1,9 @@
-/* Standard sends made synchronous, in a way that can be undone. Application thread; these take the
+/* Makes standard sends synchronous, in a way that can be undone. Application thread; these take the
    tables' lock.
 
-   A message that MPI might have buffered is sent from a copy. Should the wait for its receiver be
-   given up, the send is set adrift and the program has its buffer back. A send that cannot be
-   copied stays as it is. */
+   A message that MPI might have buffered is sent from a copy. If the wait for its receiver is given
+   up, the send is detached: it goes on by itself, and the program may use its buffer again. A send
+   that cannot be copied stays as it is. */
 #ifndef MG_STRICT_TRANSPORT_COPIED_SENDS_H
 #define MG_STRICT_TRANSPORT_COPIED_SENDS_H
 
@@ -29,19 +29,21 @@ struct mg_copied_send *mg_copied_sends_send(const struct mg_region *region,
                                             const struct mg_envelope *to,
                                             struct mg_fault_place place, int *result);
 
-/* The program has waited for it since `since_ms`, and need not any longer. If that was a deadlock,
-   it is reported once the message has been received after all, which shows that buffering is all
-   that it lacked. */
+/* Ends the program's wait for it, which began at `since_ms`. If the wait was a deadlock, that is
+   reported only once the message has been received, which shows that buffering would have avoided
+   it. */
 void mg_copied_sends_release(struct mg_copied_send *copied_send, enum mg_release release,
                              uint64_t since_ms);
 
-/* Waits until it is complete or released, and lets go of it. Several may share one holding. */
+/* Waits until it is complete or released, and then calls mg_copied_sends_let_go. Several may share
+   one added wait. */
 int mg_copied_sends_await(struct mg_copied_send *copied_send, struct mg_added_wait *added_wait);
 
-/* Frees it if it is complete, and otherwise sets it adrift. Accepts null. */
+/* Frees it if it is complete, and otherwise detaches it. Accepts null. */
 void mg_copied_sends_let_go(struct mg_copied_send *copied_send);
 
-/* Looks after those that are adrift: now and then, and before a call that would wait for them. */
+/* The first tests the detached sends. The second ends them all, before a call in which MPI would
+   wait for them. */
 void mg_copied_sends_tend(void);
 void mg_copied_sends_finish_all(void);
 

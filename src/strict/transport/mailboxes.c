@@ -15,10 +15,10 @@
 
 enum { SLOTS = 256, LINE_BYTES = 64 };
 
-/* A memo without its padding. Most of the cost is in cache lines that change hands, and this way
-   all but the balances fit in one. */
+/* An announcement without its padding. Most of the cost is in moving cache lines between cores, and
+   this way all but the balances fit in one line. */
 struct slot {
-    _Alignas(2 * LINE_BYTES) uint32_t stamp; /* the number of the memo, counting from 1 */
+    _Alignas(2 * LINE_BYTES) uint32_t stamp; /* the number of the announcement, counting from 1 */
     uint32_t origin; /* of a message, the sender's world rank; otherwise `collective` */
     uint64_t comm_id, site, bytes;
     uint32_t signature, elements;
@@ -36,7 +36,8 @@ struct mailbox {
     _Alignas(2 * LINE_BYTES) uint64_t claimed;
     uint64_t limit; /* how far `claimed` can surely go: saves the writers a look at `taken` */
     _Alignas(2 * LINE_BYTES) uint64_t taken;
-    _Alignas(2 * LINE_BYTES) uint64_t detours; /* memos from this host that are still with MPI */
+    _Alignas(
+        2 * LINE_BYTES) uint64_t detours; /* announcements from this host that are still with MPI */
     int32_t world_rank;
     struct slot slots[SLOTS];
 };
@@ -227,7 +228,7 @@ bool mg_mailboxes_put(int32_t world_rank, const struct mg_announcement *announce
         return false;
     uint64_t index = __atomic_load_n(&mailbox->claimed, __ATOMIC_RELAXED);
 
-    /* A memo must not overtake one that is on a detour. */
+    /* An announcement must not overtake one that is on a detour. */
     do {
         if (__atomic_load_n(&mailbox->detours, __ATOMIC_ACQUIRE) || !has_room_for(mailbox, index)) {
             __atomic_add_fetch(&mailbox->detours, 1, __ATOMIC_ACQ_REL);
