@@ -100,6 +100,9 @@ static MG_NOINLINE void *alloc_slowly(size_t bytes, unsigned bits)
 
 void *mg_pool_alloc(size_t bytes)
 {
+    /* AddressSanitizer sees overruns and late uses only in blocks of its own. */
+    if (MG_UNDER_ASAN)
+        return malloc(bytes);
     unsigned bits = bits_for(bytes + sizeof(struct block));
 
     if (MG_LIKELY(!mg_tables_need_lock() && bits <= LARGEST_BITS && spare[bits]))
@@ -120,7 +123,9 @@ static MG_NOINLINE void free_slowly(struct block *block)
 
 void mg_pool_free(void *memory)
 {
-    if (!memory)
+    if (MG_UNDER_ASAN)
+        free(memory);
+    if (MG_UNDER_ASAN || !memory)
         return;
     struct block *block = (struct block *)memory - 1;
 
