@@ -172,6 +172,12 @@ def test_refusal_that_a_language_reports(jobs, any_mpi, source, scenario, kind):
     only_finding(jobs.run([any_mpi.compile(f"memory/{source}"), scenario]), kind, 0)
 
 
+@pytest.mark.parametrize("scenario, kind", [("bad_count", "mpi_error"),
+                                            ("nothrow", "out_of_memory")])
+def test_refusal_whose_exception_was_caught(jobs, any_mpi, scenario, kind):
+    only_finding(jobs.run([any_mpi.compile("memory/sequels.cpp"), scenario]), kind, 0)
+
+
 def test_warn_speaks_at_once_and_changes_nothing(jobs, any_mpi):
     job = jobs.run(any_mpi.launch(2, failures(any_mpi), "handled"), malloc="warn")
     assert job.status == 0 and not job.report_folders()

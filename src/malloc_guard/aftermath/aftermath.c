@@ -9,6 +9,7 @@
 
 #include "base/compiler.h"
 #include "malloc_guard/aftermath/emulator.h"
+#include "malloc_guard/aftermath/exceptions.h"
 #include "rank/loader/dynamic.h"
 
 #include <errno.h>
@@ -199,6 +200,10 @@ bool mg_aftermath_is_unrelated(const struct mg_refusal *refusal, const struct mg
 {
     bool gives_pointer = mg_memory_returns_pointer(refusal->allocator);
     bool is_fault = death->signal == SIGSEGV;
+
+    /* A catch block around all of main ends in a return, so an exit proves nothing. */
+    if (death->kind != MG_DEATH_EXIT && mg_exception_was_handled(refusal))
+        return true;
     struct outcome refused = { 0 };
     search.refusal = refusal;
     search.death = death;
