@@ -6,15 +6,17 @@
 
 #include "base/options.h"
 #include "calls/calls.h"
-#include "snapshot/file/format.h"
+#include "snapshot/file/sections.h"
 
 #include <glob.h>
 #include <stdlib.h>
 
 static struct mg_job job;
-static size_t item_bytes_seen[MG_STORED_TAGS];
+static uint8_t contents[1 << 20]; /* of the latest sample */
+static size_t sample_bytes;
+static size_t item_bytes_seen[MG_SNAPSHOT_MOST_TAGS];
 
-static void note_sections(const uint8_t *contents, size_t bytes)
+static void note_sections(size_t bytes)
 {
     struct mg_section_reader reader = { .at = contents + sizeof(struct mg_stored_header),
                                         .end = contents + bytes };
@@ -30,7 +32,6 @@ static void note_sections(const uint8_t *contents, size_t bytes)
 
 static void load(const char *sample)
 {
-    static uint8_t contents[1 << 20];
     glob_t found;
 
     mg_arena_free(&job.arena);
@@ -45,8 +46,9 @@ static void load(const char *sample)
     fclose(file);
     globfree(&found);
     assert_null(mg_snapshot_merge(&job, contents, bytes));
+    sample_bytes = bytes;
     mg_snapshot_finish(&job);
-    note_sections(contents, bytes);
+    note_sections(bytes);
 }
 
 static void assert_line(uint64_t location, const char *expected)
@@ -136,32 +138,35 @@ TEST(format_1_usage)
     assert_contains(entry->text, "buffer");
 }
 
+TEST(format_1_is_written_byte_for_byte)
+{
+    static const char *const samples[] = { "1/deadlock", "1/killed", "1/out_of_memory", "1/usage" };
+
+    for (size_t i = 0; i < MG_LENGTH(samples); i++) {
+        char *written;
+        size_t bytes;
+        FILE *stream = open_memstream(&written, &bytes);
+
+        load(samples[i]);
+        assert_true(mg_snapshot_write(stream, &job));
+        fclose(stream);
+        assert_int_equal(bytes, sample_bytes);
+        assert_memory_equal(written, contents, bytes);
+        free(written);
+    }
+}
+
 TEST(no_stored_struct_has_shrunk)
 {
-    static const size_t sizes[MG_STORED_TAGS] = {
-        [MG_STORED_JOB] = sizeof(struct mg_stored_job),
-        [MG_STORED_HOST] = sizeof(struct mg_stored_host),
-        [MG_STORED_RANK] = sizeof(struct mg_stored_rank),
-        [MG_STORED_SAMPLES] = sizeof(struct mg_memory_sample),
-        [MG_STORED_COMMS] = sizeof(struct mg_comm),
-        [MG_STORED_RUNS] = sizeof(struct mg_run),
-        [MG_STORED_SITE_TOTALS] = sizeof(struct mg_site_total),
-        [MG_STORED_CHANNELS] = sizeof(struct mg_channel),
-        [MG_STORED_REQUESTS] = sizeof(struct mg_request),
-        [MG_STORED_DEATH] = sizeof(struct mg_death),
-        [MG_STORED_MEMORY] = sizeof(struct mg_memory),
-        [MG_STORED_USAGE] = sizeof(struct mg_usage),
-        [MG_STORED_THREAD] = sizeof(struct mg_stored_thread),
-        [MG_STORED_RECENT] = sizeof(struct mg_op),
-        [MG_STORED_LOCATION] = sizeof(struct mg_stored_location),
-    };
-
     load("1/deadlock");
     load("1/out_of_memory");
     load("1/usage");
-    for (size_t tag = 0; tag < MG_STORED_TAGS; tag++)
-        if (sizes[tag])
-            assert_in_range(item_bytes_seen[tag], 1, sizes[tag]);
+    for (size_t tag = 0; tag < mg_section_count; tag++) {
+        const struct mg_section_type *type = &mg_sections[tag];
+
+        assert_in_range(item_bytes_seen[tag], 0,
+                        type->codec ? type->codec->stored_bytes : type->item_bytes);
+    }
     mg_arena_free(&job.arena);
 }
 
@@ -172,6 +177,7 @@ int main(void)
         cmocka_unit_test(format_1_death_and_memory),
         cmocka_unit_test(format_1_holders_of_memory),
         cmocka_unit_test(format_1_usage),
+        cmocka_unit_test(format_1_is_written_byte_for_byte),
         cmocka_unit_test(no_stored_struct_has_shrunk),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,10 +3,12 @@
 #include "unit.h"
 
 #include "calls/calls.h"
-#include "snapshot/file/format.h"
+#include "snapshot/file/sections.h"
 #include "snapshot/reader/reader.h"
 
 #include <stdlib.h>
+
+enum { SAMPLES_TAG = 9, COMMS_TAG = 10, RUNS_TAG = 11 };
 
 struct file {
     char *contents;
@@ -117,6 +119,9 @@ static void fill_every_field(struct mg_host *host, struct mg_rank *rank)
     MG_PUSH(arena, rank->origins)->live = 63;
     rank->memory = MG_NEW(arena, struct mg_memory, 1);
     rank->memory->heap_bytes = 64;
+    rank->death = MG_NEW(arena, struct mg_death, 1);
+    rank->usage = MG_NEW(arena, struct mg_usage, 1);
+    written.mpi_library = "MPICH";
     thread->still_ms = 71;
     thread->sched = MG_SCHED_STOPPED;
     thread->doing = "stopped";
@@ -125,6 +130,8 @@ static void fill_every_field(struct mg_host *host, struct mg_rank *rank)
 
     struct mg_location *location =
         mg_locations_intern(arena, &written.locations, thread->call.site);
+    location->module = "/opt/app";
+    location->build_id = "c0de";
     location->file_stamp = 81;
     location->owner = MG_OWNER_LIBRARY;
     *MG_PUSH(arena, location->sources) = (struct mg_source){ "inner", "/src/a.h", 82 };
@@ -228,7 +235,7 @@ TEST(impossible_values_are_refused_under_a_good_checksum)
 TEST(a_small_file_cannot_claim_much_memory)
 {
     struct mg_section_writer writer = { 0 };
-    const char huge[] = { MG_STORED_COMMS, '\xff', '\xff', '\xff', 0x7f, 0x40, 0 };
+    const char huge[] = { COMMS_TAG, '\xff', '\xff', '\xff', 0x7f, 0x40, 0 };
 
     put_job(&writer);
     put_raw(&writer, huge, sizeof huge);
@@ -236,11 +243,73 @@ TEST(a_small_file_cannot_claim_much_memory)
 
     writer = (struct mg_section_writer){ 0 };
     put_job(&writer);
-    for (int i = 0; i < 100; i++)
+    for (int i = 0; i < 100; i++) {
         mg_section_write(&writer, MG_STORED_RANK,
                          &(struct mg_stored_rank){ .thread_count = MG_SNAPSHOT_MOST_ITEMS }, 1,
                          sizeof(struct mg_stored_rank));
+        mg_section_write(&writer, MG_STORED_THREAD, &(struct mg_stored_thread){ 0 }, 1,
+                         sizeof(struct mg_stored_thread));
+    }
     assert_contains(merge(seal(&writer)), "more than 1 GiB");
+}
+
+/* The next two go by the table, so they cover a new section too. */
+static void put_zeroed(struct mg_section_writer *writer, unsigned tag)
+{
+    mg_section_write(writer, tag, &(uint64_t){ 0 }, 1, sizeof(uint64_t));
+}
+
+TEST(a_section_without_its_owner_is_refused)
+{
+    for (unsigned tag = MG_STORED_JOB + 1; tag < mg_section_count; tag++) {
+        struct mg_section_writer writer = { 0 };
+
+        assert_in_range(mg_sections[tag].owner, MG_STORED_JOB, tag - 1);
+        assert_int_equal(mg_sections[mg_sections[tag].owner].shape, MG_SHAPE_OBJECTS);
+        if (mg_sections[tag].owner != MG_STORED_JOB)
+            put_zeroed(&writer, MG_STORED_JOB);
+        put_zeroed(&writer, tag);
+        assert_contains(merge(seal(&writer)), "out of order");
+    }
+}
+
+static bool has_section(struct file file, unsigned tag)
+{
+    const uint8_t *start = (const uint8_t *)file.contents;
+    struct mg_section_reader reader = { .at = start + sizeof(struct mg_stored_header),
+                                        .end = start + file.bytes };
+    struct mg_section section = { 0 };
+
+    while (reader.at < reader.end && section.tag != tag)
+        assert_null(mg_section_read(&reader, &section));
+    mg_arena_free(&reader.arena);
+    return section.tag == tag;
+}
+
+TEST(the_round_trip_has_every_section_of_the_table)
+{
+    struct mg_host *host = begin_host("", 4);
+
+    fill_every_field(host, add_rank(2, MG_CALL_Bcast));
+    assert_null(merge(store(&written)));
+    struct file again = store(&loaded);
+    for (unsigned tag = MG_STORED_JOB; tag < mg_section_count; tag++)
+        if (!has_section(again, tag))
+            fail_msg("section %u is lost, or fill_every_field does not fill it", tag);
+}
+
+TEST(a_rank_has_as_many_threads_as_it_announces)
+{
+    for (int threads = 0; threads < 3; threads++) {
+        struct mg_section_writer writer = { 0 };
+
+        put_job(&writer);
+        mg_section_write(&writer, MG_STORED_RANK, &(struct mg_stored_rank){ .thread_count = 1 }, 1,
+                         sizeof(struct mg_stored_rank));
+        for (int i = 0; i < threads; i++)
+            put_zeroed(&writer, MG_STORED_THREAD);
+        assert_int_equal(merge(seal(&writer)) == NULL, threads == 1);
+    }
 }
 
 TEST(unknown_sections_and_items_of_other_sizes_are_read)
@@ -252,8 +321,8 @@ TEST(unknown_sections_and_items_of_other_sizes_are_read)
     put_job(&writer);
     mg_section_write(&writer, MG_STORED_RANK, &(uint64_t){ 500 }, 1, sizeof(uint64_t));
     put_raw(&writer, "\x7f\x01\x01\x03xyz", 7);
-    mg_section_write(&writer, MG_STORED_RUNS, longer_runs, 2, sizeof longer_runs / 2);
-    mg_section_write(&writer, MG_STORED_SAMPLES, shorter_samples, 2, sizeof *shorter_samples);
+    mg_section_write(&writer, RUNS_TAG, longer_runs, 2, sizeof longer_runs / 2);
+    mg_section_write(&writer, SAMPLES_TAG, shorter_samples, 2, sizeof *shorter_samples);
     assert_null(merge(seal(&writer)));
 
     const struct mg_rank *rank = loaded.ranks.items;
@@ -373,6 +442,9 @@ int main(void)
         CASE(foreign_and_newer_files_are_named_as_such),
         CASE(impossible_values_are_refused_under_a_good_checksum),
         CASE(a_small_file_cannot_claim_much_memory),
+        CASE(a_section_without_its_owner_is_refused),
+        CASE(the_round_trip_has_every_section_of_the_table),
+        CASE(a_rank_has_as_many_threads_as_it_announces),
         CASE(unknown_sections_and_items_of_other_sizes_are_read),
         CASE(finishing_sorts_ranks_and_prefers_what_a_monitor_saw),
         CASE(a_huge_job_keeps_one_history_for_each_state),

@@ -1,5 +1,7 @@
-/* Remembers recent lists of channels by their hash. The table has a fixed size and forgets on a
-   collision, so a job with nothing to share pays little for it. Monitor or offline. */
+/* Writes and loads channels. Monitor or offline.
+
+   The loader finds equal lists by their hash. Its table has a fixed size and forgets a list on a
+   collision, so a job with nothing to share pays little for it. */
 #include "snapshot/file/channels.h"
 
 #include <string.h>
@@ -47,8 +49,9 @@ static struct mg_channel_cache *cache_of(struct mg_job *job, int32_t world_size)
     return job->channel_cache = cache;
 }
 
-struct mg_channel *mg_channels_keep(struct mg_job *job, int32_t world_size,
-                                    const struct mg_channel *channels, size_t count)
+/* A copy in the job's arena, which other ranks may have too. `count` is not 0. */
+static struct mg_channel *share(struct mg_job *job, int32_t world_size,
+                                const struct mg_channel *channels, size_t count)
 {
     const struct mg_channel_cache *cache = cache_of(job, world_size);
     uint64_t hash = hash_channels(channels, count);
@@ -62,4 +65,54 @@ struct mg_channel *mg_channels_keep(struct mg_job *job, int32_t world_size,
         memcpy(slot->channels, channels, bytes);
     }
     return slot->channels;
+}
+
+void mg_channels_write(struct mg_section_writer *writer, unsigned tag, const void *owner)
+{
+    const struct mg_rank *rank = owner;
+    struct mg_channel *channels = rank->channels.items;
+    struct mg_arena scratch = { 0 };
+
+    if (rank->peer_base) {
+        channels = mg_arena_copy(&scratch, channels, rank->channels.count * sizeof *channels);
+        mg_channels_shift(channels, rank->channels.count, rank->peer_base);
+    }
+    mg_section_write(writer, tag, channels, rank->channels.count, sizeof *channels);
+    mg_arena_free(&scratch);
+}
+
+static struct mg_channel *take_channels(struct mg_loading *loading, int32_t world_rank)
+{
+    size_t count = loading->section.count;
+    bool sound = true;
+
+    if (count > loading->scratch_channels.capacity) {
+        loading->scratch_channels.capacity = 2 * count;
+        loading->scratch_channels.items =
+            MG_NEW(&loading->reader.arena, struct mg_channel, 2 * count);
+    }
+    struct mg_channel *channels = loading->scratch_channels.items;
+    memset(channels, 0, count * sizeof *channels);
+    mg_section_copy(&loading->section, channels, count, sizeof *channels);
+    for (size_t i = 0; i < count; i++)
+        sound &= mg_check_channel(&channels[i]);
+    mg_loading_require(loading, sound, MG_SNAPSHOT_IMPOSSIBLE);
+    mg_channels_shift(channels, count, -world_rank);
+    return share(loading->job, loading->file.world_size, channels, count);
+}
+
+void mg_channels_load(struct mg_loading *loading, void *owner)
+{
+    const struct mg_section *section = &loading->section;
+    struct mg_rank *rank = owner;
+
+    if (!section->repeated) {
+        if (!mg_loading_afford(loading, section->count, sizeof(struct mg_channel)))
+            return;
+        loading->latest[section->tag] = take_channels(loading, rank->world_rank);
+        loading->latest_peer_base = rank->world_rank;
+    }
+    rank->peer_base = loading->latest_peer_base;
+    rank->channels.items = loading->latest[section->tag];
+    rank->channels.count = section->count;
 }

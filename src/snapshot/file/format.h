@@ -1,8 +1,8 @@
 /* Format 1 of the snapshot file, which docs/snapshot-format.md describes. Monitor or offline.
 
    Every later release must open these files: append tags and fields, and never renumber, reorder or
-   remove one. A field that an older file lacks reads as zero. The structs of op.h, comm.h, death.h,
-   memory.h and usage.h are stored as they are, under the same rule. */
+   remove one. A field that an older file lacks reads as zero. The items of lists, and the structs
+   of src/record that a rank points to, are stored as they are in memory, under the same rule. */
 #ifndef MG_SNAPSHOT_FILE_FORMAT_H
 #define MG_SNAPSHOT_FILE_FORMAT_H
 
@@ -16,6 +16,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 enum {
     MG_SNAPSHOT_FORMAT = 1,
 
+    MG_SNAPSHOT_MOST_TAGS = 48,       /* that a release may know; no limit of the format */
     MG_SNAPSHOT_MOST_ITEMS = 1 << 16, /* in one section; so also the bytes of a text */
     MG_SNAPSHOT_MOST_SECTION_BYTES = 16 << 20,
     MG_SNAPSHOT_MOST_LOADED_BYTES = 1 << 30, /* what one file may unpack to */
@@ -29,45 +30,14 @@ struct mg_stored_header {
     uint64_t checksum; /* mg_snapshot_checksum of the body */
 };
 
-/* JOB, HOST, RANK, THREAD, LOCATION and SOURCE each open an object, to which the tags listed after
-   it then belong. An absent text is null, and an absent list empty. */
-enum mg_tag {
+/* The tags of the sections that open an object. The table in sections.c has all tags. */
+enum mg_object_tag {
     MG_STORED_JOB = 1,
-    MG_STORED_JOB_ID,
-    MG_STORED_MPI_LIBRARY,
-
-    MG_STORED_HOST,
-    MG_STORED_HOST_NAME,
-    MG_STORED_REMARK,
-
-    MG_STORED_RANK,
-    MG_STORED_PROGRAM,
-    MG_STORED_SAMPLES,
-    MG_STORED_COMMS,
-    MG_STORED_RUNS,
-    MG_STORED_SITE_TOTALS,
-    MG_STORED_CHANNELS,
-    MG_STORED_REQUESTS,
-    MG_STORED_ORIGINS,
-    MG_STORED_DEATH,
-    MG_STORED_MEMORY,
-    MG_STORED_USAGE,
-
-    MG_STORED_THREAD, /* of the open rank */
-    MG_STORED_MISSED,
-    MG_STORED_RECENT,
-    MG_STORED_DOING,
-    MG_STORED_STACK,
-
-    MG_STORED_LOCATION,
-    MG_STORED_MODULE,
-    MG_STORED_BUILD_ID,
-
-    MG_STORED_SOURCE, /* of the open location */
-    MG_STORED_FUNCTION,
-    MG_STORED_FILE,
-
-    MG_STORED_TAGS
+    MG_STORED_HOST = 4,
+    MG_STORED_RANK = 7,
+    MG_STORED_THREAD = 19,
+    MG_STORED_LOCATION = 24,
+    MG_STORED_SOURCE = 27,
 };
 
 struct mg_stored_job {
@@ -110,6 +80,15 @@ struct mg_stored_source {
     uint32_t line;
 };
 
+union mg_stored_object {
+    struct mg_stored_job job;
+    struct mg_stored_host host;
+    struct mg_stored_rank rank;
+    struct mg_stored_thread thread;
+    struct mg_stored_location location;
+    struct mg_stored_source source;
+};
+
 /* A section is a tag and an array, stored as its difference from the tag's previous array: the
    ranks of a host are much alike. Writer and reader each keep that array as the tag's image. */
 struct mg_section_image {
@@ -121,28 +100,33 @@ struct mg_section_image {
 struct mg_section_writer {
     struct mg_arena arena;
     MG_LIST(uint8_t) body;
-    struct mg_section_image images[MG_STORED_TAGS];
+    struct mg_section_image images[MG_SNAPSHOT_MOST_TAGS];
 };
 
 struct mg_section_reader {
     struct mg_arena arena;
     const uint8_t *at, *end;
-    struct mg_section_image images[MG_STORED_TAGS];
+    struct mg_section_image images[MG_SNAPSHOT_MOST_TAGS];
 };
 
 struct mg_section {
-    unsigned tag; /* enum mg_tag, or 0 for one that this release does not know */
+    unsigned tag; /* 0 for one that this release does not know */
     size_t count, item_bytes;
     const void *items; /* until the next section with this tag */
     bool repeated;     /* the array equals the tag's previous one */
 };
 
-/* Writes nothing for an empty array, and of one that is past the limits what fits. */
-void mg_section_write(struct mg_section_writer *writer, enum mg_tag tag, const void *items,
+/* Writes nothing for an empty array. An array that exceeds the limits is cut short. */
+void mg_section_write(struct mg_section_writer *writer, unsigned tag, const void *items,
                       size_t count, size_t item_bytes);
 
 /* Returns null, or why the file is refused. */
 const char *mg_section_read(struct mg_section_reader *reader, struct mg_section *section);
+
+/* Copies the first `count` items into zeroed memory. Those of another release may be longer or
+   shorter than `item_bytes`. */
+void mg_section_copy(const struct mg_section *section, void *items, size_t count,
+                     size_t item_bytes);
 
 uint64_t mg_snapshot_checksum(const void *body, size_t bytes);
 

@@ -136,9 +136,9 @@ struct mg_job {
     MG_LIST(struct mg_rank) ranks;
     struct mg_locations locations;
 
-    /* The loader's. */
+    /* Used by the loader alone. */
     struct mg_channel_cache *channel_cache;
-    struct mg_arena *shelves;
+    struct mg_arena *section_arenas; /* by tag: see MG_SECTION_OWN_ARENA */
 };
 
 /* Null if the rank is unknown. Constant time when none is. */

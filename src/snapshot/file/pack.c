@@ -3,7 +3,7 @@
    A section is four LEB128 numbers (tag, item count, item bytes, payload bytes) and the payload.
    For each eight 32-bit words of the array the payload has a mask byte, and then those words whose
    bit is set because they differ from the image. No payload at all repeats the image. */
-#include "snapshot/file/format.h"
+#include "snapshot/file/sections.h"
 
 #include "base/hash.h"
 
@@ -82,7 +82,7 @@ static size_t pack(uint8_t *payload, uint32_t *image, const char *array, size_t 
     return (size_t)(out - payload);
 }
 
-void mg_section_write(struct mg_section_writer *writer, enum mg_tag tag, const void *items,
+void mg_section_write(struct mg_section_writer *writer, unsigned tag, const void *items,
                       size_t count, size_t item_bytes)
 {
     struct mg_section_image *image = &writer->images[tag];
@@ -149,7 +149,7 @@ const char *mg_section_read(struct mg_section_reader *reader, struct mg_section 
     const uint8_t *payload = reader->at;
     reader->at += payload_bytes;
     *section = (struct mg_section){ 0 };
-    if (tag == 0 || tag >= MG_STORED_TAGS)
+    if (tag >= mg_section_count || !mg_sections[tag].shape)
         return NULL;
     if (count > MG_SNAPSHOT_MOST_ITEMS || count * item_bytes > MG_SNAPSHOT_MOST_SECTION_BYTES)
         return "is damaged: a section exceeds the format's limits";
@@ -163,6 +163,19 @@ const char *mg_section_read(struct mg_section_reader *reader, struct mg_section 
         return malformed;
     *section = (struct mg_section){ (unsigned)tag, count, item_bytes, image->words, repeated };
     return NULL;
+}
+
+void mg_section_copy(const struct mg_section *section, void *items, size_t count, size_t item_bytes)
+{
+    size_t common = item_bytes < section->item_bytes ? item_bytes : section->item_bytes;
+
+    if (item_bytes == section->item_bytes) {
+        memcpy(items, section->items, count * item_bytes);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        memcpy((char *)items + i * item_bytes,
+               (const char *)section->items + i * section->item_bytes, common);
 }
 
 uint64_t mg_snapshot_checksum(const void *body, size_t bytes)
