@@ -20,7 +20,6 @@ void mg_blocking_after(struct mg_active *active, struct mg_arguments *given, int
     mg_recorder_leave(active->recorder);
     if (result != MPI_SUCCESS || !given->request)
         return;
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     mg_request_post(*given->request, active->op, active->comm, NULL, 0);
-    mg_tables_unlock(locked);
 }

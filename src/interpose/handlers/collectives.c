@@ -76,10 +76,9 @@ void mg_collective_record(struct mg_active *active, const struct mg_pattern *giv
 
 void mg_collective_failed(struct mg_comm_state *comm)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
 
     comm->published->flags |= MG_COMM_UNSURE_ID;
-    mg_tables_unlock(locked);
 }
 
 void mg_collective_enter(struct mg_active *active, struct mg_comm_state *comm, enum mg_op_kind kind,
@@ -119,7 +118,7 @@ static void post_persistent(struct mg_active *active, MPI_Request handle)
 
 void mg_collective_post(struct mg_active *active, MPI_Request handle)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
 
     if (active->frame.call & MG_FORM_PERSISTENT) {
         post_persistent(active, handle);
@@ -127,7 +126,6 @@ void mg_collective_post(struct mg_active *active, MPI_Request handle)
         active->op->kind = (uint8_t)active->kind;
         mg_request_post(handle, active->op, active->comm, NULL, 0);
     }
-    mg_tables_unlock(locked);
 }
 
 /* Collectives on a window or file. The _end call of a split collective is recorded as waiting in

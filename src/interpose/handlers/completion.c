@@ -25,7 +25,7 @@ MPI_Status *mg_completion_lend_statuses(struct mg_active *active)
 
 void mg_completion_failed(struct mg_active *active, const MPI_Request *requests)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
 
     for (int i = 0; i < active->count; i++) {
         struct mg_tracked *tracked = active->tracked[i];
@@ -38,7 +38,6 @@ void mg_completion_failed(struct mg_active *active, const MPI_Request *requests)
             active->tracked[i] = NULL;
         }
     }
-    mg_tables_unlock(locked);
 }
 
 static void add_op_flag(struct mg_tracked *tracked, enum mg_op_flag flag)
@@ -70,7 +69,7 @@ void mg_peek_after(struct mg_active *active, struct mg_arguments *given, int res
 /* This is done before the call, because after it another thread may be given the same handle. */
 void mg_request_free_before(struct mg_active *active, struct mg_arguments *given)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct mg_tracked *tracked = given->requests ? mg_request_find(*given->requests) : NULL;
 
     (void)active;
@@ -81,7 +80,6 @@ void mg_request_free_before(struct mg_active *active, struct mg_arguments *given
             mg_comm_lose_count(tracked->comm);
         mg_request_drop(tracked);
     }
-    mg_tables_unlock(locked);
 }
 
 void mg_request_free_after(struct mg_active *active, struct mg_arguments *given, int result)

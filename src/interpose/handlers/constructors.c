@@ -22,7 +22,7 @@ static struct mg_map occurrences_by_key = MG_MAP_EMPTY(occurrences_by_key);
 /* Returns a new id each time. Every rank that asks with this key gets the same series. */
 static uint64_t next_id_for(uint64_t key)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct occurrences *seen = mg_map_find(&occurrences_by_key, key);
 
     if (!seen && (seen = mg_tables_alloc(sizeof *seen)))
@@ -30,17 +30,15 @@ static uint64_t next_id_for(uint64_t key)
     if (!seen)
         mg_record_add_gap(MG_GAP_CALLS);
     uint64_t id = mg_hash_extend(key, seen ? ++seen->count : 0);
-    mg_tables_unlock(locked);
     return id;
 }
 
 /* A description with id 0 leaves the handle unknown. */
 static void adopt(const struct mg_comm *description, uint64_t handle)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
 
     mg_comm_bind(description->id ? mg_comm_add(description) : &mg_comm_unknown, handle);
-    mg_tables_unlock(locked);
 }
 
 /* Fills in what MPI says of a new communicator. Returns a hash of its groups that is the same on
@@ -156,13 +154,12 @@ void mg_group_comm_before(struct mg_active *active, struct mg_arguments *given)
 void mg_group_comm_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     bool made = leave_constructor(active, result) && *given->newcomm != MPI_COMM_NULL;
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
 
     if (made)
         mg_comm_bind(active->comm, MG_WORD(*given->newcomm));
     else
         mg_comm_release(active->comm);
-    mg_tables_unlock(locked);
 }
 
 void mg_intercomm_before(struct mg_active *active, struct mg_arguments *given)
@@ -279,11 +276,10 @@ void mg_free_after(struct mg_active *active, struct mg_arguments *given, int res
 {
     (void)given;
     mg_recorder_leave(active->recorder);
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     if (result == MPI_SUCCESS)
         mg_comm_unbind(active->comm);
     mg_comm_release(active->comm);
-    mg_tables_unlock(locked);
 }
 
 void mg_rename_before(struct mg_active *active, struct mg_arguments *given)

@@ -14,9 +14,8 @@ enum { VERSION_BYTES = 8192 };
 static void add_predefined(MPI_Comm handle, const char *name, struct mg_comm description)
 {
     mg_comm_set_name(&description, name);
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     mg_comm_bind(mg_comm_add(&description), MG_WORD(handle));
-    mg_tables_unlock(locked);
 }
 
 static void note_library(void)

@@ -61,7 +61,7 @@ void mg_partitioned_after(struct mg_active *active, struct mg_arguments *given, 
     struct mg_op *op = active->op;
 
     mg_op_set_amount(op, mg_type_measure(given->count * given->partitions, given->datatype));
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct mg_comm_state *comm = mg_comm_find(MG_WORD(given->comm));
     op->comm_id = comm->id;
     op->tag = given->tag;
@@ -77,7 +77,6 @@ void mg_partitioned_after(struct mg_active *active, struct mg_arguments *given, 
         *given->request, op, comm, channel, channel && !sends ? MG_TRACKED_RECEIVES : 0);
     if (tracked)
         tracked->persistent->partitions = channel && sends ? given->partitions : 0;
-    mg_tables_unlock(locked);
 }
 
 /* The message counts as sent once its last partition is ready. */

@@ -4,10 +4,9 @@
 
 void mg_message_failed(struct mg_comm_state *comm)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
 
     mg_comm_lose_count(comm);
-    mg_tables_unlock(locked);
 }
 
 /* Fills in a send and returns its channel; null for MPI_PROC_NULL. Under the lock. */
@@ -58,12 +57,11 @@ void mg_message_cached(struct mg_cache_entry *cached, enum mg_op_kind kind)
     mg_type_note_cached(key);
     mg_op_clear(op, key->site, 0, key->call, MG_OP_OTHER);
     mg_op_set_amount(op, mg_type_measure(key->count, (MPI_Datatype)(intptr_t)key->datatype));
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     route->comm = mg_comm_find(key->comm);
     route->flags = kind == MG_OP_RECV ? address_recv(op, kind, route->comm, key->peer, tag) : 0;
     route->channel = kind == MG_OP_RECV ? recv_channel(route->comm, route->flags, key->peer, tag)
                                         : address_send(op, kind, route->comm, key->peer, tag);
-    mg_tables_unlock(locked);
 }
 
 static void post_both(struct mg_active *active, MPI_Request handle, const struct mg_op *recv,
@@ -104,7 +102,7 @@ static uint32_t record_both(struct mg_active *active, const struct mg_arguments 
                 recv == send ? MG_OP_OTHER : MG_OP_NONE);
     mg_op_set_amount(recv, expected);
 
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct mg_comm_state *comm = active->comm = mg_comm_find(MG_WORD(given->comm));
     active->second_channel = address_send(send, MG_OP_SEND, comm, given->dest, given->sendtag);
     if (active->second_channel)
@@ -113,7 +111,6 @@ static uint32_t record_both(struct mg_active *active, const struct mg_arguments 
     active->channel = recv_channel(comm, flags, given->source, given->recvtag);
     if (mg_call_only_posts(given->call))
         post_both(active, *given->request, recv, flags);
-    mg_tables_unlock(locked);
     return flags;
 }
 

@@ -82,12 +82,11 @@ static void open_epoch(struct mg_active *active, const struct mg_arguments *give
 
 static void await_epoch(struct mg_active *active, struct mg_tracked *epoch, uint64_t progress)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
 
     active->unknown =
         !active->comm->id ||
         (epoch && !mg_request_await(epoch, mg_await_token(active->recorder->index, progress)));
-    mg_tables_unlock(locked);
 }
 
 static void close_epoch(struct mg_tracked **epoch)
@@ -104,11 +103,10 @@ static void close_epoch(struct mg_tracked **epoch)
    as signalled from its start. */
 static void signal_targets(struct mg_active *active)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
 
     for (const struct mg_tracked *part = active->comm->access; part; part = part->partner)
         count_signal(active, (int32_t)part->node.key, MG_TAG_WIN_COMPLETE);
-    mg_tables_unlock(locked);
 }
 
 void mg_active_target_before(struct mg_active *active, struct mg_arguments *given)
@@ -197,14 +195,13 @@ void mg_lock_after(struct mg_active *active, struct mg_arguments *given, int res
     /* A lock on the rank's own memory must be held when the call returns. */
     if (target_of(given) == active->comm->comm_rank)
         active->op->flags |= MG_OP_ACQUIRED;
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct mg_tracked *epoch =
         mg_map_find(&locks, key) ? NULL : mg_request_new(active->comm, NULL, 0);
     if (epoch) {
         mg_request_activate(epoch, active->op);
         mg_map_add(&locks, &epoch->node, key);
     }
-    mg_tables_unlock(locked);
 }
 
 /* Records a later call of a lock epoch, which waits for the lock unless that is known to be held.
@@ -236,13 +233,12 @@ void mg_unlock_after(struct mg_active *active, struct mg_arguments *given, int r
 {
     (void)result;
     mg_recorder_leave(active->recorder);
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct mg_tracked *epoch = mg_map_find(&locks, lock_key(active->comm, target_of(given)));
     if (epoch) {
         mg_map_remove(&locks, &epoch->node);
         mg_request_drop(epoch);
     }
-    mg_tables_unlock(locked);
 }
 
 void mg_flush_before(struct mg_active *active, struct mg_arguments *given)
@@ -256,11 +252,10 @@ void mg_flush_after(struct mg_active *active, struct mg_arguments *given, int re
     mg_recorder_leave(active->recorder);
     if (result != MPI_SUCCESS || given->mode != MG_MODE_ONE)
         return;
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct mg_tracked *epoch = mg_map_find(&locks, lock_key(active->comm, target_of(given)));
     if (epoch && epoch->published && epoch->flags & LOCK_WAS_USED)
         epoch->published->op.flags |= MG_OP_ACQUIRED;
-    mg_tables_unlock(locked);
 }
 
 void mg_access_before(struct mg_active *active, struct mg_arguments *given)

@@ -8,7 +8,7 @@
 enum { LONG_MARK_STEP = 16384 };
 
 _Static_assert((int)MG_RECORD_SITE_TOTALS <= (int)MG_SLOTS_MOST,
-               "the index must cover the tallies");
+               "the index must cover the site totals");
 
 static struct mg_slots slots;
 

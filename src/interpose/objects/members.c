@@ -37,18 +37,17 @@ bool mg_members_remove_world(void)
 
 void mg_members_add_session(MPI_Session session)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
 
     if (session_count < MOST_SESSIONS)
         sessions[session_count++] = session;
     else
         untracked_sessions++;
-    mg_tables_unlock(locked);
 }
 
 bool mg_members_remove_session(MPI_Session session)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     int index = 0;
 
     while (index < session_count && sessions[index] != session)
@@ -58,7 +57,6 @@ bool mg_members_remove_session(MPI_Session session)
     else if (untracked_sessions > 0)
         untracked_sessions--;
     bool any_left = has_world || session_count + untracked_sessions > 0;
-    mg_tables_unlock(locked);
     return any_left;
 }
 
@@ -118,7 +116,7 @@ static uint64_t hash_ranks(const int *ranks, int count)
 
 static struct mg_runs store(const int *ranks, int count, uint64_t hash)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct stored_list *list = mg_map_find(&stored, hash);
     struct mg_runs runs = list ? list->runs : append_runs(ranks, count);
 
@@ -126,20 +124,18 @@ static struct mg_runs store(const int *ranks, int count, uint64_t hash)
         list->runs = runs;
         mg_map_add(&stored, &list->node, hash);
     }
-    mg_tables_unlock(locked);
     return runs;
 }
 
 struct mg_runs mg_members_in_a_row(int32_t first, int32_t count)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct mg_runs runs = { runs_used, runs_used < MG_RECORD_RUNS };
 
     if (runs.count) {
         mg_record->runs[runs_used++] = (struct mg_run){ first, 1, count };
         mg_record->mpi.runs_used = runs_used;
     }
-    mg_tables_unlock(locked);
     return runs;
 }
 

@@ -41,7 +41,7 @@ static void drop(struct mg_type *type)
 static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_signature signature,
                                  const struct mg_frame *maker)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct mg_type *type = mg_map_find(&mg_types, MG_WORD(handle));
 
     if (unknown_is_cached)
@@ -63,7 +63,6 @@ static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_
             mg_map_add(&mg_types, &type->node, MG_WORD(handle));
         }
     }
-    mg_tables_unlock(locked);
     return type ? type : &unknown;
 }
 
@@ -144,11 +143,10 @@ void mg_type_note_cached(const struct mg_cache_key *key)
 {
     if (key->count <= 0)
         return;
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct mg_type *type = mg_map_find(&mg_types, key->datatype);
 
     *(type ? &type->cached : &unknown_is_cached) = true;
-    mg_tables_unlock(locked);
 }
 
 struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle)
@@ -234,7 +232,7 @@ void mg_type_contents_before(struct mg_active *active, struct mg_arguments *give
 void mg_type_contents_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     MPI_Count count = result == MPI_SUCCESS ? mg_type_envelope(given->datatype).types : 0;
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
 
     (void)active;
     for (MPI_Count i = 0; i < count; i++) {
@@ -243,20 +241,18 @@ void mg_type_contents_after(struct mg_active *active, struct mg_arguments *given
         if (type && type->references > 0)
             type->references++;
     }
-    mg_tables_unlock(locked);
 }
 
 /* This is done before the call, because after it another thread may be given the same handle. */
 void mg_type_free_before(struct mg_active *active, struct mg_arguments *given)
 {
-    bool locked = mg_tables_lock();
+    MG_TABLES_LOCKED;
     struct mg_type *type =
         given->type_ref ? mg_map_find(&mg_types, MG_WORD(*given->type_ref)) : NULL;
 
     (void)active;
     if (type && type->references > 0 && --type->references == 0)
         drop(type);
-    mg_tables_unlock(locked);
 }
 
 void mg_type_free_after(struct mg_active *active, struct mg_arguments *given, int result)

@@ -93,11 +93,6 @@ static void plan_steps(struct mg_comparison *comparison)
     comparison->twin = twin < comm->members ? twin : -1;
 }
 
-static int first_step(const struct mg_comparison *comparison)
-{
-    return comparison->twin < 0;
-}
-
 static int last_step(const struct mg_comparison *comparison)
 {
     return comparison->doubling_steps + (comparison->twin >= 0);
@@ -251,7 +246,7 @@ static bool run_round(struct mg_comparison *comparison)
     struct mg_announcement announcement;
 
     if (comparison->step == BEFORE_ROUND)
-        begin_step(comparison, first_step(comparison));
+        begin_step(comparison, comparison->twin >= 0 ? 0 : 1);
     while (comparison->step <= last_step(comparison)) {
         if (!take_early(comparison, MG_ANNOUNCEMENT_STEP, label_of(comparison, comparison->step),
                         &announcement))

@@ -77,21 +77,21 @@ static struct channel *find_channel(uint64_t comm_id, int source, int tag)
     return channel;
 }
 
-MG_INLINE void free_posted_receive(struct mg_posted_receive *posted_receive)
+MG_INLINE void free_receive(struct mg_posted_receive *receive)
 {
-    mg_handles_drop(posted_receive->from.comm);
-    mg_handles_drop(posted_receive->into.type);
-    mg_pool_free(posted_receive);
+    mg_handles_drop(receive->from.comm);
+    mg_handles_drop(receive->into.type);
+    mg_pool_free(receive);
 }
 
-static MG_COLD void report_misfit(const struct mg_posted_receive *posted_receive,
+static MG_COLD void report_misfit(const struct mg_posted_receive *receive,
                                   const struct mg_announcement *announcement, int32_t world_rank,
                                   enum mg_fit fit)
 {
     struct mg_fault fault = { .check = fit == MG_TOO_LARGE      ? MG_USAGE_TRUNCATION
                                        : fit == MG_TYPES_DIFFER ? MG_USAGE_TYPE_MISMATCH
                                                                 : MG_USAGE_BYTE_MISMATCH,
-                              .at = posted_receive->place,
+                              .at = receive->place,
                               .other = { mg_sites_localise(announcement->site),
                                          announcement->call },
                               .has_peer = true,
@@ -99,29 +99,28 @@ static MG_COLD void report_misfit(const struct mg_posted_receive *posted_receive
 
     mg_fault_report(&fault, "%s %s, but rank %" PRId32 " sent %s with tag %" PRId32,
                     fit == MG_TOO_LARGE ? "has room for" : "expects",
-                    mg_amount_text(mg_region_amount(&posted_receive->into)).text, world_rank,
+                    mg_amount_text(mg_region_amount(&receive->into)).text, world_rank,
                     mg_amount_text(announcement->amount).text, announcement->tag);
 }
 
-static void compare(struct channel *channel, const struct mg_posted_receive *posted_receive,
+static void compare(struct channel *channel, const struct mg_posted_receive *receive,
                     const struct mg_announcement *announcement)
 {
-    bool sized =
-        posted_receive->received_bytes >= 0 && !(announcement->amount.flags & MG_OP_UNSIZED);
+    bool sized = receive->received_bytes >= 0 && !(announcement->amount.flags & MG_OP_UNSIZED);
 
-    channel->unordered |= posted_receive->from.comm->unordered;
+    channel->unordered |= receive->from.comm->unordered;
     if (channel->unordered || mg_tables_are_incomplete)
         return;
 
     /* A message or an announcement was missed, so the two queues are out of step. */
-    if (sized && (uint64_t)posted_receive->received_bytes != announcement->amount.bytes) {
+    if (sized && (uint64_t)receive->received_bytes != announcement->amount.bytes) {
         channel->unordered = channel->uncounted = true;
         return;
     }
-    enum mg_fit fit = mg_region_fit(&posted_receive->into, &announcement->amount);
+    enum mg_fit fit = mg_region_fit(&receive->into, &announcement->amount);
 
     if (MG_UNLIKELY(fit != MG_FITS))
-        report_misfit(posted_receive, announcement, channel->world_rank, fit);
+        report_misfit(receive, announcement, channel->world_rank, fit);
 }
 
 static bool accepts(const struct mg_envelope *wildcard, int source, int tag)
@@ -130,15 +129,15 @@ static bool accepts(const struct mg_envelope *wildcard, int source, int tag)
            (wildcard->tag == MPI_ANY_TAG || wildcard->tag == tag);
 }
 
-static bool has_earlier_rival(const struct mg_posted_receive *posted_receive)
+static bool has_earlier_rival(const struct mg_posted_receive *receive)
 {
     const struct mg_posted_receive *rival;
 
-    TAILQ_FOREACH(rival, &posted_receive->from.comm->wildcards, link)
+    TAILQ_FOREACH(rival, &receive->from.comm->wildcards, link)
     {
-        if (rival->order > posted_receive->order)
+        if (rival->order > receive->order)
             break;
-        if (accepts(&rival->from, posted_receive->from.peer, posted_receive->from.tag))
+        if (accepts(&rival->from, receive->from.peer, receive->from.tag))
             return true;
     }
     return false;
@@ -147,13 +146,13 @@ static bool has_earlier_rival(const struct mg_posted_receive *posted_receive)
 /* Returns false if the channel's first receive has to stay. */
 static bool settle_first(struct channel *channel)
 {
-    struct mg_posted_receive *posted_receive = TAILQ_FIRST(&channel->posted_receives);
+    struct mg_posted_receive *receive = TAILQ_FIRST(&channel->posted_receives);
     struct queued *queued = STAILQ_FIRST(&channel->announcements);
 
-    if (!posted_receive || posted_receive->state < RECEIVED)
+    if (!receive || receive->state < RECEIVED)
         return false;
-    if (posted_receive->state == RECEIVED && queued) {
-        if (has_earlier_rival(posted_receive)) {
+    if (receive->state == RECEIVED && queued) {
+        if (has_earlier_rival(receive)) {
             if (!channel->is_blocked) {
                 channel->next_blocked = blocked;
                 blocked = channel;
@@ -161,17 +160,17 @@ static bool settle_first(struct channel *channel)
             channel->is_blocked = true;
             return false;
         }
-        compare(channel, posted_receive, &queued->announcement);
+        compare(channel, receive, &queued->announcement);
         if (--queued->announcement.messages == 0) {
             STAILQ_REMOVE_HEAD(&channel->announcements, link);
             mg_pool_free(queued);
         }
-    } else if (posted_receive->state == RECEIVED && !channel->uncounted) {
+    } else if (receive->state == RECEIVED && !channel->uncounted) {
         return false;
     }
-    unsettled -= posted_receive->state == RECEIVED;
-    TAILQ_REMOVE(&channel->posted_receives, posted_receive, link);
-    free_posted_receive(posted_receive);
+    unsettled -= receive->state == RECEIVED;
+    TAILQ_REMOVE(&channel->posted_receives, receive, link);
+    free_receive(receive);
     return true;
 }
 
@@ -219,49 +218,48 @@ void mg_matching_take_announcement(const struct mg_announcement *announcement, i
     settle(channel);
 }
 
-MG_INLINE bool join_channel(struct mg_posted_receive *posted_receive)
+MG_INLINE bool join_channel(struct mg_posted_receive *receive)
 {
-    const struct mg_envelope *from = &posted_receive->from;
-    struct channel *channel = posted_receive->channel =
+    const struct mg_envelope *from = &receive->from;
+    struct channel *channel = receive->channel =
         find_channel(from->comm->id, from->peer, from->tag);
 
     if (!channel)
         return false;
     struct mg_posted_receive *before = TAILQ_LAST(&channel->posted_receives, posted_receives);
 
-    while (before && before->order > posted_receive->order)
+    while (before && before->order > receive->order)
         before = TAILQ_PREV(before, posted_receives, link);
     if (before)
-        TAILQ_INSERT_AFTER(&channel->posted_receives, before, posted_receive, link);
+        TAILQ_INSERT_AFTER(&channel->posted_receives, before, receive, link);
     else
-        TAILQ_INSERT_HEAD(&channel->posted_receives, posted_receive, link);
+        TAILQ_INSERT_HEAD(&channel->posted_receives, receive, link);
     return true;
 }
 
 /* Receives that two threads post at once reach MPI in an order that nobody knows. */
-static void begin_posting(struct mg_posted_receive *posted_receive)
+static void begin_posting(struct mg_posted_receive *receive)
 {
-    struct mg_communicator *comm = posted_receive->from.comm;
+    struct mg_communicator *comm = receive->from.comm;
 
-    comm->unordered |=
-        comm->posting_wildcards > 0 || (posted_receive->was_wildcard && comm->posting > 0);
+    comm->unordered |= comm->posting_wildcards > 0 || (receive->was_wildcard && comm->posting > 0);
     comm->posting++;
-    if (posted_receive->was_wildcard)
+    if (receive->was_wildcard)
         comm->posting_wildcards++;
     else
-        posted_receive->channel->unordered |= posted_receive->channel->posting++ > 0;
+        receive->channel->unordered |= receive->channel->posting++ > 0;
 }
 
-static void end_posting(struct mg_posted_receive *posted_receive)
+static void end_posting(struct mg_posted_receive *receive)
 {
-    if (posted_receive->state != POSTING)
+    if (receive->state != POSTING)
         return;
-    posted_receive->state = POSTED;
-    posted_receive->from.comm->posting--;
-    if (posted_receive->was_wildcard)
-        posted_receive->from.comm->posting_wildcards--;
+    receive->state = POSTED;
+    receive->from.comm->posting--;
+    if (receive->was_wildcard)
+        receive->from.comm->posting_wildcards--;
     else
-        posted_receive->channel->posting--;
+        receive->channel->posting--;
 }
 
 struct mg_posted_receive *mg_matching_post(const struct mg_envelope *from,
@@ -272,114 +270,113 @@ struct mg_posted_receive *mg_matching_post(const struct mg_envelope *from,
         !mg_announcements.is_open || mg_tables_are_incomplete)
         return NULL;
     MG_TABLES_LOCKED;
-    struct mg_posted_receive *posted_receive = mg_pool_alloc(sizeof *posted_receive);
+    struct mg_posted_receive *receive = mg_pool_alloc(sizeof *receive);
 
-    if (!posted_receive)
+    if (!receive)
         return NULL;
-    posted_receive->channel = NULL;
-    posted_receive->from = *from;
-    posted_receive->into = into ? *into : (struct mg_region){ .count = -1 };
-    posted_receive->place = place;
-    posted_receive->order = ++receives;
-    posted_receive->state = POSTING;
-    posted_receive->was_wildcard = from->peer == MPI_ANY_SOURCE || from->tag == MPI_ANY_TAG;
+    receive->channel = NULL;
+    receive->from = *from;
+    receive->into = into ? *into : (struct mg_region){ .count = -1 };
+    receive->place = place;
+    receive->order = ++receives;
+    receive->state = POSTING;
+    receive->was_wildcard = from->peer == MPI_ANY_SOURCE || from->tag == MPI_ANY_TAG;
     mg_handles_hold(from->comm);
-    mg_handles_hold(posted_receive->into.type);
-    if (posted_receive->was_wildcard) {
-        TAILQ_INSERT_TAIL(&from->comm->wildcards, posted_receive, link);
+    mg_handles_hold(receive->into.type);
+    if (receive->was_wildcard) {
+        TAILQ_INSERT_TAIL(&from->comm->wildcards, receive, link);
         mg_handles_hold(from->comm);
         mg_handles_drop(latest_wildcard_comm);
         latest_wildcard_comm = from->comm;
-    } else if (!join_channel(posted_receive)) {
-        free_posted_receive(posted_receive);
+    } else if (!join_channel(receive)) {
+        free_receive(receive);
         return NULL;
     }
-    begin_posting(posted_receive);
-    return posted_receive;
+    begin_posting(receive);
+    return receive;
 }
 
-void mg_matching_posted(struct mg_posted_receive *posted_receive)
+void mg_matching_posted(struct mg_posted_receive *receive)
 {
     MG_TABLES_LOCKED;
 
-    if (posted_receive)
-        end_posting(posted_receive);
+    if (receive)
+        end_posting(receive);
 }
 
 /* Gives a wildcard its real envelope. It stays a wildcard if that fails. */
-MG_INLINE void resolve(struct mg_posted_receive *posted_receive, const MPI_Status *status)
+MG_INLINE void resolve(struct mg_posted_receive *receive, const MPI_Status *status)
 {
-    struct mg_communicator *comm = posted_receive->from.comm;
+    struct mg_communicator *comm = receive->from.comm;
 
-    end_posting(posted_receive);
-    if (posted_receive->channel || status->MPI_SOURCE < 0 || status->MPI_TAG < 0 ||
-        !accepts(&posted_receive->from, status->MPI_SOURCE, status->MPI_TAG))
+    end_posting(receive);
+    if (receive->channel || status->MPI_SOURCE < 0 || status->MPI_TAG < 0 ||
+        !accepts(&receive->from, status->MPI_SOURCE, status->MPI_TAG))
         return;
-    TAILQ_REMOVE(&comm->wildcards, posted_receive, link);
-    posted_receive->from.peer = status->MPI_SOURCE;
-    posted_receive->from.tag = status->MPI_TAG;
-    if (!join_channel(posted_receive))
-        TAILQ_INSERT_TAIL(&comm->wildcards, posted_receive, link);
+    TAILQ_REMOVE(&comm->wildcards, receive, link);
+    receive->from.peer = status->MPI_SOURCE;
+    receive->from.tag = status->MPI_TAG;
+    if (!join_channel(receive))
+        TAILQ_INSERT_TAIL(&comm->wildcards, receive, link);
 }
 
-void mg_matching_probed(struct mg_posted_receive *posted_receive, const MPI_Status *status)
+void mg_matching_probed(struct mg_posted_receive *receive, const MPI_Status *status)
 {
     MG_TABLES_LOCKED;
 
-    if (posted_receive)
-        resolve(posted_receive, status);
+    if (receive)
+        resolve(receive, status);
 }
 
-void mg_matching_aim(struct mg_posted_receive *posted_receive, const struct mg_region *into,
+void mg_matching_aim(struct mg_posted_receive *receive, const struct mg_region *into,
                      struct mg_fault_place place)
 {
     MG_TABLES_LOCKED;
 
-    if (!posted_receive)
+    if (!receive)
         return;
-    posted_receive->into = *into;
-    posted_receive->place = place;
+    receive->into = *into;
+    receive->place = place;
     mg_handles_hold(into->type);
 }
 
-MG_INLINE void finish(struct mg_posted_receive *posted_receive, enum state state,
-                      int64_t received_bytes)
+MG_INLINE void finish(struct mg_posted_receive *receive, enum state state, int64_t received_bytes)
 {
-    bool was_wildcard = posted_receive->was_wildcard;
+    bool was_wildcard = receive->was_wildcard;
 
-    end_posting(posted_receive);
-    posted_receive->state = state;
-    posted_receive->received_bytes = received_bytes;
-    if (posted_receive->channel) {
+    end_posting(receive);
+    receive->state = state;
+    receive->received_bytes = received_bytes;
+    if (receive->channel) {
         unsettled += state == RECEIVED;
         mg_tables_are_incomplete |= unsettled > MOST_UNSETTLED;
-        settle(posted_receive->channel);
+        settle(receive->channel);
     } else {
-        posted_receive->from.comm->unordered |= state == RECEIVED;
+        receive->from.comm->unordered |= state == RECEIVED;
         has_lost_wildcard |= state == RECEIVED;
-        TAILQ_REMOVE(&posted_receive->from.comm->wildcards, posted_receive, link);
-        free_posted_receive(posted_receive);
+        TAILQ_REMOVE(&receive->from.comm->wildcards, receive, link);
+        free_receive(receive);
     }
     if (was_wildcard)
         settle_blocked();
 }
 
-static void finish_locking(struct mg_posted_receive *posted_receive, enum state state)
+static void finish_locking(struct mg_posted_receive *receive, enum state state)
 {
     MG_TABLES_LOCKED;
 
-    if (posted_receive)
-        finish(posted_receive, state, -1);
+    if (receive)
+        finish(receive, state, -1);
 }
 
-void mg_matching_withdraw(struct mg_posted_receive *posted_receive)
+void mg_matching_withdraw(struct mg_posted_receive *receive)
 {
-    finish_locking(posted_receive, WITHDRAWN);
+    finish_locking(receive, WITHDRAWN);
 }
 
-void mg_matching_abandon(struct mg_posted_receive *posted_receive)
+void mg_matching_abandon(struct mg_posted_receive *receive)
 {
-    finish_locking(posted_receive, RECEIVED);
+    finish_locking(receive, RECEIVED);
 }
 
 static bool is_truncation(int result)
@@ -390,21 +387,20 @@ static bool is_truncation(int result)
     return error_class == MPI_ERR_TRUNCATE;
 }
 
-void mg_matching_complete(struct mg_posted_receive *posted_receive, const MPI_Status *status,
-                          int result)
+void mg_matching_complete(struct mg_posted_receive *receive, const MPI_Status *status, int result)
 {
     int cancelled = 0, bytes = -1;
 
-    if (!posted_receive)
+    if (!receive)
         return;
     if (result == MPI_SUCCESS) {
         /* A receive that ends within the call that posts it had no request to cancel. */
-        if (posted_receive->state != POSTING)
+        if (receive->state != POSTING)
             MG_REAL(Test_cancelled)((void *)status, &cancelled);
         MG_REAL(Get_count)((void *)status, MPI_BYTE, &bytes);
     }
     if (cancelled || (result != MPI_SUCCESS && !is_truncation(result))) {
-        mg_matching_withdraw(posted_receive);
+        mg_matching_withdraw(receive);
         return;
     }
 
@@ -413,8 +409,8 @@ void mg_matching_complete(struct mg_posted_receive *posted_receive, const MPI_St
         continue;
     {
         MG_TABLES_LOCKED;
-        resolve(posted_receive, status);
-        finish(posted_receive, RECEIVED, bytes >= 0 ? bytes : -1);
+        resolve(receive, status);
+        finish(receive, RECEIVED, bytes >= 0 ? bytes : -1);
     }
     while (__atomic_load_n(&unsettled, __ATOMIC_RELAXED) > 0 && mg_announcements_read())
         continue;
@@ -423,29 +419,29 @@ void mg_matching_complete(struct mg_posted_receive *posted_receive, const MPI_St
 static void explain_by_channel(const struct channel *channel)
 {
     const struct queued *queued = STAILQ_FIRST(&channel->announcements);
-    const struct mg_posted_receive *posted_receive;
+    const struct mg_posted_receive *receive;
     unsigned used = 0;
 
-    TAILQ_FOREACH(posted_receive, &channel->posted_receives, link)
+    TAILQ_FOREACH(receive, &channel->posted_receives, link)
     {
-        if (posted_receive->state == WITHDRAWN)
+        if (receive->state == WITHDRAWN)
             continue;
-        if (!queued || posted_receive->from.comm->unordered || has_earlier_rival(posted_receive))
+        if (!queued || receive->from.comm->unordered || has_earlier_rival(receive))
             return;
-        if (mg_region_fit(&posted_receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
-            report_misfit(posted_receive, &queued->announcement, channel->world_rank, MG_TOO_LARGE);
+        if (mg_region_fit(&receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
+            report_misfit(receive, &queued->announcement, channel->world_rank, MG_TOO_LARGE);
         used = (used + 1) % queued->announcement.messages;
         if (used == 0)
             queued = STAILQ_NEXT(queued, link);
     }
 
     /* What is left over goes to a wildcard. It is certain which only if there is just one. */
-    posted_receive = latest_wildcard_comm ? TAILQ_FIRST(&latest_wildcard_comm->wildcards) : NULL;
-    if (queued && posted_receive && !TAILQ_NEXT(posted_receive, link) &&
+    receive = latest_wildcard_comm ? TAILQ_FIRST(&latest_wildcard_comm->wildcards) : NULL;
+    if (queued && receive && !TAILQ_NEXT(receive, link) &&
         latest_wildcard_comm->id == channel->comm_id &&
-        accepts(&posted_receive->from, queued->announcement.sender, queued->announcement.tag) &&
-        mg_region_fit(&posted_receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
-        report_misfit(posted_receive, &queued->announcement, channel->world_rank, MG_TOO_LARGE);
+        accepts(&receive->from, queued->announcement.sender, queued->announcement.tag) &&
+        mg_region_fit(&receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
+        report_misfit(receive, &queued->announcement, channel->world_rank, MG_TOO_LARGE);
 }
 
 void mg_matching_explain_truncation(void)

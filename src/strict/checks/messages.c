@@ -187,8 +187,8 @@ static bool should_synchronise(const struct mg_envelope *to, struct mg_fault_pla
     return !mg_sites_is_relaxed(site) && !mg_sites_silence(site, MG_USAGE_SEND_BUFFERING);
 }
 
-int mg_messages_send_copied_send(struct mg_posting *posting, const struct mg_region *region,
-                                 struct mg_fault_place place)
+int mg_messages_send_copy(struct mg_posting *posting, const struct mg_region *region,
+                          struct mg_fault_place place)
 {
     int result = MPI_SUCCESS;
 
@@ -213,7 +213,7 @@ static int hand_to_mpi(struct mg_checked_call *call, struct mg_posting *posting)
     const struct mg_buffer *into = &call->buffers[call->prototype->buffer_count - 1];
     int result = call->number & MG_FORM_PERSISTENT
                      ? MPI_SUCCESS
-                     : mg_messages_send_copied_send(posting, &call->buffers[0].region, call->place);
+                     : mg_messages_send_copy(posting, &call->buffers[0].region, call->place);
 
     if (!posting->copied_send)
         return result == MPI_SUCCESS ? mg_call_forward(call) : result;

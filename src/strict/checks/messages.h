@@ -21,8 +21,8 @@ void mg_messages_posted(const struct mg_envelope *to, bool succeeded);
 
 /* For a message that has just been announced. Where a wait is to be added, this sends it and sets
    the posting's copied send. Returns MPI's result, and MPI_SUCCESS if it did nothing. */
-int mg_messages_send_copied_send(struct mg_posting *posting, const struct mg_region *region,
-                                 struct mg_fault_place place);
+int mg_messages_send_copy(struct mg_posting *posting, const struct mg_region *region,
+                          struct mg_fault_place place);
 
 /* Sends the announcements that were kept back as repeats. */
 void mg_messages_flush(void);

@@ -7,21 +7,23 @@ enum { REMEMBERED_FREES = 2048 };
 
 struct mg_map mg_handles = MG_MAP_EMPTY(mg_handles);
 
+#define KINDS(ROW)                                                                                 \
+    ROW(COMM, "communicator", MPI_Comm, MPI_COMM_NULL)                                             \
+    ROW(TYPE, "datatype", MPI_Datatype, MPI_DATATYPE_NULL)                                         \
+    ROW(WIN, "window", MPI_Win, MPI_WIN_NULL)                                                      \
+    ROW(FILE, "file", MPI_File, MPI_FILE_NULL)                                                     \
+    ROW(OP, "reduction", MPI_Op, MPI_OP_NULL)                                                      \
+    ROW(GROUP, "group", MPI_Group, MPI_GROUP_NULL)                                                 \
+    ROW(INFO, "info object", MPI_Info, MPI_INFO_NULL)                                              \
+    ROW(ERRHANDLER, "error handler", MPI_Errhandler, MPI_ERRHANDLER_NULL)                          \
+    ROW(REQUEST, "request", MPI_Request, MPI_REQUEST_NULL)                                         \
+    ROW(MESSAGE, "message", MPI_Message, MPI_MESSAGE_NULL)
+
+#define DESCRIBE(kind, noun, type, null) [MG_HANDLE_##kind] = { noun, #null, sizeof(type) },
 static const struct {
     const char *noun, *null_name;
     size_t bytes;
-} kinds[MG_HANDLE_KINDS] = {
-    [MG_HANDLE_COMM] = { "communicator", "MPI_COMM_NULL", sizeof(MPI_Comm) },
-    [MG_HANDLE_TYPE] = { "datatype", "MPI_DATATYPE_NULL", sizeof(MPI_Datatype) },
-    [MG_HANDLE_WIN] = { "window", "MPI_WIN_NULL", sizeof(MPI_Win) },
-    [MG_HANDLE_FILE] = { "file", "MPI_FILE_NULL", sizeof(MPI_File) },
-    [MG_HANDLE_OP] = { "reduction", "MPI_OP_NULL", sizeof(MPI_Op) },
-    [MG_HANDLE_GROUP] = { "group", "MPI_GROUP_NULL", sizeof(MPI_Group) },
-    [MG_HANDLE_INFO] = { "info object", "MPI_INFO_NULL", sizeof(MPI_Info) },
-    [MG_HANDLE_ERRHANDLER] = { "error handler", "MPI_ERRHANDLER_NULL", sizeof(MPI_Errhandler) },
-    [MG_HANDLE_REQUEST] = { "request", "MPI_REQUEST_NULL", sizeof(MPI_Request) },
-    [MG_HANDLE_MESSAGE] = { "message", "MPI_MESSAGE_NULL", sizeof(MPI_Message) },
-};
+} kinds[MG_HANDLE_KINDS] = { KINDS(DESCRIBE) };
 
 /* The latest frees, oldest first from `frees` on. An entry is checked by its key before use,
    because its state is gone if MPI has used the value again. */
@@ -137,30 +139,11 @@ const char *mg_handles_null_name(enum mg_handle_kind kind)
 /* No library gives an object the handle 0, which is what a zeroed variable holds. */
 bool mg_handles_is_null(enum mg_handle_kind kind, uint64_t value)
 {
-    switch (value ? kind : MG_HANDLE_NONE) {
-    case MG_HANDLE_COMM:
-        return value == MG_WORD(MPI_COMM_NULL);
-    case MG_HANDLE_TYPE:
-        return value == MG_WORD(MPI_DATATYPE_NULL);
-    case MG_HANDLE_WIN:
-        return value == MG_WORD(MPI_WIN_NULL);
-    case MG_HANDLE_FILE:
-        return value == MG_WORD(MPI_FILE_NULL);
-    case MG_HANDLE_OP:
-        return value == MG_WORD(MPI_OP_NULL);
-    case MG_HANDLE_GROUP:
-        return value == MG_WORD(MPI_GROUP_NULL);
-    case MG_HANDLE_INFO:
-        return value == MG_WORD(MPI_INFO_NULL);
-    case MG_HANDLE_ERRHANDLER:
-        return value == MG_WORD(MPI_ERRHANDLER_NULL);
-    case MG_HANDLE_REQUEST:
-        return value == MG_WORD(MPI_REQUEST_NULL);
-    case MG_HANDLE_MESSAGE:
-        return value == MG_WORD(MPI_MESSAGE_NULL);
-    default:
-        return true;
-    }
+#define RETURN_IF_KIND(name, noun, type, null)                                                     \
+    if (kind == MG_HANDLE_##name)                                                                  \
+        return !value || value == MG_WORD(null);
+    KINDS(RETURN_IF_KIND)
+    return true;
 }
 
 uint64_t mg_handles_read(enum mg_handle_kind kind, const void *variable)

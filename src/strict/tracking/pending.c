@@ -249,7 +249,7 @@ static int start_one(struct mg_checked_call *call, MPI_Request *request)
         mg_messages_announce(&posting->to, &posting->amount, pending->handle.made);
         posting->posted_receive =
             mg_matching_post(&posting->from, &posting->into, pending->handle.made);
-        result = mg_messages_send_copied_send(posting, &pending->seal.region, pending->handle.made);
+        result = mg_messages_send_copy(posting, &pending->seal.region, pending->handle.made);
     } else if (pending && pending->posting.copied_send) {
         /* MPI would not know that the request is active. */
         result = MPI_ERR_REQUEST;

@@ -23,17 +23,17 @@ static struct mg_copied_send *allocate(struct mg_amount amount)
 
     if (amount.bytes > MOST_COPIED_SEND_BYTES || copied_bytes + bytes > MOST_COPIED_BYTES)
         return NULL;
-    struct mg_copied_send *copied_send = mg_pool_alloc(bytes);
+    struct mg_copied_send *copy = mg_pool_alloc(bytes);
 
-    copied_bytes += copied_send ? bytes : 0;
-    return copied_send;
+    copied_bytes += copy ? bytes : 0;
+    return copy;
 }
 
-static void discard(struct mg_copied_send *copied_send)
+static void discard(struct mg_copied_send *copy)
 {
     MG_TABLES_LOCKED;
-    copied_bytes -= sizeof *copied_send + copied_send->amount.bytes;
-    mg_pool_free(copied_send);
+    copied_bytes -= sizeof *copy + copy->amount.bytes;
+    mg_pool_free(copy);
 }
 
 /* Without MPI_Init, MPICH 4 starts its network only for a communicator of several processes, and
@@ -59,14 +59,13 @@ struct mg_copied_send *mg_copied_sends_send(const struct mg_region *region,
 {
     const struct mg_communicator *comm = to->comm;
     struct mg_amount amount = mg_region_amount(region);
-    struct mg_copied_send *copied_send =
-        can_wait_on(comm) && can_copy(region) ? allocate(amount) : NULL;
+    struct mg_copied_send *copy = can_wait_on(comm) && can_copy(region) ? allocate(amount) : NULL;
     MPI_Datatype type = MPI_PACKED;
     int count = 0;
 
-    if (!copied_send)
+    if (!copy)
         return NULL;
-    *copied_send = (struct mg_copied_send){
+    *copy = (struct mg_copied_send){
         .place = place,
         .amount = amount,
         .peer_world_rank =
@@ -76,89 +75,87 @@ struct mg_copied_send *mg_copied_sends_send(const struct mg_region *region,
     };
     if (amount.bytes > 0 && region->type->handle.permanent && mg_region_is_dense(region) &&
         mg_buffers_can_read(region)) {
-        memcpy(copied_send->data, (const void *)region->address, amount.bytes);
+        memcpy(copy->data, (const void *)region->address, amount.bytes);
         type = region->type->value;
         count = (int)region->count;
     } else if (amount.bytes > 0) {
         MG_REAL(Pack)
-        ((const void *)region->address, (int)region->count, region->type->value, copied_send->data,
+        ((const void *)region->address, (int)region->count, region->type->value, copy->data,
          (int)amount.bytes, &count, comm->value);
     }
-    *result = MG_REAL(Issend)(copied_send->data, count, type, to->peer, to->tag, comm->value,
-                              &copied_send->request);
+    *result =
+        MG_REAL(Issend)(copy->data, count, type, to->peer, to->tag, comm->value, &copy->request);
     if (*result == MPI_SUCCESS)
-        return copied_send;
-    discard(copied_send);
+        return copy;
+    discard(copy);
     return NULL;
 }
 
-void mg_copied_sends_release(struct mg_copied_send *copied_send, enum mg_release release,
+void mg_copied_sends_release(struct mg_copied_send *copy, enum mg_release release,
                              uint64_t since_ms)
 {
-    copied_send->release = release;
-    mg_sites_relax(copied_send->place.site, release, since_ms);
+    copy->release = release;
+    mg_sites_relax(copy->place.site, release, since_ms);
 }
 
-void mg_copied_sends_let_go(struct mg_copied_send *copied_send)
+void mg_copied_sends_let_go(struct mg_copied_send *copy)
 {
-    if (copied_send && copied_send->request == MPI_REQUEST_NULL) {
-        discard(copied_send);
-    } else if (copied_send) {
+    if (copy && copy->request == MPI_REQUEST_NULL) {
+        discard(copy);
+    } else if (copy) {
         MG_TABLES_LOCKED;
-        STAILQ_INSERT_TAIL(&detached, copied_send, link);
+        STAILQ_INSERT_TAIL(&detached, copy, link);
     }
 }
 
-int mg_copied_sends_await(struct mg_copied_send *copied_send, struct mg_added_wait *added_wait)
+int mg_copied_sends_await(struct mg_copied_send *copy, struct mg_added_wait *added_wait)
 {
-    int done = copied_send->release || copied_send->request == MPI_REQUEST_NULL,
-        result = MPI_SUCCESS;
+    int done = copy->release || copy->request == MPI_REQUEST_NULL, result = MPI_SUCCESS;
 
     while (!done && result == MPI_SUCCESS) {
-        result = MG_REAL(Test)(&copied_send->request, &done, MPI_STATUS_IGNORE);
+        result = MG_REAL(Test)(&copy->request, &done, MPI_STATUS_IGNORE);
         if (!done && !mg_added_wait_continues(added_wait)) {
-            mg_copied_sends_release(copied_send, added_wait->release, added_wait->since_ms);
+            mg_copied_sends_release(copy, added_wait->release, added_wait->since_ms);
             break;
         }
     }
-    mg_copied_sends_let_go(copied_send);
+    mg_copied_sends_let_go(copy);
     return result;
 }
 
-static void report_reliance(const struct mg_copied_send *copied_send)
+static void report_reliance(const struct mg_copied_send *copy)
 {
-    bool knows_peer = copied_send->peer_world_rank >= 0;
+    bool knows_peer = copy->peer_world_rank >= 0;
 
-    mg_fault_report(
-        &(struct mg_fault){ .check = MG_USAGE_SEND_BUFFERING,
-                            .at = copied_send->place,
-                            .flags = mg_release_flags(copied_send->release) },
-        "relies on MPI to buffer %s with tag %" PRId32 ": rank %" PRId32
-        "%s posts the receive only after this send has completed",
-        copied_send->amount.bytes ? mg_amount_text(copied_send->amount).text : "an empty message",
-        copied_send->tag, knows_peer ? copied_send->peer_world_rank : copied_send->comm_rank,
-        knows_peer ? "" : " of its communicator");
+    mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_SEND_BUFFERING,
+                                        .at = copy->place,
+                                        .flags = mg_release_flags(copy->release) },
+                    "relies on MPI to buffer %s with tag %" PRId32 ": rank %" PRId32
+                    "%s posts the receive only after this send has completed",
+                    copy->amount.bytes ? mg_amount_text(copy->amount).text : "an empty message",
+                    copy->tag, knows_peer ? copy->peer_world_rank : copy->comm_rank,
+                    knows_peer ? "" : " of its communicator");
 }
 
 static struct mg_copied_send *take_detached(void)
 {
     MG_TABLES_LOCKED;
-    struct mg_copied_send *copied_send = STAILQ_FIRST(&detached);
+    struct mg_copied_send *copy = STAILQ_FIRST(&detached);
 
-    if (copied_send)
+    if (copy)
         STAILQ_REMOVE_HEAD(&detached, link);
-    return copied_send;
+    return copy;
 }
 
 static MG_NOINLINE void test_detached(void)
 {
     int done = 1;
 
-    for (struct mg_copied_send *copied_send; done && (copied_send = take_detached());) {
-        MG_REAL(Test)(&copied_send->request, &done, MPI_STATUS_IGNORE);
-        if (done && copied_send->release > MG_RELEASE_UNPROVEN)
-            report_reliance(copied_send);
-        mg_copied_sends_let_go(copied_send);
+    for (struct mg_copied_send *copy; done && (copy = take_detached());) {
+        MG_REAL(Test)(&copy->request, &done, MPI_STATUS_IGNORE);
+        if (done && copy->release > MG_RELEASE_UNPROVEN)
+            report_reliance(copy);
+        mg_copied_sends_let_go(copy);
     }
 }
 
@@ -175,6 +172,6 @@ void mg_copied_sends_finish_all(void)
     for (uint64_t until_ms = mg_clock_ms() + FINAL_WAIT_MS;
          !STAILQ_EMPTY(&detached) && mg_clock_ms() < until_ms;)
         mg_copied_sends_tend();
-    for (struct mg_copied_send *copied_send; (copied_send = take_detached());)
-        MG_REAL(Request_free)(&copied_send->request);
+    for (struct mg_copied_send *copy; (copy = take_detached());)
+        MG_REAL(Request_free)(&copy->request);
 }

@@ -32,15 +32,15 @@ struct mg_copied_send *mg_copied_sends_send(const struct mg_region *region,
 /* Ends the program's wait for it, which began at `since_ms`. If the wait was a deadlock, that is
    reported only once the message has been received, which shows that buffering would have avoided
    it. */
-void mg_copied_sends_release(struct mg_copied_send *copied_send, enum mg_release release,
+void mg_copied_sends_release(struct mg_copied_send *copy, enum mg_release release,
                              uint64_t since_ms);
 
 /* Waits until it is complete or released, and then calls mg_copied_sends_let_go. Several may share
    one added wait. */
-int mg_copied_sends_await(struct mg_copied_send *copied_send, struct mg_added_wait *added_wait);
+int mg_copied_sends_await(struct mg_copied_send *copy, struct mg_added_wait *added_wait);
 
 /* Frees it if it is complete, and otherwise detaches it. Accepts null. */
-void mg_copied_sends_let_go(struct mg_copied_send *copied_send);
+void mg_copied_sends_let_go(struct mg_copied_send *copy);
 
 /* The first tests the detached sends. The second ends them all, before a call in which MPI would
    wait for them. */
