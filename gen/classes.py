@@ -7,6 +7,10 @@ PASS = "pass"
 # A wrapper with no handlers: the call is named if it fails or faults, but leaves no record.
 LOCAL = "local"
 
+# These classes have only one of the two handlers.
+NOTHING_BEFORE = ("arrived", "comm_parent", "rename", "type_new", "type_contents")
+NOTHING_AFTER = ("request_free", "type_free")
+
 _MESSAGE = "count datatype dest source tag comm status request"
 _COMPLETION = "count requests request_value flag index indices outcount status statuses"
 _OBJECT = "comm win file"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from classes import FIELDS, LOCAL, PASS
+from classes import FIELDS, LOCAL, NOTHING_AFTER, NOTHING_BEFORE, PASS
 from roles import ROLES
 from table import Call
 
@@ -57,11 +57,13 @@ def declare_given(call: Call) -> str:
 
 def emit_recording(call: Call, offers: bool) -> Iterator[str]:
     yield declare_given(call)
-    yield f"    mg_{call.call_class}_before(&active, &given);"
+    if call.call_class not in NOTHING_BEFORE:
+        yield f"    mg_{call.call_class}_before(&active, &given);"
     replaced = tuple(field for field in given_fields(call) if field in REPLACEABLE)
     yield "    MG_FORGET_REGISTERS();"
     yield f"    int result = {forward(call, replaced)};"
-    yield f"    mg_{call.call_class}_after(&active, &given, result);"
+    if call.call_class not in NOTHING_AFTER:
+        yield f"    mg_{call.call_class}_after(&active, &given, result);"
     if offers:
         yield "    if (result == MPI_SUCCESS)"
         yield f"        mg_{call.call_class}_offer_fast_path(&active, fingerprint);"

@@ -44,6 +44,7 @@ static inline MPI_Count mg_arguments_count_at(unsigned call, const void *counts,
     return call & MG_FORM_LARGE ? ((const MPI_Count *)counts)[index] : ((const int *)counts)[index];
 }
 
+/* gen/classes.py lists the classes that define only one of the two. */
 #define MG_DECLARE_HANDLERS(class)                                                                 \
     void mg_##class##_before(struct mg_active *active, struct mg_arguments *given);                \
     void mg_##class##_after(struct mg_active *active, struct mg_arguments *given, int result)

@@ -4,7 +4,7 @@
 #include "calls/predefined.h"
 #include "interpose/handlers/handlers.h"
 
-static unsigned identify_reduction(MPI_Op op)
+unsigned mg_collective_reduction(MPI_Op op)
 {
 #define RETURN_IF_EQUAL(name)                                                                      \
     if (op == MPI_##name)                                                                          \
@@ -30,7 +30,7 @@ static unsigned reduction_of(const struct mg_pattern *given)
                    mode == MG_MODE_REDUCE_SCATTER ||
                    (mode == MG_MODE_REDUCE && given->root != MPI_PROC_NULL);
 
-    return reduces ? identify_reduction(given->op) : MG_REDUCTION_NONE;
+    return reduces ? mg_collective_reduction(given->op) : MG_REDUCTION_NONE;
 }
 
 /* A non-blocking collective does not wait when it is posted. MPI may make the members of a

@@ -33,6 +33,9 @@ struct mg_collective_share mg_collective_part(struct mg_comm_state *comm,
 void mg_collective_record(struct mg_active *active, const struct mg_pattern *given,
                           struct mg_cache_entry *cached);
 
+/* An enum mg_reduction. */
+unsigned mg_collective_reduction(MPI_Op op);
+
 /* Follows the request of a non-blocking or persistent collective. */
 void mg_collective_post(struct mg_active *active, MPI_Request handle);
 

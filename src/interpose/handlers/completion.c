@@ -82,11 +82,6 @@ void mg_request_free_before(struct mg_active *active, struct mg_arguments *given
     }
 }
 
-void mg_request_free_after(struct mg_active *active, struct mg_arguments *given, int result)
-{
-    (void)active, (void)given, (void)result;
-}
-
 void mg_cancel_before(struct mg_active *active, struct mg_arguments *given)
 {
     bool locked = mg_tables_lock();

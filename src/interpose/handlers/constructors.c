@@ -214,11 +214,6 @@ void mg_comm_adopt_with_id(MPI_Comm handle, uint64_t id, const struct mg_frame *
     adopt(&description, MG_WORD(handle));
 }
 
-void mg_comm_parent_before(struct mg_active *active, struct mg_arguments *given)
-{
-    (void)active, (void)given;
-}
-
 void mg_comm_parent_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     if (result != MPI_SUCCESS || *given->newcomm == MPI_COMM_NULL ||
@@ -280,11 +275,6 @@ void mg_free_after(struct mg_active *active, struct mg_arguments *given, int res
     if (result == MPI_SUCCESS)
         mg_comm_unbind(active->comm);
     mg_comm_release(active->comm);
-}
-
-void mg_rename_before(struct mg_active *active, struct mg_arguments *given)
-{
-    (void)active, (void)given;
 }
 
 void mg_rename_after(struct mg_active *active, struct mg_arguments *given, int result)

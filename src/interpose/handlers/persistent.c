@@ -108,11 +108,6 @@ void mg_ready_after(struct mg_active *active, struct mg_arguments *given, int re
     mg_recorder_leave(active->recorder);
 }
 
-void mg_arrived_before(struct mg_active *active, struct mg_arguments *given)
-{
-    (void)active, (void)given;
-}
-
 void mg_arrived_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     if (result != MPI_SUCCESS || *given->flag)

@@ -181,11 +181,6 @@ static struct mg_signature repeated_signature(MPI_Datatype oldtype, uint64_t byt
     return old->bytes ? mg_signature_repeat(old->signature, bytes / old->bytes) : unknown.signature;
 }
 
-void mg_type_new_before(struct mg_active *active, struct mg_arguments *given)
-{
-    (void)active, (void)given;
-}
-
 void mg_type_new_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     if (result != MPI_SUCCESS || *given->newtype == MPI_DATATYPE_NULL)
@@ -223,11 +218,6 @@ struct mg_type_envelope mg_type_envelope(MPI_Datatype handle)
     return (struct mg_type_envelope){ counts[0], counts[1], 0, counts[2], it.combiner };
 }
 
-void mg_type_contents_before(struct mg_active *active, struct mg_arguments *given)
-{
-    (void)active, (void)given;
-}
-
 /* MPICH returns the very handles that the type was made of, for the caller to free once more. */
 void mg_type_contents_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
@@ -253,9 +243,4 @@ void mg_type_free_before(struct mg_active *active, struct mg_arguments *given)
     (void)active;
     if (type && type->references > 0 && --type->references == 0)
         drop(type);
-}
-
-void mg_type_free_after(struct mg_active *active, struct mg_arguments *given, int result)
-{
-    (void)active, (void)given, (void)result;
 }

@@ -75,7 +75,7 @@ bool mg_lifetime_enter(const struct mg_checked_call *call)
     if (MG_LIKELY(is_main_thread && thread_level != MPI_THREAD_SERIALIZED) ||
         thread_level == MPI_THREAD_MULTIPLE)
         return true;
-    if (!is_main_thread)
+    if (!is_main_thread && !mg_tables_need_lock())
         mg_tables_share();
     check_thread(call);
     return true;

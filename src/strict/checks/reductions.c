@@ -1,5 +1,6 @@
 /* Which predefined reductions are defined for which types. Application thread. */
 #include "calls/predefined.h"
+#include "interpose/handlers/collectives.h"
 #include "strict/checks/arguments.h"
 
 enum reading { RAW, PACKED, TEXT, SIGNED, UNSIGNED, REAL, COMPLEX, LOGICAL };
@@ -63,15 +64,6 @@ static unsigned group_of(unsigned basic_type)
     return groups[readings[basic_type]];
 }
 
-static unsigned reduction_of(MPI_Op op)
-{
-#define RETURN_IF_EQUAL(name)                                                                      \
-    if (op == MPI_##name)                                                                          \
-        return MG_REDUCTION_##name;
-    MG_REDUCTIONS(RETURN_IF_EQUAL)
-    return MG_REDUCTION_USER;
-}
-
 static void check_domain(struct mg_checked_call *call, unsigned reduction,
                          const struct mg_datatype *type)
 {
@@ -94,7 +86,8 @@ static void check_domain(struct mg_checked_call *call, unsigned reduction,
 
 void mg_arguments_check_reduction(struct mg_checked_call *call)
 {
-    unsigned reduction = call->reduction = (uint8_t)reduction_of(MG_ARG(call, OP, MPI_Op));
+    unsigned reduction = call->reduction =
+        (uint8_t)mg_collective_reduction(MG_ARG(call, OP, MPI_Op));
     bool is_one_sided = mg_call_has(call, MG_ROLE_WIN);
     const struct mg_datatype *type = NULL;
 
