@@ -16,8 +16,10 @@ OPENMPI_PACKAGES=(openmpi-bin libopenmpi-dev)
 MPICH_PACKAGES=(mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${OPENMPI_PACKAGES[@]}" "${MPICH_PACKAGES[@]}"
     g++ gfortran binutils libcmocka-dev libjemalloc2 libtcmalloc-minimal4 valgrind gdb clang
-    python3-pytest python3-pytest-xdist python3-jsonschema python3-mpi4py
+    libclang-rt-dev python3-pytest python3-pytest-xdist python3-jsonschema python3-mpi4py
     git iproute2 procps util-linux mount dpkg-dev file groff-base)
+# llvm has the program that gives their reports names and lines.
+SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 # Either module system will do, and installing one would remove the other.
 [[ -d /usr/share/lmod/lmod ]] || TEST_PACKAGES+=(environment-modules)
 # Ubuntu's chromium is only a stub for a snap. Without it, the test of the HTML page is skipped.
@@ -113,14 +115,18 @@ find_test_python() {
 }
 
 # Arguments go to pytest. Job tests mostly wait, so there are more workers than cores.
-run_job_tests() {
+run_pytest() {
     local python workers=$(($(nproc) < 4 ? 2 * $(nproc) : 8))
     python=$(find_test_python) || return
-    build_target unit_tests # some job tests use its programs
     # Only a folder that is named has its conftest.py read in time to give each worker a /dev/shm.
     [[ " $* " == *[\ /]tests/* ]] || set -- tests/jobs "$@"
     say "Running the job tests"
-    (cd "$ROOT" && "$python" -B -m pytest -q -n "$workers" "$@")
+    (cd "$ROOT" && "$python" -B -m pytest -q -n "$workers" --junitxml="$BUILD/job-tests.xml" "$@")
+}
+
+run_job_tests() {
+    build_target unit_tests # some job tests use its programs
+    run_pytest "$@"
 }
 
 # Answers --help with the comment that opens the script.

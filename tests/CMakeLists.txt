@@ -35,3 +35,4 @@ foreach(file IN LISTS settings)
 endforeach()
 
 include(fuzz/fuzz.cmake OPTIONAL)
+include(sanitizers/sanitizers.cmake)

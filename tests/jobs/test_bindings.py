@@ -1,11 +1,12 @@
 """The less usual ways into MPI: Python, sessions, large counts, and beside another PMPI tool."""
 
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from harness import LIBRARY, PROGRAMS, marked_line
+from harness import LIBRARY, PROGRAMS, marked_line, sanitizers
 
 
 def assert_names_the_skipper(jobs, command, app, **settings):
@@ -29,8 +30,8 @@ def test_newer_interfaces(jobs, mpich, style):
 def test_beside_another_tool(jobs, mpi, order, forward):
     app = mpi.compile("bindings/skips.c")
     profiler = mpi.compile("bindings/profiler.c", shared=True, flags=[f"-DFORWARD={forward}"])
-    tools = [str(profiler), str(LIBRARY)]
-    preload = "LD_PRELOAD=" + ":".join(tools if order == "before" else reversed(tools))
+    tools = [profiler, LIBRARY]
+    preload = "LD_PRELOAD=" + sanitizers.preload(*(tools if order == "before" else tools[::-1]))
     job = jobs.run(mpi.launch(3, "env", preload, app, "correct"), preload=False)
     assert (job.status, job.stdout) == (0, "total 3\nprofiler saw 3\n")
     job.assert_silent()
@@ -46,3 +47,12 @@ def test_a_stuck_python_rank_shows_its_python_line(jobs, openmpi):
     assert (finding.kind, finding.culprits) == ("stall", {1})
     assert [(site.file, site.line) for site in finding.sites] == [
         (str(script), marked_line(script, mark)) for mark in ("ASLEEP", "WAITS")]
+
+
+def test_a_program_built_with_thread_sanitizer_is_guarded(jobs, mpich, monkeypatch):
+    """Clang's runtime, unlike GCC's, wraps the clone that starts the monitor."""
+    if not shutil.which("clang"):
+        pytest.skip("clang is not installed")
+    monkeypatch.setenv("MPICH_CC", "clang")
+    app = mpich.compile("bindings/skips.c", flags=["-fsanitize=thread"])
+    assert_names_the_skipper(jobs, mpich.launch(3, app, "plain"), app)

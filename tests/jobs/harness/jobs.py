@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from harness import mpi
+from harness import mpi, sanitizers
 from harness.keeper import descendants
 from harness.paths import BUILD, HARNESS
 from harness.reports import Report
@@ -213,7 +213,8 @@ class Jobs:
             "OMPI_MCA_orte_tmpdir_base": scratch,
             "OMPI_MCA_btl_vader_backing_directory": scratch,
             "TMPDIR": scratch,
-            "LD_PRELOAD": self.library if preload else None,
+            "LD_PRELOAD": sanitizers.preload(self.library if preload else None),
+            **sanitizers.environment(folder),
             **({} if self.user_id is None else {"HOME": scratch}),
             **{f"MPIGUARD_{key.upper()}": value for key, value in options.items()},
             **(env or {}),
@@ -237,9 +238,12 @@ class Jobs:
         return self.run([self.command, *arguments], preload=False, **settings)
 
     def close(self):
-        """Also prints each job's output, which pytest shows if the test has failed."""
+        """Fails on a sanitizer's report. Prints each job's output, for pytest to show then."""
         for job in self.started:
             status = job.status
             job.kill()
             print(f"--- {job.folder}: {' '.join(job.command)}\n--- status {status}")
             print(job.stdout[-4000:], job.stderr[-8000:], sep="")
+        reports = "".join(sanitizers.take_reports(job.folder) for job in self.started)
+        if reports:
+            raise AssertionError(f"a sanitizer has reported:\n{reports}")
