@@ -18,7 +18,8 @@ TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${OPENMPI_PACKAGES[@]}" "${MPICH_PACKAGES
     g++ gfortran binutils libcmocka-dev libjemalloc2 libtcmalloc-minimal4 valgrind gdb clang
     libclang-rt-dev python3-pytest python3-pytest-xdist python3-jsonschema python3-mpi4py
     git iproute2 procps util-linux mount dpkg-dev file groff-base)
-# llvm has the program that gives their reports names and lines.
+# llvm has the program that puts names and lines into the reports of sanitizers.
+# shellcheck disable=SC2034
 SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)
 # Either module system will do, and installing one would remove the other.
 [[ -d /usr/share/lmod/lmod ]] || TEST_PACKAGES+=(environment-modules)
