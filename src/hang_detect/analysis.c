@@ -50,7 +50,8 @@ bool mg_analysis_has_finished(const struct mg_rank *rank)
     if (rank->phase == MG_PHASE_FINALIZED)
         return true;
 
-    /* Otherwise a late callback is running: MPI_COMM_WORLD's come after MPI_COMM_SELF's. */
+    /* Outside that call the rank is running an attribute callback, which may still communicate.
+       Those of MPI_COMM_WORLD run late, after those of MPI_COMM_SELF. */
     MG_EACH (thread, rank->threads)
         if (thread->activity == MG_ACTIVITY_IN_CALL && thread->call.kind == MG_OP_FINALIZE)
             return true;
@@ -73,7 +74,8 @@ bool mg_analysis_is_concurrent(const struct mg_rank *rank)
     if (rank->threads.count < 2)
         return false;
 
-    /* Programs do use more threads than they asked for, and often get away with it. */
+    /* Some programs call MPI from more threads than their thread level allows, and it often
+       works. */
     if (rank->thread_level < MG_THREAD_SERIALIZED)
         return mg_analysis_mpi_threads(rank) > 1;
     size_t inside = 0;
@@ -86,10 +88,9 @@ bool mg_analysis_blocks_on_call(const struct mg_thread *thread)
 {
     unsigned call = thread->call.call;
 
-    if (thread->activity != MG_ACTIVITY_IN_CALL || (call & MG_FORM_NONBLOCKING))
+    if (thread->activity != MG_ACTIVITY_IN_CALL || mg_call_never_waits(call))
         return false;
     if (call & MG_FORM_PERSISTENT)
         return mg_op_is_collective(thread->call.kind) && thread->call.kind != MG_OP_COLL_NEIGHBOURS;
-    return call != MG_CALL_Start && call != MG_CALL_Startall && call != MG_CALL_Iprobe &&
-           call != MG_CALL_Improbe && (call < MG_CALL_Test || call > MG_CALL_Testsome);
+    return true;
 }

@@ -1,5 +1,5 @@
-/* One analysis's view of a job: the snapshot, how far each rank's record can be believed, and the
-   indexes that the other files build when first asked. Monitor or offline. */
+/* One analysis's view of a job: the snapshot, how far each rank's record can be trusted, and the
+   indexes that other files build on first use. Monitor or offline. */
 #ifndef MG_HANG_DETECT_ANALYSIS_H
 #define MG_HANG_DETECT_ANALYSIS_H
 
@@ -15,7 +15,7 @@ struct mg_analysis {
     bool comms_indexed;
     struct mg_idmap comm_index;
     MG_LIST(struct mg_job_comm *) comms;
-    struct mg_job_comm *latest_comm; /* that was looked up, and mostly the next as well */
+    struct mg_job_comm *latest_comm; /* the next look-up is usually the same */
     uint64_t latest_comm_id;
     struct mg_traffic *traffic;
     struct mg_epochs *epochs;
@@ -41,7 +41,7 @@ static inline const struct mg_rank *mg_analysis_rank(const struct mg_analysis *a
 /* Neither stopped nor dead. */
 bool mg_analysis_is_running(const struct mg_analysis *analysis, const struct mg_rank *rank);
 
-/* Running, standing still, and with a record that can be believed: fit for a proof. */
+/* The rank runs, makes no progress, and has a complete record. Only such ranks count in a proof. */
 bool mg_analysis_is_steady(const struct mg_analysis *analysis, const struct mg_rank *rank);
 
 /* The thread is blocked in MPI or polling, and its rank runs. */

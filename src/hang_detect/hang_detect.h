@@ -1,5 +1,5 @@
-/* Who waits for whom, and who disagrees with whom. Pure functions of a snapshot; monitor or
- * offline. */
+/* Finds hangs and mismatched collectives. These are pure functions of a snapshot. Monitor or
+   offline. */
 #ifndef MG_HANG_DETECT_HANG_DETECT_H
 #define MG_HANG_DETECT_HANG_DETECT_H
 
@@ -16,8 +16,8 @@ void mg_hang_find(const struct mg_job *job, const struct mg_hang_query *query,
                   struct mg_findings *findings);
 
 /* Adds the first disagreement on each communicator, unless a deadlock among the findings explains
-   it; ahead of a stall that it may explain. Sound on running ranks, and on any subset of the job.
- */
+   it. It goes ahead of a stall that it may explain. The result is right even while ranks are
+   running, and for any subset of the job's ranks. */
 void mg_hang_find_mismatches(const struct mg_job *job, struct mg_findings *findings);
 
 /* Fills `groups`, `edges`, `messages` and `histories`, hung or not. Groups that hold a culprit of

@@ -1,8 +1,9 @@
 /* Finds deadlocks and stalls in the wait graph. Monitor or offline.
 
-   Both start from the nodes that can go on, and release whatever waits for them. For a deadlock
-   those are all that might go on; for a stall, only those that lately did. What remains is hung,
-   and the blame lies where its waits end. */
+   Both searches start from the nodes that can continue, and release whatever waits for them. For a
+   deadlock those are all nodes that might continue. For a stall they are only those that made
+   progress within the timeout. The nodes that remain are hung, and the culprits are where their
+   waits end. */
 #include "hang_detect/hangs.h"
 
 #include "base/options.h"
@@ -21,7 +22,7 @@ enum { MOST_CULPRIT_SITES = 5, MOST_ORIGIN_SITES = 3 };
 struct search {
     const struct mg_wait_graph *waits;
     bool *released;
-    bool *starts;    /* the threads that make it a finding */
+    bool *starts;    /* the threads whose hanging is worth a finding */
     bool *explained; /* held up by what has been found so far */
 };
 
@@ -32,8 +33,8 @@ static bool *new_flags(const struct mg_wait_graph *waits)
 
 static void blame_cycle(struct mg_blame *blame, struct mg_nodes cycle)
 {
-    if (!mg_blame_split(blame, cycle, true) && !mg_blame_messages(blame, cycle) &&
-        !mg_blame_split(blame, cycle, false) && !mg_blame_collectives(blame, cycle))
+    if (!mg_blame_misalignment(blame, cycle, true) && !mg_blame_messages(blame, cycle) &&
+        !mg_blame_misalignment(blame, cycle, false) && !mg_blame_collectives(blame, cycle))
         mg_blame_whole_cycle(blame, cycle);
 }
 
@@ -54,8 +55,8 @@ static void blame_sinks(struct mg_blame *blame, const bool *explained)
         mg_blame_library(blame, ends);
 }
 
-/* Marks the ranks of the threads that the sinks hold up, and returns how long the longest of the
-   hung ones has waited with nothing moving. */
+/* Marks as victims the ranks whose threads the sinks block. Returns how long all of the hung
+   threads have been without progress. */
 static uint64_t mark_victims(struct mg_blame *blame, struct search *search)
 {
     const struct mg_wait_graph *waits = search->waits;
@@ -95,7 +96,7 @@ static struct mg_places list_places(const struct mg_blame *blame, struct mg_find
         if (!rank->threads.count)
             mg_places_add(analysis, &places, rank, NULL, part);
         MG_EACH (thread, rank->threads)
-            if (mg_places_is_telling(analysis, rank, thread, part))
+            if (mg_places_is_relevant(analysis, rank, thread, part))
                 mg_places_add(analysis, &places, rank, thread, part);
     }
     mg_places_sort(&places);
@@ -127,7 +128,7 @@ static void add_sites(const struct mg_blame *blame, const struct mg_places *plac
         add_place(blame->analysis, places, next++, findings, finding);
 }
 
-/* Why a cycle is no proof, from the culprit that shows it best. */
+/* Why the cycle does not prove a deadlock, or null. The reason names one culprit. */
 static const char *name_doubt(struct mg_analysis *analysis, const struct mg_places *places)
 {
     const char *doubt = NULL;
@@ -211,7 +212,7 @@ static bool has_moved(const struct mg_analysis *analysis, const struct mg_rank *
     return rank->still_ms < timeout_ms && !is_dead && !mg_analysis_has_finished(rank);
 }
 
-/* Ranks that are still arriving in MPI_Init show that the start goes on. */
+/* The job is still starting if some rank has entered MPI_Init recently. */
 static bool is_starting(const struct mg_job *job, uint64_t timeout_ms)
 {
     uint64_t limit_ms = timeout_ms > LEAST_INIT_TIMEOUT_MS ? timeout_ms : LEAST_INIT_TIMEOUT_MS;
@@ -233,7 +234,7 @@ static bool waits_for_anybody(const struct mg_wait_graph *waits, uint32_t node,
     if (!(waits->graph.flags.items[node] & MG_NODE_ANY))
         return false;
     mg_needs_list(waits->analysis, who.rank, who.thread, needs);
-    return mg_needs_are_unsaid(needs);
+    return mg_needs_are_unrecorded(needs);
 }
 
 static void find_stall(struct search *search, uint64_t timeout_ms, struct mg_findings *findings)

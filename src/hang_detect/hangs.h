@@ -9,7 +9,7 @@
 void mg_hangs_find(const struct mg_wait_graph *waits, uint64_t timeout_ms,
                    struct mg_findings *findings);
 
-/* Replaces the findings' `waits` with a new graph, whose scene lasts as long as they do. */
+/* Replaces the findings' `waits` with a new graph. Its analysis lasts as long as the findings. */
 struct mg_wait_graph *mg_hangs_build_waits(const struct mg_job *job, bool as_last_seen,
                                            struct mg_findings *findings);
 

@@ -25,8 +25,8 @@ struct reporter {
     size_t found;
 };
 
-/* A later look will tell more: it may be a deadlock by then, or the ranks that could not be
-   compared this time may turn the vote. */
+/* Whether to leave the disagreement to a later snapshot. By then it may be a deadlock, or the ranks
+   that could not be compared this time may change the majority. */
 static bool is_premature(const struct mg_analysis *analysis, const struct mg_disagreement *found)
 {
     size_t undecided = 0;
@@ -94,8 +94,9 @@ static void add_site(struct reporter *reporter, struct mg_finding *finding,
                      const struct mg_rankset *ranks, const struct mg_op *op, enum mg_aspect aspect)
 {
     struct mg_analysis *analysis = reporter->analysis;
-    const char *state = mg_words(analysis, "called %s",
-                                 aspect ? mg_words_numbered(analysis, op) : mg_call_name(op->call));
+    const char *state =
+        mg_words(analysis, "called %s",
+                 aspect ? mg_phrase_numbered(&analysis->arena, op) : mg_call_name(op->call));
 
     if (aspect > MG_ASPECT_CALL)
         state = mg_words(analysis, "%s, %s", state, mg_words_value(analysis, op, aspect));
@@ -143,8 +144,7 @@ static void note_sides(struct reporter *reporter, struct mg_finding *finding,
             mg_findings_add_note(findings, finding, "%s",
                                  mg_words_side(analysis, &found->sides[i], found->aspect));
     if (found->tie)
-        mg_findings_add_note(findings, finding,
-                             "neither side is in the majority, so both are named");
+        mg_findings_add_note(findings, finding, MG_PHRASE_NO_MAJORITY);
     mg_findings_add_note(findings, finding,
                          "MPI need not notice this: results from here on may be wrong even if the "
                          "job ends normally");
@@ -212,7 +212,8 @@ static bool has_left(const struct mg_comm_holder *holder)
            mg_analysis_is_counted(holder->rank);
 }
 
-/* A broadcast's root, for one, returns whether or not the others ever call it. */
+/* Finds ranks that finished after different numbers of collectives. That need not hang: the root of
+   a broadcast, for example, may return although the others never call it. */
 static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
 {
     struct mg_analysis *analysis = reporter->analysis;
@@ -255,8 +256,10 @@ static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
 
 static bool moves_data_in_pairs(unsigned call)
 {
-    unsigned family = mg_call_family(call);
-    return family >= MG_CALL_Gather && family <= MG_CALL_Alltoallw;
+    const struct mg_traits *traits = mg_call_traits(call);
+
+    return traits->bits & (MG_TRAIT_SENDS_BLOCKS | MG_TRAIT_RECEIVES_BLOCKS) &&
+           traits->flow != MG_FLOW_AMONG_NEIGHBOURS && !mg_traits_scatter_reduction(traits);
 }
 
 /* The world ranks at the ends of the one pair that explains the sum; false if there is none. */
@@ -284,7 +287,7 @@ static const char *name_paired_call(const struct mg_job_comm *comm)
     return lines == 1 ? mg_call_name(only->call) : "a gather, scatter or all-to-all";
 }
 
-/* The sums name no call, so the finding offers the lines that could be it. */
+/* The sums do not tell which call was wrong, so the finding lists all lines that could be. */
 static void add_paired_sites(struct reporter *reporter, struct mg_finding *finding,
                              const struct mg_job_comm *comm, const struct mg_rankset *ranks)
 {

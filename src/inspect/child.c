@@ -80,7 +80,8 @@ static bool receive_job(int socket, struct envelope *envelope, struct mg_job *jo
     return received;
 }
 
-/* A launcher waits for whoever holds its standard error, and locks last as long as descriptors. */
+/* The child must close what it inherited. A launcher waits for every process that holds its
+   standard error, and a file lock lasts as long as its descriptors. */
 static void close_from(int first)
 {
 #ifdef SYS_close_range
@@ -162,7 +163,7 @@ enum mg_child_result mg_child_ask(struct mg_child *child, uint32_t topic,
     if (mg_clock_ms() >= deadline_ms)
         return MG_CHILD_LATE;
 
-    /* An idle child has nothing to say: this is the end of one that was killed meanwhile. */
+    /* An idle child sends nothing, so a readable socket means that it has been killed. */
     if (child->pid != 0 &&
         poll(&(struct pollfd){ .fd = child->socket, .events = POLLIN }, 1, 0) > 0)
         mg_child_stop(child);

@@ -12,7 +12,7 @@
 enum topic { TOPIC_STATES, TOPIC_STACKS, TOPIC_NAMES, TOPIC_LINES };
 
 /* For one rank or one binary, when the caller has set no earlier deadline. */
-static const uint64_t patience_ms[] = {
+static const uint64_t timeout_ms[] = {
     [TOPIC_STATES] = 1000,
     [TOPIC_STACKS] = 5000,
     [TOPIC_NAMES] = 10000,
@@ -78,7 +78,7 @@ static struct mg_job question_about(int32_t pid)
 static enum mg_child_result ask(struct mg_inspector *inspector, enum topic topic,
                                 struct mg_job *question, struct mg_job *job)
 {
-    uint64_t deadline_ms = mg_clock_ms() + patience_ms[topic];
+    uint64_t deadline_ms = mg_clock_ms() + timeout_ms[topic];
     struct mg_job reply = { 0 };
     enum mg_child_result result =
         mg_child_ask(&inspector->child, topic, question, &reply,
@@ -91,8 +91,8 @@ static enum mg_child_result ask(struct mg_inspector *inspector, enum topic topic
         mg_arena_free(&reply.arena);
     }
 
-    /* With no process or descriptor to spare, take the risk for all but stacks: only its death
-       frees a tracer from a thread that will not stop. */
+    /* If no child can be started, do the work in this process, except for stacks. A tracer can let
+       go of a thread that will not stop only by exiting. */
     if (result == MG_CHILD_CANNOT_START && topic != TOPIC_STACKS) {
         answer(topic, question, &inspector->binaries);
         result = MG_CHILD_ANSWERED;
@@ -177,7 +177,7 @@ const char *mg_inspect_rank(struct mg_inspector *inspector, struct mg_job *job,
 }
 
 /* Lines inside libc or MPI help nobody, and their debug files are the largest. */
-static bool is_wanting(const struct mg_location *location, enum topic topic)
+static bool lacks_answer(const struct mg_location *location, enum topic topic)
 {
     if (!location->module)
         return false;
@@ -217,7 +217,7 @@ static void ask_of_modules(struct mg_inspector *inspector, struct mg_job *job, e
     MG_LIST(struct mg_location) wanting = { 0 };
 
     MG_EACH (location, job->locations.all)
-        if (is_wanting(location, topic))
+        if (lacks_answer(location, topic))
             *MG_PUSH(&scratch, wanting) = *location;
     if (wanting.count > 0)
         qsort(wanting.items, wanting.count, sizeof *wanting.items, by_owner_and_module);

@@ -1,29 +1,26 @@
 /* Shows the arguments of the call in which a rank failed, and picks out those that cannot be right.
    Monitor or offline. */
-#include "postmortem/fate.h"
+#include "postmortem/ending.h"
 
 #include "calls/calls.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum standing { STANDING_UNKNOWN, STANDING_ROOT, STANDING_NOT_ROOT };
+enum root_state { ROOT_UNKNOWN, IS_ROOT, IS_NOT_ROOT };
 
 /* The communicator of the call in progress, or null. */
 static const struct mg_comm *find_comm(const struct mg_rank *rank)
 {
     const struct mg_death *death = rank->death;
-    const struct mg_thread *thread = mg_fate_thread(rank);
+    const struct mg_thread *thread = mg_ending_thread(rank);
     uint64_t id = 0;
     if (thread && thread->activity == MG_ACTIVITY_IN_CALL && thread->call.call == death->call)
         id = thread->call.comm_id;
     for (uint32_t i = 0; !id && i < death->argument_count; i++)
         if (strcmp(death->arguments[i].constant, "MPI_COMM_WORLD") == 0)
             id = MG_COMM_ID_WORLD;
-    MG_EACH (comm, rank->comms)
-        if (comm->id == id)
-            return comm;
-    return NULL;
+    return mg_rank_comm(rank, id);
 }
 
 static bool is_integer(unsigned role)
@@ -84,47 +81,38 @@ const char *mg_postmortem_call_phrase(struct mg_arena *arena, const struct mg_ra
     return mg_arena_printf(arena, "%s)", text);
 }
 
-static enum standing standing_of(const struct mg_rank *rank, struct mg_params params)
+static enum root_state root_state_of(const struct mg_rank *rank, struct mg_params params)
 {
     const struct mg_comm *comm = find_comm(rank);
     for (size_t i = 0; comm && comm->kind == MG_COMM_INTRA && i < params.count; i++)
         if (params.items[i].role == MG_ROLE_ROOT)
-            return (int64_t)rank->death->arguments[i].value == comm->comm_rank ? STANDING_ROOT
-                                                                               : STANDING_NOT_ROOT;
-    return STANDING_UNKNOWN;
+            return (int64_t)rank->death->arguments[i].value == comm->comm_rank ? IS_ROOT
+                                                                               : IS_NOT_ROOT;
+    return ROOT_UNKNOWN;
 }
 
 /* The role of the buffer that only the root uses, or -1. */
-static int roots_side(unsigned family)
+static int root_only_buffer(unsigned family)
 {
-    if (family == MG_CALL_Gather || family == MG_CALL_Gatherv || family == MG_CALL_Reduce)
+    const struct mg_traits *traits = mg_call_traits(family);
+
+    if (traits->flow == MG_FLOW_TO_ROOT)
         return MG_ROLE_RECVBUF;
-    return family == MG_CALL_Scatter || family == MG_CALL_Scatterv ? MG_ROLE_SENDBUF : -1;
+    bool scatters = traits->flow == MG_FLOW_FROM_ROOT && traits->bits & MG_TRAIT_SENDS_BLOCKS;
+    return scatters ? MG_ROLE_SENDBUF : -1;
 }
 
 /* Null if MPI_IN_PLACE may stand for this buffer, which means something on this rank. */
-static const char *in_place_rule(unsigned family, unsigned role, enum standing standing)
+static const char *in_place_rule(unsigned family, unsigned role, enum root_state root_state)
 {
-    switch (family) {
-    case MG_CALL_Allreduce:
-    case MG_CALL_Allgather:
-    case MG_CALL_Allgatherv:
-    case MG_CALL_Alltoall:
-    case MG_CALL_Alltoallv:
-    case MG_CALL_Alltoallw:
-    case MG_CALL_Reduce_scatter:
-    case MG_CALL_Reduce_scatter_block:
-    case MG_CALL_Scan:
-    case MG_CALL_Exscan:
+    if (mg_call_traits(family)->flow == MG_FLOW_AMONG_ALL)
         return role == MG_ROLE_SENDBUF ? NULL : "it may only stand for sendbuf";
-    default:
-        if (roots_side(family) < 0)
-            return "this call does not take it";
-        if (roots_side(family) == (int)role)
-            return role == MG_ROLE_RECVBUF ? "it may only stand for the root's sendbuf"
-                                           : "it may only stand for the root's recvbuf";
-        return standing == STANDING_NOT_ROOT ? "only the root may pass it" : NULL;
-    }
+    if (root_only_buffer(family) < 0)
+        return "this call does not take it";
+    if (root_only_buffer(family) == (int)role)
+        return role == MG_ROLE_RECVBUF ? "it may only stand for the root's sendbuf"
+                                       : "it may only stand for the root's recvbuf";
+    return root_state == IS_NOT_ROOT ? "only the root may pass it" : NULL;
 }
 
 static void point_out_negative(struct mg_findings *findings, struct mg_finding *finding,
@@ -140,7 +128,7 @@ static void point_out_negative(struct mg_findings *findings, struct mg_finding *
         mg_findings_add_note(findings, finding, "%s is negative: %" PRId64, name, value);
 }
 
-void mg_arguments_point_out(const struct mg_inquest *inquest, const struct mg_rank *rank,
+void mg_arguments_point_out(const struct mg_postmortem *postmortem, const struct mg_rank *rank,
                             struct mg_finding *finding)
 {
     const struct mg_death *death = rank->death;
@@ -148,32 +136,33 @@ void mg_arguments_point_out(const struct mg_inquest *inquest, const struct mg_ra
     if (params.count != death->argument_count)
         return;
     unsigned family = mg_call_family(death->call);
-    enum standing standing = standing_of(rank, params);
+    enum root_state root_state = root_state_of(rank, params);
 
-    /* A count shares the fate of the buffer before it, unless it serves both. */
-    bool meaningless = false;
+    /* A count is insignificant on this rank if the buffer before it is, unless it is the count of
+       both buffers. */
+    bool insignificant = false;
     for (size_t i = 0; i < params.count; i++) {
         const struct mg_death_argument *argument = &death->arguments[i];
         const char *name = params.items[i].name;
         unsigned role = params.items[i].role;
         if (role == MG_ROLE_SENDBUF || role == MG_ROLE_RECVBUF || role == MG_ROLE_BUFFER) {
-            meaningless = roots_side(family) == (int)role && standing != STANDING_ROOT;
-            if (meaningless || strcmp(argument->constant, "MPI_IN_PLACE") != 0)
+            insignificant = root_only_buffer(family) == (int)role && root_state != IS_ROOT;
+            if (insignificant || strcmp(argument->constant, "MPI_IN_PLACE") != 0)
                 continue;
-            const char *rule = in_place_rule(family, role, standing);
+            const char *rule = in_place_rule(family, role, root_state);
             if (rule)
-                mg_findings_add_note(inquest->findings, finding,
+                mg_findings_add_note(postmortem->findings, finding,
                                      "MPI_IN_PLACE is misplaced as %s: %s", name, rule);
-            meaningless = !rule;
+            insignificant = !rule;
         } else if (argument->negative_value < 0) {
-            point_out_negative(
-                inquest->findings, finding,
-                mg_arena_printf(inquest->arena, "%s[%" PRIu32 "]", name, argument->negative_index),
-                argument->negative_value);
+            point_out_negative(postmortem->findings, finding,
+                               mg_arena_printf(postmortem->arena, "%s[%" PRIu32 "]", name,
+                                               argument->negative_index),
+                               argument->negative_value);
         } else if ((role == MG_ROLE_COUNT || role == MG_ROLE_BIGCOUNT || role == MG_ROLE_LENGTH ||
                     role == MG_ROLE_TARGET_DISP) &&
-                   (int64_t)argument->value < 0 && (!meaningless || strcmp(name, "count") == 0)) {
-            point_out_negative(inquest->findings, finding, name, (int64_t)argument->value);
+                   (int64_t)argument->value < 0 && (!insignificant || strcmp(name, "count") == 0)) {
+            point_out_negative(postmortem->findings, finding, name, (int64_t)argument->value);
         }
     }
 }

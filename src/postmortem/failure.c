@@ -1,5 +1,5 @@
-/* Words the finding for a crash, an early exit, an MPI error or MPI_Abort. Monitor or offline. */
-#include "postmortem/fate.h"
+/* Writes the finding for a crash, an early exit, an MPI error or MPI_Abort. Monitor or offline. */
+#include "postmortem/ending.h"
 
 #include "calls/calls.h"
 
@@ -8,11 +8,11 @@
 
 enum { MOST_ERROR_LINES = 8 };
 
-struct wording {
-    const struct mg_inquest *inquest;
-    const struct mg_fate *fate;
+struct failure {
+    const struct mg_postmortem *postmortem;
+    const struct mg_ending *ending;
     const struct mg_rankset *culprits;
-    const char *who;          /* those of them that all of the fate's details are true of */
+    const char *who;          /* the culprits that failed in exactly this way */
     struct mg_rankset others; /* the rest */
 };
 
@@ -24,46 +24,46 @@ static size_t first_line_length(const char *text)
     return stack && (size_t)(stack - text) < length ? (size_t)(stack - text) : length;
 }
 
-/* Whether the summary of one of two like failures would be true of the other. */
-static bool have_same_details(const struct mg_job *job, const struct mg_fate *a,
-                              const struct mg_fate *b)
+/* Whether the summary of one of two similar failures would be true of the other. */
+static bool have_same_details(const struct mg_job *job, const struct mg_ending *a,
+                              const struct mg_ending *b)
 {
     const struct mg_death *x = a->death, *y = b->death;
 
     if (a->status != b->status || x->call != y->call ||
         ((x->flags ^ y->flags) & MG_DEATH_NO_STATUS))
         return false;
-    if (a->kind == MG_FATE_MPI_ABORT)
+    if (a->kind == MG_ENDING_MPI_ABORT)
         return x->code == y->code;
-    if (a->kind == MG_FATE_MPI_ERROR)
+    if (a->kind == MG_ENDING_MPI_ERROR)
         return first_line_length(x->text) == first_line_length(y->text) &&
                strncmp(x->text, y->text, first_line_length(x->text)) == 0;
-    if (a->kind != MG_FATE_CRASH || !a->recorded)
+    if (a->kind != MG_ENDING_CRASH || !a->recorded)
         return true;
     const char *of_a = mg_signal_cause_brief(job, x), *of_b = mg_signal_cause_brief(job, y);
     return of_a && of_b ? strcmp(of_a, of_b) == 0 : of_a == of_b;
 }
 
-static const char *others_phrase(const struct wording *wording)
+static const char *others_phrase(const struct failure *failure)
 {
-    static const char *const differences[] = { [MG_FATE_CRASH] = "crashed too, but not alike",
-                                               [MG_FATE_EXIT] = "did so with another status",
-                                               [MG_FATE_MPI_ERROR] = "met another error there",
-                                               [MG_FATE_MPI_ABORT] = "did so with another code" };
-    struct mg_arena *arena = wording->inquest->arena;
+    static const char *const differences[] = { [MG_ENDING_CRASH] = "crashed too, but not alike",
+                                               [MG_ENDING_EXIT] = "did so with another status",
+                                               [MG_ENDING_MPI_ERROR] = "met another error there",
+                                               [MG_ENDING_MPI_ABORT] = "did so with another code" };
+    struct mg_arena *arena = failure->postmortem->arena;
 
-    if (!wording->others.spans.count)
+    if (!failure->others.spans.count)
         return "";
-    return mg_arena_printf(arena, "; %s %s", mg_rankset_phrase(arena, &wording->others),
-                           differences[wording->fate->kind]);
+    return mg_arena_printf(arena, "; %s %s", mg_rankset_phrase(arena, &failure->others),
+                           differences[failure->ending->kind]);
 }
 
 /* " in solve at solver.c:24", or as much of it as is known. */
-static const char *place_phrase(const struct wording *wording, bool with_function)
+static const char *place_phrase(const struct failure *failure, bool with_function)
 {
-    const struct mg_locations *table = &wording->inquest->job->locations;
-    struct mg_arena *arena = wording->inquest->arena;
-    uint64_t location = wording->fate->location;
+    const struct mg_locations *table = &failure->postmortem->job->locations;
+    struct mg_arena *arena = failure->postmortem->arena;
+    uint64_t location = failure->ending->location;
     if (!location)
         return "";
     const char *function = with_function ? mg_locations_source(table, location)->function : NULL;
@@ -77,58 +77,58 @@ static const char *place_phrase(const struct wording *wording, bool with_functio
     return mg_arena_printf(arena, " in %.*s at %s", length, function, place);
 }
 
-static const char *phase_phrase(const struct mg_fate *fate)
+static const char *phase_phrase(const struct mg_ending *ending)
 {
-    if (fate->death->flags & MG_DEATH_NOT_A_RANK)
+    if (ending->death->flags & MG_DEATH_NOT_A_RANK)
         return "";
-    if (fate->rank->phase == MG_PHASE_BEFORE_INIT)
+    if (ending->rank->phase == MG_PHASE_BEFORE_INIT)
         return ", before MPI_Init";
-    return fate->rank->phase == MG_PHASE_FINALIZED ? ", after MPI_Finalize" : "";
+    return ending->rank->phase == MG_PHASE_FINALIZED ? ", after MPI_Finalize" : "";
 }
 
 /* The stack of an exit begins in the code that noticed it. */
-static uint32_t first_shown_frame(const struct mg_job *job, const struct mg_fate *fate)
+static uint32_t first_shown_frame(const struct mg_job *job, const struct mg_ending *ending)
 {
     uint32_t first = 0;
-    for (; fate->kind == MG_FATE_EXIT && first < fate->death->frame_count; first++) {
+    for (; ending->kind == MG_ENDING_EXIT && first < ending->death->frame_count; first++) {
         const struct mg_location *location =
-            mg_locations_find(&job->locations, fate->death->frames[first]);
+            mg_locations_find(&job->locations, ending->death->frames[first]);
         if (!location || location->owner != MG_OWNER_GUARD)
             break;
     }
     return first;
 }
 
-static struct mg_finding *begin(const struct wording *wording, enum mg_finding_kind kind,
+static struct mg_finding *begin(const struct failure *failure, enum mg_finding_kind kind,
                                 const char *summary, const char *state)
 {
-    const struct mg_inquest *inquest = wording->inquest;
-    const struct mg_fate *fate = wording->fate;
+    const struct mg_postmortem *postmortem = failure->postmortem;
+    const struct mg_ending *ending = failure->ending;
     struct mg_finding *finding =
-        mg_findings_add(inquest->findings, kind, "%s%s", summary, others_phrase(wording));
-    mg_rankset_add_all(inquest->arena, &finding->culprits, wording->culprits);
+        mg_findings_add(postmortem->findings, kind, "%s%s", summary, others_phrase(failure));
+    mg_rankset_add_all(postmortem->arena, &finding->culprits, failure->culprits);
 
-    struct mg_site site = { *wording->culprits, MG_SITE_FAILED, (uint16_t)fate->death->call,
-                            fate->location, state };
-    if (fate->location)
-        mg_findings_add_site(inquest->findings, finding, &site);
+    struct mg_site site = { *failure->culprits, MG_SITE_FAILED, (uint16_t)ending->death->call,
+                            ending->location, state };
+    if (ending->location)
+        mg_findings_add_site(postmortem->findings, finding, &site);
     else
-        mg_whereabouts_add_last_seen(inquest, finding);
-    for (uint32_t i = first_shown_frame(inquest->job, fate);
-         fate->recorded && i < fate->death->frame_count; i++)
-        *MG_PUSH(inquest->arena, finding->backtrace) = fate->death->frames[i];
+        mg_last_seen_add_culprits(postmortem, finding);
+    for (uint32_t i = first_shown_frame(postmortem->job, ending);
+         ending->recorded && i < ending->death->frame_count; i++)
+        *MG_PUSH(postmortem->arena, finding->backtrace) = ending->death->frames[i];
     return finding;
 }
 
-static void note_call(const struct wording *wording, struct mg_finding *finding)
+static void note_call(const struct failure *failure, struct mg_finding *finding)
 {
-    const struct mg_inquest *inquest = wording->inquest;
-    const struct mg_rank *rank = wording->fate->rank;
-    if (!wording->fate->death->argument_count)
+    const struct mg_postmortem *postmortem = failure->postmortem;
+    const struct mg_rank *rank = failure->ending->rank;
+    if (!failure->ending->death->argument_count)
         return;
-    mg_arguments_point_out(inquest, rank, finding);
-    mg_findings_add_note(inquest->findings, finding, "rank %d called %s", rank->world_rank,
-                         mg_postmortem_call_phrase(inquest->arena, rank));
+    mg_arguments_point_out(postmortem, rank, finding);
+    mg_findings_add_note(postmortem->findings, finding, "rank %d called %s", rank->world_rank,
+                         mg_postmortem_call_phrase(postmortem->arena, rank));
 }
 
 static const char *advice_on_silent_crash(int signal_number)
@@ -141,168 +141,167 @@ static const char *advice_on_silent_crash(int signal_number)
     return "there is no backtrace, since mpiguard did not receive the signal";
 }
 
-static struct mg_finding *add_crash(const struct wording *wording)
+static struct mg_finding *add_crash(const struct failure *failure)
 {
-    const struct mg_inquest *inquest = wording->inquest;
-    const struct mg_fate *fate = wording->fate;
-    const struct mg_death *death = fate->death;
-    struct mg_arena *arena = inquest->arena;
-    const char *name = mg_fate_signal_name(arena, fate->signal);
-    const char *brief = fate->recorded ? mg_signal_cause_brief(inquest->job, death) : NULL;
+    const struct mg_postmortem *postmortem = failure->postmortem;
+    const struct mg_ending *ending = failure->ending;
+    const struct mg_death *death = ending->death;
+    struct mg_arena *arena = postmortem->arena;
+    const char *name = mg_ending_signal_name(arena, ending->signal);
+    const char *brief = ending->recorded ? mg_signal_cause_brief(postmortem->job, death) : NULL;
     const char *cause = brief ? mg_arena_printf(arena, " (%s)", brief) : "";
     const char *call =
         death->call ? mg_arena_printf(arena, " in %s", mg_call_name(death->call)) : "";
-    bool at_call = death->call && fate->location == death->call_site;
+    bool at_call = death->call && ending->location == death->call_site;
 
     const char *summary =
-        mg_arena_printf(arena, "%s crashed with %s%s%s%s%s", wording->who, name, cause,
-                        at_call ? call : "", place_phrase(wording, !at_call), phase_phrase(fate));
+        mg_arena_printf(arena, "%s crashed with %s%s%s%s%s", failure->who, name, cause,
+                        at_call ? call : "", place_phrase(failure, !at_call), phase_phrase(ending));
     const char *state = death->call ? mg_arena_printf(arena, "crashed%s", call)
                                     : mg_arena_printf(arena, "crashed with %s", name);
-    struct mg_finding *finding = begin(wording, MG_FINDING_CRASH, summary, state);
-    if (!fate->recorded) {
-        mg_findings_add_note(inquest->findings, finding, "%s",
-                             advice_on_silent_crash(fate->signal));
+    struct mg_finding *finding = begin(failure, MG_FINDING_CRASH, summary, state);
+    if (!ending->recorded) {
+        mg_findings_add_note(postmortem->findings, finding, "%s",
+                             advice_on_silent_crash(ending->signal));
         return finding;
     }
-    mg_signal_cause_explain(inquest, fate, finding);
-    note_call(wording, finding);
+    mg_signal_cause_explain(postmortem, ending, finding);
+    note_call(failure, finding);
     return finding;
 }
 
-static struct mg_finding *add_exit(const struct wording *wording)
+static struct mg_finding *add_exit(const struct failure *failure)
 {
-    const struct mg_inquest *inquest = wording->inquest;
-    const struct mg_fate *fate = wording->fate;
-    struct mg_arena *arena = inquest->arena;
-    const char *status = fate->death->flags & MG_DEATH_NO_STATUS
+    const struct mg_postmortem *postmortem = failure->postmortem;
+    const struct mg_ending *ending = failure->ending;
+    struct mg_arena *arena = postmortem->arena;
+    const char *status = ending->death->flags & MG_DEATH_NO_STATUS
                              ? ""
-                             : mg_arena_printf(arena, " with status %d", fate->status);
+                             : mg_arena_printf(arena, " with status %d", ending->status);
     const char *missing =
-        fate->rank->uses_sessions ? "MPI_Finalize or MPI_Session_finalize" : "MPI_Finalize";
-    const char *lack = fate->rank->phase == MG_PHASE_BEFORE_INIT ? ", before MPI_Init"
-                       : fate->rank->phase >= MG_PHASE_FINALIZE_CALLBACKS
+        ending->rank->uses_sessions ? "MPI_Finalize or MPI_Session_finalize" : "MPI_Finalize";
+    const char *lack = ending->rank->phase == MG_PHASE_BEFORE_INIT ? ", before MPI_Init"
+                       : ending->rank->phase >= MG_PHASE_FINALIZE_CALLBACKS
                            ? ", in the middle of MPI_Finalize"
                            : mg_arena_printf(arena, " without calling %s", missing);
-    const char *summary = mg_arena_printf(arena, "%s exited%s%s%s", wording->who, status,
-                                          place_phrase(wording, false), lack);
+    const char *summary = mg_arena_printf(arena, "%s exited%s%s%s", failure->who, status,
+                                          place_phrase(failure, false), lack);
     struct mg_finding *finding =
-        begin(wording, MG_FINDING_EARLY_EXIT, summary,
-              mg_arena_printf(arena, "exited%s", wording->others.spans.count ? "" : status));
+        begin(failure, MG_FINDING_EARLY_EXIT, summary,
+              mg_arena_printf(arena, "exited%s", failure->others.spans.count ? "" : status));
 
-    if (!fate->recorded)
-        mg_findings_add_note(inquest->findings, finding,
+    if (!ending->recorded)
+        mg_findings_add_note(postmortem->findings, finding,
                              "it left by a bare system call, as sanitizers do: look for its own "
                              "message above");
-    else if (!fate->location && fate->death->frame_count)
-        mg_findings_add_note(inquest->findings, finding,
+    else if (!ending->location && ending->death->frame_count)
+        mg_findings_add_note(postmortem->findings, finding,
                              "it returned from the main program, so the line is not known");
-    if (fate->rank->phase == MG_PHASE_RUNNING)
-        mg_findings_add_note(inquest->findings, finding,
+    if (ending->rank->phase == MG_PHASE_RUNNING)
+        mg_findings_add_note(postmortem->findings, finding,
                              "to end the whole job from one rank, call MPI_Abort; otherwise every "
                              "rank must call %s",
                              missing);
     return finding;
 }
 
-static void note_further_lines(const struct mg_inquest *inquest, struct mg_finding *finding,
+static void note_further_lines(const struct mg_postmortem *postmortem, struct mg_finding *finding,
                                const char *text)
 {
     for (int lines = 0; lines < MOST_ERROR_LINES && (text = strchr(text, '\n')); lines++) {
         int length = (int)strcspn(++text, "\n");
         if (length > 1 &&
             strncmp(text + length - 2, ": ", 2) != 0) /* more than a function's name */
-            mg_findings_add_note(inquest->findings, finding, "MPI says: %.*s", length, text);
+            mg_findings_add_note(postmortem->findings, finding, "MPI says: %.*s", length, text);
     }
 }
 
-static struct mg_finding *add_mpi_error(const struct wording *wording)
+static struct mg_finding *add_mpi_error(const struct failure *failure)
 {
-    const struct mg_inquest *inquest = wording->inquest;
-    const struct mg_fate *fate = wording->fate;
-    const struct mg_death *death = fate->death;
-    struct mg_arena *arena = inquest->arena;
+    const struct mg_postmortem *postmortem = failure->postmortem;
+    const struct mg_ending *ending = failure->ending;
+    const struct mg_death *death = ending->death;
+    struct mg_arena *arena = postmortem->arena;
     const char *call = death->call ? mg_call_name(death->call) : "MPI";
     const char *reason =
         death->kind == MG_DEATH_EXIT
-            ? mg_arena_printf(arena, "the library exited with status %d", fate->status)
+            ? mg_arena_printf(arena, "the library exited with status %d", ending->status)
             : mg_arena_printf(arena, "%.*s", (int)first_line_length(death->text), death->text);
-    const char *summary = mg_arena_printf(arena, "%s failed on %s%s%s%s%s", call, wording->who,
-                                          place_phrase(wording, false), phase_phrase(fate),
+    const char *summary = mg_arena_printf(arena, "%s failed on %s%s%s%s%s", call, failure->who,
+                                          place_phrase(failure, false), phase_phrase(ending),
                                           *reason ? ": " : "", reason);
     struct mg_finding *finding =
-        begin(wording, MG_FINDING_MPI_ERROR, summary, mg_arena_printf(arena, "failed in %s", call));
-    note_call(wording, finding);
+        begin(failure, MG_FINDING_MPI_ERROR, summary, mg_arena_printf(arena, "failed in %s", call));
+    note_call(failure, finding);
     if (death->flags & MG_DEATH_TRUNCATED)
-        mg_findings_add_note(inquest->findings, finding,
+        mg_findings_add_note(postmortem->findings, finding,
                              "the message was longer than the receive allowed: compare the count "
                              "and the datatype with the sender's");
-    note_further_lines(inquest, finding, death->text);
-    if (fate->rank->phase == MG_PHASE_IN_INIT)
-        mg_findings_add_note(inquest->findings, finding,
+    note_further_lines(postmortem, finding, death->text);
+    if (ending->rank->phase == MG_PHASE_IN_INIT)
+        mg_findings_add_note(postmortem->findings, finding,
                              "MPI could not start, and its own message says why: suspect its "
                              "settings, the network or a limit rather than the program");
     return finding;
 }
 
-static struct mg_finding *add_abort(const struct wording *wording)
+static struct mg_finding *add_abort(const struct failure *failure)
 {
     const char *summary =
-        mg_arena_printf(wording->inquest->arena, "%s called MPI_Abort with error code %d%s",
-                        wording->who, wording->fate->death->code, place_phrase(wording, true));
-    struct mg_finding *finding = begin(wording, MG_FINDING_MPI_ERROR, summary, "in MPI_Abort");
-    note_call(wording, finding);
+        mg_arena_printf(failure->postmortem->arena, "%s called MPI_Abort with error code %d%s",
+                        failure->who, failure->ending->death->code, place_phrase(failure, true));
+    struct mg_finding *finding = begin(failure, MG_FINDING_MPI_ERROR, summary, "in MPI_Abort");
+    note_call(failure, finding);
     return finding;
 }
 
-static void note_circumstances(const struct wording *wording, struct mg_finding *finding)
+static void note_circumstances(const struct failure *failure, struct mg_finding *finding)
 {
-    const struct mg_inquest *inquest = wording->inquest;
-    const struct mg_fate *fate = wording->fate;
-    const struct mg_death *death = fate->death;
-    if (fate->kind != MG_FATE_CRASH && fate->signal)
-        mg_findings_add_note(inquest->findings, finding, "it did so in its handler for %s",
-                             mg_fate_signal_name(inquest->arena, fate->signal));
-    if (fate->recorded && !(death->flags & MG_DEATH_MAIN_THREAD))
-        mg_findings_add_note(inquest->findings, finding,
+    const struct mg_postmortem *postmortem = failure->postmortem;
+    const struct mg_ending *ending = failure->ending;
+    const struct mg_death *death = ending->death;
+    if (ending->kind != MG_ENDING_CRASH && ending->signal)
+        mg_findings_add_note(postmortem->findings, finding, "it did so in its handler for %s",
+                             mg_ending_signal_name(postmortem->arena, ending->signal));
+    if (ending->recorded && !(death->flags & MG_DEATH_MAIN_THREAD))
+        mg_findings_add_note(postmortem->findings, finding,
                              "it happened on thread %u (%s), not on the main thread", death->tid,
                              death->thread_name);
     if (death->flags & MG_DEATH_HELD)
         mg_findings_add_note(
-            inquest->findings, finding, "rank %d was held for a debugger: on %s, gdb -p %d",
-            fate->rank->world_rank, inquest->job->hosts.items[fate->rank->host].name,
-            fate->rank->process.pid);
+            postmortem->findings, finding, "rank %d was held for a debugger: on %s, gdb -p %d",
+            ending->rank->world_rank, postmortem->job->hosts.items[ending->rank->host].name,
+            ending->rank->process.pid);
 }
 
 static const char *process_phrase(struct mg_arena *arena, const struct mg_process *process)
 {
     const char *program = process->program ? process->program : "a process";
-    const char *slash = strrchr(program, '/');
-    return mg_arena_printf(arena, "%s (pid %d, no MPI rank)", slash ? slash + 1 : program,
-                           process->pid);
+    return mg_arena_printf(arena, "%s (pid %d, no MPI rank)", basename(program), process->pid);
 }
 
-struct mg_finding *mg_failure_add(const struct mg_inquest *inquest, const struct mg_fate *fate,
-                                  const struct mg_rankset *culprits)
+struct mg_finding *mg_failure_add(const struct mg_postmortem *postmortem,
+                                  const struct mg_ending *ending, const struct mg_rankset *culprits)
 {
-    struct wording wording = { inquest, fate, .culprits = culprits };
+    struct failure failure = { postmortem, ending, .culprits = culprits };
     struct mg_rankset alike = { 0 };
 
-    MG_EACH (other, inquest->fates)
+    MG_EACH (other, postmortem->endings)
         if (mg_rankset_has(culprits, other->rank->world_rank))
-            mg_rankset_add(inquest->arena,
-                           have_same_details(inquest->job, fate, other) ? &alike : &wording.others,
+            mg_rankset_add(postmortem->arena,
+                           have_same_details(postmortem->job, ending, other) ? &alike
+                                                                             : &failure.others,
                            other->rank->world_rank);
-    wording.who = fate->death->flags & MG_DEATH_NOT_A_RANK
-                      ? process_phrase(inquest->arena, &fate->rank->process)
-                      : mg_rankset_phrase(inquest->arena, &alike);
-    struct mg_finding *finding = fate->kind == MG_FATE_CRASH       ? add_crash(&wording)
-                                 : fate->kind == MG_FATE_EXIT      ? add_exit(&wording)
-                                 : fate->kind == MG_FATE_MPI_ABORT ? add_abort(&wording)
-                                                                   : add_mpi_error(&wording);
-    note_circumstances(&wording, finding);
-    if (fate->kind == MG_FATE_CRASH && fate->recorded && mg_rankset_count(culprits) > 1)
-        mg_findings_add_note(inquest->findings, finding, "these details are those of rank %d",
-                             fate->rank->world_rank);
+    failure.who = ending->death->flags & MG_DEATH_NOT_A_RANK
+                      ? process_phrase(postmortem->arena, &ending->rank->process)
+                      : mg_rankset_phrase(postmortem->arena, &alike);
+    struct mg_finding *finding = ending->kind == MG_ENDING_CRASH       ? add_crash(&failure)
+                                 : ending->kind == MG_ENDING_EXIT      ? add_exit(&failure)
+                                 : ending->kind == MG_ENDING_MPI_ABORT ? add_abort(&failure)
+                                                                       : add_mpi_error(&failure);
+    note_circumstances(&failure, finding);
+    if (ending->kind == MG_ENDING_CRASH && ending->recorded && mg_rankset_count(culprits) > 1)
+        mg_findings_add_note(postmortem->findings, finding, "these details are those of rank %d",
+                             ending->rank->world_rank);
     return finding;
 }

@@ -1,9 +1,10 @@
-/* Words a failure that a lack of memory explains, and adds what the rank's memory says about any
-   other. Monitor or offline. */
+/* Describes a failure that a lack of memory explains. To any other failure it adds notes on the
+   rank's memory. Monitor or offline. */
 #include "postmortem/memory.h"
 
 #include "base/units.h"
 #include "calls/calls.h"
+#include "findings/phrases.h"
 #include "postmortem/memory_parts.h"
 
 #include <inttypes.h>
@@ -13,7 +14,7 @@ enum {
     /* A holder or a request matters if it has this share of the memory that ran out. */
     NOTABLE_SHARE = 10,
 
-    /* An ending from outside has many causes, so only marked growth is brought up. */
+    /* A job is ended from outside for many reasons, so only large growth is mentioned. */
     NOTABLE_GROWTH_BYTES = 64 << 20,
 };
 
@@ -101,7 +102,8 @@ static void advise_on_limit(const struct mg_memory_case *failure,
     uint64_t used_bytes = mg_memory_used_bytes(stock, limit);
     uint64_t needed_kib = (used_bytes + bytes) / 1024 + 1;
 
-    /* A small request is only the last straw, and says nothing of how much the program needs. */
+    /* A small request merely happened to reach the limit, and does not tell how much the program
+       needs. */
     const char *target = "";
     if (bytes >= limit_bytes / NOTABLE_SHARE && needed_kib > limit_bytes / 1024)
         target = limit == MG_LIMIT_BUDGET
@@ -191,17 +193,12 @@ static void note_mpi_resources(const struct mg_memory_case *failure)
     mg_memory_note_leaked_objects(failure);
 }
 
-/* For a rank that ended without a word. */
+/* For a rank that recorded no death. */
 static void note_last_state(const struct mg_memory_case *failure)
 {
-    uint64_t resident_bytes = 0;
-    MG_EACH (sample, failure->rank->process.samples)
-        if (sample->resident_bytes > resident_bytes)
-            resident_bytes = sample->resident_bytes;
-
     mg_memory_note_growth(failure);
     note_mpi_resources(failure);
-    mg_memory_note_holders(failure, resident_bytes / NOTABLE_SHARE);
+    mg_memory_note_holders(failure, mg_rank_peak_resident_bytes(failure->rank) / NOTABLE_SHARE);
     mg_memory_note_curve(failure);
 }
 
@@ -215,7 +212,7 @@ static void add_refusal_site(const struct mg_memory_case *failure, const struct 
     mg_findings_add_site(failure->findings, failure->finding, &site);
 }
 
-/* The culprits that died of the same request, the rank in hand among them. */
+/* The culprits that died of the same request, including `failure->rank`. */
 static struct mg_rankset refused_alike(const struct mg_memory_case *failure,
                                        const struct mg_refusal *refusal)
 {
@@ -238,20 +235,20 @@ static void explain_refusal(const struct mg_memory_case *failure, const struct m
 {
     struct mg_arena *arena = failure->arena;
     struct mg_rankset ranks = refused_alike(failure, refusal);
-    const char *predicate = mg_arena_printf(
-        arena, "%s refused %s %s", mg_rankset_count(&ranks) > 1 ? "were each" : "was",
-        request_phrase(failure, refusal), obstacle_phrase(arena, refusal->limit));
-    const char *ending = become_out_of_memory(failure, &ranks, predicate);
+    const char *predicate =
+        mg_arena_printf(arena, "%s refused %s %s", mg_phrase_agree(&ranks, "was", "were each"),
+                        request_phrase(failure, refusal), obstacle_phrase(arena, refusal->limit));
+    const char *consequence = become_out_of_memory(failure, &ranks, predicate);
     add_refusal_site(failure, refusal, ranks);
 
     if (refusal->flags & MG_REFUSAL_FATAL)
-        ending = "MPIGUARD_MALLOC=abort ended the job";
+        consequence = "MPIGUARD_MALLOC=abort ended the job";
     mg_findings_add_note(failure->findings, failure->finding, "%s %s",
                          refusal->flags & MG_REFUSAL_UNCHECKED ? "the result was not checked, and"
                                                                : "after that,",
-                         ending);
+                         consequence);
 
-    /* These come first, since against them a higher limit would only put off the end. */
+    /* Leaks come first, since a higher limit would only delay the failure. */
     if (refusal->limit != MG_LIMIT_SIZE)
         note_mpi_resources(failure);
     advise(failure, refusal);
@@ -276,18 +273,19 @@ static void explain_limit(const struct mg_memory_case *failure, enum mg_limit li
             mg_arena_printf(arena, " in %s at %s", mg_call_name(death->call),
                             mg_locations_phrase(arena, &failure->job->locations, death->call_site));
     struct mg_rankset itself = mg_rankset_of(arena, failure->rank->world_rank);
-    const char *ending = become_out_of_memory(
+    const char *consequence = become_out_of_memory(
         failure, &itself,
         mg_arena_printf(arena, "ran out of memory%s %s", where, obstacle_phrase(arena, limit)));
 
-    mg_findings_add_note(failure->findings, failure->finding, "as a result, %s", ending);
+    mg_findings_add_note(failure->findings, failure->finding, "as a result, %s", consequence);
     note_mpi_resources(failure);
     advise_on_limit(failure, stock, limit, 0);
     mg_memory_note_holders(failure, mg_memory_used_bytes(stock, limit) / NOTABLE_SHARE);
     note_sizes(failure, stock);
 }
 
-/* A SIGKILL names no sender, so only the cgroup's count makes it the out-of-memory killer's. */
+/* A SIGKILL names no sender. Only the cgroup's count shows that the out-of-memory killer sent
+   it. */
 static void explain_kill(const struct mg_memory_case *failure)
 {
     const struct mg_rank *rank = failure->rank;
@@ -420,18 +418,18 @@ static void mention_standing_refusal(struct mg_memory_case *hang)
     }
 }
 
-static void mention_fastest_growth(struct mg_memory_case *ending)
+static void mention_fastest_growth(struct mg_memory_case *subject)
 {
     uint64_t most_bytes = NOTABLE_GROWTH_BYTES;
-    MG_EACH (rank, ending->job->ranks) {
+    MG_EACH (rank, subject->job->ranks) {
         uint64_t bytes = mg_memory_late_growth_bytes(rank);
         if (bytes > most_bytes) {
             most_bytes = bytes;
-            ending->rank = rank;
+            subject->rank = rank;
         }
     }
-    if (ending->rank)
-        note_last_state(ending);
+    if (subject->rank)
+        note_last_state(subject);
 }
 
 void mg_postmortem_mention_memory(const struct mg_job *job, struct mg_findings *findings,

@@ -1,7 +1,7 @@
 /* Decides whether a rank's death followed from a lack of memory. Monitor or offline.
 
-   Many correct programs are refused memory and carry on, so a refusal alone convicts nobody. It
-   must fit the way the rank died, and the program must show no sign of having dealt with it. */
+   Many correct programs are refused memory and carry on, so a refusal alone proves nothing. It must
+   fit the way the rank died, and the program must show no sign of having dealt with it. */
 #include "postmortem/memory_parts.h"
 
 #include "calls/calls.h"
@@ -11,8 +11,8 @@
 #include <string.h>
 
 enum {
-    /* How soon a failure must come to count as the program's answer. Runtimes print a backtrace
-       before they exit, which takes a while on a busy node. */
+    /* How soon after a refusal a failure must come to count as its result. Runtimes print a
+       backtrace before they exit, which takes a while on a busy host. */
     FAULT_WITHIN_MS = 2000,
     EXIT_WITHIN_MS = 5000,
 
@@ -81,7 +81,7 @@ static bool libc_found_damage(const struct mg_death *death)
     return death->text[0] && !strstr(death->text, "Assertion");
 }
 
-/* MPI's own threads are in no call, and what they make of a null pointer is anybody's guess. */
+/* MPI's own threads are in no MPI call, and may crash in any way after they get a null pointer. */
 static bool broke_mpi_thread(const struct mg_job *job, const struct mg_refusal *refusal,
                              const struct mg_rank *rank)
 {
@@ -122,7 +122,7 @@ static bool explains(const struct mg_job *job, const struct mg_refusal *refusal,
     if (replaced || !came_straight_after(refusal, at_death, EXIT_WITHIN_MS))
         return false;
 
-    /* A program tidies up before it exits, but not before it aborts. */
+    /* A program may free memory before it exits, but not before it aborts. */
     if (death->kind == MG_DEATH_EXIT || death->kind == MG_DEATH_MPI_ABORT)
         return !death->signal;
     if (death->kind == MG_DEATH_SIGNAL && death->signal == SIGABRT && !released)
@@ -135,7 +135,8 @@ const struct mg_refusal *mg_memory_fatal_refusal(const struct mg_job *job,
 {
     const struct mg_refusal *best = NULL;
 
-    /* Once memory is gone the error path is refused its own scraps, so the largest is the cause. */
+    /* Once memory has run out, the small requests of the error path fail too. So the largest is the
+       cause. */
     for (size_t i = 0; rank->memory && i < MG_MEMORY_REFUSALS; i++) {
         const struct mg_refusal *refusal = &rank->memory->refusals[i];
         if (refusal->number && explains(job, refusal, rank) &&
@@ -198,12 +199,13 @@ enum mg_limit mg_memory_fatal_limit(const struct mg_job *job, const struct mg_ra
                    : MG_LIMIT_SYSTEM;
     }
 
-    /* Open MPI calls a window that it cannot map an invalid one. */
+    /* Open MPI reports a window that it cannot map as an invalid window. */
     enum mg_limit window_limit = mg_memory_limit_passed(stock, window_bytes(job, rank));
     if (window_limit != MG_LIMIT_SYSTEM && !death->sender_pid)
         return window_limit;
 
-    /* A failed mmap leaves only errno behind, and so does any refusal, however long ago. */
+    /* The only trace of a failed mmap is ENOMEM in errno. But any earlier refusal leaves that
+       too. */
     bool mapping_failed = stock->error_number == ENOMEM && !rank->memory->refused;
     bool used_map_failed = death->kind == MG_DEATH_SIGNAL && death->address == UINT64_MAX;
     if (!mg_memory_mpi_failed(rank) && !used_map_failed)

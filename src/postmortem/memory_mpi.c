@@ -95,12 +95,11 @@ struct floods {
     MG_LIST(struct flood) all;
 };
 
-static const struct mg_comm *find_comm(const struct mg_rank *rank, uint64_t comm_id)
+static const struct mg_comm *counted_comm(const struct mg_rank *rank, uint64_t comm_id)
 {
-    MG_EACH (comm, rank->comms)
-        if (comm->id == comm_id)
-            return comm->flags & (MG_COMM_UNCOUNTED | MG_COMM_UNSURE_ID) ? NULL : comm;
-    return NULL;
+    const struct mg_comm *comm = mg_rank_comm(rank, comm_id);
+
+    return comm && !(comm->flags & (MG_COMM_UNCOUNTED | MG_COMM_UNSURE_ID)) ? comm : NULL;
 }
 
 /* -1 if unknown. */
@@ -136,12 +135,12 @@ static uint64_t count_messages(const struct mg_rank *rank, enum mg_channel_kind 
 static void consider_channel(const struct mg_memory_case *failure, const struct mg_rank *sender,
                              const struct mg_channel *channel, struct floods *floods)
 {
-    const struct mg_comm *comm = find_comm(sender, channel->comm_id);
+    const struct mg_comm *comm = counted_comm(sender, channel->comm_id);
     int32_t peer = mg_rank_channel_peer(sender, channel);
     const struct mg_rank *receiver =
         comm ? mg_job_rank(failure->job, peer_world_rank(sender, comm, peer)) : NULL;
     if (!receiver || (sender != failure->rank && receiver != failure->rank) ||
-        !find_comm(receiver, comm->id) || (sender->gaps | receiver->gaps) & MG_GAP_CALLS)
+        !counted_comm(receiver, comm->id) || (sender->gaps | receiver->gaps) & MG_GAP_CALLS)
         return;
 
     uint64_t sent = channel->tag == MG_TAG_OTHERS

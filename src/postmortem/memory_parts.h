@@ -31,7 +31,8 @@ const struct mg_refusal *mg_memory_fatal_refusal(const struct mg_job *job,
 enum mg_limit mg_memory_fatal_limit(const struct mg_job *job, const struct mg_rank *rank);
 
 /* A refusal in the MPI call that a thread of the rank is still in, or null. With `also_before`, an
-   unanswered one after which the thread has completed no MPI call counts too. */
+   earlier refusal counts too, if no later request replaced it and the thread has completed no MPI
+   call since. */
 const struct mg_refusal *mg_memory_standing_refusal(const struct mg_rank *rank, bool also_before);
 
 /* How much the resident size rose in the later half of the rank's life, if that was by a quarter or

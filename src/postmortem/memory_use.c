@@ -194,7 +194,7 @@ void mg_memory_note_holders(const struct mg_memory_case *failure, uint64_t least
     size_t count = gather_lines(failure->job, memory, lines);
     qsort(lines, count, sizeof *lines, by_size_descending);
     for (size_t i = 0; i < count && i < MOST_HOLDERS; i++) {
-        /* A heap that is spread over many lines still has its largest named. */
+        /* The largest holder is named even if the heap is spread over many lines. */
         uint64_t bytes = mg_memory_held_bytes(&lines[i].totals);
         if (bytes >= LEAST_HOLDER_BYTES && (i ? bytes : memory->heap_bytes) >= least_bytes)
             note_line(failure, &lines[i]);

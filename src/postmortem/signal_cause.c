@@ -1,5 +1,5 @@
 /* Says in words what a fatal signal means. Monitor or offline. */
-#include "postmortem/fate.h"
+#include "postmortem/ending.h"
 
 #include "base/units.h"
 #include "calls/calls.h"
@@ -37,8 +37,9 @@ static bool is_null(const struct mg_death *death)
     return has_address(death) && death->address < NULL_REACH_BYTES;
 }
 
-/* A binding stores the error code last, through whatever lay where `ierror` should have been. Some
-   bindings never make the C call. */
+/* Whether a Fortran call seems to lack `ierror`. The binding's last step stores the error code,
+   through whatever lay where that argument should have been. Some bindings never make the C
+   call. */
 static bool lacks_ierror(const struct mg_job *job, const struct mg_death *death)
 {
     const struct mg_location *top =
@@ -280,12 +281,13 @@ static void explain_signal(const struct cause *cause)
         explain_address(cause);
 }
 
-void mg_signal_cause_explain(const struct mg_inquest *inquest, const struct mg_fate *fate,
+void mg_signal_cause_explain(const struct mg_postmortem *postmortem, const struct mg_ending *ending,
                              struct mg_finding *finding)
 {
-    const struct mg_death *death = fate->death;
-    const struct cause cause = { inquest->job, death, inquest->findings, finding, inquest->arena };
-    if (lacks_ierror(inquest->job, death))
+    const struct mg_death *death = ending->death;
+    const struct cause cause = { postmortem->job, death, postmortem->findings, finding,
+                                 postmortem->arena };
+    if (lacks_ierror(postmortem->job, death))
         NOTE(&cause,
              "the Fortran call of %s probably lacks its last argument, ierror; with `use mpi` or "
              "`use mpi_f08` the compiler would check",

@@ -192,13 +192,13 @@ static int precedence(const struct mg_finding *finding)
 
 void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
 {
-    struct mg_postmortem postmortem = mg_postmortem_find(job, findings);
-    if (postmortem.outcome == MG_OUTCOME_NONE)
+    struct mg_outcome outcome = mg_postmortem_find(job, findings);
+    if (outcome.kind == MG_OUTCOME_NONE)
         mg_hang_find(job, &(struct mg_hang_query){ .timeout_ms = job->timeout_ms }, findings);
-    else if (postmortem.outcome == MG_OUTCOME_OUTSIDE)
+    else if (outcome.kind == MG_OUTCOME_OUTSIDE)
         look_behind_ending(job, findings);
 
-    const struct mg_rank *failed = postmortem.first;
+    const struct mg_rank *failed = outcome.first;
     if (!failed || !join_mismatch_to_failure(job, findings, failed))
         find_mismatches(job, findings);
     for (size_t i = 0; i < MG_LENGTH(analyses); i++)

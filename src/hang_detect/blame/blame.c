@@ -74,7 +74,7 @@ static void trace_near_miss(struct mg_blame *blame, const struct mg_rank *rank,
     struct mg_analysis *analysis = blame->analysis;
     struct mg_near_miss miss = mg_near_miss_find(analysis, rank, need->op, true);
 
-    if (!miss.slip)
+    if (!miss.difference)
         return;
     const struct mg_channel *channel = miss.sent->channel;
     mg_blame_note(blame, "near miss: %s", mg_near_miss_words(analysis, &miss));
@@ -137,14 +137,14 @@ bool mg_blame_next_need(struct mg_blame *blame, struct mg_need_walk *walk)
 static bool is_behind(struct mg_analysis *analysis, const struct mg_need *need,
                       const struct mg_rank *rank)
 {
-    const struct mg_comm *own = mg_comms_own(rank, need->op->comm_id);
+    const struct mg_comm *own = mg_rank_comm(rank, need->op->comm_id);
 
     if (own)
         return own->digest.seq < need->op->seq;
 
     /* It may be a member that has yet to make the communicator. */
     return need->rank == rank ||
-           (need->roster && need->roster->members.count == analysis->job->ranks.count);
+           (need->membership && need->membership->members.count == analysis->job->ranks.count);
 }
 
 bool mg_blame_waits_for(struct mg_blame *blame, const struct mg_rank *rank,

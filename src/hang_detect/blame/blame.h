@@ -8,7 +8,7 @@
 #include "hang_detect/describe/places.h"
 #include "hang_detect/graph/wait_graph.h"
 
-/* One finding in the making. */
+/* The state while one finding is built. */
 struct mg_blame {
     struct mg_analysis *analysis;
     const struct mg_wait_graph *waits;
@@ -68,7 +68,8 @@ bool mg_blame_waits_for(struct mg_blame *blame, const struct mg_rank *rank,
 /* What follows "is": "in MPI_Barrier #15 on MPI_COMM_WORLD". */
 const char *mg_blame_name_wait(struct mg_blame *blame, const struct mg_rank *rank);
 
-/* The same for what follows "are". Where the ranks differ, it says whose wait it tells. */
+/* The same for what follows "are". If the ranks wait for different things, it names one rank's
+   wait. */
 const char *mg_blame_name_waits(struct mg_blame *blame, const struct mg_rankset *ranks);
 
 /* The rules, each for its sort of sink. Those that return false have found nothing and marked
@@ -78,7 +79,7 @@ bool mg_blame_unknown_ranks(struct mg_blame *blame);
 void mg_blame_library(struct mg_blame *blame, struct mg_nodes ends);
 
 /* With `at_once`, only if a thread of the cycle is in the very call that is in dispute. */
-bool mg_blame_split(struct mg_blame *blame, struct mg_nodes cycle, bool at_once);
+bool mg_blame_misalignment(struct mg_blame *blame, struct mg_nodes cycle, bool at_once);
 bool mg_blame_messages(struct mg_blame *blame, struct mg_nodes cycle);
 bool mg_blame_collectives(struct mg_blame *blame, struct mg_nodes cycle);
 void mg_blame_whole_cycle(struct mg_blame *blame, struct mg_nodes cycle);

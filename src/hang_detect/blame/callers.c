@@ -5,7 +5,8 @@
 
 enum { MOST_LINES = 3 };
 
-/* For a rank whose call has left its record. */
+/* For a rank whose record has dropped the call: whether it may have called from the line of
+   `op`. */
 static bool may_have_used(const struct mg_locations *locations, const struct mg_rank *rank,
                           const struct mg_op *op)
 {

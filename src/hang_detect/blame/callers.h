@@ -1,4 +1,4 @@
-/* Ranks that agree on a collective may still have called it from different lines. Monitor or
+/* Groups the ranks that made one collective by the line that they called it from. Monitor or
    offline. */
 #ifndef MG_HANG_DETECT_BLAME_CALLERS_H
 #define MG_HANG_DETECT_BLAME_CALLERS_H
@@ -14,9 +14,9 @@ struct mg_callers {
     MG_LIST(struct mg_calling_line) lines; /* the witness's first */
 };
 
-/* Sorts the ranks by the line of their counterpart to the witness's `op`, and by how its `aspect`
-   reads. Ranks at rare further lines are left out, and so are those known not to have used any of
-   the lines. With MG_ASPECT_NONE, `op` is only a line. */
+/* `op` is a collective of the rank `witness`. Groups the ranks by the line of their call with the
+   same number, and by its value of `aspect`. Only a few lines are kept, and ranks at other lines
+   are left out. With MG_ASPECT_NONE, only the line of `op` is known. */
 struct mg_callers mg_callers_sort(struct mg_analysis *analysis, const struct mg_rankset *ranks,
                                   const struct mg_rank *witness, const struct mg_op *op,
                                   enum mg_aspect aspect);

@@ -99,9 +99,9 @@ static void trace_history(struct mg_blame *blame, const struct mg_rankset *sides
     for (int side = 0; side < (divergence.kind == MG_DIVERGENCE_COUNTS ? 1 : 2); side++) {
         const struct mg_op *call = &divergence.calls[side];
         if (call->kind)
-            mg_blame_origin(
-                blame, callers_of(analysis, sides[side], ranks[side], call), call,
-                mg_words(analysis, "first differed in %s", mg_words_numbered(analysis, call)));
+            mg_blame_origin(blame, callers_of(analysis, sides[side], ranks[side], call), call,
+                            mg_words(analysis, "first differed in %s",
+                                     mg_phrase_numbered(&analysis->arena, call)));
     }
 }
 
@@ -119,13 +119,13 @@ static void say_disagreement(struct mg_blame *blame, const struct mg_disagreemen
     struct mg_analysis *analysis = blame->analysis;
     const struct mg_side *many = &found->sides[0], *few = &found->sides[1];
 
-    /* Short of a deadlock, the disagreement is a finding of its own. */
+    /* Without a deadlock, the disagreement also gets a finding of its own. */
     if (!blame->proven)
         mg_blame_say(blame, "the ranks disagree on %s, and then wait for each other",
                      mg_words_collective(analysis, many->first, many->op));
     else if (found->aspect == MG_ASPECT_CALL && !found->tie)
         mg_blame_say(blame, "%s %s missing from %s", mg_words_ranks(analysis, &found->minority),
-                     mg_words_agree(&found->minority, "is", "are"),
+                     mg_phrase_agree(&found->minority, "is", "are"),
                      mg_words_collective(analysis, many->first, many->op));
     else
         mg_blame_say(blame, "%s", mg_words_disagreement(analysis, found));
@@ -135,7 +135,7 @@ static void say_disagreement(struct mg_blame *blame, const struct mg_disagreemen
                       "%s never matches %s: all ranks must use the same form of a collective",
                       mg_call_name(few->op->call), mg_call_name(many->op->call));
     if (found->tie)
-        mg_blame_note(blame, "neither side is in the majority, so both are named");
+        mg_blame_note(blame, MG_PHRASE_NO_MAJORITY);
     for (size_t i = 2; i < found->side_count; i++)
         mg_blame_note(blame, "%s", mg_words_side(analysis, &found->sides[i], found->aspect));
 }
@@ -158,30 +158,31 @@ void mg_blame_disagreement(struct mg_blame *blame, struct mg_disagreement *found
         struct mg_callers callers =
             mg_callers_sort(analysis, &side->ranks, side->first, side->op, MG_ASPECT_CALL);
         MG_EACH (line, callers.lines)
-            mg_blame_origin(blame, line->ranks, line->op,
-                            mg_words(analysis, "called %s", mg_words_numbered(analysis, line->op)));
+            mg_blame_origin(
+                blame, line->ranks, line->op,
+                mg_words(analysis, "called %s", mg_phrase_numbered(&analysis->arena, line->op)));
     }
 }
 
-bool mg_blame_split(struct mg_blame *blame, struct mg_nodes cycle, bool at_once)
+bool mg_blame_misalignment(struct mg_blame *blame, struct mg_nodes cycle, bool at_once)
 {
     for (struct mg_need_walk walk = { .cycle = cycle }; mg_blame_next_need(blame, &walk);) {
         const struct mg_need *need = walk.need;
-        if (need->whom != MG_WHOM_RIVALS && need->whom != MG_WHOM_ENTANGLED)
+        if (need->whom != MG_WHOM_DISAGREEING && need->whom != MG_WHOM_MISALIGNED)
             continue;
-        struct mg_disagreement *split = need->comm->split;
-        if (at_once && need->op->seq != split->seq)
+        struct mg_disagreement *misalignment = need->comm->misalignment;
+        if (at_once && need->op->seq != misalignment->seq)
             continue;
-        if (!split->blamed)
-            mg_blame_disagreement(blame, split);
-        split->blamed = true;
+        if (!misalignment->blamed)
+            mg_blame_disagreement(blame, misalignment);
+        misalignment->blamed = true;
         return true;
     }
     return false;
 }
 
 /* The earliest collective that the cycle waits in on one communicator. */
-struct meeting {
+struct collective {
     const struct mg_rank *waiter;
     struct mg_need need;
     struct mg_rankset present;
@@ -189,28 +190,29 @@ struct meeting {
     bool passed;               /* some have made the call and gone on to another */
 };
 
-struct meetings {
-    MG_LIST(struct meeting) all;
+struct collectives {
+    MG_LIST(struct collective) all;
     struct mg_idmap index;
 };
 
-static void list_meetings(struct mg_blame *blame, struct mg_nodes cycle, struct meetings *meetings)
+static void list_collectives(struct mg_blame *blame, struct mg_nodes cycle,
+                             struct collectives *collectives)
 {
     struct mg_arena *arena = &blame->analysis->arena;
 
     for (struct mg_need_walk walk = { .cycle = cycle }; mg_blame_next_need(blame, &walk);) {
         const struct mg_need *need = walk.need;
-        if (!mg_op_is_collective(need->op->kind) || need->firmness > MG_NEED_UNSURE || !need->comm)
+        if (!mg_op_is_collective(need->op->kind) || need->certainty > MG_NEED_UNSURE || !need->comm)
             continue;
-        uint32_t *number = mg_idmap_at(arena, &meetings->index, need->op->comm_id);
+        uint32_t *number = mg_idmap_at(arena, &collectives->index, need->op->comm_id);
         if (!*number) {
-            *MG_PUSH(arena, meetings->all) = (struct meeting){ walk.who.rank, .need = *need };
-            *number = (uint32_t)meetings->all.count;
+            *MG_PUSH(arena, collectives->all) = (struct collective){ walk.who.rank, .need = *need };
+            *number = (uint32_t)collectives->all.count;
         }
-        struct meeting *known = &meetings->all.items[*number - 1];
+        struct collective *known = &collectives->all.items[*number - 1];
         if (need->op->seq < known->need.op->seq ||
             (need->op->seq == known->need.op->seq && walk.who.rank < known->waiter))
-            *known = (struct meeting){ walk.who.rank, .need = *need };
+            *known = (struct collective){ walk.who.rank, .need = *need };
     }
 }
 
@@ -222,40 +224,41 @@ static bool has_gone_on(const struct mg_rank *rank, uint64_t comm_id)
     return false;
 }
 
-static void take_attendance(struct mg_blame *blame, struct mg_nodes cycle, struct meeting *meeting)
+static void list_present_and_missing(struct mg_blame *blame, struct mg_nodes cycle,
+                                     struct collective *collective)
 {
     struct mg_analysis *analysis = blame->analysis;
-    struct mg_job_comm *comm = meeting->need.comm;
+    struct mg_job_comm *comm = collective->need.comm;
     MG_LIST(struct mg_member) members = { 0 };
 
     for (int side = 0; side < 2; side++)
-        MG_EACH (member, mg_comms_roster(analysis, comm, &comm->groups[side])->members)
+        MG_EACH (member, mg_comms_membership(analysis, comm, &comm->groups[side])->members)
             *MG_PUSH(&analysis->arena, members) = *member;
     if (members.count)
         qsort(members.items, members.count, sizeof *members.items, mg_comms_by_rank);
     MG_EACH (member, members) {
-        if (member->entered >= meeting->need.op->seq) {
-            mg_rankset_add(&analysis->arena, &meeting->present, member->rank->world_rank);
-            meeting->passed |= has_gone_on(member->rank, comm->sample->id);
+        if (member->entered >= collective->need.op->seq) {
+            mg_rankset_add(&analysis->arena, &collective->present, member->rank->world_rank);
+            collective->passed |= has_gone_on(member->rank, comm->sample->id);
         } else if (mg_analysis_has_finished(member->rank) ||
                    mg_comms_has_freed(analysis, member->rank, comm->sample->id) ||
                    (mg_blame_in_cycle(blame, cycle, member->rank) &&
-                    mg_blame_waits_for(blame, member->rank, meeting->waiter))) {
-            mg_rankset_add(&analysis->arena, &meeting->missing, member->rank->world_rank);
+                    mg_blame_waits_for(blame, member->rank, collective->waiter))) {
+            mg_rankset_add(&analysis->arena, &collective->missing, member->rank->world_rank);
         }
     }
 }
 
-static int64_t size_of(const struct meeting *meeting)
+static int64_t size_of(const struct collective *collective)
 {
-    const struct mg_comm_group *groups = meeting->need.comm->groups;
+    const struct mg_comm_group *groups = collective->need.comm->groups;
     return (int64_t)groups[0].size + groups[1].size;
 }
 
-/* The smallest communicator first: there the fewest bystanders are counted. */
+/* The smallest communicator first, since it has the fewest ranks that are not involved. */
 static int by_size(const void *a, const void *b)
 {
-    const struct meeting *x = a, *y = b;
+    const struct collective *x = a, *y = b;
 
     if (size_of(x) != size_of(y))
         return size_of(x) < size_of(y) ? -1 : 1;
@@ -269,16 +272,16 @@ static const struct mg_rank *first_of(const struct mg_analysis *analysis,
 }
 
 /* Positive if those present are the majority, and 0 in a tie. */
-static int64_t margin_of(const struct meeting *meeting)
+static int64_t margin_of(const struct collective *collective)
 {
-    return (int64_t)mg_rankset_count(&meeting->present) -
-           (int64_t)mg_rankset_count(&meeting->missing);
+    return (int64_t)mg_rankset_count(&collective->present) -
+           (int64_t)mg_rankset_count(&collective->missing);
 }
 
-static void note_other_comm(struct mg_blame *blame, const struct meeting *meeting,
+static void note_other_comm(struct mg_blame *blame, const struct collective *collective,
                             const struct mg_rank *missing)
 {
-    const struct mg_op *op = meeting->need.op;
+    const struct mg_op *op = collective->need.op;
 
     MG_EACH (thread, missing->threads)
         if (mg_analysis_blocks_on_call(thread) && thread->call.call == op->call &&
@@ -288,66 +291,68 @@ static void note_other_comm(struct mg_blame *blame, const struct meeting *meetin
                           mg_words_comm(blame->analysis, missing, thread->call.comm_id));
 }
 
-static void say_meeting(struct mg_blame *blame, const struct meeting *meeting)
+static void say_collective(struct mg_blame *blame, const struct collective *collective)
 {
     struct mg_analysis *analysis = blame->analysis;
-    const struct mg_op *op = meeting->need.op;
-    const struct mg_rank *absentee = first_of(analysis, &meeting->missing);
-    const char *call = mg_words_collective(analysis, meeting->waiter, op);
-    const char *present = mg_words_ranks(analysis, &meeting->present);
-    const char *missing = mg_words_ranks(analysis, &meeting->missing);
-    const char *is = mg_words_agree(&meeting->missing, "is", "are");
-    const char *calls = mg_words_agree(&meeting->present, "calls", "call");
-    int64_t margin = margin_of(meeting);
+    const struct mg_op *op = collective->need.op;
+    const struct mg_rank *absentee = first_of(analysis, &collective->missing);
+    const char *call = mg_words_collective(analysis, collective->waiter, op);
+    const char *present = mg_words_ranks(analysis, &collective->present);
+    const char *missing = mg_words_ranks(analysis, &collective->missing);
+    const char *is = mg_phrase_agree(&collective->missing, "is", "are");
+    const char *calls = mg_phrase_agree(&collective->present, "calls", "call");
+    int64_t margin = margin_of(collective);
 
     if (margin > 0)
         mg_blame_say(blame, "%s %s missing from %s", missing, is, call);
     else
         mg_blame_say(blame, "%s%s %s %s, but %s %s %s", margin ? "only " : "", present, calls, call,
-                     missing, is, mg_blame_name_waits(blame, &meeting->missing));
+                     missing, is, mg_blame_name_waits(blame, &collective->missing));
     if (!margin)
-        mg_blame_note(blame, "neither side is in the majority, so both are named");
+        mg_blame_note(blame, MG_PHRASE_NO_MAJORITY);
     if (mg_comms_has_freed(analysis, absentee, op->comm_id))
         mg_blame_note(blame, "rank %" PRId32 " has already freed %s", absentee->world_rank,
                       mg_words_comm(analysis, absentee, op->comm_id));
-    note_other_comm(blame, meeting, absentee);
+    note_other_comm(blame, collective, absentee);
 
     const struct mg_rank *ranks[2];
     const struct mg_rankset *sides[2];
     ranks[margin < 0] = absentee;
-    sides[margin < 0] = &meeting->missing;
-    ranks[margin >= 0] = meeting->waiter;
-    sides[margin >= 0] = &meeting->present;
+    sides[margin < 0] = &collective->missing;
+    ranks[margin >= 0] = collective->waiter;
+    sides[margin >= 0] = &collective->present;
     trace_history(blame, sides, ranks, op);
-    mg_blame_trace_need(blame, meeting->waiter, &meeting->need);
+    mg_blame_trace_need(blame, collective->waiter, &collective->need);
 
     const struct mg_disagreement *earlier =
-        mg_disagreement_in_calls(analysis, meeting->need.comm, MG_ASPECT_TYPE);
+        mg_disagreement_in_calls(analysis, collective->need.comm, MG_ASPECT_TYPE);
     if (earlier)
         mg_blame_note(blame, "earlier, %s", mg_words_disagreement(analysis, earlier));
 }
 
-static bool has_two_sides(const struct meeting *meeting)
+static bool has_two_sides(const struct collective *collective)
 {
-    return meeting->present.spans.count && meeting->missing.spans.count;
+    return collective->present.spans.count && collective->missing.spans.count;
 }
 
-/* Takes attendance up to the smallest size at which a meeting has two sides. Returns whether one of
-   those has been passed: it then comes first in the program, and the others only follow from it. */
-static bool survey(struct mg_blame *blame, struct mg_nodes cycle, struct meetings *meetings)
+/* Lists who is present and missing, from the smallest communicator up to the first size that has
+   both. Returns whether some rank has passed one of those collectives. That one then comes first in
+   the program, and the others only follow from it. */
+static bool examine_smallest(struct mg_blame *blame, struct mg_nodes cycle,
+                             struct collectives *collectives)
 {
     int64_t smallest = INT64_MAX;
     bool passed = false;
 
-    if (meetings->all.count)
-        qsort(meetings->all.items, meetings->all.count, sizeof(struct meeting), by_size);
-    MG_EACH (meeting, meetings->all) {
-        if (size_of(meeting) > smallest)
+    if (collectives->all.count)
+        qsort(collectives->all.items, collectives->all.count, sizeof(struct collective), by_size);
+    MG_EACH (collective, collectives->all) {
+        if (size_of(collective) > smallest)
             break;
-        take_attendance(blame, cycle, meeting);
-        if (has_two_sides(meeting)) {
-            smallest = size_of(meeting);
-            passed |= meeting->passed;
+        list_present_and_missing(blame, cycle, collective);
+        if (has_two_sides(collective)) {
+            smallest = size_of(collective);
+            passed |= collective->passed;
         }
     }
     return passed;
@@ -355,23 +360,23 @@ static bool survey(struct mg_blame *blame, struct mg_nodes cycle, struct meeting
 
 bool mg_blame_collectives(struct mg_blame *blame, struct mg_nodes cycle)
 {
-    struct meetings meetings = { 0 };
-    const struct meeting *best = NULL;
+    struct collectives collectives = { 0 };
+    const struct collective *best = NULL;
 
-    list_meetings(blame, cycle, &meetings);
-    bool passed = survey(blame, cycle, &meetings);
-    MG_EACH (meeting, meetings.all) {
-        if (!has_two_sides(meeting) || meeting->passed != passed)
+    list_collectives(blame, cycle, &collectives);
+    bool passed = examine_smallest(blame, cycle, &collectives);
+    MG_EACH (collective, collectives.all) {
+        if (!has_two_sides(collective) || collective->passed != passed)
             continue;
-        if (margin_of(meeting) >= 0)
-            mark_culprits(blame, &meeting->missing);
-        if (margin_of(meeting) <= 0)
-            mark_culprits(blame, &meeting->present);
-        if (!best || (margin_of(best) <= 0 && margin_of(meeting) > 0))
-            best = meeting;
+        if (margin_of(collective) >= 0)
+            mark_culprits(blame, &collective->missing);
+        if (margin_of(collective) <= 0)
+            mark_culprits(blame, &collective->present);
+        if (!best || (margin_of(best) <= 0 && margin_of(collective) > 0))
+            best = collective;
     }
     if (best && mg_blame_next_cause(blame))
-        say_meeting(blame, best);
+        say_collective(blame, best);
     return best;
 }
 
@@ -386,7 +391,7 @@ void mg_blame_whole_cycle(struct mg_blame *blame, struct mg_nodes cycle)
         return;
     mg_blame_say(blame, "%s %s in a cycle of calls on different communicators",
                  mg_words_ranks(blame->analysis, &members),
-                 mg_words_agree(&members, "waits", "wait"));
+                 mg_phrase_agree(&members, "waits", "wait"));
     MG_EACH (span, members.spans)
         for (int64_t at = span->first; at <= span->last && told < MOST_TOLD; at++, told++)
             mg_blame_note(

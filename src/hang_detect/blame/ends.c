@@ -58,29 +58,29 @@ static struct nearest find_nearest(struct mg_blame *blame, struct mg_nodes await
     return nearest;
 }
 
-static bool is_unsaid(struct mg_blame *blame, struct mg_waiter who)
+static bool is_unrecorded(struct mg_blame *blame, struct mg_waiter who)
 {
     mg_needs_list(blame->analysis, who.rank, who.thread, &blame->needs);
-    return mg_needs_are_unsaid(&blame->needs);
+    return mg_needs_are_unrecorded(&blame->needs);
 }
 
 /* The waiter's need that concerns this rank, or with null a rank that is unknown. */
 static struct mg_need need_for(struct mg_blame *blame, struct mg_waiter who,
                                const struct mg_rank *rank)
 {
-    struct mg_need best = { .op = &who.thread->call, .whom = MG_WHOM_UNSAID };
+    struct mg_need best = { .op = &who.thread->call, .whom = MG_WHOM_UNRECORDED };
 
     mg_needs_list(blame->analysis, who.rank, who.thread, &blame->needs);
     MG_EACH (need, blame->needs.all) {
         if (rank ? need->rank == rank : need->whom == MG_WHOM_UNKNOWN)
             return *need;
-        if (need->whom > MG_WHOM_RANK && best.whom == MG_WHOM_UNSAID)
+        if (need->whom > MG_WHOM_RANK && best.whom == MG_WHOM_UNRECORDED)
             best = *need;
     }
     return best;
 }
 
-static const struct mg_thread *telling_thread(const struct mg_rank *rank)
+static const struct mg_thread *thread_to_show(const struct mg_rank *rank)
 {
     MG_EACH (thread, rank->threads)
         if (thread->activity == MG_ACTIVITY_IN_CALL && thread->call.kind == MG_OP_OTHER)
@@ -91,30 +91,31 @@ static const struct mg_thread *telling_thread(const struct mg_rank *rank)
     return rank->threads.count ? rank->threads.items : NULL;
 }
 
-/* Unlike a site's state, this stays the same from one look at the process to the next. */
+/* What the rank is doing instead. Unlike a site's state, this text is the same in every
+   snapshot. */
 static const char *name_absence(struct mg_analysis *analysis, const struct mg_rank *rank)
 {
-    const struct mg_thread *thread = telling_thread(rank);
+    const struct mg_thread *thread = thread_to_show(rank);
 
     if (!mg_analysis_is_running(analysis, rank))
-        return rank->life == MG_LIFE_STOPPED ? "stopped" : "dead";
+        return mg_phrase_not_running(rank);
     if (thread && thread->activity != MG_ACTIVITY_OUTSIDE)
-        return mg_words(analysis, "busy in %s", mg_call_name(mg_words_waiting_call(thread)->call));
-    return "outside MPI";
+        return mg_words(analysis, "busy in %s", mg_call_name(mg_thread_waiting_call(thread)->call));
+    return MG_PHRASE_OUTSIDE_MPI;
 }
 
 static bool is_busy_alike(const struct mg_rank *a, const struct mg_rank *b)
 {
-    const struct mg_thread *x = telling_thread(a), *y = telling_thread(b);
+    const struct mg_thread *x = thread_to_show(a), *y = thread_to_show(b);
 
     return !x || !y || x->activity == MG_ACTIVITY_OUTSIDE || y->activity == MG_ACTIVITY_OUTSIDE ||
-           mg_words_waiting_call(x)->call == mg_words_waiting_call(y)->call;
+           mg_thread_waiting_call(x)->call == mg_thread_waiting_call(y)->call;
 }
 
 /* Whether the absent rank is one of those that this need is for. */
 static bool is_needed(const struct mg_need *need, const struct mg_rank *rank)
 {
-    const struct mg_comm *own = mg_comms_own(rank, need->op->comm_id);
+    const struct mg_comm *own = mg_rank_comm(rank, need->op->comm_id);
 
     if (need->whom == MG_WHOM_UNSTARTED)
         return rank->phase == MG_PHASE_BEFORE_INIT;
@@ -126,9 +127,10 @@ static bool is_needed(const struct mg_need *need, const struct mg_rank *rank)
         return own->digest.seq < need->op->seq;
 
     /* It may be a member that has yet to make the communicator. */
-    const struct mg_member *members = need->roster ? need->roster->members.items : NULL;
-    return members && bsearch(&(struct mg_member){ rank, 0 }, members,
-                              mg_comms_behind(need->roster, 1), sizeof *members, mg_comms_by_rank);
+    const struct mg_member *members = need->membership ? need->membership->members.items : NULL;
+    return members &&
+           bsearch(&(struct mg_member){ rank, 0 }, members, mg_comms_behind(need->membership, 1),
+                   sizeof *members, mg_comms_by_rank);
 }
 
 static void say_absent(struct mg_blame *blame, struct mg_nodes absent, struct mg_waiter waiter)
@@ -151,23 +153,25 @@ static void say_absent(struct mg_blame *blame, struct mg_nodes absent, struct mg
         also = mg_words(analysis, "; others wait for %s, also %s",
                         mg_words_ranks(analysis, &others), state);
 
-    const char *who = mg_words_ranks(analysis, &needed), *is = mg_words_agree(&needed, "is", "are");
+    const char *who = mg_words_ranks(analysis, &needed),
+               *is = mg_phrase_agree(&needed, "is", "are");
     const char *what = mg_words_need(analysis, waiter.rank, &need);
     if (need.whom == MG_WHOM_UNSTARTED)
         mg_blame_say(blame, "%s %s not called MPI_Init, where the others wait%s", who,
-                     mg_words_agree(&needed, "has", "have"), also);
+                     mg_phrase_agree(&needed, "has", "have"), also);
     else if (need.whom == MG_WHOM_ABSENT)
         mg_blame_say(blame, "%s cannot finish: %s %s %s%s", what, who, is, state, also);
     else if (mg_op_is_collective(need.op->kind) || need.whom == MG_WHOM_UNFINISHED)
         mg_blame_say(blame, "%s %s missing from %s: %s %s%s", who, is, what,
-                     mg_words_agree(&needed, "it is", "they are"), state, also);
+                     mg_phrase_agree(&needed, "it is", "they are"), state, also);
     else
         mg_blame_say(blame, "rank %" PRId32 " waits for %s, but %s %s %s", waiter.rank->world_rank,
                      what, who, is, state);
     mg_blame_trace_need(blame, waiter.rank, &need);
 }
 
-/* It does too much between its tests to count as polling, but may be waiting all the same. */
+/* For a thread whose tests keep failing. It does too much between them to count as polling, but may
+   still be waiting. */
 static void note_misses(struct mg_blame *blame, const struct mg_rank *rank,
                         const struct mg_thread *thread)
 {
@@ -185,7 +189,7 @@ static void note_misses(struct mg_blame *blame, const struct mg_rank *rank,
 static void note_doing(struct mg_blame *blame, const struct mg_rank *rank)
 {
     struct mg_analysis *analysis = blame->analysis;
-    const struct mg_thread *thread = telling_thread(rank);
+    const struct mg_thread *thread = thread_to_show(rank);
 
     if (rank->life == MG_LIFE_STOPPED)
         mg_blame_note(blame,
@@ -196,7 +200,7 @@ static void note_doing(struct mg_blame *blame, const struct mg_rank *rank)
         note_misses(blame, rank, thread);
     else if (thread && thread->activity == MG_ACTIVITY_OUTSIDE && thread->call.kind)
         mg_blame_note(blame, "rank %" PRId32 "'s last recorded call: %s at %s", rank->world_rank,
-                      mg_words_numbered(analysis, &thread->call),
+                      mg_phrase_numbered(&analysis->arena, &thread->call),
                       mg_words_place(analysis, thread->call.site));
 }
 
@@ -220,8 +224,8 @@ static void note_chain(struct mg_blame *blame, const struct nearest *nearest,
                              : mg_words_ranks(analysis, &further);
     mg_blame_note(
         blame, "%s %s for %s directly, and so %s up %s", mg_words_ranks(analysis, &nearest->ranks),
-        mg_words_agree(&nearest->ranks, "waits", "wait"), mg_words_ranks(analysis, absent),
-        mg_words_agree(&nearest->ranks, "holds", "hold"), others);
+        mg_phrase_agree(&nearest->ranks, "waits", "wait"), mg_words_ranks(analysis, absent),
+        mg_phrase_agree(&nearest->ranks, "holds", "hold"), others);
 }
 
 /* The rank that this sink stands for, if others wait for it and it waits for nobody. */
@@ -232,7 +236,7 @@ static const struct mg_rank *absent_rank(struct mg_blame *blame, uint32_t node)
     if (!who.thread)
         return who.rank;
     bool awaited = blame->sinks.component[mg_analysis_index(blame->analysis, who.rank)];
-    return awaited && is_unsaid(blame, who) ? who.rank : NULL;
+    return awaited && is_unrecorded(blame, who) ? who.rank : NULL;
 }
 
 /* The stopped and dead, those in a call that is not described, and those outside MPI. */
@@ -240,7 +244,7 @@ enum absence { ABSENCE_DEAD, ABSENCE_STOPPED, ABSENCE_BUSY, ABSENCE_OUTSIDE, ABS
 
 static enum absence absence_of(const struct mg_analysis *analysis, const struct mg_rank *rank)
 {
-    const struct mg_thread *thread = telling_thread(rank);
+    const struct mg_thread *thread = thread_to_show(rank);
 
     if (!mg_analysis_is_running(analysis, rank))
         return rank->life == MG_LIFE_STOPPED ? ABSENCE_STOPPED : ABSENCE_DEAD;
@@ -367,11 +371,11 @@ static bool blame_arguments(struct mg_blame *blame, const struct mg_need *need)
 static const char *name_stuck_call(const struct mg_blame *blame, const struct nearest *stuck)
 {
     const struct mg_wait_graph *waits = blame->waits;
-    uint16_t call = mg_words_waiting_call(stuck->first.thread)->call;
+    uint16_t call = mg_thread_waiting_call(stuck->first.thread)->call;
 
     for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
         if (stuck->threads[node] &&
-            mg_words_waiting_call(mg_wait_graph_who(waits, node).thread)->call != call)
+            mg_thread_waiting_call(mg_wait_graph_who(waits, node).thread)->call != call)
             return mg_words(blame->analysis, "%s and other calls", mg_call_name(call));
     return mg_call_name(call);
 }
@@ -387,9 +391,9 @@ static void say_library(struct mg_blame *blame, const struct nearest *stuck,
                                ? "the file system, the MPI library or the network"
                                : "the MPI library or the network";
 
-    if (need->whom == MG_WHOM_UNSAID) {
+    if (need->whom == MG_WHOM_UNRECORDED) {
         mg_blame_say(blame, "%s %s not returned from %s", mg_words_ranks(analysis, &stuck->ranks),
-                     mg_words_agree(&stuck->ranks, "has", "have"), name_stuck_call(blame, stuck));
+                     mg_phrase_agree(&stuck->ranks, "has", "have"), name_stuck_call(blame, stuck));
         mg_blame_note(blame, "no rank is blamed: what this call waits for is not on record");
         return;
     }
@@ -429,8 +433,8 @@ void mg_blame_library(struct mg_blame *blame, struct mg_nodes ends)
     gather_ranks(blame, &stuck);
     if (!stuck.first.rank)
         return;
-    struct mg_need need = { .op = &stuck.first.thread->call, .whom = MG_WHOM_UNSAID };
-    if (!is_unsaid(blame, stuck.first))
+    struct mg_need need = { .op = &stuck.first.thread->call, .whom = MG_WHOM_UNRECORDED };
+    if (!is_unrecorded(blame, stuck.first))
         need = blame->needs.all.items[0];
     if (!blame_arguments(blame, &need) && mg_blame_next_cause(blame))
         say_library(blame, &stuck, &need);

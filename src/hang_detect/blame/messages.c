@@ -1,8 +1,8 @@
-/* Blame in a cycle that has an unmatched message or a held lock: it goes to their ends. Monitor or
-   offline.
+/* Blame in a cycle that has an unmatched message or a held lock: the culprits are the two ranks
+   concerned. Monitor or offline.
 
-   A cycle may hold many such messages, most of them late only because their sender is stuck too.
-   So they are ranked by how well they explain it, and only the best count. */
+   A cycle may hold many such messages, most of them late only because their sender is stuck too. So
+   they are ranked by how well they explain the cycle, and only the best count. */
 #include "hang_detect/blame/blame.h"
 
 #include "base/units.h"
@@ -31,14 +31,14 @@ struct message {
 struct suspects {
     struct mg_blame *blame;
     struct mg_nodes cycle;
-    struct mg_idmap stances; /* by rank index: enum stance */
+    struct mg_idmap wait_kinds; /* by rank index: enum stance */
     enum weight weight;
     size_t count, sends, receives;
     bool sizes_vary;
     struct message told[MOST_LINKS_TOLD]; /* the lowest ranks' */
 };
 
-enum stance { STANCE_UNKNOWN, STANCE_MESSAGE, STANCE_COLLECTIVE };
+enum wait_kind { WAIT_KIND_UNKNOWN, WAIT_KIND_MESSAGE, WAIT_KIND_COLLECTIVE };
 
 static bool is_message(const struct mg_need *need)
 {
@@ -47,26 +47,27 @@ static bool is_message(const struct mg_need *need)
 }
 
 /* Whether any thread of the rank waits for a message or a lock. */
-static enum stance stance_of(struct suspects *suspects, const struct mg_rank *rank)
+static enum wait_kind wait_kind_of(struct suspects *suspects, const struct mg_rank *rank)
 {
     struct mg_analysis *analysis = suspects->blame->analysis;
-    enum stance stance = STANCE_COLLECTIVE;
-    bool is_dear = rank->requests.count > MG_RECORD_RING;
+    enum wait_kind wait_kind = WAIT_KIND_COLLECTIVE;
+    bool is_costly = rank->requests.count > MG_RECORD_RING;
 
-    if (is_dear && mg_idmap_get(&suspects->stances, mg_analysis_index(analysis, rank)))
-        return (enum stance)mg_idmap_get(&suspects->stances, mg_analysis_index(analysis, rank));
+    if (is_costly && mg_idmap_get(&suspects->wait_kinds, mg_analysis_index(analysis, rank)))
+        return (enum wait_kind)mg_idmap_get(&suspects->wait_kinds,
+                                            mg_analysis_index(analysis, rank));
     MG_EACH (thread, rank->threads) {
         if (!mg_analysis_is_waiting(analysis, rank, thread))
             continue;
         mg_needs_list(analysis, rank, thread, &suspects->blame->peer_needs);
         MG_EACH (need, suspects->blame->peer_needs.all)
             if (is_message(need))
-                stance = STANCE_MESSAGE;
+                wait_kind = WAIT_KIND_MESSAGE;
     }
-    if (is_dear)
-        *mg_idmap_at(&analysis->arena, &suspects->stances, mg_analysis_index(analysis, rank)) =
-            stance;
-    return stance;
+    if (is_costly)
+        *mg_idmap_at(&analysis->arena, &suspects->wait_kinds, mg_analysis_index(analysis, rank)) =
+            wait_kind;
+    return wait_kind;
 }
 
 static enum weight weigh(struct suspects *suspects, const struct message *message)
@@ -78,12 +79,13 @@ static enum weight weigh(struct suspects *suspects, const struct message *messag
     if (!is_message(need) ||
         (need->rank && !mg_blame_in_cycle(suspects->blame, suspects->cycle, need->rank)))
         return WEIGHT_NONE;
-    if (need->rank && stance_of(suspects, need->rank) == STANCE_COLLECTIVE)
+    if (need->rank && wait_kind_of(suspects, need->rank) == WAIT_KIND_COLLECTIVE)
         return mg_blame_waits_for(suspects->blame, need->rank, rank) ? WEIGHT_AWAITED
                                                                      : WEIGHT_PASSED;
-    enum mg_slip slip =
-        need->unmatched ? mg_near_miss_find(analysis, rank, need->op, false).slip : MG_SLIP_NONE;
-    if (slip == MG_SLIP_TAG || slip == MG_SLIP_COMM)
+    enum mg_difference difference =
+        need->unmatched ? mg_near_miss_find(analysis, rank, need->op, false).difference
+                        : MG_DIFFERENCE_NONE;
+    if (difference == MG_DIFFERENCE_TAG || difference == MG_DIFFERENCE_COMM)
         return WEIGHT_NEAR_MISS;
     return need->rank ? WEIGHT_LINK : WEIGHT_WILDCARD;
 }
@@ -164,8 +166,8 @@ static void say_lock(struct mg_blame *blame, const struct message *message)
     mg_blame_note(blame, "they compete for %s", mg_words_need(blame->analysis, rank, &bare));
 }
 
-/* Why the other end will not get round to it. */
-static void note_knot(struct suspects *suspects, const struct message *message)
+/* Says why the other rank will never post the matching call. */
+static void note_why_unmatched(struct suspects *suspects, const struct message *message)
 {
     const struct mg_need *need = &message->need;
 
@@ -199,7 +201,7 @@ static void say_one(struct suspects *suspects)
         mg_blame_say(blame, "%s, but rank %" PRId32 " is %s", wait, peer->world_rank,
                      mg_blame_name_wait(blame, peer));
     mg_blame_trace_need(blame, message->waiter.rank, &message->need);
-    note_knot(suspects, message);
+    note_why_unmatched(suspects, message);
     if (mg_op_is_send(message->need.op->kind) && !(message->need.op->flags & MG_OP_UNREADY))
         note_buffering(suspects);
     for (size_t i = 1; i < suspects->count && i < MOST_LINKS_TOLD; i++)

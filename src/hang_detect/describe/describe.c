@@ -1,4 +1,4 @@
-/* Boils the wait graph down to a few groups of ranks, for a person to look at. Monitor or
+/* Reduces the wait graph to a few groups of ranks and their edges, for a report. Monitor or
    offline. */
 #include "hang_detect/describe/describe.h"
 
@@ -12,7 +12,7 @@
 /* A set of groups is the bits of one word. */
 enum { MOST_GROUPS = 48, MOST_EDGES = 128 };
 
-struct picture {
+struct description {
     struct mg_analysis *analysis;
     const struct mg_wait_graph *waits;
     struct mg_findings *findings;
@@ -34,53 +34,53 @@ static void flag_culprits(const struct mg_analysis *analysis, const struct mg_fi
                     mg_rankset_has(&finding->culprits, rank->world_rank);
 }
 
-static const bool *find_culprits(const struct picture *picture)
+static const bool *find_culprits(const struct description *description)
 {
-    struct mg_analysis *analysis = picture->analysis;
+    struct mg_analysis *analysis = description->analysis;
     bool *culprit = MG_NEW(&analysis->arena, bool, analysis->job->ranks.count);
     struct mg_findings as_if_hung = { 0 };
 
-    if (picture->findings->all.count) {
-        flag_culprits(analysis, picture->findings, culprit);
+    if (description->findings->all.count) {
+        flag_culprits(analysis, description->findings, culprit);
         return culprit;
     }
-    mg_hangs_find(picture->waits, 0, &as_if_hung);
+    mg_hangs_find(description->waits, 0, &as_if_hung);
     flag_culprits(analysis, &as_if_hung, culprit);
     mg_arena_free(&as_if_hung.arena);
     return culprit;
 }
 
-static void list_places(struct picture *picture, const bool *culprit)
+static void list_places(struct description *description, const bool *culprit)
 {
-    struct mg_analysis *analysis = picture->analysis;
+    struct mg_analysis *analysis = description->analysis;
 
-    picture->place_of = MG_NEW(&analysis->arena, uint32_t, picture->waits->first_set);
+    description->place_of = MG_NEW(&analysis->arena, uint32_t, description->waits->first_set);
     MG_EACH (rank, analysis->job->ranks) {
         uint32_t index = mg_analysis_index(analysis, rank);
         enum mg_part part = culprit[index] ? MG_PART_CULPRIT : MG_PART_NONE;
         if (!rank->threads.count)
-            picture->place_of[index] =
-                1 + mg_places_add(analysis, &picture->places, rank, NULL, part);
+            description->place_of[index] =
+                1 + mg_places_add(analysis, &description->places, rank, NULL, part);
         MG_EACH (thread, rank->threads)
-            if (mg_places_is_telling(analysis, rank, thread, part))
-                picture->place_of[mg_wait_graph_thread(picture->waits, rank, thread)] =
-                    1 + mg_places_add(analysis, &picture->places, rank, thread, part);
+            if (mg_places_is_relevant(analysis, rank, thread, part))
+                description->place_of[mg_wait_graph_thread(description->waits, rank, thread)] =
+                    1 + mg_places_add(analysis, &description->places, rank, thread, part);
     }
-    mg_places_sort(&picture->places);
+    mg_places_sort(&description->places);
 }
 
-static void add_groups(struct picture *picture)
+static void add_groups(struct description *description)
 {
-    struct mg_findings *findings = picture->findings;
-    size_t count = picture->places.all.count, left_out = 0;
+    struct mg_findings *findings = description->findings;
+    size_t count = description->places.all.count, left_out = 0;
 
     for (size_t i = 0; i < count; i++) {
-        const struct mg_place *place = &picture->places.all.items[i];
+        const struct mg_place *place = &description->places.all.items[i];
         if (i >= MOST_GROUPS) {
             left_out += place->count;
             continue;
         }
-        struct mg_site site = mg_places_site(picture->analysis, &picture->places, i);
+        struct mg_site site = mg_places_site(description->analysis, &description->places, i);
         site.ranks = (struct mg_rankset){ 0 };
         mg_rankset_add_all(&findings->arena, &site.ranks, &place->ranks);
         site.state = mg_arena_printf(&findings->arena, "%s", site.state);
@@ -94,35 +94,36 @@ static void add_groups(struct picture *picture)
             left_out, count - MOST_GROUPS);
 }
 
-static uint64_t groups_below(const struct picture *picture, uint32_t node)
+static uint64_t groups_below(const struct description *description, uint32_t node)
 {
-    struct mg_nodes children = mg_graph_children(&picture->waits->graph, node);
+    struct mg_nodes children = mg_graph_children(&description->waits->graph, node);
     uint64_t groups = 0;
 
     MG_EACH (child, children)
-        groups |= picture->groups[*child];
+        groups |= description->groups[*child];
     return groups;
 }
 
-static void map_nodes_to_groups(struct picture *picture)
+static void map_nodes_to_groups(struct description *description)
 {
-    const struct mg_wait_graph *waits = picture->waits;
-    struct mg_arena *arena = &picture->analysis->arena;
-    uint64_t *bit_of = MG_NEW(arena, uint64_t, picture->places.all.count + 1);
+    const struct mg_wait_graph *waits = description->waits;
+    struct mg_arena *arena = &description->analysis->arena;
+    uint64_t *bit_of = MG_NEW(arena, uint64_t, description->places.all.count + 1);
 
-    for (size_t i = 0; i < picture->findings->groups.count; i++)
-        bit_of[picture->places.all.items[i].id + 1] = UINT64_C(1) << i;
-    picture->groups = MG_NEW(arena, uint64_t, waits->graph.flags.count);
+    for (size_t i = 0; i < description->findings->groups.count; i++)
+        bit_of[description->places.all.items[i].id + 1] = UINT64_C(1) << i;
+    description->groups = MG_NEW(arena, uint64_t, waits->graph.flags.count);
     for (uint32_t node = 0; node < waits->first_set; node++) {
         struct mg_waiter who = mg_wait_graph_who(waits, node);
-        uint64_t *of_rank = &picture->groups[mg_analysis_index(picture->analysis, who.rank)];
-        picture->groups[node] |= bit_of[picture->place_of[node]];
+        uint64_t *of_rank =
+            &description->groups[mg_analysis_index(description->analysis, who.rank)];
+        description->groups[node] |= bit_of[description->place_of[node]];
         if (who.thread && (who.thread->progress || !*of_rank))
-            *of_rank |= picture->groups[node];
+            *of_rank |= description->groups[node];
     }
     for (uint32_t node = waits->first_set; node < waits->graph.flags.count; node++)
         if (node != waits->everybody)
-            picture->groups[node] = groups_below(picture, node);
+            description->groups[node] = groups_below(description, node);
 }
 
 /* Why one thread waits for a group. */
@@ -132,20 +133,20 @@ struct reason {
     bool is_known;
 };
 
-/* An edge in the making. */
+/* An edge while its waiters are collected. */
 struct draft {
     struct reason first;
     bool varies;
 };
 
-static struct reason find_reason(const struct picture *picture, struct mg_waiter who, uint32_t to,
-                                 const struct mg_needs *needs)
+static struct reason find_reason(const struct description *description, struct mg_waiter who,
+                                 uint32_t to, const struct mg_needs *needs)
 {
     const struct mg_need *best = NULL;
 
     MG_EACH (need, needs->all) {
         if (need->rank &&
-            (picture->groups[mg_analysis_index(picture->analysis, need->rank)] >> to & 1)) {
+            (description->groups[mg_analysis_index(description->analysis, need->rank)] >> to & 1)) {
             best = need;
             break;
         }
@@ -188,16 +189,16 @@ static bool are_same_reason(struct mg_analysis *analysis, const struct reason *a
     return strcmp(name_reason(analysis, a), name_reason(analysis, b)) == 0;
 }
 
-static void add_waiter(struct picture *picture, struct mg_waiter who, uint32_t from,
+static void add_waiter(struct description *description, struct mg_waiter who, uint32_t from,
                        uint64_t targets, struct draft *drafts)
 {
-    struct mg_findings *findings = picture->findings;
-    struct mg_needs *needs = &picture->needs;
+    struct mg_findings *findings = description->findings;
+    struct mg_needs *needs = &description->needs;
     bool listed = false;
 
     for (; targets; targets &= targets - 1) {
         uint32_t to = (uint32_t)__builtin_ctzll(targets);
-        uint8_t *number = &picture->edge_of[from][to];
+        uint8_t *number = &description->edge_of[from][to];
         if (!*number && findings->edges.count == MOST_EDGES)
             continue;
         if (!*number) {
@@ -210,11 +211,11 @@ static void add_waiter(struct picture *picture, struct mg_waiter who, uint32_t f
         if (draft->varies)
             continue;
         if (!listed)
-            mg_needs_list(picture->analysis, who.rank, who.thread, needs);
+            mg_needs_list(description->analysis, who.rank, who.thread, needs);
         listed = true;
-        struct reason reason = find_reason(picture, who, to, needs);
+        struct reason reason = find_reason(description, who, to, needs);
         if (draft->first.rank) {
-            draft->varies = !are_same_reason(picture->analysis, &draft->first, &reason);
+            draft->varies = !are_same_reason(description->analysis, &draft->first, &reason);
             continue;
         }
         draft->first = reason;
@@ -224,19 +225,19 @@ static void add_waiter(struct picture *picture, struct mg_waiter who, uint32_t f
     }
 }
 
-static void add_edges(struct picture *picture)
+static void add_edges(struct description *description)
 {
-    const struct mg_wait_graph *waits = picture->waits;
-    struct mg_findings *findings = picture->findings;
-    struct draft *drafts = MG_NEW(&picture->analysis->arena, struct draft, MOST_EDGES);
+    const struct mg_wait_graph *waits = description->waits;
+    struct mg_findings *findings = description->findings;
+    struct draft *drafts = MG_NEW(&description->analysis->arena, struct draft, MOST_EDGES);
 
     for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
-        if (picture->groups[node])
-            add_waiter(picture, mg_wait_graph_who(waits, node),
-                       (uint32_t)__builtin_ctzll(picture->groups[node]),
-                       groups_below(picture, node), drafts);
+        if (description->groups[node])
+            add_waiter(description, mg_wait_graph_who(waits, node),
+                       (uint32_t)__builtin_ctzll(description->groups[node]),
+                       groups_below(description, node), drafts);
     for (size_t i = 0; i < findings->edges.count; i++) {
-        const char *reason = name_reason(picture->analysis, &drafts[i].first);
+        const char *reason = name_reason(description->analysis, &drafts[i].first);
         findings->edges.items[i].reason =
             drafts[i].varies ? mg_arena_printf(&findings->arena, "varies; for rank %" PRId32 ": %s",
                                                drafts[i].first.rank->world_rank, reason)
@@ -245,16 +246,16 @@ static void add_edges(struct picture *picture)
 }
 
 /* For each node, the groups that wait for it with only sets in between. */
-static const uint64_t *find_waiting_groups(const struct picture *picture)
+static const uint64_t *find_waiting_groups(const struct description *description)
 {
-    const struct mg_wait_graph *waits = picture->waits;
+    const struct mg_wait_graph *waits = description->waits;
     uint32_t count = (uint32_t)waits->graph.flags.count;
-    uint64_t *waiting = MG_NEW(&picture->analysis->arena, uint64_t, count);
+    uint64_t *waiting = MG_NEW(&description->analysis->arena, uint64_t, count);
 
     for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++) {
         struct mg_nodes children = mg_graph_children(&waits->graph, node);
         MG_EACH (child, children)
-            waiting[*child] |= picture->groups[node];
+            waiting[*child] |= description->groups[node];
     }
     waiting[waits->everybody] = 0;
     for (uint32_t node = count; node-- > waits->first_set;) {
@@ -265,13 +266,14 @@ static const uint64_t *find_waiting_groups(const struct picture *picture)
     return waiting;
 }
 
-static void add_awaited(struct picture *picture, int32_t world_rank, uint64_t froms, uint64_t tos)
+static void add_awaited(struct description *description, int32_t world_rank, uint64_t froms,
+                        uint64_t tos)
 {
-    struct mg_findings *findings = picture->findings;
+    struct mg_findings *findings = description->findings;
 
     for (; froms; froms &= froms - 1) {
         for (uint64_t rest = tos; rest; rest &= rest - 1) {
-            uint8_t number = picture->edge_of[__builtin_ctzll(froms)][__builtin_ctzll(rest)];
+            uint8_t number = description->edge_of[__builtin_ctzll(froms)][__builtin_ctzll(rest)];
             if (number)
                 mg_rankset_add(&findings->arena, &findings->edges.items[number - 1].awaited,
                                world_rank);
@@ -279,16 +281,16 @@ static void add_awaited(struct picture *picture, int32_t world_rank, uint64_t fr
     }
 }
 
-static void list_awaited(struct picture *picture)
+static void list_awaited(struct description *description)
 {
-    const uint32_t *first_thread = picture->waits->first_thread;
-    const uint64_t *waiting = find_waiting_groups(picture);
+    const uint32_t *first_thread = description->waits->first_thread;
+    const uint64_t *waiting = find_waiting_groups(description);
 
-    MG_EACH (rank, picture->analysis->job->ranks) {
-        uint32_t index = mg_analysis_index(picture->analysis, rank);
-        add_awaited(picture, rank->world_rank, waiting[index], picture->groups[index]);
+    MG_EACH (rank, description->analysis->job->ranks) {
+        uint32_t index = mg_analysis_index(description->analysis, rank);
+        add_awaited(description, rank->world_rank, waiting[index], description->groups[index]);
         for (uint32_t node = first_thread[index]; node < first_thread[index + 1]; node++)
-            add_awaited(picture, rank->world_rank, waiting[node], picture->groups[node]);
+            add_awaited(description, rank->world_rank, waiting[node], description->groups[node]);
     }
 }
 
@@ -308,17 +310,19 @@ void mg_hang_describe(const struct mg_job *job, struct mg_findings *findings)
 
     if (!waits || waits->analysis->job != job || waits->analysis->as_last_seen != as_last_seen)
         waits = mg_hangs_build_waits(job, as_last_seen, findings);
-    struct picture picture = { .analysis = waits->analysis, .waits = waits, .findings = findings };
+    struct description description = { .analysis = waits->analysis,
+                                       .waits = waits,
+                                       .findings = findings };
 
     findings->groups.count = findings->edges.count = 0;
     findings->messages.count = findings->histories.count = 0;
-    const bool *culprit = find_culprits(&picture);
-    list_places(&picture, culprit);
-    add_groups(&picture);
-    map_nodes_to_groups(&picture);
-    add_edges(&picture);
-    list_awaited(&picture);
-    mg_describe_queues(picture.analysis, culprit, findings);
-    mg_describe_histories(picture.analysis, &picture.places, findings);
+    const bool *culprit = find_culprits(&description);
+    list_places(&description, culprit);
+    add_groups(&description);
+    map_nodes_to_groups(&description);
+    add_edges(&description);
+    list_awaited(&description);
+    mg_describe_queues(description.analysis, culprit, findings);
+    mg_describe_histories(description.analysis, &description.places, findings);
     mg_hang_drop_waits(findings);
 }

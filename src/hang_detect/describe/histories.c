@@ -1,8 +1,8 @@
-/* Each group's recent calls, and the first at which it parts from another group. Monitor or
+/* Each group's recent calls, and the first call that differs from another group's. Monitor or
    offline.
 
    Ranks at one place may have got there by other calls, or with other peers, tags and sizes. So a
-   history is one rank's, and bears the names of only those others that it is true of. */
+   history is that of one rank, and lists only those other ranks whose calls are the same. */
 #include "hang_detect/describe/describe.h"
 
 #include "hang_detect/describe/words.h"
@@ -40,14 +40,14 @@ static size_t next_involving_all(const struct mg_thread *thread, size_t at)
 static bool is_skipped(const struct mg_op *op, const struct mg_rank *other)
 {
     const struct mg_comm *comm =
-        mg_op_is_collective(op->kind) ? mg_comms_own(other, op->comm_id) : NULL;
+        mg_op_is_collective(op->kind) ? mg_rank_comm(other, op->comm_id) : NULL;
     return comm && comm->digest.seq < op->seq;
 }
 
-/* Calls that match may still be the wrong pair, which only their lines show. That is worth a mark
-   between a culprit and the others. */
-static bool part_here(struct mg_analysis *analysis, const struct mg_place *sides[2],
-                      const struct mg_op *op, const struct mg_op *twin)
+/* Two calls may match and still not be meant for each other, which only their lines show. That
+   counts as a divergence only between a culprit and another rank. */
+static bool diverge_here(struct mg_analysis *analysis, const struct mg_place *sides[2],
+                         const struct mg_op *op, const struct mg_op *twin)
 {
     const struct mg_job_comm *comm = mg_comms_find(analysis, sides[0]->rank, op->comm_id);
     const struct mg_rank *ranks[2] = { sides[0]->rank, sides[1]->rank };
@@ -60,9 +60,9 @@ static bool part_here(struct mg_analysis *analysis, const struct mg_place *sides
     return divergence.kind && divergence.seq == op->seq;
 }
 
-/* Messages differ between ranks as a matter of course, so only collectives tie two histories
-   together. They part at the first that the two made differently, or else where each went on to a
-   call that the other has not made. Returns an index in the first side's calls, or their count. */
+/* Sends and receives always differ between ranks, so only collectives are compared. Two histories
+   diverge at the first collective that differs, or else where one rank made a call that the other
+   has not. Returns an index in the first side's calls, or their count. */
 static size_t find_divergence(struct mg_analysis *analysis, const struct mg_place *sides[2])
 {
     const struct mg_thread *thread = sides[0]->thread, *other = sides[1]->thread;
@@ -73,7 +73,7 @@ static size_t find_divergence(struct mg_analysis *analysis, const struct mg_plac
         size_t twin = mg_op_is_collective(op->kind) ? counterpart(other, op) : other->recent.count;
         if (twin == other->recent.count)
             continue;
-        if (part_here(analysis, sides, op, &other->recent.items[twin]))
+        if (diverge_here(analysis, sides, op, &other->recent.items[twin]))
             return i;
         at = i + 1;
         other_at = twin + 1;
@@ -91,7 +91,8 @@ static bool has_history(const struct mg_place *place)
     return place->thread && place->thread->recent.count;
 }
 
-/* The largest group on the other side of the blame, or failing that any other. */
+/* The group to compare with: for a culprit the largest innocent one, and the reverse. Failing that,
+   any other. */
 static const struct mg_place *pick_rival(const struct mg_places *places,
                                          const struct mg_place *place)
 {

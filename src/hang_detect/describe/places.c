@@ -11,7 +11,7 @@
 static uint64_t hash_origin(const struct mg_rank *rank, const struct mg_op *op)
 {
     const struct mg_comm *comm =
-        mg_op_is_collective(op->kind) ? mg_comms_own(rank, op->comm_id) : NULL;
+        mg_op_is_collective(op->kind) ? mg_rank_comm(rank, op->comm_id) : NULL;
 
     return comm ? mg_hash_extend(comm->site, comm->kind) : 0;
 }
@@ -22,7 +22,7 @@ static uint64_t hash_state(const struct mg_rank *rank, const struct mg_thread *t
     uint64_t hash = mg_hash_extend(mg_hash_word(location), (uint64_t)part << 8 | rank->life);
 
     if (thread && thread->activity != MG_ACTIVITY_OUTSIDE) {
-        const struct mg_op *op = mg_words_waiting_call(thread);
+        const struct mg_op *op = mg_thread_waiting_call(thread);
         hash = mg_hash_extend(hash, (uint64_t)op->call << 8 | thread->activity);
         return mg_hash_extend(hash, hash_origin(rank, op));
     }
@@ -37,7 +37,8 @@ static const struct mg_op *collective_of(const struct mg_place *place)
     return in_call && mg_op_is_collective(place->thread->call.kind) ? &place->thread->call : NULL;
 }
 
-/* The first thread speaks for the place only in what the others have in common with it. */
+/* Notes where another thread's call differs from the first's, so that the text says only what all
+   have in common. */
 static void compare_calls(struct mg_analysis *analysis, struct mg_place *place,
                           struct mg_operation other)
 {
@@ -88,16 +89,8 @@ bool mg_places_has(const struct mg_analysis *analysis, const struct mg_place *pl
            hash_state(place->rank, place->thread, place->location, place->part);
 }
 
-static bool runs_application(const struct mg_analysis *analysis, const struct mg_thread *thread)
-{
-    const struct mg_location *location =
-        mg_locations_find(&analysis->job->locations, mg_job_thread_location(analysis->job, thread));
-
-    return location && location->owner == MG_OWNER_APPLICATION;
-}
-
-bool mg_places_is_telling(const struct mg_analysis *analysis, const struct mg_rank *rank,
-                          const struct mg_thread *thread, enum mg_part part)
+bool mg_places_is_relevant(const struct mg_analysis *analysis, const struct mg_rank *rank,
+                           const struct mg_thread *thread, enum mg_part part)
 {
     if (thread->activity != MG_ACTIVITY_OUTSIDE)
         return true;
@@ -108,10 +101,13 @@ bool mg_places_is_telling(const struct mg_analysis *analysis, const struct mg_ra
         return false;
     if (thread->progress || (!in_mpi && thread == rank->threads.items))
         return true;
-    return part == MG_PART_CULPRIT && runs_application(analysis, thread);
+    return part == MG_PART_CULPRIT &&
+           mg_locations_is_application(&analysis->job->locations,
+                                       mg_job_thread_location(analysis->job, thread));
 }
 
-/* Of a message's two ends, the summary starts with the one that waits for it. */
+/* Whether the place is in a collective or MPI_Finalize. The summary names the rank that waits for a
+   message before such a one, and the sites keep that order. */
 static bool has_gone_on(const struct mg_place *place)
 {
     return place->thread && place->thread->activity == MG_ACTIVITY_IN_CALL &&
@@ -189,7 +185,7 @@ struct mg_site mg_places_site(struct mg_analysis *analysis, const struct mg_plac
     return (struct mg_site){
         .ranks = place->ranks,
         .role = in_mpi ? MG_SITE_WAITING : MG_SITE_ELSEWHERE,
-        .call = in_mpi ? mg_words_waiting_call(place->thread)->call : 0,
+        .call = in_mpi ? mg_thread_waiting_call(place->thread)->call : 0,
         .location = place->location,
         .state = tell_apart(analysis, places, place, state),
     };

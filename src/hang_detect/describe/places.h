@@ -42,13 +42,13 @@ bool mg_places_has(const struct mg_analysis *analysis, const struct mg_place *pl
                    const struct mg_rank *rank, const struct mg_thread *thread);
 
 /* Whether the thread says something about its rank, unlike an MPI library's idle helper. */
-bool mg_places_is_telling(const struct mg_analysis *analysis, const struct mg_rank *rank,
-                          const struct mg_thread *thread, enum mg_part part);
+bool mg_places_is_relevant(const struct mg_analysis *analysis, const struct mg_rank *rank,
+                           const struct mg_thread *thread, enum mg_part part);
 
 /* Puts the most interesting first, and among equals the largest. Add nothing afterwards. */
 void mg_places_sort(struct mg_places *places);
 
-/* Its ranks and state are in the scene's arena. */
+/* Its ranks and state are in the analysis's arena. */
 struct mg_site mg_places_site(struct mg_analysis *analysis, const struct mg_places *places,
                               size_t index);
 

@@ -23,11 +23,6 @@ const char *mg_words_ranks(struct mg_analysis *analysis, const struct mg_rankset
     return mg_rankset_phrase(&analysis->arena, ranks);
 }
 
-const char *mg_words_agree(const struct mg_rankset *ranks, const char *one, const char *many)
-{
-    return mg_rankset_count(ranks) == 1 ? one : many;
-}
-
 const char *mg_words_place(struct mg_analysis *analysis, uint64_t location)
 {
     return mg_locations_phrase(&analysis->arena, &analysis->job->locations, location);
@@ -36,7 +31,7 @@ const char *mg_words_place(struct mg_analysis *analysis, uint64_t location)
 static const struct mg_comm *copy_of(struct mg_analysis *analysis, const struct mg_rank *rank,
                                      uint64_t comm_id)
 {
-    const struct mg_comm *own = mg_comms_own(rank, comm_id);
+    const struct mg_comm *own = mg_rank_comm(rank, comm_id);
 
     if (own && own->name[0])
         return own;
@@ -88,13 +83,6 @@ bool mg_words_same_comm(struct mg_analysis *analysis, struct mg_operation a, str
                           copy_of(analysis, b.rank, b.op->comm_id));
 }
 
-const char *mg_words_numbered(struct mg_analysis *analysis, const struct mg_op *op)
-{
-    if (!mg_op_is_collective(op->kind) || !op->seq)
-        return mg_call_name(op->call);
-    return mg_words(analysis, "%s #%" PRIu64, mg_call_name(op->call), op->seq);
-}
-
 const char *mg_words_collective(struct mg_analysis *analysis, const struct mg_rank *rank,
                                 const struct mg_op *op)
 {
@@ -103,9 +91,9 @@ const char *mg_words_collective(struct mg_analysis *analysis, const struct mg_ra
     if (comm && comm->kind == MG_COMM_PERSISTENT)
         return mg_words(analysis, "start #%" PRIu64 " of %s on %s", op->seq,
                         mg_call_name(comm->call), mg_words_comm(analysis, rank, comm->parent_id));
-    if (op->call == MG_CALL_Comm_create_group || op->call == MG_CALL_Comm_create_from_group)
+    if (mg_call_traits(op->call)->call_class == MG_CLASS_GROUP_COMM)
         return mg_call_name(op->call);
-    return mg_words(analysis, "%s on %s", mg_words_numbered(analysis, op),
+    return mg_words(analysis, "%s on %s", mg_phrase_numbered(&analysis->arena, op),
                     name_comm(analysis, comm));
 }
 
@@ -131,7 +119,7 @@ const char *mg_words_peer(struct mg_analysis *analysis, const struct mg_rank *ra
     int32_t world_rank = mg_comms_peer_world_rank(analysis, rank, comm_id, peer);
     if (world_rank >= 0)
         return mg_words(analysis, "rank %" PRId32, world_rank);
-    const struct mg_comm *own = mg_comms_own(rank, comm_id);
+    const struct mg_comm *own = mg_rank_comm(rank, comm_id);
     if (own && (own->flags & MG_COMM_FOREIGN))
         return mg_words(analysis, "process %" PRId32 " of another job", peer);
     return mg_words(analysis, "member %" PRId32, peer);
@@ -263,7 +251,7 @@ const char *mg_words_need(struct mg_analysis *analysis, const struct mg_rank *ra
 
     if (mg_op_is_collective(op->kind))
         return mg_words_collective(analysis, rank, op);
-    if (need->whom == MG_WHOM_UNSAID || !op->comm_id)
+    if (need->whom == MG_WHOM_UNRECORDED || !op->comm_id)
         return op->flags & MG_OP_UNKNOWN_REQUEST ? "a request that is not on record"
                                                  : mg_call_name(op->call);
     const char *comm = mg_words_comm(analysis, rank, op->comm_id);
@@ -285,41 +273,23 @@ const char *mg_words_need(struct mg_analysis *analysis, const struct mg_rank *ra
                     op->flags & MG_OP_PARTITIONED ? "partitioned " : "", peer, tag, comm);
 }
 
-const struct mg_op *mg_words_waiting_call(const struct mg_thread *thread)
-{
-    if (thread->activity == MG_ACTIVITY_POLLING && thread->missed.count)
-        return &thread->missed.items[0];
-    return &thread->call;
-}
-
-static const char *name_wait(struct mg_analysis *analysis, const struct mg_thread *thread,
-                             bool with_number)
-{
-    const struct mg_op *op = mg_words_waiting_call(thread);
-
-    if (thread->activity == MG_ACTIVITY_POLLING)
-        return mg_words(analysis, "polling with %s", mg_call_name(op->call));
-    return mg_words(analysis, "in %s",
-                    with_number ? mg_words_numbered(analysis, op) : mg_call_name(op->call));
-}
-
 const char *mg_words_state(struct mg_analysis *analysis, const struct mg_rank *rank,
                            const struct mg_thread *thread, bool with_number)
 {
     bool in_mpi = thread && thread->activity != MG_ACTIVITY_OUTSIDE;
-    const char *wait = in_mpi ? name_wait(analysis, thread, with_number) : NULL;
+    const char *wait = in_mpi ? mg_phrase_wait(&analysis->arena, thread, with_number) : NULL;
 
     if (rank->phase == MG_PHASE_FINALIZED && rank->life != MG_LIFE_STOPPED && !in_mpi)
         return "past MPI_Finalize";
     if (!mg_analysis_is_running(analysis, rank)) {
-        const char *life = rank->life == MG_LIFE_STOPPED ? "stopped" : "dead";
+        const char *life = mg_phrase_not_running(rank);
         return wait ? mg_words(analysis, "%s %s", life, wait) : life;
     }
     if (wait)
         return wait;
     if (thread && thread->doing)
         return thread->doing;
-    return rank->phase == MG_PHASE_BEFORE_INIT ? "before MPI_Init" : "outside MPI";
+    return rank->phase == MG_PHASE_BEFORE_INIT ? "before MPI_Init" : MG_PHRASE_OUTSIDE_MPI;
 }
 
 const char *mg_words_value(struct mg_analysis *analysis, const struct mg_op *op,
@@ -360,8 +330,8 @@ bool mg_words_same_value(const struct mg_op *a, const struct mg_op *b, enum mg_a
 const char *mg_words_side(struct mg_analysis *analysis, const struct mg_side *side,
                           enum mg_aspect aspect)
 {
-    const char *verb = aspect == MG_ASPECT_CALL ? mg_words_agree(&side->ranks, "calls", "call")
-                                                : mg_words_agree(&side->ranks, "passes", "pass");
+    const char *verb = aspect == MG_ASPECT_CALL ? mg_phrase_agree(&side->ranks, "calls", "call")
+                                                : mg_phrase_agree(&side->ranks, "passes", "pass");
 
     return mg_words(analysis, "%s %s %s", mg_words_ranks(analysis, &side->ranks), verb,
                     mg_words_value(analysis, side->op, aspect));

@@ -1,7 +1,9 @@
-/* Phrases for the findings' sentences. They live in the scene's arena. Monitor or offline. */
+/* Phrases for the sentences about hangs and mismatches, in the analysis's arena. Monitor or
+   offline. */
 #ifndef MG_HANG_DETECT_DESCRIBE_WORDS_H
 #define MG_HANG_DETECT_DESCRIBE_WORDS_H
 
+#include "findings/phrases.h"
 #include "hang_detect/graph/needs.h"
 #include "hang_detect/matching/disagreement.h"
 
@@ -10,18 +12,12 @@ const char *mg_words(struct mg_analysis *analysis, const char *format, ...) MG_P
 /* "ranks 0-1,3" */
 const char *mg_words_ranks(struct mg_analysis *analysis, const struct mg_rankset *ranks);
 
-/* `one` for a single rank and `many` for more: "is" and "are". */
-const char *mg_words_agree(const struct mg_rankset *ranks, const char *one, const char *many);
-
 /* "solver.c:24" */
 const char *mg_words_place(struct mg_analysis *analysis, uint64_t location);
 
 /* "MPI_COMM_WORLD", "file \"out.dat\"", "the communicator from MPI_Comm_split at grid.c:20" */
 const char *mg_words_comm(struct mg_analysis *analysis, const struct mg_rank *rank,
                           uint64_t comm_id);
-
-/* "MPI_Allreduce #15", or for another call its name. */
-const char *mg_words_numbered(struct mg_analysis *analysis, const struct mg_op *op);
 
 /* "MPI_Allreduce #15 on MPI_COMM_WORLD" */
 const char *mg_words_collective(struct mg_analysis *analysis, const struct mg_rank *rank,
@@ -47,8 +43,8 @@ struct mg_operation {
     const struct mg_op *op;
 };
 
-/* Whether one rank's phrase is true of another rank too, by mg_words_comm, _collective, _call and
-   _value. They make no text, so they can be asked of every rank. */
+/* Whether mg_words_comm, _collective, _call and _value would give the same phrase for both. They
+   build no text, so they are cheap enough to call for every rank. */
 bool mg_words_same_comm(struct mg_analysis *analysis, struct mg_operation a, struct mg_operation b);
 bool mg_words_same_collective(struct mg_analysis *analysis, struct mg_operation a,
                               struct mg_operation b);
@@ -58,9 +54,6 @@ bool mg_words_same_value(const struct mg_op *a, const struct mg_op *b, enum mg_a
 /* What follows "waits for": "a message from rank 0 with tag 101 on MPI_COMM_WORLD". */
 const char *mg_words_need(struct mg_analysis *analysis, const struct mg_rank *rank,
                           const struct mg_need *need);
-
-/* The call that a waiting thread is in, or polls with. */
-const struct mg_op *mg_words_waiting_call(const struct mg_thread *thread);
 
 /* What follows "is": "in MPI_Barrier #15", "polling with MPI_Test", "stopped". The thread may be
    null. */

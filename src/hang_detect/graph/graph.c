@@ -61,8 +61,9 @@ struct mg_nodes mg_graph_parents(const struct mg_graph *graph, uint32_t node)
     return adjacent(&graph->parents, node);
 }
 
-/* Marks a parent once one child is marked, if its MG_NODE_ANY equals `one_is_enough`, and otherwise
-   once all are. Releasing and holding up are mirror images. */
+/* Marks parents from their children, in any number of steps. One marked child is enough for a
+   parent whose MG_NODE_ANY flag equals `one_is_enough`; any other needs all of its children
+   marked. */
 static void mark_upwards(const struct mg_graph *graph, bool *marked, unsigned one_is_enough)
 {
     struct mg_arena scratch = { 0 };

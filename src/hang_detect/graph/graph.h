@@ -43,7 +43,8 @@ struct mg_sinks {
     uint32_t *component; /* for each node; equal within a set, and 0 if the walk never came there */
 };
 
-/* Growing would copy the edges, while room that is never written costs nothing. */
+/* Call first, with a generous estimate. Room that is never written costs no memory, but growing the
+   list would copy it. */
 void mg_graph_reserve(struct mg_graph *graph, size_t edges);
 
 uint32_t mg_graph_add(struct mg_graph *graph, unsigned flags);

@@ -1,23 +1,23 @@
-/* A thread's needs, and those of point-to-point operations. Monitor or offline. */
+/* Lists what a thread waits for, and the needs of sends and receives. Monitor or offline. */
 #include "hang_detect/graph/needs.h"
 
 #include "calls/calls.h"
 #include "hang_detect/matching/traffic.h"
 
 void mg_needs_add(struct mg_analysis *analysis, struct mg_needs *needs, struct mg_need need,
-                  enum mg_firmness firmness, enum mg_whom whom)
+                  enum mg_certainty certainty, enum mg_whom whom)
 {
-    need.firmness = firmness;
+    need.certainty = certainty;
     need.whom = whom;
     *MG_PUSH(&analysis->arena, needs->all) = need;
 }
 
 void mg_needs_add_rank(struct mg_analysis *analysis, struct mg_needs *needs, struct mg_need need,
-                       enum mg_firmness firmness, const struct mg_rank *rank)
+                       enum mg_certainty certainty, const struct mg_rank *rank)
 {
     need.rank = rank;
     if (rank)
-        mg_needs_add(analysis, needs, need, firmness, MG_WHOM_RANK);
+        mg_needs_add(analysis, needs, need, certainty, MG_WHOM_RANK);
     else
         mg_needs_add(analysis, needs, need, MG_NEED_UNSURE, MG_WHOM_UNKNOWN);
 }
@@ -36,7 +36,7 @@ static bool holds_probed_message(const struct mg_rank *rank)
 
     MG_EACH (thread, rank->threads)
         MG_EACH (op, thread->recent)
-            if (op->call == MG_CALL_Mprobe || op->call == MG_CALL_Improbe)
+            if (mg_call_traits(op->call)->mode == MG_MODE_MATCH)
                 held++;
             else if (mg_call_family(op->call) == MG_CALL_Mrecv && held)
                 held--;
@@ -54,7 +54,7 @@ static void add_transfer(struct mg_analysis *analysis, struct mg_needs *needs, s
     else if (bytes <= MG_QUICK_TRANSFER_BYTES && mg_analysis_is_steady(analysis, peer))
         mg_needs_add(analysis, needs, need, MG_NEED_MET, MG_WHOM_NOBODY);
     else
-        mg_needs_add(analysis, needs, need, MG_NEED_AT_WORK, MG_WHOM_NOBODY);
+        mg_needs_add(analysis, needs, need, MG_NEED_IN_PROGRESS, MG_WHOM_NOBODY);
 }
 
 /* Another thread may cancel a request that this one waits for. */
@@ -66,16 +66,16 @@ static bool may_be_cancelled(const struct mg_rank *rank, const struct mg_need *n
 }
 
 static void add_sources(struct mg_analysis *analysis, const struct mg_rank *rank,
-                        struct mg_need need, enum mg_firmness firmness, struct mg_needs *needs)
+                        struct mg_need need, enum mg_certainty certainty, struct mg_needs *needs)
 {
     struct mg_comm_group *peers = mg_comms_peers(need.comm, rank);
 
     if (need.op->peer != MG_PEER_ANY || !peers) {
-        mg_needs_add_rank(analysis, needs, need, firmness, peer_of(analysis, rank, &need));
+        mg_needs_add_rank(analysis, needs, need, certainty, peer_of(analysis, rank, &need));
         return;
     }
-    need.roster = mg_comms_roster(analysis, need.comm, peers);
-    mg_needs_add(analysis, needs, need, firmness, MG_WHOM_ANY_MEMBER);
+    need.membership = mg_comms_membership(analysis, need.comm, peers);
+    mg_needs_add(analysis, needs, need, certainty, MG_WHOM_ANY_MEMBER);
 }
 
 static void add_receive(struct mg_analysis *analysis, const struct mg_rank *rank,
@@ -111,10 +111,10 @@ static void add_send(struct mg_analysis *analysis, const struct mg_rank *rank, s
         return;
     }
     need.unmatched = match == MG_UNMATCHED;
-    enum mg_firmness firmness = need.op->kind == MG_OP_SSEND ? MG_NEED_SURE : MG_NEED_LIKELY;
+    enum mg_certainty certainty = need.op->kind == MG_OP_SSEND ? MG_NEED_SURE : MG_NEED_LIKELY;
     if (!need.unmatched || may_be_cancelled(rank, &need))
-        firmness = MG_NEED_UNSURE;
-    mg_needs_add_rank(analysis, needs, need, firmness, peer);
+        certainty = MG_NEED_UNSURE;
+    mg_needs_add_rank(analysis, needs, need, certainty, peer);
 }
 
 /* No message that the rank is now receiving on the communicator can be larger. */
@@ -145,7 +145,7 @@ static struct mg_op newest_buffered(const struct mg_rank *rank, const struct mg_
                         .call = MG_CALL_Bsend,
                         .kind = MG_OP_BSEND };
 
-    if (mg_call_family(channel->last_call) == MG_CALL_Bsend) {
+    if (mg_call_traits(channel->last_call)->mode == MG_MODE_BUFFERED) {
         op.seq = channel->count;
         op.site = channel->last_site;
         op.bytes = channel->last_bytes;
@@ -174,7 +174,7 @@ static void add_buffered_channel(struct mg_analysis *analysis, const struct mg_r
                             .requested = newest.site != 0 };
 
     if (!need.comm) {
-        mg_needs_add(analysis, needs, need, MG_NEED_UNSURE, MG_WHOM_UNSAID);
+        mg_needs_add(analysis, needs, need, MG_NEED_UNSURE, MG_WHOM_UNRECORDED);
         return;
     }
     if (mg_traffic_match_send(analysis, rank, &newest) != MG_MATCHED)
@@ -192,12 +192,12 @@ static void add_buffered_sends(struct mg_analysis *analysis, const struct mg_ran
                                const struct mg_op *detach, struct mg_needs *needs)
 {
     MG_EACH (channel, rank->channels)
-        if (mg_call_family(channel->last_call) == MG_CALL_Bsend ||
+        if (mg_call_traits(channel->last_call)->mode == MG_MODE_BUFFERED ||
             (channel->buffered && channel->count > 1))
             add_buffered_channel(analysis, rank, channel, needs);
     if (rank->gaps & (MG_GAP_COMMS | MG_GAP_EVICTED | MG_GAP_CHANNELS))
         mg_needs_add(analysis, needs, (struct mg_need){ .op = detach }, MG_NEED_UNSURE,
-                     MG_WHOM_UNSAID);
+                     MG_WHOM_UNRECORDED);
 }
 
 static void add_operation(struct mg_analysis *analysis, const struct mg_rank *rank,
@@ -212,7 +212,7 @@ static void add_operation(struct mg_analysis *analysis, const struct mg_rank *ra
         (is_message && op->peer == MG_PEER_NONE))
         mg_needs_add(analysis, needs, need, MG_NEED_MET, MG_WHOM_NOBODY);
     else if (!need.comm || !(is_message || op->kind >= MG_OP_LOCK))
-        mg_needs_add(analysis, needs, need, MG_NEED_UNSURE, MG_WHOM_UNSAID);
+        mg_needs_add(analysis, needs, need, MG_NEED_UNSURE, MG_WHOM_UNRECORDED);
     else if (receives)
         add_receive(analysis, rank, need, needs);
     else if (is_message)
@@ -241,7 +241,7 @@ static void add_unknown_request(struct mg_analysis *analysis, const struct mg_op
 {
     if (wait->flags & MG_OP_UNKNOWN_REQUEST)
         mg_needs_add(analysis, needs, (struct mg_need){ .op = wait }, MG_NEED_UNSURE,
-                     MG_WHOM_UNSAID);
+                     MG_WHOM_UNRECORDED);
 }
 
 static void add_polled(struct mg_analysis *analysis, const struct mg_rank *rank,
@@ -281,17 +281,18 @@ static void add_remote_leader(struct mg_analysis *analysis, const struct mg_rank
 
     need.unmatched = peer && !answers(analysis, peer, rank, half);
     if (need.unmatched) {
-        /* The local half is done with, if it needs nobody. */
+        /* The part within the local group is complete if it needs no other rank. */
         MG_EACH (local, needs->all)
-            if (local->firmness == MG_NEED_AT_WORK && local->roster && local->roster->all_steady)
-                local->firmness = MG_NEED_MET;
+            if (local->certainty == MG_NEED_IN_PROGRESS && local->membership &&
+                local->membership->all_steady)
+                local->certainty = MG_NEED_MET;
     }
     mg_needs_add_rank(analysis, needs, need, need.unmatched ? MG_NEED_LIKELY : MG_NEED_UNSURE,
                       peer);
 }
 
-/* A wait for all requests that lacks a message for sure is explained by such messages alone, which
-   spares a look at the other end of every transfer. */
+/* For MPI_Waitall and its like. If some message is certainly missing, the missing messages alone
+   explain the wait, and the other transfers need not be examined. Returns false if none is. */
 static bool add_missing_messages(struct mg_analysis *analysis, const struct mg_rank *rank,
                                  const struct mg_thread *thread, struct mg_needs *needs)
 {
@@ -304,7 +305,7 @@ static bool add_missing_messages(struct mg_analysis *analysis, const struct mg_r
             add_operation(analysis, rank, op, true, needs);
     }
     MG_EACH (need, needs->all)
-        if (need->firmness == MG_NEED_SURE)
+        if (need->certainty == MG_NEED_SURE)
             return true;
     needs->all.count = 0;
     return false;
@@ -317,7 +318,7 @@ static void add_call(struct mg_analysis *analysis, const struct mg_rank *rank,
     struct mg_need need = { .op = call };
 
     if (!mg_analysis_blocks_on_call(thread)) {
-        mg_needs_add(analysis, needs, need, MG_NEED_UNSURE, MG_WHOM_UNSAID);
+        mg_needs_add(analysis, needs, need, MG_NEED_UNSURE, MG_WHOM_UNRECORDED);
     } else if (is_wait(call)) {
         if (call->kind == MG_OP_WAIT_ANY || !add_missing_messages(analysis, rank, thread, needs))
             add_awaited(analysis, rank, thread, needs);
@@ -337,29 +338,29 @@ static void add_call(struct mg_analysis *analysis, const struct mg_rank *rank,
     }
 }
 
-static void keep_up_to(struct mg_needs *needs, enum mg_firmness weakest)
+static void keep_up_to(struct mg_needs *needs, enum mg_certainty weakest)
 {
     size_t kept = 0;
 
     MG_EACH (need, needs->all)
-        if (need->firmness <= weakest)
+        if (need->certainty <= weakest)
             needs->all.items[kept++] = *need;
     needs->all.count = kept;
 }
 
-/* Every MPI buffers a message this small. Beside a transfer that should be over, it is the less
-   likely of the two to hold the thread. */
+/* Every MPI buffers a very small message. So if the thread also waits for a matched transfer, that
+   transfer is more likely to block it than such a send. */
 static void discount_tiny_sends(struct mg_needs *needs)
 {
     enum { TINY_BYTES = 256 };
     bool has_transfer = false;
 
     MG_EACH (need, needs->all)
-        has_transfer |= need->firmness >= MG_NEED_AT_WORK && need->op->peer != MG_PEER_NONE;
+        has_transfer |= need->certainty >= MG_NEED_IN_PROGRESS && need->op->peer != MG_PEER_NONE;
     MG_EACH (need, needs->all)
-        if (has_transfer && need->firmness == MG_NEED_LIKELY && need->op->kind == MG_OP_SEND &&
+        if (has_transfer && need->certainty == MG_NEED_LIKELY && need->op->kind == MG_OP_SEND &&
             need->op->bytes <= TINY_BYTES && !(need->op->flags & MG_OP_PARTITIONED))
-            need->firmness = MG_NEED_BUFFERED;
+            need->certainty = MG_NEED_BUFFERED;
 }
 
 void mg_needs_list(struct mg_analysis *analysis, const struct mg_rank *rank,
@@ -367,7 +368,7 @@ void mg_needs_list(struct mg_analysis *analysis, const struct mg_rank *rank,
 {
     bool polls = thread->activity == MG_ACTIVITY_POLLING;
     bool wants_one = polls || thread->call.kind == MG_OP_WAIT_ANY;
-    size_t counts[MG_NEED_FIRMNESSES] = { 0 };
+    size_t counts[MG_NEED_CERTAINTIES] = { 0 };
 
     needs->all.count = 0;
     if (polls)
@@ -377,12 +378,12 @@ void mg_needs_list(struct mg_analysis *analysis, const struct mg_rank *rank,
     if (!rank->usage || !rank->usage->held) /* strict mode makes tiny sends wait too */
         discount_tiny_sends(needs);
     MG_EACH (need, needs->all)
-        counts[need->firmness]++;
+        counts[need->certainty]++;
 
-    /* Without a sure need, any of the likely ones may be what holds the thread, but only if nothing
-       else can be. */
+    /* Without a sure need, the thread is provably blocked only if it has likely needs and no other
+       way to continue. */
     bool has_sure = counts[MG_NEED_SURE] > 0;
-    size_t ways_out = counts[MG_NEED_UNSURE] + counts[MG_NEED_AT_WORK];
+    size_t ways_out = counts[MG_NEED_UNSURE] + counts[MG_NEED_IN_PROGRESS];
     if (wants_one)
         ways_out += counts[MG_NEED_MET] + counts[MG_NEED_BUFFERED];
     needs->any = wants_one || !has_sure;
@@ -391,15 +392,15 @@ void mg_needs_list(struct mg_analysis *analysis, const struct mg_rank *rank,
     if (!needs->any)
         keep_up_to(needs, MG_NEED_SURE);
     else if (counts[MG_NEED_MET] + counts[MG_NEED_BUFFERED] < needs->all.count)
-        keep_up_to(needs, MG_NEED_AT_WORK);
+        keep_up_to(needs, MG_NEED_IN_PROGRESS);
     else
         keep_up_to(needs, MG_NEED_MET);
 }
 
-bool mg_needs_are_unsaid(const struct mg_needs *needs)
+bool mg_needs_are_unrecorded(const struct mg_needs *needs)
 {
     MG_EACH (need, needs->all)
-        if (need->whom == MG_WHOM_UNSAID)
+        if (need->whom == MG_WHOM_UNRECORDED)
             return true;
     return !needs->all.count;
 }

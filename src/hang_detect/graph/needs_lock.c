@@ -14,7 +14,8 @@ struct epoch {
     const struct mg_rank *rank;
 };
 
-/* The open epochs of the job, but for those still queueing, in the order of `compare`. */
+/* The open epochs of the job, except those that still wait for their lock, in the order of
+   `compare`. */
 struct mg_epochs {
     MG_LIST(struct epoch) all;
 };
@@ -141,5 +142,5 @@ void mg_needs_of_lock(struct mg_analysis *analysis, const struct mg_rank *rank, 
     if (need.op->peer != MG_PEER_ANY && (!target || !mg_analysis_is_in_mpi(analysis, target)))
         mg_needs_add_rank(analysis, needs, need, MG_NEED_UNSURE, target);
     else if (needs->all.count == first)
-        mg_needs_add(analysis, needs, need, MG_NEED_UNSURE, MG_WHOM_UNSAID);
+        mg_needs_add(analysis, needs, need, MG_NEED_UNSURE, MG_WHOM_UNRECORDED);
 }

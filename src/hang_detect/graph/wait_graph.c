@@ -5,7 +5,7 @@
 
 static const uint32_t NO_NODE = UINT32_MAX;
 
-/* Typically, besides those of its requests. */
+/* The usual number, not counting one edge for each request. */
 enum { EDGES_OF_A_THREAD = 6 };
 
 struct mg_waiter mg_wait_graph_who(const struct mg_wait_graph *waits, uint32_t node)
@@ -26,31 +26,32 @@ static void link_rank(struct mg_wait_graph *waits, uint32_t parent, const struct
     mg_graph_link(&waits->graph, parent, mg_analysis_index(waits->analysis, rank));
 }
 
-static uint32_t any_member_node(struct mg_wait_graph *waits, struct mg_roster *roster)
+static uint32_t any_member_node(struct mg_wait_graph *waits, struct mg_membership *membership)
 {
-    if (roster->any_member_node)
-        return roster->any_member_node;
-    uint32_t node = roster->any_member_node = mg_graph_add(&waits->graph, MG_NODE_ANY);
+    if (membership->any_member_node)
+        return membership->any_member_node;
+    uint32_t node = membership->any_member_node = mg_graph_add(&waits->graph, MG_NODE_ANY);
 
-    MG_EACH (member, roster->members)
+    MG_EACH (member, membership->members)
         link_rank(waits, node, member->rank);
-    if (roster->has_unknown)
+    if (membership->has_unknown)
         mg_graph_link(&waits->graph, node, waits->unknown);
     return node;
 }
 
-/* Whoever is behind one collective is behind the later ones too. So each node holds only the
-   members that stand at one number, and the node before it. */
+/* Returns a node for each possible count of members that are behind. A member that has not entered
+   one collective has not entered the later ones either. So each node links only the members at one
+   sequence number, and the previous node. */
 static uint32_t *chain_members(struct mg_wait_graph *waits, const struct mg_need *need)
 {
-    const struct mg_roster *roster = need->roster;
+    const struct mg_membership *membership = need->membership;
     bool all = need->whom == MG_WHOM_ALL_BEHIND;
     bool may_be_freed = all && (need->comm->flags & MG_COMM_FREED);
-    const struct mg_member *members = roster->members.items;
-    uint32_t *nodes = MG_NEW(&waits->analysis->arena, uint32_t, roster->members.count + 1);
+    const struct mg_member *members = membership->members.items;
+    uint32_t *nodes = MG_NEW(&waits->analysis->arena, uint32_t, membership->members.count + 1);
     uint32_t node = NO_NODE;
 
-    for (size_t i = 0; i < roster->members.count; i++) {
+    for (size_t i = 0; i < membership->members.count; i++) {
         if (i == 0 || members[i].entered != members[i - 1].entered) {
             uint32_t before = node;
             node = mg_graph_add(&waits->graph, all ? 0 : MG_NODE_ANY);
@@ -68,11 +69,12 @@ static uint32_t *chain_members(struct mg_wait_graph *waits, const struct mg_need
 static uint32_t behind_node(struct mg_wait_graph *waits, const struct mg_need *need)
 {
     bool all = need->whom == MG_WHOM_ALL_BEHIND;
-    uint32_t **nodes = all ? &need->roster->all_behind_nodes : &need->roster->any_behind_nodes;
+    uint32_t **nodes =
+        all ? &need->membership->all_behind_nodes : &need->membership->any_behind_nodes;
 
     if (!*nodes)
         *nodes = chain_members(waits, need);
-    return (*nodes)[mg_comms_behind(need->roster, need->op->seq)];
+    return (*nodes)[mg_comms_behind(need->membership, need->op->seq)];
 }
 
 /* The member has entered a collective on `comm`, and the others may need more of it. */
@@ -95,20 +97,20 @@ static bool is_absent(const struct mg_analysis *analysis, const struct mg_rank *
 
 static uint32_t absent_node(struct mg_wait_graph *waits, const struct mg_need *need)
 {
-    struct mg_roster *roster = need->roster;
+    struct mg_membership *membership = need->membership;
 
-    if (roster->absent_node)
-        return roster->absent_node;
-    roster->absent_node = roster->has_unknown ? waits->unknown : NO_NODE;
+    if (membership->absent_node)
+        return membership->absent_node;
+    membership->absent_node = membership->has_unknown ? waits->unknown : NO_NODE;
     uint32_t node = NO_NODE;
-    MG_EACH (member, roster->members) {
+    MG_EACH (member, membership->members) {
         if (!is_absent(waits->analysis, member->rank, need->op->comm_id))
             continue;
         if (node == NO_NODE)
-            node = roster->absent_node = mg_graph_add(&waits->graph, MG_NODE_FREE);
+            node = membership->absent_node = mg_graph_add(&waits->graph, MG_NODE_FREE);
         link_rank(waits, node, member->rank);
     }
-    return roster->absent_node;
+    return membership->absent_node;
 }
 
 /* While one thread is in a collective, no other may start one on that communicator. So even under
@@ -127,30 +129,31 @@ static void link_member(struct mg_wait_graph *waits, uint32_t parent, const stru
     link_rank(waits, parent, rank);
 }
 
-static uint32_t rivals_node(struct mg_wait_graph *waits, const struct mg_need *need)
+static uint32_t disagreeing_node(struct mg_wait_graph *waits, const struct mg_need *need)
 {
-    if (need->side->rivals_node)
-        return need->side->rivals_node;
-    uint32_t node = need->side->rivals_node = mg_graph_add(&waits->graph, 0);
+    if (need->side->disagreeing_node)
+        return need->side->disagreeing_node;
+    uint32_t node = need->side->disagreeing_node = mg_graph_add(&waits->graph, 0);
 
     MG_EACH (holder, need->comm->holders) {
         int32_t world_rank = holder->rank->world_rank;
-        if (mg_rankset_has(&need->comm->split->all, world_rank) &&
+        if (mg_rankset_has(&need->comm->misalignment->all, world_rank) &&
             !mg_rankset_has(&need->side->ranks, world_rank))
             link_member(waits, node, holder->rank, need->op->comm_id);
     }
     return node;
 }
 
-static uint32_t entangled_node(struct mg_wait_graph *waits, struct mg_job_comm *comm)
+static uint32_t misaligned_node(struct mg_wait_graph *waits, struct mg_job_comm *comm)
 {
-    if (comm->entangled_node)
-        return comm->entangled_node;
-    uint32_t node = comm->entangled_node = mg_graph_add(&waits->graph, MG_NODE_ANY);
+    if (comm->misaligned_node)
+        return comm->misaligned_node;
+    uint32_t node = comm->misaligned_node = mg_graph_add(&waits->graph, MG_NODE_ANY);
 
     for (int i = 0; i < 2; i++) {
-        const struct mg_roster *roster = mg_comms_roster(waits->analysis, comm, &comm->groups[i]);
-        MG_EACH (member, roster->members)
+        const struct mg_membership *membership =
+            mg_comms_membership(waits->analysis, comm, &comm->groups[i]);
+        MG_EACH (member, membership->members)
             link_member(waits, node, member->rank, comm->sample->id);
     }
     return node;
@@ -164,16 +167,16 @@ static uint32_t node_of(struct mg_wait_graph *waits, const struct mg_need *need)
     case MG_WHOM_RANK:
         return mg_analysis_index(waits->analysis, need->rank);
     case MG_WHOM_ANY_MEMBER:
-        return any_member_node(waits, need->roster);
+        return any_member_node(waits, need->membership);
     case MG_WHOM_ALL_BEHIND:
     case MG_WHOM_ANY_BEHIND:
         return behind_node(waits, need);
     case MG_WHOM_ABSENT:
         return absent_node(waits, need);
-    case MG_WHOM_RIVALS:
-        return rivals_node(waits, need);
-    case MG_WHOM_ENTANGLED:
-        return entangled_node(waits, need->comm);
+    case MG_WHOM_DISAGREEING:
+        return disagreeing_node(waits, need);
+    case MG_WHOM_MISALIGNED:
+        return misaligned_node(waits, need->comm);
     case MG_WHOM_UNSTARTED:
         return waits->unstarted;
     case MG_WHOM_UNFINISHED:
@@ -230,7 +233,8 @@ static void add_rank(struct mg_wait_graph *waits, const struct mg_rank *rank,
     bool finished = mg_analysis_has_finished(rank), blocked = false, finalizing = finished;
     bool concurrent = mg_analysis_is_concurrent(rank);
 
-    /* A listening thread is not what keeps a rank whose other thread is busy elsewhere. */
+    /* A thread that only waits for a message from any source does not block its rank, if another
+       MPI thread of the rank is busy outside MPI. */
     bool busy_elsewhere = concurrent && has_mpi_thread_outside(rank);
     MG_EACH (thread, rank->threads) {
         if (!mg_analysis_is_waiting(analysis, rank, thread))

@@ -5,8 +5,9 @@
    missing from a collective, are nodes of their own, so the graph grows with the ranks and not with
    their square.
 
-   One graph serves proof and suspicion. Its edges hold all that a thread may be waiting for, and
-   MG_NODE_FREE marks each node that might go on regardless, and so can be no part of a proof. */
+   The same graph is used for deadlocks and for stalls. Its edges hold all that a thread may be
+   waiting for. MG_NODE_FREE marks each node that might continue anyway, and that therefore cannot
+   be part of a proof. */
 #ifndef MG_HANG_DETECT_GRAPH_WAIT_GRAPH_H
 #define MG_HANG_DETECT_GRAPH_WAIT_GRAPH_H
 
@@ -22,8 +23,9 @@ struct mg_wait_graph {
     uint32_t *thread_rank;  /* for each thread: the node of its rank */
     uint32_t first_set;
     uint32_t unknown, unstarted, unfinished; /* as in enum mg_whom */
-    /* Never released, and waits for all threads that wait, except in MPI_Finalize. An edge to it
- says that a rank will never come, and closes the cycle with whoever waits for that rank. */
+    /* This node is never released. It waits for all waiting threads, except those in MPI_Finalize.
+       An edge to it says that a rank will never act, and closes a cycle with whoever waits for that
+       rank. */
     uint32_t everybody;
 };
 

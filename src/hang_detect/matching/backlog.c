@@ -1,7 +1,7 @@
 /* Finds the messages that have been sent and not received. Monitor or offline.
 
-   A tag that has a channel of its own at both ends is counted exactly. Where either end has had to
-   lump tags together, all such tags between the two ranks are pooled.
+   A tag that has a channel of its own at both ends is counted exactly. If either end ran out of
+   channels and counted several tags together, all such tags between the two ranks form one pool.
 
    The backlogs can be the largest table of the analysis. So they are counted first, and then each
    is written straight to its place among its receiver's. */
@@ -89,7 +89,7 @@ bool mg_backlog_is_counted(struct mg_analysis *analysis, const struct mg_rank *r
         return true;
     if (!comm || !mg_comms_entered(comm, rank, &entered))
         return false;
-    const struct mg_comm *own = mg_comms_own(rank, comm_id);
+    const struct mg_comm *own = mg_rank_comm(rank, comm_id);
     return !own || !(own->flags & MG_COMM_UNCOUNTED);
 }
 
@@ -102,7 +102,7 @@ static bool is_sent(const struct mg_channel *channel)
 static const struct mg_rank *far_end(struct mg_analysis *analysis, const struct mg_rank *rank,
                                      const struct mg_channel *channel, struct mg_channel_key *key)
 {
-    const struct mg_comm *own = mg_comms_own(rank, channel->comm_id);
+    const struct mg_comm *own = mg_rank_comm(rank, channel->comm_id);
 
     if (!own)
         return NULL;
@@ -123,12 +123,12 @@ static uint32_t count_backlog(struct collector *collector, uint32_t receiver, ui
     return sent - received < UINT32_MAX ? (uint32_t)(sent - received) : UINT32_MAX;
 }
 
-/* `lump` is the key of the receiver's channel for its further tags, which it need not have. */
+/* `pool_key` is the key of the receiver's channel for MG_TAG_OTHERS, which need not exist. */
 static void add_to_pool(struct collector *collector, struct mg_backlog backlog,
-                        struct mg_channel_key lump)
+                        struct mg_channel_key pool_key)
 {
-    uint32_t *number =
-        mg_idmap_at(&collector->arena, &collector->pool_index, hash_key(backlog.receiver, lump));
+    uint32_t *number = mg_idmap_at(&collector->arena, &collector->pool_index,
+                                   hash_key(backlog.receiver, pool_key));
     uint64_t sent = backlog.channel->count;
 
     if (!*number) {
@@ -176,11 +176,11 @@ static void note_received(struct collector *collector, const struct mg_rank *rec
                           const struct mg_channel *channel)
 {
     struct mg_analysis *analysis = collector->analysis;
-    struct mg_channel_key lump = key_of(receiver, channel), key;
+    struct mg_channel_key pool_key = key_of(receiver, channel), key;
 
-    lump.tag = MG_TAG_OTHERS;
-    uint32_t number =
-        mg_idmap_get(&collector->pool_index, hash_key(mg_analysis_index(analysis, receiver), lump));
+    pool_key.tag = MG_TAG_OTHERS;
+    uint32_t number = mg_idmap_get(&collector->pool_index,
+                                   hash_key(mg_analysis_index(analysis, receiver), pool_key));
     const struct mg_rank *sender = number ? far_end(analysis, receiver, channel, &key) : NULL;
     if (sender && (channel->tag == MG_TAG_OTHERS ||
                    !mg_backlog_channel(analysis, collector->backlogs, sender, key)))
@@ -206,7 +206,7 @@ static struct mg_channel_key backlog_key(const struct mg_backlog *backlog)
                                     backlog->channel->tag, backlog->channel->kind };
 }
 
-/* The source mostly decides, which spares the look at the sender's channel. */
+/* Compares the source first. That usually decides, without a read of the sender's channel. */
 static int compare_backlog(const struct mg_backlog *backlog, struct mg_channel_key key)
 {
     if (backlog->source != key.peer)

@@ -1,18 +1,10 @@
 /* Puts communicators together from their members' records. Monitor or offline.
 
    Members stay in the form of runs, so that a look-up costs the same in a job of any size. Only a
-   communicator on which somebody waits gets a roster with an entry for each member. */
+   communicator on which some rank waits gets a list with an entry for each member. */
 #include "hang_detect/matching/comms.h"
 
 #include <stdlib.h>
-
-const struct mg_comm *mg_comms_own(const struct mg_rank *rank, uint64_t comm_id)
-{
-    MG_EACH (comm, rank->comms)
-        if (comm->id == comm_id)
-            return comm;
-    return NULL;
-}
 
 /* Every rank has an MPI_COMM_SELF, and hardly any waits on it. */
 static bool is_private(const struct mg_comm *comm)
@@ -61,26 +53,26 @@ static void list_runs(struct mg_analysis *analysis, struct mg_comm_group *group,
         struct mg_run run = rank->runs.items[runs.start + i];
         if (run.count <= 0)
             continue;
-        *MG_PUSH(&analysis->arena, group->stretches) = (struct mg_stretch){ start, run };
+        *MG_PUSH(&analysis->arena, group->runs) = (struct mg_member_run){ start, run };
         start += run.count;
     }
 }
 
 static int by_start(const void *a, const void *b)
 {
-    const struct mg_stretch *x = a, *y = b;
+    const struct mg_member_run *x = a, *y = b;
     return (x->start > y->start) - (x->start < y->start);
 }
 
 /* Where no record lists the members, each holder still knows its own place. */
-static void list_claims(struct mg_analysis *analysis, struct mg_job_comm *comm)
+static void list_from_own_ranks(struct mg_analysis *analysis, struct mg_job_comm *comm)
 {
     struct mg_comm_group *group = &comm->groups[0];
 
     MG_EACH (holder, comm->holders)
-        *MG_PUSH(&analysis->arena, group->stretches) =
-            (struct mg_stretch){ holder->comm->comm_rank, { holder->rank->world_rank, 1, 1 } };
-    qsort(group->stretches.items, group->stretches.count, sizeof(struct mg_stretch), by_start);
+        *MG_PUSH(&analysis->arena, group->runs) =
+            (struct mg_member_run){ holder->comm->comm_rank, { holder->rank->world_rank, 1, 1 } };
+    qsort(group->runs.items, group->runs.count, sizeof(struct mg_member_run), by_start);
 }
 
 static int lists_known(const struct mg_comm_holder *holder)
@@ -102,8 +94,8 @@ static void list_members(struct mg_analysis *analysis, struct mg_job_comm *comm)
     if (mg_comms_is_inter(comm)) {
         comm->groups[1].size = best->comm->remote_size;
         list_runs(analysis, &comm->groups[1], best->rank, best->comm->remote_members);
-    } else if (!comm->groups[0].stretches.count) {
-        list_claims(analysis, comm);
+    } else if (!comm->groups[0].runs.count) {
+        list_from_own_ranks(analysis, comm);
     }
     comm->all_counted &=
         !(comm->flags & MG_COMM_UNCOUNTED) &&
@@ -135,7 +127,7 @@ struct mg_job_comm *mg_comms_find(struct mg_analysis *analysis, const struct mg_
         return analysis->latest_comm = analysis->comms.items[number - 1];
     }
 
-    const struct mg_comm *own = comm_id ? mg_comms_own(rank, comm_id) : NULL;
+    const struct mg_comm *own = comm_id ? mg_rank_comm(rank, comm_id) : NULL;
     if (!own)
         return NULL;
     struct mg_job_comm *comm = add_holder(analysis, rank, own);
@@ -147,10 +139,10 @@ int32_t mg_comms_world_rank(const struct mg_comm_group *group, int32_t comm_rank
 {
     if (!group || comm_rank < 0 || comm_rank >= group->size)
         return -1;
-    size_t low = 0, high = group->stretches.count;
+    size_t low = 0, high = group->runs.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (group->stretches.items[middle].start <= comm_rank)
+        if (group->runs.items[middle].start <= comm_rank)
             low = middle + 1;
         else
             high = middle;
@@ -158,11 +150,11 @@ int32_t mg_comms_world_rank(const struct mg_comm_group *group, int32_t comm_rank
     if (!low)
         return -1;
 
-    const struct mg_stretch *stretch = &group->stretches.items[low - 1];
-    int64_t step = comm_rank - stretch->start;
-    if (step >= stretch->run.count || stretch->run.first < 0)
+    const struct mg_member_run *member_run = &group->runs.items[low - 1];
+    int64_t step = comm_rank - member_run->start;
+    if (step >= member_run->run.count || member_run->run.first < 0)
         return -1;
-    int64_t world_rank = stretch->run.first + step * stretch->run.stride;
+    int64_t world_rank = member_run->run.first + step * member_run->run.stride;
     return world_rank >= 0 && world_rank <= INT32_MAX ? (int32_t)world_rank : -1;
 }
 
@@ -170,7 +162,7 @@ struct mg_comm_group *mg_comms_peers(struct mg_job_comm *comm, const struct mg_r
 {
     if (!mg_comms_is_inter(comm))
         return &comm->groups[0];
-    const struct mg_comm *own = mg_comms_own(rank, comm->sample->id);
+    const struct mg_comm *own = mg_rank_comm(rank, comm->sample->id);
     for (int side = 0; own && side < 2; side++)
         if (mg_comms_world_rank(&comm->groups[side], own->comm_rank) == rank->world_rank)
             return &comm->groups[!side];
@@ -191,7 +183,7 @@ static bool has_yet_to_make(const struct mg_job_comm *comm, const struct mg_rank
 {
     if (member->gaps & (MG_GAP_COMMS | MG_GAP_EVICTED))
         return false;
-    const struct mg_comm *parent = mg_comms_own(member, comm->sample->parent_id);
+    const struct mg_comm *parent = mg_rank_comm(member, comm->sample->parent_id);
     return !parent || !comm->sample->parent_seq || parent->digest.seq <= comm->sample->parent_seq;
 }
 
@@ -200,7 +192,7 @@ bool mg_comms_entered(const struct mg_job_comm *comm, const struct mg_rank *memb
 {
     if (!member || !mg_analysis_is_counted(member))
         return false;
-    const struct mg_comm *own = mg_comms_own(member, comm->sample->id);
+    const struct mg_comm *own = mg_rank_comm(member, comm->sample->id);
     *entered = own ? own->digest.seq : 0;
     return own || (!(comm->flags & MG_COMM_UNSURE_ID) && has_yet_to_make(comm, member));
 }
@@ -208,7 +200,7 @@ bool mg_comms_entered(const struct mg_job_comm *comm, const struct mg_rank *memb
 bool mg_comms_has_freed(const struct mg_analysis *analysis, const struct mg_rank *member,
                         uint64_t comm_id)
 {
-    const struct mg_comm *own = mg_comms_own(member, comm_id);
+    const struct mg_comm *own = mg_rank_comm(member, comm_id);
     return own && (own->flags & MG_COMM_FREED) && mg_analysis_is_steady(analysis, member);
 }
 
@@ -227,45 +219,48 @@ static int by_entered(const void *a, const void *b)
     return mg_comms_by_rank(a, b);
 }
 
-struct mg_roster *mg_comms_roster(struct mg_analysis *analysis, const struct mg_job_comm *comm,
-                                  struct mg_comm_group *group)
+struct mg_membership *mg_comms_membership(struct mg_analysis *analysis,
+                                          const struct mg_job_comm *comm,
+                                          struct mg_comm_group *group)
 {
-    if (group->roster)
-        return group->roster;
-    struct mg_roster *roster = group->roster = MG_NEW(&analysis->arena, struct mg_roster, 1);
+    if (group->membership)
+        return group->membership;
+    struct mg_membership *membership = group->membership =
+        MG_NEW(&analysis->arena, struct mg_membership, 1);
     int32_t size =
         group->size < analysis->job->world_size ? group->size : analysis->job->world_size;
     size_t room = size > 0 ? (size_t)size : 0;
 
     if (room > analysis->job->ranks.count)
         room = analysis->job->ranks.count;
-    roster->members.items = MG_NEW(&analysis->arena, struct mg_member, room);
-    roster->all_steady = roster->all_in_mpi = true;
-    for (int32_t comm_rank = 0; comm_rank < size && roster->members.count < room; comm_rank++) {
+    membership->members.items = MG_NEW(&analysis->arena, struct mg_member, room);
+    membership->all_steady = membership->all_in_mpi = true;
+    for (int32_t comm_rank = 0; comm_rank < size && membership->members.count < room; comm_rank++) {
         struct mg_member member = { 0 };
         member.rank = mg_analysis_rank(analysis, mg_comms_world_rank(group, comm_rank));
         if (!mg_comms_entered(comm, member.rank, &member.entered))
             continue;
-        roster->members.items[roster->members.count++] = member;
+        membership->members.items[membership->members.count++] = member;
         if (member.rank->phase != MG_PHASE_FINALIZED) {
-            roster->all_steady &= mg_analysis_is_steady(analysis, member.rank);
-            roster->all_in_mpi &= mg_analysis_is_in_mpi(analysis, member.rank);
+            membership->all_steady &= mg_analysis_is_steady(analysis, member.rank);
+            membership->all_in_mpi &= mg_analysis_is_in_mpi(analysis, member.rank);
         }
     }
-    roster->has_unknown = (int64_t)roster->members.count < group->size || group->size <= 0;
-    if (roster->has_unknown)
-        roster->all_steady = false;
-    qsort(roster->members.items, roster->members.count, sizeof(struct mg_member), by_entered);
-    return roster;
+    membership->has_unknown = (int64_t)membership->members.count < group->size || group->size <= 0;
+    if (membership->has_unknown)
+        membership->all_steady = false;
+    qsort(membership->members.items, membership->members.count, sizeof(struct mg_member),
+          by_entered);
+    return membership;
 }
 
-size_t mg_comms_behind(const struct mg_roster *roster, uint64_t seq)
+size_t mg_comms_behind(const struct mg_membership *membership, uint64_t seq)
 {
-    size_t low = 0, high = roster->members.count;
+    size_t low = 0, high = membership->members.count;
 
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (roster->members.items[middle].entered < seq)
+        if (membership->members.items[middle].entered < seq)
             low = middle + 1;
         else
             high = middle;

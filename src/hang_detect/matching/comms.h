@@ -17,10 +17,10 @@ struct mg_member {
 };
 
 /* The members of a communicator, or of one side of an intercommunicator. */
-struct mg_roster {
+struct mg_membership {
     MG_LIST(struct mg_member) members; /* those whose state is known, ascending by `entered` */
     bool has_unknown;
-    bool all_steady, all_in_mpi; /* neither asks anything of a member that is past MPI_Finalize */
+    bool all_steady, all_in_mpi; /* both ignore members that are past MPI_Finalize */
 
     /* Nodes that the wait graph shares between waiters, or 0. The two arrays go by how many of the
        members are behind. */
@@ -29,15 +29,15 @@ struct mg_roster {
 };
 
 /* The comm ranks from `start` on are the world ranks of `run`. */
-struct mg_stretch {
+struct mg_member_run {
     int64_t start;
     struct mg_run run;
 };
 
 struct mg_comm_group {
     int32_t size;
-    MG_LIST(struct mg_stretch) stretches; /* ascending, with holes where members are unknown */
-    struct mg_roster *roster;
+    MG_LIST(struct mg_member_run) runs; /* ascending, with holes where members are unknown */
+    struct mg_membership *membership;
 };
 
 /* An intracommunicator has group 0 alone. */
@@ -49,9 +49,9 @@ struct mg_job_comm {
 
     bool all_counted; /* every member holds it, and has counted all its messages */
 
-    bool compared; /* whether `split` has been looked for */
-    struct mg_disagreement *split;
-    uint32_t entangled_node;
+    bool compared; /* whether `misalignment` has been looked for */
+    struct mg_disagreement *misalignment;
+    uint32_t misaligned_node;
 };
 
 static inline bool mg_comms_is_inter(const struct mg_job_comm *comm)
@@ -59,11 +59,8 @@ static inline bool mg_comms_is_inter(const struct mg_job_comm *comm)
     return comm->sample->kind == MG_COMM_INTER;
 }
 
-/* Fills the scene's `comms` with all that have more than one member. */
+/* Fills the analysis's `comms` with the communicators that have more than one member. */
 void mg_comms_index(struct mg_analysis *analysis);
-
-/* The rank's own copy, or null. */
-const struct mg_comm *mg_comms_own(const struct mg_rank *rank, uint64_t comm_id);
 
 /* The communicator that this rank means by the id; null if no record has it. */
 struct mg_job_comm *mg_comms_find(struct mg_analysis *analysis, const struct mg_rank *rank,
@@ -88,13 +85,15 @@ bool mg_comms_entered(const struct mg_job_comm *comm, const struct mg_rank *memb
 bool mg_comms_has_freed(const struct mg_analysis *analysis, const struct mg_rank *member,
                         uint64_t comm_id);
 
-struct mg_roster *mg_comms_roster(struct mg_analysis *analysis, const struct mg_job_comm *comm,
-                                  struct mg_comm_group *group);
+struct mg_membership *mg_comms_membership(struct mg_analysis *analysis,
+                                          const struct mg_job_comm *comm,
+                                          struct mg_comm_group *group);
 
-/* Orders two struct mg_member by world rank, as a roster does where `entered` is equal. */
+/* Orders two struct mg_member by world rank, as a struct mg_membership does where `entered` is
+   equal. */
 int mg_comms_by_rank(const void *a, const void *b);
 
 /* How many members, from the first on, have not entered collective `seq`. */
-size_t mg_comms_behind(const struct mg_roster *roster, uint64_t seq);
+size_t mg_comms_behind(const struct mg_membership *membership, uint64_t seq);
 
 #endif

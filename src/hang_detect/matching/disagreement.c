@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-/* One holder's stand on the matter in dispute. */
+/* One rank's value of the aspect in which the ranks disagree. */
 struct vote {
     uint64_t value;
     const struct mg_rank *rank, *witness; /* the latter's record has `op` */
@@ -135,8 +135,8 @@ static struct mg_disagreement *count_votes(struct mg_analysis *analysis, struct 
     MG_EACH (vote, ballot->votes) {
         uint32_t number = mg_idmap_get(&kept, vote->value);
         int32_t world_rank = vote->rank->world_rank;
-        mg_rankset_add(arena, number ? &found->sides[number - 1].ranks : &found->others,
-                       world_rank);
+        if (number)
+            mg_rankset_add(arena, &found->sides[number - 1].ranks, world_rank);
         mg_rankset_add(arena, &found->all, world_rank);
         if (number != 1 || found->tie)
             mg_rankset_add(arena, &found->minority, world_rank);
@@ -144,7 +144,8 @@ static struct mg_disagreement *count_votes(struct mg_analysis *analysis, struct 
     return found;
 }
 
-/* The search for the lowest number, and at it the weightiest aspect, with two different values. */
+/* The search for the lowest sequence number with two different values, and there for the most
+   important aspect. */
 struct search {
     struct mg_arena arena;
     struct mg_idmap index;
@@ -233,8 +234,8 @@ static uint64_t hash_digest(const struct mg_digest *digest)
     return hash;
 }
 
-/* A holder whose recent calls are torn, or were left out of a large snapshot, votes as one with the
-   same digest does. */
+/* A rank's recent calls may have changed while they were read, or been left out of a large
+   snapshot. It then gets the vote of another rank with the same digest. */
 static void cast_votes(struct search *search, const struct mg_job_comm *comm, struct ballot *ballot)
 {
     struct vote *votes = MG_NEW(&search->arena, struct vote, comm->holders.count);
@@ -280,13 +281,13 @@ struct mg_disagreement *mg_disagreement_in_calls(struct mg_analysis *analysis,
     return found;
 }
 
-struct mg_disagreement *mg_disagreement_split(struct mg_analysis *analysis,
-                                              struct mg_job_comm *comm)
+struct mg_disagreement *mg_disagreement_misalignment(struct mg_analysis *analysis,
+                                                     struct mg_job_comm *comm)
 {
     if (!comm->compared)
-        comm->split = mg_disagreement_in_calls(analysis, comm, MG_ASPECT_ROOT);
+        comm->misalignment = mg_disagreement_in_calls(analysis, comm, MG_ASPECT_ROOT);
     comm->compared = true;
-    return comm->split;
+    return comm->misalignment;
 }
 
 static const struct mg_digest *digest_number(const struct mg_comm *own, int number)

@@ -6,7 +6,7 @@
 #include "base/rankset.h"
 #include "hang_detect/matching/comms.h"
 
-/* In order of weight. */
+/* The ways in which two collectives can differ, the most important first. */
 enum mg_aspect {
     MG_ASPECT_NONE,
     MG_ASPECT_CALL,
@@ -24,7 +24,7 @@ struct mg_side {
     size_t count;
     const struct mg_rank *first; /* one of them */
     const struct mg_op *op;      /* that rank's call; null if it is no longer in the record */
-    uint32_t rivals_node;        /* the wait graph's, or 0 */
+    uint32_t disagreeing_node;   /* the wait graph's, or 0 */
 };
 
 struct mg_disagreement {
@@ -33,13 +33,12 @@ struct mg_disagreement {
     uint64_t seq;          /* without the calls, it lies at or before this one */
     struct mg_side sides[MG_MOST_SIDES]; /* the largest first */
     size_t side_count;
-    struct mg_rankset others; /* of further sides */
     struct mg_rankset all, minority;
-    bool tie;    /* the minority is everybody */
-    bool blamed; /* the blame for a hang has been laid on it already */
+    bool tie;    /* no side is the largest, so `minority` has all ranks */
+    bool blamed; /* it has already been named as the cause of a hang */
 };
 
-/* The weightiest respect in which two calls with the same number on `comm` differ. */
+/* The most important aspect in which two calls with the same number on `comm` differ. */
 enum mg_aspect mg_disagreement_between(const struct mg_job_comm *comm, const struct mg_op *a,
                                        const struct mg_op *b);
 
@@ -51,9 +50,10 @@ struct mg_disagreement *mg_disagreement_in_calls(struct mg_analysis *analysis,
 struct mg_disagreement *mg_disagreement_in_digests(struct mg_analysis *analysis,
                                                    struct mg_job_comm *comm);
 
-/* The first about call or root, after which sequence numbers no longer tell who waits for whom. */
-struct mg_disagreement *mg_disagreement_split(struct mg_analysis *analysis,
-                                              struct mg_job_comm *comm);
+/* The first disagreement on the call or its root, or null. After it the members' sequence numbers
+   are misaligned, and do not tell who waits for whom. */
+struct mg_disagreement *mg_disagreement_misalignment(struct mg_analysis *analysis,
+                                                     struct mg_job_comm *comm);
 
 /* The rank's collective with this number, if its record still has it. */
 const struct mg_op *mg_disagreement_call_at(const struct mg_rank *rank, uint64_t comm_id,

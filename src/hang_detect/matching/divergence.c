@@ -1,5 +1,5 @@
-/* Compares two ranks' histories: their recent calls, and the site totals that outlast them. Monitor
-   or offline. */
+/* Compares two ranks' histories: their recent calls, and their site totals, which reach further
+   back. Monitor or offline. */
 #include "hang_detect/matching/divergence.h"
 
 #include "calls/collective.h"
@@ -12,7 +12,7 @@ static bool is_on(const struct mg_op *op, uint64_t comm_id)
 
 static uint64_t entered(const struct mg_rank *rank, uint64_t comm_id)
 {
-    const struct mg_comm *own = mg_comms_own(rank, comm_id);
+    const struct mg_comm *own = mg_rank_comm(rank, comm_id);
     return own ? own->digest.seq : 0;
 }
 
@@ -56,8 +56,9 @@ static const struct mg_site_total *partner_of(const struct mg_site_total *total,
     return NULL;
 }
 
-/* The two lines have been each other's partners from the start. */
-static bool is_habit(const struct mg_rank *ranks[2], const struct mg_op *a, const struct mg_op *b)
+/* Whether the two ranks' lines have matched each other since their first call. */
+static bool are_usual_partners(const struct mg_rank *ranks[2], const struct mg_op *a,
+                               const struct mg_op *b)
 {
     MG_EACH (total, ranks[0]->site_totals) {
         if (total->comm_id != a->comm_id || total->site != a->site)
@@ -70,15 +71,15 @@ static bool is_habit(const struct mg_rank *ranks[2], const struct mg_op *a, cons
     return false;
 }
 
-static void part_in_calls(const struct mg_rank *ranks[2], uint64_t comm_id,
-                          struct mg_divergence *divergence)
+static void diverge_in_calls(const struct mg_rank *ranks[2], uint64_t comm_id,
+                             struct mg_divergence *divergence)
 {
     MG_EACH (thread, ranks[0]->threads) {
         MG_EACH (op, thread->recent) {
             if (!is_on(op, comm_id) || (divergence->kind && op->seq >= divergence->seq))
                 continue;
             const struct mg_op *other = mg_disagreement_call_at(ranks[1], comm_id, op->seq);
-            if (other && other->site != op->site && !is_habit(ranks, op, other))
+            if (other && other->site != op->site && !are_usual_partners(ranks, op, other))
                 *divergence = (struct mg_divergence){ MG_DIVERGENCE_CALLS, op->seq,
                                                       .calls = { *op, *other } };
         }
@@ -88,8 +89,8 @@ static void part_in_calls(const struct mg_rank *ranks[2], uint64_t comm_id,
                                  mg_disagreement_call_at(ranks[1], comm_id, divergence->seq - 1));
 }
 
-static void part_in_lines(const struct mg_rank *ranks[2], int side, uint64_t comm_id,
-                          struct mg_divergence *divergence)
+static void diverge_in_lines(const struct mg_rank *ranks[2], int side, uint64_t comm_id,
+                             struct mg_divergence *divergence)
 {
     const struct mg_rank *other = ranks[!side];
 
@@ -104,9 +105,9 @@ static void part_in_lines(const struct mg_rank *ranks[2], int side, uint64_t com
     }
 }
 
-/* A line that both ranks last used long ago, and one of them once too often. */
-static void part_in_counts(const struct mg_rank *ranks[2], uint64_t comm_id,
-                           struct mg_divergence *divergence)
+/* Looks for a line that both ranks last used long ago, but not equally often. */
+static void diverge_in_counts(const struct mg_rank *ranks[2], uint64_t comm_id,
+                              struct mg_divergence *divergence)
 {
     uint64_t now = entered(ranks[0], comm_id) < entered(ranks[1], comm_id)
                        ? entered(ranks[0], comm_id)
@@ -131,10 +132,10 @@ struct mg_divergence mg_divergence_find(const struct mg_rank *ranks[2], uint64_t
 {
     struct mg_divergence divergence = { 0 };
 
-    part_in_calls(ranks, comm_id, &divergence);
-    part_in_counts(ranks, comm_id, &divergence);
-    part_in_lines(ranks, 0, comm_id, &divergence);
-    part_in_lines(ranks, 1, comm_id, &divergence);
+    diverge_in_calls(ranks, comm_id, &divergence);
+    diverge_in_counts(ranks, comm_id, &divergence);
+    diverge_in_lines(ranks, 0, comm_id, &divergence);
+    diverge_in_lines(ranks, 1, comm_id, &divergence);
     return divergence;
 }
 
@@ -166,7 +167,8 @@ static const struct mg_site_total *site_total_at(const struct mg_rank *rank,
     return same_line;
 }
 
-/* A line and reduction that only one rank has used: its first call is the one. */
+/* Looks for a line and reduction that only one rank has used. Its first call is the one that
+   differs. */
 static void name_by_first_call(const struct mg_job_comm *comm, const struct mg_rank *ranks[2],
                                int side, struct mg_op calls[2], enum mg_aspect *best)
 {
@@ -185,7 +187,8 @@ static void name_by_first_call(const struct mg_job_comm *comm, const struct mg_r
     }
 }
 
-/* A line that both have used equally, to a different effect: its last call may show how. */
+/* Looks for a line that both ranks have used equally often, but with different digests. Its last
+   call may show the difference. */
 static void name_by_last_call(const struct mg_job_comm *comm, const struct mg_rank *ranks[2],
                               struct mg_op calls[2], enum mg_aspect *best)
 {

@@ -25,9 +25,9 @@ struct mg_divergence {
 
 struct mg_divergence mg_divergence_find(const struct mg_rank *ranks[2], uint64_t comm_id);
 
-/* For two ranks whose digests differ: the calls that did it, as far as they can be told. Returns
-   the aspect in which `calls` differ. That is MG_ASPECT_NONE where only a line is known, or with
-   kind MG_OP_NONE not even that. */
+/* For two ranks whose digests differ, finds the calls that differ. Returns the aspect in which they
+   do, or MG_ASPECT_NONE if they cannot be found. `calls` then has only their line, or the kind
+   MG_OP_NONE if that is unknown too. */
 enum mg_aspect mg_divergence_name(const struct mg_job_comm *comm, const struct mg_rank *ranks[2],
                                   struct mg_op calls[2]);
 

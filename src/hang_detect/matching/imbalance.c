@@ -1,7 +1,10 @@
-/* Finds the pair of members behind a sum of balances that is not zero. Monitor or offline.
+/* Finds the sender and receiver whose amounts differ in a gather, scatter or all-to-all. Monitor or
+   offline.
 
-   If one pair disagrees, the sum is its weight times a small number. Divided by any other weight it
-   is as good as random, and is that small only by chance. */
+   Each member adds up what it sends and subtracts what it expects, each multiplied by a weight for
+   the pair of ranks. If one pair disagrees, the sum over all members is that pair's weight times a
+   small number. Divided by any other weight the sum is effectively random, and is rarely that
+   small. */
 #include "hang_detect/matching/imbalance.h"
 
 #include "record/comm.h"

@@ -7,27 +7,28 @@
 #include <inttypes.h>
 
 /* `source` is the world rank that the receive names, if it names one. */
-static enum mg_slip slip_between(const struct mg_analysis *analysis, const struct mg_backlog *sent,
-                                 const struct mg_near_miss *miss, int32_t source)
+static enum mg_difference difference_between(const struct mg_analysis *analysis,
+                                             const struct mg_backlog *sent,
+                                             const struct mg_near_miss *miss, int32_t source)
 {
     const struct mg_op *receive = miss->receive;
     if (!mg_traffic_unwanted(sent) || sent->channel->tag < 0 || receive->tag < MG_TAG_ANY)
-        return MG_SLIP_NONE;
+        return MG_DIFFERENCE_NONE;
     bool tag = receive->tag != MG_TAG_ANY && receive->tag != sent->channel->tag;
     bool comm = receive->comm_id != sent->channel->comm_id;
     bool destination = sent->receiver != mg_analysis_index(analysis, miss->receiver);
     bool from = receive->peer != MG_PEER_ANY &&
                 analysis->job->ranks.items[sent->sender].world_rank != source;
     if (tag + comm + destination + from != 1 || (destination && receive->peer == MG_PEER_ANY))
-        return MG_SLIP_NONE;
+        return MG_DIFFERENCE_NONE;
     if (tag || comm)
-        return tag ? MG_SLIP_TAG : MG_SLIP_COMM;
-    return destination ? MG_SLIP_DESTINATION : MG_SLIP_SOURCE;
+        return tag ? MG_DIFFERENCE_TAG : MG_DIFFERENCE_COMM;
+    return destination ? MG_DIFFERENCE_DESTINATION : MG_DIFFERENCE_SOURCE;
 }
 
 static void keep_better(struct mg_near_miss *best, struct mg_near_miss miss)
 {
-    if (miss.slip && (!best->slip || miss.slip < best->slip))
+    if (miss.difference && (!best->difference || miss.difference < best->difference))
         *best = miss;
 }
 
@@ -39,7 +40,7 @@ static void try_receive(struct mg_analysis *analysis, const struct mg_rank *rank
 
     MG_EACH (sent, inbox) {
         miss.sent = sent;
-        miss.slip = slip_between(analysis, sent, &miss, source);
+        miss.difference = difference_between(analysis, sent, &miss, source);
         keep_better(best, miss);
     }
 }
@@ -93,14 +94,14 @@ const char *mg_near_miss_words(struct mg_analysis *analysis, const struct mg_nea
     const char *waits =
         mg_words(analysis, "rank %" PRId32 " waits for", miss->receiver->world_rank);
 
-    switch (miss->slip) {
-    case MG_SLIP_TAG:
+    switch (miss->difference) {
+    case MG_DIFFERENCE_TAG:
         return mg_words(analysis, "%s; %s %s", sent, waits, mg_words_tag(analysis, receive->tag));
-    case MG_SLIP_COMM:
+    case MG_DIFFERENCE_COMM:
         return mg_words(analysis, "%s on %s; %s it on %s", sent,
                         mg_words_comm(analysis, sender, channel->comm_id), waits,
                         mg_words_comm(analysis, miss->receiver, receive->comm_id));
-    case MG_SLIP_DESTINATION:
+    case MG_DIFFERENCE_DESTINATION:
         return mg_words(analysis, "%s to rank %" PRId32 ", which has not received it; %s it", sent,
                         analysis->job->ranks.items[miss->sent->receiver].world_rank, waits);
     default:

@@ -4,11 +4,18 @@
 
 #include "hang_detect/matching/traffic.h"
 
-/* The most telling first. A message from another source is often just early. */
-enum mg_slip { MG_SLIP_NONE, MG_SLIP_TAG, MG_SLIP_COMM, MG_SLIP_DESTINATION, MG_SLIP_SOURCE };
+/* The argument that differs, the likeliest mistake first. A message from another source is often
+   just early. */
+enum mg_difference {
+    MG_DIFFERENCE_NONE,
+    MG_DIFFERENCE_TAG,
+    MG_DIFFERENCE_COMM,
+    MG_DIFFERENCE_DESTINATION,
+    MG_DIFFERENCE_SOURCE
+};
 
 struct mg_near_miss {
-    enum mg_slip slip;
+    enum mg_difference difference;
     const struct mg_backlog *sent;
     const struct mg_rank *receiver;
     const struct mg_op *receive;

@@ -1,8 +1,8 @@
-/* Deals each rank's outstanding messages to its pending receives, in the order of posting. Monitor
-   or offline.
+/* Matches each rank's outstanding messages with its pending receives, in the order of posting.
+   Monitor or offline.
 
-   "Unmatched" is a claim that proofs rest on, so it is made only where every order of arrival
-   leaves the operation without a partner. */
+   Proofs of deadlock rely on MG_UNMATCHED. So an operation gets it only if it has no partner in any
+   possible order of arrival. */
 #include "hang_detect/matching/traffic.h"
 
 #include "hang_detect/matching/backlog.h"
@@ -13,10 +13,10 @@
 struct mg_traffic {
     struct mg_backlogs backlogs;
 
-    /* An enum mg_match for each request and then each thread of a rank, from its `first_verdict`.
+    /* An enum mg_match for each request and then each thread of a rank, from its `first_match`.
      */
-    uint8_t *verdicts;
-    size_t *first_verdict;
+    uint8_t *matches;
+    size_t *first_match;
 };
 
 /* The pending wildcard receives that have one pattern. */
@@ -25,17 +25,17 @@ struct wildcard {
     uint32_t count;
 };
 
-struct dealer {
+struct matcher {
     struct mg_analysis *analysis;
     struct mg_arena arena;
     MG_LIST(const struct mg_request *) receives;
     MG_LIST(struct wildcard) wildcards;
-    uint32_t *surely_taken; /* for each backlog: by receives that no earlier wildcard rivals */
+    uint32_t *surely_taken; /* for each backlog: by receives with no wildcard before them */
 
-    /* Of the rank in hand: */
+    /* Of the current rank: */
     uint32_t receiver;
     bool ordered;   /* the order of its receives is known */
-    int32_t waiter; /* the thread that awaits all of those dealt so far, or -1 */
+    int32_t waiter; /* the thread that waits for all receives so far, or -1 */
 };
 
 static bool is_wildcard(const struct mg_op *op)
@@ -72,23 +72,23 @@ static bool surely_consumes(const struct mg_op *op)
     return op->kind == MG_OP_RECV && !(op->flags & (MG_OP_CANCELLING | MG_OP_COMPLETE));
 }
 
-static bool has_wildcard_rival(const struct dealer *dealer, const struct mg_backlog *backlog)
+static bool has_wildcard_rival(const struct matcher *matcher, const struct mg_backlog *backlog)
 {
-    MG_EACH (wildcard, dealer->wildcards)
+    MG_EACH (wildcard, matcher->wildcards)
         if (accepts(wildcard->op, backlog))
             return true;
     return false;
 }
 
-static enum mg_match deal_named(struct dealer *dealer, const struct mg_op *op)
+static enum mg_match match_named(struct matcher *matcher, const struct mg_op *op)
 {
-    const struct mg_backlogs *backlogs = &dealer->analysis->traffic->backlogs;
+    const struct mg_backlogs *backlogs = &matcher->analysis->traffic->backlogs;
     struct mg_channel_key key = { op->comm_id, op->peer, op->tag, sent_kind(op) };
-    struct mg_backlog *backlog = mg_backlog_find(backlogs, dealer->receiver, key);
+    struct mg_backlog *backlog = mg_backlog_find(backlogs, matcher->receiver, key);
 
     if (!backlog) {
         key.tag = MG_TAG_OTHERS;
-        backlog = mg_backlog_find(backlogs, dealer->receiver, key);
+        backlog = mg_backlog_find(backlogs, matcher->receiver, key);
         if (!backlog)
             return MG_UNMATCHED;
         backlog->contested++;
@@ -96,60 +96,60 @@ static enum mg_match deal_named(struct dealer *dealer, const struct mg_op *op)
     }
 
     /* Partitioned operations pair up in the order of their creation, not of their starts. */
-    bool ordered = dealer->ordered && !(op->flags & MG_OP_PARTITIONED);
+    bool ordered = matcher->ordered && !(op->flags & MG_OP_PARTITIONED);
     if (backlog->claimed >= backlog->count)
         return ordered ? MG_UNMATCHED : MG_MAYBE_MATCHED;
-    bool rivalled = has_wildcard_rival(dealer, backlog);
+    bool rivalled = has_wildcard_rival(matcher, backlog);
     if (surely_consumes(op)) {
         backlog->claimed++;
-        dealer->surely_taken[backlog - backlogs->items] += !rivalled;
+        matcher->surely_taken[backlog - backlogs->items] += !rivalled;
     } else if (op->kind == MG_OP_RECV) {
         backlog->contested++;
     }
     return rivalled ? MG_MAYBE_MATCHED : MG_MATCHED;
 }
 
-static struct wildcard *wildcard_like(struct dealer *dealer, const struct mg_op *op)
+static struct wildcard *wildcard_like(struct matcher *matcher, const struct mg_op *op)
 {
-    MG_EACH (wildcard, dealer->wildcards)
+    MG_EACH (wildcard, matcher->wildcards)
         if (wildcard->op->comm_id == op->comm_id && wildcard->op->peer == op->peer &&
             wildcard->op->tag == op->tag && surely_consumes(wildcard->op) && surely_consumes(op))
             return wildcard;
-    struct wildcard *wildcard = MG_PUSH(&dealer->arena, dealer->wildcards);
+    struct wildcard *wildcard = MG_PUSH(&matcher->arena, matcher->wildcards);
     wildcard->op = op;
     return wildcard;
 }
 
-static enum mg_match deal_wildcard(struct dealer *dealer, const struct mg_op *op)
+static enum mg_match match_wildcard(struct matcher *matcher, const struct mg_op *op)
 {
-    const struct mg_backlogs *backlogs = &dealer->analysis->traffic->backlogs;
-    struct wildcard *wildcard = wildcard_like(dealer, op);
+    const struct mg_backlogs *backlogs = &matcher->analysis->traffic->backlogs;
+    struct wildcard *wildcard = wildcard_like(matcher, op);
     uint64_t before = wildcard->count, most = 0, least = 0;
     bool vague = false;
 
-    for (uint32_t i = backlogs->first[dealer->receiver];
-         i < backlogs->first[dealer->receiver + 1] && least <= before; i++) {
+    for (uint32_t i = backlogs->first[matcher->receiver];
+         i < backlogs->first[matcher->receiver + 1] && least <= before; i++) {
         const struct mg_backlog *backlog = &backlogs->items[i];
         if (!accepts(op, backlog))
             continue;
         vague |= backlog->channel->tag == MG_TAG_OTHERS;
-        most += backlog->count - (dealer->ordered ? dealer->surely_taken[i] : 0);
+        most += backlog->count - (matcher->ordered ? matcher->surely_taken[i] : 0);
         least += backlog->count - backlog->claimed;
     }
     wildcard->count += op->kind == MG_OP_RECV;
     if (least > before)
-        return vague || dealer->wildcards.count > 1 ? MG_MAYBE_MATCHED : MG_MATCHED;
-    if (!dealer->ordered)
+        return vague || matcher->wildcards.count > 1 ? MG_MAYBE_MATCHED : MG_MATCHED;
+    if (!matcher->ordered)
         return most ? MG_MAYBE_MATCHED : MG_UNMATCHED;
 
     /* There are fewer messages than receives. Which receive goes without is unknown, but a thread
        that waits for them all needs one more message that this one would accept. */
-    return most <= before || dealer->waiter >= 0 ? MG_UNMATCHED : MG_MAYBE_MATCHED;
+    return most <= before || matcher->waiter >= 0 ? MG_UNMATCHED : MG_MAYBE_MATCHED;
 }
 
-static uint8_t deal(struct dealer *dealer, const struct mg_op *op)
+static uint8_t match_receive(struct matcher *matcher, const struct mg_op *op)
 {
-    return (uint8_t)(is_wildcard(op) ? deal_wildcard(dealer, op) : deal_named(dealer, op));
+    return (uint8_t)(is_wildcard(op) ? match_wildcard(matcher, op) : match_named(matcher, op));
 }
 
 static int by_posting(const void *a, const void *b)
@@ -166,47 +166,48 @@ static int32_t waiter_for_all(const struct mg_rank *rank, const struct mg_reques
     return thread->call.kind == MG_OP_WAIT_ALL ? request->awaited_by : -1;
 }
 
-static void deal_to_requests(struct dealer *dealer, const struct mg_rank *rank, uint8_t *verdicts)
+static void match_for_requests(struct matcher *matcher, const struct mg_rank *rank,
+                               uint8_t *matches)
 {
     bool in_order = true;
 
-    dealer->receives.count = 0;
+    matcher->receives.count = 0;
     MG_EACH (request, rank->requests) {
         in_order &= request == rank->requests.items || request[-1].posted <= request->posted;
         if (request->op.kind == MG_OP_RECV)
-            *MG_PUSH(&dealer->arena, dealer->receives) = request;
+            *MG_PUSH(&matcher->arena, matcher->receives) = request;
     }
-    if (!dealer->receives.count)
+    if (!matcher->receives.count)
         return;
     if (!in_order)
-        qsort(dealer->receives.items, dealer->receives.count, sizeof(void *), by_posting);
-    dealer->waiter = waiter_for_all(rank, dealer->receives.items[0]);
-    MG_EACH (request, dealer->receives) {
-        if ((*request)->awaited_by != dealer->waiter)
-            dealer->waiter = -1;
-        verdicts[*request - rank->requests.items] = deal(dealer, &(*request)->op);
+        qsort(matcher->receives.items, matcher->receives.count, sizeof(void *), by_posting);
+    matcher->waiter = waiter_for_all(rank, matcher->receives.items[0]);
+    MG_EACH (request, matcher->receives) {
+        if ((*request)->awaited_by != matcher->waiter)
+            matcher->waiter = -1;
+        matches[*request - rank->requests.items] = match_receive(matcher, &(*request)->op);
     }
 }
 
-static void deal_to_rank(struct dealer *dealer, const struct mg_rank *rank)
+static void match_for_rank(struct matcher *matcher, const struct mg_rank *rank)
 {
-    struct mg_traffic *traffic = dealer->analysis->traffic;
-    uint32_t receiver = mg_analysis_index(dealer->analysis, rank);
-    uint8_t *verdicts = traffic->verdicts + traffic->first_verdict[receiver];
+    struct mg_traffic *traffic = matcher->analysis->traffic;
+    uint32_t receiver = mg_analysis_index(matcher->analysis, rank);
+    uint8_t *matches = traffic->matches + traffic->first_match[receiver];
 
-    dealer->receiver = receiver;
-    dealer->ordered = !mg_analysis_is_concurrent(rank) || mg_analysis_mpi_threads(rank) <= 1;
-    dealer->wildcards.count = 0;
-    deal_to_requests(dealer, rank, verdicts);
-    dealer->waiter = -1;
+    matcher->receiver = receiver;
+    matcher->ordered = !mg_analysis_is_concurrent(rank) || mg_analysis_mpi_threads(rank) <= 1;
+    matcher->wildcards.count = 0;
+    match_for_requests(matcher, rank, matches);
+    matcher->waiter = -1;
     for (size_t i = 0; i < rank->threads.count; i++) {
         const struct mg_op *op = mg_traffic_blocking_receive(&rank->threads.items[i]);
         if (op)
-            verdicts[rank->requests.count + i] = deal(dealer, op);
+            matches[rank->requests.count + i] = match_receive(matcher, op);
     }
 
     const uint32_t *first = traffic->backlogs.first + receiver;
-    MG_EACH (wildcard, dealer->wildcards)
+    MG_EACH (wildcard, matcher->wildcards)
         for (uint32_t i = first[0]; i < first[1]; i++)
             if (accepts(wildcard->op, &traffic->backlogs.items[i]))
                 traffic->backlogs.items[i].contested += wildcard->count;
@@ -217,22 +218,22 @@ static const struct mg_traffic *traffic_of(struct mg_analysis *analysis)
     if (analysis->traffic)
         return analysis->traffic;
     struct mg_traffic *traffic = analysis->traffic = MG_NEW(&analysis->arena, struct mg_traffic, 1);
-    size_t ranks = analysis->job->ranks.count, verdicts = 0;
+    size_t ranks = analysis->job->ranks.count, matches = 0;
 
     mg_backlog_collect(analysis, &traffic->backlogs);
-    traffic->first_verdict = MG_NEW(&analysis->arena, size_t, ranks);
+    traffic->first_match = MG_NEW(&analysis->arena, size_t, ranks);
     MG_EACH (rank, analysis->job->ranks) {
-        traffic->first_verdict[mg_analysis_index(analysis, rank)] = verdicts;
-        verdicts += rank->requests.count + rank->threads.count;
+        traffic->first_match[mg_analysis_index(analysis, rank)] = matches;
+        matches += rank->requests.count + rank->threads.count;
     }
-    traffic->verdicts = MG_NEW(&analysis->arena, uint8_t, verdicts);
+    traffic->matches = MG_NEW(&analysis->arena, uint8_t, matches);
 
-    struct dealer dealer = { .analysis = analysis };
-    dealer.surely_taken = MG_NEW(&dealer.arena, uint32_t, traffic->backlogs.first[ranks]);
+    struct matcher matcher = { .analysis = analysis };
+    matcher.surely_taken = MG_NEW(&matcher.arena, uint32_t, traffic->backlogs.first[ranks]);
     for (size_t i = 0; i < ranks; i++)
         if (traffic->backlogs.first[i] < traffic->backlogs.first[i + 1])
-            deal_to_rank(&dealer, &analysis->job->ranks.items[i]);
-    mg_arena_free(&dealer.arena);
+            match_for_rank(&matcher, &analysis->job->ranks.items[i]);
+    mg_arena_free(&matcher.arena);
     return traffic;
 }
 
@@ -261,7 +262,7 @@ const struct mg_backlog *mg_traffic_candidate(struct mg_analysis *analysis,
     return NULL;
 }
 
-static size_t verdict_slot(const struct mg_rank *rank, const struct mg_op *op)
+static size_t match_slot(const struct mg_rank *rank, const struct mg_op *op)
 {
     for (size_t i = 0; i < rank->threads.count; i++)
         if (op == &rank->threads.items[i].call || op == &rank->threads.items[i].second)
@@ -286,8 +287,8 @@ enum mg_match mg_traffic_match_receive(struct mg_analysis *analysis, const struc
     if (!mg_backlog_is_counted(analysis, rank, op->comm_id) ||
         !senders_are_counted(analysis, rank, op))
         return MG_MAYBE_MATCHED;
-    size_t first = traffic->first_verdict[mg_analysis_index(analysis, rank)];
-    return (enum mg_match)traffic->verdicts[first + verdict_slot(rank, op)];
+    size_t first = traffic->first_match[mg_analysis_index(analysis, rank)];
+    return (enum mg_match)traffic->matches[first + match_slot(rank, op)];
 }
 
 static const struct mg_rank *receiver_of(struct mg_analysis *analysis, const struct mg_rank *rank,
@@ -301,7 +302,7 @@ const struct mg_backlog *mg_traffic_backlog_of(struct mg_analysis *analysis,
                                                const struct mg_rank *rank, const struct mg_op *op)
 {
     const struct mg_backlogs *backlogs = &traffic_of(analysis)->backlogs;
-    const struct mg_comm *own = mg_comms_own(rank, op->comm_id);
+    const struct mg_comm *own = mg_rank_comm(rank, op->comm_id);
     const struct mg_rank *receiver = receiver_of(analysis, rank, op);
 
     if (!own || !receiver)

@@ -1,8 +1,8 @@
 /* Matches sends with receives, from the counts that both ends keep. Monitor or offline.
 
    MPI does not say which of a rank's pending requests have completed. But messages with one source
-   and tag never overtake each other, so what was sent less what was received tells, except where
-   wildcards compete or a table has overflowed. */
+   and tag never overtake each other. So the number sent minus the number received gives the answer,
+   except where wildcards compete or a table has overflowed. */
 #ifndef MG_HANG_DETECT_MATCHING_TRAFFIC_H
 #define MG_HANG_DETECT_MATCHING_TRAFFIC_H
 

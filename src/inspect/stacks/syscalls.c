@@ -213,7 +213,7 @@ const char *mg_syscalls_describe(struct mg_arena *arena, const struct mg_task *t
                            object ? " " : "", object ? object : "", call->name);
 }
 
-bool mg_syscalls_bears_halt(struct mg_arena *arena, const struct mg_task *task)
+bool mg_syscalls_survives_halt(struct mg_arena *arena, const struct mg_task *task)
 {
     const struct syscall *call = find(task->syscall);
 

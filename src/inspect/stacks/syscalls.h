@@ -8,9 +8,9 @@
 const char *mg_syscalls_describe(struct mg_arena *arena, const struct mg_task *task,
                                  struct mg_peek *peek);
 
-/* Whether the kernel takes the call up again unnoticed after a tracer has stopped the thread. A
-   write would come back short, and epoll_wait with EINTR. */
-bool mg_syscalls_bears_halt(struct mg_arena *arena, const struct mg_task *task);
+/* Whether the kernel restarts the call unnoticed after a tracer has stopped the thread. A write,
+   for example, would return a short count, and epoll_wait would fail with EINTR. */
+bool mg_syscalls_survives_halt(struct mg_arena *arena, const struct mg_task *task);
 
 /* Whether a call that failed with EINTR did nothing, and so can be made again. */
 bool mg_syscalls_can_repeat(long number);

@@ -1,12 +1,12 @@
-/* Looks at each thread of a process, as gently as will do. The inspector's child.
+/* Inspects each thread of a process, disturbing it as little as possible. The inspector's child.
 
-   A blocked thread is unwound while it sleeps, and a running one from a sample. Neither notices.
-   Only where the kernel offers no such way is a thread halted. */
+   A blocked thread is unwound while it sleeps, and a running one from a sample. Neither notices. A
+   thread is stopped with ptrace only where the kernel allows neither. */
 #include "inspect/stacks/threads.h"
 
 #include "base/clock.h"
+#include "inspect/stacks/profiler.h"
 #include "inspect/stacks/python.h"
-#include "inspect/stacks/sample.h"
 #include "inspect/stacks/syscalls.h"
 
 #include <poll.h>
@@ -14,9 +14,8 @@
 enum {
     MOST_THREADS = 1024,
     MOST_SAMPLES = 3,
-    PATIENCE_MS =
-        2000, /* a runnable thread must get a CPU, which on a crowded host takes a while */
-    SHORT_PATIENCE_MS = 50, /* once one thread of the rank has used that up */
+    TIMEOUT_MS = 2000, /* a runnable thread must get a CPU, which on a crowded host takes a while */
+    SHORT_TIMEOUT_MS = 50, /* once one thread of the rank has used that up */
 };
 
 struct inspection {
@@ -25,11 +24,11 @@ struct inspection {
     struct mg_python python;
     const char *remark;
     bool lost_a_thread, cannot_sample;
-    uint64_t patience_ms;
+    uint64_t timeout_ms;
 
     /* Of the thread at hand. */
     struct mg_task task;
-    struct mg_sampler sampler;
+    struct mg_profiler profiler;
     int samples;
     uint64_t watched_sleeps, watched_ticks;
     struct mg_native_stack native;
@@ -91,11 +90,11 @@ static bool unwind_resting(struct inspection *inspection)
     }
 
     /* A stopped thread has no system call under way. */
-    bool bears_halt = task->state == 'T';
+    bool survives_halt = task->state == 'T';
 #if !defined(__x86_64__) /* where the return address may be in a register */
-    bears_halt |= task->state == 'S' && mg_syscalls_bears_halt(&inspection->job->arena, task);
+    survives_halt |= task->state == 'S' && mg_syscalls_survives_halt(&inspection->job->arena, task);
 #endif
-    if (!inspection->native.whole && bears_halt)
+    if (!inspection->native.whole && survives_halt)
         unwind_halted(inspection);
     return true;
 }
@@ -119,25 +118,25 @@ static bool unwind_running(struct inspection *inspection)
 {
     struct mg_task_registers registers;
 
-    if (!inspection->sampler.ring && !inspection->cannot_sample)
-        inspection->cannot_sample = !mg_sampler_open(&inspection->sampler, inspection->task.tid);
+    if (!inspection->profiler.ring && !inspection->cannot_sample)
+        inspection->cannot_sample = !mg_profiler_open(&inspection->profiler, inspection->task.tid);
     if (inspection->cannot_sample && computes(inspection)) {
         unwind_halted(inspection);
         return true;
     }
-    if (inspection->cannot_sample || !mg_sampler_read(&inspection->sampler, &registers))
+    if (inspection->cannot_sample || !mg_profiler_read(&inspection->profiler, &registers))
         return false;
     forget_stack(inspection);
     read_interpreted(inspection);
     mg_unwind(&inspection->target, &registers, &inspection->native);
-    mg_sampler_close(&inspection->sampler);
+    mg_profiler_close(&inspection->profiler);
     return inspection->native.whole || ++inspection->samples == MOST_SAMPLES;
 }
 
 static void unwind(struct inspection *inspection)
 {
     struct mg_task *task = &inspection->task;
-    uint64_t deadline_ms = mg_clock_ms() + inspection->patience_ms;
+    uint64_t deadline_ms = mg_clock_ms() + inspection->timeout_ms;
 
     inspection->samples = 0;
     inspection->watched_sleeps = UINT64_MAX;
@@ -150,14 +149,14 @@ static void unwind(struct inspection *inspection)
         if ((task->at_rest && unwind_resting(inspection)) || unwind_running(inspection))
             break;
         if (mg_clock_ms() >= deadline_ms) {
-            inspection->patience_ms = SHORT_PATIENCE_MS;
+            inspection->timeout_ms = SHORT_TIMEOUT_MS;
             inspection->remark =
                 "a thread was never found in its own code, so its stack is missing";
             break;
         }
         poll(NULL, 0, 1);
     } while (mg_task_read(task, task->pid, task->tid));
-    mg_sampler_close(&inspection->sampler);
+    mg_profiler_close(&inspection->profiler);
     if (inspection->native.count == 0 && task->traced)
         inspection->remark = "a debugger is attached, so some stacks are missing";
 }
@@ -251,7 +250,7 @@ bool mg_threads_inspect(struct mg_binaries *binaries, struct mg_job *job)
     struct mg_rank *rank = &job->ranks.items[0];
 
     inspection->job = job;
-    inspection->patience_ms = PATIENCE_MS;
+    inspection->timeout_ms = TIMEOUT_MS;
     inspection->target.binaries = binaries;
     inspection->target.map.live_pid = inspection->target.peek.pid = rank->process.pid;
     if (binaries)

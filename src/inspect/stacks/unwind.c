@@ -1,7 +1,7 @@
-/* Feeds libdwfl with registers, memory and binaries. The inspector's child.
+/* Gives libdwfl the registers, memory and binaries that it unwinds with. The inspector's child.
 
-   Each process needs a session of its own, since its modules lie at other addresses, but all share
-   the open files, and only modules that a stack passes through are opened. */
+   Each process needs a Dwfl of its own, since its modules lie at other addresses. But all share the
+   open files, and only modules that a stack passes through are opened. */
 #include "inspect/stacks/unwind.h"
 
 #include <stdlib.h>
@@ -76,7 +76,7 @@ static bool set_registers(Dwfl_Thread *thread, void *context)
     return true;
 }
 
-static void open_session(struct mg_target *target)
+static void open_dwfl(struct mg_target *target)
 {
     static const Dwfl_Callbacks files = { .find_elf = find_elf,
                                           .find_debuginfo = find_no_debug_file };
@@ -140,7 +140,7 @@ void mg_unwind(struct mg_target *target, const struct mg_task_registers *registe
     stack->count = 0;
     stack->whole = false;
     if (!target->dwfl)
-        open_session(target);
+        open_dwfl(target);
     if (!target->dwfl)
         return;
     target->registers = registers;

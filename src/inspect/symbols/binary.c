@@ -45,7 +45,7 @@ static struct mg_elf_file open_file(const char *path)
     return file;
 }
 
-/* Ours is the same as a rank's under the same kernel, which its build id then shows. */
+/* This process has the same vDSO as a rank under the same kernel. The build id confirms it. */
 static struct mg_elf_file open_vdso(struct mg_arena *arena)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);

@@ -1,4 +1,5 @@
-/* Gives locations their sources, and corrects their owners by those. */
+/* Gives locations their sources, and corrects their owners by those. The inspector's child, except
+   for mg_symbols_owner. */
 #include "inspect/symbols/symbols.h"
 
 #include "calls/calls.h"
@@ -39,8 +40,8 @@ void mg_symbols_add(struct mg_binaries *binaries, struct mg_job *job, bool with_
     }
 }
 
-/* Of code that was linked in statically. Only the unmistakable count where there is a file, since
-   then the user may well have compiled the function. */
+/* The owner of code that was linked in statically, by its name. If the function has a source file,
+   the user may have compiled it, so only the unmistakable names count. */
 static enum mg_owner owner_by_name(const struct mg_source *source)
 {
     static const struct {

@@ -79,8 +79,8 @@ static void drop_outdated_silence(struct mg_job *job)
     mg_arena_free(&scratch);
 }
 
-/* Sessions are opened by groups of ranks, each in its own time and even after MPI_Finalize. So once
-   one rank has a session, no living rank's MPI_Finalize need be its last word. */
+/* Groups of ranks open MPI sessions at different times, even after MPI_Finalize. So once one rank
+   has a session, any living rank may still communicate after its MPI_Finalize. */
 static void spread_sessions(struct mg_job *job)
 {
     bool any = false;

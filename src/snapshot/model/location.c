@@ -107,6 +107,13 @@ bool mg_locations_same_line(const struct mg_locations *table, uint64_t a, uint64
     return first->line && first->line == second->line && same_text(first->file, second->file);
 }
 
+bool mg_locations_is_application(const struct mg_locations *table, uint64_t id)
+{
+    const struct mg_location *location = mg_locations_find(table, id);
+
+    return location && location->owner == MG_OWNER_APPLICATION;
+}
+
 uint64_t mg_locations_pick(const struct mg_locations *table, const uint64_t *frames, size_t count,
                            uint64_t fallback)
 {
@@ -154,13 +161,6 @@ const struct mg_source *mg_locations_source(const struct mg_locations *table, ui
     return &location->sources.items[location->sources.count - 1];
 }
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-
-    return slash ? slash + 1 : path;
-}
-
 const char *mg_locations_phrase(struct mg_arena *arena, const struct mg_locations *table,
                                 uint64_t id)
 {
@@ -168,12 +168,12 @@ const char *mg_locations_phrase(struct mg_arena *arena, const struct mg_location
     const struct mg_source *source = mg_locations_source(table, id);
 
     if (source->file && source->line)
-        return mg_arena_printf(arena, "%s:%" PRIu32, base_name(source->file), source->line);
+        return mg_arena_printf(arena, "%s:%" PRIu32, basename(source->file), source->line);
     if (!location || !location->module)
         return "an unknown place";
     if (strstr(location->module, "/mpi4py/"))
         return "an unknown line of Python";
-    if (location->owner == MG_OWNER_RUNTIME && strstr(base_name(location->module), "python3"))
+    if (location->owner == MG_OWNER_RUNTIME && strstr(basename(location->module), "python3"))
         return "the Python interpreter";
-    return mg_arena_printf(arena, "%s+0x%" PRIx64, base_name(location->module), location->offset);
+    return mg_arena_printf(arena, "%s+0x%" PRIx64, basename(location->module), location->offset);
 }

@@ -28,8 +28,9 @@ enum mg_owner {
     MG_OWNERS
 };
 
-/* A function that ends in a call leaves no return address of its own, so one address may stand for
-   several lines, and only the callee tells them apart. Other values are of enum mg_call. */
+/* What was called from a location. A function that ends in a tail call leaves no return address of
+   its own, so one address may stand for several lines, and only the callee tells them apart. Other
+   values are of enum mg_call. */
 enum {
     MG_CALLEE_UNKNOWN = 0,
     MG_CALLEE_NONE = UINT16_MAX - 1, /* no call: a thread happened to be at this instruction */
@@ -65,6 +66,8 @@ const struct mg_location *mg_locations_find(const struct mg_locations *table, ui
 /* Finds the entry or adds a blank one. Earlier pointers go stale. */
 struct mg_location *mg_locations_intern(struct mg_arena *arena, struct mg_locations *table,
                                         uint64_t id);
+
+bool mg_locations_is_application(const struct mg_locations *table, uint64_t id);
 
 /* The frame that a person should open: the innermost of the application, failing that of a library,
    failing that `fallback`. */

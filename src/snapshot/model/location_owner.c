@@ -67,23 +67,16 @@ static bool matches(const char *const *patterns, const char *text)
     return false;
 }
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-
-    return slash ? slash + 1 : path;
-}
-
 /* A packaged application is often a small program and a large library, as lmp and liblammps. */
 static bool is_packaged_application(const char *program)
 {
     return program && matches(system_paths, program) &&
-           !matches(interpreter_names, base_name(program));
+           !matches(interpreter_names, basename(program));
 }
 
 enum mg_owner mg_locations_module_owner(const char *module, const char *program)
 {
-    const char *name = base_name(module);
+    const char *name = basename(module);
 
     if (matches(guard_names, name) || matches(guard_paths, module))
         return MG_OWNER_GUARD;

@@ -22,22 +22,23 @@ const struct mg_rank *mg_job_rank(const struct mg_job *job, int32_t world_rank)
     return NULL;
 }
 
-static uint64_t recorded_site(const struct mg_thread *thread)
+uint64_t mg_rank_peak_resident_bytes(const struct mg_rank *rank)
 {
-    if (thread->activity == MG_ACTIVITY_POLLING && thread->missed.count > 0)
-        return thread->missed.items[0].site;
-    return thread->call.site;
+    uint64_t most = 0;
+
+    MG_EACH (sample, rank->process.samples)
+        most = sample->resident_bytes > most ? sample->resident_bytes : most;
+    return most;
 }
 
 uint64_t mg_job_thread_location(const struct mg_job *job, const struct mg_thread *thread)
 {
-    uint64_t site = recorded_site(thread);
-    const struct mg_location *location = mg_locations_find(&job->locations, site);
+    uint64_t site = mg_thread_waiting_call(thread)->site;
 
     /* The stack of a polling thread is anywhere in its loop, and any stack is younger than the
        record. The call is what the verdict is about. */
-    if (thread->activity != MG_ACTIVITY_OUTSIDE && location &&
-        location->owner == MG_OWNER_APPLICATION)
+    if (thread->activity != MG_ACTIVITY_OUTSIDE &&
+        mg_locations_is_application(&job->locations, site))
         return site;
     return mg_locations_pick(&job->locations, thread->stack.frames.items,
                              thread->stack.frames.count, site);

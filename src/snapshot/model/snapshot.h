@@ -37,6 +37,14 @@ struct mg_thread {
     struct mg_stack stack;
 };
 
+/* The call that the thread polls with, if it polls; otherwise its `call`. */
+static inline const struct mg_op *mg_thread_waiting_call(const struct mg_thread *thread)
+{
+    bool polls = thread->activity == MG_ACTIVITY_POLLING && thread->missed.count > 0;
+
+    return polls ? &thread->missed.items[0] : &thread->call;
+}
+
 struct mg_request {
     struct mg_op op;
     uint64_t posted;
@@ -98,6 +106,17 @@ struct mg_rank {
     struct mg_usage *usage;
 };
 
+/* The rank's own copy of a communicator, or null. */
+static inline const struct mg_comm *mg_rank_comm(const struct mg_rank *rank, uint64_t comm_id)
+{
+    MG_EACH (comm, rank->comms)
+        if (comm->id == comm_id)
+            return comm;
+    return NULL;
+}
+
+uint64_t mg_rank_peak_resident_bytes(const struct mg_rank *rank);
+
 /* The only way to read a channel's `peer`. A loaded job keeps it as a distance from the rank, which
    lets the ranks of a regular grid share their channels' memory. */
 static inline int32_t mg_rank_channel_peer(const struct mg_rank *rank,
@@ -106,7 +125,8 @@ static inline int32_t mg_rank_channel_peer(const struct mg_rank *rank,
     return (int32_t)((uint32_t)channel->peer + (uint32_t)rank->peer_base);
 }
 
-/* Remarks that the post-mortem goes by. Stored files have them word for word. */
+/* The postmortem looks for these remarks. Stored files have them word for word, so never change
+   them. */
 #define MG_REMARK_ORPHANED "the launcher had died, so the ranks' last output is lost"
 #define MG_REMARK_DESERTED "the launcher had left, so the ranks' last output is lost"
 

@@ -80,8 +80,9 @@ void mg_address_map_add_recorded(struct mg_address_map *map, const struct mg_mod
             return;
     }
 
-    /* A rewrite leaves the modules that the program started with as they were, so what a dead rank
-       left half done is mostly right. Of a living one the kernel knows better. */
+    /* The table is being rewritten. That leaves the modules that the program started with as they
+       were, so what a dead rank left is mostly right. For a living rank, /proc is the better
+       source. */
     if (map->live_pid > 0)
         map->modules.count = count_before;
 }

@@ -1,4 +1,4 @@
-/* Reads the collectives that a record has in short form. Monitor or offline. */
+/* Reads the collectives that a record has only as compact entries. Monitor or offline. */
 #include "record/compact.h"
 
 #include "base/compiler.h"
@@ -25,10 +25,11 @@ void mg_compact_add_seq_mask(const struct mg_compact *compact, struct mg_comm *c
         seen |= masks[i];
     }
 
-    /* The masks were read one by one, so only the turns before the first gap are sure. */
+    /* The masks were read one by one, so only the sequence numbers before the first gap are
+       certain. */
     uint64_t sure = 0;
-    for (uint64_t turn = UINT64_C(1) << seq % MG_SEQ_MASK_IN_BLOCK; seen & turn; turn <<= 1) {
-        sure |= turn;
+    for (uint64_t bit = UINT64_C(1) << seq % MG_SEQ_MASK_IN_BLOCK; seen & bit; bit <<= 1) {
+        sure |= bit;
         comm->digest.seq++;
     }
     for (size_t i = 0; i < MG_LENGTH(masks); i++) {

@@ -1,4 +1,5 @@
-/* Copies a record that its rank may be writing, or may have scribbled over. Monitor or offline.
+/* Copies a record that its rank may be writing, or may have overwritten by mistake. Monitor or
+   offline.
 
    Nothing is checked in place: each item is copied, and then the copy is checked and used. */
 #include "snapshot/reader/reader.h"
@@ -110,9 +111,9 @@ static void blank_doubtful(struct mg_op *half, const struct mg_op *again, uint64
         oldest->kind = MG_OP_NONE;
 }
 
-/* The first copy of an entry is right if the second agrees, since the rank changes a template only
-   after the entries that name it. */
-static void write_out(struct mg_op *ring, const struct mg_compact *compact)
+/* Expands the compact entries of a ring. The result is right if a second copy agrees, since the
+   rank changes a template only after the entries that refer to it. */
+static void expand_compact_entries(struct mg_op *ring, const struct mg_compact *compact)
 {
     for (size_t i = 0; i < 2 * MG_RECORD_RING; i++)
         ring[i] = mg_compact_read(compact, &ring[i]);
@@ -169,9 +170,9 @@ static void read_thread(struct reading *reading, uint32_t slot_index,
     struct mg_op again[MG_LENGTH(slot.ring)];
 
     copy(&slot, shared, sizeof slot);
-    write_out(slot.ring, &reading->record->compact);
+    expand_compact_entries(slot.ring, &reading->record->compact);
     copy(again, shared->ring, sizeof again);
-    write_out(again, &reading->record->compact);
+    expand_compact_entries(again, &reading->record->compact);
     bool moved = load(&shared->progress) != progress, inside = progress % 2;
     reading->progress[slot_index] = progress;
     reading->thread_index[slot_index] = -1;
@@ -238,7 +239,7 @@ static bool copy_whole_comm(struct reading *reading, const struct mg_comm *share
                 compact, comm, count ? &rank->site_totals.items[first_site_total] : NULL, count);
             __atomic_thread_fence(__ATOMIC_ACQUIRE);
 
-            /* Without turns, the copy was whole a moment ago. */
+            /* If the masks added nothing, the copy was consistent a moment ago. */
             if (comm->digest.seq == seq ||
                 (load(&shared->digest.seq) == seq && load(&compact->changes) == changes))
                 return true;
@@ -254,7 +255,8 @@ static void forget_digest(struct mg_comm *comm)
     comm->size_balance = comm->type_balance = 0;
 }
 
-/* Marks change seldom and carry their own sequence numbers, so they outlast a torn digest. */
+/* For a communicator whose digest kept changing. Its marks seldom change and have their own
+   sequence numbers, so they can still be used. */
 static void copy_torn_comm(const struct mg_comm *shared, struct mg_comm *comm)
 {
     uint64_t id = load(&shared->id), before[MG_COMM_MARKS];
@@ -349,7 +351,7 @@ static void read_requests(struct reading *reading)
     }
 }
 
-static void read_short_requests(struct reading *reading)
+static void read_fast_requests(struct reading *reading)
 {
     const struct mg_compact *compact = &reading->record->compact;
 
@@ -440,7 +442,8 @@ static bool stood_still(const struct reading *reading)
     return memcmp(&now, &reading->mpi_as_found, sizeof now) == 0;
 }
 
-/* Where some values are impossible, the possible ones beside them must not convict anybody. */
+/* A record with some impossible values is damaged, so its other values must not be used to blame a
+   rank. */
 static void drop_evidence(struct mg_rank *rank)
 {
     rank->usage = NULL;
@@ -470,15 +473,15 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     read_comms(&reading);
     read_channels(&reading);
     read_requests(&reading);
-    read_short_requests(&reading);
+    read_fast_requests(&reading);
     read_origins(&reading);
     READ_PART(&reading, death, locate_frame);
     READ_PART(&reading, memory, locate_address);
     READ_PART(&reading, usage, locate_call);
 
-    /* In a rank that moved, an odd value is only a slot caught while it changed hands. One that
-       is in mid-update may merely have lost its CPU, unless it is dead or has been seen to stand.
-     */
+    /* If the rank made progress, an impossible value is only a slot that was being reused during
+       the copy. A rank in mid-update may just have lost its CPU, so that counts as damage only if
+       the rank is dead or has been seen to make no progress. */
     bool still = stood_still(&reading);
     if (reading.impossible)
         drop_evidence(rank);

@@ -1,5 +1,5 @@
 /* Gets a running thread's registers and stack from the kernel's profiler. The inspector's child. */
-#include "inspect/stacks/sample.h"
+#include "inspect/stacks/profiler.h"
 
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    PERIOD_NS = 100000, /* a thread that only runs between naps is found asleep sooner */
+    PERIOD_NS = 100000, /* a thread that runs for less than this is found asleep first */
     RING_BYTES = 64 << 10,
     STACK_BYTES = 60 << 10,
 };
@@ -35,7 +35,7 @@ static size_t mapped_bytes(void)
     return (size_t)getpagesize() + RING_BYTES;
 }
 
-bool mg_sampler_open(struct mg_sampler *sampler, int32_t tid)
+bool mg_profiler_open(struct mg_profiler *profiler, int32_t tid)
 {
     struct perf_event_attr event = {
         .size = sizeof event,
@@ -49,29 +49,29 @@ bool mg_sampler_open(struct mg_sampler *sampler, int32_t tid)
     };
 
     /* Most users may sample a thread only while it is outside the kernel. */
-    sampler->fd = (int)syscall(SYS_perf_event_open, &event, tid, -1, -1, 0);
+    profiler->fd = (int)syscall(SYS_perf_event_open, &event, tid, -1, -1, 0);
     event.exclude_kernel = true;
-    if (sampler->fd < 0)
-        sampler->fd = (int)syscall(SYS_perf_event_open, &event, tid, -1, -1, 0);
-    if (sampler->fd < 0)
+    if (profiler->fd < 0)
+        profiler->fd = (int)syscall(SYS_perf_event_open, &event, tid, -1, -1, 0);
+    if (profiler->fd < 0)
         return false;
 
     /* The kernel overwrites nothing in a ring that is mapped for writing. */
-    void *ring = mmap(NULL, mapped_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, sampler->fd, 0);
+    void *ring = mmap(NULL, mapped_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, profiler->fd, 0);
     if (ring == MAP_FAILED) {
-        close(sampler->fd);
+        close(profiler->fd);
         return false;
     }
-    sampler->ring = ring;
-    if (ioctl(sampler->fd, PERF_EVENT_IOC_REFRESH, 1) != 0)
-        mg_sampler_close(sampler);
-    return sampler->ring;
+    profiler->ring = ring;
+    if (ioctl(profiler->fd, PERF_EVENT_IOC_REFRESH, 1) != 0)
+        mg_profiler_close(profiler);
+    return profiler->ring;
 }
 
-bool mg_sampler_read(const struct mg_sampler *sampler, struct mg_task_registers *registers)
+bool mg_profiler_read(const struct mg_profiler *profiler, struct mg_task_registers *registers)
 {
-    const char *at = (const char *)sampler->ring + getpagesize();
-    const char *end = at + __atomic_load_n(&sampler->ring->data_head, __ATOMIC_ACQUIRE);
+    const char *at = (const char *)profiler->ring + getpagesize();
+    const char *end = at + __atomic_load_n(&profiler->ring->data_head, __ATOMIC_ACQUIRE);
     const struct sample *sample = (const void *)at;
 
     while (at < end && sample->header.type != PERF_RECORD_SAMPLE)
@@ -89,11 +89,11 @@ bool mg_sampler_read(const struct mg_sampler *sampler, struct mg_task_registers 
     return true;
 }
 
-void mg_sampler_close(struct mg_sampler *sampler)
+void mg_profiler_close(struct mg_profiler *profiler)
 {
-    if (!sampler->ring)
+    if (!profiler->ring)
         return;
-    munmap(sampler->ring, mapped_bytes());
-    close(sampler->fd);
-    sampler->ring = NULL;
+    munmap(profiler->ring, mapped_bytes());
+    close(profiler->fd);
+    profiler->ring = NULL;
 }
