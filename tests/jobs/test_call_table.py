@@ -1,14 +1,17 @@
-"""The table of calls against the installed MPIs, and the generator against a mistaken table."""
+"""The table of calls against the installed MPIs, with a mistaken row, and with a new one."""
 
+import contextlib
 import fnmatch
+import os
 import re
+import shutil
 import subprocess
 import sys
 import zlib
 
 import pytest
 
-from harness import BUILD, ROOT, compile_program
+from harness import BUILD, ROOT, Jobs, compile_program
 
 sys.path.insert(0, str(ROOT / "gen"))
 import table  # noqa: E402
@@ -126,3 +129,45 @@ def test_a_mistaken_row_is_refused_with_its_line(tmp_path, row, complaint):
     path.write_text(f"1 Barrier collective:barrier i\n    comm\n{row}\n")
     with pytest.raises(table.TableError, match=f"calls.txt:3: {complaint}"):
         table.read_calls(path)
+
+
+def build_with_table(folder, text, mpi):
+    """The product from this text of calls.txt: one back end, unoptimised, to save time."""
+    source, build = folder / "source", folder / "build"
+    shutil.copytree(ROOT / "gen", source / "gen")
+    (source / "gen/calls.txt").write_text(text)
+    for path in ROOT.iterdir():
+        if path.name != "gen":
+            (source / path.name).symlink_to(path)
+    subprocess.run(["cmake", "-S", source, "-B", build, "-DBUILD_TESTING=OFF",
+                    "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_C_FLAGS=-O0 -pipe",
+                    f"-DMPIGUARD_MPICC=mpicc.{mpi}"], check=True)
+    subprocess.run(["cmake", "--build", build, "-j", str(len(os.sched_getaffinity(0))),
+                    "--target", "mpiguard", f"mpiguard_backend_{mpi}"], check=True)
+    return build
+
+
+def test_a_new_row_is_treated_as_its_class_says(tmp_path, any_mpi, own_shm):
+    """The call must be one that MPI has, so MPI_Gather leaves the table and comes back as new."""
+    assert [path for path in (ROOT / "src").rglob("*.[ch]")
+            if re.search(r"MG_CALL_I?gather\b", path.read_text(), re.I)] == []
+    text, removed = re.subn(r"(?m)^\d+ +Gather .*\n", "", (ROOT / "gen/calls.txt").read_text())
+    assert removed == 1
+    text += (f"{CALLS[-1].number // table.FORMS + 1} Gather collective:gather - "
+             "sendbuf sendcount sendtype recvbuf recvcount recvtype root comm\n")
+    app = any_mpi.compile("front/new_row.c")
+
+    with contextlib.closing(Jobs(tmp_path, build_with_table(tmp_path, text, any_mpi))) as jobs:
+        jobs.run(any_mpi.launch(3, app, "nothing"), check="strict").assert_silent()
+
+        # Only a collective's members are compared, and only a gather's root expects data.
+        finding, = jobs.run(any_mpi.launch(3, app, "type"), check="strict").report.findings
+        assert finding.check == "collective-mismatch" and 2 in finding.culprits
+        assert "MPI_Gather" in finding.summary and "MPI_FLOAT" in finding.summary
+        finding.site_at(app, "GATHERS")
+
+        # The default mode proves the deadlock only if it knows that the root needs every member.
+        job = jobs.start(any_mpi.launch(3, app, "absent"), timeout="off")
+        finding = job.wait_for_report().first
+        assert finding.kind == "deadlock" and 2 in finding.culprits
+        finding.site_at(app, "GATHERS", world_rank=0)
