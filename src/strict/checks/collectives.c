@@ -248,11 +248,11 @@ static bool may_be_refused(const struct collective *it)
         return true;
 
     /* MPICH compares the two on rank 0 of MPI_Exscan too, where the second is not significant. */
-    bool compares = sent->is_significant &&
+    bool compares = sent != received && sent->is_significant &&
                     (received->is_significant || call->traits->bits & MG_TRAIT_EXCLUSIVE);
 
-    return call->is_invalid || (sent != received && compares && sent->region.address &&
-                                sent->region.address == received->region.address);
+    return call->is_invalid ||
+           (compares && sent->region.address && sent->region.address == received->region.address);
 }
 
 /* A call counts only if MPI accepts it, so here the comparison comes after the call. */
