@@ -155,8 +155,7 @@ MG_INLINE void mg_completion_miss(struct mg_active *active, enum mg_op_kind kind
     }
 }
 
-/* Whether any of the `done` was pending. A null request tests true for ever, which is no progress.
- */
+/* Whether any of the `done` was pending. Testing a null request is not progress. */
 MG_INLINE bool mg_completion_is_progress(const struct mg_active *active,
                                          const struct mg_arguments *given, int done)
 {

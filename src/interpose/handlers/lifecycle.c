@@ -63,8 +63,8 @@ static bool finish_start(int32_t *world_rank, int32_t *world_size)
     return identified;
 }
 
-/* MPI_Finalize deletes MPI_COMM_SELF's attributes newest first, so ours goes after all the
- * program's. */
+/* MPI_Finalize deletes MPI_COMM_SELF's attributes newest first, so this runs after all the
+   program's callbacks. */
 static int pass_callbacks(MPI_Comm comm, int keyval, void *value, void *state)
 {
     (void)comm, (void)keyval, (void)value, (void)state;

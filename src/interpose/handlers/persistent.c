@@ -1,5 +1,4 @@
-/* The handlers that start persistent requests, and those of partitioned messages. Application
- * thread. */
+/* The handlers of MPI_Start and of partitioned messages. Application thread. */
 #include "interpose/handlers/completion.h"
 #include "interpose/handlers/handlers.h"
 #include "interpose/objects/digest.h"

@@ -25,8 +25,7 @@ static struct mg_channel *address_send(struct mg_op *op, enum mg_op_kind kind,
     return channel;
 }
 
-/* Fills in a receive or probe, and returns the flags of a request for it: none for MPI_PROC_NULL.
- */
+/* Fills in a receive or probe. Returns its request's flags, which are 0 for MPI_PROC_NULL. */
 static uint32_t address_recv(struct mg_op *op, enum mg_op_kind kind,
                              const struct mg_comm_state *comm, int source, int tag)
 {

@@ -204,8 +204,7 @@ void mg_lock_after(struct mg_active *active, struct mg_arguments *given, int res
     }
 }
 
-/* Records a later call of a lock epoch, which waits for the lock unless that is known to be held.
- */
+/* Records a call within a lock epoch. It waits for the lock unless that is known to be held. */
 static void enter_under_lock(struct mg_active *active, const struct mg_arguments *given, bool uses)
 {
     struct mg_op *op = prepare_on_window(active, given, MG_OP_OTHER);

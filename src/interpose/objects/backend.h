@@ -19,8 +19,7 @@ extern void *mg_next[MG_CALLS]; /* the outermost layer, or else the library's */
 extern bool mg_backend_is_strict;
 #pragma GCC visibility pop
 
-/* Calls the library, unrecorded: MG_REAL(Comm_rank)(comm, &comm_rank). Null if it lacks the call.
- */
+/* Calls the library unrecorded: MG_REAL(Comm_rank)(comm, &rank). Null if it lacks the call. */
 #define MG_REAL(name) ((mg_fn_##name *)mg_real[MG_CALL_##name])
 
 /* Puts `function` between a wrapper and the library, and yields the function that it must forward

@@ -21,8 +21,7 @@ struct mg_deferred {
     struct mg_site_total *site_total;
 };
 
-/* Scatters a value over 64 bits, differently for each salt. It is on the hot path, hence one round.
- */
+/* Hashes a value, differently for each salt. It has only one round, being on the hot path. */
 MG_INLINE uint64_t mg_digest_mix(uint64_t salt, uint64_t value)
 {
     uint64_t mixed = (salt ^ value) * MG_HASH_MULTIPLIER;

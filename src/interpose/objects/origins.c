@@ -1,5 +1,4 @@
-/* Counts live MPI objects by the line that made them. Application thread, under the tables' lock.
- */
+/* Counts live MPI objects by the line that made them. Application thread, under the lock. */
 #include "interpose/objects/origins.h"
 
 #include "interpose/objects/map.h"

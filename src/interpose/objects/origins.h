@@ -1,5 +1,4 @@
-/* Counts live MPI objects by the line that made them. Application thread, under the tables' lock.
- */
+/* Counts live MPI objects by the line that made them. Application thread, under the lock. */
 #ifndef MG_INTERPOSE_OBJECTS_ORIGINS_H
 #define MG_INTERPOSE_OBJECTS_ORIGINS_H
 

@@ -54,8 +54,7 @@ static inline uint32_t mg_signature_hash_uniform(uint32_t unit, uint64_t element
     return (uint32_t)((elements * (((uint64_t)unit << 32 | 1) * MG_HASH_MULTIPLIER)) >> 32);
 }
 
-/* The record's hash of `times` repetitions. Equal sequences get equal hashes; the empty one gets 0.
- */
+/* The record's hash of `times` repetitions. It is 0 for an empty sequence. */
 static inline uint32_t mg_signature_hash(const struct mg_signature *part, uint64_t times)
 {
     if (part->unit)

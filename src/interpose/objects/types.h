@@ -38,8 +38,8 @@ struct mg_type_envelope {
 /* The handle must be valid. */
 struct mg_type_envelope mg_type_envelope(MPI_Datatype handle);
 
-/* Never null: an unknown handle is a type of no size, flagged MG_OP_UNSIZED. Takes the tables'
- * lock. */
+/* Never null. An unknown handle gives a type of no size, flagged MG_OP_UNSIZED. Takes the tables'
+   lock. */
 const struct mg_type *mg_type_find(MPI_Datatype handle);
 
 /* Notes that the call cache must be emptied when this key's datatype handle changes its meaning.

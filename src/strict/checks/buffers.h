@@ -21,8 +21,7 @@ struct mg_seal {
     bool is_set, is_on_heap;
 };
 
-/* Finds out where the heap is not, and whether buffers may be on a GPU, where they cannot be read.
- */
+/* Finds memory that is surely not heap, and whether buffers may be on a GPU. */
 void mg_buffers_survey_memory(void);
 
 /* Whether the processor can surely read it. */

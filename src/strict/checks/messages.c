@@ -206,8 +206,7 @@ static bool is_standard_send(const struct mg_checked_call *call)
            !buffer->overruns && !call->is_invalid && MG_ARG(call, DEST, int) != MPI_PROC_NULL;
 }
 
-/* The receive of MPI_Sendrecv stays MPI's own blocking call, so that its errors are raised as ever.
- */
+/* The receive of MPI_Sendrecv stays a blocking call, so that MPI raises its errors as usual. */
 static int hand_to_mpi(struct mg_checked_call *call, struct mg_posting *posting)
 {
     const struct mg_buffer *into = &call->buffers[call->prototype->buffer_count - 1];

@@ -23,6 +23,9 @@ static MG_THREAD_LOCAL struct new_comm {
     bool is_compared, has_outsiders;
 } latest;
 
+/* Memory ran out for a communicator that is compared, and that the other members may know. */
+static bool has_lost_one;
+
 static void destroy(struct mg_handle *handle)
 {
     mg_pool_free(((struct mg_communicator *)handle)->world_ranks);
@@ -38,12 +41,12 @@ static void agree_on_id(struct new_comm *made)
     MG_REAL(Comm_test_inter)(made->value, &is_inter);
     made->has_outsiders = !mg_members_list(made->value, false, NULL) ||
                           (is_inter && !mg_members_list(made->value, true, NULL));
-    made->is_compared = !made->has_outsiders;
-    made->agreed_id = made->has_outsiders
-                          ? 0
-                          : (uint64_t)__atomic_add_fetch(&proposals, 1, __ATOMIC_RELAXED) << 32 |
-                                (uint32_t)mg_announcements.world_rank;
-    for (int round = 0; made->is_compared && round <= is_inter; round++) {
+    if (made->has_outsiders)
+        return;
+    made->is_compared = true;
+    made->agreed_id = (uint64_t)__atomic_add_fetch(&proposals, 1, __ATOMIC_RELAXED) << 32 |
+                      (uint32_t)mg_announcements.world_rank;
+    for (int round = 0; round <= is_inter; round++) {
         uint64_t largest = 0;
 
         MG_REAL(Allreduce)(&made->agreed_id, &largest, 1, MPI_UINT64_T, MPI_MAX, made->value);
@@ -57,10 +60,10 @@ void mg_communicators_note_new(MPI_Comm value, const struct mg_communicator *par
     bool has_one_parent =
         traits->call_class == MG_CLASS_COMM_NEW && traits->mode != MG_MODE_CONNECT;
 
-    /* MPI must not be asked about the result of MPI_Comm_idup yet. A rank that has run out of
-       memory may have lost a parent that the other members know. */
+    /* MPI must not be asked about the result of MPI_Comm_idup yet. If the parent may be a lost
+       one, the other members are not in a reduction. */
     if (traits->call_class == MG_CLASS_COMM_PARENT ||
-        (has_one_parent && !parent && (call & MG_FORM_NONBLOCKING || mg_tables_are_incomplete)))
+        (has_one_parent && !parent && (call & MG_FORM_NONBLOCKING || has_lost_one)))
         return;
     struct new_comm made = { .value = value,
                              .is_compared = has_one_parent && parent && parent->id };
@@ -129,13 +132,14 @@ static void add(const struct new_comm *made, struct mg_fault_place place)
                                          .is_inter = recorded->remote_size > 0,
                                          .has_outsiders = made->has_outsiders };
 
-    if (!recorded->id || !number_members(&described, made->original))
-        return;
+    bool is_described = recorded->id && number_members(&described, made->original);
     MG_TABLES_LOCKED;
     struct mg_communicator *comm =
-        mg_handles_add(MG_HANDLE_COMM, MG_WORD(made->value), sizeof *comm, place);
+        is_described ? mg_handles_add(MG_HANDLE_COMM, MG_WORD(made->value), sizeof *comm, place)
+                     : NULL;
 
     if (!comm) {
+        has_lost_one |= made->is_compared;
         mg_pool_free(described.world_ranks);
         return;
     }

@@ -49,8 +49,7 @@ MG_INLINE uint64_t mg_handles_key(enum mg_handle_kind kind, uint64_t value)
     return value << 4 | kind;
 }
 
-/* The field `strict` of the recorder's object with this value, or null if there is no such object.
- */
+/* The field `strict` of the recorder's object with this value, or null if it has none. */
 MG_INLINE void **mg_handles_attachment(enum mg_handle_kind kind, uint64_t value)
 {
     if (kind == MG_HANDLE_TYPE) {

@@ -64,8 +64,7 @@ void mg_announcements_open(void);
 
 void mg_announcements_send(int32_t world_rank, const struct mg_announcement *announcement);
 
-/* For use under the lock: the announcement leaves by the next mg_announcements_flush or
- * mg_announcements_read. */
+/* Under the lock. The announcement leaves at the next flush or read. */
 void mg_announcements_queue(int32_t world_rank, const struct mg_announcement *announcement);
 void mg_announcements_flush(void);
 
@@ -80,8 +79,7 @@ bool mg_announcements_poll(void);
 /* Tells the other ranks, once, if the tables have become incomplete. */
 void mg_announcements_spread_incompleteness(void);
 
-/* These two are collective over the job. After the first, every message's announcement has been
- * read. */
+/* Both are collective over the job. After the first, all announcements of messages are read. */
 void mg_announcements_drain(void);
 void mg_announcements_close(void);
 
