@@ -23,7 +23,7 @@ struct block {
 
 pthread_mutex_t mg_tables_mutex = PTHREAD_MUTEX_INITIALIZER;
 bool mg_tables_are_shared;
-bool mg_tables_are_incomplete;
+_Atomic bool mg_tables_are_incomplete;
 
 static pthread_mutex_t pool_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct block *spare[LARGEST_BITS + 1];

@@ -15,7 +15,7 @@ extern bool mg_tables_are_shared; /* false while only one thread can be in MPI *
 
 /* In strict mode: a table has lost track of something, here or on another rank. Checks that need a
    complete history are off from then on. */
-extern bool mg_tables_are_incomplete;
+extern _Atomic bool mg_tables_are_incomplete;
 #pragma GCC visibility pop
 
 /* Makes the tables use their lock. */

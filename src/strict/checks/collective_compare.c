@@ -15,10 +15,11 @@ enum { LATE_ANNOUNCEMENT_WAIT_MS = 100, FINAL_WAIT_MS = 2000 };
 
 enum phase { UNSTARTED, COMPARING, PAIRING, SETTLING, DONE };
 
-/* An announcement's `step` counts on from here in the second round. */
-enum { SECOND_ROUND = 64 };
+/* In the second round, an announcement's `step` counts on from SECOND_ROUND. */
+enum { BEFORE_ROUND = -1, SECOND_ROUND = 64 };
 
-enum { BEFORE_ROUND = -1 };
+/* The thread that awaits a comparison reads its phase without the lock. */
+#define SET_PHASE(comparison, to) __atomic_store_n(&(comparison)->phase, to, __ATOMIC_RELEASE)
 
 struct early_announcement {
     SLIST_ENTRY(early_announcement) link;
@@ -36,7 +37,7 @@ struct mg_comparison {
     size_t transfer_count, pairs_due;
     enum phase phase;
     int step; /* whose announcement it waits for */
-    int doubling_steps;
+    int doubling_steps, last_step;
     int32_t twin;    /* the member that differs from this one in the top bit alone, or -1 */
     bool is_flushed; /* all its announcements have left early */
     bool is_awaited; /* a thread waits for it, and will free it */
@@ -91,11 +92,7 @@ static void plan_steps(struct mg_comparison *comparison)
 
     comparison->doubling_steps = steps;
     comparison->twin = twin < comm->members ? twin : -1;
-}
-
-static int last_step(const struct mg_comparison *comparison)
-{
-    return comparison->doubling_steps + (comparison->twin >= 0);
+    comparison->last_step = steps + (comparison->twin >= 0);
 }
 
 /* The member that it sends to in a step, or receives from; or -1. */
@@ -219,7 +216,7 @@ MG_INLINE void send_step(struct mg_comparison *comparison, int step)
 /* Moves on to the next step that sends or receives, and sends. */
 static void begin_step(struct mg_comparison *comparison, int step)
 {
-    for (; step <= last_step(comparison); step++) {
+    for (; step <= comparison->last_step; step++) {
         if (!comparison->is_flushed)
             send_step(comparison, step);
         if (partner_at(comparison, step, false) >= 0)
@@ -247,7 +244,7 @@ static bool run_round(struct mg_comparison *comparison)
 
     if (comparison->step == BEFORE_ROUND)
         begin_step(comparison, comparison->twin >= 0 ? 0 : 1);
-    while (comparison->step <= last_step(comparison)) {
+    while (comparison->step <= comparison->last_step) {
         if (!take_early(comparison, MG_ANNOUNCEMENT_STEP, label_of(comparison, comparison->step),
                         &announcement))
             return false;
@@ -292,19 +289,19 @@ static void advance(struct mg_comparison *comparison)
 
     if (MG_UNLIKELY(comparison->is_out_of_step) && comparison->phase != UNSTARTED) {
         comparison->comm->out_of_step = true;
-        comparison->phase = DONE;
+        SET_PHASE(comparison, DONE);
     }
     if (comparison->phase == COMPARING && run_round(comparison))
-        comparison->phase = conclude_comparison(comparison);
+        SET_PHASE(comparison, conclude_comparison(comparison));
     if (comparison->phase == PAIRING) {
         for (; take_early(comparison, MG_ANNOUNCEMENT_PAIR, 0, &announcement);
              comparison->pairs_due--)
             compare_pair(comparison, &announcement);
         if ((ptrdiff_t)comparison->pairs_due <= 0)
-            comparison->phase = SETTLING;
+            SET_PHASE(comparison, SETTLING);
     }
     if (comparison->phase == SETTLING && run_round(comparison))
-        comparison->phase = DONE;
+        SET_PHASE(comparison, DONE);
     if (comparison->phase == DONE && !comparison->is_awaited)
         discard(comparison);
 }
@@ -329,7 +326,7 @@ void mg_comparison_take_announcement(const struct mg_announcement *announcement)
         return;
     if (MG_UNLIKELY(announcement->kind == MG_ANNOUNCEMENT_WAIVER ||
                     announcement->kind == MG_ANNOUNCEMENT_OUT_OF_STEP)) {
-        comparison->is_waived = true;
+        __atomic_store_n(&comparison->is_waived, true, __ATOMIC_RELAXED);
         comparison->is_out_of_step |= announcement->kind == MG_ANNOUNCEMENT_OUT_OF_STEP;
     } else if (is_due(comparison, announcement)) {
         finish_step(comparison, announcement);
@@ -358,7 +355,7 @@ struct mg_comparison *mg_comparison_start(struct mg_communicator *comm, struct m
     comparison->transfers = transfers;
     comparison->transfer_count = transfer_count;
     comparison->pairs_due = 0;
-    comparison->phase = COMPARING;
+    SET_PHASE(comparison, COMPARING);
     comparison->step = BEFORE_ROUND;
     comparison->is_awaited = true;
     comparison->is_flushed = comparison->went_ahead = false;
@@ -412,7 +409,7 @@ static void flush(struct mg_comparison *comparison)
         return;
     comparison->is_flushed = true;
     comparison->sum.flags |= MG_COMPARISON_PARTIAL;
-    for (int step = comparison->step + 1; step <= last_step(comparison); step++)
+    for (int step = comparison->step + 1; step <= comparison->last_step; step++)
         send_step(comparison, step);
 }
 
@@ -477,7 +474,8 @@ void mg_comparison_judge(struct mg_comparison *comparison)
 
 bool mg_comparison_any_is_open(void)
 {
-    return __atomic_load_n(&comparisons.lh_first, __ATOMIC_RELAXED) != NULL;
+    MG_TABLES_LOCKED;
+    return !LIST_EMPTY(&comparisons);
 }
 
 static const struct mg_comparison *find_unfinished(void)

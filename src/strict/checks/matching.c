@@ -168,7 +168,7 @@ static bool settle_first(struct channel *channel)
     } else if (receive->state == RECEIVED && !channel->uncounted) {
         return false;
     }
-    unsettled -= receive->state == RECEIVED;
+    __atomic_store_n(&unsettled, unsettled - (receive->state == RECEIVED), __ATOMIC_RELAXED);
     TAILQ_REMOVE(&channel->posted_receives, receive, link);
     free_receive(receive);
     return true;
@@ -348,8 +348,9 @@ MG_INLINE void finish(struct mg_posted_receive *receive, enum state state, int64
     receive->state = state;
     receive->received_bytes = received_bytes;
     if (receive->channel) {
-        unsettled += state == RECEIVED;
-        mg_tables_are_incomplete |= unsettled > MOST_UNSETTLED;
+        __atomic_store_n(&unsettled, unsettled + (state == RECEIVED), __ATOMIC_RELAXED);
+        if (unsettled > MOST_UNSETTLED)
+            mg_tables_are_incomplete = true;
         settle(receive->channel);
     } else {
         receive->from.comm->unordered |= state == RECEIVED;

@@ -24,7 +24,7 @@ static MG_THREAD_LOCAL struct new_comm {
 } latest;
 
 /* Memory ran out for a communicator that is compared, and that the other members may know. */
-static bool has_lost_one;
+static _Atomic bool has_lost_one;
 
 static void destroy(struct mg_handle *handle)
 {

@@ -24,7 +24,9 @@ struct mg_communicator {
     int32_t *world_ranks; /* by member; null where they equal the index */
     bool is_inter;
     bool has_outsiders; /* spawned or connected, so that no deadlock on it can be proved */
-    bool out_of_step; /* members have made different collectives, so later ones cannot be paired */
+
+    /* Members have made different collectives, so later ones cannot be paired. */
+    _Atomic bool out_of_step;
 
     /* Receives, for matching.c. */
     TAILQ_HEAD(, mg_posted_receive) wildcards;

@@ -112,7 +112,7 @@ void mg_sites_relax(uint64_t address, enum mg_release release, uint64_t since_ms
         release == MG_RELEASE_UNPROVEN ? now_ms + PAUSE_PER_WAIT * waited_ms : UINT64_MAX;
 
     if (until_ms > site->relaxed_until_ms)
-        __atomic_store_n(&site->relaxed_until_ms, until_ms, __ATOMIC_RELAXED);
+        site->relaxed_until_ms = until_ms;
 }
 
 /* Of the module's dynamic section, or 0. */

@@ -11,7 +11,7 @@ struct mg_call_site {
     struct mg_node node;
     uint64_t portable; /* names the line in any process that has the same module; 0: unknown */
     uint32_t silenced; /* a bit for each check */
-    uint64_t relaxed_until_ms; /* no wait is added to it before then */
+    _Atomic uint64_t relaxed_until_ms; /* no wait is added to it before then */
 };
 
 _Static_assert(MG_USAGE_CHECKS <= 32, "a check needs a bit in `silenced`");

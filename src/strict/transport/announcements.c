@@ -8,6 +8,7 @@
 #include "strict/checks/matching.h"
 #include "strict/transport/mailboxes.h"
 
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/queue.h>
 
@@ -39,7 +40,7 @@ static bool is_reading; /* one thread at a time, which keeps the announcements i
 
 /* Announcements of messages, counted so that the last of them can be awaited at the end. */
 static uint32_t *sent_to, read_count;
-static bool has_spread_incompleteness;
+static _Atomic bool has_spread_incompleteness;
 
 void mg_announcements_open(void)
 {
@@ -65,8 +66,6 @@ void mg_announcements_open(void)
 
 MG_INLINE struct letter *take_first(struct letters *letters)
 {
-    if (MG_LIKELY(!__atomic_load_n(&letters->stqh_first, __ATOMIC_RELAXED)))
-        return NULL;
     MG_TABLES_LOCKED;
     struct letter *letter = STAILQ_FIRST(letters);
 
@@ -230,8 +229,7 @@ void mg_announcements_spread_incompleteness(void)
 {
     static const struct mg_announcement announcement = { .kind = MG_ANNOUNCEMENT_GIVE_UP };
 
-    if (!mg_announcements.is_open ||
-        __atomic_exchange_n(&has_spread_incompleteness, true, __ATOMIC_RELAXED))
+    if (!mg_announcements.is_open || atomic_exchange(&has_spread_incompleteness, true))
         return;
     for (int32_t world_rank = 0; world_rank < mg_announcements.world_size; world_rank++) {
         MPI_Request request;

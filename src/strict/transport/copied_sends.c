@@ -159,9 +159,15 @@ static MG_NOINLINE void test_detached(void)
     }
 }
 
+static bool any_is_detached(void)
+{
+    MG_TABLES_LOCKED;
+    return !STAILQ_EMPTY(&detached);
+}
+
 void mg_copied_sends_tend(void)
 {
-    if (MG_UNLIKELY(__atomic_load_n(&detached.stqh_first, __ATOMIC_RELAXED)))
+    if (MG_UNLIKELY(any_is_detached()))
         test_detached();
 }
 
@@ -170,7 +176,7 @@ void mg_copied_sends_tend(void)
 void mg_copied_sends_finish_all(void)
 {
     for (uint64_t until_ms = mg_clock_ms() + FINAL_WAIT_MS;
-         !STAILQ_EMPTY(&detached) && mg_clock_ms() < until_ms;)
+         any_is_detached() && mg_clock_ms() < until_ms;)
         mg_copied_sends_tend();
     for (struct mg_copied_send *copy; (copy = take_detached());)
         MG_REAL(Request_free)(&copy->request);
