@@ -31,7 +31,7 @@ struct message {
 struct suspects {
     struct mg_blame *blame;
     struct mg_nodes cycle;
-    struct mg_idmap wait_kinds; /* by rank index: enum stance */
+    struct mg_idmap wait_kinds; /* by rank index: enum wait_kind */
     enum weight weight;
     size_t count, sends, receives;
     bool sizes_vary;

@@ -93,19 +93,19 @@ static bool has_history(const struct mg_place *place)
 
 /* The group to compare with: for a culprit the largest innocent one, and the reverse. Failing that,
    any other. */
-static const struct mg_place *pick_rival(const struct mg_places *places,
-                                         const struct mg_place *place)
+static const struct mg_place *pick_comparison(const struct mg_places *places,
+                                              const struct mg_place *place)
 {
-    const struct mg_place *rival = NULL;
+    const struct mg_place *compared = NULL;
 
     MG_EACH (other, places->all) {
         if (other->rank == place->rank || !has_history(other))
             continue;
         if (other->part != place->part)
             return other;
-        rival = rival ? rival : other;
+        compared = compared ? compared : other;
     }
-    return rival;
+    return compared;
 }
 
 /* Whether the thread's latest calls read as the last `shown` of the example. */
@@ -141,12 +141,13 @@ static void sort_members(struct mg_analysis *analysis, const struct mg_place *pl
 }
 
 static struct mg_history *add_history(struct mg_analysis *analysis, const struct mg_place *place,
-                                      const struct mg_place *rival, struct mg_findings *findings)
+                                      const struct mg_place *compared, struct mg_findings *findings)
 {
     struct mg_history *history = MG_PUSH(&findings->arena, findings->histories);
     size_t count = place->thread->recent.count;
     size_t divergence =
-        rival ? find_divergence(analysis, (const struct mg_place *[]){ place, rival }) : count;
+        compared ? find_divergence(analysis, (const struct mg_place *[]){ place, compared })
+                 : count;
     size_t first = count > CALLS_SHOWN ? count - CALLS_SHOWN : 0;
 
     if (divergence < first + CALLS_BEFORE_DIVERGENCE && count - divergence < MOST_CALLS_SHOWN)
@@ -181,15 +182,16 @@ static bool narrow(const struct mg_analysis *analysis, struct mg_place *place,
 
 /* Culprits that differ get a history each, if the `spare` ones are enough for all of them. */
 static void add_histories(struct mg_analysis *analysis, struct mg_place place,
-                          const struct mg_place *rival, size_t *spare, struct mg_findings *findings)
+                          const struct mg_place *compared, size_t *spare,
+                          struct mg_findings *findings)
 {
-    struct mg_history *history = add_history(analysis, &place, rival, findings);
+    struct mg_history *history = add_history(analysis, &place, compared, findings);
 
     if (place.part != MG_PART_CULPRIT || mg_rankset_count(&history->others) > *spare)
         return;
     while (history->others.spans.count && narrow(analysis, &place, history->others)) {
         history->others = (struct mg_rankset){ 0 };
-        history = add_history(analysis, &place, rival, findings);
+        history = add_history(analysis, &place, compared, findings);
         --*spare;
     }
 }
@@ -203,5 +205,5 @@ void mg_describe_histories(struct mg_analysis *analysis, const struct mg_places 
         spare -= spare && has_history(place);
     MG_EACH (place, places->all)
         if (has_history(place) && findings->histories.count < MOST_HISTORIES)
-            add_histories(analysis, *place, pick_rival(places, place), &spare, findings);
+            add_histories(analysis, *place, pick_comparison(places, place), &spare, findings);
 }

@@ -157,11 +157,11 @@ static const char *tell_apart(struct mg_analysis *analysis, const struct mg_plac
     const struct mg_op *op = collective_of(place);
 
     for (size_t i = 0; op && i < places->all.count && i < MG_FINDING_MOST_SITES; i++) {
-        const struct mg_place *rival = &places->all.items[i];
-        const struct mg_op *other = collective_of(rival);
-        if (!other || rival->location != place->location || other->call != op->call)
+        const struct mg_place *compared = &places->all.items[i];
+        const struct mg_op *other = collective_of(compared);
+        if (!other || compared->location != place->location || other->call != op->call)
             continue;
-        if (hash_origin(rival->rank, other) != hash_origin(place->rank, op))
+        if (hash_origin(compared->rank, other) != hash_origin(place->rank, op))
             return mg_words(analysis, "%s on %s", state,
                             place->one_comm ? mg_words_comm(analysis, place->rank, op->comm_id)
                                             : "various communicators");

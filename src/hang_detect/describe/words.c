@@ -141,7 +141,8 @@ const char *mg_words_tag(struct mg_analysis *analysis, int32_t tag)
     }
 }
 
-const char *mg_words_data(struct mg_analysis *analysis, const struct mg_op *op)
+/* "50 MPI_INTEGER (200 bytes)" */
+static const char *name_data(struct mg_analysis *analysis, const struct mg_op *op)
 {
     const char *type = mg_basic_type_name(op->basic_type);
     const char *bytes = mg_units_bytes(&analysis->arena, op->bytes);
@@ -165,7 +166,7 @@ static const char *collective_arguments(struct mg_analysis *analysis, const stru
     if (reduction)
         text = mg_words(analysis, "%s, %s", text, reduction);
     if (op->bytes && !(op->flags & MG_OP_UNSIZED))
-        text = mg_words(analysis, "%s, %s", text, mg_words_data(analysis, op));
+        text = mg_words(analysis, "%s, %s", text, name_data(analysis, op));
     return text;
 }
 
@@ -305,7 +306,7 @@ const char *mg_words_value(struct mg_analysis *analysis, const struct mg_op *op,
     case MG_ASPECT_REDUCTION:
         return reduction ? reduction : "no reduction";
     default:
-        return mg_words_data(analysis, op);
+        return name_data(analysis, op);
     }
 }
 

@@ -30,9 +30,6 @@ const char *mg_words_peer(struct mg_analysis *analysis, const struct mg_rank *ra
 /* "tag 101", "any tag" */
 const char *mg_words_tag(struct mg_analysis *analysis, int32_t tag);
 
-/* "50 MPI_INTEGER (200 bytes)" */
-const char *mg_words_data(struct mg_analysis *analysis, const struct mg_op *op);
-
 /* Any call with its arguments: "MPI_Send to rank 1, tag 5, 8 bytes, on MPI_COMM_WORLD". */
 const char *mg_words_call(struct mg_analysis *analysis, const struct mg_rank *rank,
                           const struct mg_op *op);

@@ -64,9 +64,10 @@ static void index_channels(struct mg_analysis *analysis, struct mg_backlogs *bac
     }
 }
 
-const struct mg_channel *mg_backlog_channel(const struct mg_analysis *analysis,
-                                            const struct mg_backlogs *backlogs,
-                                            const struct mg_rank *rank, struct mg_channel_key key)
+/* Null if the rank has none with this key. */
+static const struct mg_channel *find_channel(const struct mg_analysis *analysis,
+                                             const struct mg_backlogs *backlogs,
+                                             const struct mg_rank *rank, struct mg_channel_key key)
 {
     if (rank->channels.count > MOST_CHANNELS_TO_SCAN) {
         uint32_t number =
@@ -161,11 +162,10 @@ static uint32_t note_sent(struct collector *collector, const struct mg_rank *sen
 
     if (!mg_backlog_is_counted(analysis, receiver, channel->comm_id))
         return 0;
-    const struct mg_channel *twin =
-        mg_backlog_channel(analysis, collector->backlogs, receiver, key);
+    const struct mg_channel *twin = find_channel(analysis, collector->backlogs, receiver, key);
     key.tag = MG_TAG_OTHERS;
     if (channel->tag != MG_TAG_OTHERS &&
-        (twin || !mg_backlog_channel(analysis, collector->backlogs, receiver, key)))
+        (twin || !find_channel(analysis, collector->backlogs, receiver, key)))
         return count_backlog(collector, mg_analysis_index(analysis, receiver), channel->count,
                              twin ? twin->count : 0);
     add_to_pool(collector, backlog_on(analysis, sender, channel, receiver, key.peer), key);
@@ -183,7 +183,7 @@ static void note_received(struct collector *collector, const struct mg_rank *rec
                                    hash_key(mg_analysis_index(analysis, receiver), pool_key));
     const struct mg_rank *sender = number ? far_end(analysis, receiver, channel, &key) : NULL;
     if (sender && (channel->tag == MG_TAG_OTHERS ||
-                   !mg_backlog_channel(analysis, collector->backlogs, sender, key)))
+                   !find_channel(analysis, collector->backlogs, sender, key)))
         collector->pools.items[number - 1].received += channel->count;
 }
 

@@ -19,11 +19,6 @@ struct mg_channel_key {
 
 void mg_backlog_collect(struct mg_analysis *analysis, struct mg_backlogs *backlogs);
 
-/* Null if the rank has none with this key. */
-const struct mg_channel *mg_backlog_channel(const struct mg_analysis *analysis,
-                                            const struct mg_backlogs *backlogs,
-                                            const struct mg_rank *rank, struct mg_channel_key key);
-
 /* The key's `peer` is the source, and its `kind` the sender's. Null if nothing is outstanding. */
 struct mg_backlog *mg_backlog_find(const struct mg_backlogs *backlogs, uint32_t receiver,
                                    struct mg_channel_key key);

@@ -72,7 +72,7 @@ static bool surely_consumes(const struct mg_op *op)
     return op->kind == MG_OP_RECV && !(op->flags & (MG_OP_CANCELLING | MG_OP_COMPLETE));
 }
 
-static bool has_wildcard_rival(const struct matcher *matcher, const struct mg_backlog *backlog)
+static bool has_earlier_wildcard(const struct matcher *matcher, const struct mg_backlog *backlog)
 {
     MG_EACH (wildcard, matcher->wildcards)
         if (accepts(wildcard->op, backlog))
@@ -99,14 +99,14 @@ static enum mg_match match_named(struct matcher *matcher, const struct mg_op *op
     bool ordered = matcher->ordered && !(op->flags & MG_OP_PARTITIONED);
     if (backlog->claimed >= backlog->count)
         return ordered ? MG_UNMATCHED : MG_MAYBE_MATCHED;
-    bool rivalled = has_wildcard_rival(matcher, backlog);
+    bool after_wildcard = has_earlier_wildcard(matcher, backlog);
     if (surely_consumes(op)) {
         backlog->claimed++;
-        matcher->surely_taken[backlog - backlogs->items] += !rivalled;
+        matcher->surely_taken[backlog - backlogs->items] += !after_wildcard;
     } else if (op->kind == MG_OP_RECV) {
         backlog->contested++;
     }
-    return rivalled ? MG_MAYBE_MATCHED : MG_MATCHED;
+    return after_wildcard ? MG_MAYBE_MATCHED : MG_MATCHED;
 }
 
 static struct wildcard *wildcard_like(struct matcher *matcher, const struct mg_op *op)

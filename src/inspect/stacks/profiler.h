@@ -16,7 +16,7 @@ struct mg_profiler {
 bool mg_profiler_open(struct mg_profiler *profiler, int32_t tid);
 
 /* Returns false while the thread has not run for long enough. The copy of the stack lasts until the
-   sampler is closed. */
+   profiler is closed. */
 bool mg_profiler_read(const struct mg_profiler *profiler, struct mg_task_registers *registers);
 
 /* Does nothing if it is not open. */
