@@ -158,9 +158,11 @@ const char *mg_section_read(struct mg_section_reader *reader, struct mg_section 
     bool repeated = payload_bytes == 0 && image->count == count && image->item_bytes == item_bytes;
     if (count * item_bytes == 0 || (!repeated && payload_bytes < groups_in(count * item_bytes)))
         return malformed;
-    reshape(&reader->arena, image, count, item_bytes);
-    if (!repeated && !unpack(image->words, count * item_bytes, payload, reader->at))
-        return malformed;
+    if (!repeated) {
+        reshape(&reader->arena, image, count, item_bytes);
+        if (!unpack(image->words, count * item_bytes, payload, reader->at))
+            return malformed;
+    }
     *section = (struct mg_section){ (unsigned)tag, count, item_bytes, image->words, repeated };
     return NULL;
 }
