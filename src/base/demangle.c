@@ -140,8 +140,10 @@ static const char *skip_code(const char *at)
 
 static void append_operator(struct output *out, const char *code)
 {
-    static const char *const operators[] = { "aS=", "pL+=", "mI-=", "mL*=", "dV/=", "pl+",  "mi-",
-                                             "ml*", "dv/",  "eq==", "ne!=", "ix[]", "pp++", "mm--" };
+    static const char *const operators[] = {
+        "aS=", "pL+=", "mI-=", "mL*=", "dV/=", "pl+",  "mi-",
+        "ml*", "dv/",  "eq==", "ne!=", "ix[]", "pp++", "mm--"
+    };
 
     append_scoped(out, mg_text_of("operator"));
     for (size_t i = 0; i < MG_LENGTH(operators); i++)
