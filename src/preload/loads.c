@@ -119,8 +119,10 @@ void __gmon_start__(void) // NOLINT: as above
         mg_stubs_reset();
     }
 
-    /* A module that does not need libc may come before libc has set `environ`. */
-    if (environ && mg_dynamic_count_loads().loads != loads_seen && !mg_rank_options()->disable)
+    /* A module that does not need libc may come before libc has set `environ`. Later, null
+       there means that the program has called clearenv. */
+    if ((environ || has_started) && mg_dynamic_count_loads().loads != loads_seen &&
+        !mg_rank_options()->disable)
         guard_new_modules(caller);
     errno = saved_errno;
 }

@@ -14,7 +14,7 @@
 #include <errno.h>
 #include <string.h>
 
-static void *_Atomic real_dlsym, *_Atomic real_dladdr;
+static void *_Atomic real_dlsym, *_Atomic real_dladdr, *_Atomic real_dladdr1;
 
 static bool is_handle(const void *handle)
 {
@@ -62,19 +62,38 @@ static int describe_address(const void *address, Dl_info *info)
     return ((__typeof__(dladdr) *)real_dladdr)(definition ? definition : address, info);
 }
 
+static int describe_address_fully(const void *address, Dl_info *info, void **extra, int flags)
+{
+    const void *definition = mg_stub_definition(address);
+
+    return ((__typeof__(dladdr1) *)real_dladdr1)(definition ? definition : address, info, extra,
+                                                 flags);
+}
+
+static void *_Atomic *find_real(const char *name)
+{
+    return strcmp(name, "dlsym") == 0     ? &real_dlsym
+           : strcmp(name, "dladdr") == 0  ? &real_dladdr
+           : strcmp(name, "dladdr1") == 0 ? &real_dladdr1
+                                          : NULL;
+}
+
 bool mg_lookup_is_wanted(const char *name)
 {
-    return name[0] == 'd' && (strcmp(name, "dlsym") == 0 || strcmp(name, "dladdr") == 0);
+    return name[0] == 'd' && find_real(name);
 }
 
 void *mg_lookup_replacement(const char *name, const void *definition)
 {
-    bool is_dlsym = strcmp(name, "dlsym") == 0;
-    void *_Atomic *real = is_dlsym ? &real_dlsym : &real_dladdr;
+    void *_Atomic *real = find_real(name);
 
+    if (!real)
+        return NULL;
     if (!*real)
         *real = mg_dynamic_first_symbol(name);
     if (!*real || (definition && definition != *real))
         return NULL;
-    return is_dlsym ? mg_stub_for_choice(choose_dlsym) : (void *)describe_address;
+    if (real == &real_dlsym)
+        return mg_stub_for_choice(choose_dlsym);
+    return real == &real_dladdr ? (void *)describe_address : (void *)describe_address_fully;
 }

@@ -101,7 +101,8 @@ void *mg_stub_for(const char *name, void *definition)
     unsigned call = mg_name_parse(name, &is_fortran);
     struct mg_dynamic module;
 
-    if (!call || !mg_dynamic_by_address(definition, &module))
+    /* The program imports no function of its own, so a stub would give that one two addresses. */
+    if (!call || !mg_dynamic_by_address(definition, &module) || !module.path[0])
         return NULL;
     const Elf64_Sym *symbol = mg_dynamic_entry(&module, name);
     if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||

@@ -39,6 +39,11 @@ def test_pointers_and_look_ups_are_guarded(jobs, mpi, flags):
     assert_hang_is_seen(jobs, mpi.launch(2, app, "hang"), app)
 
 
+def test_a_tool_in_the_program_has_one_address(jobs, mpich):
+    app = mpich.compile("front/linked_tool.c", mpich.compile("front/table.c", shared=True))
+    assert_as_bare(jobs, mpich.launch(1, app), "the tool was called\n")
+
+
 @pytest.mark.parametrize("host_flags, plugin_flags, script", [
     ([], [], "open l plugin"),
     ([], ["-DSTARTS_WHEN_LOADED", "-Wl,--hash-style=sysv"], "open n plugin"),
@@ -52,6 +57,13 @@ def test_a_plug_in_is_guarded(jobs, mpi, host_flags, plugin_flags, script):
     arguments = steps(f"{script} call start call hang", plugin=plugin, library=library)
     host = compile_program("front/host.c", flags=host_flags)
     assert_hang_is_seen(jobs, mpi.launch(2, host, *arguments), plugin)
+
+
+def test_a_plug_in_is_guarded_after_clearenv(jobs, mpich):
+    plugin = mpich.compile("front/plugin.c", shared=True, flags=["-DHANGS_WHEN_LOADED"])
+    arguments = steps("open l first call start clearenv open l plugin", plugin=plugin,
+                      first=mpich.compile("front/plugin.c", shared=True, name="libfirst.so"))
+    assert_hang_is_seen(jobs, mpich.launch(2, compile_program("front/host.c"), *arguments), plugin)
 
 
 def test_a_plug_in_that_is_loaded_before_its_mpi_is_guarded(jobs, mpich):

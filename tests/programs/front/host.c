@@ -2,10 +2,12 @@
 
        open FLAGS PATH   FLAGS are letters: n for RTLD_NOW, g for RTLD_GLOBAL, d for RTLD_DEEPBIND
        call NAME         in the latest plug-in that has it
+       clearenv
        close             the latest plug-in; says so if it stays loaded */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 int main(int argc, char **argv)
@@ -30,6 +32,8 @@ int main(int argc, char **argv)
             for (int latest = count - 1; !function; latest--)
                 function = dlsym(handles[latest], argv[i]);
             function();
+        } else if (strcmp(argv[i], "clearenv") == 0) {
+            clearenv();
         } else {
             dlclose(handles[--count]);
             if (dlopen(paths[count], RTLD_LAZY | RTLD_NOLOAD))

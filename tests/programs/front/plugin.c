@@ -31,6 +31,9 @@ void sum(void)
         printf("total %d\n", total);
 }
 
+#ifdef HANGS_WHEN_LOADED
+__attribute__((constructor))
+#endif
 void hang(void)
 {
     int nothing;

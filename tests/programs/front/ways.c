@@ -3,6 +3,7 @@
    says. With an argument, the ranks then hang. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <link.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -38,6 +39,10 @@ int main(int argc, char **argv)
         puts("one function has two addresses");
     if (!dladdr(ways[6], &found) || found.dli_fbase != library.dli_fbase)
         puts("MPI_Barrier is not in the MPI library");
+    struct link_map *module;
+    if (!dladdr1(ways[6], &found, (void **)&module, RTLD_DL_LINKMAP) ||
+        strcmp(module->l_name, library.dli_fname) != 0)
+        puts("dladdr1 names another library");
     if (dlsym(RTLD_DEFAULT, "mpi_barrier__f08_") || !dlerror() || dlsym(handle, "mpi_send_") ||
         !strstr(dlerror(), "mpi_send_"))
         puts("a missing name was found");
