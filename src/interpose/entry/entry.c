@@ -96,7 +96,7 @@ int mg_call_leave_slowly(struct mg_frame *frame, int result)
     if (active && active->nested)
         return result;
     if (active && mg_backend_is_strict)
-        mg_hooks.after_call(result);
+        mg_hooks.after_call();
     if (frame->duties & MG_FRAME_RAISE_ERROR)
         mg_errors_run_postponed();
     if (outer)

@@ -10,7 +10,7 @@ struct mg_hooks {
     void *(*intercept)(void *next);
 
     /* In strict mode only, once that call has returned and the recorder has dealt with it. */
-    void (*after_call)(int result);
+    void (*after_call)(void);
 
     /* Strict mode attaches its state to the recorder's communicators, datatypes and requests, in
        their field `strict`. The recorder calls this under the tables' lock when it forgets the

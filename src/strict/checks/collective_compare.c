@@ -48,6 +48,7 @@ struct mg_comparison {
 
 static struct mg_map comparisons_by_key = MG_MAP_EMPTY(comparisons_by_key);
 static LIST_HEAD(, mg_comparison) comparisons;
+static bool any_is_open; /* is read without the lock */
 
 /* The one that started last, if it is still there. Nearly every announcement is for it. */
 static struct mg_comparison *latest;
@@ -63,6 +64,7 @@ static struct mg_comparison *find(uint64_t comm_id, uint32_t collective)
     comparison->is_waived = comparison->is_out_of_step = false;
     SLIST_INIT(&comparison->early);
     LIST_INSERT_HEAD(&comparisons, comparison, link);
+    __atomic_store_n(&any_is_open, true, __ATOMIC_RELAXED);
     mg_map_add(&comparisons_by_key, &comparison->node, key);
     return comparison;
 }
@@ -77,6 +79,7 @@ static void discard(struct mg_comparison *comparison)
         latest = NULL;
     mg_map_remove(&comparisons_by_key, &comparison->node);
     LIST_REMOVE(comparison, link);
+    __atomic_store_n(&any_is_open, !LIST_EMPTY(&comparisons), __ATOMIC_RELAXED);
     mg_handles_drop(comparison->comm);
     mg_pool_free(comparison->transfers);
     mg_pool_free(comparison);
@@ -474,8 +477,7 @@ void mg_comparison_judge(struct mg_comparison *comparison)
 
 bool mg_comparison_any_is_open(void)
 {
-    MG_TABLES_LOCKED;
-    return !LIST_EMPTY(&comparisons);
+    return __atomic_load_n(&any_is_open, __ATOMIC_RELAXED);
 }
 
 static const struct mg_comparison *find_unfinished(void)

@@ -151,7 +151,7 @@ static void add(const struct new_comm *made, struct mg_fault_place place)
     mg_handles_attach(&comm->handle, MG_WORD(made->value));
 }
 
-void mg_communicators_add_noted(const struct mg_frame *frame)
+void mg_communicators_add_noted(void)
 {
     if (MG_LIKELY(!latest.value))
         return;
@@ -165,6 +165,6 @@ void mg_communicators_add_noted(const struct mg_frame *frame)
         return;
     }
     if (made.agreed_id)
-        mg_comm_adopt_with_id(made.value, mg_hash_word(made.agreed_id), frame);
-    add(&made, mg_place_of(frame));
+        mg_comm_adopt_with_id(made.value, mg_hash_word(made.agreed_id), mg_context.frame);
+    add(&made, mg_place_of(mg_context.frame));
 }

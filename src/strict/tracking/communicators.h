@@ -45,6 +45,6 @@ void mg_communicators_note_new(MPI_Comm value, const struct mg_communicator *par
 void mg_communicators_note_predefined(void);
 
 /* Gives what the thread has noted its state, once the recorder knows it. Takes the lock. */
-void mg_communicators_add_noted(const struct mg_frame *frame);
+void mg_communicators_add_noted(void);
 
 #endif

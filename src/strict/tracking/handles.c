@@ -6,6 +6,7 @@
 enum { REMEMBERED_FREES = 2048 };
 
 struct mg_map mg_handles = MG_MAP_EMPTY(mg_handles);
+MG_THREAD_LOCAL struct mg_new_handle mg_handles_newest;
 
 #define KINDS(ROW)                                                                                 \
     ROW(COMM, "communicator", MPI_Comm, MPI_COMM_NULL)                                             \
@@ -37,10 +38,12 @@ void mg_handles_forget(void *object)
 {
     struct mg_handle *handle = object;
 
-    if (handle && handle->attached_at)
+    if (handle && handle->attached_at) {
         *handle->attached_at = NULL;
-    else if (handle)
+        handle->attached_at = NULL;
+    } else if (handle) {
         mg_map_remove(&mg_handles, object);
+    }
     mg_handles_drop(object);
 }
 
@@ -57,6 +60,7 @@ void *mg_handles_add(enum mg_handle_kind kind, uint64_t value, size_t bytes,
     handle->copies = handle->holds = 1;
     handle->kind = (uint8_t)kind;
     mg_map_add(&mg_handles, &handle->node, mg_handles_key(kind, value));
+    mg_handles_newest = (struct mg_new_handle){ kind, value };
     return handle;
 }
 

@@ -42,7 +42,15 @@ struct mg_handle {
     bool permanent; /* the program need not free it */
 };
 
-extern __attribute__((visibility("hidden"))) struct mg_map mg_handles;
+struct mg_new_handle {
+    enum mg_handle_kind kind;
+    uint64_t value;
+};
+
+#pragma GCC visibility push(hidden)
+extern struct mg_map mg_handles;
+extern MG_THREAD_LOCAL struct mg_new_handle mg_handles_newest; /* the last that the thread added */
+#pragma GCC visibility pop
 
 MG_INLINE uint64_t mg_handles_key(enum mg_handle_kind kind, uint64_t value)
 {

@@ -170,26 +170,20 @@ int mg_objects_forward(struct mg_checked_call *call)
     return result;
 }
 
-void mg_objects_attach_results(int result)
+void mg_objects_attach_results(void)
 {
-    const struct mg_frame *frame = mg_context.frame;
-    const struct mg_prototype *prototype = mg_prototype_of(frame->call);
+    struct mg_new_handle made = mg_handles_newest;
 
-    mg_communicators_add_noted(frame);
-    for (unsigned i = 0; result == MPI_SUCCESS && i < prototype->handle_count; i++) {
-        struct mg_handle_param param = prototype->handles[i];
+    mg_communicators_add_noted();
+    mg_handles_newest.kind = MG_HANDLE_NONE;
+    if (made.kind == MG_HANDLE_NONE)
+        return;
+    MG_TABLES_LOCKED;
+    struct mg_handle *handle = mg_map_find(&mg_handles, mg_handles_key(made.kind, made.value));
 
-        if (param.passing != MG_MADE || !frame->args[param.index])
-            continue;
-        uint64_t value = mg_handles_read(param.kind, (const void *)frame->args[param.index]);
-        MG_TABLES_LOCKED;
-        struct mg_handle *handle = mg_map_find(&mg_handles, mg_handles_key(param.kind, value));
-
-        if (handle && !mg_handles_is_freed(handle) && mg_handles_attach(handle, value) &&
-            param.kind == MG_HANDLE_REQUEST)
-            mg_pending_mark_tracked((struct mg_pending *)handle,
-                                    mg_request_find((MPI_Request)value));
-    }
+    if (handle && !mg_handles_is_freed(handle) && mg_handles_attach(handle, made.value) &&
+        made.kind == MG_HANDLE_REQUEST)
+        mg_pending_mark_tracked((struct mg_pending *)handle);
 }
 
 static bool may_outlive_mpi(const struct mg_handle *handle)

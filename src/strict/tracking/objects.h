@@ -9,7 +9,7 @@
 int mg_objects_forward(struct mg_checked_call *call);
 
 /* Attaches the state of what the thread's call has made to the recorder's new objects. */
-void mg_objects_attach_results(int result);
+void mg_objects_attach_results(void);
 
 /* Under the lock. Reports the use of a freed handle. If MPI may have used its value again where no
    wrapper saw it, this forgets the handle and returns false. */

@@ -132,12 +132,30 @@ void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_postin
     }
 }
 
-/* The recorder's quick way of completing a request would not give the state back. */
-void mg_pending_mark_tracked(const struct mg_pending *pending, struct mg_tracked *tracked)
+static struct mg_tracked *tracked_of(const struct mg_pending *pending)
 {
+    return (struct mg_tracked *)((char *)pending->handle.attached_at -
+                                 offsetof(struct mg_tracked, strict));
+}
+
+/* The recorder's quick way of completing a request would not give the state back. */
+void mg_pending_mark_tracked(const struct mg_pending *pending)
+{
+    struct mg_tracked *tracked = tracked_of(pending);
+
     tracked->flags &= ~MG_TRACKED_SINGLE;
     if (pending->posting.posted_receive || (pending->is_persistent && pending->posting.from.comm))
         tracked->flags |= MG_TRACKED_COMPARED;
+}
+
+/* Takes the state of a completed request back early, so that the recorder can use its quick way. */
+static void unmark_tracked(struct mg_pending *pending)
+{
+    struct mg_tracked *tracked = tracked_of(pending);
+
+    mg_handles_take_back(pending);
+    if (tracked->published && !tracked->partner && !tracked->persistent)
+        tracked->flags = (tracked->flags & ~MG_TRACKED_COMPARED) | MG_TRACKED_SINGLE;
 }
 
 static struct mg_pending *find_live(const struct mg_checked_call *call, MPI_Request value)
@@ -204,8 +222,11 @@ void mg_pending_complete(struct mg_pending *pending, const MPI_Status *status, i
     mg_pending_end_operation(pending, status, result, place);
     MG_TABLES_LOCKED;
     pending->is_active = pending->is_cancelled = false;
-    if (!pending->is_persistent)
-        mg_handles_note_free(&pending->handle, place);
+    if (pending->is_persistent)
+        return;
+    if (pending->handle.attached_at)
+        unmark_tracked(pending);
+    mg_handles_note_free(&pending->handle, place);
 }
 
 /* For the calls that allow no null request. */

@@ -34,7 +34,7 @@ struct mg_pending {
 void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_posting *posting);
 
 /* Under the lock, once it has been attached. Tells the recorder what strict mode needs of it. */
-void mg_pending_mark_tracked(const struct mg_pending *pending, struct mg_tracked *tracked);
+void mg_pending_mark_tracked(const struct mg_pending *pending);
 
 /* The live request with this value, held and marked as taken; or null. Reports one that has been
    freed. Follow it with mg_pending_put_back. */

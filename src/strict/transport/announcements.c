@@ -33,6 +33,7 @@ struct mg_announcements mg_announcements;
 static MPI_Comm comm;
 static struct letters queued = STAILQ_HEAD_INITIALIZER(queued);
 static struct letters in_flight = STAILQ_HEAD_INITIALIZER(in_flight);
+static _Atomic bool may_have_queued; /* is read without the lock */
 
 static MPI_Request inbox;
 static struct mg_announcement incoming;
@@ -140,12 +141,17 @@ void mg_announcements_queue(int32_t world_rank, const struct mg_announcement *an
 {
     struct letter *letter = write_letter(world_rank, announcement);
 
-    if (letter)
-        STAILQ_INSERT_TAIL(&queued, letter, link);
+    if (!letter)
+        return;
+    STAILQ_INSERT_TAIL(&queued, letter, link);
+    may_have_queued = true;
 }
 
 void mg_announcements_flush(void)
 {
+    if (MG_LIKELY(!may_have_queued))
+        return;
+    may_have_queued = false;
     for (struct letter *letter; (letter = take_first(&queued));)
         post(letter);
 }

@@ -14,6 +14,7 @@ enum { MOST_COPIED_SEND_BYTES = 65 * 1024, MOST_COPIED_BYTES = 2 << 20 };
 enum { FINAL_WAIT_MS = 200 };
 
 static STAILQ_HEAD(, mg_copied_send) detached = STAILQ_HEAD_INITIALIZER(detached);
+static _Atomic size_t detached_count; /* is read without the lock */
 static size_t copied_bytes;
 
 static struct mg_copied_send *allocate(struct mg_amount amount)
@@ -105,6 +106,7 @@ void mg_copied_sends_let_go(struct mg_copied_send *copy)
     } else if (copy) {
         MG_TABLES_LOCKED;
         STAILQ_INSERT_TAIL(&detached, copy, link);
+        detached_count++;
     }
 }
 
@@ -144,6 +146,7 @@ static struct mg_copied_send *take_detached(void)
 
     if (copy)
         STAILQ_REMOVE_HEAD(&detached, link);
+    detached_count -= copy != NULL;
     return copy;
 }
 
@@ -159,15 +162,9 @@ static MG_NOINLINE void test_detached(void)
     }
 }
 
-static bool any_is_detached(void)
-{
-    MG_TABLES_LOCKED;
-    return !STAILQ_EMPTY(&detached);
-}
-
 void mg_copied_sends_tend(void)
 {
-    if (MG_UNLIKELY(any_is_detached()))
+    if (MG_UNLIKELY(detached_count > 0))
         test_detached();
 }
 
@@ -176,7 +173,7 @@ void mg_copied_sends_tend(void)
 void mg_copied_sends_finish_all(void)
 {
     for (uint64_t until_ms = mg_clock_ms() + FINAL_WAIT_MS;
-         any_is_detached() && mg_clock_ms() < until_ms;)
+         detached_count > 0 && mg_clock_ms() < until_ms;)
         mg_copied_sends_tend();
     for (struct mg_copied_send *copy; (copy = take_detached());)
         MG_REAL(Request_free)(&copy->request);
