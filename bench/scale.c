@@ -105,7 +105,7 @@ static void render(const struct mg_report *report, struct result *result)
 
     if (!nowhere || !verdict || !mg_report_write_text(nowhere, report) ||
         !mg_report_write_json(nowhere, report) ||
-        !mg_report_write_verdict(verdict, report, report->findings->all.items))
+        !mg_report_write_verdict(verdict, report, report->findings.all.items))
         give_up("cannot render the report");
     fclose(verdict);
     fclose(nowhere);
@@ -127,7 +127,7 @@ static void run(enum shape shape, struct grid grid, FILE *files, struct result *
     mg_verdict_describe(&job, &findings);
     if (!findings.all.count)
         give_up("the hang was not found");
-    render(&(struct mg_report){ .job = &job, .findings = &findings }, result);
+    render(&(struct mg_report){ .job = job, .findings = findings }, result);
     result->analyse_s = now_s() - start_s;
     result->diagnosed = shape_is_diagnosed(shape, grid, findings.all.items);
 }

@@ -8,6 +8,7 @@
 #include "preload/launcher_env.h"
 
 #include "base/compiler.h"
+#include "rank/loader/dynamic.h"
 #include "rank/origin.h"
 #include "record/identity.h"
 
@@ -23,6 +24,13 @@
 #define ENV_LIST "mca_base_env_list"
 #define EXPORT_LIST "mca_base_env_list_internal" /* where -x lines of parameter files end up */
 
+/* libc's blocks come from the process's first allocator. A plain free here would be the guard's
+   own, which passes blocks to the allocator after it. */
+static void release(void *block)
+{
+    ((__typeof__(free) *)mg_dynamic_first_symbol("free"))(block);
+}
+
 /* Frees the old text. With no memory left it stays as it was. */
 MG_PRINTF(2, 3) static void rewrite(char **text, const char *format, ...)
 {
@@ -30,7 +38,7 @@ MG_PRINTF(2, 3) static void rewrite(char **text, const char *format, ...)
     va_list values;
     va_start(values, format);
     if (vasprintf(&fresh, format, values) >= 0) {
-        free(*text);
+        release(*text);
         *text = fresh;
     }
     va_end(values);
@@ -48,7 +56,7 @@ static void set_and_free(const char *name, char *value)
 {
     if (value)
         setenv(name, value, 1);
-    free(value);
+    release(value);
 }
 
 static bool starts_with(const char *text, const char *prefix)
@@ -108,7 +116,7 @@ static void forward_by_pmix(void)
         rewrite(&patterns, "%s,LD_PRELOAD,MPIGUARD_*", before ? before : "OMPI_*,OPAL_*");
         if (!before || !strstr(before, "MPIGUARD_*"))
             setenv(names[i], patterns ? patterns : "OMPI_*,OPAL_*", 1);
-        free(patterns);
+        release(patterns);
     }
 }
 
@@ -148,7 +156,7 @@ static void read_parameter_file(struct parameters *parameters, const char *path)
                 break;
         }
     }
-    free(line);
+    release(line);
     fclose(file);
 }
 
@@ -207,7 +215,7 @@ static void read_parameters(struct parameters *parameters, int argc, char **argv
         rewrite(&folders, "%.*s../etc:%.*s../etc/openmpi", (int)(base_name(program) - program),
                 program, (int)(base_name(program) - program), program);
     read_parameter_files(parameters, folders, "/openmpi-mca-params.conf");
-    free(folders);
+    release(folders);
 }
 
 /* The guard's variables go first, so that the user's own assignments override them. */
@@ -243,9 +251,9 @@ static void forward_by_list(int argc, char **argv, const char *program)
         set_and_free("OMPI_MCA_" EXPORT_LIST,
                      with_own_variables(exports ? exports : files.exports, ';'));
     }
-    free(files.env_list);
-    free(files.delimiter);
-    free(files.exports);
+    release(files.env_list);
+    release(files.delimiter);
+    release(files.exports);
 }
 
 static bool is_launcher(const char *name)

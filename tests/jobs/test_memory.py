@@ -41,6 +41,12 @@ def test_family_keeps_its_contract(jobs, any_mpi, allocator):
     assert_correct(jobs.run(any_mpi.launch(1, app), env=preload_after(jobs, library)))
 
 
+def test_another_allocator_may_be_preloaded_first(jobs, mpi):
+    preload = f"{ctypes.util.find_library('jemalloc')}:{jobs.library}"
+    job = jobs.run(mpi.launch(2, mpi.compile("memory/hello.c")), env={"LD_PRELOAD": preload})
+    job.assert_silent()
+
+
 def test_impossible_requests_never_reach_a_faulty_allocator(jobs, mpi):
     app = mpi.compile("memory/family.c", flags=["-w", "-fno-builtin"])
     faulty = compile_program("memory/faulty_allocator.c", shared=True, flags=["-fno-builtin"])
