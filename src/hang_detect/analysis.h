@@ -3,7 +3,7 @@
 #ifndef MG_HANG_DETECT_ANALYSIS_H
 #define MG_HANG_DETECT_ANALYSIS_H
 
-#include "hang_detect/matching/idmap.h"
+#include "snapshot/model/idmap.h"
 #include "snapshot/model/snapshot.h"
 
 /* Set `job` and `as_last_seen`, leave the rest zero, and free the arena when done. */

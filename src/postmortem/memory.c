@@ -110,12 +110,10 @@ static void advise_on_limit(const struct mg_memory_case *failure,
                      ? mg_arena_printf(arena, " above %" PRIu64 "MiB", needed_kib / 1024 + 1)
                      : mg_arena_printf(arena, " from %" PRIu64 " to more than %" PRIu64 " (KiB)",
                                        limit_bytes / 1024, needed_kib);
-    mg_findings_add_note(failure->findings, failure->finding, "use less memory, or raise %s%s",
-                         mg_memory_limit_name(limit), target);
-    mg_findings_add_note(failure->findings, failure->finding,
-                         "%s allows %s of %s, and %s were in use", mg_memory_limit_name(limit),
-                         mg_units_bytes(arena, limit_bytes), things[limit],
-                         mg_units_bytes(arena, used_bytes));
+    MG_MEMORY_NOTE(failure, "use less memory, or raise %s%s", mg_memory_limit_name(limit), target);
+    MG_MEMORY_NOTE(failure, "%s allows %s of %s, and %s were in use", mg_memory_limit_name(limit),
+                   mg_units_bytes(arena, limit_bytes), things[limit],
+                   mg_units_bytes(arena, used_bytes));
 }
 
 static void advise(const struct mg_memory_case *failure, const struct mg_refusal *refusal)
@@ -125,27 +123,25 @@ static void advise(const struct mg_memory_case *failure, const struct mg_refusal
     if (mg_memory_limit_name(refusal->limit))
         advise_on_limit(failure, &refusal->stock, refusal->limit, bytes);
     else if (refusal->limit == MG_LIMIT_SYSTEM)
-        mg_findings_add_note(failure->findings, failure->finding,
-                             "no limit of the process was in the way: the host could not promise "
-                             "that much; check the size, or run fewer ranks on each host");
+        MG_MEMORY_NOTE(failure,
+                       "no limit of the process was in the way: the host could not promise "
+                       "that much; check the size, or run fewer ranks on each host");
     else if (refusal->items > 1 && bytes == UINT64_MAX)
-        mg_findings_add_note(failure->findings, failure->finding,
-                             "the product overflows 64 bits: check how the count is computed");
+        MG_MEMORY_NOTE(failure, "the product overflows 64 bits: check how the count is computed");
     else
-        mg_findings_add_note(failure->findings, failure->finding,
-                             "as a signed number the size is %" PRId64
-                             ": look for an integer overflow where it is computed",
-                             (int64_t)bytes);
+        MG_MEMORY_NOTE(failure,
+                       "as a signed number the size is %" PRId64
+                       ": look for an integer overflow where it is computed",
+                       (int64_t)bytes);
 }
 
 static void note_sizes(const struct mg_memory_case *failure, const struct mg_memory_stock *stock)
 {
     if (stock->virtual_bytes)
-        mg_findings_add_note(failure->findings, failure->finding,
-                             "rank %" PRId32 " had %s of address space, of which %s were resident",
-                             failure->rank->world_rank,
-                             mg_units_bytes(failure->arena, stock->virtual_bytes),
-                             mg_units_bytes(failure->arena, stock->resident_bytes));
+        MG_MEMORY_NOTE(
+            failure, "rank %" PRId32 " had %s of address space, of which %s were resident",
+            failure->rank->world_rank, mg_units_bytes(failure->arena, stock->virtual_bytes),
+            mg_units_bytes(failure->arena, stock->resident_bytes));
 }
 
 /* Worth a line only if the program has more frames in it than the one that the site shows. */
@@ -167,7 +163,7 @@ static void note_refused_stack(const struct mg_memory_case *failure,
             break;
     }
     if (shown > 1)
-        mg_findings_add_note(failure->findings, failure->finding, "the request was made%s", text);
+        MG_MEMORY_NOTE(failure, "the request was made%s", text);
 }
 
 /* Returns the summary that the finding had. */
@@ -243,10 +239,10 @@ static void explain_refusal(const struct mg_memory_case *failure, const struct m
 
     if (refusal->flags & MG_REFUSAL_FATAL)
         consequence = "MPIGUARD_MALLOC=abort ended the job";
-    mg_findings_add_note(failure->findings, failure->finding, "%s %s",
-                         refusal->flags & MG_REFUSAL_UNCHECKED ? "the result was not checked, and"
-                                                               : "after that,",
-                         consequence);
+    MG_MEMORY_NOTE(failure, "%s %s",
+                   refusal->flags & MG_REFUSAL_UNCHECKED ? "the result was not checked, and"
+                                                         : "after that,",
+                   consequence);
 
     /* Leaks come first, since a higher limit would only delay the failure. */
     if (refusal->limit != MG_LIMIT_SIZE)
@@ -277,7 +273,7 @@ static void explain_limit(const struct mg_memory_case *failure, enum mg_limit li
         failure, &itself,
         mg_arena_printf(arena, "ran out of memory%s %s", where, obstacle_phrase(arena, limit)));
 
-    mg_findings_add_note(failure->findings, failure->finding, "as a result, %s", consequence);
+    MG_MEMORY_NOTE(failure, "as a result, %s", consequence);
     note_mpi_resources(failure);
     advise_on_limit(failure, stock, limit, 0);
     mg_memory_note_holders(failure, mg_memory_used_bytes(stock, limit) / NOTABLE_SHARE);
@@ -297,16 +293,15 @@ static void explain_kill(const struct mg_memory_case *failure)
         become_out_of_memory(failure, &itself, "was killed by the kernel for lack of memory");
         failure->finding->notes.count = 0;
         if (host->cgroup_limit_bytes)
-            mg_findings_add_note(failure->findings, failure->finding,
-                                 "raise the job's memory limit (--mem under Slurm), or run fewer "
-                                 "ranks on each host: its cgroup on %s allows %s",
-                                 host->name, mg_units_bytes(arena, host->cgroup_limit_bytes));
+            MG_MEMORY_NOTE(failure,
+                           "raise the job's memory limit (--mem under Slurm), or run fewer "
+                           "ranks on each host: its cgroup on %s allows %s",
+                           host->name, mg_units_bytes(arena, host->cgroup_limit_bytes));
         else
-            mg_findings_add_note(failure->findings, failure->finding,
-                                 "%s ran out of memory: run fewer ranks on each host", host->name);
-        mg_findings_add_note(failure->findings, failure->finding,
-                             "the cgroup's oom_kill count rose by %" PRIu64 " during the job",
-                             host->oom_kills);
+            MG_MEMORY_NOTE(failure, "%s ran out of memory: run fewer ranks on each host",
+                           host->name);
+        MG_MEMORY_NOTE(failure, "the cgroup's oom_kill count rose by %" PRIu64 " during the job",
+                       host->oom_kills);
     }
     note_last_state(failure);
 }
@@ -320,11 +315,11 @@ static void mention_refusal(const struct mg_memory_case *failure)
         if (memory->refusals[i].number > (latest ? latest->number : 0))
             latest = &memory->refusals[i];
     if (latest)
-        mg_findings_add_note(failure->findings, failure->finding,
-                             "earlier, rank %" PRId32 " was refused %s %s, and went on; nothing "
-                             "ties that to this failure",
-                             failure->rank->world_rank, request_phrase(failure, latest),
-                             obstacle_phrase(failure->arena, latest->limit));
+        MG_MEMORY_NOTE(failure,
+                       "earlier, rank %" PRId32 " was refused %s %s, and went on; nothing "
+                       "ties that to this failure",
+                       failure->rank->world_rank, request_phrase(failure, latest),
+                       obstacle_phrase(failure->arena, latest->limit));
 }
 
 /* The verdict shows only the first note, so those from `first` on move to the front. */
@@ -382,7 +377,7 @@ static void blame_stuck_call(const struct mg_memory_case *hang, const struct mg_
                                             obstacle_phrase(hang->arena, refusal->limit));
     const char *deadlock = become_out_of_memory(hang, &finding->culprits, predicate);
     finding->notes.count = 0;
-    mg_findings_add_note(hang->findings, finding, "no rank can go on: %s", deadlock);
+    MG_MEMORY_NOTE(hang, "no rank can go on: %s", deadlock);
     add_refusal_site(hang, refusal, finding->culprits);
     note_mpi_resources(hang);
     advise(hang, refusal);
@@ -403,11 +398,10 @@ static void mention_standing_refusal(struct mg_memory_case *hang)
             return;
         }
         size_t earlier_notes = hang->finding->notes.count;
-        mg_findings_add_note(hang->findings, hang->finding,
-                             "rank %" PRId32
-                             " has completed no MPI call since it was refused %s %s",
-                             rank->world_rank, request_phrase(hang, refusal),
-                             obstacle_phrase(hang->arena, refusal->limit));
+        MG_MEMORY_NOTE(hang,
+                       "rank %" PRId32 " has completed no MPI call since it was refused %s %s",
+                       rank->world_rank, request_phrase(hang, refusal),
+                       obstacle_phrase(hang->arena, refusal->limit));
         add_refusal_site(hang, refusal, mg_rankset_of(hang->arena, rank->world_rank));
         if (refusal->call) {
             note_mpi_resources(hang);

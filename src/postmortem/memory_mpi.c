@@ -47,15 +47,12 @@ static void note_origin(const struct mg_memory_case *failure, const struct mg_or
     const char *const *name = names[origin->resource];
     struct mg_arena *arena = failure->arena;
 
-    mg_findings_add_note(
-        failure->findings, failure->finding,
-        "rank %" PRId32 " has %" PRIu64 " %s from %s at %s that it has not %s",
-        failure->rank->world_rank, origin->live, name[0], mg_call_name(origin->call),
-        mg_locations_phrase(arena, &failure->job->locations, origin->site), name[1]);
+    MG_MEMORY_NOTE(failure, "rank %" PRId32 " has %" PRIu64 " %s from %s at %s that it has not %s",
+                   failure->rank->world_rank, origin->live, name[0], mg_call_name(origin->call),
+                   mg_locations_phrase(arena, &failure->job->locations, origin->site), name[1]);
     if (advises)
-        mg_findings_add_note(failure->findings, failure->finding,
-                             "MPI may have run out of room for %s: each needs its %s", name[0],
-                             name[2]);
+        MG_MEMORY_NOTE(failure, "MPI may have run out of room for %s: each needs its %s", name[0],
+                       name[2]);
     mg_memory_add_origin(failure, failure->rank->world_rank, origin->call, origin->site,
                          mg_arena_printf(arena, "holds %" PRIu64 " %s", origin->live, name[0]));
 }
@@ -170,13 +167,12 @@ static void note_flood(const struct mg_memory_case *failure, const struct flood 
                           ? "various tags"
                           : mg_arena_printf(arena, "tag %" PRId32, channel->tag);
 
-    mg_findings_add_note(failure->findings, failure->finding,
-                         "rank %" PRId32 " has not received %" PRIu64 " messages from rank %" PRId32
-                         ", which MPI has to store: %s, the latest %s, sent by %s at %s",
-                         flood->receiver_world_rank, flood->unread, flood->sender_world_rank, tag,
-                         mg_units_bytes(arena, channel->last_bytes),
-                         mg_call_name(channel->last_call),
-                         mg_locations_phrase(arena, &failure->job->locations, channel->last_site));
+    MG_MEMORY_NOTE(failure,
+                   "rank %" PRId32 " has not received %" PRIu64 " messages from rank %" PRId32
+                   ", which MPI has to store: %s, the latest %s, sent by %s at %s",
+                   flood->receiver_world_rank, flood->unread, flood->sender_world_rank, tag,
+                   mg_units_bytes(arena, channel->last_bytes), mg_call_name(channel->last_call),
+                   mg_locations_phrase(arena, &failure->job->locations, channel->last_site));
     mg_memory_add_origin(failure, flood->sender_world_rank, channel->last_call, channel->last_site,
                          "sent unread messages");
 }
@@ -197,7 +193,6 @@ void mg_memory_note_floods(const struct mg_memory_case *failure)
     for (size_t i = 0; i < floods.all.count && i < MOST_LINES; i++)
         note_flood(failure, &floods.all.items[i]);
     if (floods.all.count > MOST_LINES)
-        mg_findings_add_note(failure->findings, failure->finding,
-                             "%zu more streams have over %d unread messages each",
-                             floods.all.count - MOST_LINES, MANY_MESSAGES);
+        MG_MEMORY_NOTE(failure, "%zu more streams have over %d unread messages each",
+                       floods.all.count - MOST_LINES, MANY_MESSAGES);
 }

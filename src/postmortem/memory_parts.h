@@ -13,6 +13,9 @@ struct mg_memory_case {
     struct mg_arena *arena; /* of the findings */
 };
 
+#define MG_MEMORY_NOTE(failure, ...)                                                               \
+    mg_findings_add_note((failure)->findings, (failure)->finding, __VA_ARGS__)
+
 /* Adds an earlier line of `world_rank` to the finding's sites, unless the location is unknown. */
 void mg_memory_add_origin(const struct mg_memory_case *failure, int32_t world_rank, uint16_t call,
                           uint64_t location, const char *state);

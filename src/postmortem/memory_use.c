@@ -86,20 +86,18 @@ void mg_memory_note_growth(const struct mg_memory_case *failure)
     size_t count = count_living_samples(&failure->rank->process);
     struct mg_arena *arena = failure->arena;
     if (count)
-        mg_findings_add_note(failure->findings, failure->finding,
-                             "rank %" PRId32 "'s resident size was %s when last seen%s",
-                             failure->rank->world_rank,
-                             mg_units_bytes(arena, samples[count - 1].resident_bytes),
-                             count > 1 ? rate_phrase(arena, samples, count) : "");
+        MG_MEMORY_NOTE(failure, "rank %" PRId32 "'s resident size was %s when last seen%s",
+                       failure->rank->world_rank,
+                       mg_units_bytes(arena, samples[count - 1].resident_bytes),
+                       count > 1 ? rate_phrase(arena, samples, count) : "");
 }
 
 void mg_memory_note_curve(const struct mg_memory_case *failure)
 {
     size_t count = count_living_samples(&failure->rank->process);
     if (count > 1)
-        mg_findings_add_note(
-            failure->findings, failure->finding, "resident size over time: %s",
-            curve_phrase(failure->arena, failure->rank->process.samples.items, count));
+        MG_MEMORY_NOTE(failure, "resident size over time: %s",
+                       curve_phrase(failure->arena, failure->rank->process.samples.items, count));
 }
 
 /* The holders that share a line of the program. */
@@ -176,9 +174,9 @@ static void note_line(const struct mg_memory_case *failure, const struct line *l
             arena, ", %scalled from %s",
             line->largest_bytes < mg_memory_held_bytes(&line->totals) ? "above all when " : "",
             mg_locations_phrase(arena, table, line->caller));
-    mg_findings_add_note(failure->findings, failure->finding, "%s%s%s holds %s%s", call ? call : "",
-                         call ? " at " : "", mg_locations_phrase(arena, table, line->location),
-                         amount_phrase(arena, &line->totals), caller);
+    MG_MEMORY_NOTE(failure, "%s%s%s holds %s%s", call ? call : "", call ? " at " : "",
+                   mg_locations_phrase(arena, table, line->location),
+                   amount_phrase(arena, &line->totals), caller);
     mg_memory_add_origin(
         failure, failure->rank->world_rank, line->totals.call, line->location,
         mg_arena_printf(arena, "holds %" PRIu64 " MiB", mg_memory_held_bytes(&line->totals) / MIB));
@@ -200,7 +198,7 @@ void mg_memory_note_holders(const struct mg_memory_case *failure, uint64_t least
             note_line(failure, &lines[i]);
     }
     if (memory->missed_blocks)
-        mg_findings_add_note(failure->findings, failure->finding,
-                             "the table of live blocks was full, so it missed %" PRIu64 " of them",
-                             memory->missed_blocks);
+        MG_MEMORY_NOTE(failure,
+                       "the table of live blocks was full, so it missed %" PRIu64 " of them",
+                       memory->missed_blocks);
 }

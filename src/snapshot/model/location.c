@@ -1,51 +1,26 @@
 /* The table of locations, and the choice of what to show of them. Monitor or offline. */
 #include "snapshot/model/location.h"
 
-#include "base/hash.h"
-
 #include <inttypes.h>
 #include <string.h>
 
-enum { FIRST_INDEX_SIZE = 64 };
-
-/* The cell that holds `id` as a position counted from 1, or the empty cell where it belongs. */
-static uint32_t *index_cell(const struct mg_locations *table, uint64_t id)
-{
-    size_t mask = table->index_size - 1;
-    size_t at = mg_hash_word(id) & mask;
-
-    while (table->index[at] != 0 && table->all.items[table->index[at] - 1].id != id)
-        at = (at + 1) & mask;
-    return &table->index[at];
-}
-
-static void grow_index(struct mg_arena *arena, struct mg_locations *table)
-{
-    table->index_size = table->index_size ? 2 * table->index_size : FIRST_INDEX_SIZE;
-    table->index = MG_NEW(arena, uint32_t, table->index_size);
-    for (size_t i = 0; i < table->all.count; i++)
-        *index_cell(table, table->all.items[i].id) = (uint32_t)i + 1;
-}
-
 const struct mg_location *mg_locations_find(const struct mg_locations *table, uint64_t id)
 {
-    uint32_t position = table->index_size ? *index_cell(table, id) : 0;
+    uint32_t number = mg_idmap_get(&table->index, id);
 
-    return position ? &table->all.items[position - 1] : NULL;
+    return number ? &table->all.items[number - 1] : NULL;
 }
 
 struct mg_location *mg_locations_intern(struct mg_arena *arena, struct mg_locations *table,
                                         uint64_t id)
 {
-    if (2 * table->all.count >= table->index_size)
-        grow_index(arena, table);
+    uint32_t *number = mg_idmap_at(arena, &table->index, id);
 
-    uint32_t *cell = index_cell(table, id);
-    if (*cell == 0) {
+    if (*number == 0) {
         MG_PUSH(arena, table->all)->id = id;
-        *cell = (uint32_t)table->all.count;
+        *number = (uint32_t)table->all.count;
     }
-    return &table->all.items[*cell - 1];
+    return &table->all.items[*number - 1];
 }
 
 static const char *copy_text(struct mg_arena *arena, const char *text)

@@ -6,7 +6,7 @@
 #ifndef MG_SNAPSHOT_MODEL_LOCATION_H
 #define MG_SNAPSHOT_MODEL_LOCATION_H
 
-#include "base/arena.h"
+#include "snapshot/model/idmap.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -51,8 +51,7 @@ struct mg_location {
 /* All zero is an empty table. */
 struct mg_locations {
     MG_LIST(struct mg_location) all;
-    uint32_t *index; /* open addressing by id */
-    size_t index_size;
+    struct mg_idmap index; /* by id: the position in `all`, counted from 1 */
 };
 
 /* Location ids, innermost first. */

@@ -1,5 +1,5 @@
 /* Open addressing with linear probing, at most half full. Monitor or offline. */
-#include "hang_detect/matching/idmap.h"
+#include "snapshot/model/idmap.h"
 
 #include "base/hash.h"
 

@@ -1,6 +1,6 @@
 /* A hash table from 64-bit keys to small numbers. Monitor or offline. */
-#ifndef MG_HANG_DETECT_MATCHING_IDMAP_H
-#define MG_HANG_DETECT_MATCHING_IDMAP_H
+#ifndef MG_SNAPSHOT_MODEL_IDMAP_H
+#define MG_SNAPSHOT_MODEL_IDMAP_H
 
 #include "base/arena.h"
 
