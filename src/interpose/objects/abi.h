@@ -15,8 +15,11 @@ void *mg_abi_find_data(const char *name);
 /* The same, looked up once for each place that uses it. */
 #define MG_ABI_DATA(name)                                                                          \
     ({                                                                                             \
-        static void *found_;                                                                       \
-        MG_LIKELY(found_) ? found_ : (found_ = mg_abi_find_data(name));                            \
+        static void *cache_;                                                                       \
+        void *found_ = __atomic_load_n(&cache_, __ATOMIC_RELAXED);                                 \
+        if (MG_UNLIKELY(!found_))                                                                  \
+            __atomic_store_n(&cache_, found_ = mg_abi_find_data(name), __ATOMIC_RELAXED);          \
+        found_;                                                                                    \
     })
 
 /* A handle, pointer or integer as one word. */
