@@ -1,6 +1,5 @@
 /* Hung jobs of any size, made up one host at a time. */
-#ifndef MG_BENCH_SCALE_SHAPES_H
-#define MG_BENCH_SCALE_SHAPES_H
+#pragma once
 
 #include "findings/findings.h"
 #include "snapshot/model/snapshot.h"
@@ -24,5 +23,3 @@ void shape_fill_host(struct mg_job *job, enum shape shape, struct grid grid, int
 
 /* The finding has the kind and the culprits that the shape was given, and all others as victims. */
 bool shape_is_diagnosed(enum shape shape, struct grid grid, const struct mg_finding *finding);
-
-#endif

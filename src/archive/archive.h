@@ -2,8 +2,7 @@
 
    A report is rebuilt from the job's report folder. If the monitor was killed with the job, it is
    rebuilt from the ranks' records in shared memory. */
-#ifndef MG_ARCHIVE_ARCHIVE_H
-#define MG_ARCHIVE_ARCHIVE_H
+#pragma once
 
 #include "report/report.h"
 
@@ -38,5 +37,3 @@ int mg_archive_write_report(const struct mg_report *report, const char *folder);
 /* Writes the snapshot and the report of a recovered job to `folder`. Returns 0 or an errno
    value. */
 int mg_archive_save(const struct mg_report *report, const char *folder);
-
-#endif

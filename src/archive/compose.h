@@ -1,6 +1,5 @@
 /* Builds a report from a round's findings and the finding log. Monitor or offline. */
-#ifndef MG_ARCHIVE_COMPOSE_H
-#define MG_ARCHIVE_COMPOSE_H
+#pragma once
 
 #include "archive/finding_log.h"
 #include "inspect/inspect.h"
@@ -27,5 +26,3 @@ int mg_compose_write(const struct mg_report *report, struct mg_store *store);
 
 /* The first finding with this key, or null. */
 struct mg_finding *mg_compose_find(const struct mg_findings *findings, uint64_t key);
-
-#endif

@@ -3,8 +3,7 @@
    Findings are not stored, only the snapshots of each round that had one. The log, ledger.json in
    the report folder, names those rounds and says which findings are resolved. From it, any host and
    later the command can build the same report. */
-#ifndef MG_ARCHIVE_FINDING_LOG_H
-#define MG_ARCHIVE_FINDING_LOG_H
+#pragma once
 
 #include "archive/archive.h"
 #include "archive/store.h"
@@ -63,5 +62,3 @@ uint64_t mg_finding_fingerprint(const struct mg_finding *finding);
 
 bool mg_keys_have(const struct mg_keys *keys, uint64_t key);
 void mg_keys_add(struct mg_arena *arena, struct mg_keys *keys, uint64_t key);
-
-#endif

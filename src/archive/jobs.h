@@ -2,8 +2,7 @@
 
    Jobs on this host answer through shared memory, at once. Jobs elsewhere answer through the
    directory that holds their report folder, at which each monitor looks every few seconds. */
-#ifndef MG_ARCHIVE_JOBS_H
-#define MG_ARCHIVE_JOBS_H
+#pragma once
 
 #include "archive/archive.h"
 
@@ -32,5 +31,3 @@ void mg_jobs_list(struct mg_arena *arena, const char *directory, struct mg_job_e
    null, or why there is no snapshot: "has ended". */
 const char *mg_jobs_collect(struct mg_report *report, const struct mg_job_entry *entry,
                             bool stacks);
-
-#endif

@@ -4,8 +4,7 @@
    host, and beside the report folders for those of all hosts. Its name is "<token>.list",
    "<token>.look.<job>" or "<token>.stacks.<job>". Each monitor answers with a file in it: its job
    info or its snapshot. The command then removes the subfolder. */
-#ifndef MG_ARCHIVE_QUESTION_H
-#define MG_ARCHIVE_QUESTION_H
+#pragma once
 
 #include "archive/store.h"
 
@@ -22,5 +21,3 @@ static inline struct mg_store mg_question_folder(const char *directory)
     snprintf(name, sizeof name, "mpiguard-status-%u", geteuid());
     return mg_store_at(directory, name);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A round: a subfolder with one snapshot from each host. Monitor or offline. */
-#ifndef MG_ARCHIVE_ROUND_H
-#define MG_ARCHIVE_ROUND_H
+#pragma once
 
 #include "archive/archive.h"
 #include "archive/store.h"
@@ -36,5 +35,3 @@ bool mg_round_is_complete(const struct mg_names *host_list, const struct mg_name
 /* Adds the listed hosts that have not answered to the job, marked as silent. */
 void mg_round_add_silent(struct mg_job *job, const struct mg_names *host_list,
                          const struct mg_names *answers);
-
-#endif

@@ -4,8 +4,7 @@
    is followed below the directory, and another user's folder is refused. Nothing is mapped or
    locked. Each function returns 0 or an errno value. After an operation has timed out, all return
    ETIMEDOUT until that one has finished. */
-#ifndef MG_ARCHIVE_STORE_H
-#define MG_ARCHIVE_STORE_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -63,5 +62,3 @@ int mg_store_prune(struct mg_store *store, const char *path);
 
 /* Renames the whole folder out of the way if the file in it is older than `limit`. */
 int mg_store_set_aside(struct mg_store *store, const char *path, time_t limit);
-
-#endif

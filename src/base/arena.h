@@ -1,8 +1,7 @@
 /* Memory that is freed all at once, and growable lists in it. Monitor or offline, never a rank.
 
    Allocation does not fail: with no memory left the process says so and exits with status 2. */
-#ifndef MG_BASE_ARENA_H
-#define MG_BASE_ARENA_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -60,5 +59,3 @@ static inline void *mg_arena_grow(struct mg_arena *arena, void *items, size_t co
     memset((char *)items + count * item_bytes, 0, item_bytes);
     return items;
 }
-
-#endif

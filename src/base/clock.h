@@ -1,6 +1,5 @@
 /* The time that ranks, the monitor and the command wait by. Any context. */
-#ifndef MG_BASE_CLOCK_H
-#define MG_BASE_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -16,5 +15,3 @@ static inline uint64_t mg_clamp(uint64_t value, uint64_t least, uint64_t most)
 {
     return value < least ? least : value > most ? most : value;
 }
-
-#endif

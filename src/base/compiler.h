@@ -1,6 +1,5 @@
 /* Names for the compiler extensions in use. Any context. */
-#ifndef MG_BASE_COMPILER_H
-#define MG_BASE_COMPILER_H
+#pragma once
 
 #define MG_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define MG_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -32,5 +31,3 @@
 
 /* The dynamic TLS model allocates on first use, which neither malloc nor a handler can afford. */
 #define MG_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
-
-#endif

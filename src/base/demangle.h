@@ -1,7 +1,6 @@
 /* Turns a compiler's symbol into the name that the programmer wrote. Any context: nothing here
    allocates memory or needs another library. */
-#ifndef MG_BASE_DEMANGLE_H
-#define MG_BASE_DEMANGLE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,5 +19,3 @@ bool mg_demangle_fortran(const char *symbol, char *name, size_t room);
 /* "mesh::Grid::exchange" for a C++ function: no parameters and no template arguments. A lambda has
    the name of the function that holds it. */
 bool mg_demangle_cxx(const char *symbol, char *name, size_t room);
-
-#endif

@@ -2,8 +2,7 @@
 
    Communicator and location ids are built from these and stored in snapshots, and hosts compare
    them with each other, so the results must never change. */
-#ifndef MG_BASE_HASH_H
-#define MG_BASE_HASH_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -29,5 +28,3 @@ static inline uint64_t mg_hash_bytes(uint64_t hash, const void *bytes, size_t le
         hash = mg_hash_extend(hash, ((const unsigned char *)bytes)[i]);
     return hash;
 }
-
-#endif

@@ -2,11 +2,8 @@
 
    A line goes out in one write, past stdio, with control characters escaped. It allocates nothing,
    keeps errno, and raises no SIGPIPE when nobody reads. */
-#ifndef MG_BASE_MESSAGE_H
-#define MG_BASE_MESSAGE_H
+#pragma once
 
 #include "base/compiler.h"
 
 void mg_message(const char *format, ...) MG_PRINTF(1, 2);
-
-#endif

@@ -1,7 +1,6 @@
 /* The MPIGUARD_* variables: one table behind parsing, flags, help, the manual and typo hints.
    Any context; parsing allocates nothing, since the allocator's own guard needs the result. */
-#ifndef MG_BASE_OPTIONS_H
-#define MG_BASE_OPTIONS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -77,5 +76,3 @@ extern const struct mg_option mg_option_table[MG_OPTION_COUNT];
    MG_OPTION_TEXT_BYTES is enough. Not for signal handlers. */
 void mg_options_format(const struct mg_options *options, const struct mg_option *option, char *text,
                        size_t text_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Small files of /proc, read without allocating. Any context, signal handlers included. */
-#ifndef MG_BASE_PROC_H
-#define MG_BASE_PROC_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -34,5 +33,3 @@ int32_t mg_proc_wait_status(int32_t pid, uint64_t start_ticks, int pidfd);
 
 /* Names the caller's pid namespace; 0 if unknown. */
 uint64_t mg_proc_pid_namespace(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Durations and sizes as people type them. Any context: no allocation, no locale. */
-#ifndef MG_BASE_QUANTITY_H
-#define MG_BASE_QUANTITY_H
+#pragma once
 
 #include "base/text.h"
 
@@ -12,5 +11,3 @@ bool mg_quantity_parse_duration(struct mg_text text, uint64_t *duration_ms);
 
 /* "2G", "1.5 GB", "1500MiB", or a number of bytes. Every unit is a power of 1024, as in Slurm. */
 bool mg_quantity_parse_size(struct mg_text text, uint64_t *bytes);
-
-#endif

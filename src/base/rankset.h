@@ -1,6 +1,5 @@
 /* Sets of world ranks, kept as sorted spans. Monitor or offline. */
-#ifndef MG_BASE_RANKSET_H
-#define MG_BASE_RANKSET_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -35,5 +34,3 @@ const char *mg_rankset_format(struct mg_arena *arena, const struct mg_rankset *s
 
 /* For a sentence: "rank 2", "ranks 0-1,3", or "ranks 0,2,4,6,... (512 ranks)" when that is long. */
 const char *mg_rankset_phrase(struct mg_arena *arena, const struct mg_rankset *set);
-
-#endif

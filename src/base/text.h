@@ -1,6 +1,5 @@
 /* Text helpers that ignore the locale and allocate nothing. Any context. */
-#ifndef MG_BASE_TEXT_H
-#define MG_BASE_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -35,5 +34,3 @@ void mg_spelling_offer(struct mg_spelling *spelling, const char *word);
 /* The length of the UTF-8 character at the start of `string`, or 0 if it is invalid, a control
    character or the end. */
 size_t mg_text_printable_bytes(const char *string);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sizes and durations as people read them. Monitor or offline. */
-#ifndef MG_BASE_UNITS_H
-#define MG_BASE_UNITS_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -11,5 +10,3 @@ const char *mg_units_bytes(struct mg_arena *arena, uint64_t bytes);
 
 /* "0.4 s", "2 s", "5 min 3 s", "1 h 30 min". */
 const char *mg_units_duration(struct mg_arena *arena, uint64_t duration_ms);
-
-#endif

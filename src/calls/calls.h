@@ -2,8 +2,7 @@
 
    Call numbers are stored in snapshots and never change; 0 means none. The numbers of classes,
    modes, flows, traits and roles do change, and must not be stored. */
-#ifndef MG_CALLS_CALLS_H
-#define MG_CALLS_CALLS_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -92,5 +91,3 @@ struct mg_params mg_call_params(unsigned call);
 /* The call whose name, after "MPI_", is the first `length` letters of `stem` in any case. 0 if
    there is none, or if it needs no wrapper. */
 unsigned mg_call_find(const char *stem, size_t length);
-
-#endif

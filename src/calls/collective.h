@@ -1,6 +1,5 @@
 /* Which collective calls match each other. Any context. */
-#ifndef MG_CALLS_COLLECTIVE_H
-#define MG_CALLS_COLLECTIVE_H
+#pragma once
 
 #include "calls/calls.h"
 
@@ -29,5 +28,3 @@ static inline bool mg_collectives_match(unsigned a, unsigned b)
 {
     return mg_collective_key(a) == mg_collective_key(b);
 }
-
-#endif

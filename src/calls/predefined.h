@@ -1,7 +1,6 @@
 /* MPI's predefined reductions and basic types, numbered from 1 in the order of these lists. The
    numbers are stored in snapshots: append only. Any context. */
-#ifndef MG_CALLS_PREDEFINED_H
-#define MG_CALLS_PREDEFINED_H
+#pragma once
 
 /* clang-format off */
 
@@ -36,5 +35,3 @@ enum { MG_REDUCTION_NONE, MG_REDUCTION_USER, MG_REDUCTIONS(MG_AS_REDUCTION) MG_R
 enum { MG_BASIC_NONE, MG_BASIC_TYPES(MG_AS_BASIC_TYPE) MG_BASIC_LIMIT };
 
 /* clang-format on */
-
-#endif

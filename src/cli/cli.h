@@ -1,8 +1,7 @@
 /* The verbs of the command, and what they share. Offline.
 
    A verb gets its own name as argv[0], answers --help itself, and returns the exit status. */
-#ifndef MG_CLI_CLI_H
-#define MG_CLI_CLI_H
+#pragma once
 
 #include "base/compiler.h"
 #include "base/options.h"
@@ -36,5 +35,3 @@ bool mg_cli_read_options(struct mg_options *options);
 
 /* True on a terminal that can show colour, unless NO_COLOR is set. */
 bool mg_cli_wants_colour(FILE *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where the other parts of this copy of mpiguard are. Offline. */
-#ifndef MG_CLI_INSTALLATION_H
-#define MG_CLI_INSTALLATION_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -15,5 +14,3 @@ struct mg_installation mg_installation_find(struct mg_arena *arena);
 
 /* The first executable file of that name on PATH, or null. */
 const char *mg_installation_search_path(struct mg_arena *arena, const char *name);
-
-#endif

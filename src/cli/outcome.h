@@ -1,6 +1,5 @@
 /* How `mpiguard run` learns whether its jobs had errors: through MG_OUTCOME_VARIABLE. Offline. */
-#ifndef MG_CLI_OUTCOME_H
-#define MG_CLI_OUTCOME_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -11,5 +10,3 @@ const char *mg_outcome_expect(struct mg_arena *arena, const char *report_dir);
 
 /* Whether the latest line of any job reports an error. Removes the file. */
 bool mg_outcome_collect(struct mg_arena *arena, const char *path);
-
-#endif

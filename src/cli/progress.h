@@ -1,6 +1,5 @@
 /* The line that tells how far a long merge of snapshots has come. Offline. */
-#ifndef MG_CLI_PROGRESS_H
-#define MG_CLI_PROGRESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -18,5 +17,3 @@ void mg_progress_show(struct mg_progress *progress, size_t files_done, size_t fi
 
 /* Erases the line, so that other output can follow. */
 void mg_progress_clear(struct mg_progress *progress);
-
-#endif

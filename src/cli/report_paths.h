@@ -1,6 +1,5 @@
 /* Works out which job `mpiguard report` is asked about. Offline. */
-#ifndef MG_CLI_REPORT_PATHS_H
-#define MG_CLI_REPORT_PATHS_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -20,5 +19,3 @@ bool mg_report_paths_add(struct mg_arena *arena, struct mg_report_paths *paths, 
 
 /* Whether a report folder, which need not exist, belongs directly in `directory`. */
 bool mg_report_paths_is_in(struct mg_arena *arena, const char *folder, const char *directory);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs a command as a child that behaves as if it had taken this process's place. Offline. */
-#ifndef MG_CLI_SUPERVISE_H
-#define MG_CLI_SUPERVISE_H
+#pragma once
 
 /* Passes signals on until the command has ended, gives the monitors that it left on this host time
    to finish, and returns its wait status. A command that cannot start is explained, and has the
@@ -9,5 +8,3 @@ int mg_supervise_run(char *const *command);
 
 /* Raises the signal that killed the command, if one did; otherwise returns its exit status. */
 int mg_supervise_pass_status(int wait_status);
-
-#endif

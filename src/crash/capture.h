@@ -1,6 +1,5 @@
 /* Fills the crash slot for the calling thread. Signal handler, with all signals blocked. */
-#ifndef MG_CRASH_CAPTURE_H
-#define MG_CRASH_CAPTURE_H
+#pragma once
 
 #include "crash/dying.h"
 #include "record/layout.h"
@@ -16,5 +15,3 @@ void mg_capture_prepare(void);
 
 /* Takes bounded time, whatever state the process is in. For one caller in a process's life. */
 void mg_capture(const struct mg_capture *capture, struct mg_record *record);
-
-#endif

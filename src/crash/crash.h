@@ -1,7 +1,6 @@
 /* Lets a dying rank say why: fatal signals, exits without MPI_Finalize, and MPI's own aborts.
    Part of the front library; runs in the rank. */
-#ifndef MG_CRASH_CRASH_H
-#define MG_CRASH_CRASH_H
+#pragma once
 
 #include "base/compiler.h"
 #include "record/death.h"
@@ -28,5 +27,3 @@ MG_EXPORT void mg_crash_report_mpi(enum mg_death_kind kind, int code, uint32_t f
    `role` is of enum mg_role. */
 typedef const char *mg_crash_constant_fn(unsigned role, uint64_t value);
 MG_EXPORT void mg_crash_name_constants_by(mg_crash_constant_fn *name_of);
-
-#endif

@@ -1,7 +1,6 @@
 /* Puts our handler in front of the program's, without the program seeing it. Any context, signal
    handlers included. */
-#ifndef MG_CRASH_DISPOSITIONS_H
-#define MG_CRASH_DISPOSITIONS_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -45,5 +44,3 @@ enum mg_handler_kind mg_disposition_kind(struct mg_disposition *disposition);
    then blocks all other signals, so that their handlers do not run there, and the receiver must
    restore the program's mask. */
 bool mg_disposition_may_move(int signal_number, const struct mg_disposition *disposition);
-
-#endif

@@ -1,7 +1,6 @@
 /* Reports the end of the process, once, and keeps it alive until the report is written. Signal
    handler or application thread. */
-#ifndef MG_CRASH_DYING_H
-#define MG_CRASH_DYING_H
+#pragma once
 
 #include "base/compiler.h"
 #include "record/death.h"
@@ -45,5 +44,3 @@ void mg_dying_yield(void);
 
 /* For a forked child. */
 void mg_dying_forget(void);
-
-#endif

@@ -1,8 +1,5 @@
 /* Notices a rank that exits with MPI still open. */
-#ifndef MG_CRASH_EXITS_H
-#define MG_CRASH_EXITS_H
+#pragma once
 
 /* Must run before main. */
 void mg_exits_start(void);
-
-#endif

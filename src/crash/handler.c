@@ -6,7 +6,6 @@
    returning to a fault that cannot be repaired. */
 #include "crash/handler.h"
 
-#include "crash/crash.h"
 #include "crash/dying.h"
 #include "crash/machine/machine.h"
 #include "crash/process.h"

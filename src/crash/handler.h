@@ -1,6 +1,5 @@
 /* Receives a crash signal, and decides whether it is the end. Signal handler. */
-#ifndef MG_CRASH_HANDLER_H
-#define MG_CRASH_HANDLER_H
+#pragma once
 
 #include "crash/dispositions.h"
 
@@ -24,5 +23,3 @@ void mg_handler_prepare(void);
 
 /* Returns a handler that the caller must go on to, or null. */
 mg_handler_fn *mg_handler_receive(const struct mg_delivery *delivery);
-
-#endif

@@ -1,10 +1,7 @@
 /* Notes which MPI call a dying thread is in, and with what arguments. Signal handler. */
-#ifndef MG_CRASH_MPI_CALL_H
-#define MG_CRASH_MPI_CALL_H
+#pragma once
 
 #include "record/layout.h"
 
 /* The slot's `tid` and `frames` must be filled. `sp` is the thread's stack pointer. */
 void mg_mpi_call_note(struct mg_record *record, uintptr_t sp);
-
-#endif

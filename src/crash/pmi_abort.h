@@ -1,11 +1,8 @@
 /* Hears an MPI library give up inside MPI_Init. Application thread. */
-#ifndef MG_CRASH_PMI_ABORT_H
-#define MG_CRASH_PMI_ABORT_H
+#pragma once
 
 /* Listens to the MPI library, if the launcher speaks PMI over a descriptor. */
 void mg_pmi_abort_listen(void);
 
 /* Leaves the modules as they were. */
 void mg_pmi_abort_stop(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What kind of process this is, as far as crashes go. Any context. */
-#ifndef MG_CRASH_PROCESS_H
-#define MG_CRASH_PROCESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <unistd.h>
@@ -25,5 +24,3 @@ static inline bool mg_crash_catches_signals(void)
 {
     return mg_crash_process.handlers && mg_crash_is_watched();
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Each thread's stack for signals, and the bounds of its ordinary one. */
-#ifndef MG_CRASH_THREADS_H
-#define MG_CRASH_THREADS_H
+#pragma once
 
 #include "record/death.h"
 
@@ -18,5 +17,3 @@ void mg_threads_give_back(void);
 /* If a fault at `address` shows that the calling thread has run out of stack, says so in the slot.
  */
 void mg_threads_note_overflow(struct mg_death *death, uintptr_t address, uintptr_t sp);
-
-#endif

@@ -2,8 +2,7 @@
 
    Analyses write the sentences; renderers lay them out and escape them. Strings may hold any bytes
    that a user chose. */
-#ifndef MG_FINDINGS_FINDINGS_H
-#define MG_FINDINGS_FINDINGS_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/rankset.h"
@@ -126,5 +125,3 @@ static inline bool mg_finding_is_open_error(const struct mg_finding *finding)
 }
 
 bool mg_findings_have_unresolved_error(const struct mg_findings *findings);
-
-#endif

@@ -3,8 +3,7 @@
    The monitor, the archive and the renderers ask for a trait and never for a kind. A new kind
    needs a row here, its name in schema/report.schema.json, and an analysis in verdict/verdict.c.
    A kind without traits is reported once, and the job runs on undisturbed. */
-#ifndef MG_FINDINGS_KINDS_H
-#define MG_FINDINGS_KINDS_H
+#pragma once
 
 enum mg_kind_trait {
     MG_KIND_ENDS_JOB = 1 << 0,     /* a rank has died, so later findings are not reported */
@@ -48,5 +47,3 @@ struct mg_kind {
 };
 
 extern const struct mg_kind mg_kinds[MG_FINDING_KINDS];
-
-#endif

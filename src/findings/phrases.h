@@ -1,6 +1,5 @@
 /* The phrases that more than one analysis puts into its findings. Monitor or offline. */
-#ifndef MG_FINDINGS_PHRASES_H
-#define MG_FINDINGS_PHRASES_H
+#pragma once
 
 #include "base/rankset.h"
 #include "snapshot/model/snapshot.h"
@@ -20,5 +19,3 @@ const char *mg_phrase_wait(struct mg_arena *arena, const struct mg_thread *threa
 
 /* For a rank that is not running: "stopped" or "dead". */
 const char *mg_phrase_not_running(const struct mg_rank *rank);
-
-#endif

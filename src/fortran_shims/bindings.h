@@ -1,6 +1,5 @@
 /* MPI's Fortran bindings, as their symbols show them. Application thread. */
-#ifndef MG_FORTRAN_SHIMS_BINDINGS_H
-#define MG_FORTRAN_SHIMS_BINDINGS_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -16,5 +15,3 @@ MG_EXPORT bool mg_fortran_is_own_binding(const void *code);
 /* In shims.S, as targets for a stub. */
 __attribute__((visibility("hidden"))) void mg_shim_fortran(void);
 __attribute__((visibility("hidden"))) void mg_shim_tool(void);
-
-#endif

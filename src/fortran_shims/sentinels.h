@@ -2,8 +2,7 @@
 
    A binding should turn them into the C constants. The wrappers test every argument that could be
    one, in case a binding or a C layer did not. */
-#ifndef MG_FORTRAN_SHIMS_SENTINELS_H
-#define MG_FORTRAN_SHIMS_SENTINELS_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -49,5 +48,3 @@ struct mg_dynamic;
 /* Learns the sentinels that a module defines. There may be several of each: one for mpif.h
    and one for mpi_f08, and one in every privately loaded module. */
 void mg_sentinel_learn(const struct mg_dynamic *module);
-
-#endif

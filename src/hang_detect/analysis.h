@@ -1,7 +1,6 @@
 /* One analysis's view of a job: the snapshot, how far each rank's record can be trusted, and the
    indexes that other files build on first use. Monitor or offline. */
-#ifndef MG_HANG_DETECT_ANALYSIS_H
-#define MG_HANG_DETECT_ANALYSIS_H
+#pragma once
 
 #include "snapshot/model/idmap.h"
 #include "snapshot/model/snapshot.h"
@@ -68,5 +67,3 @@ bool mg_analysis_is_concurrent(const struct mg_rank *rank);
 
 /* The thread is in a call that lasts until its operation is complete, unlike MPI_Isend. */
 bool mg_analysis_blocks_on_call(const struct mg_thread *thread);
-
-#endif

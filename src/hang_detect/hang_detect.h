@@ -1,7 +1,6 @@
 /* Finds hangs and mismatched collectives. These are pure functions of a snapshot. Monitor or
    offline. */
-#ifndef MG_HANG_DETECT_HANG_DETECT_H
-#define MG_HANG_DETECT_HANG_DETECT_H
+#pragma once
 
 #include "findings/findings.h"
 #include "snapshot/model/snapshot.h"
@@ -27,5 +26,3 @@ void mg_hang_describe(const struct mg_job *job, struct mg_findings *findings);
 
 /* Frees what mg_hang_find has left for the description. So does freeing the findings. */
 void mg_hang_drop_waits(struct mg_findings *findings);
-
-#endif

@@ -1,6 +1,5 @@
 /* The search for hangs, for the callers that already have a wait graph. Monitor or offline. */
-#ifndef MG_HANG_DETECT_HANGS_H
-#define MG_HANG_DETECT_HANGS_H
+#pragma once
 
 #include "findings/findings.h"
 #include "hang_detect/graph/wait_graph.h"
@@ -12,5 +11,3 @@ void mg_hangs_find(const struct mg_wait_graph *waits, uint64_t timeout_ms,
 /* Replaces the findings' `waits` with a new graph. Its analysis lasts as long as the findings. */
 struct mg_wait_graph *mg_hangs_build_waits(const struct mg_job *job, bool as_last_seen,
                                            struct mg_findings *findings);
-
-#endif

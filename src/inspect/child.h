@@ -1,7 +1,6 @@
 /* A child process that answers questions, and is killed if it takes too long. Monitor or offline.
    Questions and answers are jobs, which travel in the snapshot format. */
-#ifndef MG_INSPECT_CHILD_H
-#define MG_INSPECT_CHILD_H
+#pragma once
 
 #include "snapshot/model/snapshot.h"
 
@@ -26,5 +25,3 @@ enum mg_child_result mg_child_ask(struct mg_child *child, uint32_t topic,
                                   uint64_t deadline_ms);
 
 void mg_child_stop(struct mg_child *child);
-
-#endif

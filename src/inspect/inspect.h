@@ -3,8 +3,7 @@
    The work is done by a child process, started on first use. Whatever it meets there (a hung file
    system, a thread that will not stop, debug information that is corrupt or too large for
    `ulimit -v`) costs the caller a bounded wait and some detail, and nothing else. */
-#ifndef MG_INSPECT_INSPECT_H
-#define MG_INSPECT_INSPECT_H
+#pragma once
 
 #include "snapshot/model/snapshot.h"
 
@@ -27,5 +26,3 @@ const char *mg_inspect_rank(struct mg_inspector *inspector, struct mg_job *job,
 /* Gives sources to the job's locations that lack them, and corrects owners by them. Never uses a
    binary whose build id differs from the recorded one, nor the network. */
 void mg_inspect_symbols(struct mg_inspector *inspector, struct mg_job *job);
-
-#endif

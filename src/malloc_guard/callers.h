@@ -1,6 +1,5 @@
 /* Who called the allocator, and whether they look at what it returns. Application thread. */
-#ifndef MG_MALLOC_GUARD_CALLERS_H
-#define MG_MALLOC_GUARD_CALLERS_H
+#pragma once
 
 #include "record/memory.h"
 
@@ -9,5 +8,3 @@ void mg_callers_unwind(uint64_t frames[MG_MEMORY_FRAMES], const void *caller);
 
 /* Whether the pointer that is returned to `frames` evidently goes untested. False when in doubt. */
 bool mg_callers_ignore_result(const uint64_t frames[MG_MEMORY_FRAMES]);
-
-#endif

@@ -1,8 +1,7 @@
 /* The heap profile: every large block, and a sample of the small ones, under the stack that
    allocated it. Application thread. The thread must be inside the guard, except to ask whether a
    block is listed. */
-#ifndef MG_MALLOC_GUARD_HEAP_PROFILE_H
-#define MG_MALLOC_GUARD_HEAP_PROFILE_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -82,5 +81,3 @@ uint64_t mg_heap_profile_heap_bytes(void);
 
 /* The allocator's large blocks alone, exactly. */
 uint64_t mg_heap_profile_large_bytes(void);
-
-#endif

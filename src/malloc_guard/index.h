@@ -1,6 +1,5 @@
 /* Every live block, for strict checks. Application thread, inside the guard. */
-#ifndef MG_MALLOC_GUARD_INDEX_H
-#define MG_MALLOC_GUARD_INDEX_H
+#pragma once
 
 #include "malloc_guard/malloc_guard.h"
 
@@ -9,5 +8,3 @@ void mg_index_add(const void *start, size_t bytes, uint64_t site);
 
 /* Fills in `known`, which may be null, if the block was listed. */
 void mg_index_take(const void *start, struct mg_heap_block *known);
-
-#endif

@@ -1,6 +1,5 @@
 /* The limits on a process's memory, and how much of each is in use. Application thread. */
-#ifndef MG_MALLOC_GUARD_LIMITS_H
-#define MG_MALLOC_GUARD_LIMITS_H
+#pragma once
 
 #include "record/memory.h"
 
@@ -24,5 +23,3 @@ void mg_limits_charge(int64_t bytes);
 
 /* Whether `bytes` more would take the heap past MPIGUARD_MEM_LIMIT. */
 bool mg_limits_over_budget(size_t bytes);
-
-#endif

@@ -2,8 +2,7 @@
 
    It counts from the first allocation of the process, in memory of its own, and has no visible
    effect until the process turns out to use MPI. */
-#ifndef MG_MALLOC_GUARD_MALLOC_GUARD_H
-#define MG_MALLOC_GUARD_MALLOC_GUARD_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -55,5 +54,3 @@ struct mg_heap_block {
 /* Finds the live heap block that `address` lies in. Always false unless MPIGUARD_CHECK=strict, and
    for blocks from an allocator that the guard does not see. Not for signal handlers. */
 MG_EXPORT bool mg_malloc_find_block(const void *address, struct mg_heap_block *block);
-
-#endif

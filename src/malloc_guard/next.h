@@ -1,7 +1,6 @@
 /* The allocator that comes after the guard: glibc's, jemalloc, tcmalloc or a sanitizer's.
    Application thread, from the dynamic loader's start-up on. */
-#ifndef MG_MALLOC_GUARD_NEXT_H
-#define MG_MALLOC_GUARD_NEXT_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -56,5 +55,3 @@ typedef size_t mg_usable_size_fn(void *block);
 
 /* Its malloc_usable_size, or null if it has none of its own. */
 mg_usable_size_fn *mg_next_usable_size(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Records refused requests, and what the thread does next. Application thread, inside the guard. */
-#ifndef MG_MALLOC_GUARD_REFUSALS_H
-#define MG_MALLOC_GUARD_REFUSALS_H
+#pragma once
 
 #include "record/memory.h"
 
@@ -27,5 +26,3 @@ void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit
    show that it has handled the refusal. */
 void mg_refusals_note_success(size_t bytes, const void *caller);
 void mg_refusals_note_release(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The allocator family's slow path. Application thread. */
-#ifndef MG_MALLOC_GUARD_SERVE_H
-#define MG_MALLOC_GUARD_SERVE_H
+#pragma once
 
 #include "malloc_guard/refusals.h"
 
@@ -23,5 +22,3 @@ void mg_serve_book(void *block, size_t bytes, const void *caller);
 void mg_serve_release(void *block);
 
 void mg_serve_free(void *block);
-
-#endif

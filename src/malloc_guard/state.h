@@ -1,7 +1,6 @@
 /* What the parts of the guard share: its mode, its lock and where its figures go.
    Application thread. */
-#ifndef MG_MALLOC_GUARD_STATE_H
-#define MG_MALLOC_GUARD_STATE_H
+#pragma once
 
 #include "base/compiler.h"
 #include "malloc_guard/next.h"
@@ -84,5 +83,3 @@ static inline void mg_guard_leave(void)
 {
     mg_guard_thread.busy = false;
 }
-
-#endif

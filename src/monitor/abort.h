@@ -3,8 +3,7 @@
    A failure does not always end the job: Hydra misses a rank that exits with status 0 as the last
    on its host, and Open MPI may retry a refused allocation for ever. If the remaining ranks then do
    nothing but wait in MPI, they are called stranded, and this counts as a deadlock. */
-#ifndef MG_MONITOR_ABORT_H
-#define MG_MONITOR_ABORT_H
+#pragma once
 
 #include "monitor/state.h"
 
@@ -12,5 +11,3 @@
 bool mg_abort_is_asked_for(const struct mg_monitor *monitor);
 
 void mg_abort_if_due(struct mg_monitor *monitor);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds out which ranks were killed first, when they could record nothing. Monitor only. */
-#ifndef MG_MONITOR_DEATH_ORDER_H
-#define MG_MONITOR_DEATH_ORDER_H
+#pragma once
 
 #include "record/death.h"
 
@@ -14,5 +13,3 @@ void mg_death_order_watch(struct mg_death_order *death_order, struct mg_death *d
 
 /* If a rank has just been killed, waits some tens of milliseconds to see whether others follow. */
 void mg_death_order_settle(struct mg_death_order *death_order);
-
-#endif

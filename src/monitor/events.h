@@ -1,8 +1,7 @@
 /* The monitor's event loop: new ranks, alerts, deaths, signals and sampling. Monitor only.
 
    It records what has happened and leaves the decisions to main.c, so any part may wait in it. */
-#ifndef MG_MONITOR_EVENTS_H
-#define MG_MONITOR_EVENTS_H
+#pragma once
 
 #include "monitor/state.h"
 
@@ -22,5 +21,3 @@ bool mg_events_all_ended(const struct mg_monitor *monitor);
 
 /* The longest wait of a living rank here. */
 uint64_t mg_events_longest_wait_ms(const struct mg_monitor *monitor);
-
-#endif

@@ -8,8 +8,7 @@
    The hosts' snapshots are not simultaneous. But a rank that is in the same state in two successive
    rounds stood still from the end of the first to the start of the second, and that interval is the
    same for all hosts. Only such a rank is called steady. */
-#ifndef MG_MONITOR_HOSTS_H
-#define MG_MONITOR_HOSTS_H
+#pragma once
 
 #include "monitor/state.h"
 
@@ -41,5 +40,3 @@ void mg_hosts_remove_rounds(struct mg_monitor *monitor);
    previous round's name or "", and receives the new name. Returns false if nothing was gathered. */
 bool mg_hosts_gather(struct mg_monitor *monitor, struct mg_job *job, char round[MG_ROUND_BYTES],
                      enum mg_depth depth, enum mg_occasion occasion);
-
-#endif

@@ -2,8 +2,7 @@
 
    Open MPI 4's does so now and then, in PMIx_server_finalize, if it must kill a rank that is in
    MPI_Finalize. With no rank left it would hold the job's hosts until their time limit. */
-#ifndef MG_MONITOR_LAUNCHER_HANG_H
-#define MG_MONITOR_LAUNCHER_HANG_H
+#pragma once
 
 #include "monitor/state.h"
 
@@ -11,5 +10,3 @@
    has gone too, or after 30 s. A launcher that is only slow, or may still have a rank on any host,
    is left alone. */
 void mg_launcher_hang_watch(struct mg_monitor *monitor);
-
-#endif

@@ -3,8 +3,7 @@
    To keep the cost low, it begins with this host's records alone. If they show a finding or a long
    wait, the other hosts are asked for theirs. Symbols and stacks are added only for a new
    finding. */
-#ifndef MG_MONITOR_LOOK_H
-#define MG_MONITOR_LOOK_H
+#pragma once
 
 #include "monitor/state.h"
 
@@ -19,5 +18,3 @@ bool mg_look_has_unsettled_rank(const struct mg_job *job);
 
 /* Looks at this host, and if there is cause at the whole job, and reports what is new. */
 void mg_look_at_job(struct mg_monitor *monitor, enum mg_occasion occasion);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds a standard error through which the monitor's messages reach the user. Monitor only. */
-#ifndef MG_MONITOR_OUTPUT_H
-#define MG_MONITOR_OUTPUT_H
+#pragma once
 
 #include "sampler/launcher.h"
 #include "sampler/process.h"
@@ -16,5 +15,3 @@ int mg_output_of_launcher(const struct mg_launcher *launcher);
 /* Swaps that descriptor with standard error. Both stay open, so a launcher that waits for the pipe
    to close goes on waiting. Does nothing for -1. */
 void mg_output_swap(int launcher_stderr_fd);
-
-#endif

@@ -1,6 +1,5 @@
 /* Prints verdicts and stores reports. Monitor only; on several hosts, the leader calls it. */
-#ifndef MG_MONITOR_PUBLISH_H
-#define MG_MONITOR_PUBLISH_H
+#pragma once
 
 #include "monitor/state.h"
 
@@ -23,5 +22,3 @@ void mg_publish_withdraw(struct mg_monitor *monitor);
 
 /* Reads the finding log that an earlier monitor of this job may have left. */
 void mg_publish_read_earlier_log(struct mg_monitor *monitor);
-
-#endif

@@ -1,6 +1,5 @@
 /* Releases ranks from the waits that strict mode has added, if those hang. Monitor only. */
-#ifndef MG_MONITOR_RELEASE_H
-#define MG_MONITOR_RELEASE_H
+#pragma once
 
 #include "monitor/state.h"
 
@@ -10,5 +9,3 @@ bool mg_release_if_hung(struct mg_monitor *monitor, const struct mg_job *job, bo
 
 /* Carries out a release that another host has asked for. */
 void mg_release_poll(struct mg_monitor *monitor);
-
-#endif

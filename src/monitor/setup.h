@@ -1,6 +1,5 @@
 /* Sets up the monitor's process, which inherits its state from a rank. Monitor only. */
-#ifndef MG_MONITOR_SETUP_H
-#define MG_MONITOR_SETUP_H
+#pragma once
 
 #include "monitor/state.h"
 
@@ -18,5 +17,3 @@ void mg_setup_resume_if_stopped(void);
 
 /* Kills this process after so many seconds, whatever it is doing; 0 cancels that. */
 void mg_setup_deadline(unsigned seconds);
-
-#endif

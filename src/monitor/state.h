@@ -1,6 +1,5 @@
 /* The state that all parts of a running monitor share. Monitor only. */
-#ifndef MG_MONITOR_STATE_H
-#define MG_MONITOR_STATE_H
+#pragma once
 
 #include "archive/finding_log.h"
 #include "base/options.h"
@@ -88,5 +87,3 @@ static inline bool mg_monitor_is_shared(const struct mg_monitor *monitor)
 {
     return monitor->hosts.joined && !monitor->in_fallback_folder;
 }
-
-#endif

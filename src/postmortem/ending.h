@@ -1,7 +1,6 @@
 /* How each rank ended, and the functions that the files of the postmortem share. Monitor or
    offline. */
-#ifndef MG_POSTMORTEM_ENDING_H
-#define MG_POSTMORTEM_ENDING_H
+#pragma once
 
 #include "postmortem/postmortem.h"
 
@@ -85,5 +84,3 @@ void mg_outside_add_launcher_left(const struct mg_postmortem *postmortem);
 void mg_last_seen_add_culprits(const struct mg_postmortem *postmortem, struct mg_finding *finding);
 void mg_last_seen_add_others(const struct mg_postmortem *postmortem, struct mg_finding *finding,
                              const struct mg_rankset *culprits);
-
-#endif

@@ -1,6 +1,5 @@
 /* What memory, or the lack of it, had to do with a rank's failure. Monitor or offline. */
-#ifndef MG_POSTMORTEM_MEMORY_H
-#define MG_POSTMORTEM_MEMORY_H
+#pragma once
 
 #include "findings/findings.h"
 #include "snapshot/model/snapshot.h"
@@ -17,5 +16,3 @@ void mg_postmortem_explain_memory(const struct mg_job *job, const struct mg_rank
    deadlock in which MPI is stuck on a refusal becomes out_of_memory. */
 void mg_postmortem_mention_memory(const struct mg_job *job, struct mg_findings *findings,
                                   struct mg_finding *finding);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the parts of the memory explanation share. Monitor or offline. */
-#ifndef MG_POSTMORTEM_MEMORY_PARTS_H
-#define MG_POSTMORTEM_MEMORY_PARTS_H
+#pragma once
 
 #include "postmortem/memory.h"
 
@@ -51,5 +50,3 @@ void mg_memory_note_curve(const struct mg_memory_case *failure);
 void mg_memory_note_holders(const struct mg_memory_case *failure, uint64_t least_bytes);
 void mg_memory_note_leaked_objects(const struct mg_memory_case *failure);
 void mg_memory_note_floods(const struct mg_memory_case *failure);
-
-#endif

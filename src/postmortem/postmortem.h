@@ -1,6 +1,5 @@
 /* Why ranks died, and which death came first. Pure functions of a snapshot; monitor or offline. */
-#ifndef MG_POSTMORTEM_POSTMORTEM_H
-#define MG_POSTMORTEM_POSTMORTEM_H
+#pragma once
 
 #include "findings/findings.h"
 #include "snapshot/model/snapshot.h"
@@ -23,5 +22,3 @@ struct mg_outcome mg_postmortem_find(const struct mg_job *job, struct mg_finding
 
 /* "MPI_Send(buf=0x7ffc10, count=-4, ...)", or the bare name if the arguments are unknown. */
 const char *mg_postmortem_call_phrase(struct mg_arena *arena, const struct mg_rank *rank);
-
-#endif

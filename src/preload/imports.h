@@ -1,11 +1,8 @@
 /* Points a module's imports of MPI's functions at stubs. Application thread. */
-#ifndef MG_PRELOAD_IMPORTS_H
-#define MG_PRELOAD_IMPORTS_H
+#pragma once
 
 #include "rank/loader/dynamic.h"
 
 /* Resets dlerror, so call it only while the loader is at work or is about to be. It may be called
    again for the same module. */
 void mg_imports_redirect(const struct mg_dynamic *module);
-
-#endif

@@ -1,11 +1,8 @@
 /* Learns of each module that is loaded, and has its imports redirected. Application thread. */
-#ifndef MG_PRELOAD_LOADS_H
-#define MG_PRELOAD_LOADS_H
+#pragma once
 
 /* For the front library's constructor. */
 void mg_loads_start(void);
 
 /* For a plug-in that is about to be searched by dlsym, in case it was loaded unnoticed. */
 void mg_loads_catch_up(void *handle);
-
-#endif

@@ -1,6 +1,5 @@
 /* Makes dlsym and dladdr agree with the redirected imports. Application thread. */
-#ifndef MG_PRELOAD_LOOKUPS_H
-#define MG_PRELOAD_LOOKUPS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -8,5 +7,3 @@ bool mg_lookup_is_wanted(const char *name);
 
 /* What to put in an import of such a name, or null. `definition` is null if it is not yet bound. */
 void *mg_lookup_replacement(const char *name, const void *definition);
-
-#endif

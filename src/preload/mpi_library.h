@@ -2,8 +2,7 @@
 
    A process may have several loaded, such as a layer that translates between ABIs and the MPI below
    it. The first known one that gets a call is guarded, and the others are left alone. */
-#ifndef MG_PRELOAD_MPI_LIBRARY_H
-#define MG_PRELOAD_MPI_LIBRARY_H
+#pragma once
 
 #include "rank/loader/dynamic.h"
 #include "rank/plugin.h"
@@ -27,5 +26,3 @@ void mg_mpi_library_give_up(const char *why);
 
 /* For a call that starts MPI and found no back end. */
 void mg_mpi_library_warn_unguarded(void);
-
-#endif

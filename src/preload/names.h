@@ -1,6 +1,5 @@
 /* Tells which symbols name MPI calls. Any context. */
-#ifndef MG_PRELOAD_NAMES_H
-#define MG_PRELOAD_NAMES_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -9,5 +8,3 @@
 unsigned mg_name_parse(const char *name, bool *is_fortran);
 
 bool mg_name_is_call(const char *name);
-
-#endif

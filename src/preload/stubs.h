@@ -2,8 +2,7 @@
 
    The front library exports no name of MPI's. A stub is handed out for a definition that the loader
    has already chosen, so every name binds as it would without mpiguard. */
-#ifndef MG_PRELOAD_STUBS_H
-#define MG_PRELOAD_STUBS_H
+#pragma once
 
 /* The stub for a definition of a call's name. Null if its callers are to be left alone: it is a
    variable, a serial stand-in for MPI or an unrelated function, or it is a stub already. */
@@ -18,5 +17,3 @@ void *mg_stub_definition(const void *address);
 
 /* Makes each stub decide again, at its next call, where it leads. */
 void mg_stubs_reset(void);
-
-#endif

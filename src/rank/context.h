@@ -1,7 +1,6 @@
 /* Which MPI call a thread is in, in the thread's own memory. The stubs, the back end, the allocator
    and the crash handler all read it. Application thread or signal handler. */
-#ifndef MG_RANK_CONTEXT_H
-#define MG_RANK_CONTEXT_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -42,5 +41,3 @@ struct mg_context {
 };
 
 extern MG_EXPORT MG_THREAD_LOCAL struct mg_context mg_context;
-
-#endif

@@ -1,6 +1,5 @@
 /* Asks the kernel about an address without touching it. Any context. */
-#ifndef MG_RANK_MAPS_H
-#define MG_RANK_MAPS_H
+#pragma once
 
 #include "record/death.h"
 
@@ -24,5 +23,3 @@ bool mg_maps_can_write(uintptr_t address);
 
 /* Whether a signal's frame fits there, with a little to spare below it. */
 bool mg_maps_has_room(uintptr_t low, uintptr_t high);
-
-#endif

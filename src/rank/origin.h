@@ -1,6 +1,5 @@
 /* Where the process started from. Runs in the rank; async-signal-safe. */
-#ifndef MG_RANK_ORIGIN_H
-#define MG_RANK_ORIGIN_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -10,5 +9,3 @@ const char *mg_rank_start_directory(void);
 
 /* Writes the absolute path of libmpiguard.so, links resolved. Returns false if it does not fit. */
 bool mg_rank_library_path(char *path, size_t path_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* How the front library and a back end meet. Needs no mpi.h. Application thread. */
-#ifndef MG_RANK_PLUGIN_H
-#define MG_RANK_PLUGIN_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -28,5 +27,3 @@ struct mg_backend {
 /* The back end's one export. Returns null if it does not belong to this front library. */
 typedef const struct mg_backend *mg_backend_start_fn(const struct mg_front *front);
 MG_EXPORT mg_backend_start_fn mg_backend_start;
-
-#endif

@@ -1,7 +1,6 @@
 /* Connects a rank to its job: creates its record, and talks to its host's monitor. Runs in the
    rank. */
-#ifndef MG_RANK_RANK_H
-#define MG_RANK_RANK_H
+#pragma once
 
 #include "base/compiler.h"
 #include "base/options.h"
@@ -46,5 +45,3 @@ MG_EXPORT void mg_rank_warn_once(const char *topic, const char *format, ...) MG_
 /* Writes the absolute path of a file of this installation, given relative to the folder of
    libmpiguard.so. Returns false if it does not fit. Async-signal-safe. */
 MG_EXPORT bool mg_rank_locate(const char *relative_path, char *path, size_t path_bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Starts the monitor without the program noticing. Runs in the rank; async-signal-safe. */
-#ifndef MG_RANK_SPAWN_MONITOR_H
-#define MG_RANK_SPAWN_MONITOR_H
+#pragma once
 
 /* Runs `argv`, which starts with a path, a verb and the job's id, in a session of its own and as no
    child of the program's. It inherits `bell_fd` as MG_SEGMENT_BELL_FD and the few variables that it
@@ -8,5 +7,3 @@
    started with; if that has been closed, its standard output may be another way to the user. Its
    pid is written to `pid_fd`. Returns 0 or an errno value. One call at a time. */
 int mg_spawn_monitor(const char *const *argv, int bell_fd, int pid_fd);
-
-#endif

@@ -4,8 +4,7 @@
    argument register and nothing on the stack changes, so it needs to know no prototype.
 
    These sources do not declare themselves fit for a shadow stack, since mg_call_from is not. */
-#ifndef MG_RANK_STUB_ASSEMBLY_H
-#define MG_RANK_STUB_ASSEMBLY_H
+#pragma once
 
 /* Offsets in struct mg_context, which context.c checks. */
 #define MG_CONTEXT_SHIM_STACK 0
@@ -45,5 +44,4 @@
     .text
 
 /* clang-format on */
-#endif
 #endif

@@ -1,6 +1,5 @@
 /* What a new thread will take. Application thread. */
-#ifndef MG_RANK_THREAD_H
-#define MG_RANK_THREAD_H
+#pragma once
 
 #include <pthread.h>
 
@@ -14,5 +13,3 @@ static inline size_t mg_thread_stack_bytes(const pthread_attr_t *attributes)
     pthread_attr_destroy(&defaults);
     return bytes;
 }
-
-#endif

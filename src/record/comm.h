@@ -1,7 +1,6 @@
 /* What a rank knows of a communicator, and of the messages that went through it. Shared by records
    and snapshots, and so part of the stored format. Any context. */
-#ifndef MG_RECORD_COMM_H
-#define MG_RECORD_COMM_H
+#pragma once
 
 #include "base/hash.h"
 
@@ -127,5 +126,3 @@ struct mg_origin {
     uint8_t resource; /* enum mg_resource */
     uint8_t reserved[5];
 };
-
-#endif

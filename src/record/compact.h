@@ -4,8 +4,7 @@
    `order`, whose top bits name the template, and for a send or a collective `seq`. The rest of
    the entry is left over from earlier calls. Before the rank changes a template, it expands
    every entry that names it. Snapshots hold only whole operations. */
-#ifndef MG_RECORD_COMPACT_H
-#define MG_RECORD_COMPACT_H
+#pragma once
 
 #include "record/seq_mask.h"
 
@@ -84,5 +83,3 @@ static inline uint64_t mg_compact_posted(uint64_t progress)
 {
     return progress << 12;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* How a rank ended: what it wrote itself, and what its monitor saw if it wrote nothing. Plain
    data, shared by records and snapshots, and so part of the stored format. */
-#ifndef MG_RECORD_DEATH_H
-#define MG_RECORD_DEATH_H
+#pragma once
 
 #include "record/visitor.h"
 
@@ -113,5 +112,3 @@ void mg_death_locate(struct mg_death *death, mg_locate_fn *locate, void *context
 
 /* The clock of the slot's times. Async-signal-safe. */
 uint64_t mg_death_now_ns(void);
-
-#endif

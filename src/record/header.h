@@ -1,7 +1,6 @@
 /* The head of a record: whose it is, and the few words that the monitor writes back. Any context.
  */
-#ifndef MG_RECORD_HEADER_H
-#define MG_RECORD_HEADER_H
+#pragma once
 
 #include "base/hash.h"
 
@@ -61,5 +60,3 @@ static inline uint64_t mg_header_seal(const struct mg_record_header *header)
     seal = mg_hash_extend(seal, (uint32_t)header->world_size);
     return mg_hash_extend(seal, (uint32_t)header->host_size);
 }
-
-#endif

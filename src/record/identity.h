@@ -1,7 +1,6 @@
 /* Finds which job a process belongs to, from what its launcher tells. Runs in the rank, before
    MPI_Init and possibly in a signal handler. */
-#ifndef MG_RECORD_IDENTITY_H
-#define MG_RECORD_IDENTITY_H
+#pragma once
 
 #include "record/header.h"
 
@@ -30,5 +29,3 @@ void mg_identity_set_alone(struct mg_identity *identity);
 
 /* Differs from call to call, process to process and host to host. */
 uint64_t mg_identity_token(void);
-
-#endif

@@ -5,8 +5,7 @@
    here harms only its own diagnosis. A reader copies first and then distrusts every field. The
    layout may change between releases, with MG_RECORD_VERSION; the snapshot is the format that
    lasts. */
-#ifndef MG_RECORD_LAYOUT_H
-#define MG_RECORD_LAYOUT_H
+#pragma once
 
 #include "record/comm.h"
 #include "record/compact.h"
@@ -164,5 +163,3 @@ struct mg_record {
     _Alignas(64) struct mg_memory memory;
     _Alignas(64) struct mg_usage usage;
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* Where a process stands among those that have one rank's variables. Runs in the rank, and is
    async-signal-safe. */
-#ifndef MG_RECORD_LINEAGE_H
-#define MG_RECORD_LINEAGE_H
+#pragma once
 
 #include "record/header.h"
 
@@ -15,5 +14,3 @@ struct mg_lineage mg_lineage_find(const char *rank_variable, const char *job_var
 
 /* Whether the parent is guarded and runs the same program, as that of a pool's workers does. */
 bool mg_lineage_is_worker(void);
-
-#endif

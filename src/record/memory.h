@@ -1,7 +1,6 @@
 /* A rank's refused allocations and largest holders of memory. Plain data, shared by records and
    snapshots, and so part of the stored format: append, never renumber. Any context. */
-#ifndef MG_RECORD_MEMORY_H
-#define MG_RECORD_MEMORY_H
+#pragma once
 
 #include "record/visitor.h"
 
@@ -128,5 +127,3 @@ static inline uint64_t mg_memory_held_bytes(const struct mg_holder *holder)
 {
     return holder->large_bytes + holder->small_bytes;
 }
-
-#endif

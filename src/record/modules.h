@@ -1,7 +1,6 @@
 /* The modules that a rank has loaded, kept in its record so that addresses still mean something
    after it has died. */
-#ifndef MG_RECORD_MODULES_H
-#define MG_RECORD_MODULES_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -34,5 +33,3 @@ void mg_modules_take_build_id(struct mg_module *module, const void *notes, size_
 
 /* Changes whenever the file is rebuilt. Never 0. Any context. */
 uint64_t mg_modules_file_stamp(const struct stat *file);
-
-#endif

@@ -1,7 +1,6 @@
 /* One MPI operation as a rank writes it down. Shared by records and snapshots, so values and
    field order are part of the stored format: append, never renumber. Any context. */
-#ifndef MG_RECORD_OP_H
-#define MG_RECORD_OP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -98,5 +97,3 @@ const char *mg_reduction_name(unsigned reduction);
 
 /* "MPI_INT"; null for 0, which means no data, or a mixture of types. */
 const char *mg_basic_type_name(unsigned basic_type);
-
-#endif

@@ -8,8 +8,7 @@
      warned-<topic>                             marks a warning as given
    and the monitor's own files. Ranks lock the folder shared while they join. Whoever removes it
    locks it exclusively, so that no rank joins a monitor which has decided to leave. */
-#ifndef MG_RECORD_SEGMENT_H
-#define MG_RECORD_SEGMENT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -48,5 +47,3 @@ void mg_segment_remove(const char *path, bool if_unused);
 
 /* Where the monitor may have a descriptor that sends it SIGCONT when a rank ends. */
 enum { MG_SEGMENT_WAKER_FD = 4 };
-
-#endif

@@ -4,8 +4,7 @@
    of 32 numbers, each weight is twice the last. So a mask of the sequence numbers at which one
    call was made is the sum of their weights, apart from a common factor, and all of them can be
    added at once. That leaves 33 bits of a term to show a disagreement. */
-#ifndef MG_RECORD_SEQ_MASK_H
-#define MG_RECORD_SEQ_MASK_H
+#pragma once
 
 #include "base/compiler.h"
 #include "record/comm.h"
@@ -71,5 +70,3 @@ MG_INLINE void mg_seq_mask_add(struct mg_digest *digest, struct mg_site_total *t
     total->last_root = op->peer;
     total->last_basic_type = op->basic_type;
 }
-
-#endif

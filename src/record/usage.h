@@ -1,7 +1,6 @@
 /* Misuse of MPI that a rank found in itself. Plain data, shared by records and snapshots, and so
    part of the stored format: append, never renumber. */
-#ifndef MG_RECORD_USAGE_H
-#define MG_RECORD_USAGE_H
+#pragma once
 
 #include "record/visitor.h"
 
@@ -107,5 +106,3 @@ typedef uint64_t mg_locate_call_fn(uint64_t address, uint16_t call, void *contex
 
 /* Replaces each code address of a sanitized copy with its location id. */
 void mg_usage_locate(struct mg_usage *usage, mg_locate_call_fn *locate, void *context);
-
-#endif

@@ -1,7 +1,6 @@
 /* The syntax of MPIGUARD_SUPPRESS: rules of the form CHECK or CHECK@PLACE, separated by commas or
    spaces. Any context but a signal handler. */
-#ifndef MG_RECORD_USAGE_RULES_H
-#define MG_RECORD_USAGE_RULES_H
+#pragma once
 
 #include "base/options.h"
 #include "base/text.h"
@@ -20,5 +19,3 @@ bool mg_usage_next_rule(const char **cursor, struct mg_usage_rule *rule);
 
 /* Returns the number of rules that make no sense, and complains of each. */
 int mg_usage_check_rules(const char *text, mg_options_complaint_fn *complain, void *context);
-
-#endif

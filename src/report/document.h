@@ -1,7 +1,6 @@
 /* The report as a JSON value, for report.json and for the page that is drawn from it. Monitor or
    offline. */
-#ifndef MG_REPORT_DOCUMENT_H
-#define MG_REPORT_DOCUMENT_H
+#pragma once
 
 #include "report/report.h"
 
@@ -11,5 +10,3 @@ enum { MG_DOCUMENT_FORMAT = 1 };
 
 /* Follows schema/report.schema.json. The caller releases it. Null if memory ran out. */
 json_t *mg_document_build(const struct mg_report *report);
-
-#endif

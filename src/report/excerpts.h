@@ -2,8 +2,7 @@
 
    A wrong line is worse than none. So a file is quoted only if it is no newer than the binary that
    ran, or, if that binary cannot be identified, no newer than the end of the job. */
-#ifndef MG_REPORT_EXCERPTS_H
-#define MG_REPORT_EXCERPTS_H
+#pragma once
 
 #include "report/report.h"
 
@@ -12,5 +11,3 @@
 /* An object with a member "file:line" for each site, which has either `first_line` and `lines`, or
    `refused`, the reason why not. A file that cannot be read has none. The caller releases it. */
 json_t *mg_excerpts_collect(const struct mg_report *report);
-
-#endif

@@ -3,8 +3,7 @@
    Each inlined call gets a frame, and the start-up code is dropped. The frames inside MPI, the
    guard or a language's runtime are folded into one, named after the call that entered it. This
    shortens the stack, and makes the stacks of ranks equal when they spin in the same call. */
-#ifndef MG_REPORT_FRAMES_H
-#define MG_REPORT_FRAMES_H
+#pragma once
 
 #include "findings/findings.h"
 #include "snapshot/model/snapshot.h"
@@ -35,5 +34,3 @@ uint64_t mg_frame_key(const struct mg_shown_frame *frame);
 
 /* "solver.c:24", "app+0x12f4", or for a fold "inside MPI"; with a word on inlining and repeats. */
 const char *mg_frame_place(struct mg_arena *arena, const struct mg_shown_frame *frame);
-
-#endif

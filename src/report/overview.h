@@ -1,6 +1,5 @@
 /* Figures about the job as a whole, which every format shows. Monitor or offline. */
-#ifndef MG_REPORT_OVERVIEW_H
-#define MG_REPORT_OVERVIEW_H
+#pragma once
 
 #include "report/report.h"
 
@@ -42,5 +41,3 @@ static inline bool mg_overview_is_limit(uint64_t limit_bytes)
 {
     return limit_bytes != 0 && limit_bytes != UINT64_MAX;
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Escapes text that a user chose, so that it is safe to print. Monitor or offline.
 
    Every format passes its strings through here, so that a sentence reads the same in all. */
-#ifndef MG_REPORT_PLAIN_H
-#define MG_REPORT_PLAIN_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -16,5 +15,3 @@ size_t mg_plain_width(const char *plain);
 
 /* Plain text of at most `most` characters, with "..." in place of the middle of a longer one. */
 const char *mg_plain_shorten(struct mg_arena *arena, const char *text, size_t most);
-
-#endif

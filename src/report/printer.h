@@ -1,8 +1,7 @@
 /* Lines, tables and the phrases that all text output shares. Monitor or offline.
 
    Whatever is printed through here has been made plain, and only the printer adds colour. */
-#ifndef MG_REPORT_PRINTER_H
-#define MG_REPORT_PRINTER_H
+#pragma once
 
 #include "report/report.h"
 
@@ -59,5 +58,3 @@ const char *mg_print_place(struct mg_printer *printer, uint64_t location);
 /* "node07 pid 4411" for one known rank, "node07" for several that share one of many hosts, and
    otherwise null. */
 const char *mg_print_process(struct mg_printer *printer, const struct mg_rankset *ranks);
-
-#endif

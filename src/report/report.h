@@ -1,7 +1,6 @@
 /* A report, and its writers for text, JSON and HTML. Monitor or offline. Each writer returns false
    if the stream failed. */
-#ifndef MG_REPORT_REPORT_H
-#define MG_REPORT_REPORT_H
+#pragma once
 
 #include "findings/findings.h"
 #include "snapshot/model/snapshot.h"
@@ -36,5 +35,3 @@ bool mg_report_write_html(FILE *out, const struct mg_report *report);
 
 /* Where the ranks of a running job are now, for `mpiguard status`. */
 bool mg_report_write_status(FILE *out, const struct mg_report *report);
-
-#endif

@@ -1,7 +1,6 @@
 /* The parts of the text report, which `mpiguard status` shares. Monitor or offline. A section with
    nothing to say prints nothing. */
-#ifndef MG_REPORT_SECTIONS_H
-#define MG_REPORT_SECTIONS_H
+#pragma once
 
 #include "report/printer.h"
 
@@ -15,5 +14,3 @@ void mg_section_finding(struct mg_printer *printer, const struct mg_finding *fin
 void mg_section_unknowns(struct mg_printer *printer);
 void mg_section_waits(struct mg_printer *printer);
 void mg_section_stacks(struct mg_printer *printer);
-
-#endif

@@ -1,7 +1,6 @@
 /* The stacks of all threads, merged into a tree whose branches are labelled with ranks. Monitor or
    offline. The time is proportional to the job's size, and the tree's size has a fixed limit. */
-#ifndef MG_REPORT_STACK_TREE_H
-#define MG_REPORT_STACK_TREE_H
+#pragma once
 
 #include "report/frames.h"
 #include "report/report.h"
@@ -25,5 +24,3 @@ struct mg_stack_tree {
 };
 
 struct mg_stack_tree mg_stack_tree_merge(struct mg_arena *arena, const struct mg_report *report);
-
-#endif

@@ -1,6 +1,5 @@
 /* Decides which of several processes with the same rank number is the rank. Monitor or offline. */
-#ifndef MG_SAMPLER_CANDIDATES_H
-#define MG_SAMPLER_CANDIDATES_H
+#pragma once
 
 #include "sampler/watch.h"
 
@@ -9,5 +8,3 @@ void mg_candidates_admit(struct mg_watch *watch, struct mg_watched_process *newc
 
 /* Brings each process's `confirmed`, `undecided` and `retired` up to date. */
 void mg_candidates_review(struct mg_watch *watch);
-
-#endif

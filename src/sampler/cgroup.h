@@ -1,6 +1,5 @@
 /* Memory limits, out-of-memory kills and freezing, from cgroups v1 or v2. Monitor or offline. */
-#ifndef MG_SAMPLER_CGROUP_H
-#define MG_SAMPLER_CGROUP_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -37,5 +36,3 @@ void mg_cgroups_add(struct mg_cgroups *cgroups, int32_t pid);
 uint64_t mg_cgroups_oom_kills(struct mg_cgroups *cgroups);
 
 bool mg_cgroups_is_frozen(struct mg_cgroups *cgroups, int32_t pid);
-
-#endif

@@ -1,7 +1,6 @@
 /* The launcher's process on this host, which starts the ranks and forwards their output. Monitor or
    offline. */
-#ifndef MG_SAMPLER_LAUNCHER_H
-#define MG_SAMPLER_LAUNCHER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -27,5 +26,3 @@ const char *mg_launcher_describe_end(const struct mg_launcher *launcher);
 /* Whether its main thread waits for another of its threads, rather than for ranks, hosts or a
    reader of its output. False if that cannot be told. */
 bool mg_launcher_awaits_lock(const struct mg_launcher *launcher);
-
-#endif

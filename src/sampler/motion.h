@@ -1,6 +1,5 @@
 /* Judges from samples whether a thread is moving, waiting or polling. Pure; monitor or offline. */
-#ifndef MG_SAMPLER_MOTION_H
-#define MG_SAMPLER_MOTION_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -54,5 +53,3 @@ void mg_motion_measure(struct mg_motion *motion, uint64_t polls,
 
 /* Forgets the evidence that it could run, and leaves `pause_ms` out of its wait. */
 void mg_motion_interrupt(struct mg_motion *motion, uint64_t pause_ms, uint64_t now_ms);
-
-#endif

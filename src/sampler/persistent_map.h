@@ -1,7 +1,6 @@
 /* Memory that outlasts the monitor: a file mapped from the job's folder in /dev/shm. Monitor or
    offline. Each function returns null only when there is no memory at all. */
-#ifndef MG_SAMPLER_PERSISTENT_MAP_H
-#define MG_SAMPLER_PERSISTENT_MAP_H
+#pragma once
 
 #include <stddef.h>
 
@@ -12,5 +11,3 @@ void *mg_persistent_map_create(int folder_fd, const char *name, size_t bytes);
 void *mg_persistent_map_copy(int folder_fd, const char *name, size_t bytes);
 
 void mg_persistent_map_release(void *memory, size_t bytes);
-
-#endif

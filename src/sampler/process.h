@@ -1,6 +1,5 @@
 /* One process under watch: its record, and what sampling has shown of it. Monitor or offline. */
-#ifndef MG_SAMPLER_PROCESS_H
-#define MG_SAMPLER_PROCESS_H
+#pragma once
 
 #include "record/segment.h"
 #include "sampler/cgroup.h"
@@ -95,5 +94,3 @@ void mg_process_tell(uint32_t *word, uint32_t value);
 
 /* Never reaches another process that has since got the pid. */
 void mg_process_signal(const struct mg_watched_process *process, int signal_number);
-
-#endif

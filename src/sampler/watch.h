@@ -1,6 +1,5 @@
 /* Follows one job's ranks on this host over time. Monitor, or offline for a job without one. */
-#ifndef MG_SAMPLER_WATCH_H
-#define MG_SAMPLER_WATCH_H
+#pragma once
 
 #include "inspect/inspect.h"
 #include "record/identity.h"
@@ -94,5 +93,3 @@ struct mg_segments mg_watch_list_segments(struct mg_arena *arena);
 
 /* Removes the segments of this user's jobs that died a day or more ago. */
 void mg_watch_sweep(void);
-
-#endif

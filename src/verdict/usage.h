@@ -1,7 +1,6 @@
 /* Turns the faults that strict mode's checks have recorded into findings. Pure functions of a
    snapshot; monitor or offline. */
-#ifndef MG_VERDICT_USAGE_H
-#define MG_VERDICT_USAGE_H
+#pragma once
 
 #include "findings/findings.h"
 #include "snapshot/model/snapshot.h"
@@ -24,5 +23,3 @@ struct mg_rankset mg_usage_choose_releases(const struct mg_job *job, struct mg_f
 
 /* Whether a second thread of the rank may have called MPI. */
 bool mg_usage_is_threaded(const struct mg_rank *rank);
-
-#endif

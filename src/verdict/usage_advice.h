@@ -1,6 +1,5 @@
 /* What a report says about each usage check besides the fault itself. Monitor or offline. */
-#ifndef MG_VERDICT_USAGE_ADVICE_H
-#define MG_VERDICT_USAGE_ADVICE_H
+#pragma once
 
 #include "record/usage.h"
 
@@ -10,5 +9,3 @@ struct mg_usage_advice {
 };
 
 extern const struct mg_usage_advice mg_usage_advice[MG_USAGE_CHECKS];
-
-#endif

@@ -1,7 +1,6 @@
 /* Runs the analyses and decides which finding is the cause and which merely followed from it.
    A pure function of a snapshot; monitor or offline. */
-#ifndef MG_VERDICT_VERDICT_H
-#define MG_VERDICT_VERDICT_H
+#pragma once
 
 #include "findings/findings.h"
 #include "snapshot/model/snapshot.h"
@@ -15,5 +14,3 @@ void mg_verdict_describe(const struct mg_job *job, struct mg_findings *findings)
 
 /* Frees what mg_verdict_find has kept for the description. So does freeing the findings. */
 void mg_verdict_drop_waits(struct mg_findings *findings);
-
-#endif

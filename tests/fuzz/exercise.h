@@ -1,6 +1,5 @@
 /* What the fuzzers share. */
-#ifndef MG_TESTS_FUZZ_EXERCISE_H
-#define MG_TESTS_FUZZ_EXERCISE_H
+#pragma once
 
 #include "snapshot/model/snapshot.h"
 
@@ -13,5 +12,3 @@ void mg_fuzz_require(bool holds, const char *complaint);
    stored job is refused, a finding blames a rank outside the job, or the output is not plain text.
  */
 void mg_fuzz_exercise(const struct mg_job *job);
-
-#endif

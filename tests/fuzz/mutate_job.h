@@ -1,7 +1,6 @@
 /* Changes a loaded job at random. In its stored form nearly any change breaks a section, and so
    never gets past the reader. */
-#ifndef MG_TESTS_FUZZ_MUTATE_JOB_H
-#define MG_TESTS_FUZZ_MUTATE_JOB_H
+#pragma once
 
 #include "snapshot/model/snapshot.h"
 
@@ -10,5 +9,3 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t bytes, size_t most_bytes);
 
 /* The job can then be written, but need not be sound. It has at least one rank. */
 void mg_fuzz_mutate_job(struct mg_job *job, unsigned *seed);
-
-#endif

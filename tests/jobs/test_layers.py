@@ -11,8 +11,8 @@ from harness import BUILD, ROOT
 @pytest.mark.parametrize("file, old, new, complaint", [
     ("base/text.c", "#include", '#include "report/report.h"\n#include',
      "src/base/text.c: may not include report/report.h"),
-    ("base/text.h", "#endif", "struct mg_job {\n};\n#endif", "struct mg_job is defined in"),
-    ("base/text.h", "#endif", "enum { MG_ODD, MG_FORMS };\n#endif", "MG_FORMS is defined in"),
+    ("base/text.h", "#include", "struct mg_job {\n};\n#include", "struct mg_job is defined in"),
+    ("base/text.h", "#include", "enum { MG_ODD, MG_FORMS };\n#include", "MG_FORMS is defined in"),
     ("layers.txt", "hang_detect postmortem", "hang_detect", "may not use mg_postmortem_"),
     ("layers.txt", "| | Options", "| cli | Options", "cli is not a folder above base"),
     ("layers.txt", "\ncli ", "\n# ", "no row for cli"),

@@ -1,6 +1,5 @@
 /* Gives the ranks of a built job their deaths. Times are milliseconds from an arbitrary start. */
-#ifndef MG_TESTS_DEATH_BUILDER_H
-#define MG_TESTS_DEATH_BUILDER_H
+#pragma once
 
 #include "findings/findings.h"
 #include "job_builder.h"
@@ -22,5 +21,3 @@ struct mg_host *build_host(struct mg_job *job, const char *name, int32_t first);
 /* The summary, the culprits and every note of each finding that mg_verdict_find makes, as in
    "crash [1] rank 1 crashed ... | a note\n". It lives as long as the job. */
 const char *verdict_text(struct mg_job *job);
-
-#endif

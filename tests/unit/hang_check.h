@@ -1,6 +1,5 @@
 /* What the tests of the hang analysis share: a job in the making, and assertions on its verdict. */
-#ifndef MG_TESTS_HANG_CHECK_H
-#define MG_TESTS_HANG_CHECK_H
+#pragma once
 
 #include "unit.h"
 
@@ -30,5 +29,3 @@ const char *verdict(void);
 
 #define assert_verdict(part) assert_contains(verdict(), part)
 #define assert_healthy() assert_string_equal(verdict(), "")
-
-#endif

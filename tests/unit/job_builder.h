@@ -10,8 +10,7 @@
        build_enter(job, 0, barrier_op(MG_COMM_ID_WORLD, line));
        ...
        build_free(job); */
-#ifndef MG_TESTS_JOB_BUILDER_H
-#define MG_TESTS_JOB_BUILDER_H
+#pragma once
 
 #include "snapshot/model/snapshot.h"
 
@@ -80,5 +79,3 @@ void build_poll(struct mg_job *job, int32_t world_rank, struct mg_op op);
 
 /* Enters MPI_Finalize and gets past its callbacks. */
 void build_finalize(struct mg_job *job, int32_t world_rank, uint64_t site);
-
-#endif

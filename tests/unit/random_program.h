@@ -3,8 +3,7 @@
    A program is made of events, each of which adds steps to the ranks that take part. Doing the
    events in order completes them all even if every send and collective synchronises, so the program
    is correct. It needs nothing but libc. */
-#ifndef MG_TESTS_RANDOM_PROGRAM_H
-#define MG_TESTS_RANDOM_PROGRAM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -76,5 +75,3 @@ int program_break(struct program *program, uint64_t *seed, enum fault fault);
 
 /* -1 if the rank is no member. */
 int program_comm_rank(const struct program *program, int comm, int world_rank);
-
-#endif

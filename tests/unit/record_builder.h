@@ -1,6 +1,5 @@
 /* Writes records as a rank would, for the tests and fuzzers of what reads them. */
-#ifndef MG_TESTS_RECORD_BUILDER_H
-#define MG_TESTS_RECORD_BUILDER_H
+#pragma once
 
 #include "record/layout.h"
 
@@ -17,5 +16,3 @@ void mg_test_record_leave(struct mg_record *record);
 
 /* On MPI_COMM_WORLD, from a return address at `offset` in the module. */
 struct mg_op mg_test_record_op(enum mg_op_kind kind, unsigned call, uint64_t offset);
-
-#endif

@@ -3,8 +3,7 @@
    The model has real matching queues, so it is independent of the analysis, which has only counts.
    Small sends are buffered and large ones wait for their receive; messages take time to arrive;
    each collective either synchronises or lets its members go as early as it can. */
-#ifndef MG_TESTS_SIMULATOR_H
-#define MG_TESTS_SIMULATOR_H
+#pragma once
 
 #include "random_program.h"
 #include "snapshot/model/snapshot.h"
@@ -24,5 +23,3 @@ bool simulator_is_steady(const struct simulator *simulator, int world_rank);
 
 /* Every rank has reached MPI_Finalize. */
 bool simulator_has_finished(const struct simulator *simulator);
-
-#endif

@@ -1,6 +1,5 @@
 /* Gives the threads of a built job stacks, as the monitor would take them. */
-#ifndef MG_TESTS_STACK_BUILDER_H
-#define MG_TESTS_STACK_BUILDER_H
+#pragma once
 
 #include "snapshot/model/snapshot.h"
 
@@ -12,5 +11,3 @@ uint64_t build_symbol(struct mg_job *job, enum mg_owner owner, const char *funct
 void build_stack(struct mg_job *job, struct mg_thread *thread, const uint64_t *frames);
 
 #define BUILD_STACK(job, thread, ...) build_stack(job, thread, (const uint64_t[]){ __VA_ARGS__, 0 })
-
-#endif

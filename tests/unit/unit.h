@@ -1,6 +1,5 @@
 /* cmocka with the headers that it needs, and what most unit tests share. */
-#ifndef MG_TESTS_UNIT_H
-#define MG_TESTS_UNIT_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -16,5 +15,3 @@
 #define assert_contains(text, part) mg_test_contains(text, part, __FILE__, __LINE__)
 
 void mg_test_contains(const char *text, const char *part, const char *file, int line);
-
-#endif

@@ -1,6 +1,5 @@
 /* The checks of `mpiguard doctor`. Offline. */
-#ifndef MG_CLI_DOCTOR_DOCTOR_H
-#define MG_CLI_DOCTOR_DOCTOR_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/options.h"
@@ -62,5 +61,3 @@ void mg_doctor_check_jobs(struct mg_doctor *doctor, const char *launcher, const 
 
 /* A rank of that job prints this once MPI has started. */
 #define MG_DOCTOR_RANK_STARTED "doctor-rank: started "
-
-#endif

@@ -1,6 +1,5 @@
 /* What a crash handler does differently on each processor. Signal handler. */
-#ifndef MG_CRASH_MACHINE_MACHINE_H
-#define MG_CRASH_MACHINE_MACHINE_H
+#pragma once
 
 #include "rank/unwind/registers.h"
 #include "record/death.h"
@@ -32,5 +31,3 @@ void mg_machine_move_frame(const struct mg_delivery *delivery);
 
 /* Calls the function on another stack, in a way that unwinders can follow. */
 void mg_machine_call_on_stack(void *argument, void (*function)(void *), void *stack_top);
-
-#endif

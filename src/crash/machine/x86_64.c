@@ -5,7 +5,6 @@
 
 #include "base/hash.h"
 #include "crash/handler.h"
-#include "crash/process.h"
 #include "rank/maps.h"
 
 #include <stddef.h>

@@ -2,8 +2,7 @@
 
    The waits end in the sinks of the wait graph. A sink is a rank that waits for nobody, a call
    that has all that it needs, or a cycle. */
-#ifndef MG_HANG_DETECT_BLAME_BLAME_H
-#define MG_HANG_DETECT_BLAME_BLAME_H
+#pragma once
 
 #include "hang_detect/describe/places.h"
 #include "hang_detect/graph/wait_graph.h"
@@ -86,5 +85,3 @@ void mg_blame_whole_cycle(struct mg_blame *blame, struct mg_nodes cycle);
 
 /* Blames the minority. */
 void mg_blame_disagreement(struct mg_blame *blame, struct mg_disagreement *found);
-
-#endif

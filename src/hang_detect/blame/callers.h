@@ -1,7 +1,6 @@
 /* Groups the ranks that made one collective by the line that they called it from. Monitor or
    offline. */
-#ifndef MG_HANG_DETECT_BLAME_CALLERS_H
-#define MG_HANG_DETECT_BLAME_CALLERS_H
+#pragma once
 
 #include "hang_detect/matching/disagreement.h"
 
@@ -20,5 +19,3 @@ struct mg_callers {
 struct mg_callers mg_callers_sort(struct mg_analysis *analysis, const struct mg_rankset *ranks,
                                   const struct mg_rank *witness, const struct mg_op *op,
                                   enum mg_aspect aspect);
-
-#endif

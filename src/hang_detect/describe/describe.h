@@ -1,6 +1,5 @@
 /* The parts of mg_hang_describe that have files of their own. Monitor or offline. */
-#ifndef MG_HANG_DETECT_DESCRIBE_DESCRIBE_H
-#define MG_HANG_DETECT_DESCRIBE_DESCRIBE_H
+#pragma once
 
 #include "hang_detect/describe/places.h"
 
@@ -11,5 +10,3 @@ void mg_describe_queues(struct mg_analysis *analysis, const bool *culprit,
 /* Fills `histories` for the first few of the sorted places. */
 void mg_describe_histories(struct mg_analysis *analysis, const struct mg_places *places,
                            struct mg_findings *findings);
-
-#endif

@@ -1,6 +1,5 @@
 /* Groups the threads that are in the same state at the same line. Monitor or offline. */
-#ifndef MG_HANG_DETECT_DESCRIBE_PLACES_H
-#define MG_HANG_DETECT_DESCRIBE_PLACES_H
+#pragma once
 
 #include "findings/findings.h"
 #include "hang_detect/analysis.h"
@@ -51,5 +50,3 @@ void mg_places_sort(struct mg_places *places);
 /* Its ranks and state are in the analysis's arena. */
 struct mg_site mg_places_site(struct mg_analysis *analysis, const struct mg_places *places,
                               size_t index);
-
-#endif

@@ -1,7 +1,6 @@
 /* Phrases for the sentences about hangs and mismatches, in the analysis's arena. Monitor or
    offline. */
-#ifndef MG_HANG_DETECT_DESCRIBE_WORDS_H
-#define MG_HANG_DETECT_DESCRIBE_WORDS_H
+#pragma once
 
 #include "findings/phrases.h"
 #include "hang_detect/graph/needs.h"
@@ -71,5 +70,3 @@ const char *mg_words_value(struct mg_analysis *analysis, const struct mg_op *op,
 /* "rank 3 passes MPI_MAX" */
 const char *mg_words_side(struct mg_analysis *analysis, const struct mg_side *side,
                           enum mg_aspect aspect);
-
-#endif

@@ -1,7 +1,6 @@
 /* A directed AND/OR graph, and the three walks that find a hang in it. It knows nothing of MPI.
    Each walk is linear in the edges and keeps its stack on the heap. Monitor or offline. */
-#ifndef MG_HANG_DETECT_GRAPH_GRAPH_H
-#define MG_HANG_DETECT_GRAPH_GRAPH_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -64,5 +63,3 @@ void mg_graph_spread(const struct mg_graph *graph, bool *held);
 /* Walks from the `starts` through the nodes that are not released, and finds where it ends. */
 void mg_graph_find_sinks(const struct mg_graph *graph, const bool *released, const bool *starts,
                          struct mg_sinks *sinks);
-
-#endif

@@ -2,8 +2,7 @@
 
    A need is one operation that the thread waits for, with the ranks that must act for it to
    complete, and how certain that is. */
-#ifndef MG_HANG_DETECT_GRAPH_NEEDS_H
-#define MG_HANG_DETECT_GRAPH_NEEDS_H
+#pragma once
 
 #include "hang_detect/matching/comms.h"
 
@@ -75,5 +74,3 @@ void mg_needs_add_rank(struct mg_analysis *analysis, struct mg_needs *needs, str
 
 /* A transfer up to this size is over well within the time that makes a rank steady. */
 enum { MG_QUICK_TRANSFER_BYTES = 1 << 20 };
-
-#endif

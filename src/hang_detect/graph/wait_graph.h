@@ -8,8 +8,7 @@
    The same graph is used for deadlocks and for stalls. Its edges hold all that a thread may be
    waiting for. MG_NODE_FREE marks each node that might continue anyway, and that therefore cannot
    be part of a proof. */
-#ifndef MG_HANG_DETECT_GRAPH_WAIT_GRAPH_H
-#define MG_HANG_DETECT_GRAPH_WAIT_GRAPH_H
+#pragma once
 
 #include "hang_detect/graph/graph.h"
 #include "hang_detect/graph/needs.h"
@@ -45,5 +44,3 @@ static inline uint32_t mg_wait_graph_thread(const struct mg_wait_graph *waits,
     return waits->first_thread[mg_analysis_index(waits->analysis, rank)] +
            (uint32_t)(thread - rank->threads.items);
 }
-
-#endif

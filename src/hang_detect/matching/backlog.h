@@ -1,7 +1,6 @@
 /* Subtracts what each rank has received from what the others have sent to it. The first half of
    traffic.h's work; monitor or offline. */
-#ifndef MG_HANG_DETECT_MATCHING_BACKLOG_H
-#define MG_HANG_DETECT_MATCHING_BACKLOG_H
+#pragma once
 
 #include "hang_detect/matching/traffic.h"
 
@@ -26,5 +25,3 @@ struct mg_backlog *mg_backlog_find(const struct mg_backlogs *backlogs, uint32_t 
 /* The rank has counted every message that it sent or received on the communicator. */
 bool mg_backlog_is_counted(struct mg_analysis *analysis, const struct mg_rank *rank,
                            uint64_t comm_id);
-
-#endif

@@ -1,7 +1,6 @@
 /* Each communicator as the whole job sees it, put together from its members' records: who belongs
    to it, and how far each has come. Monitor or offline. */
-#ifndef MG_HANG_DETECT_MATCHING_COMMS_H
-#define MG_HANG_DETECT_MATCHING_COMMS_H
+#pragma once
 
 #include "hang_detect/analysis.h"
 
@@ -95,5 +94,3 @@ int mg_comms_by_rank(const void *a, const void *b);
 
 /* How many members, from the first on, have not entered collective `seq`. */
 size_t mg_comms_behind(const struct mg_membership *membership, uint64_t seq);
-
-#endif

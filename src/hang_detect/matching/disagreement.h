@@ -1,7 +1,6 @@
 /* Where the members of a communicator first disagree about a collective, and who takes which side.
    Monitor or offline. */
-#ifndef MG_HANG_DETECT_MATCHING_DISAGREEMENT_H
-#define MG_HANG_DETECT_MATCHING_DISAGREEMENT_H
+#pragma once
 
 #include "base/rankset.h"
 #include "hang_detect/matching/comms.h"
@@ -58,5 +57,3 @@ struct mg_disagreement *mg_disagreement_misalignment(struct mg_analysis *analysi
 /* The rank's collective with this number, if its record still has it. */
 const struct mg_op *mg_disagreement_call_at(const struct mg_rank *rank, uint64_t comm_id,
                                             uint64_t seq);
-
-#endif

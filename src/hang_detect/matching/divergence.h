@@ -3,8 +3,7 @@
 
    Correct programs match calls from different lines, so this only places a fault that has been
    found by other means. */
-#ifndef MG_HANG_DETECT_MATCHING_DIVERGENCE_H
-#define MG_HANG_DETECT_MATCHING_DIVERGENCE_H
+#pragma once
 
 #include "hang_detect/matching/disagreement.h"
 
@@ -30,5 +29,3 @@ struct mg_divergence mg_divergence_find(const struct mg_rank *ranks[2], uint64_t
    MG_OP_NONE if that is unknown too. */
 enum mg_aspect mg_divergence_name(const struct mg_job_comm *comm, const struct mg_rank *ranks[2],
                                   struct mg_op calls[2]);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the pair of members behind a sum of balances that is not zero. Monitor or offline. */
-#ifndef MG_HANG_DETECT_MATCHING_IMBALANCE_H
-#define MG_HANG_DETECT_MATCHING_IMBALANCE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -12,5 +11,3 @@ struct mg_imbalance {
 
 /* Returns false unless exactly one pair explains the sum. */
 bool mg_imbalance_find(uint64_t sum, int32_t comm_size, struct mg_imbalance *found);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the message that a receive would have got, but for one argument. Monitor or offline. */
-#ifndef MG_HANG_DETECT_MATCHING_NEAR_MISS_H
-#define MG_HANG_DETECT_MATCHING_NEAR_MISS_H
+#pragma once
 
 #include "hang_detect/matching/traffic.h"
 
@@ -28,5 +27,3 @@ struct mg_near_miss mg_near_miss_find(struct mg_analysis *analysis, const struct
 
 /* "rank 0 sent tag 102; rank 2 waits for tag 101" */
 const char *mg_near_miss_words(struct mg_analysis *analysis, const struct mg_near_miss *miss);
-
-#endif

@@ -3,8 +3,7 @@
    MPI does not say which of a rank's pending requests have completed. But messages with one source
    and tag never overtake each other. So the number sent minus the number received gives the answer,
    except where wildcards compete or a table has overflowed. */
-#ifndef MG_HANG_DETECT_MATCHING_TRAFFIC_H
-#define MG_HANG_DETECT_MATCHING_TRAFFIC_H
+#pragma once
 
 #include "hang_detect/analysis.h"
 
@@ -53,5 +52,3 @@ const struct mg_backlog *mg_traffic_candidate(struct mg_analysis *analysis,
 /* The backlog on the channel of this send, or null. */
 const struct mg_backlog *mg_traffic_backlog_of(struct mg_analysis *analysis,
                                                const struct mg_rank *rank, const struct mg_op *op);
-
-#endif

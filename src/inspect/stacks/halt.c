@@ -2,7 +2,6 @@
 #include "inspect/stacks/halt.h"
 
 #include "base/clock.h"
-#include "inspect/child.h"
 #include "inspect/stacks/syscalls.h"
 
 #include <elf.h>

@@ -2,8 +2,7 @@
 
    No signal is sent, and the thread is left as it was found: running, asleep or stopped. But a
    system call that is under way sees a pending signal, so this is the last resort. */
-#ifndef MG_INSPECT_STACKS_HALT_H
-#define MG_INSPECT_STACKS_HALT_H
+#pragma once
 
 #include "inspect/stacks/task.h"
 
@@ -41,5 +40,3 @@ enum mg_halt_result mg_halt_begin(struct mg_halt *halt, const struct mg_task *ta
 
 /* After MG_HALT_DONE. Returns MG_HALT_DONE or MG_HALT_LOST. */
 enum mg_halt_result mg_halt_end(const struct mg_halt *halt);
-
-#endif

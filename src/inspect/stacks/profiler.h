@@ -2,8 +2,7 @@
 
    A timer interrupt copies them. The thread is not stopped and no signal becomes pending, so no
    system call of its can be cut short. */
-#ifndef MG_INSPECT_STACKS_PROFILER_H
-#define MG_INSPECT_STACKS_PROFILER_H
+#pragma once
 
 #include "inspect/stacks/halt.h"
 
@@ -21,5 +20,3 @@ bool mg_profiler_read(const struct mg_profiler *profiler, struct mg_task_registe
 
 /* Does nothing if it is not open. */
 void mg_profiler_close(struct mg_profiler *profiler);
-
-#endif

@@ -2,8 +2,7 @@
 
    They are read out of the interpreter's memory while the thread stands still. No code runs in the
    rank, and a structure that is not as expected ends the stack and does nothing worse. */
-#ifndef MG_INSPECT_STACKS_PYTHON_H
-#define MG_INSPECT_STACKS_PYTHON_H
+#pragma once
 
 #include "inspect/stacks/python_layout.h"
 #include "inspect/stacks/unwind.h"
@@ -44,5 +43,3 @@ static inline bool mg_python_is_evaluating(const struct mg_python *python, uint6
 {
     return address >= python->evaluator.start && address < python->evaluator.end;
 }
-
-#endif

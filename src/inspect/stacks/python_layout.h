@@ -1,6 +1,5 @@
 /* What differs between the versions of CPython, 3.8 to 3.14. The inspector's child. */
-#ifndef MG_INSPECT_STACKS_PYTHON_LAYOUT_H
-#define MG_INSPECT_STACKS_PYTHON_LAYOUT_H
+#pragma once
 
 #include "inspect/stacks/task.h"
 
@@ -27,5 +26,3 @@ bool mg_python_layout_find(struct mg_python_layout *layout, unsigned minor, stru
    does before 3.11, and from then on in units of two bytes. */
 uint32_t mg_python_line(unsigned minor, const uint8_t *table, size_t table_bytes,
                         int32_t first_line, int64_t instruction);
-
-#endif

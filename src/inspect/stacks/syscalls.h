@@ -1,6 +1,5 @@
 /* What a thread that is in a system call is doing. The inspector's child. */
-#ifndef MG_INSPECT_STACKS_SYSCALLS_H
-#define MG_INSPECT_STACKS_SYSCALLS_H
+#pragma once
 
 #include "inspect/stacks/task.h"
 
@@ -17,5 +16,3 @@ bool mg_syscalls_can_repeat(long number);
 
 /* Whether the thread waits for an event, and not for time to pass or for its own I/O. */
 bool mg_syscalls_is_idle(const struct mg_task *task);
-
-#endif

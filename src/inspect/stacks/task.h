@@ -1,7 +1,6 @@
 /* What the kernel tells of a thread, and of its process's memory, without stopping it. The
    inspector's child. */
-#ifndef MG_INSPECT_STACKS_TASK_H
-#define MG_INSPECT_STACKS_TASK_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -54,5 +53,3 @@ uint64_t mg_peek_word(struct mg_peek *peek, uint64_t address);
 
 /* Call when the process may have run. */
 void mg_peek_forget(struct mg_peek *peek);
-
-#endif

@@ -1,6 +1,5 @@
 /* The threads of a live process: what each is doing, and where. The inspector's child. */
-#ifndef MG_INSPECT_STACKS_THREADS_H
-#define MG_INSPECT_STACKS_THREADS_H
+#pragma once
 
 #include "inspect/symbols/binary.h"
 #include "snapshot/model/snapshot.h"
@@ -9,5 +8,3 @@
    With `binaries` null it takes no stacks, and stops no thread. Returns false if some thread is
    still traced, so that the calling process must exit. */
 bool mg_threads_inspect(struct mg_binaries *binaries, struct mg_job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* Walks the native stacks of one process with libdwfl. The inspector's child. */
-#ifndef MG_INSPECT_STACKS_UNWIND_H
-#define MG_INSPECT_STACKS_UNWIND_H
+#pragma once
 
 #include "inspect/stacks/halt.h"
 #include "inspect/symbols/binary.h"
@@ -39,5 +38,3 @@ void mg_unwind_resting(struct mg_target *target, const struct mg_task *task,
 struct mg_binary *mg_target_binary(struct mg_target *target, const struct mg_mapped_module *mapped);
 
 void mg_target_free(struct mg_target *target);
-
-#endif

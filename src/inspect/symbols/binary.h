@@ -2,8 +2,7 @@
 
    A file is used only if it is the one that ran: its build id must match, or for want of one its
    size and time. */
-#ifndef MG_INSPECT_SYMBOLS_BINARY_H
-#define MG_INSPECT_SYMBOLS_BINARY_H
+#pragma once
 
 #include "inspect/symbols/debug_info.h"
 #include "inspect/symbols/symbol_table.h"
@@ -47,5 +46,3 @@ struct mg_debug_info *mg_binary_debug_info(struct mg_binaries *binaries, struct 
 
 /* Closes the files, and leaves the arena to the caller. */
 void mg_binaries_close(struct mg_binaries *binaries);
-
-#endif

@@ -1,6 +1,5 @@
 /* Functions, files and lines from DWARF. The inspector's child. Addresses are those of the file. */
-#ifndef MG_INSPECT_SYMBOLS_DEBUG_INFO_H
-#define MG_INSPECT_SYMBOLS_DEBUG_INFO_H
+#pragma once
 
 #include "inspect/symbols/symbol_table.h"
 #include "snapshot/model/location.h"
@@ -38,5 +37,3 @@ const char *mg_debug_info_symbol_name(Dwarf_Die *function);
    one chain of such tail calls is possible, appends the sources of that chain, innermost first. */
 void mg_tail_calls_add_sources(struct mg_debug_info *info, struct mg_arena *arena,
                                struct mg_location *location);
-
-#endif

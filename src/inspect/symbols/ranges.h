@@ -1,8 +1,7 @@
 /* Finds which of many address ranges holds an address. The inspector's child.
 
    The items of a list are any structs that begin with a struct mg_range. */
-#ifndef MG_INSPECT_SYMBOLS_RANGES_H
-#define MG_INSPECT_SYMBOLS_RANGES_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -20,5 +19,3 @@ struct mg_range {
 
 void mg_ranges_sort(void *items, size_t count, size_t item_bytes);
 void *mg_ranges_find(void *items, size_t count, size_t item_bytes, uint64_t address);
-
-#endif

@@ -1,6 +1,5 @@
 /* Names of functions as their authors wrote them. Monitor or offline. */
-#ifndef MG_INSPECT_SYMBOLS_SYMBOL_NAME_H
-#define MG_INSPECT_SYMBOLS_SYMBOL_NAME_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -17,5 +16,3 @@ const char *mg_symbol_name(struct mg_arena *arena, const char *symbol, bool has_
 /* Whether the name is one of those of an MPI call, such as "MPI_Barrier", "PMPI_Barrier",
    "mpi_barrier_" and "mpi_barrier_f08_". */
 bool mg_symbol_name_is_call(const char *name, unsigned call);
-
-#endif

@@ -1,6 +1,5 @@
 /* The symbols that a binary defines. The inspector's child. Addresses are those of the file. */
-#ifndef MG_INSPECT_SYMBOLS_SYMBOL_TABLE_H
-#define MG_INSPECT_SYMBOLS_SYMBOL_TABLE_H
+#pragma once
 
 #include "base/arena.h"
 #include "inspect/symbols/ranges.h"
@@ -31,5 +30,3 @@ const struct mg_symbol *mg_symbol_table_at(const struct mg_symbol_table *table, 
 /* Null if there is none, or only several local ones. Linear. */
 const struct mg_symbol *mg_symbol_table_named(const struct mg_symbol_table *table,
                                               const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* Gives locations their functions, files and lines. */
-#ifndef MG_INSPECT_SYMBOLS_SYMBOLS_H
-#define MG_INSPECT_SYMBOLS_SYMBOLS_H
+#pragma once
 
 #include "inspect/symbols/binary.h"
 #include "snapshot/model/snapshot.h"
@@ -12,5 +11,3 @@ void mg_symbols_add(struct mg_binaries *binaries, struct mg_job *job, bool with_
 /* The location's owner, unless its sources show that the linker or the compiler brought the code
    into the application's binary. Monitor or offline. */
 enum mg_owner mg_symbols_owner(const struct mg_location *location);
-
-#endif

@@ -3,8 +3,7 @@
 
    Programs repeat the same few calls, so the look-ups of communicator, datatype and channel, and
    the hashing, are done once. A repeated call only compares its arguments and copies the result. */
-#ifndef MG_INTERPOSE_CACHE_CALL_CACHE_H
-#define MG_INTERPOSE_CACHE_CALL_CACHE_H
+#pragma once
 
 #include "base/compiler.h"
 #include "base/hash.h"
@@ -82,5 +81,3 @@ MG_INLINE void mg_cache_entry_begin(struct mg_cache_entry *cached, struct mg_cac
     cached->key = key;
     cached->generation = mg_cache_generation_now();
 }
-
-#endif

@@ -4,8 +4,7 @@
    A reader of the record sees the same as if the general handlers had run. Each class has two
    steps. `before` records the call as in progress, or returns false to pass it to the general
    wrapper. `after` records that the call has succeeded. */
-#ifndef MG_INTERPOSE_CACHE_FAST_CALLS_H
-#define MG_INTERPOSE_CACHE_FAST_CALLS_H
+#pragma once
 
 #include "fortran_shims/sentinels.h"
 #include "interpose/cache/fast_paths.h"
@@ -251,5 +250,3 @@ MG_INLINE void mg_iprobe_fast_after(const struct mg_frame *frame, unsigned call)
     else
         mg_fast_miss_anew(fast_path);
 }
-
-#endif

@@ -9,8 +9,7 @@
 
    Two different calls have the same fingerprint only if a 64-bit hash collides. The digests of
    collectives accept the same risk. */
-#ifndef MG_INTERPOSE_CACHE_FAST_PATHS_H
-#define MG_INTERPOSE_CACHE_FAST_PATHS_H
+#pragma once
 
 #include "interpose/entry/entry.h"
 #include "interpose/objects/channels.h"
@@ -104,5 +103,3 @@ void mg_iprobe_offer_fast_path(const struct mg_active *active, uint64_t fingerpr
 /* Turns the fast paths off for good. None is changed afterwards, so one that is in use stays
    valid. */
 void mg_fast_paths_close(void);
-
-#endif

@@ -5,8 +5,7 @@
    holds no reference to its communicator, and only a compact entry for its operation. Other code
    must therefore move it to the general table (requests.h) before it uses the request, or changes
    anything that the request points to. */
-#ifndef MG_INTERPOSE_CACHE_FAST_REQUESTS_H
-#define MG_INTERPOSE_CACHE_FAST_REQUESTS_H
+#pragma once
 
 #include "interpose/objects/abi.h"
 #include "interpose/objects/recorder.h"
@@ -41,5 +40,3 @@ void mg_fast_requests_open(void);
 /* These move one request, or all, to the general table. Hold the tables' lock. */
 void mg_fast_requests_move_out(struct mg_fast_request *fast_request);
 void mg_fast_requests_clear(void);
-
-#endif

@@ -4,8 +4,7 @@
    The inline code handles a call, in C or Fortran, from a thread that has a recorder. All other
    calls enter slowly: a thread's first call, calls that MPI makes inside a call, and every call in
    strict mode. */
-#ifndef MG_INTERPOSE_ENTRY_ENTRY_H
-#define MG_INTERPOSE_ENTRY_ENTRY_H
+#pragma once
 
 #include "interpose/objects/backend.h"
 #include "interpose/objects/recorder.h"
@@ -125,5 +124,3 @@ MG_INLINE int mg_call_leave(struct mg_frame *frame, int result)
     mg_context.frame = NULL;
     return result;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* What a parameter's role does to an argument before the call: a Fortran sentinel becomes the C
    constant, and a callback gets a trampoline. Application thread. */
-#ifndef MG_INTERPOSE_ENTRY_FILTERS_H
-#define MG_INTERPOSE_ENTRY_FILTERS_H
+#pragma once
 
 #include "fortran_shims/sentinels.h"
 #include "interpose/entry/entry.h"
@@ -18,5 +17,3 @@ void *mg_filter_sentinel(const void *argument, unsigned call, unsigned index, ui
 
 /* A function that runs `callback` with the depth guard lifted, so that its MPI calls count. */
 void *mg_filter_callback(void *callback);
-
-#endif

@@ -1,6 +1,5 @@
 /* How the wrappers reach strict mode, which is a layer above them. Application thread. */
-#ifndef MG_INTERPOSE_ENTRY_HOOKS_H
-#define MG_INTERPOSE_ENTRY_HOOKS_H
+#pragma once
 
 #include "record/usage.h"
 
@@ -26,5 +25,3 @@ struct mg_hooks {
 
 /* Strict mode fills these in while the back end is loaded, before any wrapper can run. */
 extern __attribute__((visibility("hidden"))) struct mg_hooks mg_hooks;
-
-#endif

@@ -1,6 +1,5 @@
 /* Reporting of fatal MPI errors, and the two ways to learn of one. Application thread. */
-#ifndef MG_INTERPOSE_ERRORS_ERRORS_H
-#define MG_INTERPOSE_ERRORS_ERRORS_H
+#pragma once
 
 #include "interpose/objects/backend.h"
 
@@ -27,5 +26,3 @@ void mg_open_mpi_errors_install(void);
 void mg_open_mpi_errors_after_init(void);
 void mg_stand_in_errors_install(void);
 void mg_stand_in_errors_after_init(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writes a rank's faults into its record, once for each check and line. Application thread. */
-#ifndef MG_INTERPOSE_ERRORS_FAULTS_H
-#define MG_INTERPOSE_ERRORS_FAULTS_H
+#pragma once
 
 #include "rank/context.h"
 #include "record/usage.h"
@@ -35,5 +34,3 @@ MG_COLD void mg_fault_report(const struct mg_fault *fault, const char *format, .
 /* Faults between these two calls are announced to the monitor together, at the end. */
 void mg_faults_begin_batch(void);
 void mg_faults_end_batch(void);
-
-#endif

@@ -2,8 +2,7 @@
 
    Only the fields that gen/classes.py lists for the class, and that the call has, are set; the rest
    are zero. A handler must not follow a pointer that MPI calls insignificant on this rank. */
-#ifndef MG_INTERPOSE_HANDLERS_ARGUMENTS_H
-#define MG_INTERPOSE_HANDLERS_ARGUMENTS_H
+#pragma once
 
 #include "interpose/entry/entry.h"
 
@@ -48,5 +47,3 @@ static inline MPI_Count mg_arguments_count_at(unsigned call, const void *counts,
 #define MG_DECLARE_HANDLERS(class)                                                                 \
     void mg_##class##_before(struct mg_active *active, struct mg_arguments *given);                \
     void mg_##class##_after(struct mg_active *active, struct mg_arguments *given, int result)
-
-#endif

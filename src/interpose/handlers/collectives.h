@@ -1,7 +1,6 @@
 /* The handlers of collectives. Application thread; inlined into the wrappers, where the mode is a
    constant. They read only the arguments that are significant on this rank. */
-#ifndef MG_INTERPOSE_HANDLERS_COLLECTIVES_H
-#define MG_INTERPOSE_HANDLERS_COLLECTIVES_H
+#pragma once
 
 #include "interpose/handlers/point_to_point.h"
 #include "interpose/objects/digest.h"
@@ -102,5 +101,3 @@ MG_INLINE void mg_collective_after(struct mg_active *active, struct mg_arguments
     else if (mg_call_only_posts(given->call))
         mg_collective_post(active, *given->request);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* The handlers of the Wait and Test forms. Application thread; inlined into the wrappers.
 
    The requests are looked up before the call, which nulls their handles. */
-#ifndef MG_INTERPOSE_HANDLERS_COMPLETION_H
-#define MG_INTERPOSE_HANDLERS_COMPLETION_H
+#pragma once
 
 #include "interpose/handlers/point_to_point.h"
 
@@ -191,5 +190,3 @@ MG_INLINE void mg_test_after(struct mg_active *active, struct mg_arguments *give
 MG_DECLARE_HANDLERS(peek);
 MG_DECLARE_HANDLERS(request_free);
 MG_DECLARE_HANDLERS(cancel);
-
-#endif

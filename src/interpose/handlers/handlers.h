@@ -1,6 +1,5 @@
 /* The handlers that are not inlined into the wrappers. Application thread. */
-#ifndef MG_INTERPOSE_HANDLERS_HANDLERS_H
-#define MG_INTERPOSE_HANDLERS_HANDLERS_H
+#pragma once
 
 #include "interpose/handlers/arguments.h"
 
@@ -44,5 +43,3 @@ MG_DECLARE_HANDLERS(lock);
 MG_DECLARE_HANDLERS(unlock);
 MG_DECLARE_HANDLERS(flush);
 MG_DECLARE_HANDLERS(access);
-
-#endif

@@ -1,8 +1,7 @@
 /* The handlers of sends, receives and probes. Application thread.
 
    They are inlined into the wrappers, where the call's form is a constant. */
-#ifndef MG_INTERPOSE_HANDLERS_POINT_TO_POINT_H
-#define MG_INTERPOSE_HANDLERS_POINT_TO_POINT_H
+#pragma once
 
 #include "interpose/objects/requests.h"
 #include "interpose/objects/types.h"
@@ -167,5 +166,3 @@ MG_INLINE void mg_iprobe_after(struct mg_active *active, struct mg_arguments *gi
 
 MG_DECLARE_HANDLERS(sendrecv);
 MG_DECLARE_HANDLERS(probe);
-
-#endif

@@ -1,7 +1,6 @@
 /* mpi.h, adapted so that a back end links to no MPI library and serves the later versions of its
    ABI too. Include this in its place. Application thread. */
-#ifndef MG_INTERPOSE_OBJECTS_ABI_H
-#define MG_INTERPOSE_OBJECTS_ABI_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -103,6 +102,4 @@ static inline bool mg_abi_request_is_born_complete(MPI_Request request)
 #endif
 #ifndef MPI_COMPLEX32
 #define MPI_COMPLEX32 MPI_DATATYPE_NULL
-#endif
-
 #endif

@@ -4,8 +4,7 @@
 
    The back end never calls an MPI_ or PMPI_ function by name, which would lead back to the stubs.
  */
-#ifndef MG_INTERPOSE_OBJECTS_BACKEND_H
-#define MG_INTERPOSE_OBJECTS_BACKEND_H
+#pragma once
 
 #include "calls/calls.h"
 #include "interpose/objects/abi.h"
@@ -37,5 +36,3 @@ void mg_alloc_mem_install(void);
 
 /* Called when MPI_Init or MPI_Init_thread has succeeded. */
 void mg_errors_after_init(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Counts messages by communicator, peer and tag. Application thread, under the tables' lock. */
-#ifndef MG_INTERPOSE_OBJECTS_CHANNELS_H
-#define MG_INTERPOSE_OBJECTS_CHANNELS_H
+#pragma once
 
 #include "interpose/objects/comms.h"
 
@@ -19,5 +18,3 @@ MG_INLINE uint64_t mg_channel_count_send(struct mg_channel *channel, const struc
     channel->last_tag = op->tag;
     return ++channel->count;
 }
-
-#endif

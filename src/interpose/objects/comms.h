@@ -3,8 +3,7 @@
 
    A freed one stays in the record until its room is needed, so that a disagreement on it, or a
    message left in it, can still be seen. */
-#ifndef MG_INTERPOSE_OBJECTS_COMMS_H
-#define MG_INTERPOSE_OBJECTS_COMMS_H
+#pragma once
 
 #include "interpose/objects/map.h"
 #include "interpose/objects/recorder.h"
@@ -88,5 +87,3 @@ void mg_comm_set_name(struct mg_comm *comm, const char *name);
 
 /* Notes that some of its messages could not be counted, so that its counts prove nothing. */
 void mg_comm_lose_count(struct mg_comm_state *comm);
-
-#endif

@@ -1,7 +1,6 @@
 /* Numbers a communicator's collectives and keeps the sums by which its members are compared.
    Application thread. MPI lets only one thread at a time make collectives on a communicator. */
-#ifndef MG_INTERPOSE_OBJECTS_DIGEST_H
-#define MG_INTERPOSE_OBJECTS_DIGEST_H
+#pragma once
 
 #include "interpose/objects/comms.h"
 
@@ -62,5 +61,3 @@ MG_INLINE uint64_t mg_digest_defer(struct mg_deferred *deferred)
 void mg_digest_catch_up(struct mg_comm_state *comm);
 
 void mg_digest_release(struct mg_comm_state *comm);
-
-#endif

@@ -1,7 +1,6 @@
 /* A hash table from handles to the back end's own objects, which embed its nodes. Application
    thread, under the tables' lock. Adding cannot fail: without memory to grow, chains get longer. */
-#ifndef MG_INTERPOSE_OBJECTS_MAP_H
-#define MG_INTERPOSE_OBJECTS_MAP_H
+#pragma once
 
 #include "base/compiler.h"
 #include "base/hash.h"
@@ -90,5 +89,3 @@ MG_INLINE void mg_map_remove(struct mg_map *map, const struct mg_node *node)
         map->room++;
     }
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Asks MPI, without communicating, who is in a group or next to the rank in a topology, and stores
    the answer as runs in the record. Application thread; call these without the tables' lock. */
-#ifndef MG_INTERPOSE_OBJECTS_MEMBERS_H
-#define MG_INTERPOSE_OBJECTS_MEMBERS_H
+#pragma once
 
 #include "interpose/objects/backend.h"
 #include "record/comm.h"
@@ -48,5 +47,3 @@ bool mg_members_list(MPI_Comm comm, bool remote, int32_t *world_ranks);
 /* The window's rank of each of the group's `*count` members, or -1 for one that is not in it. Pass
    the result to mg_tables_free. Null after a failure. */
 int *mg_members_in_window(MPI_Group group, MPI_Win window, int *count);
-
-#endif

@@ -1,6 +1,5 @@
 /* Counts live MPI objects by the line that made them. Application thread, under the lock. */
-#ifndef MG_INTERPOSE_OBJECTS_ORIGINS_H
-#define MG_INTERPOSE_OBJECTS_ORIGINS_H
+#pragma once
 
 #include "rank/context.h"
 #include "record/comm.h"
@@ -14,5 +13,3 @@ static inline void mg_origin_remove(struct mg_origin *origin)
     if (origin)
         origin->live--;
 }
-
-#endif

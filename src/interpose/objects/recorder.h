@@ -1,8 +1,7 @@
 /* Writes a thread's calls into the record. Application thread.
 
    The back end takes its decisions from private memory. The record only gets copies. */
-#ifndef MG_INTERPOSE_OBJECTS_RECORDER_H
-#define MG_INTERPOSE_OBJECTS_RECORDER_H
+#pragma once
 
 #include "interpose/cache/call_cache.h"
 #include "interpose/objects/tables.h"
@@ -133,5 +132,3 @@ MG_INLINE bool mg_recorder_miss(struct mg_recorder *recorder, uint64_t key)
     recorder->published->polls++;
     return recorder->polled[0] != key;
 }
-
-#endif

@@ -3,8 +3,7 @@
 
    Every request is followed, in private memory, so that message counts stay exact. The record shows
    as many as it has room for. */
-#ifndef MG_INTERPOSE_OBJECTS_REQUESTS_H
-#define MG_INTERPOSE_OBJECTS_REQUESTS_H
+#pragma once
 
 #include "interpose/cache/fast_requests.h"
 #include "interpose/entry/entry.h"
@@ -170,5 +169,3 @@ void mg_request_drop(struct mg_tracked *tracked);
 
 /* Counts a receive under the source and tag in its status. */
 void mg_request_count_wildcard(struct mg_comm_state *comm, const MPI_Status *status);
-
-#endif

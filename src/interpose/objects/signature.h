@@ -3,8 +3,7 @@
 
    Basic types are told apart by how their bits are read and by size, not by name. MPI_INT against
    MPI_INTEGER or MPI_INT32_T is common in mixed-language programs, and does no harm. */
-#ifndef MG_INTERPOSE_OBJECTS_SIGNATURE_H
-#define MG_INTERPOSE_OBJECTS_SIGNATURE_H
+#pragma once
 
 #include "base/hash.h"
 #include "record/op.h"
@@ -61,5 +60,3 @@ static inline uint32_t mg_signature_hash(const struct mg_signature *part, uint64
         return mg_signature_hash_uniform(part->unit, part->elements * times);
     return (uint32_t)mg_hash_word(mg_signature_repeat(*part, times).hash);
 }
-
-#endif

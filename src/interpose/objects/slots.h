@@ -3,8 +3,7 @@
 
    Slots are numbered from 1, so that zeroed memory is an empty index: slot n is array entry n - 1.
  */
-#ifndef MG_INTERPOSE_OBJECTS_SLOTS_H
-#define MG_INTERPOSE_OBJECTS_SLOTS_H
+#pragma once
 
 #include "base/hash.h"
 #include "record/layout.h"
@@ -60,5 +59,3 @@ static inline unsigned mg_slots_release(struct mg_slots *slots, uint16_t *owned)
     slots->live--;
     return slot;
 }
-
-#endif

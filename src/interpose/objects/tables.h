@@ -1,7 +1,6 @@
 /* The lock and the memory of the tables that a rank's threads share, for the recorder and for
    strict mode alike. Application thread. */
-#ifndef MG_INTERPOSE_OBJECTS_TABLES_H
-#define MG_INTERPOSE_OBJECTS_TABLES_H
+#pragma once
 
 #include "base/compiler.h"
 
@@ -64,5 +63,3 @@ void mg_pool_free(void *memory);
    depend on the recorder's objects. */
 void *mg_tables_alloc(size_t bytes);
 void mg_tables_free(void *memory);
-
-#endif

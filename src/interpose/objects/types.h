@@ -2,8 +2,7 @@
 
    They are worked out when a type is made. MPI is never asked about a handle that the program
    passes, since it may be invalid, and the error would then be ours rather than the program's. */
-#ifndef MG_INTERPOSE_OBJECTS_TYPES_H
-#define MG_INTERPOSE_OBJECTS_TYPES_H
+#pragma once
 
 #include "interpose/handlers/arguments.h"
 #include "interpose/objects/map.h"
@@ -75,5 +74,3 @@ MG_INLINE void mg_op_set_amount(struct mg_op *op, struct mg_amount amount)
 MG_DECLARE_HANDLERS(type_new);
 MG_DECLARE_HANDLERS(type_contents);
 MG_DECLARE_HANDLERS(type_free);
-
-#endif

@@ -1,6 +1,5 @@
 /* Decides whether a refused allocation caused the rank's death. Signal handler. */
-#ifndef MG_MALLOC_GUARD_AFTERMATH_AFTERMATH_H
-#define MG_MALLOC_GUARD_AFTERMATH_AFTERMATH_H
+#pragma once
 
 #include "record/death.h"
 #include "record/memory.h"
@@ -8,5 +7,3 @@
 /* Whether the rank evidently went on, and died of something else. For one caller at a time. */
 bool mg_aftermath_is_unrelated(const struct mg_refusal *refusal, const struct mg_death *death,
                                int error_number);
-
-#endif

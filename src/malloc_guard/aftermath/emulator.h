@@ -3,8 +3,7 @@
    An unknown value is represented by a large pseudo-random number that depends on how the value
    was computed. So sums and addresses work as they do for known values, and equal numbers mean
    the same value. */
-#ifndef MG_MALLOC_GUARD_AFTERMATH_EMULATOR_H
-#define MG_MALLOC_GUARD_AFTERMATH_EMULATOR_H
+#pragma once
 
 #include "malloc_guard/aftermath/instruction.h"
 
@@ -40,5 +39,3 @@ int mg_emulator_holds(const struct mg_emulator *state, unsigned opcode);
 
 /* For an instruction that is no jump, call or return. */
 void mg_emulator_execute(struct mg_emulator *state, const struct mg_instruction *op);
-
-#endif

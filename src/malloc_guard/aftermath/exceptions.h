@@ -1,10 +1,7 @@
 /* What became of the std::bad_alloc that a refusal threw. Signal handler, on the dying thread. */
-#ifndef MG_MALLOC_GUARD_AFTERMATH_EXCEPTIONS_H
-#define MG_MALLOC_GUARD_AFTERMATH_EXCEPTIONS_H
+#pragma once
 
 #include "record/memory.h"
 
 /* Whether operator new threw for this refusal, and the program has left the catch block since. */
 bool mg_exception_was_handled(const struct mg_refusal *refusal);
-
-#endif

@@ -1,6 +1,5 @@
 /* Takes an x86-64 instruction apart. Any context. */
-#ifndef MG_MALLOC_GUARD_AFTERMATH_INSTRUCTION_H
-#define MG_MALLOC_GUARD_AFTERMATH_INSTRUCTION_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,5 +22,3 @@ struct mg_instruction {
 
 /* Returns false if the address cannot be read, or holds nothing that a compiler would emit. */
 bool mg_instruction_decode(uintptr_t address, struct mg_instruction *instruction);
-
-#endif

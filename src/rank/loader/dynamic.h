@@ -2,8 +2,7 @@
 
    Unlike dlsym, these functions allocate nothing, leave dlerror alone and keep no module loaded.
    The exception is mg_dynamic_dlsym. */
-#ifndef MG_RANK_LOADER_DYNAMIC_H
-#define MG_RANK_LOADER_DYNAMIC_H
+#pragma once
 
 #include <link.h>
 #include <stdbool.h>
@@ -83,5 +82,3 @@ bool mg_dynamic_store(const struct mg_dynamic *module, uintptr_t *word, uintptr_
 /* Calls dlsym as if from the module. RTLD_DEFAULT and RTLD_NEXT then search the module's own
    scope, which only the loader knows. */
 void *mg_dynamic_dlsym(const struct mg_dynamic *module, void *handle, const char *name);
-
-#endif

@@ -5,7 +5,6 @@
 #include <link.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 /* Positions are kept here, because the rank takes no index from its record. */

@@ -1,11 +1,8 @@
 /* Writes the record's table of loaded modules. Application thread. */
-#ifndef MG_RANK_LOADER_MODULES_H
-#define MG_RANK_LOADER_MODULES_H
+#pragma once
 
 #include "record/modules.h"
 
 /* Cheap if nothing was loaded since the last call.
    Safe from several threads, and keeps errno. */
 void mg_modules_update(struct mg_modules *modules);
-
-#endif

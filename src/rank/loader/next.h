@@ -1,6 +1,5 @@
 /* The function that one of ours stands in for. Any context, once the constructors have run. */
-#ifndef MG_RANK_LOADER_NEXT_H
-#define MG_RANK_LOADER_NEXT_H
+#pragma once
 
 #include "rank/loader/dynamic.h"
 
@@ -18,5 +17,3 @@
     {                                                                                              \
         next_##name();                                                                             \
     }
-
-#endif

@@ -1,6 +1,5 @@
 /* Steps from a frame to its caller's by DWARF call frame information. Any context. */
-#ifndef MG_RANK_UNWIND_CFI_H
-#define MG_RANK_UNWIND_CFI_H
+#pragma once
 
 #include "rank/unwind/registers.h"
 
@@ -22,5 +21,3 @@ enum mg_cfi_outcome { MG_CFI_STEPPED, MG_CFI_END, MG_CFI_UNDESCRIBED, MG_CFI_SIG
 
 /* Changes the registers only if it has stepped. */
 enum mg_cfi_outcome mg_cfi_step(struct mg_cursor *cursor);
-
-#endif

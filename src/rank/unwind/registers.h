@@ -1,6 +1,5 @@
 /* Registers and signal frames, for each processor. Any context. */
-#ifndef MG_RANK_UNWIND_REGISTERS_H
-#define MG_RANK_UNWIND_REGISTERS_H
+#pragma once
 
 #include <stdint.h>
 #include <ucontext.h>
@@ -28,5 +27,3 @@ const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers
 
 uintptr_t mg_machine_pc(const ucontext_t *context);
 uintptr_t mg_machine_sp(const ucontext_t *context);
-
-#endif

@@ -1,7 +1,6 @@
 /* Walks the calling thread's stack. Any context, also in malloc: nothing here allocates, opens a
    file, changes errno or can fault. */
-#ifndef MG_RANK_UNWIND_UNWIND_H
-#define MG_RANK_UNWIND_UNWIND_H
+#pragma once
 
 #include "rank/unwind/cfi.h"
 
@@ -18,5 +17,3 @@ static inline uint64_t mg_unwind_address(const struct mg_cursor *cursor)
 {
     return cursor->registers.pc + cursor->interrupted;
 }
-
-#endif

@@ -3,8 +3,7 @@
    Channels are the largest part of a rank that exchanges halos. In a regular grid most ranks have
    the same ones, if each peer is given as its distance from the rank. A loaded job keeps them so,
    and a file has the peers themselves. */
-#ifndef MG_SNAPSHOT_FILE_CHANNELS_H
-#define MG_SNAPSHOT_FILE_CHANNELS_H
+#pragma once
 
 #include "snapshot/file/load.h"
 
@@ -14,5 +13,3 @@ void mg_channels_shift(struct mg_channel *channels, size_t count, int32_t distan
 /* `owner` is a struct mg_rank. */
 void mg_channels_write(struct mg_section_writer *writer, unsigned tag, const void *owner);
 void mg_channels_load(struct mg_loading *loading, void *owner);
-
-#endif

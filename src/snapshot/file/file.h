@@ -1,6 +1,5 @@
 /* The stored form of a snapshot: one file for each host. Monitor or offline. */
-#ifndef MG_SNAPSHOT_FILE_FILE_H
-#define MG_SNAPSHOT_FILE_FILE_H
+#pragma once
 
 #include "snapshot/model/snapshot.h"
 
@@ -21,5 +20,3 @@ const char *mg_snapshot_merge(struct mg_job *job, const void *contents, size_t b
 /* Call once after the last merge: sorts the ranks and keeps one of each, the last merged unless it
    was only recovered. A host is no longer silent if a file of its own was merged. */
 void mg_snapshot_finish(struct mg_job *job);
-
-#endif

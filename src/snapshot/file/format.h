@@ -3,8 +3,7 @@
    Every later release must open these files: append tags and fields, and never renumber, reorder or
    remove one. A field that an older file lacks reads as zero. The items of lists, and the structs
    of src/record that a rank points to, are stored as they are in memory, under the same rule. */
-#ifndef MG_SNAPSHOT_FILE_FORMAT_H
-#define MG_SNAPSHOT_FILE_FORMAT_H
+#pragma once
 
 #include "snapshot/file/file.h"
 #include "snapshot/model/check.h"
@@ -129,5 +128,3 @@ void mg_section_copy(const struct mg_section *section, void *items, size_t count
                      size_t item_bytes);
 
 uint64_t mg_snapshot_checksum(const void *body, size_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* The state of loading one file, for the sections that load themselves. Monitor or offline. */
-#ifndef MG_SNAPSHOT_FILE_LOAD_H
-#define MG_SNAPSHOT_FILE_LOAD_H
+#pragma once
 
 #include "snapshot/file/format.h"
 
@@ -29,5 +28,3 @@ bool mg_loading_require(struct mg_loading *loading, bool holds, const char *refu
 /* Call before each allocation, so that a small file cannot claim a lot of memory. Returns false if
    the file has reached its limit. */
 bool mg_loading_afford(struct mg_loading *loading, size_t count, size_t item_bytes);
-
-#endif

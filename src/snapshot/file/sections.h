@@ -2,8 +2,7 @@
 
    One table describes them all. The writer and the loader know a section only by its row, so a new
    section is a new row: docs/snapshot-format.md has the steps. */
-#ifndef MG_SNAPSHOT_FILE_SECTIONS_H
-#define MG_SNAPSHOT_FILE_SECTIONS_H
+#pragma once
 
 #include "snapshot/file/format.h"
 
@@ -83,5 +82,3 @@ static inline void *mg_section_field(const struct mg_section_type *type, const v
 {
     return (char *)owner + type->offset;
 }
-
-#endif

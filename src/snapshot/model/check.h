@@ -1,7 +1,6 @@
 /* What makes an item of a record or a snapshot file safe to hand to an analysis: enumerations and
    indices in range, text terminated, and no sum that overflows. Monitor or offline. */
-#ifndef MG_SNAPSHOT_MODEL_CHECK_H
-#define MG_SNAPSHOT_MODEL_CHECK_H
+#pragma once
 
 #include "snapshot/model/snapshot.h"
 
@@ -51,5 +50,3 @@ static inline bool mg_check_origin(const struct mg_origin *origin)
 {
     return origin->resource < MG_RESOURCES;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A hash table from 64-bit keys to small numbers. Monitor or offline. */
-#ifndef MG_SNAPSHOT_MODEL_IDMAP_H
-#define MG_SNAPSHOT_MODEL_IDMAP_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -16,5 +15,3 @@ uint32_t mg_idmap_get(const struct mg_idmap *map, uint64_t key);
 
 /* The key's value, to read or to set. The pointer goes stale at the next call. */
 uint32_t *mg_idmap_at(struct mg_arena *arena, struct mg_idmap *map, uint64_t key);
-
-#endif

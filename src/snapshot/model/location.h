@@ -3,8 +3,7 @@
    A location id hashes a module's identity, an offset in it and what is known to have been called
    from there; 0 means unknown. Analyses compare ids, and only what is shown to people needs the
    table. */
-#ifndef MG_SNAPSHOT_MODEL_LOCATION_H
-#define MG_SNAPSHOT_MODEL_LOCATION_H
+#pragma once
 
 #include "snapshot/model/idmap.h"
 
@@ -96,5 +95,3 @@ bool mg_locations_is_system_header(const char *file);
 
 /* Whose code a module holds, going by its path and that of the program, which may be null. */
 enum mg_owner mg_locations_module_owner(const char *module, const char *program);
-
-#endif

@@ -4,8 +4,7 @@
    addresses have become location ids. Enumerations, indices and strings have been checked, but the
    meaning has not: a peer may be out of range, and members may disagree on a communicator's size.
    Lists hold only the slots in use. */
-#ifndef MG_SNAPSHOT_MODEL_SNAPSHOT_H
-#define MG_SNAPSHOT_MODEL_SNAPSHOT_H
+#pragma once
 
 #include "base/arena.h"
 #include "record/layout.h"
@@ -167,5 +166,3 @@ const struct mg_rank *mg_job_rank(const struct mg_job *job, int32_t world_rank);
 /* Where a person should look for this thread: the application's frame of its stack, and without a
    stack the site of its call. */
 uint64_t mg_job_thread_location(const struct mg_job *job, const struct mg_thread *thread);
-
-#endif

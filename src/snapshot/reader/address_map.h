@@ -1,7 +1,6 @@
 /* Which module lies where in one process, and so which location an address is. Monitor or offline.
  */
-#ifndef MG_SNAPSHOT_READER_ADDRESS_MAP_H
-#define MG_SNAPSHOT_READER_ADDRESS_MAP_H
+#pragma once
 
 #include "snapshot/model/snapshot.h"
 
@@ -52,5 +51,3 @@ uint64_t mg_address_map_locate(struct mg_address_map *map, struct mg_job *job, u
 uint16_t mg_address_map_callee(struct mg_address_map *map, uint64_t address, uint64_t inner);
 
 void mg_address_map_free(struct mg_address_map *map);
-
-#endif

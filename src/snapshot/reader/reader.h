@@ -1,7 +1,6 @@
 /* Turns a record, which may be changing or damaged, into a rank of a snapshot. Monitor or offline.
  */
-#ifndef MG_SNAPSHOT_READER_READER_H
-#define MG_SNAPSHOT_READER_READER_H
+#pragma once
 
 #include "snapshot/model/snapshot.h"
 
@@ -21,5 +20,3 @@ struct mg_thread_sample {
 bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct mg_record *record,
                          const struct mg_thread_sample samples[MG_RECORD_THREADS],
                          int32_t live_pid);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks a call's arguments by their roles, before MPI sees them. Application thread. */
-#ifndef MG_STRICT_CHECKS_ARGUMENTS_H
-#define MG_STRICT_CHECKS_ARGUMENTS_H
+#pragma once
 
 #include "strict/tracking/call.h"
 
@@ -17,5 +16,3 @@ void mg_arguments_check_data(struct mg_checked_call *call, bool in_callback);
 
 /* Sets the call's `reduction`, and checks that it is defined for the call and its datatype. */
 void mg_arguments_check_reduction(struct mg_checked_call *call);
-
-#endif

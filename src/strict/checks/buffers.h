@@ -1,7 +1,6 @@
 /* Checks of the memory that calls name: against each other, against pending receives and against
    the heap. Application thread; these take the tables' lock unless one says otherwise. */
-#ifndef MG_STRICT_CHECKS_BUFFERS_H
-#define MG_STRICT_CHECKS_BUFFERS_H
+#pragma once
 
 #include "strict/tracking/call.h"
 #include "strict/tracking/spans.h"
@@ -43,5 +42,3 @@ void mg_buffers_unstake(struct mg_claim *claim);
 void mg_buffers_seal(struct mg_seal *seal);
 void mg_buffers_unseal(struct mg_seal *seal, struct mg_fault_place posted,
                        struct mg_fault_place completed);
-
-#endif

@@ -4,8 +4,7 @@
    The members merge their announcements into a consensus, by recursive doubling. If the amounts
    sent and expected do not balance, each pair of members then compares its own. After any
    disagreement, a second round keeps all members out of MPI until those at fault have reported. */
-#ifndef MG_STRICT_CHECKS_COLLECTIVE_COMPARE_H
-#define MG_STRICT_CHECKS_COLLECTIVE_COMPARE_H
+#pragma once
 
 #include "strict/checks/consensus.h"
 #include "strict/tracking/communicators.h"
@@ -39,5 +38,3 @@ bool mg_comparison_any_is_open(void);
 
 /* At the end, when every rank has started all that it ever will. */
 void mg_comparison_finish_all(void);
-
-#endif

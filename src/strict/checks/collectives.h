@@ -1,7 +1,6 @@
 /* The collectives that move data: which arguments count on this rank, and what the members must
    agree on. Application thread. */
-#ifndef MG_STRICT_CHECKS_COLLECTIVES_H
-#define MG_STRICT_CHECKS_COLLECTIVES_H
+#pragma once
 
 #include "strict/tracking/call.h"
 
@@ -10,5 +9,3 @@ int mg_collectives_run(struct mg_checked_call *call, bool in_callback);
 
 /* MPI_Finalize counts as the last collective on MPI_COMM_WORLD. */
 void mg_collectives_finalize(struct mg_fault_place place);
-
-#endif

@@ -3,8 +3,7 @@
    The consensus says whether any two members disagree, and holds the majority's arguments, found by
    Boyer and Moore's majority vote. Where amounts differ from pair to pair, it also holds balances
    like those of struct mg_comm. */
-#ifndef MG_STRICT_CHECKS_CONSENSUS_H
-#define MG_STRICT_CHECKS_CONSENSUS_H
+#pragma once
 
 #include "strict/transport/announcements.h"
 
@@ -37,5 +36,3 @@ void mg_consensus_add_transfer(struct mg_announcement *announcement,
 
 /* Whether what all members send may be what they expect. */
 bool mg_consensus_is_balanced(const struct mg_announcement *sum);
-
-#endif

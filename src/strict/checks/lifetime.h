@@ -1,7 +1,6 @@
 /* When, and from which thread, MPI may be called; and strict mode's own start and end. Application
    thread. */
-#ifndef MG_STRICT_CHECKS_LIFETIME_H
-#define MG_STRICT_CHECKS_LIFETIME_H
+#pragma once
 
 #include "strict/tracking/call.h"
 
@@ -12,5 +11,3 @@ void mg_lifetime_leave(void);
 
 /* Makes any call that mg_lifetime_enter has turned down, and those that start and end MPI. */
 int mg_lifetime_run(struct mg_checked_call *call);
-
-#endif

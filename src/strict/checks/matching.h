@@ -4,8 +4,7 @@
    A channel is one communicator, source and tag. Its messages never overtake each other, and go to
    the receives in the order of posting. So its nth announcement belongs to its nth receive. Nothing
    waits for an announcement: whichever of the two comes second makes the comparison. */
-#ifndef MG_STRICT_CHECKS_MATCHING_H
-#define MG_STRICT_CHECKS_MATCHING_H
+#pragma once
 
 #include "strict/tracking/communicators.h"
 #include "strict/tracking/regions.h"
@@ -50,5 +49,3 @@ void mg_matching_explain_truncation(void);
 
 /* At the end, when all announcements have been read. */
 void mg_matching_report_unreceived(void);
-
-#endif

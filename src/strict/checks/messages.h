@@ -1,8 +1,7 @@
 /* Point-to-point calls. Each send is announced, a standard send is made synchronous, and each
    receive is compared with its announcement. Application thread. The functions that take a `call`
    also pass it on to MPI. */
-#ifndef MG_STRICT_CHECKS_MESSAGES_H
-#define MG_STRICT_CHECKS_MESSAGES_H
+#pragma once
 
 #include "strict/tracking/pending.h"
 
@@ -29,5 +28,3 @@ void mg_messages_flush(void);
 
 /* Tells the receiver that a message that was announced may never come. */
 void mg_messages_retract(const struct mg_envelope *to);
-
-#endif

@@ -1,6 +1,5 @@
 /* One-sided communication: epochs, and the size of each member's window. Application thread. */
-#ifndef MG_STRICT_CHECKS_WINDOWS_H
-#define MG_STRICT_CHECKS_WINDOWS_H
+#pragma once
 
 #include "strict/tracking/call.h"
 
@@ -24,5 +23,3 @@ void mg_windows_add(const struct mg_checked_call *call, MPI_Win value);
 
 /* Checks and makes any call on a known window. */
 int mg_windows_run(struct mg_checked_call *call);
-
-#endif

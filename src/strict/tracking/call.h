@@ -1,6 +1,5 @@
 /* One call of the application, with its arguments sorted by role. Application thread. */
-#ifndef MG_STRICT_TRACKING_CALL_H
-#define MG_STRICT_TRACKING_CALL_H
+#pragma once
 
 #include "interpose/handlers/arguments.h"
 #include "strict/tracking/communicators.h"
@@ -127,5 +126,3 @@ MG_INLINE struct mg_region mg_buffer_whole(const struct mg_buffer *buffer)
 /* Reports a fault for which MPI may refuse the call. */
 #define MG_INVALID(call, check, ...)                                                               \
     ((call)->is_invalid = true, MG_FAULT(check, (call)->place, __VA_ARGS__))
-
-#endif

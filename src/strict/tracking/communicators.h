@@ -2,8 +2,7 @@
 
    Each member has an index that is the same on all members. It is the member's comm_rank. In an
    intercommunicator, the indices run through one group and then through the other. */
-#ifndef MG_STRICT_TRACKING_COMMUNICATORS_H
-#define MG_STRICT_TRACKING_COMMUNICATORS_H
+#pragma once
 
 #include "strict/tracking/handles.h"
 
@@ -46,5 +45,3 @@ void mg_communicators_note_predefined(void);
 
 /* Gives what the thread has noted its state, once the recorder knows it. Takes the lock. */
 void mg_communicators_add_noted(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a datatype holds and where it puts it. Application thread; these take the tables' lock. */
-#ifndef MG_STRICT_TRACKING_DATATYPES_H
-#define MG_STRICT_TRACKING_DATATYPES_H
+#pragma once
 
 #include "interpose/objects/types.h"
 #include "strict/tracking/handles.h"
@@ -58,5 +57,3 @@ struct mg_datatype *mg_datatypes_add(MPI_Datatype value, struct mg_fault_place m
 void mg_datatypes_lay_out(struct mg_datatype *type);
 
 bool mg_datatypes_is_predefined(MPI_Datatype value);
-
-#endif

@@ -2,8 +2,7 @@
 
    Reports get their names from the monitor. These names are for the rules of MPIGUARD_SUPPRESS,
    which the rank itself applies. dladdr would not do, since it knows exported functions only. */
-#ifndef MG_STRICT_TRACKING_FUNCTION_NAMES_H
-#define MG_STRICT_TRACKING_FUNCTION_NAMES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,5 +22,3 @@ struct mg_function_names {
 
 /* Returns false if the file has no symbol for that offset. */
 bool mg_function_names_find(const char *path, uint64_t offset, struct mg_function_names *names);
-
-#endif

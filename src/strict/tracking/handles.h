@@ -8,8 +8,7 @@
 
    A handle with no state is predefined, or was made where no wrapper sees it. It is never
    reported. */
-#ifndef MG_STRICT_TRACKING_HANDLES_H
-#define MG_STRICT_TRACKING_HANDLES_H
+#pragma once
 
 #include "interpose/errors/faults.h"
 #include "interpose/objects/requests.h"
@@ -132,5 +131,3 @@ const char *mg_handles_noun(enum mg_handle_kind kind);      /* "communicator" */
 const char *mg_handles_null_name(enum mg_handle_kind kind); /* "MPI_COMM_NULL" */
 bool mg_handles_is_null(enum mg_handle_kind kind, uint64_t value);
 uint64_t mg_handles_read(enum mg_handle_kind kind, const void *variable);
-
-#endif

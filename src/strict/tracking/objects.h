@@ -1,7 +1,6 @@
 /* Follows the calls that make and free MPI objects, by the roles of their parameters. Application
    thread. */
-#ifndef MG_STRICT_TRACKING_OBJECTS_H
-#define MG_STRICT_TRACKING_OBJECTS_H
+#pragma once
 
 #include "strict/tracking/call.h"
 
@@ -19,5 +18,3 @@ bool mg_objects_report_freed(struct mg_handle *handle, struct mg_fault_place pla
 /* Reports what the program has not freed or completed. Call it at MPI_Finalize, and again with
    `at_exit` for the kinds of object that may outlive MPI. */
 void mg_objects_report_leaks(bool at_exit);
-
-#endif

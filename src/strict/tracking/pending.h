@@ -1,7 +1,6 @@
 /* Requests, from the call that makes one until it is freed. Application thread; these take the
    tables' lock unless one says otherwise. Those that return a result make the program's call. */
-#ifndef MG_STRICT_TRACKING_PENDING_H
-#define MG_STRICT_TRACKING_PENDING_H
+#pragma once
 
 #include "strict/checks/buffers.h"
 #include "strict/transport/copied_sends.h"
@@ -58,5 +57,3 @@ int mg_pending_wait(struct mg_checked_call *call);
 
 /* Under the lock. Reports a request that is still active, and returns false for an inactive one. */
 bool mg_pending_report_leak(const struct mg_pending *pending);
-
-#endif

@@ -1,8 +1,7 @@
 /* A region is a number of items of one datatype at an address. These functions say which bytes it
    covers and what they hold. Application thread. Only mg_region_prepare calls MPI or takes the
    lock. */
-#ifndef MG_STRICT_TRACKING_REGIONS_H
-#define MG_STRICT_TRACKING_REGIONS_H
+#pragma once
 
 #include "strict/tracking/datatypes.h"
 
@@ -86,5 +85,3 @@ static inline bool mg_amounts_agree(const struct mg_amount *a, const struct mg_a
 
 /* "4 MPI_INT (16 bytes)". */
 struct mg_amount_text mg_amount_text(struct mg_amount amount);
-
-#endif

@@ -1,7 +1,6 @@
 /* What strict mode knows of each line that calls MPI. Application thread, with or without the
    tables' lock. */
-#ifndef MG_STRICT_TRACKING_SITES_H
-#define MG_STRICT_TRACKING_SITES_H
+#pragma once
 
 #include "base/clock.h"
 #include "interpose/objects/map.h"
@@ -38,5 +37,3 @@ static inline bool mg_sites_silence(const struct mg_call_site *site, enum mg_usa
 {
     return site->silenced >> check & 1;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* A set of address ranges that can be searched for overlaps: a treap by start, in which each node
    knows the furthest end below it. Application thread, under the tables' lock. */
-#ifndef MG_STRICT_TRACKING_SPANS_H
-#define MG_STRICT_TRACKING_SPANS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -19,5 +18,3 @@ struct mg_span_node *mg_spans_remove(struct mg_span_node *root, const struct mg_
 /* Offers each node that overlaps the range until `accept` returns true. Returns whether it did. */
 bool mg_spans_search(const struct mg_span_node *root, uint64_t start, uint64_t end,
                      bool (*accept)(const struct mg_span_node *node, void *context), void *context);
-
-#endif

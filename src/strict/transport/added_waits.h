@@ -3,8 +3,7 @@
    The monitor sees such a wait as part of the program's call, and releases the rank from any hang
    that the wait has a part in. Failing that, the rank gives it up by itself. Either way the job
    goes on as it would have with buffering. */
-#ifndef MG_STRICT_TRANSPORT_ADDED_WAITS_H
-#define MG_STRICT_TRANSPORT_ADDED_WAITS_H
+#pragma once
 
 #include "base/compiler.h"
 #include "record/usage.h"
@@ -40,5 +39,3 @@ MG_INLINE void mg_added_wait_end(const struct mg_added_wait *added_wait)
     if (added_wait->polls >= MG_ADDED_WAIT_QUIET_POLLS)
         mg_added_wait_withdraw(added_wait);
 }
-
-#endif

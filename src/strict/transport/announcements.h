@@ -4,8 +4,7 @@
    Within a host they go through mailboxes. The others go over one private copy of MPI_COMM_WORLD,
    so they never meet the program's messages and use up only one communicator. Sending one never
    waits. They are read whenever a check needs them. */
-#ifndef MG_STRICT_TRANSPORT_ANNOUNCEMENTS_H
-#define MG_STRICT_TRANSPORT_ANNOUNCEMENTS_H
+#pragma once
 
 #include "interpose/objects/types.h"
 
@@ -82,5 +81,3 @@ void mg_announcements_spread_incompleteness(void);
 /* Both are collective over the job. After the first, all announcements of messages are read. */
 void mg_announcements_drain(void);
 void mg_announcements_close(void);
-
-#endif

@@ -4,8 +4,7 @@
    A message that MPI might have buffered is sent from a copy. If the wait for its receiver is given
    up, the send is detached: it goes on by itself, and the program may use its buffer again. A send
    that cannot be copied stays as it is. */
-#ifndef MG_STRICT_TRANSPORT_COPIED_SENDS_H
-#define MG_STRICT_TRANSPORT_COPIED_SENDS_H
+#pragma once
 
 #include "strict/checks/matching.h"
 #include "strict/transport/added_waits.h"
@@ -46,5 +45,3 @@ void mg_copied_sends_let_go(struct mg_copied_send *copy);
    wait for them. */
 void mg_copied_sends_tend(void);
 void mg_copied_sends_finish_all(void);
-
-#endif

@@ -4,8 +4,7 @@
 
    A mailbox may be full, and sending never waits. Announcements then take a detour through MPI,
    until their reader has received all that did. */
-#ifndef MG_STRICT_TRANSPORT_MAILBOXES_H
-#define MG_STRICT_TRANSPORT_MAILBOXES_H
+#pragma once
 
 #include "strict/transport/announcements.h"
 
@@ -30,5 +29,3 @@ void mg_mailboxes_empty(void (*deliver)(const struct mg_announcement *announceme
 
 /* Call for each announcement that has come through MPI, once it has been delivered. */
 void mg_mailboxes_note_detour(int32_t world_rank);
-
-#endif
