@@ -58,7 +58,7 @@ static void *take(struct mg_arena_block *block, size_t bytes, size_t alignment)
 
 static bool is_mapped(size_t room_bytes)
 {
-    return SHARED_BLOCK_BYTES && room_bytes >= LEAST_MAPPED_BYTES;
+    return !MG_UNDER_ASAN && room_bytes >= LEAST_MAPPED_BYTES;
 }
 
 /* Recent kernels align a mapping to huge pages if its length is a multiple of them. */
@@ -82,7 +82,7 @@ static struct mg_arena_block *new_block(size_t room_bytes)
 
 static size_t shared_room_bytes(const struct mg_arena *arena)
 {
-    return SHARED_BLOCK_BYTES && arena->heap_bytes >= LARGE_ARENA_BYTES
+    return !MG_UNDER_ASAN && arena->heap_bytes >= LARGE_ARENA_BYTES
                ? LARGE_SHARED_BLOCK_BYTES - sizeof(struct mg_arena_block)
                : SHARED_BLOCK_BYTES;
 }
