@@ -51,8 +51,10 @@ def two_ranks(mpi: str) -> list[str]:
 
 def measure_calls(title: str, command: list[str], settings: Settings, runs: int) -> None:
     rows: dict[str, list[tuple[float, float, float]]] = {}
-    for _ in range(runs):
-        for words in map(str.split, run(command, settings).splitlines()):
+    for index in range(runs):
+        # The size of the environment decides where the stack lies, which can double the added time.
+        padded = {**settings, "PADDING": "x" * (272 * index)}
+        for words in map(str.split, run(command, padded).splitlines()):
             if len(words) == 6 and words[2] == "ns":
                 rows.setdefault(words[0], []).append(
                     (float(words[1]), float(words[3]), float(words[5])))
