@@ -141,8 +141,10 @@ static const char *skip_code(const char *at)
 static void append_operator(struct output *out, const char *code)
 {
     static const char *const operators[] = {
-        "aS=", "pL+=", "mI-=", "mL*=", "dV/=", "pl+",  "mi-",
-        "ml*", "dv/",  "eq==", "ne!=", "ix[]", "pp++", "mm--"
+        "aS=",  "pL+=", "mI-=",  "mL*=", "dV/=", "pl+",  "mi-",  "ml*",  "dv/",
+        "eq==", "ne!=", "ix[]",  "pp++", "mm--", "rm%",  "an&",  "or|",  "eo^",
+        "aa&&", "oo||", "nt!",   "co~",  "rM%=", "aN&=", "oR|=", "eO^=", "gt>",
+        "ge>=", "rs>>", "rS>>=", "pt->", "ng-",  "ps+",  "de*",  "ad&"
     };
 
     append_scoped(out, mg_text_of("operator"));

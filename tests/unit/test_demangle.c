@@ -44,6 +44,7 @@ static const struct example cxx[] = {
     { "_ZN4GridIdEC2Ev", "Grid::Grid" },
     { "_ZN4GridD1Ev", "Grid::~Grid" },
     { "_ZN4GridpLERKS_", "Grid::operator+=" },
+    { "_ZN6ReaderrsERi", "Reader::operator>>" },
     { "_ZZN4Grid4swapEvENKUlvE_clEv", "Grid::swap" },
     { "_ZNSt6thread4joinEv", "std::thread::join" },
     { "_ZN4Grid", NULL },
