@@ -249,6 +249,20 @@ TEST(a_finalizing_peer_is_proof_even_with_threads)
     assert_verdict("deadlock culprits=0-1 ");
 }
 
+TEST(an_idle_thread_does_not_speak_for_an_absent_rank)
+{
+    start_job(2);
+    build_enter(job, 0, recv_op(WORLD, 1, 5, line(3)));
+    build_rank(job, 1)->thread_level = MG_THREAD_MULTIPLE;
+    build_thread(job, 1)->still_ms = BUILD_STILL_MS / 2;
+    build_call(job, 1, send_op(WORLD, 0, 4, line(7)));
+    assert_verdict("rank 1's last recorded call: MPI_Send at app.c:7");
+
+    build_poll(job, 1, plain_op(MG_CALL_Testall, MG_OP_WAIT_ALL, line(8)));
+    build_rank(job, 1)->threads.items[1].missed.items[0].flags = MG_OP_UNKNOWN_REQUEST;
+    assert_verdict("but rank 1 is busy in MPI_Testall");
+}
+
 TEST(polling_is_waiting_but_never_proof)
 {
     struct mg_op probe = recv_op(WORLD, 1, 8, 0);
@@ -394,6 +408,7 @@ int main(void)
         HANG_TEST(a_send_may_match_a_request_that_found_no_slot),
         HANG_TEST(lumped_tags_prove_only_that_nothing_is_outstanding),
         HANG_TEST(a_finalizing_peer_is_proof_even_with_threads),
+        HANG_TEST(an_idle_thread_does_not_speak_for_an_absent_rank),
         HANG_TEST(polling_is_waiting_but_never_proof),
         HANG_TEST(what_follows_from_a_deadlock_is_no_stall_of_its_own),
         HANG_TEST(independent_hangs_are_all_named),

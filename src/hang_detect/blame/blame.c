@@ -134,17 +134,18 @@ bool mg_blame_next_need(struct mg_blame *blame, struct mg_need_walk *walk)
     return true;
 }
 
-static bool is_behind(struct mg_analysis *analysis, const struct mg_need *need,
-                      const struct mg_rank *rank)
+bool mg_blame_is_behind(const struct mg_need *need, const struct mg_rank *rank)
 {
     const struct mg_comm *own = mg_rank_comm(rank, need->op->comm_id);
+    const struct mg_member *members = need->membership ? need->membership->members.items : NULL;
 
     if (own)
         return own->digest.seq < need->op->seq;
 
     /* It may be a member that has yet to make the communicator. */
-    return need->rank == rank ||
-           (need->membership && need->membership->members.count == analysis->job->ranks.count);
+    return need->rank == rank || (members && bsearch(&(struct mg_member){ rank, 0 }, members,
+                                                     mg_comms_behind(need->membership, 1),
+                                                     sizeof *members, mg_comms_by_rank));
 }
 
 bool mg_blame_waits_for(struct mg_blame *blame, const struct mg_rank *rank,
@@ -158,7 +159,7 @@ bool mg_blame_waits_for(struct mg_blame *blame, const struct mg_rank *rank,
         mg_needs_list(blame->analysis, rank, thread, &blame->peer_needs);
         MG_EACH (need, blame->peer_needs.all)
             if (need->whom == MG_WHOM_UNFINISHED ||
-                (mg_op_is_collective(need->op->kind) && is_behind(blame->analysis, need, other)))
+                (mg_op_is_collective(need->op->kind) && mg_blame_is_behind(need, other)))
                 return true;
     }
     return false;

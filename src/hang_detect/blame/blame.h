@@ -14,7 +14,8 @@ struct mg_blame {
     bool proven;
     struct mg_sinks sinks;
 
-    uint8_t *parts; /* enum mg_part, for each rank */
+    uint8_t *parts;      /* enum mg_part, for each rank */
+    uint8_t *wait_kinds; /* for each rank, what messages.c has found it to wait for */
     size_t causes;
     const char *summary;
     MG_LIST(const char *) notes, further_causes;
@@ -58,6 +59,9 @@ struct mg_need_walk {
 /* Sets `who` and `need`, or returns false at the end. The walk keeps its place in the blame's
    `needs`. */
 bool mg_blame_next_need(struct mg_blame *blame, struct mg_need_walk *walk);
+
+/* The rank is a member that has not entered the collective of this need. */
+bool mg_blame_is_behind(const struct mg_need *need, const struct mg_rank *rank);
 
 /* The rank has finished, or waits in a collective that the other has not entered. This and the next
    overwrite `peer_needs`. */

@@ -7,7 +7,6 @@
 #include "hang_detect/describe/words.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { MOST_SPANS_TOLD = 3 };
 
@@ -80,57 +79,64 @@ static struct mg_need need_for(struct mg_blame *blame, struct mg_waiter who,
     return best;
 }
 
-static const struct mg_thread *thread_to_show(const struct mg_rank *rank)
+/* How well the thread explains why its rank is absent. One that has never called MPI is likely an
+   idle helper, and one in a call that the record describes is only waiting for others. */
+static int interest_of(const struct mg_thread *thread)
 {
-    MG_EACH (thread, rank->threads)
-        if (thread->activity == MG_ACTIVITY_IN_CALL && thread->call.kind == MG_OP_OTHER)
-            return thread;
-    MG_EACH (thread, rank->threads)
-        if (thread->activity == MG_ACTIVITY_OUTSIDE)
-            return thread;
-    return rank->threads.count ? rank->threads.items : NULL;
+    const struct mg_op *call = mg_thread_waiting_call(thread);
+
+    if (thread->activity == MG_ACTIVITY_OUTSIDE)
+        return thread->progress ? 2 : 0;
+    return call->kind == MG_OP_OTHER || (call->flags & MG_OP_UNKNOWN_REQUEST) ? 3 : 1;
 }
 
-/* What the rank is doing instead. Unlike a site's state, this text is the same in every
-   snapshot. */
-static const char *name_absence(struct mg_analysis *analysis, const struct mg_rank *rank)
+/* Among equals, the one that called MPI last. */
+static const struct mg_thread *thread_to_show(const struct mg_rank *rank)
+{
+    const struct mg_thread *best = NULL;
+
+    MG_EACH (thread, rank->threads) {
+        int lead = best ? interest_of(thread) - interest_of(best) : 1;
+        if (lead > 0 || (lead == 0 && thread->progress && thread->still_ms < best->still_ms))
+            best = thread;
+    }
+    return best;
+}
+
+/* The call that keeps an absent rank busy, or null. */
+static const struct mg_op *busy_call(const struct mg_rank *rank)
 {
     const struct mg_thread *thread = thread_to_show(rank);
 
-    if (!mg_analysis_is_running(analysis, rank))
-        return mg_phrase_not_running(rank);
-    if (thread && thread->activity != MG_ACTIVITY_OUTSIDE)
-        return mg_words(analysis, "busy in %s", mg_call_name(mg_thread_waiting_call(thread)->call));
-    return MG_PHRASE_OUTSIDE_MPI;
+    return thread && thread->activity != MG_ACTIVITY_OUTSIDE ? mg_thread_waiting_call(thread)
+                                                             : NULL;
 }
 
-static bool is_busy_alike(const struct mg_rank *a, const struct mg_rank *b)
+/* What the ranks are doing instead. Unlike a site's state, this text is the same in every
+   snapshot. */
+static const char *name_absence(struct mg_analysis *analysis, struct mg_nodes absent)
 {
-    const struct mg_thread *x = thread_to_show(a), *y = thread_to_show(b);
+    const struct mg_rank *ranks = analysis->job->ranks.items, *example = &ranks[absent.items[0]];
+    const struct mg_op *call = busy_call(example);
 
-    return !x || !y || x->activity == MG_ACTIVITY_OUTSIDE || y->activity == MG_ACTIVITY_OUTSIDE ||
-           mg_thread_waiting_call(x)->call == mg_thread_waiting_call(y)->call;
+    if (!mg_analysis_is_running(analysis, example))
+        return mg_phrase_not_running(example);
+    if (!call)
+        return MG_PHRASE_OUTSIDE_MPI;
+    MG_EACH (index, absent)
+        if (busy_call(&ranks[*index])->call != call->call)
+            return "busy in various MPI calls";
+    return mg_words(analysis, "busy in %s", mg_call_name(call->call));
 }
 
 /* Whether the absent rank is one of those that this need is for. */
 static bool is_needed(const struct mg_need *need, const struct mg_rank *rank)
 {
-    const struct mg_comm *own = mg_rank_comm(rank, need->op->comm_id);
-
     if (need->whom == MG_WHOM_UNSTARTED)
         return rank->phase == MG_PHASE_BEFORE_INIT;
     if (need->whom == MG_WHOM_ABSENT)
-        return own;
-    if (!mg_op_is_collective(need->op->kind))
-        return true;
-    if (own)
-        return own->digest.seq < need->op->seq;
-
-    /* It may be a member that has yet to make the communicator. */
-    const struct mg_member *members = need->membership ? need->membership->members.items : NULL;
-    return members &&
-           bsearch(&(struct mg_member){ rank, 0 }, members, mg_comms_behind(need->membership, 1),
-                   sizeof *members, mg_comms_by_rank);
+        return mg_rank_comm(rank, need->op->comm_id);
+    return !mg_op_is_collective(need->op->kind) || mg_blame_is_behind(need, rank);
 }
 
 static void say_absent(struct mg_blame *blame, struct mg_nodes absent, struct mg_waiter waiter)
@@ -138,7 +144,7 @@ static void say_absent(struct mg_blame *blame, struct mg_nodes absent, struct mg
     struct mg_analysis *analysis = blame->analysis;
     const struct mg_rank *ranks = analysis->job->ranks.items, *example = &ranks[absent.items[0]];
     struct mg_need need = need_for(blame, waiter, example);
-    const char *state = name_absence(analysis, example), *also = "";
+    const char *state = name_absence(analysis, absent), *also = "";
     struct mg_rankset needed = { 0 }, others = { 0 };
 
     MG_EACH (index, absent) {
@@ -146,8 +152,6 @@ static void say_absent(struct mg_blame *blame, struct mg_nodes absent, struct mg
         mg_rankset_add(&analysis->arena,
                        rank == example || is_needed(&need, rank) ? &needed : &others,
                        rank->world_rank);
-        if (mg_analysis_is_running(analysis, rank) && !is_busy_alike(example, rank))
-            state = "busy in various MPI calls";
     }
     if (others.spans.count)
         also = mg_words(analysis, "; others wait for %s, also %s",
@@ -244,11 +248,9 @@ enum absence { ABSENCE_DEAD, ABSENCE_STOPPED, ABSENCE_BUSY, ABSENCE_OUTSIDE, ABS
 
 static enum absence absence_of(const struct mg_analysis *analysis, const struct mg_rank *rank)
 {
-    const struct mg_thread *thread = thread_to_show(rank);
-
     if (!mg_analysis_is_running(analysis, rank))
         return rank->life == MG_LIFE_STOPPED ? ABSENCE_STOPPED : ABSENCE_DEAD;
-    return thread && thread->activity != MG_ACTIVITY_OUTSIDE ? ABSENCE_BUSY : ABSENCE_OUTSIDE;
+    return busy_call(rank) ? ABSENCE_BUSY : ABSENCE_OUTSIDE;
 }
 
 static void tell_absent(struct mg_blame *blame, const bool *is_absent, enum absence absence)

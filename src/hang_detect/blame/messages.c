@@ -31,7 +31,6 @@ struct message {
 struct suspects {
     struct mg_blame *blame;
     struct mg_nodes cycle;
-    struct mg_idmap wait_kinds; /* by rank index: enum wait_kind */
     enum weight weight;
     size_t count, sends, receives;
     bool sizes_vary;
@@ -47,27 +46,21 @@ static bool is_message(const struct mg_need *need)
 }
 
 /* Whether any thread of the rank waits for a message or a lock. */
-static enum wait_kind wait_kind_of(struct suspects *suspects, const struct mg_rank *rank)
+static enum wait_kind wait_kind_of(struct mg_blame *blame, const struct mg_rank *rank)
 {
-    struct mg_analysis *analysis = suspects->blame->analysis;
-    enum wait_kind wait_kind = WAIT_KIND_COLLECTIVE;
-    bool is_costly = rank->requests.count > MG_RECORD_RING;
+    uint8_t *kind = &blame->wait_kinds[mg_analysis_index(blame->analysis, rank)];
 
-    if (is_costly && mg_idmap_get(&suspects->wait_kinds, mg_analysis_index(analysis, rank)))
-        return (enum wait_kind)mg_idmap_get(&suspects->wait_kinds,
-                                            mg_analysis_index(analysis, rank));
+    if (*kind)
+        return *kind;
     MG_EACH (thread, rank->threads) {
-        if (!mg_analysis_is_waiting(analysis, rank, thread))
+        if (!mg_analysis_is_waiting(blame->analysis, rank, thread))
             continue;
-        mg_needs_list(analysis, rank, thread, &suspects->blame->peer_needs);
-        MG_EACH (need, suspects->blame->peer_needs.all)
+        mg_needs_list(blame->analysis, rank, thread, &blame->peer_needs);
+        MG_EACH (need, blame->peer_needs.all)
             if (is_message(need))
-                wait_kind = WAIT_KIND_MESSAGE;
+                return *kind = WAIT_KIND_MESSAGE;
     }
-    if (is_costly)
-        *mg_idmap_at(&analysis->arena, &suspects->wait_kinds, mg_analysis_index(analysis, rank)) =
-            wait_kind;
-    return wait_kind;
+    return *kind = WAIT_KIND_COLLECTIVE;
 }
 
 static enum weight weigh(struct suspects *suspects, const struct message *message)
@@ -79,7 +72,7 @@ static enum weight weigh(struct suspects *suspects, const struct message *messag
     if (!is_message(need) ||
         (need->rank && !mg_blame_in_cycle(suspects->blame, suspects->cycle, need->rank)))
         return WEIGHT_NONE;
-    if (need->rank && wait_kind_of(suspects, need->rank) == WAIT_KIND_COLLECTIVE)
+    if (need->rank && wait_kind_of(suspects->blame, need->rank) == WAIT_KIND_COLLECTIVE)
         return mg_blame_waits_for(suspects->blame, need->rank, rank) ? WEIGHT_AWAITED
                                                                      : WEIGHT_PASSED;
     enum mg_difference difference =
@@ -272,6 +265,9 @@ bool mg_blame_messages(struct mg_blame *blame, struct mg_nodes cycle)
 {
     struct suspects suspects = { .blame = blame, .cycle = cycle };
 
+    if (!blame->wait_kinds)
+        blame->wait_kinds =
+            MG_NEW(&blame->analysis->arena, uint8_t, blame->analysis->job->ranks.count);
     examine(&suspects, false);
     if (suspects.weight)
         examine(&suspects, true);

@@ -143,16 +143,6 @@ static void add_to_pool(struct collector *collector, struct mg_backlog backlog,
     collector->pools.items[*number - 1].sent += sent;
 }
 
-static struct mg_backlog backlog_on(struct mg_analysis *analysis, const struct mg_rank *sender,
-                                    const struct mg_channel *channel,
-                                    const struct mg_rank *receiver, int32_t source)
-{
-    return (struct mg_backlog){ .channel = channel,
-                                .sender = mg_analysis_index(analysis, sender),
-                                .receiver = mg_analysis_index(analysis, receiver),
-                                .source = source };
-}
-
 static uint32_t note_sent(struct collector *collector, const struct mg_rank *sender,
                           const struct mg_channel *channel)
 {
@@ -163,12 +153,15 @@ static uint32_t note_sent(struct collector *collector, const struct mg_rank *sen
     if (!mg_backlog_is_counted(analysis, receiver, channel->comm_id))
         return 0;
     const struct mg_channel *twin = find_channel(analysis, collector->backlogs, receiver, key);
+    uint32_t index = mg_analysis_index(analysis, receiver);
     key.tag = MG_TAG_OTHERS;
     if (channel->tag != MG_TAG_OTHERS &&
         (twin || !find_channel(analysis, collector->backlogs, receiver, key)))
-        return count_backlog(collector, mg_analysis_index(analysis, receiver), channel->count,
-                             twin ? twin->count : 0);
-    add_to_pool(collector, backlog_on(analysis, sender, channel, receiver, key.peer), key);
+        return count_backlog(collector, index, channel->count, twin ? twin->count : 0);
+    add_to_pool(collector,
+                (struct mg_backlog){ channel, mg_analysis_index(analysis, sender), index,
+                                     .source = key.peer },
+                key);
     return 0;
 }
 
@@ -239,9 +232,9 @@ static void place_backlogs(struct collector *collector, size_t channels)
                 count ? far_end(analysis, sender, channel, &key) : NULL;
             if (!receiver)
                 continue;
-            struct mg_backlog backlog = backlog_on(analysis, sender, channel, receiver, key.peer);
-            backlog.count = count;
-            backlogs->items[--backlogs->first[backlog.receiver]] = backlog;
+            uint32_t to = mg_analysis_index(analysis, receiver);
+            backlogs->items[--backlogs->first[to]] =
+                (struct mg_backlog){ channel, (uint32_t)index, to, key.peer, .count = count };
         }
     }
 }

@@ -26,12 +26,6 @@ static enum mg_difference difference_between(const struct mg_analysis *analysis,
     return destination ? MG_DIFFERENCE_DESTINATION : MG_DIFFERENCE_SOURCE;
 }
 
-static void keep_better(struct mg_near_miss *best, struct mg_near_miss miss)
-{
-    if (miss.difference && (!best->difference || miss.difference < best->difference))
-        *best = miss;
-}
-
 static void try_receive(struct mg_analysis *analysis, const struct mg_rank *rank,
                         const struct mg_op *op, struct mg_inbox inbox, struct mg_near_miss *best)
 {
@@ -41,7 +35,8 @@ static void try_receive(struct mg_analysis *analysis, const struct mg_rank *rank
     MG_EACH (sent, inbox) {
         miss.sent = sent;
         miss.difference = difference_between(analysis, sent, &miss, source);
-        keep_better(best, miss);
+        if (miss.difference && (!best->difference || miss.difference < best->difference))
+            *best = miss;
     }
 }
 

@@ -80,17 +80,25 @@ static bool has_earlier_wildcard(const struct matcher *matcher, const struct mg_
     return false;
 }
 
+/* The backlog of the operation's tag from `source`, or else the pool that may hold that tag. */
+static struct mg_backlog *find_backlog(const struct mg_backlogs *backlogs, uint32_t receiver,
+                                       const struct mg_op *op, int32_t source)
+{
+    struct mg_channel_key key = { op->comm_id, source, op->tag, sent_kind(op) };
+    struct mg_backlog *backlog = mg_backlog_find(backlogs, receiver, key);
+
+    key.tag = MG_TAG_OTHERS;
+    return backlog ? backlog : mg_backlog_find(backlogs, receiver, key);
+}
+
 static enum mg_match match_named(struct matcher *matcher, const struct mg_op *op)
 {
     const struct mg_backlogs *backlogs = &matcher->analysis->traffic->backlogs;
-    struct mg_channel_key key = { op->comm_id, op->peer, op->tag, sent_kind(op) };
-    struct mg_backlog *backlog = mg_backlog_find(backlogs, matcher->receiver, key);
+    struct mg_backlog *backlog = find_backlog(backlogs, matcher->receiver, op, op->peer);
 
-    if (!backlog) {
-        key.tag = MG_TAG_OTHERS;
-        backlog = mg_backlog_find(backlogs, matcher->receiver, key);
-        if (!backlog)
-            return MG_UNMATCHED;
+    if (!backlog)
+        return MG_UNMATCHED;
+    if (backlog->channel->tag == MG_TAG_OTHERS) {
         backlog->contested++;
         return MG_MAYBE_MATCHED;
     }
@@ -305,14 +313,9 @@ const struct mg_backlog *mg_traffic_backlog_of(struct mg_analysis *analysis,
     const struct mg_comm *own = mg_rank_comm(rank, op->comm_id);
     const struct mg_rank *receiver = receiver_of(analysis, rank, op);
 
-    if (!own || !receiver)
-        return NULL;
-    struct mg_channel_key key = { op->comm_id, own->comm_rank, op->tag, sent_kind(op) };
-    const struct mg_backlog *backlog =
-        mg_backlog_find(backlogs, mg_analysis_index(analysis, receiver), key);
-    key.tag = MG_TAG_OTHERS;
-    return backlog ? backlog
-                   : mg_backlog_find(backlogs, mg_analysis_index(analysis, receiver), key);
+    return own && receiver
+               ? find_backlog(backlogs, mg_analysis_index(analysis, receiver), op, own->comm_rank)
+               : NULL;
 }
 
 enum mg_match mg_traffic_match_send(struct mg_analysis *analysis, const struct mg_rank *rank,
