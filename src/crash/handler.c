@@ -10,6 +10,7 @@
 #include "crash/machine/machine.h"
 #include "crash/process.h"
 #include "crash/threads.h"
+#include "crash/wait_mask.h"
 #include "rank/loader/next.h"
 #include "rank/unwind/unwind.h"
 
@@ -55,6 +56,7 @@ static bool is_runtime_told_to_wait(void)
 void mg_handler_prepare(void)
 {
     abort_code = (uintptr_t)mg_dynamic_next_symbol("abort");
+    mg_wait_mask_prepare();
     runtime_may_linger = is_runtime_told_to_wait();
 }
 
@@ -170,9 +172,7 @@ static mg_handler_fn *enter_handler(const struct mg_delivery *delivery)
     if (disposition->flags & SA_RESETHAND)
         mg_dispositions_reset(delivery->number);
     if (delivery->from_kernel && mg_disposition_may_move(delivery->number, disposition)) {
-        uint64_t mask;
-        memcpy(&mask, &delivery->context->uc_sigmask, sizeof mask);
-        mask |= disposition->mask;
+        uint64_t mask = mg_wait_mask_at_delivery(delivery->context) | disposition->mask;
         if (!(disposition->flags & SA_NODEFER))
             mask |= UINT64_C(1) << (delivery->number - 1);
         syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);

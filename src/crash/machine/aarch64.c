@@ -7,6 +7,7 @@
 #include "crash/handler.h"
 #include "rank/maps.h"
 
+#include <errno.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -35,6 +36,14 @@ int mg_machine_syscall_argument(const ucontext_t *context)
 {
     (void)context;
     return -1; /* the result has replaced it */
+}
+
+uintptr_t mg_machine_interrupted_argument(const ucontext_t *context, unsigned number)
+{
+    const unsigned long long *registers = context->uc_mcontext.regs;
+
+    /* The result has replaced the first. */
+    return number > 0 && (int64_t)registers[0] == -EINTR ? registers[number] : 0;
 }
 
 bool mg_machine_is_frame(const void *caller_sp, const siginfo_t *info, const ucontext_t *context)

@@ -20,6 +20,9 @@ enum mg_access mg_machine_access(const ucontext_t *context, uintptr_t address);
 /* The first argument of the system call that has just returned, or -1 if it is lost. */
 int mg_machine_syscall_argument(const ucontext_t *context);
 
+/* An argument, counted from 0, of a system call that has just failed with EINTR; else 0. */
+uintptr_t mg_machine_interrupted_argument(const ucontext_t *context, unsigned number);
+
 /* Whether a handler whose caller's stack pointer is `caller_sp` returns straight to the kernel. */
 bool mg_machine_is_frame(const void *caller_sp, const siginfo_t *info, const ucontext_t *context);
 

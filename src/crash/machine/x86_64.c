@@ -7,6 +7,7 @@
 #include "crash/handler.h"
 #include "rank/maps.h"
 
+#include <errno.h>
 #include <stddef.h>
 #include <string.h>
 
@@ -48,6 +49,14 @@ int mg_machine_syscall_argument(const ucontext_t *context)
     /* The syscall instruction leaves its return address in rcx. */
     const greg_t *registers = context->uc_mcontext.gregs;
     return registers[REG_RCX] == registers[REG_RIP] ? (int)registers[REG_RDI] : -1;
+}
+
+uintptr_t mg_machine_interrupted_argument(const ucontext_t *context, unsigned number)
+{
+    static const int places[] = { REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9 };
+    const greg_t *registers = context->uc_mcontext.gregs;
+
+    return registers[REG_RAX] == -EINTR ? (uintptr_t)registers[places[number]] : 0;
 }
 
 bool mg_machine_is_frame(const void *caller_sp, const siginfo_t *info, const ucontext_t *context)

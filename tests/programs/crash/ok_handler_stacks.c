@@ -2,12 +2,15 @@
    with and without the guard. */
 #define _GNU_SOURCE
 #include <mpi.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/select.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -74,6 +77,30 @@ static void deliver_two_at_once(int flags)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+/* These calls wait under a mask of their own, from which the handler's mask starts. */
+static void deliver_in_waits(void)
+{
+    sigset_t outside, inside, before;
+    sigemptyset(&outside);
+    sigaddset(&outside, SIGUSR1);
+    sigaddset(&outside, SIGHUP);
+    sigemptyset(&inside);
+    sigaddset(&inside, SIGQUIT);
+    install(SIGUSR1, SA_ONSTACK);
+    pthread_sigmask(SIG_BLOCK, &outside, &before);
+    int queue = epoll_create1(0);
+    raise(SIGUSR1);
+    sigsuspend(&inside);
+    raise(SIGUSR1);
+    ppoll(NULL, 0, NULL, &inside);
+    raise(SIGUSR1);
+    pselect(0, NULL, NULL, NULL, NULL, &inside);
+    raise(SIGUSR1);
+    epoll_pwait(queue, &(struct epoll_event){ 0 }, 1, -1, &inside);
+    close(queue);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 static void deliver_all(void)
 {
     const int numbers[] = { SIGUSR1, SIGALRM, SIGTERM, SIGRTMIN, SIGSEGV, SIGXCPU, SIGPIPE };
@@ -83,6 +110,7 @@ static void deliver_all(void)
             deliver(numbers[i], flags[j]);
     deliver_two_at_once(0);
     deliver_two_at_once(SA_ONSTACK);
+    deliver_in_waits();
 }
 
 static void deliver_on_fiber(void)
