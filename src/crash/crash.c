@@ -14,19 +14,17 @@
 #include "rank/rank.h"
 
 #include <errno.h>
-#include <link.h>
 #include <pthread.h>
 #include <string.h>
 
 struct mg_crash_process mg_crash_process;
 
-static int examine_module(struct dl_phdr_info *info, size_t bytes, void *context)
+static bool examine_module(const struct mg_dynamic *module, const void *unused)
 {
-    (void)bytes, (void)context;
-    struct mg_dynamic module = mg_dynamic_read(info);
-    mg_crash_process.uses_mpi |= mg_dynamic_is_mpi(&module);
-    mg_under_valgrind |= strstr(module.path, "/vgpreload_") != NULL;
-    return 0;
+    (void)unused;
+    mg_crash_process.uses_mpi |= mg_dynamic_is_mpi(module);
+    mg_under_valgrind |= strstr(module->path, "/vgpreload_") != NULL;
+    return false;
 }
 
 static void in_forked_child(void)
@@ -75,7 +73,7 @@ void mg_crash_start(void)
 {
     int saved_errno = errno;
     mg_exits_start();
-    dl_iterate_phdr(examine_module, NULL);
+    mg_dynamic_find(examine_module, NULL, &(struct mg_dynamic){ 0 });
     enum mg_crash_scope scope = mg_rank_options()->crash;
     if (scope == MG_CRASH_ALL || (scope == MG_CRASH_RANKS && mg_crash_process.uses_mpi))
         watch();

@@ -3,11 +3,13 @@
 #include "preload/imports.h"
 
 #include "malloc_guard/malloc_guard.h"
+#include "preload/loads.h"
 #include "preload/lookups.h"
 #include "preload/names.h"
 #include "preload/stubs.h"
 
 #include <dlfcn.h>
+#include <string.h>
 
 /* A slot that waits for its first call points back into the module's linkage table. */
 static bool is_unbound(const struct mg_dynamic *module, const struct mg_import *import, void *value)
@@ -16,34 +18,50 @@ static bool is_unbound(const struct mg_dynamic *module, const struct mg_import *
            value != mg_dynamic_symbol(module, import->name);
 }
 
-/* The guess of find_definition may have been a library that is unloaded by now. */
-static bool is_stale(const struct mg_import *import, const void *value)
-{
-    const void *definition = import->kind == MG_IMPORT_CALL ? mg_stub_definition(value) : NULL;
-    struct mg_dynamic owner;
-
-    return definition &&
-           !(mg_dynamic_by_address(definition, &owner) && mg_dynamic_symbol(&owner, import->name));
-}
-
-/* What the loader would bind now. If that is nothing, the program can make the call only after it
-   has made a library global, and nothing tells us when it does. */
+/* What the loader would bind now. */
 static void *find_definition(const struct mg_dynamic *module, const char *name)
 {
     void *found = mg_dynamic_dlsym(module, RTLD_DEFAULT, name);
+    struct mg_dynamic program;
 
-    if (found) {
-        /* A program that is not position-independent gives its own linkage stub as the address. */
-        struct mg_dynamic program;
-        if (mg_dynamic_by_index(0, &program) && mg_dynamic_holds(&program, (uintptr_t)found) &&
-            !mg_dynamic_symbol(&program, name))
-            found = mg_dynamic_dlsym(&program, RTLD_NEXT, name);
+    /* A program that is not position-independent gives its own linkage stub as the address. */
+    if (mg_dynamic_by_index(0, &program) && mg_dynamic_holds(&program, (uintptr_t)found) &&
+        !mg_dynamic_symbol(&program, name))
+        found = mg_dynamic_dlsym(&program, RTLD_NEXT, name);
+    if (!found) {
+        dlerror();
+        dlerror(); /* frees the text */
     }
-    if (found)
-        return found;
-    dlerror();
-    dlerror(); /* frees the text */
-    return mg_dynamic_first_symbol(name);
+    return found;
+}
+
+/* Makes the loader bind the name to a stub, whichever definition it chooses. */
+static void redirect_symbols(struct mg_dynamic *library, const char *name)
+{
+    do {
+        const Elf64_Sym *symbol = mg_dynamic_entry(library, name);
+        void *stub = symbol ? mg_stub_for(name, mg_dynamic_symbol(library, name)) : NULL;
+
+        if (stub)
+            mg_dynamic_store(library, (uintptr_t *)&symbol->st_value, symbol->st_value,
+                             (uintptr_t)stub - library->base);
+    } while (mg_dynamic_by_index(library->index + 1, library));
+}
+
+/* To bind an import early keeps its library loaded. So if the library is not certain to outlive the
+   module, the import is left to the loader, and this returns null. Such a library may also be out
+   of the module's scope until the program makes it global. */
+static void *bind_early(const struct mg_dynamic *module, const char *name)
+{
+    struct mg_dynamic library;
+
+    if (!mg_dynamic_find(mg_dynamic_defines, name, &library))
+        return NULL;
+    if (mg_loads_is_permanent(&library) || library.index == module->index ||
+        mg_dynamic_needs(module, &library))
+        return find_definition(module, name);
+    redirect_symbols(&library, name);
+    return NULL;
 }
 
 /* The loader copied a library's variables into the program before the library's were redirected. */
@@ -67,16 +85,18 @@ static void redirect_copy(const struct mg_dynamic *library, const uintptr_t *slo
 static void *find_replacement(const struct mg_dynamic *module, const struct mg_import *import,
                               void *value)
 {
-    bool unbound = is_unbound(module, import, value);
-
+    if (mg_name_is_call(import->name))
+        return mg_stub_for(import->name, is_unbound(module, import, value)
+                                             ? bind_early(module, import->name)
+                                             : value);
     if (mg_malloc_may_replace(import->name))
-        return mg_malloc_replacement(import->name,
-                                     unbound ? mg_dynamic_first_symbol(import->name) : value);
-    if (!mg_name_is_call(import->name))
-        return mg_lookup_replacement(import->name, unbound ? NULL : value);
-    if (unbound || is_stale(import, value))
-        value = find_definition(module, import->name);
-    return mg_stub_for(import->name, value);
+        return mg_malloc_replacement(import->name, is_unbound(module, import, value)
+                                                       ? mg_dynamic_first_symbol(import->name)
+                                                       : value);
+    if (strncmp(import->name, "dl", 2) == 0)
+        return mg_lookup_replacement(import->name,
+                                     is_unbound(module, import, value) ? NULL : value);
+    return NULL;
 }
 
 void mg_imports_redirect(const struct mg_dynamic *module)
@@ -84,9 +104,7 @@ void mg_imports_redirect(const struct mg_dynamic *module)
     struct mg_import import;
 
     for (size_t position = 0; mg_dynamic_next_import(module, &position, &import);) {
-        if (import.kind == MG_IMPORT_COPY || (uintptr_t)import.slot % sizeof *import.slot != 0 ||
-            !(mg_name_is_call(import.name) || mg_lookup_is_wanted(import.name) ||
-              mg_malloc_may_replace(import.name)))
+        if (import.kind == MG_IMPORT_COPY || (uintptr_t)import.slot % sizeof *import.slot != 0)
             continue;
         void *value = (void *)__atomic_load_n(import.slot, __ATOMIC_RELAXED);
         void *stub = find_replacement(module, &import, value);
@@ -95,4 +113,12 @@ void mg_imports_redirect(const struct mg_dynamic *module)
             import.kind == MG_IMPORT_POINTER)
             redirect_copy(module, import.slot, value, stub);
     }
+}
+
+bool mg_imports_find_call(const struct mg_dynamic *module, struct mg_import *import)
+{
+    for (size_t position = 0; mg_dynamic_next_import(module, &position, import);)
+        if (mg_name_is_call(import->name) && import->symbol->st_shndx == SHN_UNDEF)
+            return true;
+    return false;
 }

@@ -12,35 +12,29 @@
 #include "preload/mpi_library.h"
 #include "preload/stubs.h"
 #include "rank/rank.h"
+#include "rank/unwind/cfi.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
-struct census {
-    uint64_t loads; /* since the process started */
-    size_t modules;
-    size_t caller_index;
-    uintptr_t caller;
-};
-
 static _Atomic uint64_t loads_seen;
 static size_t modules_at_start;
 static bool has_mpi, has_started;
 
-static int count_module(struct dl_phdr_info *info, size_t info_bytes, void *context)
+bool mg_loads_is_permanent(const struct mg_dynamic *module)
 {
-    struct census *census = context;
-    struct mg_dynamic module = { .base = info->dlpi_addr,
-                                 .segments = info->dlpi_phdr,
-                                 .segment_count = info->dlpi_phnum };
-    (void)info_bytes;
-    census->loads = info->dlpi_adds;
-    if (mg_dynamic_holds(&module, census->caller))
-        census->caller_index = census->modules;
-    census->modules++;
-    return 0;
+    return module->index < modules_at_start;
+}
+
+/* New modules are at the end of the loader's list. A failed dlopen makes the answer too low. */
+static size_t first_of_latest(uint64_t count)
+{
+    struct mg_dynamic last;
+
+    mg_dynamic_by_index(SIZE_MAX, &last);
+    return count <= last.index ? last.index + 1 - count : 0;
 }
 
 static void guard_module(const struct mg_dynamic *module)
@@ -82,29 +76,26 @@ static void hide_rival_hook(void)
         mg_dynamic_store(&program, (uintptr_t *)&symbol->st_value, symbol->st_value, 0);
 }
 
-/* New modules are at the end of the loader's list. */
-static void guard_new_modules(const void *caller)
+static void guard_new_modules(const void *caller, uint64_t loads)
 {
-    struct census census = { .caller = (uintptr_t)caller };
     struct mg_dynamic module;
 
     /* Start-up holds no lock, so a constructor's thread may be in the middle of a dlopen. */
-    dl_iterate_phdr(count_module, &census);
-    if (census.caller_index < modules_at_start)
+    if (mg_dynamic_by_address(caller, &module) && mg_loads_is_permanent(&module))
         return;
     if (!modules_at_start) {
-        modules_at_start = census.modules;
+        modules_at_start = first_of_latest(0);
         hide_rival_hook();
     }
-    uint64_t new_count = census.loads - loads_seen;
-    size_t first = new_count < census.modules ? census.modules - new_count : 0;
-    loads_seen = census.loads;
+    size_t first = first_of_latest(loads - loads_seen);
+    loads_seen = loads;
     if (find_mpi_libraries(first)) {
         has_mpi = true;
         first = 0;
     }
     for (size_t index = first; has_mpi && mg_dynamic_by_index(index, &module); index++)
         guard_module(&module);
+    mg_loads_check();
 }
 
 MG_EXPORT void __gmon_start__(void); // NOLINT: the C library chose the name
@@ -121,9 +112,9 @@ void __gmon_start__(void) // NOLINT: as above
 
     /* A module that does not need libc may come before libc has set `environ`. Later, null
        there means that the program has called clearenv. */
-    if ((environ || has_started) && mg_dynamic_count_loads().loads != loads_seen &&
-        !mg_rank_options()->disable)
-        guard_new_modules(caller);
+    uint64_t loads = mg_dynamic_count_loads().loads;
+    if ((environ || has_started) && loads != loads_seen && !mg_rank_options()->disable)
+        guard_new_modules(caller, loads);
     errno = saved_errno;
 }
 
@@ -134,7 +125,6 @@ void mg_loads_start(void)
         find_mpi_libraries(0);
 }
 
-/* A module has no _init if it was linked with -nostartfiles. */
 void mg_loads_catch_up(void *handle)
 {
     static _Atomic uint64_t last_visit;
@@ -145,4 +135,34 @@ void mg_loads_catch_up(void *handle)
     if (loads != loads_seen && atomic_exchange(&last_visit, visit) != visit &&
         dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 && mg_dynamic_by_address(map->l_ld, &module))
         guard_module(&module);
+}
+
+/* Not so if it was linked with -nostartfiles or -Wl,-init. The usual _init has no unwind table. */
+static bool calls_the_hook(const struct mg_dynamic *module)
+{
+    uintptr_t function;
+
+    return module->init && !mg_cfi_find(module->init, &function);
+}
+
+static bool hides_calls(const struct mg_dynamic *module, const void *first)
+{
+    struct mg_import import;
+
+    return module->index >= *(const size_t *)first && !mg_loads_is_permanent(module) &&
+           !calls_the_hook(module) && mg_imports_find_call(module, &import) &&
+           (module->has_constructors || !mg_stub_definition((void *)*import.slot));
+}
+
+void mg_loads_check(void)
+{
+    static _Atomic uint64_t loads_checked;
+    uint64_t loads = mg_dynamic_count_loads().loads;
+    uint64_t count = loads - atomic_exchange(&loads_checked, loads);
+    struct mg_record *record = mg_rank_record();
+    struct mg_dynamic module;
+
+    if (count && record &&
+        mg_dynamic_find(hides_calls, &(size_t){ first_of_latest(count) }, &module))
+        __atomic_fetch_or(&record->mpi.gaps, MG_GAP_CALLS, __ATOMIC_RELAXED);
 }

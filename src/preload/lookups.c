@@ -1,4 +1,5 @@
-/* Makes dlsym and dladdr agree with the redirected imports. Application thread.
+/* Makes dlsym and dladdr agree with the redirected imports, and notices dlopen and dlclose.
+   Application thread.
 
    A program that looks an MPI function up gets its stub, as it would by linking to it. The loader
    still decides what is found, and what dlerror says afterwards. */
@@ -14,7 +15,9 @@
 #include <errno.h>
 #include <string.h>
 
-static void *_Atomic real_dlsym, *_Atomic real_dladdr, *_Atomic real_dladdr1;
+enum { DLSYM, DLADDR, DLADDR1, DLOPEN, DLCLOSE, FUNCTIONS };
+
+static void *_Atomic real[FUNCTIONS];
 
 static bool is_handle(const void *handle)
 {
@@ -39,7 +42,9 @@ static void *look_up_call(void *handle, const char *name)
     void *stub = NULL;
     if (mg_malloc_may_replace(name))
         stub = mg_malloc_replacement(name, found);
-    else if (!wants_bare_function(&caller, handle, name))
+    else if (wants_bare_function(&caller, handle, name))
+        stub = mg_stub_definition(found);
+    else
         stub = mg_stub_for(name, found);
     errno = saved_errno;
     return stub ? stub : found;
@@ -51,7 +56,23 @@ static void *choose_dlsym(void *const *arguments)
     if (is_handle(arguments[0]))
         mg_loads_catch_up(arguments[0]);
     bool is_guarded = mg_name_is_call(arguments[1]) || mg_malloc_may_replace(arguments[1]);
-    return is_guarded ? (void *)look_up_call : real_dlsym;
+    return is_guarded ? (void *)look_up_call : real[DLSYM];
+}
+
+/* The next MPI call then passes through mg_stub_resolve, and so through mg_loads_check. */
+static void *choose_dlopen(void *const *arguments)
+{
+    (void)arguments;
+    mg_loads_check();
+    mg_stubs_reset();
+    return real[DLOPEN];
+}
+
+static void *choose_dlclose(void *const *arguments)
+{
+    (void)arguments;
+    mg_loads_check();
+    return real[DLCLOSE];
 }
 
 /* Some programs find their MPI library's file by the address of one of its functions. */
@@ -59,41 +80,39 @@ static int describe_address(const void *address, Dl_info *info)
 {
     const void *definition = mg_stub_definition(address);
 
-    return ((__typeof__(dladdr) *)real_dladdr)(definition ? definition : address, info);
+    return ((__typeof__(dladdr) *)real[DLADDR])(definition ? definition : address, info);
 }
 
 static int describe_address_fully(const void *address, Dl_info *info, void **extra, int flags)
 {
     const void *definition = mg_stub_definition(address);
 
-    return ((__typeof__(dladdr1) *)real_dladdr1)(definition ? definition : address, info, extra,
-                                                 flags);
+    return ((__typeof__(dladdr1) *)real[DLADDR1])(definition ? definition : address, info, extra,
+                                                  flags);
 }
 
-static void *_Atomic *find_real(const char *name)
-{
-    return strcmp(name, "dlsym") == 0     ? &real_dlsym
-           : strcmp(name, "dladdr") == 0  ? &real_dladdr
-           : strcmp(name, "dladdr1") == 0 ? &real_dladdr1
-                                          : NULL;
-}
-
-bool mg_lookup_is_wanted(const char *name)
-{
-    return name[0] == 'd' && find_real(name);
-}
+static const struct {
+    char name[8];
+    void *replacement;
+    mg_stub_choice_fn *choose; /* for a function that needs to see who calls it */
+} functions[FUNCTIONS] = {
+    [DLSYM] = { "dlsym", .choose = choose_dlsym },
+    [DLADDR] = { "dladdr", (void *)describe_address },
+    [DLADDR1] = { "dladdr1", (void *)describe_address_fully },
+    [DLOPEN] = { "dlopen", .choose = choose_dlopen },
+    [DLCLOSE] = { "dlclose", .choose = choose_dlclose },
+};
 
 void *mg_lookup_replacement(const char *name, const void *definition)
 {
-    void *_Atomic *real = find_real(name);
-
-    if (!real)
-        return NULL;
-    if (!*real)
-        *real = mg_dynamic_first_symbol(name);
-    if (!*real || (definition && definition != *real))
-        return NULL;
-    if (real == &real_dlsym)
-        return mg_stub_for_choice(choose_dlsym);
-    return real == &real_dladdr ? (void *)describe_address : (void *)describe_address_fully;
+    for (size_t i = 0; i < FUNCTIONS; i++) {
+        if (strcmp(name, functions[i].name) != 0)
+            continue;
+        if (!real[i])
+            real[i] = mg_dynamic_first_symbol(name);
+        if (real[i] && (!definition || definition == real[i]))
+            return functions[i].choose ? mg_stub_for_choice(functions[i].choose)
+                                       : functions[i].replacement;
+    }
+    return NULL;
 }

@@ -1,6 +1,7 @@
 /* Recognises MPI libraries, and starts the back end for one of them. Application thread. */
 #include "preload/mpi_library.h"
 
+#include "preload/stubs.h"
 #include "rank/rank.h"
 
 #include <dlfcn.h>
@@ -22,7 +23,7 @@ static char trouble[512];
 
 static void *find_function(const char *name)
 {
-    return mg_dynamic_symbol(&guarded, name);
+    return mg_stub_bare_function(&guarded, name);
 }
 
 /* The program comes first: a copy relocation puts the live object there. */
@@ -46,7 +47,7 @@ static enum abi guess_abi(const struct mg_dynamic *library)
 
 static enum abi detect_abi(const struct mg_dynamic *library)
 {
-    int (*get_abi_version)(int *, int *) = mg_dynamic_symbol(library, "PMPI_Abi_get_version");
+    int (*get_abi_version)(int *, int *) = mg_stub_bare_function(library, "PMPI_Abi_get_version");
     int major = 0, minor = 0;
 
     /* A library with an ABI of its own may have the function too, and answers -1. */
@@ -88,7 +89,7 @@ static void start_backend(const struct mg_dynamic *library, enum abi abi)
     static const struct mg_front front = { MG_VERSION, sizeof(struct mg_record), find_function,
                                            find_data };
     guarded = *library;
-    guarded_anchor = mg_dynamic_symbol(library, MG_MPI_ANCHOR);
+    guarded_anchor = mg_stub_bare_function(library, MG_MPI_ANCHOR);
     unloads_before_choice = mg_dynamic_count_loads().unloads;
     backend = starts[abi](&front);
     if (!backend)
@@ -119,7 +120,7 @@ bool mg_mpi_library_holds(const void *address)
     struct mg_dynamic module;
 
     return backend && mg_dynamic_by_address(address, &module) &&
-           mg_dynamic_symbol(&module, MG_MPI_ANCHOR) == guarded_anchor;
+           mg_stub_bare_function(&module, MG_MPI_ANCHOR) == guarded_anchor;
 }
 
 bool mg_mpi_library_was_unloaded(const void *newcomer)
@@ -143,18 +144,18 @@ void mg_mpi_library_give_up(const char *why)
     backend = NULL;
 }
 
-static int match_known_library(struct dl_phdr_info *info, size_t info_bytes, void *unused)
+static bool is_known_library(const struct mg_dynamic *module, const void *unused)
 {
-    struct mg_dynamic module = mg_dynamic_read(info);
-
-    (void)info_bytes, (void)unused;
-    return mg_dynamic_is_mpi(&module) && guess_abi(&module) != ABI_UNKNOWN;
+    (void)unused;
+    return mg_dynamic_is_mpi(module) && guess_abi(module) != ABI_UNKNOWN;
 }
 
 /* An unknown library may be only a layer over a known one. */
 void mg_mpi_library_warn_unguarded(void)
 {
-    if (backend || (!trouble[0] && (chosen || dl_iterate_phdr(match_known_library, NULL))))
+    struct mg_dynamic known;
+
+    if (backend || (!trouble[0] && (chosen || mg_dynamic_find(is_known_library, NULL, &known))))
         return;
     mg_rank_warn_once("backend", "%s; the job runs unguarded",
                       trouble[0] ? trouble : "this MPI library is not one that mpiguard knows");

@@ -4,6 +4,7 @@
 
 #include "calls/calls.h"
 #include "fortran_shims/bindings.h"
+#include "preload/loads.h"
 #include "preload/mpi_library.h"
 #include "preload/names.h"
 #include "rank/rank.h"
@@ -106,7 +107,7 @@ void *mg_stub_for(const char *name, void *definition)
         return NULL;
     const Elf64_Sym *symbol = mg_dynamic_entry(&module, name);
     if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
-        module.base + symbol->st_value != (uintptr_t)definition)
+        mg_stub_bare_function(&module, name) != definition)
         return NULL;
     bool in_library = mg_dynamic_is_mpi(&module);
     if (!in_library && !passes_calls_on(&module))
@@ -126,6 +127,13 @@ void *mg_stub_definition(const void *address)
 
     return index < stub_count && mg_stubs[index].kind != STUB_CHOICE ? mg_stubs[index].callee
                                                                      : NULL;
+}
+
+void *mg_stub_bare_function(const struct mg_dynamic *module, const char *name)
+{
+    void *function = mg_dynamic_symbol(module, name), *definition = mg_stub_definition(function);
+
+    return definition ? definition : function;
 }
 
 void mg_stubs_reset(void)
@@ -161,6 +169,8 @@ void *mg_stub_resolve(struct mg_stub *stub, void *const *arguments)
     int saved_errno = errno;
     void *target;
 
+    if (stub->kind != STUB_CHOICE)
+        mg_loads_check();
     if (stub->kind == STUB_CHOICE) {
         target = ((mg_stub_choice_fn *)stub->callee)(arguments);
     } else if (stub->kind == STUB_LIBRARY) {

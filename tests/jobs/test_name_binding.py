@@ -66,13 +66,45 @@ def test_a_plug_in_is_guarded_after_clearenv(jobs, mpich):
     assert_hang_is_seen(jobs, mpich.launch(2, compile_program("front/host.c"), *arguments), plugin)
 
 
-def test_a_plug_in_that_is_loaded_before_its_mpi_is_guarded(jobs, mpich):
-    shown = subprocess.check_output([f"mpicc.{mpich}", "-show"], text=True).split()
-    plugin = compile_program("front/plugin.c", shared=True,
-                             flags=[word for word in shown if word.startswith("-I")])
-    arguments = steps("open l plugin open ng library call start call hang", plugin=plugin,
-                      library=mpich.compile("front/plugin.c", shared=True, flags=ONLY_MPI))
-    assert_hang_is_seen(jobs, mpich.launch(2, compile_program("front/host.c"), *arguments), plugin)
+def plugin_without_its_library(mpi):
+    shown = subprocess.check_output([f"mpicc.{mpi}", "-show"], text=True).split()
+    return {"plugin": compile_program("front/plugin.c", shared=True,
+                                      flags=[word for word in shown if word.startswith("-I")]),
+            "library": mpi.compile("front/plugin.c", shared=True, flags=ONLY_MPI)}
+
+
+@pytest.mark.parametrize("script", ["open l plugin open ng library", "open ng library open l plugin"],
+                         ids=["before", "after"])
+def test_a_plug_in_that_does_not_link_to_its_mpi_is_guarded(jobs, mpich, script):
+    plugins = plugin_without_its_library(mpich)
+    arguments = steps(f"{script} call start call hang", **plugins)
+    assert_hang_is_seen(jobs, mpich.launch(2, compile_program("front/host.c"), *arguments),
+                        plugins["plugin"])
+
+
+def test_an_import_keeps_its_library_loaded_only_once_it_is_called(jobs, mpich):
+    plugins = plugin_without_its_library(mpich)
+    plugins["library"] = next(word for word in subprocess.check_output(
+        ["ldd", plugins["library"]], text=True).split() if "/libmpich.so" in word)
+    host, name = compile_program("front/host.c"), plugins["library"].rpartition("/")[2]
+    opening = "open lg library open l plugin"
+    assert_as_bare(jobs, [host, *steps(f"{opening} swap close", **plugins)], "")
+    assert_as_bare(jobs, [host, *steps(f"{opening} call probe swap close call probe", **plugins)],
+                   f"{name} stays loaded\n")
+
+
+@pytest.mark.parametrize("flags, after", [
+    (["-nostartfiles", "-DSUMS_WHEN_LOADED"], "swap"),
+    (["-Wl,-init,sum"], "close"),
+], ids=["no-init", "own-init"])
+def test_a_constructor_that_goes_unseen_brings_no_finding(jobs, mpich, flags, after):
+    plugins = {"plugin": mpich.compile("front/plugin.c", shared=True),
+               "unseen": mpich.compile("front/plugin.c", shared=True, flags=flags)}
+    host = compile_program("front/host.c")
+    first, second = (steps(f"open l plugin call start call sum {own} call sum call finish", **plugins)
+                     for own in ("call sum", f"open l unseen {after}"))
+    assert_as_bare(jobs, mpich.launch(1, host, *first, ":", "-n", "1", host, *second),
+                   "total 2\n" * 3)
 
 
 @pytest.mark.parametrize("script", [

@@ -1,5 +1,5 @@
 /* mg_call_from(first, second, function, exit, exit_kind) calls function(first, second) with `exit`
-   as its return address. See dynamic_dlsym.c. Application thread. */
+   as its return address. See dlsym.c. Application thread. */
 #include "rank/stub_assembly.h"
 
     .cfi_startproc

@@ -33,81 +33,94 @@ static const void *table_at(const struct mg_dynamic *module, uintptr_t address)
     return (const void *)(address && address < module->base ? module->base + address : address);
 }
 
-static struct mg_dynamic read_segments(const struct dl_phdr_info *info)
+static void read_entries(struct mg_dynamic *module)
 {
-    return (struct mg_dynamic){ .base = info->dlpi_addr,
-                                .path = info->dlpi_name,
-                                .segments = info->dlpi_phdr,
-                                .segment_count = info->dlpi_phnum };
-}
+    uintptr_t values[DT_INIT_ARRAYSZ + 1] = { 0 }, relative_count = 0;
 
-struct mg_dynamic mg_dynamic_read(const struct dl_phdr_info *info)
-{
-    struct mg_dynamic module = read_segments(info);
-    const Elf64_Dyn *entry = NULL;
-    uintptr_t values[DT_JMPREL + 1] = { 0 }, relative_count = 0;
-
-    for (size_t i = 0; i < module.segment_count; i++)
-        if (module.segments[i].p_type == PT_DYNAMIC)
-            entry = (const void *)(module.base + module.segments[i].p_vaddr);
-    for (; entry && entry->d_tag != DT_NULL; entry++) {
-        if ((uint64_t)entry->d_tag <= DT_JMPREL)
+    for (size_t i = 0; i < module->segment_count; i++)
+        if (module->segments[i].p_type == PT_DYNAMIC)
+            module->entries = (const void *)(module->base + module->segments[i].p_vaddr);
+    for (const Elf64_Dyn *entry = module->entries; entry && entry->d_tag != DT_NULL; entry++) {
+        if ((uint64_t)entry->d_tag <= DT_INIT_ARRAYSZ)
             values[entry->d_tag] = entry->d_un.d_val;
         else if (entry->d_tag == DT_GNU_HASH)
-            module.gnu_hash = table_at(&module, entry->d_un.d_ptr);
+            module->gnu_hash = table_at(module, entry->d_un.d_ptr);
         else if (entry->d_tag == DT_RELACOUNT)
             relative_count = entry->d_un.d_val;
     }
-    module.symbols = table_at(&module, values[DT_SYMTAB]);
-    module.names = table_at(&module, values[DT_STRTAB]);
-    module.hash = table_at(&module, values[DT_HASH]);
-    module.init = values[DT_INIT] ? module.base + values[DT_INIT] : 0;
+    module->symbols = table_at(module, values[DT_SYMTAB]);
+    module->names = table_at(module, values[DT_STRTAB]);
+    module->soname = values[DT_SONAME] ? module->names + values[DT_SONAME] : module->path;
+    module->hash = table_at(module, values[DT_HASH]);
+    module->init = values[DT_INIT] ? module->base + values[DT_INIT] : 0;
+    module->has_constructors = values[DT_INIT] || values[DT_INIT_ARRAYSZ];
     if (values[DT_RELA]) {
-        module.relocations[0] = table_at(&module, values[DT_RELA]);
-        module.relocations[0] += relative_count;
-        module.relocation_counts[0] = values[DT_RELASZ] / sizeof(Elf64_Rela) - relative_count;
+        module->relocations[0] = table_at(module, values[DT_RELA]);
+        module->relocations[0] += relative_count;
+        module->relocation_counts[0] = values[DT_RELASZ] / sizeof(Elf64_Rela) - relative_count;
     }
-    module.relocations[1] = table_at(&module, values[DT_JMPREL]);
-    module.relocation_counts[1] = values[DT_PLTRELSZ] / sizeof(Elf64_Rela);
-    return module;
+    module->relocations[1] = table_at(module, values[DT_JMPREL]);
+    module->relocation_counts[1] = values[DT_PLTRELSZ] / sizeof(Elf64_Rela);
 }
 
 struct search {
-    uintptr_t key;
-    void *result;
+    mg_dynamic_match_fn *matches;
+    const void *key;
+    struct mg_dynamic *module;
+    bool needs_entries; /* to match; they are the costly part */
+    size_t index;
 };
 
-static int match_index(struct dl_phdr_info *info, size_t info_bytes, void *context)
+static int visit(struct dl_phdr_info *info, size_t info_bytes, void *context)
 {
     struct search *search = context;
 
     (void)info_bytes;
-    if (search->key-- > 0)
-        return 0;
-    *(struct mg_dynamic *)search->result = mg_dynamic_read(info);
-    return 1;
+    *search->module = (struct mg_dynamic){ .base = info->dlpi_addr,
+                                           .index = search->index++,
+                                           .path = info->dlpi_name,
+                                           .segments = info->dlpi_phdr,
+                                           .segment_count = info->dlpi_phnum };
+    if (search->needs_entries)
+        read_entries(search->module);
+    bool found = search->matches(search->module, search->key);
+    if (found && !search->needs_entries)
+        read_entries(search->module);
+    return found;
+}
+
+bool mg_dynamic_find(mg_dynamic_match_fn *matches, const void *key, struct mg_dynamic *module)
+{
+    return dl_iterate_phdr(visit, &(struct search){ matches, key, module, true, 0 });
+}
+
+static bool has_index(const struct mg_dynamic *module, const void *index)
+{
+    return module->index == *(const size_t *)index;
 }
 
 bool mg_dynamic_by_index(size_t index, struct mg_dynamic *module)
 {
-    return dl_iterate_phdr(match_index, &(struct search){ index, module });
+    return dl_iterate_phdr(visit, &(struct search){ has_index, &index, module, false, 0 });
 }
 
-static int match_address(struct dl_phdr_info *info, size_t info_bytes, void *context)
+static bool has_address(const struct mg_dynamic *module, const void *address)
 {
-    struct search *search = context;
-    struct mg_dynamic module = read_segments(info);
-
-    (void)info_bytes;
-    if (!mg_dynamic_holds(&module, search->key))
-        return 0;
-    *(struct mg_dynamic *)search->result = mg_dynamic_read(info);
-    return 1;
+    return mg_dynamic_holds(module, (uintptr_t)address);
 }
 
 bool mg_dynamic_by_address(const void *address, struct mg_dynamic *module)
 {
-    return dl_iterate_phdr(match_address, &(struct search){ (uintptr_t)address, module });
+    return dl_iterate_phdr(visit, &(struct search){ has_address, address, module, false, 0 });
+}
+
+bool mg_dynamic_needs(const struct mg_dynamic *module, const struct mg_dynamic *library)
+{
+    for (const Elf64_Dyn *entry = module->entries; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED &&
+            strcmp(module->names + entry->d_un.d_val, library->soname) == 0)
+            return true;
+    return false;
 }
 
 static int read_counts(struct dl_phdr_info *info, size_t info_bytes, void *counts)
@@ -183,34 +196,28 @@ void *mg_dynamic_symbol(const struct mg_dynamic *module, const char *name)
     return symbol ? (void *)(module->base + symbol->st_value) : NULL;
 }
 
-static int match_name(struct dl_phdr_info *info, size_t info_bytes, void *context)
+bool mg_dynamic_defines(const struct mg_dynamic *module, const void *name)
 {
-    struct search *search = context;
-    struct mg_dynamic module = mg_dynamic_read(info);
-
-    (void)info_bytes;
-    search->result = mg_dynamic_symbol(&module, (const char *)search->key);
-    return search->result != NULL;
+    return mg_dynamic_entry(module, name);
 }
 
 void *mg_dynamic_first_symbol(const char *name)
 {
-    struct search search = { (uintptr_t)name, NULL };
+    struct mg_dynamic module;
 
-    dl_iterate_phdr(match_name, &search);
-    return search.result;
+    return mg_dynamic_find(mg_dynamic_defines, name, &module) ? mg_dynamic_symbol(&module, name)
+                                                              : NULL;
 }
 
 void *mg_dynamic_next_symbol(const char *name)
 {
     struct mg_dynamic module;
-    void *found = NULL;
-    bool is_past_us = false;
-    for (size_t i = 0; !found && mg_dynamic_by_index(i, &module); i++) {
-        found = is_past_us ? mg_dynamic_symbol(&module, name) : NULL;
-        is_past_us |= mg_dynamic_holds(&module, (uintptr_t)mg_dynamic_next_symbol);
-    }
-    return found;
+
+    mg_dynamic_by_address((void *)mg_dynamic_next_symbol, &module);
+    while (mg_dynamic_by_index(module.index + 1, &module))
+        if (mg_dynamic_defines(&module, name))
+            return mg_dynamic_symbol(&module, name);
+    return NULL;
 }
 
 bool mg_dynamic_is_mpi(const struct mg_dynamic *module)

@@ -12,7 +12,9 @@
 /* Valid while the module is loaded. */
 struct mg_dynamic {
     uintptr_t base;
+    size_t index;     /* in the order of loading; the program itself has 0 */
     const char *path; /* empty for the program itself */
+    const char *soname;
     const Elf64_Phdr *segments;
     size_t segment_count;
     const Elf64_Sym *symbols;
@@ -20,7 +22,9 @@ struct mg_dynamic {
     const uint32_t *gnu_hash, *hash;
     const Elf64_Rela *relocations[2]; /* those with a symbol: of data, and of calls */
     size_t relocation_counts[2];
+    const Elf64_Dyn *entries;
     uintptr_t init;
+    bool has_constructors;
 };
 
 enum mg_import_kind {
@@ -38,9 +42,12 @@ struct mg_import {
     const Elf64_Sym *symbol;
 };
 
-struct mg_dynamic mg_dynamic_read(const struct dl_phdr_info *info);
+/* Gives the first module that matches. `matches` runs under a lock of the loader's, and must not
+   call dlopen or dlsym. Like the next two, this returns false if there is no such module,
+   and leaves the index of the last one. */
+typedef bool mg_dynamic_match_fn(const struct mg_dynamic *module, const void *key);
+bool mg_dynamic_find(mg_dynamic_match_fn *matches, const void *key, struct mg_dynamic *module);
 
-/* The program itself has index 0. Each returns false if there is no such module. */
 bool mg_dynamic_by_index(size_t index, struct mg_dynamic *module);
 bool mg_dynamic_by_address(const void *address, struct mg_dynamic *module);
 
@@ -53,10 +60,16 @@ struct mg_load_counts mg_dynamic_count_loads(void);
 
 bool mg_dynamic_holds(const struct mg_dynamic *module, uintptr_t address);
 
+/* Whether the module names the library as a dependency of its own. */
+bool mg_dynamic_needs(const struct mg_dynamic *module, const struct mg_dynamic *library);
+
 /* The module's own definition, or null. Indirect functions and thread-local variables are left
    out, since their symbols do not give their addresses. */
 void *mg_dynamic_symbol(const struct mg_dynamic *module, const char *name);
 const Elf64_Sym *mg_dynamic_entry(const struct mg_dynamic *module, const char *name);
+
+/* For mg_dynamic_find. */
+bool mg_dynamic_defines(const struct mg_dynamic *module, const void *name);
 
 /* The first definition in the order of loading, whatever its scope; or null. */
 void *mg_dynamic_first_symbol(const char *name);

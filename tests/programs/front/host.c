@@ -3,7 +3,8 @@
        open FLAGS PATH   FLAGS are letters: n for RTLD_NOW, g for RTLD_GLOBAL, d for RTLD_DEEPBIND
        call NAME         in the latest plug-in that has it
        clearenv
-       close             the latest plug-in; says so if it stays loaded */
+       close             the latest plug-in; says so if it stays loaded
+       swap              the latest two plug-ins */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -32,6 +33,11 @@ int main(int argc, char **argv)
             for (int latest = count - 1; !function; latest--)
                 function = dlsym(handles[latest], argv[i]);
             function();
+        } else if (strcmp(argv[i], "swap") == 0) {
+            void *handle = handles[count - 1];
+            const char *path = paths[count - 1];
+            handles[count - 1] = handles[count - 2], paths[count - 1] = paths[count - 2];
+            handles[count - 2] = handle, paths[count - 2] = path;
         } else if (strcmp(argv[i], "clearenv") == 0) {
             clearenv();
         } else {

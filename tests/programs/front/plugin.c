@@ -22,6 +22,9 @@ void start(void)
         MPI_Init(NULL, NULL);
 }
 
+#ifdef SUMS_WHEN_LOADED
+__attribute__((constructor))
+#endif
 void sum(void)
 {
     int one = 1, total;
