@@ -9,28 +9,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum topic { TOPIC_STATES, TOPIC_STACKS, TOPIC_NAMES, TOPIC_LINES };
+enum topic { TOPIC_STATES, TOPIC_STACKS, TOPIC_HALTS, TOPIC_NAMES, TOPIC_LINES };
 
 /* For one rank or one binary, when the caller has set no earlier deadline. */
 static const uint64_t timeout_ms[] = {
-    [TOPIC_STATES] = 1000,
-    [TOPIC_STACKS] = 5000,
-    [TOPIC_NAMES] = 10000,
-    [TOPIC_LINES] = 30000,
+    [TOPIC_STATES] = 1000, [TOPIC_STACKS] = 5000, [TOPIC_HALTS] = 5000,
+    [TOPIC_NAMES] = 10000, [TOPIC_LINES] = 30000,
 };
 
 struct mg_inspector {
     struct mg_child child;
     struct mg_binaries binaries; /* used in the child, and here only if there can be none */
     uint64_t deadline_ms;
+    bool may_halt;
 };
 
 static bool answer(uint32_t topic, struct mg_job *job, void *context)
 {
     struct mg_binaries *binaries = context;
 
-    if (topic == TOPIC_STATES || topic == TOPIC_STACKS)
-        return mg_threads_inspect(topic == TOPIC_STACKS ? binaries : NULL, job);
+    if (topic < TOPIC_NAMES)
+        return mg_threads_inspect(topic == TOPIC_STATES ? NULL : binaries, topic == TOPIC_HALTS,
+                                  job);
     mg_symbols_add(binaries, job, topic == TOPIC_LINES);
     return true;
 }
@@ -63,6 +63,20 @@ void mg_inspect_set_deadline(struct mg_inspector *inspector, uint64_t budget_ms)
     inspector->deadline_ms = budget_ms ? mg_clock_ms() + budget_ms : UINT64_MAX;
 }
 
+void mg_inspect_allow_halts(struct mg_inspector *inspector)
+{
+    inspector->may_halt = true;
+}
+
+bool mg_inspect_has_estimates(const struct mg_job *job)
+{
+    MG_EACH (rank, job->ranks)
+        MG_EACH (thread, rank->threads)
+            if (thread->doing && strcmp(thread->doing, MG_DOING_ESTIMATED) == 0)
+                return true;
+    return false;
+}
+
 /* A job of one rank, which stands for the process `pid`. */
 static struct mg_job question_about(int32_t pid)
 {
@@ -93,7 +107,7 @@ static enum mg_child_result ask(struct mg_inspector *inspector, enum topic topic
 
     /* If no child can be started, do the work in this process, except for stacks. A tracer can let
        go of a thread that will not stop only by exiting. */
-    if (result == MG_CHILD_CANNOT_START && topic != TOPIC_STACKS) {
+    if (result == MG_CHILD_CANNOT_START && topic != TOPIC_STACKS && topic != TOPIC_HALTS) {
         answer(topic, question, &inspector->binaries);
         result = MG_CHILD_ANSWERED;
     }
@@ -163,7 +177,8 @@ const char *mg_inspect_rank(struct mg_inspector *inspector, struct mg_job *job,
         return NULL;
 
     struct mg_job seen = question_about(rank->process.pid);
-    enum mg_child_result result = ask(inspector, TOPIC_STACKS, &seen, job);
+    enum mg_child_result result =
+        ask(inspector, inspector->may_halt ? TOPIC_HALTS : TOPIC_STACKS, &seen, job);
     const char *remark = remarks[result];
     if (result != MG_CHILD_ANSWERED)
         ask(inspector, TOPIC_STATES, &seen, job);

@@ -17,6 +17,16 @@ void mg_inspect_close(struct mg_inspector *inspector);
 /* Later calls return by `budget_ms` from now with what they have by then; 0 lifts the deadline. */
 void mg_inspect_set_deadline(struct mg_inspector *inspector, uint64_t budget_ms);
 
+/* What a running thread is `doing` where the host forbids sampling. Its stack then holds its latest
+   calls, of which the innermost may have returned. */
+#define MG_DOING_ESTIMATED "computing in or after the call"
+
+bool mg_inspect_has_estimates(const struct mg_job *job);
+
+/* From here on, such a thread is stopped for its exact stack. That can cut one of its system calls
+   short, so call this only once it is settled that the job will be killed. */
+void mg_inspect_allow_halts(struct mg_inspector *inspector);
+
 /* Adds the living rank's other threads, and gives each its `sched`, `doing` and `stack`. Leaves the
    process as it was, running or stopped, and takes bounded time. Returns null, or a remark for the
    host on why stacks are missing. */

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import PROGRAMS, Report, marked_line
+from harness import PROGRAMS, Report, compile_program, marked_line
 
 LONELY = "inspect/lonely.c"
 SCRIPT = "inspect/stuck.py"
@@ -63,6 +63,15 @@ def test_cxx_is_shown_at_the_users_line_and_not_in_the_standard_library(jobs, an
 def test_a_thread_that_is_caught_in_a_linkage_stub_has_its_whole_stack(jobs, any_mpi):
     app = any_mpi.compile("inspect/in_stub.c")
     assert re.search(rf"main .*{app.where('SPIN')}", hang(jobs, any_mpi.launch(2, app)).text)
+
+
+@pytest.mark.parametrize("on_hang, mark, state", [("report", "RELAX", "in or after the call"),
+                                                  ("abort", "SPIN", "computing")])
+def test_a_computing_rank_is_found_where_sampling_is_denied(jobs, any_mpi, on_hang, mark, state):
+    app, deny = any_mpi.compile("inspect/spins.c"), compile_program("safety/deny.c")
+    report = hang(jobs, any_mpi.launch(2, deny, "perf", app), on_hang=on_hang)
+    assert state in report.first.site_at(app, mark, world_rank=1).state
+    assert re.search(rf"main .*{app.where('SOLVE')}", report.text)
 
 
 def test_fortran_module_and_contained_procedures(jobs, any_mpi):

@@ -35,6 +35,7 @@
 static volatile struct {
     uint32_t line;
     uint64_t rounds, signals;
+    long stops;
 } * shared;
 
 static pid_t subject;
@@ -323,8 +324,8 @@ TEST(no_write_to_a_socket_is_cut_short)
     assert_streams_on(streams_to_socket, 100);
 }
 
-/* Last of all, since the filter stays. */
-TEST(where_sampling_is_denied_only_a_thread_that_computes_is_halted)
+/* The filter stays, so the tests that call this come last. */
+static void deny_sampling(void)
 {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -336,11 +337,88 @@ TEST(where_sampling_is_denied_only_a_thread_that_computes_is_halted)
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, rules }) != 0)
         skip();
+}
+
+__attribute__((noinline)) static void step(void)
+{
+    shared->rounds++;
+}
+
+static void *steps(void *unused)
+{
+    /* clang-format off */
+    for (shared->line = __LINE__;;) step();
+    /* clang-format on */
+    return unused;
+}
+
+static void steps_in_two_threads(void)
+{
+    pthread_t thread;
+
+    pthread_create(&thread, NULL, steps, NULL);
+    steps(NULL);
+}
+
+TEST(without_sampling_running_threads_show_their_latest_calls)
+{
+    uint32_t line;
+
+    deny_sampling();
+    start(steps_in_two_threads, 'R');
+    assert_seen("steps steps_in_two_threads start ", MG_DOING_ESTIMATED);
+    for (int look = 0; look < 1000 && !*own_frames(&rank.threads.items[1], &line); look++)
+        inspect();
+    assert_string_equal(own_frames(&rank.threads.items[1], &line), "steps ");
+    assert_int_equal(line, shared->line);
+}
+
+/* Any stop counts as a voluntary switch, and this process makes no other. */
+static void counts_its_stops(void)
+{
+    struct rusage usage;
+
+    for (shared->line = __LINE__; getrusage(RUSAGE_SELF, &usage) == 0; shared->rounds++) {
+        shared->stops = usage.ru_nvcsw;
+        for (volatile int i = 0; i < 100000; i++)
+            continue;
+    }
+}
+
+static long stops_by_now(void)
+{
+    assert_runs_on();
+    assert_runs_on();
+    return shared->stops;
+}
+
+TEST(without_sampling_no_thread_is_stopped_until_the_job_is_lost)
+{
+    deny_sampling();
+    start(counts_its_stops, 'R');
+    long stops = stops_by_now();
+    for (int look = 0; look < 5; look++)
+        assert_null(inspect());
+    assert_int_equal(stops_by_now(), stops);
+
+    mg_inspect_allow_halts(inspector);
+    assert_null(inspect());
+    assert_string_equal(rank.threads.items[0].doing, "computing");
+    assert_true(stops_by_now() > stops);
+}
+
+TEST(without_sampling_a_lost_job_shows_the_exact_line)
+{
+    deny_sampling();
+    mg_inspect_allow_halts(inspector);
     start(computes, 'R');
     assert_seen("computes start ", "computing");
-    kill(subject, SIGKILL);
-    waitpid(subject, NULL, 0);
-    assert_streams_on(streams_to_pipe, 20);
+}
+
+TEST(without_sampling_no_write_is_cut_short)
+{
+    deny_sampling();
+    assert_streams_on(streams_to_pipe, 50);
 }
 
 static int dawdle(void *unused)
@@ -465,7 +543,10 @@ int main(void)
         CASE(a_child_that_hangs_or_dies_is_replaced),
         CASE(no_write_to_a_pipe_is_cut_short),
         CASE(no_write_to_a_socket_is_cut_short),
-        CASE(where_sampling_is_denied_only_a_thread_that_computes_is_halted),
+        CASE(without_sampling_running_threads_show_their_latest_calls),
+        CASE(without_sampling_no_thread_is_stopped_until_the_job_is_lost),
+        CASE(without_sampling_a_lost_job_shows_the_exact_line),
+        CASE(without_sampling_no_write_is_cut_short),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

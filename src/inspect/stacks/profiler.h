@@ -4,7 +4,7 @@
    system call of its can be cut short. */
 #pragma once
 
-#include "inspect/stacks/halt.h"
+#include "inspect/stacks/task.h"
 
 struct mg_profiler {
     int fd;

@@ -13,19 +13,15 @@
 /* What the phrase is completed with. */
 enum object { NOTHING, DESCRIPTOR, PATH, PATH_AT, POLLED, FUTEX };
 
-/* What a tracer's stop does to the call. */
-enum halt { DISTURBS, RESUMES, RESUMES_ON_PIPE, FAILS_CLEANLY };
-
 struct syscall {
     long number;
     const char *name, *phrase;
     enum object object;
-    enum halt halt;
 };
 
-#define CALL(name, phrase, object, halt)                                                           \
+#define CALL(name, phrase, object)                                                                 \
     {                                                                                              \
-        SYS_##name, #name, phrase, object, halt                                                    \
+        SYS_##name, #name, phrase, object                                                          \
     }
 
 static const char sleeping[] = "sleeping", for_events[] = "waiting for events",
@@ -33,73 +29,73 @@ static const char sleeping[] = "sleeping", for_events[] = "waiting for events",
                   for_signal[] = "waiting for a signal";
 
 static const struct syscall syscalls[] = {
-    CALL(read, "reading", DESCRIPTOR, RESUMES_ON_PIPE),
-    CALL(readv, "reading", DESCRIPTOR, RESUMES_ON_PIPE),
-    CALL(pread64, "reading", DESCRIPTOR, DISTURBS),
-    CALL(preadv, "reading", DESCRIPTOR, DISTURBS),
-    CALL(getdents64, "listing", DESCRIPTOR, DISTURBS),
-    CALL(recvfrom, "reading", DESCRIPTOR, FAILS_CLEANLY),
-    CALL(recvmsg, "reading", DESCRIPTOR, FAILS_CLEANLY),
-    CALL(write, "writing", DESCRIPTOR, FAILS_CLEANLY),
-    CALL(writev, "writing", DESCRIPTOR, FAILS_CLEANLY),
-    CALL(pwrite64, "writing", DESCRIPTOR, DISTURBS),
-    CALL(pwritev, "writing", DESCRIPTOR, DISTURBS),
-    CALL(sendto, "writing", DESCRIPTOR, FAILS_CLEANLY),
-    CALL(sendmsg, "writing", DESCRIPTOR, FAILS_CLEANLY),
-    CALL(sendfile, "writing", DESCRIPTOR, DISTURBS),
-    CALL(fsync, "flushing", DESCRIPTOR, DISTURBS),
-    CALL(fdatasync, "flushing", DESCRIPTOR, DISTURBS),
-    CALL(ftruncate, "resizing", DESCRIPTOR, DISTURBS),
-    CALL(fallocate, "resizing", DESCRIPTOR, DISTURBS),
-    CALL(close, "closing a file", NOTHING, DISTURBS),
-    CALL(ioctl, "controlling", DESCRIPTOR, DISTURBS),
-    CALL(fstat, "examining", DESCRIPTOR, DISTURBS),
-    CALL(flock, "waiting for a lock on", DESCRIPTOR, DISTURBS),
-    CALL(fcntl, "waiting for a lock on", DESCRIPTOR, DISTURBS),
-    CALL(openat, "opening", PATH_AT, DISTURBS),
-    CALL(newfstatat, "examining", PATH_AT, DISTURBS),
-    CALL(statx, "examining", PATH_AT, DISTURBS),
-    CALL(faccessat, "examining", PATH_AT, DISTURBS),
-    CALL(statfs, "examining", PATH, DISTURBS),
-    CALL(unlinkat, "removing", PATH_AT, DISTURBS),
-    CALL(mkdirat, "creating", PATH_AT, DISTURBS),
-    CALL(accept, for_connection, NOTHING, FAILS_CLEANLY),
-    CALL(accept4, for_connection, NOTHING, FAILS_CLEANLY),
-    CALL(connect, "connecting", NOTHING, DISTURBS),
-    CALL(nanosleep, sleeping, NOTHING, RESUMES),
-    CALL(clock_nanosleep, sleeping, NOTHING, RESUMES),
-    CALL(futex, "waiting for", FUTEX, RESUMES),
-    CALL(ppoll, "waiting for", POLLED, RESUMES),
-    CALL(pselect6, "waiting for", POLLED, RESUMES),
-    CALL(epoll_pwait, for_events, NOTHING, FAILS_CLEANLY),
-    CALL(io_getevents, "waiting for asynchronous I/O", NOTHING, FAILS_CLEANLY),
-    CALL(wait4, "waiting for a child process", NOTHING, RESUMES),
-    CALL(waitid, "waiting for a child process", NOTHING, RESUMES),
-    CALL(clone, "starting a child process", NOTHING, DISTURBS),
-    CALL(rt_sigsuspend, for_signal, NOTHING, RESUMES),
-    CALL(rt_sigtimedwait, for_signal, NOTHING, FAILS_CLEANLY),
-    CALL(semop, "waiting for a semaphore", NOTHING, FAILS_CLEANLY),
-    CALL(semtimedop, "waiting for a semaphore", NOTHING, FAILS_CLEANLY),
-    CALL(msgrcv, "waiting for a message queue", NOTHING, DISTURBS),
-    CALL(mmap, "mapping memory", NOTHING, DISTURBS),
-    CALL(munmap, "unmapping memory", NOTHING, DISTURBS),
-    CALL(msync, "flushing mapped memory", NOTHING, DISTURBS),
+    CALL(read, "reading", DESCRIPTOR),
+    CALL(readv, "reading", DESCRIPTOR),
+    CALL(pread64, "reading", DESCRIPTOR),
+    CALL(preadv, "reading", DESCRIPTOR),
+    CALL(getdents64, "listing", DESCRIPTOR),
+    CALL(recvfrom, "reading", DESCRIPTOR),
+    CALL(recvmsg, "reading", DESCRIPTOR),
+    CALL(write, "writing", DESCRIPTOR),
+    CALL(writev, "writing", DESCRIPTOR),
+    CALL(pwrite64, "writing", DESCRIPTOR),
+    CALL(pwritev, "writing", DESCRIPTOR),
+    CALL(sendto, "writing", DESCRIPTOR),
+    CALL(sendmsg, "writing", DESCRIPTOR),
+    CALL(sendfile, "writing", DESCRIPTOR),
+    CALL(fsync, "flushing", DESCRIPTOR),
+    CALL(fdatasync, "flushing", DESCRIPTOR),
+    CALL(ftruncate, "resizing", DESCRIPTOR),
+    CALL(fallocate, "resizing", DESCRIPTOR),
+    CALL(close, "closing a file", NOTHING),
+    CALL(ioctl, "controlling", DESCRIPTOR),
+    CALL(fstat, "examining", DESCRIPTOR),
+    CALL(flock, "waiting for a lock on", DESCRIPTOR),
+    CALL(fcntl, "waiting for a lock on", DESCRIPTOR),
+    CALL(openat, "opening", PATH_AT),
+    CALL(newfstatat, "examining", PATH_AT),
+    CALL(statx, "examining", PATH_AT),
+    CALL(faccessat, "examining", PATH_AT),
+    CALL(statfs, "examining", PATH),
+    CALL(unlinkat, "removing", PATH_AT),
+    CALL(mkdirat, "creating", PATH_AT),
+    CALL(accept, for_connection, NOTHING),
+    CALL(accept4, for_connection, NOTHING),
+    CALL(connect, "connecting", NOTHING),
+    CALL(nanosleep, sleeping, NOTHING),
+    CALL(clock_nanosleep, sleeping, NOTHING),
+    CALL(futex, "waiting for", FUTEX),
+    CALL(ppoll, "waiting for", POLLED),
+    CALL(pselect6, "waiting for", POLLED),
+    CALL(epoll_pwait, for_events, NOTHING),
+    CALL(io_getevents, "waiting for asynchronous I/O", NOTHING),
+    CALL(wait4, "waiting for a child process", NOTHING),
+    CALL(waitid, "waiting for a child process", NOTHING),
+    CALL(clone, "starting a child process", NOTHING),
+    CALL(rt_sigsuspend, for_signal, NOTHING),
+    CALL(rt_sigtimedwait, for_signal, NOTHING),
+    CALL(semop, "waiting for a semaphore", NOTHING),
+    CALL(semtimedop, "waiting for a semaphore", NOTHING),
+    CALL(msgrcv, "waiting for a message queue", NOTHING),
+    CALL(mmap, "mapping memory", NOTHING),
+    CALL(munmap, "unmapping memory", NOTHING),
+    CALL(msync, "flushing mapped memory", NOTHING),
 #ifdef SYS_open /* the calls that newer architectures do without */
-    CALL(open, "opening", PATH, DISTURBS),
-    CALL(stat, "examining", PATH, DISTURBS),
-    CALL(lstat, "examining", PATH, DISTURBS),
-    CALL(access, "examining", PATH, DISTURBS),
-    CALL(unlink, "removing", PATH, DISTURBS),
-    CALL(rename, "renaming", PATH, DISTURBS),
-    CALL(mkdir, "creating", PATH, DISTURBS),
-    CALL(poll, "waiting for", POLLED, RESUMES),
-    CALL(select, "waiting for", POLLED, RESUMES),
-    CALL(epoll_wait, for_events, NOTHING, FAILS_CLEANLY),
-    CALL(pause, for_signal, NOTHING, RESUMES),
-    CALL(vfork, "starting a child process", NOTHING, DISTURBS),
+    CALL(open, "opening", PATH),
+    CALL(stat, "examining", PATH),
+    CALL(lstat, "examining", PATH),
+    CALL(access, "examining", PATH),
+    CALL(unlink, "removing", PATH),
+    CALL(rename, "renaming", PATH),
+    CALL(mkdir, "creating", PATH),
+    CALL(poll, "waiting for", POLLED),
+    CALL(select, "waiting for", POLLED),
+    CALL(epoll_wait, for_events, NOTHING),
+    CALL(pause, for_signal, NOTHING),
+    CALL(vfork, "starting a child process", NOTHING),
 #endif
     /* What a sleep, or a poll or futex with a timeout, turns into once it has been stopped. */
-    CALL(restart_syscall, "waiting with a time limit", NOTHING, RESUMES),
+    CALL(restart_syscall, "waiting with a time limit", NOTHING),
 };
 
 static const struct syscall *find(long number)
@@ -211,22 +207,6 @@ const char *mg_syscalls_describe(struct mg_arena *arena, const struct mg_task *t
     bool says_so = call->phrase == sleeping || starts_with(call->phrase, "waiting");
     return mg_arena_printf(arena, "%s%s%s%s (%s)", says_so ? "" : "blocked ", call->phrase,
                            object ? " " : "", object ? object : "", call->name);
-}
-
-bool mg_syscalls_survives_halt(struct mg_arena *arena, const struct mg_task *task)
-{
-    const struct syscall *call = find(task->syscall);
-
-    if (call && call->halt == RESUMES_ON_PIPE)
-        return starts_with(mg_task_descriptor(arena, task, (int)task->arguments[0]), "pipe:");
-    return call && call->halt == RESUMES;
-}
-
-bool mg_syscalls_can_repeat(long number)
-{
-    const struct syscall *call = find(number);
-
-    return call && (call->halt == FAILS_CLEANLY || call->halt == RESUMES_ON_PIPE);
 }
 
 bool mg_syscalls_is_idle(const struct mg_task *task)

@@ -7,12 +7,5 @@
 const char *mg_syscalls_describe(struct mg_arena *arena, const struct mg_task *task,
                                  struct mg_peek *peek);
 
-/* Whether the kernel restarts the call unnoticed after a tracer has stopped the thread. A write,
-   for example, would return a short count, and epoll_wait would fail with EINTR. */
-bool mg_syscalls_survives_halt(struct mg_arena *arena, const struct mg_task *task);
-
-/* Whether a call that failed with EINTR did nothing, and so can be made again. */
-bool mg_syscalls_can_repeat(long number);
-
 /* Whether the thread waits for an event, and not for time to pass or for its own I/O. */
 bool mg_syscalls_is_idle(const struct mg_task *task);

@@ -1,32 +1,18 @@
 /* Reads a thread's files in /proc, and its process's memory. The inspector's child. */
 #include "inspect/stacks/task.h"
 
+#include "base/proc.h"
+
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
-
-static bool read_file(const struct mg_task *task, const char *name, char *text, size_t room)
-{
-    char path[64];
-
-    snprintf(path, sizeof path, "/proc/%" PRId32 "/task/%" PRId32 "/%s", task->pid, task->tid,
-             name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-
-    ssize_t bytes = read(fd, text, room - 1);
-    close(fd);
-    text[bytes > 0 ? bytes : 0] = '\0';
-    return bytes > 0;
-}
 
 static const char *field(const char *status, const char *label)
 {
@@ -39,11 +25,10 @@ static bool read_status(struct mg_task *task)
 {
     char status[16384];
 
-    if (!read_file(task, "status", status, sizeof status))
+    if (!mg_proc_read(status, sizeof status, "/proc/%d/task/%d/status", task->pid, task->tid))
         return false;
     task->state = *field(status, "\nState:\t");
     task->traced = strtoull(field(status, "\nTracerPid:\t"), NULL, 10) != 0;
-    task->sleeps = strtoull(field(status, "\nvoluntary_ctxt_switches:\t"), NULL, 10);
     return task->state != 'Z' && task->state != 'X';
 }
 
@@ -52,7 +37,7 @@ static void read_syscall(struct mg_task *task)
 {
     char text[256], *at = text;
 
-    if (!read_file(task, "syscall", text, sizeof text))
+    if (!mg_proc_read(text, sizeof text, "/proc/%d/task/%d/syscall", task->pid, task->tid))
         return;
     if (text[0] == 'r') {
         task->state = 'R';
@@ -98,15 +83,36 @@ struct mg_tasks mg_task_list(struct mg_arena *arena, int32_t pid)
     return tasks;
 }
 
-uint64_t mg_task_user_ticks(const struct mg_task *task)
+/* The descriptor holds the list of robust mutexes, which the C library tells the kernel of. */
+uint64_t mg_task_control_block(const struct mg_task *task)
 {
-    enum { SPACES_AFTER_NAME = 12 };
-    char text[1024];
-    const char *at = read_file(task, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
+    uint64_t head = 0;
+    size_t bytes;
 
-    for (int i = 0; at && i < SPACES_AFTER_NAME; i++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
+    return syscall(SYS_get_robust_list, task->tid, &head, &bytes) == 0 ? head : 0;
+}
+
+/* Any thread but the first has its descriptor above its stack, in the same mapping. */
+bool mg_task_find_stack(const struct mg_task *task, uint64_t *low, uint64_t *high)
+{
+    uint64_t top = task->tid == task->pid ? 0 : mg_task_control_block(task);
+    char line[PATH_MAX], *at;
+    bool found = false;
+
+    snprintf(line, sizeof line, "/proc/%" PRId32 "/maps", task->tid);
+    FILE *maps = fopen(line, "re");
+    if (!maps)
+        return false;
+    while (!found && fgets(line, sizeof line, maps)) {
+        *low = strtoull(line, &at, 16);
+        *high = strtoull(at + 1, NULL, 16);
+        found =
+            task->tid == task->pid ? strstr(line, " [stack]\n") != NULL : *low < top && top < *high;
+    }
+    fclose(maps);
+    if (top)
+        *high = top;
+    return found;
 }
 
 bool mg_task_has_sibling(const struct mg_task *task, uint64_t tid)
@@ -128,21 +134,23 @@ const char *mg_task_descriptor(struct mg_arena *arena, const struct mg_task *tas
 
 /* Unlike /proc/PID/mem, this call never touches a device's memory, where a read can have effects.
  */
+bool mg_peek_copy(struct mg_peek *peek, uint64_t address, void *buffer, size_t bytes)
+{
+    struct iovec here = { buffer, bytes }, there = { (void *)(uintptr_t)address, bytes };
+    ssize_t copied = process_vm_readv(peek->pid, &here, 1, &there, 1, 0);
+
+    peek->denied |= copied < 0 && (errno == EPERM || errno == ENOSYS);
+    return copied == (ssize_t)bytes;
+}
+
 static const unsigned char *page_at(struct mg_peek *peek, uint64_t address)
 {
     size_t slot = address / MG_PEEK_PAGE_BYTES % MG_PEEK_PAGES;
-    struct iovec here = { peek->pages[slot], MG_PEEK_PAGE_BYTES };
-    struct iovec there = { (void *)(uintptr_t)address, MG_PEEK_PAGE_BYTES };
 
-    if (address == 0)
-        return NULL;
-    if (peek->addresses[slot] == address)
-        return peek->pages[slot];
-
-    ssize_t bytes = process_vm_readv(peek->pid, &here, 1, &there, 1, 0);
-    peek->denied |= bytes < 0 && (errno == EPERM || errno == ENOSYS);
-    peek->addresses[slot] = bytes == MG_PEEK_PAGE_BYTES ? address : 0;
-    return bytes == MG_PEEK_PAGE_BYTES ? peek->pages[slot] : NULL;
+    if (address != 0 && peek->addresses[slot] != address)
+        peek->addresses[slot] =
+            mg_peek_copy(peek, address, peek->pages[slot], MG_PEEK_PAGE_BYTES) ? address : 0;
+    return address != 0 && peek->addresses[slot] == address ? peek->pages[slot] : NULL;
 }
 
 bool mg_peek_read(struct mg_peek *peek, uint64_t address, void *buffer, size_t bytes)

@@ -9,11 +9,26 @@
 
 enum { MG_NO_SYSCALL = -1, MG_PEEK_PAGE_BYTES = 4096, MG_PEEK_PAGES = 16 };
 
+/* In DWARF's numbering. */
+#if defined(__x86_64__)
+enum { MG_REGISTER_FP = 6, MG_REGISTER_SP = 7, MG_TASK_REGISTERS = 16, MG_REGISTER_PC = 16 };
+#elif defined(__aarch64__)
+enum { MG_REGISTER_FP = 29, MG_REGISTER_SP = 31, MG_TASK_REGISTERS = 32 };
+#endif
+
+struct mg_task_registers {
+    uint64_t values[MG_TASK_REGISTERS], pc;
+    uint64_t known; /* a bit for each of `values` */
+
+    /* Of a thread that runs on: a copy from the stack pointer up, made at the same moment. */
+    const uint64_t *stack;
+    size_t stack_words;
+};
+
 struct mg_task {
     int32_t pid, tid;
-    char state;      /* the letter of /proc/PID/status */
-    bool traced;     /* by a debugger */
-    uint64_t sleeps; /* rises each time the thread gives up its CPU to wait */
+    char state;  /* the letter of /proc/PID/status */
+    bool traced; /* by a debugger */
 
     /* Known if the thread is off the CPU and we are allowed to trace it. */
     bool at_rest;
@@ -30,8 +45,11 @@ struct mg_tasks {
 
 struct mg_tasks mg_task_list(struct mg_arena *arena, int32_t pid);
 
-/* The processor time that it has used outside the kernel. */
-uint64_t mg_task_user_ticks(const struct mg_task *task);
+/* An address in the C library's descriptor of the thread, or 0. */
+uint64_t mg_task_control_block(const struct mg_task *task);
+
+/* Where the stack lies that the thread was started on. Returns false if that is unknown. */
+bool mg_task_find_stack(const struct mg_task *task, uint64_t *low, uint64_t *high);
 
 bool mg_task_has_sibling(const struct mg_task *task, uint64_t tid);
 
@@ -45,6 +63,9 @@ struct mg_peek {
     uint64_t addresses[MG_PEEK_PAGES]; /* 0: none */
     unsigned char pages[MG_PEEK_PAGES][MG_PEEK_PAGE_BYTES];
 };
+
+/* Reads at once, and keeps nothing. */
+bool mg_peek_copy(struct mg_peek *peek, uint64_t address, void *buffer, size_t bytes);
 
 bool mg_peek_read(struct mg_peek *peek, uint64_t address, void *buffer, size_t bytes);
 

@@ -1,10 +1,13 @@
-/* Inspects each thread of a process, disturbing it as little as possible. The inspector's child.
+/* Inspects each thread of a process, without disturbing it. The inspector's child.
 
-   A blocked thread is unwound while it sleeps, and a running one from a sample. Neither notices. A
-   thread is stopped with ptrace only where the kernel allows neither. */
+   A blocked thread is unwound while it sleeps, and a running one from a sample. Where the host
+   forbids sampling, its stack is searched for its latest calls. Only a job that is about to be
+   killed has its threads stopped. */
 #include "inspect/stacks/threads.h"
 
 #include "base/clock.h"
+#include "inspect/inspect.h"
+#include "inspect/stacks/halt.h"
 #include "inspect/stacks/profiler.h"
 #include "inspect/stacks/python.h"
 #include "inspect/stacks/syscalls.h"
@@ -23,14 +26,14 @@ struct inspection {
     struct mg_target target;
     struct mg_python python;
     const char *remark;
-    bool lost_a_thread, cannot_sample;
+    bool may_halt, lost_a_thread, cannot_sample;
     uint64_t timeout_ms;
 
     /* Of the thread at hand. */
     struct mg_task task;
     struct mg_profiler profiler;
     int samples;
-    uint64_t watched_sleeps, watched_ticks;
+    bool is_estimate; /* the innermost calls may have returned */
     struct mg_native_stack native;
     struct mg_python_stack interpreted;
 };
@@ -48,31 +51,35 @@ static void read_interpreted(struct inspection *inspection)
 
 static void forget_stack(struct inspection *inspection)
 {
+    inspection->is_estimate = false;
     inspection->native.count = 0;
     inspection->native.whole = false;
     inspection->interpreted.count = 0;
     mg_peek_forget(&inspection->target.peek);
 }
 
-static void unwind_halted(struct inspection *inspection)
+static bool unwind_halted(struct inspection *inspection)
 {
     struct mg_halt halt;
+    enum mg_halt_result result = mg_halt_begin(&halt, inspection->task.tid);
 
-    if (inspection->lost_a_thread || inspection->task.traced)
-        return;
-
-    enum mg_halt_result result = mg_halt_begin(&halt, &inspection->task);
     if (result == MG_HALT_DONE) {
-        forget_stack(inspection);
         mg_unwind(&inspection->target, &halt.registers, &inspection->native);
         read_interpreted(inspection);
         result = mg_halt_end(&halt);
     }
-    inspection->target.peek.denied |= result == MG_HALT_DENIED;
-    if (result == MG_HALT_LOST) {
-        inspection->lost_a_thread = true;
-        inspection->remark = "a thread could not be stopped, so some stacks are missing";
-    }
+    inspection->lost_a_thread = result == MG_HALT_LOST;
+    return result == MG_HALT_DONE;
+}
+
+static void unwind_unsampled(struct inspection *inspection)
+{
+    forget_stack(inspection);
+    if (inspection->may_halt && !inspection->lost_a_thread && unwind_halted(inspection))
+        return;
+    read_interpreted(inspection);
+    mg_unwind_latest_calls(&inspection->target, &inspection->task, &inspection->native);
+    inspection->is_estimate = true;
 }
 
 /* Returns false if the thread has moved meanwhile. */
@@ -88,29 +95,7 @@ static bool unwind_resting(struct inspection *inspection)
         forget_stack(inspection);
         return false;
     }
-
-    /* A stopped thread has no system call under way. */
-    bool survives_halt = task->state == 'T';
-#if !defined(__x86_64__) /* where the return address may be in a register */
-    survives_halt |= task->state == 'S' && mg_syscalls_survives_halt(&inspection->job->arena, task);
-#endif
-    if (!inspection->native.whole && survives_halt)
-        unwind_halted(inspection);
     return true;
-}
-
-/* Whether the thread has used a tick outside the kernel since it last slept. One that streams to a
-   pipe or a socket sleeps all the time, and one in a long system call uses no such tick. */
-static bool computes(struct inspection *inspection)
-{
-    struct mg_task *task = &inspection->task;
-    uint64_t ticks = mg_task_user_ticks(task);
-
-    if (mg_task_read(task, task->pid, task->tid) && task->sleeps == inspection->watched_sleeps)
-        return task->state == 'R' && ticks > inspection->watched_ticks + 1;
-    inspection->watched_sleeps = task->sleeps;
-    inspection->watched_ticks = ticks;
-    return false;
 }
 
 /* Returns false if it is to be tried again. */
@@ -120,11 +105,11 @@ static bool unwind_running(struct inspection *inspection)
 
     if (!inspection->profiler.ring && !inspection->cannot_sample)
         inspection->cannot_sample = !mg_profiler_open(&inspection->profiler, inspection->task.tid);
-    if (inspection->cannot_sample && computes(inspection)) {
-        unwind_halted(inspection);
+    if (inspection->cannot_sample) {
+        unwind_unsampled(inspection);
         return true;
     }
-    if (inspection->cannot_sample || !mg_profiler_read(&inspection->profiler, &registers))
+    if (!mg_profiler_read(&inspection->profiler, &registers))
         return false;
     forget_stack(inspection);
     read_interpreted(inspection);
@@ -139,7 +124,6 @@ static void unwind(struct inspection *inspection)
     uint64_t deadline_ms = mg_clock_ms() + inspection->timeout_ms;
 
     inspection->samples = 0;
-    inspection->watched_sleeps = UINT64_MAX;
     do {
         /* Where the kernel hides even the system call, it would refuse all else too. */
         if (task->state != 'R' && !task->at_rest) {
@@ -157,8 +141,6 @@ static void unwind(struct inspection *inspection)
         poll(NULL, 0, 1);
     } while (mg_task_read(task, task->pid, task->tid));
     mg_profiler_close(&inspection->profiler);
-    if (inspection->native.count == 0 && task->traced)
-        inspection->remark = "a debugger is attached, so some stacks are missing";
 }
 
 /* The interpreter's own frames say nothing that the lines of Python do not say better. */
@@ -221,7 +203,7 @@ static void add_thread(struct inspection *inspection, struct mg_rank *rank, int3
     store_stack(inspection, &thread->stack);
     if (task->state == 'R') {
         thread->sched = MG_SCHED_RUNNING;
-        thread->doing = "computing";
+        thread->doing = inspection->is_estimate ? MG_DOING_ESTIMATED : "computing";
     } else if (is_stopped(task)) {
         thread->sched = MG_SCHED_STOPPED;
         thread->doing = task->traced ? "stopped by a debugger" : "stopped";
@@ -244,12 +226,13 @@ static void add_threads(struct inspection *inspection, struct mg_rank *rank)
     }
 }
 
-bool mg_threads_inspect(struct mg_binaries *binaries, struct mg_job *job)
+bool mg_threads_inspect(struct mg_binaries *binaries, bool may_halt, struct mg_job *job)
 {
     struct inspection *inspection = MG_NEW(&job->arena, struct inspection, 1);
     struct mg_rank *rank = &job->ranks.items[0];
 
     inspection->job = job;
+    inspection->may_halt = may_halt;
     inspection->timeout_ms = TIMEOUT_MS;
     inspection->target.binaries = binaries;
     inspection->target.map.live_pid = inspection->target.peek.pid = rank->process.pid;

@@ -1,7 +1,7 @@
 /* Walks the native stacks of one process with libdwfl. The inspector's child. */
 #pragma once
 
-#include "inspect/stacks/halt.h"
+#include "inspect/stacks/task.h"
 #include "inspect/symbols/binary.h"
 #include "snapshot/reader/address_map.h"
 
@@ -30,10 +30,14 @@ struct mg_native_stack {
 void mg_unwind(struct mg_target *target, const struct mg_task_registers *registers,
                struct mg_native_stack *stack);
 
-/* The same for a thread at rest in the kernel, from its stack pointer and program counter alone.
-   On x86-64 it searches the stack for a frame pointer that it lacks. */
+/* The same for a thread at rest in the kernel, from its stack pointer and program counter alone. */
 void mg_unwind_resting(struct mg_target *target, const struct mg_task *task,
                        struct mg_native_stack *stack);
+
+/* For a running thread of which no register is known: the latest calls that it has made. The
+   innermost of them may have returned. */
+void mg_unwind_latest_calls(struct mg_target *target, const struct mg_task *task,
+                            struct mg_native_stack *stack);
 
 struct mg_binary *mg_target_binary(struct mg_target *target, const struct mg_mapped_module *mapped);
 

@@ -1,4 +1,4 @@
-/* usage: deny ptrace|fork COMMAND...
+/* usage: deny ptrace|perf|fork COMMAND...
    Runs the command as a container or a full process table would: with those calls failing. */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -25,6 +25,8 @@ static struct sock_filter no_ptrace[] = {
     ALLOW,
 };
 
+static struct sock_filter no_perf[] = { LOAD(nr), FAIL_IF(SYS_perf_event_open, EPERM), ALLOW };
+
 /* Threads are still allowed, since MPI needs them. */
 static struct sock_filter no_fork[] = {
     LOAD(nr),
@@ -44,6 +46,8 @@ int main(int argc, char **argv)
         return 2;
     if (strcmp(argv[1], "ptrace") == 0)
         filter = (struct sock_fprog){ sizeof no_ptrace / sizeof *no_ptrace, no_ptrace };
+    if (strcmp(argv[1], "perf") == 0)
+        filter = (struct sock_fprog){ sizeof no_perf / sizeof *no_perf, no_perf };
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0)
         execvp(argv[2], argv + 2);
