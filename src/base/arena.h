@@ -22,6 +22,12 @@ void *mg_arena_copy(struct mg_arena *arena, const void *source, size_t bytes);
 char *mg_arena_printf(struct mg_arena *arena, const char *format, ...) MG_PRINTF(2, 3);
 char *mg_arena_vprintf(struct mg_arena *arena, const char *format, va_list values) MG_PRINTF(2, 0);
 
+/* A copy of a string; null for null. */
+static inline char *mg_arena_text(struct mg_arena *arena, const char *text)
+{
+    return text ? mg_arena_copy(arena, text, strlen(text) + 1) : NULL;
+}
+
 /* Leaves the arena empty and usable. */
 void mg_arena_free(struct mg_arena *arena);
 

@@ -41,10 +41,10 @@ void mg_findings_add_site(struct mg_findings *findings, struct mg_finding *findi
         return;
 
     /* The ranks are copied because a later merge must not change the caller's set. */
-    struct mg_site copy = { .role = site->role, .call = site->call, .location = site->location };
+    struct mg_site copy = *site;
+    copy.ranks = (struct mg_rankset){ 0 };
     mg_rankset_add_all(arena, &copy.ranks, &site->ranks);
-    if (site->state)
-        copy.state = mg_arena_printf(arena, "%s", site->state);
+    copy.state = mg_arena_text(arena, site->state);
     *MG_PUSH(arena, finding->sites) = copy;
 }
 

@@ -1,8 +1,12 @@
-/* Reads the source lines around a report's sites. Offline. */
-#include "report/excerpts.h"
+/* Reads the source lines around a report's sites, for the HTML page. Offline.
+
+   A wrong line is worse than none. So a file is quoted only if it is no newer than the binary that
+   ran, or, if that binary cannot be identified, no newer than the end of the job. */
+#include "report/document.h"
 
 #include "base/text.h"
 #include "report/plain.h"
+#include "snapshot/reader/address_map.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -44,11 +48,8 @@ static bool has_build_id(struct mg_arena *arena, int binary, const char *build_i
     Elf *elf = elf_begin(binary, ELF_C_READ, NULL);
     const void *bits = NULL;
     ssize_t bytes = elf ? dwelf_elf_gnu_build_id(elf, &bits) : 0;
-    bool same = bytes > 0 && strlen(build_id) == 2 * (size_t)bytes;
-    for (ssize_t i = 0; same && i < bytes; i++) {
-        const char *digits = mg_arena_printf(arena, "%02x", ((const unsigned char *)bits)[i]);
-        same = strncmp(build_id + 2 * i, digits, 2) == 0;
-    }
+    bool same = bytes > 0 &&
+                strcmp(build_id, mg_address_map_format_build_id(arena, bits, (size_t)bytes)) == 0;
     elf_end(elf);
     return same;
 }

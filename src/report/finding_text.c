@@ -2,7 +2,6 @@
    offline. */
 #include "base/units.h"
 #include "report/frames.h"
-#include "report/plain.h"
 #include "report/sections.h"
 
 #include <ctype.h>
@@ -118,11 +117,10 @@ static void print_backtrace(struct mg_printer *printer, const struct mg_frames *
         if (depth > 0 && depth <= skipped)
             continue;
         const struct mg_shown_frame *frame = &frames->all.items[count - 1 - depth];
-        const char *function = frame->source.function;
         struct mg_row row = {
             .style = frame->owner == MG_OWNER_APPLICATION ? MG_STYLE_NORMAL : MG_STYLE_FAINT,
             .cells = { depth == 0 ? "backtrace:" : NULL, mg_arena_printf(arena, "#%zu", depth),
-                       function ? mg_plain_shorten(arena, function, MG_NAME_WIDTH) : NULL,
+                       mg_print_name(printer, frame->source.function),
                        mg_frame_place(arena, frame) }
         };
         mg_print_add_row(printer, &table, row);

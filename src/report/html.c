@@ -4,7 +4,6 @@
    its strings, and the page's policy forbids every kind of load. Without scripts it shows the text
    report. */
 #include "report/document.h"
-#include "report/excerpts.h"
 #include "report/plain.h"
 #include "report/sections.h"
 

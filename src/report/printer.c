@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* A longer cell sticks out, so that it does not push all other rows off the screen. */
-enum { WIDEST_COLUMN = 64 };
+enum { WIDEST_COLUMN = 64, WIDEST_NAME = 60 };
 
 struct mg_printer mg_print_begin(FILE *out, const struct mg_report *report)
 {
@@ -107,10 +107,15 @@ const char *mg_print_job_size(struct mg_printer *printer)
     return mg_arena_printf(&printer->arena, "%s on %s", ranks, hosts);
 }
 
+const char *mg_print_name(struct mg_printer *printer, const char *function)
+{
+    return mg_plain_shorten(&printer->arena, function ? function : "", WIDEST_NAME);
+}
+
 const char *mg_print_function(struct mg_printer *printer, uint64_t location)
 {
     const char *function = mg_locations_source(&printer->job->locations, location)->function;
-    return function ? mg_plain_shorten(&printer->arena, function, MG_NAME_WIDTH) : NULL;
+    return function ? mg_print_name(printer, function) : NULL;
 }
 
 const char *mg_print_place(struct mg_printer *printer, uint64_t location)

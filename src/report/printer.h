@@ -7,7 +7,7 @@
 
 enum mg_style { MG_STYLE_NORMAL, MG_STYLE_STRONG, MG_STYLE_FAINT, MG_STYLE_BAD, MG_STYLE_WARY };
 
-enum { MG_TABLE_COLUMNS = 8, MG_NAME_WIDTH = 60 };
+enum { MG_TABLE_COLUMNS = 8 };
 
 struct mg_printer {
     FILE *out;
@@ -48,6 +48,9 @@ const char *mg_print_count(struct mg_printer *printer, uint64_t count, const cha
 
 /* "4 ranks on 1 host". */
 const char *mg_print_job_size(struct mg_printer *printer);
+
+/* A function's name, shortened to fit a table; empty for null. */
+const char *mg_print_name(struct mg_printer *printer, const char *function);
 
 /* The location's function, shortened to fit a table; or null. */
 const char *mg_print_function(struct mg_printer *printer, uint64_t location);

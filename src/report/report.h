@@ -13,7 +13,7 @@ struct mg_report {
     struct mg_job job;
     struct mg_findings findings;
     bool colour;
-    struct timespec left_at; /* when the snapshots were written, or 0; see excerpts.h */
+    struct timespec left_at; /* when the snapshots were written, or 0; see excerpts.c */
 };
 
 /* Leaves it empty. */

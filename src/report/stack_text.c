@@ -6,12 +6,11 @@
 /* Of a longer run of frames only both ends are shown. */
 enum { MOST_FRAMES_IN_BRANCH = 24 };
 
-static size_t function_width(const struct mg_branch *branch, struct mg_arena *arena)
+static size_t function_width(struct mg_printer *printer, const struct mg_branch *branch)
 {
     size_t widest = 0;
     MG_EACH (frame, branch->frames.all) {
-        const char *function = frame->source.function ? frame->source.function : "";
-        size_t width = mg_plain_width(mg_plain_shorten(arena, function, MG_NAME_WIDTH));
+        size_t width = mg_plain_width(mg_print_name(printer, frame->source.function));
         widest = width > widest ? width : widest;
     }
     return widest;
@@ -21,7 +20,7 @@ static void print_frames(struct mg_printer *printer, const struct mg_branch *bra
                          const char *margin)
 {
     struct mg_arena *arena = &printer->arena;
-    size_t count = branch->frames.all.count, width = function_width(branch, arena);
+    size_t count = branch->frames.all.count, width = function_width(printer, branch);
     for (size_t i = 0; i < count; i++) {
         if (count > MOST_FRAMES_IN_BRANCH + 1 && i == MOST_FRAMES_IN_BRANCH / 2) {
             size_t skipped = count - MOST_FRAMES_IN_BRANCH;
@@ -29,8 +28,7 @@ static void print_frames(struct mg_printer *printer, const struct mg_branch *bra
             i += skipped;
         }
         const struct mg_shown_frame *frame = &branch->frames.all.items[i];
-        const char *function = frame->source.function ? frame->source.function : "";
-        function = mg_plain_shorten(arena, function, MG_NAME_WIDTH);
+        const char *function = mg_print_name(printer, frame->source.function);
         int gap = width > 0 ? (int)(width - mg_plain_width(function)) + 2 : 0;
         mg_print_line(printer,
                       frame->owner == MG_OWNER_APPLICATION ? MG_STYLE_NORMAL : MG_STYLE_FAINT,

@@ -18,51 +18,14 @@ struct shape {
     MG_LIST(struct mg_branch *) path; /* the branches that it runs through */
 };
 
-struct slot {
-    uint64_t key;
-    struct shape *shape;
-};
-
-/* Open addressing, at most half full. */
-struct shape_index {
-    struct slot *slots;
-    size_t size, used;
-};
-
 struct merger {
     struct mg_arena *arena;
     struct mg_arena scratch;
     const struct mg_job *job;
-    struct shape_index by_stack, by_reading;
+    struct mg_idmap by_stack, by_reading; /* positions in `shapes`, counted from 1 */
     MG_LIST(struct shape *) shapes;
     MG_LIST(struct shape *) shape_of_thread; /* for the threads with a stack, in the job's order */
 };
-
-static struct slot *find_slot(const struct shape_index *index, uint64_t key)
-{
-    size_t at = key & (index->size - 1);
-    while (index->slots[at].shape && index->slots[at].key != key)
-        at = (at + 1) & (index->size - 1);
-    return &index->slots[at];
-}
-
-/* The caller fills the slot if it is empty. */
-static struct shape **claim_slot(struct mg_arena *arena, struct shape_index *index, uint64_t key)
-{
-    if (index->used * 2 >= index->size) {
-        struct shape_index old = *index;
-        index->size = old.size ? old.size * 4 : 64;
-        index->slots = MG_NEW(arena, struct slot, index->size);
-        for (size_t i = 0; i < old.size; i++) {
-            if (old.slots[i].shape)
-                *find_slot(index, old.slots[i].key) = old.slots[i];
-        }
-    }
-    struct slot *slot = find_slot(index, key);
-    index->used += !slot->shape;
-    slot->key = key;
-    return &slot->shape;
-}
 
 static uint16_t call_of(const struct mg_thread *thread)
 {
@@ -75,7 +38,7 @@ static struct mg_frames fold(struct mg_arena *arena, const struct mg_job *job,
     return mg_frames_fold(arena, &job->locations, thread->stack, call_of(thread));
 }
 
-static struct shape *classify_by_reading(struct merger *merger, const struct mg_thread *thread)
+static uint32_t classify_by_reading(struct merger *merger, const struct mg_thread *thread)
 {
     struct mg_arena arena = { 0 };
     struct mg_frames frames = fold(&arena, merger->job, thread);
@@ -84,13 +47,14 @@ static struct shape *classify_by_reading(struct merger *merger, const struct mg_
         key = mg_hash_extend(key, mg_frame_key(frame));
     mg_arena_free(&arena);
 
-    struct shape **shape = claim_slot(&merger->scratch, &merger->by_reading, key);
-    if (!*shape) {
-        *shape = MG_NEW(&merger->scratch, struct shape, 1);
-        **shape = (struct shape){ .example = thread, .order = merger->shapes.count };
-        *MG_PUSH(&merger->scratch, merger->shapes) = *shape;
+    uint32_t *number = mg_idmap_at(&merger->scratch, &merger->by_reading, key);
+    if (!*number) {
+        struct shape shape = { .example = thread, .order = merger->shapes.count };
+        *MG_PUSH(&merger->scratch, merger->shapes) =
+            mg_arena_copy(&merger->scratch, &shape, sizeof shape);
+        *number = (uint32_t)merger->shapes.count;
     }
-    return *shape;
+    return *number;
 }
 
 static void classify(struct merger *merger, const struct mg_thread *thread, bool culprit)
@@ -99,12 +63,14 @@ static void classify(struct merger *merger, const struct mg_thread *thread, bool
     MG_EACH (id, thread->stack.frames)
         key = mg_hash_extend(key, *id);
 
-    struct shape **shape = claim_slot(&merger->scratch, &merger->by_stack, key);
-    if (!*shape)
-        *shape = classify_by_reading(merger, thread);
-    (*shape)->threads++;
-    (*shape)->has_culprit |= culprit;
-    *MG_PUSH(&merger->scratch, merger->shape_of_thread) = *shape;
+    uint32_t *number = mg_idmap_at(&merger->scratch, &merger->by_stack, key);
+    if (!*number)
+        *number = classify_by_reading(merger, thread);
+
+    struct shape *shape = merger->shapes.items[*number - 1];
+    shape->threads++;
+    shape->has_culprit |= culprit;
+    *MG_PUSH(&merger->scratch, merger->shape_of_thread) = shape;
 }
 
 static int compare_sizes(size_t a, size_t b)
@@ -184,12 +150,8 @@ static void add_ranks(struct merger *merger, struct mg_stack_tree *tree)
                 continue;
             struct shape *shape = merger->shape_of_thread.items[next++];
             tree->threads_left_out += shape->path.count == 0;
-            MG_EACH (branch, shape->path) {
-                struct mg_rankset *ranks = &(*branch)->ranks;
-                size_t spans = ranks->spans.count;
-                if (spans == 0 || ranks->spans.items[spans - 1].last != rank->world_rank)
-                    mg_rankset_add(merger->arena, ranks, rank->world_rank);
-            }
+            MG_EACH (branch, shape->path)
+                mg_rankset_add(merger->arena, &(*branch)->ranks, rank->world_rank);
         }
         if (next == first)
             mg_rankset_add(merger->arena, &tree->ranks_without_stack, rank->world_rank);

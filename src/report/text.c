@@ -131,14 +131,12 @@ static void add_history(struct mg_printer *printer, struct mg_table *table,
             mg_print_add_row(printer, table, gap);
         }
         const struct mg_history_call *call = &history->calls.items[i];
-        struct mg_row row = { .style = i == divergence ? MG_STYLE_STRONG : MG_STYLE_NORMAL,
-                              .cells = {
-                                  ranks,
-                                  mg_print_place(printer, call->location),
-                                  call->text,
-                              } };
-        if (i == divergence)
+        struct mg_row row = { .cells = { ranks, mg_print_place(printer, call->location),
+                                         call->text } };
+        if (i == divergence) {
+            row.style = MG_STYLE_STRONG;
             row.cells[2] = mg_arena_printf(&printer->arena, "%s  <- they part here", call->text);
+        }
         mg_print_add_row(printer, table, row);
         ranks = NULL;
         hidden = 0;

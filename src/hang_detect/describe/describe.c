@@ -24,28 +24,23 @@ struct description {
     struct mg_needs needs;                     /* scratch */
 };
 
-static void flag_culprits(const struct mg_analysis *analysis, const struct mg_findings *findings,
-                          bool *culprit)
+/* Without findings, the culprits are those that would be blamed if the job were hung. */
+static const bool *find_culprits(const struct description *description)
 {
+    struct mg_analysis *analysis = description->analysis;
+    bool *culprit = MG_NEW(&analysis->arena, bool, analysis->job->ranks.count);
+    const struct mg_findings *findings = description->findings;
+    struct mg_findings as_if_hung = { 0 };
+
+    if (!findings->all.count) {
+        mg_hangs_find(description->waits, 0, &as_if_hung);
+        findings = &as_if_hung;
+    }
     MG_EACH (finding, findings->all)
         if (!finding->resolved && finding->culprits.spans.count)
             MG_EACH (rank, analysis->job->ranks)
                 culprit[mg_analysis_index(analysis, rank)] |=
                     mg_rankset_has(&finding->culprits, rank->world_rank);
-}
-
-static const bool *find_culprits(const struct description *description)
-{
-    struct mg_analysis *analysis = description->analysis;
-    bool *culprit = MG_NEW(&analysis->arena, bool, analysis->job->ranks.count);
-    struct mg_findings as_if_hung = { 0 };
-
-    if (description->findings->all.count) {
-        flag_culprits(analysis, description->findings, culprit);
-        return culprit;
-    }
-    mg_hangs_find(description->waits, 0, &as_if_hung);
-    flag_culprits(analysis, &as_if_hung, culprit);
     mg_arena_free(&as_if_hung.arena);
     return culprit;
 }

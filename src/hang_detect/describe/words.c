@@ -46,7 +46,7 @@ static const char *name_comm(struct mg_analysis *analysis, const struct mg_comm 
 
     if (!comm)
         return "a communicator that is not on record";
-    const char *noun = nouns[comm->kind < MG_COMM_KINDS ? comm->kind : 0];
+    const char *noun = nouns[comm->kind];
     if (strcmp(comm->name, "MPI_COMM_WORLD") == 0 || strcmp(comm->name, "MPI_COMM_SELF") == 0)
         return comm->name;
     if (comm->name[0])

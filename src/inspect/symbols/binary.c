@@ -116,7 +116,7 @@ struct mg_binary *mg_binaries_get(struct mg_binaries *binaries, const struct mg_
 
     struct mg_binary *binary = MG_NEW(arena, struct mg_binary, 1);
     binary->path = mg_arena_printf(arena, "%s", location->module);
-    binary->build_id = location->build_id ? mg_arena_printf(arena, "%s", location->build_id) : NULL;
+    binary->build_id = mg_arena_text(arena, location->build_id);
     binary->file_stamp = location->file_stamp;
     open_code(arena, binary, pid);
     *MG_PUSH(arena, binaries->all) = binary;

@@ -169,22 +169,17 @@ static const char *name_of(struct mg_arena *arena, Dwarf_Die *function,
                            const struct mg_symbol *symbol)
 {
     const char *mangled = mg_debug_info_symbol_name(function);
-    const char *bare = text_of(function, DW_AT_name);
     const char *name = mangled ? mg_symbol_name_scoped(arena, mangled) : NULL;
 
     if (!name && symbol)
         name = mg_symbol_name_scoped(arena, symbol->name);
-    if (!name && bare)
-        name = mg_arena_printf(arena, "%s", bare);
-    return name;
+    return name ? name : mg_arena_text(arena, text_of(function, DW_AT_name));
 }
 
 static const char *full_path(struct mg_arena *arena, struct unit *unit, const char *file)
 {
     const char *folder = text_of(&unit->die, DW_AT_comp_dir);
 
-    if (!file)
-        return NULL;
     while (strncmp(file, "./", 2) == 0)
         file += 2;
     if (file[0] == '/' || !folder || folder[0] != '/')

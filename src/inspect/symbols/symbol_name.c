@@ -23,28 +23,19 @@ static char *without_suffixes(struct mg_arena *arena, const char *symbol)
     return mg_arena_printf(arena, "%.*s", (int)length, symbol);
 }
 
-static const char *demangle_cxx(struct mg_arena *arena, const char *name)
-{
-    char *demangled = cplus_demangle_v3(name, DMGL_ANSI);
-    const char *copy = demangled ? mg_arena_printf(arena, "%s", demangled) : NULL;
-
-    free(demangled);
-    return copy;
-}
-
-static const char *demangle_fortran(struct mg_arena *arena, const char *name)
-{
-    char scoped[MOST_FORTRAN_BYTES];
-
-    return mg_demangle_fortran(name, scoped, sizeof scoped) ? mg_arena_printf(arena, "%s", scoped)
-                                                            : NULL;
-}
-
 const char *mg_symbol_name_scoped(struct mg_arena *arena, const char *symbol)
 {
     const char *name = without_suffixes(arena, symbol);
+    char fortran[MOST_FORTRAN_BYTES];
 
-    return strncmp(name, "_Z", 2) == 0 ? demangle_cxx(arena, name) : demangle_fortran(arena, name);
+    if (strncmp(name, "_Z", 2) != 0)
+        return mg_arena_text(arena,
+                             mg_demangle_fortran(name, fortran, sizeof fortran) ? fortran : NULL);
+
+    char *demangled = cplus_demangle_v3(name, DMGL_ANSI);
+    name = mg_arena_text(arena, demangled);
+    free(demangled);
+    return name;
 }
 
 const char *mg_symbol_name(struct mg_arena *arena, const char *symbol, bool has_fortran)

@@ -1,21 +1,18 @@
 /* Writes and loads channels. Monitor or offline.
 
-   The loader finds equal lists by their hash. Its table has a fixed size and forgets a list on a
-   collision, so a job with nothing to share pays little for it. */
+   The loader finds equal lists by their hash. It remembers only so many, so a job with nothing to
+   share pays little for it. */
 #include "snapshot/file/channels.h"
+
+#include "snapshot/file/sections.h"
 
 #include <string.h>
 
-enum { LEAST_SLOTS = 16, MOST_SLOTS = 1 << 16 };
-
-struct slot {
-    struct mg_channel *channels;
-    uint32_t count, hash;
-};
+enum { MOST_LISTS = 1 << 15 };
 
 struct mg_channel_cache {
-    struct slot *slots;
-    size_t size; /* a power of two */
+    MG_LIST(struct mg_any_list) lists;
+    struct mg_idmap index; /* by hash: the position in `lists`, counted from 1 */
 };
 
 void mg_channels_shift(struct mg_channel *channels, size_t count, int32_t distance)
@@ -36,35 +33,25 @@ static uint64_t hash_channels(const struct mg_channel *channels, size_t count)
     return hash;
 }
 
-static struct mg_channel_cache *cache_of(struct mg_job *job, int32_t world_size)
-{
-    if (job->channel_cache)
-        return job->channel_cache;
-    struct mg_channel_cache *cache = MG_NEW(&job->arena, struct mg_channel_cache, 1);
-
-    cache->size = LEAST_SLOTS;
-    while (cache->size < MOST_SLOTS && cache->size < (size_t)world_size)
-        cache->size *= 2;
-    cache->slots = MG_NEW(&job->arena, struct slot, cache->size);
-    return job->channel_cache = cache;
-}
-
 /* A copy in the job's arena, which other ranks may have too. `count` is not 0. */
-static struct mg_channel *share(struct mg_job *job, int32_t world_size,
-                                const struct mg_channel *channels, size_t count)
+static struct mg_channel *share(struct mg_job *job, const struct mg_channel *channels, size_t count)
 {
-    const struct mg_channel_cache *cache = cache_of(job, world_size);
+    if (!job->channel_cache)
+        job->channel_cache = MG_NEW(&job->arena, struct mg_channel_cache, 1);
+    struct mg_channel_cache *cache = job->channel_cache;
     uint64_t hash = hash_channels(channels, count);
-    struct slot *slot = &cache->slots[hash >> 32 & (cache->size - 1)];
+    uint32_t number = mg_idmap_get(&cache->index, hash);
     size_t bytes = count * sizeof *channels;
+    const struct mg_any_list *known = number ? &cache->lists.items[number - 1] : NULL;
 
-    if (slot->hash != (uint32_t)hash || slot->count != count ||
-        memcmp(slot->channels, channels, bytes) != 0) {
-        *slot = (struct slot){ MG_NEW(&job->arena, struct mg_channel, count), (uint32_t)count,
-                               (uint32_t)hash };
-        memcpy(slot->channels, channels, bytes);
+    if (known && known->count == count && memcmp(known->items, channels, bytes) == 0)
+        return known->items;
+    struct mg_channel *copy = mg_arena_copy(&job->arena, channels, bytes);
+    if (cache->lists.count < MOST_LISTS) {
+        *MG_PUSH(&job->arena, cache->lists) = (struct mg_any_list){ copy, .count = count };
+        *mg_idmap_at(&job->arena, &cache->index, hash) = (uint32_t)cache->lists.count;
     }
-    return slot->channels;
+    return copy;
 }
 
 void mg_channels_write(struct mg_section_writer *writer, unsigned tag, const void *owner)
@@ -98,7 +85,7 @@ static struct mg_channel *take_channels(struct mg_loading *loading, int32_t worl
         sound &= mg_check_channel(&channels[i]);
     mg_loading_require(loading, sound, MG_SNAPSHOT_IMPOSSIBLE);
     mg_channels_shift(channels, count, -world_rank);
-    return share(loading->job, loading->file.world_size, channels, count);
+    return share(loading->job, channels, count);
 }
 
 void mg_channels_load(struct mg_loading *loading, void *owner)

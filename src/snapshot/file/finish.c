@@ -38,15 +38,9 @@ static void sort_ranks(struct mg_job *job)
     job->ranks.count = kept;
 }
 
-/* Indices of hosts by name, and under one name those that answered first. */
-static int compare_hosts(const void *a, const void *b, void *context)
+static uint32_t *mention_of(struct mg_arena *arena, struct mg_idmap *names, const char *name)
 {
-    const struct mg_host *hosts = context;
-    const struct mg_host *first = &hosts[*(const uint32_t *)a];
-    const struct mg_host *second = &hosts[*(const uint32_t *)b];
-    int order = strcmp(first->name, second->name);
-
-    return order ? order : first->silent - second->silent;
+    return mg_idmap_at(arena, names, mg_hash_bytes(0, name, strlen(name)));
 }
 
 /* A file may call a host silent whose own file came later, or that another file calls silent. */
@@ -54,24 +48,22 @@ static void drop_outdated_silence(struct mg_job *job)
 {
     struct mg_host *hosts = job->hosts.items;
     struct mg_arena scratch = { 0 };
+    struct mg_idmap names = { 0 };
     size_t count = job->hosts.count;
-    uint32_t *by_name = MG_NEW(&scratch, uint32_t, count);
     uint32_t *new_index = MG_NEW(&scratch, uint32_t, count);
-    bool *outdated = MG_NEW(&scratch, bool, count);
+    bool *has_ranks = MG_NEW(&scratch, bool, count);
 
-    for (uint32_t i = 0; i < count; i++)
-        by_name[i] = i;
-    qsort_r(by_name, count, sizeof *by_name, compare_hosts, hosts);
-    for (size_t i = 1; i < count; i++)
-        outdated[by_name[i]] = hosts[by_name[i]].silent &&
-                               strcmp(hosts[by_name[i]].name, hosts[by_name[i - 1]].name) == 0;
+    MG_EACH (host, job->hosts)
+        if (!host->silent)
+            *mention_of(&scratch, &names, host->name) = 1;
     MG_EACH (rank, job->ranks)
-        outdated[rank->host] = false;
+        has_ranks[rank->host] = true;
 
     job->hosts.count = 0;
     for (size_t i = 0; i < count; i++) {
+        bool is_new = (*mention_of(&scratch, &names, hosts[i].name))++ == 0;
         new_index[i] = (uint32_t)job->hosts.count;
-        if (!outdated[i])
+        if (is_new || !hosts[i].silent || has_ranks[i])
             hosts[job->hosts.count++] = hosts[i];
     }
     MG_EACH (rank, job->ranks)

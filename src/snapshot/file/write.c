@@ -8,9 +8,8 @@ enum { MOST_STATES = 64 };
 struct writing {
     struct mg_section_writer sections;
     bool is_huge_job;
-    bool omits_history;           /* of the rank being written */
-    uint64_t states[MOST_STATES]; /* of the ranks that were written with their history */
-    size_t state_count;
+    bool omits_history;     /* of the rank being written */
+    struct mg_idmap states; /* of the ranks that were written with their history */
 };
 
 /* Equal for ranks that are at the same calls and have made the same collectives. */
@@ -35,11 +34,10 @@ static bool needs_history(struct writing *writing, const struct mg_rank *rank)
         return true;
 
     uint64_t state = state_of(rank);
-    for (size_t i = 0; i < writing->state_count; i++)
-        if (writing->states[i] == state)
-            return false;
-    if (writing->state_count < MOST_STATES)
-        writing->states[writing->state_count++] = state;
+    if (mg_idmap_get(&writing->states, state))
+        return false;
+    if (writing->states.used < MOST_STATES)
+        *mg_idmap_at(&writing->sections.arena, &writing->states, state) = 1;
     return true;
 }
 

@@ -23,11 +23,6 @@ struct mg_location *mg_locations_intern(struct mg_arena *arena, struct mg_locati
     return &table->all.items[*number - 1];
 }
 
-static const char *copy_text(struct mg_arena *arena, const char *text)
-{
-    return text ? mg_arena_copy(arena, text, strlen(text) + 1) : NULL;
-}
-
 /* Hosts differ in which debug files they have, and in how much time they had to read them. */
 static int detail_of(const struct mg_location *location)
 {
@@ -45,14 +40,15 @@ void mg_locations_merge(struct mg_arena *arena, struct mg_locations *table,
         return;
 
     struct mg_location copy = *location;
-    copy.module = copy_text(arena, location->module);
-    copy.build_id = copy_text(arena, location->build_id);
+    copy.module = mg_arena_text(arena, location->module);
+    copy.build_id = mg_arena_text(arena, location->build_id);
     copy.sources.items = MG_NEW(arena, struct mg_source, location->sources.count);
     copy.sources.capacity = 0;
     for (size_t i = 0; i < location->sources.count; i++) {
         const struct mg_source *source = &location->sources.items[i];
-        copy.sources.items[i] = (struct mg_source){ copy_text(arena, source->function),
-                                                    copy_text(arena, source->file), source->line };
+        copy.sources.items[i] =
+            (struct mg_source){ mg_arena_text(arena, source->function),
+                                mg_arena_text(arena, source->file), source->line };
     }
     *mg_locations_intern(arena, table, copy.id) = copy;
 }

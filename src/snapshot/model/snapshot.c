@@ -1,25 +1,22 @@
 /* Look-ups in a job. Monitor or offline. */
 #include "snapshot/model/snapshot.h"
 
+#include <stdlib.h>
+
+static int compare_with_rank(const void *world_rank, const void *rank)
+{
+    return *(const int32_t *)world_rank - ((const struct mg_rank *)rank)->world_rank;
+}
+
 const struct mg_rank *mg_job_rank(const struct mg_job *job, int32_t world_rank)
 {
     const struct mg_rank *ranks = job->ranks.items;
-    size_t low = 0, high = job->ranks.count;
 
-    if (world_rank < 0)
+    if (world_rank < 0 || job->ranks.count == 0)
         return NULL;
-    if ((size_t)world_rank < high && ranks[world_rank].world_rank == world_rank)
+    if ((size_t)world_rank < job->ranks.count && ranks[world_rank].world_rank == world_rank)
         return &ranks[world_rank];
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ranks[middle].world_rank == world_rank)
-            return &ranks[middle];
-        if (ranks[middle].world_rank < world_rank)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    return bsearch(&world_rank, ranks, job->ranks.count, sizeof *ranks, compare_with_rank);
 }
 
 uint64_t mg_rank_peak_resident_bytes(const struct mg_rank *rank)
