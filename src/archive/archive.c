@@ -178,12 +178,6 @@ bool mg_archive_load(struct mg_report *report, const struct mg_archive_source *s
     return loaded;
 }
 
-int mg_archive_write_report(const struct mg_report *report, const char *folder)
-{
-    struct mg_store store = mg_store_offline(folder);
-    return mg_compose_write(report, &store);
-}
-
 int mg_archive_save(const struct mg_report *report, const char *folder)
 {
     /* The job chose this path, not the user, so the owner is checked and no link is followed. */

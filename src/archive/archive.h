@@ -30,10 +30,6 @@ struct mg_archive_source {
    Returns false if nothing could be used; `refused` has then been told why. */
 bool mg_archive_load(struct mg_report *report, const struct mg_archive_source *source);
 
-/* Replaces report.json and report.txt in `folder`, which is made if need be. Returns 0 or an errno
-   value. */
-int mg_archive_write_report(const struct mg_report *report, const char *folder);
-
 /* Writes the snapshot and the report of a recovered job to `folder`. Returns 0 or an errno
    value. */
 int mg_archive_save(const struct mg_report *report, const char *folder);

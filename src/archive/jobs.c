@@ -111,16 +111,13 @@ static void list_here(struct mg_arena *arena, struct mg_job_entries *entries)
     }
 }
 
-static void take_job_info(struct mg_arena *arena, struct mg_job_entries *entries,
-                          const struct mg_job_info *job_info, const char *directory)
+static struct mg_job_entry *entry_for(struct mg_arena *arena, struct mg_job_entries *entries,
+                                      const struct mg_job_info *job_info, const char *directory)
 {
-    MG_EACH (entry, entries->all) {
-        if (!strcmp(entry->id, job_info->job_id)) {
-            entry->hosts++;
-            return;
-        }
-    }
-    add_entry(arena, entries, job_info, directory)->hosts = 1;
+    MG_EACH (entry, entries->all)
+        if (!strcmp(entry->id, job_info->job_id))
+            return entry;
+    return add_entry(arena, entries, job_info, directory);
 }
 
 static void list_elsewhere(struct mg_arena *arena, const char *directory,
@@ -141,7 +138,7 @@ static void list_elsewhere(struct mg_arena *arena, const char *directory,
         if (mg_store_read(&question.folder, path, &job_info) == 0 &&
             job_info.count == sizeof(struct mg_job_info) &&
             mg_job_info_sanitize((void *)job_info.data))
-            take_job_info(arena, entries, (void *)job_info.data, directory);
+            entry_for(arena, entries, (void *)job_info.data, directory)->hosts++;
         free(job_info.data);
     }
     MG_EACH (entry, entries->all)

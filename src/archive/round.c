@@ -53,7 +53,7 @@ bool mg_round_merge_file(struct mg_job *job, struct mg_store *store, const char 
     return !refusal;
 }
 
-static bool is_snapshot(const char *name)
+bool mg_round_is_snapshot(const char *name)
 {
     const char *suffix = strrchr(name, '.');
     return suffix && !strcmp(suffix, MG_SNAPSHOT_SUFFIX);
@@ -68,7 +68,7 @@ size_t mg_round_merge(struct mg_job *job, struct mg_store *store, const char *ro
     size_t merged = 0, done = 0;
     MG_EACH (name, names.all) {
         const char *path = mg_arena_printf(&scratch, "%s%s%s", round, *round ? "/" : "", *name);
-        merged += is_snapshot(*name) && mg_round_merge_file(job, store, path, source);
+        merged += mg_round_is_snapshot(*name) && mg_round_merge_file(job, store, path, source);
         if (source && source->progress)
             source->progress(++done, names.all.count, source->context);
     }

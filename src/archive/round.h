@@ -18,6 +18,8 @@ int mg_round_write(struct mg_store *store, const char *round, const char *author
 /* "<host>@<mark>", safe in a file name. */
 const char *mg_round_author(struct mg_arena *arena, const char *host_name, const char *mark);
 
+bool mg_round_is_snapshot(const char *name);
+
 /* Merges one file into the job, or tells `source`, which may be null, why not. */
 bool mg_round_merge_file(struct mg_job *job, struct mg_store *store, const char *path,
                          const struct mg_archive_source *source);

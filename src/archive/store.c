@@ -4,24 +4,17 @@
    its own, with copies of its arguments, and the caller waits for a limited time. */
 #include "archive/store.h"
 
+#include "archive/thread.h"
+#include "base/folder.h"
 #include "record/identity.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-enum {
-    PATIENCE_S = 4,
-    BYTES_PER_EXTRA_S = 4 << 20,
-    TASK_STACK_BYTES = 256 << 10,
-    MOST_FILE_BYTES = 1 << 30,
-};
+enum { PATIENCE_S = 4, BYTES_PER_EXTRA_S = 4 << 20, MOST_FILE_BYTES = 1 << 30 };
 
 struct mg_store_task {
     struct mg_store store;
@@ -150,14 +143,8 @@ static void free_task(struct mg_store_task *task)
 /* Returns false if the task has not finished in time. Without a thread, it is run directly. */
 static bool run_with_timeout(struct mg_store_task *task)
 {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, TASK_STACK_BYTES);
     time_t patience_s = PATIENCE_S + (time_t)(task->bytes.count / BYTES_PER_EXTRA_S);
-    bool sent =
-        !task->store.offline && pthread_create(&task->thread, &attributes, run_task, task) == 0;
-    pthread_attr_destroy(&attributes);
-    if (!sent) {
+    if (task->store.offline || !mg_thread_start(&task->thread, run_task, task)) {
         run_task(task);
         return true;
     }
@@ -284,27 +271,18 @@ int mg_store_write(struct mg_store *store, const char *path, struct mg_bytes con
         &(struct mg_store_task){ .work = write_file, .flags = flags, .bytes = contents }, NULL);
 }
 
-static DIR *open_listing(const struct mg_store_task *task, int parent_fd, const char *name)
-{
-    int fd = open_folder(task, parent_fd, name);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    if (!folder && fd >= 0)
-        close(fd);
-    return folder;
-}
-
 /* The names come back one after another, each with its null. */
 static int list_folder(struct mg_store_task *task, int parent_fd, const char *name)
 {
-    DIR *folder = open_listing(task, parent_fd, name);
+    MG_FOLDER folder = mg_folder_of(open_folder(task, parent_fd, name));
     if (!folder)
         return errno;
     FILE *names = open_memstream(&task->bytes.data, &task->bytes.count);
-    for (const struct dirent *entry; names && (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            fwrite(entry->d_name, 1, strlen(entry->d_name) + 1, names);
-    closedir(folder);
-    return names && fclose(names) == 0 ? 0 : ENOMEM;
+    if (!names)
+        return ENOMEM;
+    MG_EACH_ENTRY (entry, folder)
+        fwrite(entry->d_name, 1, strlen(entry->d_name) + 1, names);
+    return fclose(names) == 0 ? 0 : ENOMEM;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -363,7 +341,7 @@ static int remove_entry(struct mg_store_task *task, int parent_fd, const char *n
 {
     if (unlinkat(parent_fd, name, 0) == 0)
         return 0;
-    DIR *folder = open_listing(task, parent_fd, name);
+    MG_FOLDER folder = mg_folder_of(open_folder(task, parent_fd, name));
     if (!folder)
         return errno;
     int error = ENOTEMPTY; /* as when a late answer has just come in */
@@ -373,7 +351,6 @@ static int remove_entry(struct mg_store_task *task, int parent_fd, const char *n
             unlinkat(dirfd(folder), entry->d_name, 0);
         error = prune_folder(task, parent_fd, name);
     }
-    closedir(folder);
     return error;
 }
 

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int mg_cli_refuse(const char *verb, const char *format, ...)
@@ -75,6 +76,12 @@ bool mg_cli_read_options(struct mg_options *options)
     int mistakes = mg_options_parse(options, environ, print_complaint, NULL);
 
     return mistakes + mg_usage_check_rules(options->suppress, print_complaint, NULL) == 0;
+}
+
+bool mg_cli_is_directory(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 bool mg_cli_wants_colour(FILE *out)

@@ -33,5 +33,7 @@ int mg_cli_refuse(const char *verb, const char *format, ...) MG_PRINTF(2, 3);
 /* Reads the MPIGUARD_* variables. Returns false after explaining each mistake. */
 bool mg_cli_read_options(struct mg_options *options);
 
+bool mg_cli_is_directory(const char *path);
+
 /* True on a terminal that can show colour, unless NO_COLOR is set. */
 bool mg_cli_wants_colour(FILE *out);

@@ -1,5 +1,5 @@
 /* `mpiguard report`: analyses what a job left, and prints it. Offline. */
-#include "archive/archive.h"
+#include "archive/compose.h"
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/text.h"
@@ -63,12 +63,6 @@ static void show_refusal(const char *path, const char *why, void *context)
     mg_message("%s %s", path, why);
 }
 
-static bool is_directory(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 static bool write_file(const struct request *request, const struct mg_report *report,
                        const char *path)
 {
@@ -102,7 +96,7 @@ static bool write_report(struct request *request, struct mg_report *report)
     /* HTML is of no use on a terminal, so it goes to a file in the folder. */
     const char *folder = request->paths.all.items[0];
     if (request->format->write == mg_report_write_html && !request->output &&
-        isatty(STDOUT_FILENO) && is_directory(folder)) {
+        isatty(STDOUT_FILENO) && mg_cli_is_directory(folder)) {
         const char *page = mg_arena_printf(&request->arena, "%s/report.html", folder);
         umask(S_IRWXG | S_IRWXO); /* as private as the rest of the folder */
         bool written = write_file(request, report, page);
@@ -122,7 +116,8 @@ static bool write_report(struct request *request, struct mg_report *report)
 static bool save(const struct request *request, const struct mg_report *report)
 {
     const char *folder = request->paths.all.items[0];
-    int error = is_directory(folder) ? mg_archive_write_report(report, folder) : ENOTDIR;
+    struct mg_store store = mg_store_offline(folder);
+    int error = mg_cli_is_directory(folder) ? mg_compose_write(report, &store) : ENOTDIR;
     if (error != 0)
         mg_message("cannot save the report in %s: %s", folder, strerror(error));
     return error == 0;
@@ -150,23 +145,13 @@ static int analyse(struct request *request)
     return status;
 }
 
-static const struct format *format_named(const char *name)
+/* By its name or its extension; null if there is none. */
+static const struct format *find_format(const char *word, bool is_extension)
 {
-    for (size_t i = 0; i < MG_LENGTH(formats); i++) {
-        if (mg_text_is(mg_text_of(name), formats[i].name))
+    for (size_t i = 0; word && i < MG_LENGTH(formats); i++)
+        if (mg_text_is(mg_text_of(word), is_extension ? formats[i].extension : formats[i].name))
             return &formats[i];
-    }
     return NULL;
-}
-
-static const struct format *format_for(const char *output)
-{
-    const char *extension = output ? strrchr(output, '.') : NULL;
-    for (size_t i = 0; extension && i < MG_LENGTH(formats); i++) {
-        if (mg_text_is(mg_text_of(extension), formats[i].extension))
-            return &formats[i];
-    }
-    return &formats[0];
 }
 
 /* Returns an exit status, or -1 to go on. */
@@ -185,17 +170,19 @@ static int read_flags(struct request *request, int argc, char **argv)
             return MG_EXIT_UNUSABLE;
         if (flag == 'h')
             return fputs(help, stdout) < 0 ? MG_EXIT_UNUSABLE : MG_EXIT_OK;
-        if (flag == 'f' && !(request->format = format_named(optarg)))
+        if (flag == 'f' && !(request->format = find_format(optarg, false)))
             return mg_cli_refuse("report", "--format takes text, json or html, not '%s'", optarg);
-        if (flag == 'g' && !is_directory(optarg))
+        if (flag == 'g' && !mg_cli_is_directory(optarg))
             return mg_cli_refuse("report", "--debug-dir takes a directory, which %s is not",
                                  optarg);
         request->debug_dir = flag == 'g' ? optarg : request->debug_dir;
         request->output = flag == 'o' ? optarg : request->output;
         request->save |= flag == 'S';
     }
+    if (!request->format && request->output)
+        request->format = find_format(strrchr(request->output, '.'), true);
     if (!request->format)
-        request->format = format_for(request->output);
+        request->format = &formats[0];
     return -1;
 }
 

@@ -2,16 +2,16 @@
 #include "cli/report_paths.h"
 
 #include "archive/jobs.h"
+#include "archive/round.h"
+#include "base/folder.h"
 #include "base/message.h"
 #include "base/proc.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define EXPECTED                                                                                   \
     "expected a report folder, " MG_FOLDER_PREFIX "<job>, or the directory that holds one; "       \
@@ -99,11 +99,11 @@ static void add_candidate(struct search *search, const char *path, const char *j
 /* Looks `levels` deep. Returns 0 or an errno value. */
 static int scan(struct search *search, const char *folder, int levels)
 {
-    DIR *listing = opendir(folder);
+    MG_FOLDER listing = opendir(folder);
     if (!listing)
         return errno;
-    for (struct dirent *entry; (entry = readdir(listing));) {
-        if (entry->d_name[0] == '.' || entry->d_type == DT_REG)
+    MG_EACH_ENTRY (entry, listing) {
+        if (entry->d_type == DT_REG)
             continue;
         const char *path = join(search->arena, folder, entry->d_name);
         if (is_report_folder(search->arena, path))
@@ -111,7 +111,6 @@ static int scan(struct search *search, const char *folder, int levels)
         else if (levels > 1)
             scan(search, path, levels - 1);
     }
-    closedir(listing);
     return 0;
 }
 
@@ -229,15 +228,11 @@ static bool add_from_parent(struct mg_arena *arena, struct mg_report_paths *path
 
 static bool holds_snapshots(const char *folder)
 {
-    DIR *listing = opendir(folder);
-    bool found = false;
-    for (struct dirent *entry; listing && !found && (entry = readdir(listing));) {
-        const char *extension = strrchr(entry->d_name, '.');
-        found = extension && strcmp(extension, MG_SNAPSHOT_SUFFIX) == 0;
-    }
-    if (listing)
-        closedir(listing);
-    return found;
+    MG_FOLDER listing = opendir(folder);
+    MG_EACH_ENTRY (entry, listing)
+        if (mg_round_is_snapshot(entry->d_name))
+            return true;
+    return false;
 }
 
 static bool is_leftover(const struct mg_job_entries *jobs, const char *path)

@@ -3,13 +3,16 @@
 #include "base/message.h"
 #include "cli/cli.h"
 #include "cli/installation.h"
-#include "cli/outcome.h"
 #include "cli/supervise.h"
+#include "monitor/monitor.h"
+#include "record/identity.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* The flag for row i of the option table has the code FIRST_OPTION + i. */
@@ -149,6 +152,46 @@ static bool set_preload(struct mg_arena *arena)
     return setenv("LD_PRELOAD", preload_list(arena, library, getenv("LD_PRELOAD")), true) == 0;
 }
 
+/* Names the file of MG_OUTCOME_VARIABLE. The analysis may run on another host, so folders that
+   hosts share come first. */
+static const char *expect_outcome(struct mg_arena *arena, const char *report_dir)
+{
+    char here[PATH_MAX];
+    const char *folders[] = { report_dir, getcwd(here, sizeof here), getenv("TMPDIR"), "/tmp" };
+    const char **folder = folders;
+    while (folder < &folders[MG_LENGTH(folders) - 1] &&
+           !(*folder && **folder == '/' && mg_cli_is_directory(*folder) &&
+             access(*folder, W_OK | X_OK) == 0))
+        folder++;
+    const char *path =
+        mg_arena_printf(arena, "%s/.mpiguard-run-%016" PRIx64, *folder, mg_identity_token());
+    setenv(MG_OUTCOME_VARIABLE, path, true);
+    return path;
+}
+
+/* Whether the latest line of any job reports an error. Removes the file. */
+static bool collect_outcome(struct mg_arena *arena, const char *path)
+{
+    struct stat status;
+    FILE *file = lstat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+    if (!file)
+        return false;
+    MG_LIST(const char *) failed_jobs = { 0 };
+    for (char line[512]; fgets(line, sizeof line, file);) {
+        const char *job = line + 1;
+        size_t kept = 0;
+        MG_EACH (failed, failed_jobs)
+            if (strcmp(*failed, job) != 0)
+                failed_jobs.items[kept++] = *failed;
+        failed_jobs.count = kept;
+        if (line[0] == '1')
+            *MG_PUSH(arena, failed_jobs) = mg_arena_printf(arena, "%s", job);
+    }
+    fclose(file);
+    unlink(path);
+    return failed_jobs.count > 0;
+}
+
 static int run(struct mg_arena *arena, int argc, char **argv)
 {
     int status = apply_flags(arena, argc, argv);
@@ -160,9 +203,9 @@ static int run(struct mg_arena *arena, int argc, char **argv)
     const char *dir = options.dir;
     anchor_report_dir(arena, &dir);
 
-    const char *outcome = mg_outcome_expect(arena, dir);
+    const char *outcome = expect_outcome(arena, dir);
     int wait_status = mg_supervise_run(argv + optind);
-    if (mg_outcome_collect(arena, outcome) && wait_status == 0) {
+    if (collect_outcome(arena, outcome) && wait_status == 0) {
         mg_message("%s exited with 0, but an error was found: exiting with 1", argv[optind]);
         return MG_EXIT_FOUND;
     }

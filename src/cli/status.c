@@ -1,5 +1,6 @@
 /* `mpiguard status`: lists the user's jobs, and shows where the ranks of one are. Offline. */
 #include "archive/jobs.h"
+#include "base/clock.h"
 #include "base/message.h"
 #include "base/quantity.h"
 #include "base/units.h"
@@ -11,9 +12,8 @@
 
 #include <inttypes.h>
 #include <libgen.h>
+#include <poll.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { DEFAULT_INTERVAL_MS = 2000, LEAST_INTERVAL_MS = 100 };
@@ -176,13 +176,6 @@ static bool print_job(struct request *request, struct mg_report *report)
     return mg_report_write_status(stdout, report);
 }
 
-static void pause_for(uint64_t duration_ms)
-{
-    struct timespec duration = { (time_t)(duration_ms / 1000),
-                                 (long)(duration_ms % 1000) * 1000000 };
-    nanosleep(&duration, NULL);
-}
-
 static int show_job(struct request *request, const struct mg_job_entry *entry)
 {
     for (bool shown = false;; shown = true) {
@@ -196,7 +189,7 @@ static int show_job(struct request *request, const struct mg_job_entry *entry)
             return why_not && !shown ? MG_EXIT_UNUSABLE : MG_EXIT_OK;
         if (!request->watch)
             return MG_EXIT_OK;
-        pause_for(request->interval_ms);
+        poll(NULL, 0, (int)mg_clamp(request->interval_ms, 0, INT32_MAX));
     }
 }
 
@@ -225,7 +218,7 @@ static int serve(struct request *request)
             return refuse_job(request);
         if (!print_list(request, running) || !request->watch)
             return MG_EXIT_OK;
-        pause_for(request->interval_ms);
+        poll(NULL, 0, (int)mg_clamp(request->interval_ms, 0, INT32_MAX));
     }
 }
 
@@ -233,12 +226,11 @@ static int serve(struct request *request)
 static void read_job_operand(struct request *request, const char *operand)
 {
     const char *name = basename(mg_arena_printf(&request->arena, "%s", operand));
-    struct stat status;
     if (strncmp(name, MG_FOLDER_PREFIX, strlen(MG_FOLDER_PREFIX)) == 0) {
         request->job_id = name + strlen(MG_FOLDER_PREFIX);
         if (strchr(operand, '/'))
             request->directory = dirname(mg_arena_printf(&request->arena, "%s", operand));
-    } else if ((strchr(operand, '/') || strcmp(operand, ".") == 0) && stat(operand, &status) == 0) {
+    } else if ((strchr(operand, '/') || strcmp(operand, ".") == 0) && access(operand, F_OK) == 0) {
         request->directory = operand;
     } else {
         request->job_id = operand;
@@ -283,8 +275,7 @@ static int serve_from_directory(struct request *request)
         return MG_EXIT_UNUSABLE;
 
     /* A job makes MPIGUARD_DIR when it needs it, but one that was typed should be there. */
-    struct stat status;
-    if (request->directory && (stat(request->directory, &status) != 0 || !S_ISDIR(status.st_mode)))
+    if (request->directory && !mg_cli_is_directory(request->directory))
         return mg_cli_refuse("status", "%s is not a directory", request->directory);
     request->directory_was_named = request->directory != NULL;
     if (!request->directory_was_named)

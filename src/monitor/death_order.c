@@ -7,21 +7,19 @@
    signal. */
 #include "monitor/death_order.h"
 
+#include "archive/thread.h"
+#include "base/folder.h"
 #include "base/proc.h"
 
-#include <dirent.h>
 #include <linux/futex.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 enum {
-    THREAD_STACK_BYTES = 128 << 10,
     UNHELD_PAUSE_US = 100000,
     POLL_US = 150,
     POLL_LIMIT_MS = 60,
@@ -36,16 +34,13 @@ enum {
 #define NS_PER_MS UINT64_C(1000000)
 
 struct watched {
-    struct mg_death_order *death_order;
     struct watched *next;
     struct mg_death *death;
     int32_t pid;
 };
 
-struct mg_death_order {
-    struct watched *_Atomic ranks;
-    _Atomic uint64_t first_at_ns; /* 0 until a rank is killed */
-};
+static struct watched *_Atomic ranks;
+static _Atomic uint64_t first_at_ns; /* 0 until a rank is killed */
 
 /* Whether the process is gone, is exiting, or has been sent a fatal signal. Any such signal shows
    as a pending SIGKILL until the process acts on it. */
@@ -56,35 +51,27 @@ static bool is_doomed(int32_t pid)
            (stat.pending_signals & 1U << (SIGKILL - 1));
 }
 
-static bool thread_has_descriptors(int32_t pid, const char *tid)
-{
-    static const char label[] = "\nFDSize:";
-    char text[1024];
-    mg_proc_read(text, sizeof text, "/proc/%d/task/%s/status", pid, tid);
-    const char *field = strstr(text, label);
-    return field && strtoul(field + strlen(label), NULL, 10) > 0;
-}
-
 /* A process's descriptors stay open until its last thread has released them. */
 static bool has_descriptors(int32_t pid)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    DIR *threads = opendir(path);
-    if (!threads)
-        return false;
-    bool has = false;
-    for (const struct dirent *entry; !has && (entry = readdir(threads));)
-        has = entry->d_name[0] != '.' && thread_has_descriptors(pid, entry->d_name);
-    closedir(threads);
-    return has;
+    static const char label[] = "\nFDSize:";
+    char text[1024];
+    snprintf(text, sizeof text, "/proc/%d/task", pid);
+    MG_FOLDER threads = opendir(text);
+    MG_EACH_ENTRY (entry, threads) {
+        mg_proc_read(text, sizeof text, "/proc/%d/task/%s/status", pid, entry->d_name);
+        const char *field = strstr(text, label);
+        if (field && strtoul(field + strlen(label), NULL, 10) > 0)
+            return true;
+    }
+    return false;
 }
 
 /* Returns false once the launcher may know of the death. A healthy rank counts as a later victim
    only while the launcher sleeps: one that is awake may be halfway through killing all ranks. */
 static bool look_at_others(const struct watched *first, int32_t launcher_pid)
 {
-    for (struct watched *other = first->death_order->ranks; other; other = other->next) {
+    for (struct watched *other = ranks; other; other = other->next) {
         if (other->death->wave == MG_WAVE_FIRST)
             continue;
         struct mg_proc_stat launcher;
@@ -156,42 +143,26 @@ static void *watch_rank(void *argument)
         return NULL;
     death->dying_at_ns = at_ns;
     death->dying_status = stat.wait_status;
-    if (atomic_compare_exchange_strong(&rank->death_order->first_at_ns, &nobody, at_ns))
+    if (atomic_compare_exchange_strong(&first_at_ns, &nobody, at_ns))
         find_first_wave(rank, stat.parent_pid, at_ns);
     return NULL;
 }
 
-struct mg_death_order *mg_death_order_open(void)
+void mg_death_order_watch(struct mg_death *death, int32_t pid)
 {
-    return calloc(1, sizeof(struct mg_death_order));
-}
-
-void mg_death_order_watch(struct mg_death_order *death_order, struct mg_death *death, int32_t pid)
-{
-    struct watched *rank = death_order ? malloc(sizeof *rank) : NULL;
+    struct watched *rank = malloc(sizeof *rank);
     if (!rank)
         return;
-    *rank = (struct watched){ death_order, death_order->ranks, death, pid };
-    death_order->ranks = rank;
+    *rank = (struct watched){ ranks, death, pid };
+    ranks = rank;
 
     /* If the thread cannot start, the order of this rank's death is only less exact. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_t thread;
-    pthread_create(&thread, &attributes, watch_rank, rank);
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    mg_thread_start(NULL, watch_rank, rank);
 }
 
-void mg_death_order_settle(struct mg_death_order *death_order)
+void mg_death_order_settle(void)
 {
-    uint64_t first_at_ns = death_order ? death_order->first_at_ns : 0;
-    uint64_t passed_ns = mg_death_now_ns() - first_at_ns;
-    if (first_at_ns && passed_ns < SETTLE_MS * NS_PER_MS)
+    uint64_t at_ns = first_at_ns, passed_ns = mg_death_now_ns() - at_ns;
+    if (at_ns && passed_ns < SETTLE_MS * NS_PER_MS)
         usleep((useconds_t)((SETTLE_MS * NS_PER_MS - passed_ns) / 1000));
 }

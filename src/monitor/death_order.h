@@ -3,13 +3,8 @@
 
 #include "record/death.h"
 
-struct mg_death_order;
-
-/* It lasts as long as the process. May return null, which the other functions accept. */
-struct mg_death_order *mg_death_order_open(void);
-
 /* The slot must be writable and stay mapped. Only the monitor's fields in it are written. */
-void mg_death_order_watch(struct mg_death_order *death_order, struct mg_death *death, int32_t pid);
+void mg_death_order_watch(struct mg_death *death, int32_t pid);
 
 /* If a rank has just been killed, waits some tens of milliseconds to see whether others follow. */
-void mg_death_order_settle(struct mg_death_order *death_order);
+void mg_death_order_settle(void);

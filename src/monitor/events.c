@@ -133,7 +133,7 @@ static void note_changes(struct mg_monitor *monitor)
         if (process->confirmed && mg_watch_counts(process) && !process->gone &&
             !process->in_death_order) {
             process->in_death_order = true;
-            mg_death_order_watch(monitor->death_order, &process->record->death, process->pid);
+            mg_death_order_watch(&process->record->death, process->pid);
         }
         uint32_t alerts = __atomic_load_n(&process->record->header.alerts, __ATOMIC_ACQUIRE);
         if (alerts != process->alerts_seen) {
@@ -218,8 +218,7 @@ void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms)
     }
     MG_EACH_RANK (process, watch)
         if (is_leaving_without_pidfd(process))
-            mg_process_probe(process, &watch->cgroups, watch->job_info->clock_ms,
-                             watch->job_info->age_ms);
+            mg_watch_probe(watch, process);
     if (rung)
         read_bell(monitor);
     if (signalled)

@@ -35,28 +35,23 @@ struct request {
     unsigned depth, occasion;
 };
 
-static const char *own_file(struct mg_arena *arena, const struct mg_monitor *monitor)
+static const char *own_file(struct mg_monitor *monitor)
 {
-    return mg_arena_printf(arena, MG_HOST_LIST "/%s", monitor->author);
-}
-
-static void add_to_host_list(struct mg_monitor *monitor)
-{
-    mg_store_write(&monitor->folder, own_file(&monitor->arena, monitor), (struct mg_bytes){ 0 },
-                   MG_STORE_MAKE_FOLDERS | MG_STORE_EXCLUSIVE);
+    return mg_arena_printf(&monitor->arena, MG_HOST_LIST "/%s", monitor->author);
 }
 
 void mg_hosts_join(struct mg_monitor *monitor)
 {
     monitor->hosts.joined = true;
     mg_publish_read_earlier_log(monitor);
-    add_to_host_list(monitor);
+    mg_store_write(&monitor->folder, own_file(monitor), (struct mg_bytes){ 0 },
+                   MG_STORE_MAKE_FOLDERS | MG_STORE_EXCLUSIVE);
 }
 
 bool mg_hosts_leave(struct mg_monitor *monitor)
 {
     monitor->hosts.joined = false;
-    mg_store_remove(&monitor->folder, own_file(&monitor->arena, monitor));
+    mg_store_remove(&monitor->folder, own_file(monitor));
     return mg_store_prune(&monitor->folder, MG_HOST_LIST) == 0;
 }
 

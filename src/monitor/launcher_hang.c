@@ -4,16 +4,15 @@
 #include "archive/compose.h"
 #include "archive/round.h"
 #include "base/clock.h"
+#include "base/folder.h"
 #include "base/message.h"
 #include "base/proc.h"
 #include "monitor/output.h"
 
-#include <dirent.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { POLL_MS = 20, DEADLOCKED_MS = 5000, PATIENCE_MS = 30000, ENVIRONMENT_BYTES = 1 << 20 };
 
@@ -34,20 +33,17 @@ static bool may_be_rank(int32_t pid)
    one host, a remote shell shows that it runs some elsewhere. */
 static bool has_rank_here(const struct mg_monitor *monitor)
 {
-    DIR *processes = opendir("/proc");
-    bool found = !processes;
-
-    for (const struct dirent *entry; !found && (entry = readdir(processes));) {
+    MG_FOLDER processes = opendir("/proc");
+    MG_EACH_ENTRY (entry, processes) {
         int32_t pid = (int32_t)strtol(entry->d_name, NULL, 10);
         struct mg_proc_stat process;
-        found = pid > 0 && pid != getpid() && mg_proc_stat(pid, 0, &process) &&
-                process.parent_pid == monitor->launcher.pid &&
-                (process.state != 'Z' || process.threads > 1) &&
-                (!monitor->watch.job_info->spans_hosts || may_be_rank(pid));
+        if (pid > 0 && pid != getpid() && mg_proc_stat(pid, 0, &process) &&
+            process.parent_pid == monitor->launcher.pid &&
+            (process.state != 'Z' || process.threads > 1) &&
+            (!monitor->watch.job_info->spans_hosts || may_be_rank(pid)))
+            return true;
     }
-    if (processes)
-        closedir(processes);
-    return found;
+    return !processes;
 }
 
 /* A host leaves the host list when its ranks have ended. */

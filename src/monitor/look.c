@@ -42,7 +42,7 @@ void mg_look_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_dep
                      enum mg_occasion occasion)
 {
     if (has_dead_rank(&monitor->watch) && !monitor->watch.job_info->ending_signal)
-        mg_death_order_settle(monitor->death_order);
+        mg_death_order_settle();
     mg_watch_capture(&monitor->watch, job,
                      depth == MG_DEPTH_STACKS ? mg_look_inspector(monitor) : NULL);
     if (occasion == MG_OCCASION_DEATH)

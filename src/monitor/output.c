@@ -1,14 +1,12 @@
 /* Finds a standard error through which the monitor's messages reach the user. Monitor only. */
 #include "monitor/output.h"
 
+#include "base/folder.h"
 #include "base/proc.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
 static int share_standard_error(int32_t pid)
 {
@@ -44,15 +42,12 @@ static bool is_the_launchers(const struct mg_launcher *launcher)
     char path[32];
     struct stat ours, theirs;
     snprintf(path, sizeof path, "/proc/%d/fd", launcher->pid);
-    DIR *descriptors = fstat(STDERR_FILENO, &ours) == 0 ? opendir(path) : NULL;
-    if (!descriptors)
-        return true;
-    bool found = false;
-    for (const struct dirent *entry; !found && (entry = readdir(descriptors));)
-        found = fstatat(dirfd(descriptors), entry->d_name, &theirs, 0) == 0 &&
-                theirs.st_ino == ours.st_ino && theirs.st_dev == ours.st_dev;
-    closedir(descriptors);
-    return found;
+    MG_FOLDER descriptors = fstat(STDERR_FILENO, &ours) == 0 ? opendir(path) : NULL;
+    MG_EACH_ENTRY (entry, descriptors)
+        if (fstatat(dirfd(descriptors), entry->d_name, &theirs, 0) == 0 &&
+            theirs.st_ino == ours.st_ino && theirs.st_dev == ours.st_dev)
+            return true;
+    return !descriptors;
 }
 
 /* Makes `fd` standard error, unless it leads nowhere. Returns whether it did. */

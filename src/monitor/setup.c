@@ -3,21 +3,20 @@
 
 #include "archive/question.h"
 #include "archive/round.h"
+#include "archive/thread.h"
 #include "base/message.h"
-#include "monitor/death_order.h"
 #include "monitor/events.h"
 #include "monitor/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
 
-enum { MOST_PROCESSORS = 8192, LONGEST_STOP_S = 2, THREAD_STACK_BYTES = 128 << 10 };
+enum { MOST_PROCESSORS = 8192, LONGEST_STOP_S = 2 };
 
 /* All signals stay blocked, as the rank left them, but for faults: a scheduler sends SIGUSR1 and
    the like to every process of a job. */
@@ -66,13 +65,7 @@ void mg_setup_resume_if_stopped(void)
     if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
         return;
     timer_settime(timer, 0, &stop_limit, NULL);
-
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    pthread_create(&thread, &attributes, keep_resetting, timer);
-    pthread_attr_destroy(&attributes);
+    mg_thread_start(NULL, keep_resetting, timer);
 }
 
 static void reset_inherited_state(void)
@@ -129,7 +122,6 @@ bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char
     monitor->start_directory = start_directory;
     monitor->started_at = time(NULL);
     monitor->first_death_ms = monitor->look_ms = monitor->ask_ms = monitor->deferred_ms = MG_NEVER;
-    monitor->death_order = mg_death_order_open();
     bool watching = mg_watch_open(&monitor->watch, job_id) && mg_events_open(monitor);
     int error = errno;
     const struct mg_watched_process *rank =

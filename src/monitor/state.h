@@ -55,7 +55,6 @@ struct mg_monitor {
     struct mg_handshake_state handshake;
     uint64_t release_token;         /* of the latest release that another host asked for */
     struct mg_inspector *inspector; /* null until needed */
-    struct mg_death_order *death_order;
 
     int epoll_fd, signal_fd;
     int launcher_stderr_fd; /* see output.h */

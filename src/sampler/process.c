@@ -35,7 +35,7 @@ static bool parse_name(const char *name, struct mg_watched_process *process)
     return process->pid > 0 && !*end;
 }
 
-enum presence { PRESENCE_THERE, PRESENCE_ZOMBIE, PRESENCE_GONE, PRESENCE_UNKNOWN };
+enum presence { PRESENCE_THERE, PRESENCE_GONE, PRESENCE_UNKNOWN };
 
 static enum presence find_process(const struct mg_watched_process *process,
                                   struct mg_proc_stat *stat)
@@ -48,12 +48,7 @@ static enum presence find_process(const struct mg_watched_process *process,
 
     /* A main thread that has left before the others is a zombie too. */
     bool ended = (stat->state == 'Z' || stat->state == 'X') && stat->threads <= 1;
-    return ended ? PRESENCE_ZOMBIE : PRESENCE_THERE;
-}
-
-static bool has_ended(enum presence presence)
-{
-    return presence == PRESENCE_ZOMBIE || presence == PRESENCE_GONE;
+    return ended ? PRESENCE_GONE : PRESENCE_THERE;
 }
 
 bool mg_process_name_is_alive(const char *name)
@@ -61,7 +56,7 @@ bool mg_process_name_is_alive(const char *name)
     struct mg_watched_process process;
     struct mg_proc_stat stat;
     return parse_name(name, &process) && !process.foreign &&
-           !has_ended(find_process(&process, &stat));
+           find_process(&process, &stat) != PRESENCE_GONE;
 }
 
 static struct mg_record *map_record(int folder_fd, const char *name, bool passive, ino_t *inode)
@@ -283,7 +278,7 @@ void mg_process_probe(struct mg_watched_process *process, struct mg_cgroups *cgr
 {
     struct mg_proc_stat stat;
     enum presence presence = find_process(process, &stat);
-    if (has_ended(presence))
+    if (presence == PRESENCE_GONE)
         mg_process_mark_gone(process, now_ms, at_ms);
     if (presence != PRESENCE_THERE)
         return;

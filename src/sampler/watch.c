@@ -2,14 +2,13 @@
 #include "sampler/watch.h"
 
 #include "base/clock.h"
+#include "base/folder.h"
 #include "base/options.h"
 #include "sampler/candidates.h"
 #include "sampler/persistent_map.h"
 #include "snapshot/file/file.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -34,15 +33,6 @@ bool mg_job_info_sanitize(struct mg_job_info *job_info)
            !strchr(job_info->job_id, '/') && job_info->check <= MG_CHECK_OFF;
 }
 
-static DIR *list_folder(int folder_fd)
-{
-    int fd = openat(folder_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    if (!folder && fd >= 0)
-        close(fd);
-    return folder;
-}
-
 static bool open_segment(struct mg_watch *watch)
 {
     if (gethostname(watch->host_name, sizeof watch->host_name - 1) != 0 || !watch->host_name[0])
@@ -55,13 +45,11 @@ static bool open_segment(struct mg_watch *watch)
 /* If an earlier monitor used this folder, they may belong to an earlier job with the same name. */
 static void remove_dead_records(int folder_fd)
 {
-    DIR *folder = list_folder(folder_fd);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+    MG_FOLDER folder = mg_folder_at(folder_fd, ".");
+    MG_EACH_ENTRY (entry, folder)
         if (!strncmp(entry->d_name, MG_SEGMENT_RECORD, strlen(MG_SEGMENT_RECORD)) &&
             !mg_process_name_is_alive(entry->d_name))
             unlinkat(folder_fd, entry->d_name, 0);
-    if (folder)
-        closedir(folder);
 }
 
 bool mg_watch_open(struct mg_watch *watch, const char *job_id)
@@ -129,7 +117,7 @@ static void adopt(struct mg_watch *watch, struct mg_watched_process *process)
     *MG_PUSH(&watch->arena, watch->processes) = process;
     if (process->foreign)
         return;
-    mg_process_probe(process, &watch->cgroups, job_info->clock_ms, job_info->age_ms);
+    mg_watch_probe(watch, process);
     mg_process_sample(process, job_info->clock_ms);
     mg_cgroups_add(&watch->cgroups, process->pid);
 }
@@ -137,8 +125,8 @@ static void adopt(struct mg_watch *watch, struct mg_watched_process *process)
 size_t mg_watch_adopt(struct mg_watch *watch)
 {
     size_t before = watch->processes.count;
-    DIR *folder = list_folder(watch->segment_fd);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    MG_FOLDER folder = mg_folder_at(watch->segment_fd, ".");
+    MG_EACH_ENTRY (entry, folder) {
         if (entry->d_name[0] != MG_SEGMENT_RECORD[0] || is_adopted(watch, entry->d_ino))
             continue;
         struct mg_watched_process *process = mg_process_open(
@@ -146,8 +134,6 @@ size_t mg_watch_adopt(struct mg_watch *watch)
         if (process)
             adopt(watch, process);
     }
-    if (folder)
-        closedir(folder);
     mg_candidates_review(watch);
     return watch->processes.count - before;
 }
@@ -163,6 +149,13 @@ void mg_watch_advance(struct mg_watch *watch)
         watch->suspended_ms += step_ms;
 }
 
+void mg_watch_probe(struct mg_watch *watch, struct mg_watched_process *process)
+{
+    if (!process->gone && !process->foreign)
+        mg_process_probe(process, &watch->cgroups, watch->job_info->clock_ms,
+                         watch->job_info->age_ms);
+}
+
 /* Returns whether any of them has been stopped or continued. */
 static bool probe_processes(struct mg_watch *watch, size_t most)
 {
@@ -171,9 +164,7 @@ static bool probe_processes(struct mg_watch *watch, size_t most)
         struct mg_watched_process *process =
             watch->processes.items[watch->next_probe++ % watch->processes.count];
         bool stopped = process->stopped;
-        if (!process->gone && !process->foreign)
-            mg_process_probe(process, &watch->cgroups, watch->job_info->clock_ms,
-                             watch->job_info->age_ms);
+        mg_watch_probe(watch, process);
         changed |= process->stopped != stopped;
     }
     return changed;
@@ -278,10 +269,6 @@ static void capture_process(struct mg_watch *watch, struct mg_watched_process *p
         rank->steady = true; /* nothing can be in flight any more */
     if (job->world_size <= process->world_rank)
         job->world_size = process->world_rank + 1;
-    const char *library = process->record->mpi.library;
-    if (!job->mpi_library && library[0])
-        job->mpi_library =
-            mg_arena_printf(&job->arena, "%.*s", (int)sizeof process->record->mpi.library, library);
 }
 
 static void add_stacks(struct mg_job *job, struct mg_inspector *inspector)
@@ -327,36 +314,29 @@ void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, struct mg_insp
         add_stacks(job, inspector);
 }
 
-static bool holds_living_rank(int folder_fd)
-{
-    DIR *folder = list_folder(folder_fd);
-    bool alive = !folder;
-    for (const struct dirent *entry; !alive && (entry = readdir(folder));)
-        alive = mg_process_name_is_alive(entry->d_name);
-    if (folder)
-        closedir(folder);
-    return alive;
-}
-
 /* A running monitor updates its folder's modification time every minute. */
-static void sweep_segment(const char *path)
+static bool is_long_abandoned(const char *path, int fd)
 {
-    int fd = mg_segment_open(path);
-    if (fd < 0)
-        return;
     struct stat status;
-    if (fstat(fd, &status) == 0 && time(NULL) - status.st_mtime >= KEEP_ABANDONED_S &&
-        mg_segment_lock(fd, LOCK_EX, 0) && !mg_segment_has_monitor(path) && !holds_living_rank(fd))
-        mg_segment_remove(path, false);
-    close(fd);
+    if (fstat(fd, &status) != 0 || time(NULL) - status.st_mtime < KEEP_ABANDONED_S ||
+        !mg_segment_lock(fd, LOCK_EX, 0) || mg_segment_has_monitor(path))
+        return false;
+    MG_FOLDER folder = mg_folder_at(fd, ".");
+    MG_EACH_ENTRY (entry, folder)
+        if (mg_process_name_is_alive(entry->d_name))
+            return false;
+    return folder != NULL;
 }
 
 void mg_watch_sweep(void)
 {
     struct mg_arena arena = { 0 };
     struct mg_segments segments = mg_watch_list_segments(&arena);
-    MG_EACH (path, segments.paths)
-        sweep_segment(*path);
+    MG_EACH (path, segments.paths) {
+        MG_FOLDER folder = mg_folder_of(mg_segment_open(*path));
+        if (folder && is_long_abandoned(*path, dirfd(folder)))
+            mg_segment_remove(*path, false);
+    }
     mg_arena_free(&arena);
 }
 
@@ -365,13 +345,11 @@ struct mg_segments mg_watch_list_segments(struct mg_arena *arena)
     struct mg_segments segments = { 0 };
     char prefix[MG_SEGMENT_PATH_BYTES];
     mg_segment_path(prefix, "");
-    DIR *root = opendir(MG_SEGMENT_ROOT);
-    for (const struct dirent *entry; root && (entry = readdir(root));) {
+    MG_FOLDER root = opendir(MG_SEGMENT_ROOT);
+    MG_EACH_ENTRY (entry, root) {
         const char *path = mg_arena_printf(arena, MG_SEGMENT_ROOT "/%s", entry->d_name);
         if (!strncmp(path, prefix, strlen(prefix)))
             *MG_PUSH(arena, segments.paths) = path;
     }
-    if (root)
-        closedir(root);
     return segments;
 }

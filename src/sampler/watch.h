@@ -62,6 +62,8 @@ size_t mg_watch_adopt(struct mg_watch *watch);
 /* Brings the clocks up to date. */
 void mg_watch_advance(struct mg_watch *watch);
 
+void mg_watch_probe(struct mg_watch *watch, struct mg_watched_process *process);
+
 /* Samples every record, and some of the processes in turn or with `thorough` all of them. */
 void mg_watch_sample(struct mg_watch *watch, bool thorough);
 

@@ -263,7 +263,7 @@ def test_partly_strict_job_runs_with_local_checks(jobs, mpi):
     unguard_rank_1 = 'test "$PMI_RANK$OMPI_COMM_WORLD_RANK" = 1 && unset LD_PRELOAD'
     job = jobs.run(mpi.launch(2, app, setup=unguard_rank_1), check="strict", env=FATAL)
     assert job.status == 0 and "OK" in job.stdout
-    assert job.stderr.count("roll-call") == 1 and not job.report_folders()
+    assert job.stderr.count("handshake") == 1 and not job.report_folders()
 
 
 def test_suppression_by_name_module_and_function(jobs, any_mpi):
