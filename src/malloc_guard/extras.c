@@ -109,7 +109,7 @@ bool mg_malloc_may_replace(const char *name)
     if (!mg_guard_enter())
         return false;
     mg_guard_leave();
-    return find_extra(name) || (mg_guard.usable_size && is_new_or_delete(name));
+    return find_extra(name) || is_new_or_delete(name);
 }
 
 void *mg_malloc_replacement(const char *name, void *original)
@@ -123,8 +123,11 @@ void *mg_malloc_replacement(const char *name, void *original)
         !mg_dynamic_by_address(extras, &front) ||
         !mg_dynamic_holds(&front, (uintptr_t)mg_dynamic_first_symbol("malloc")))
         return NULL;
+
+    /* A checker must go on seeing whether new is paired with delete. Only a budget comes first. */
+    bool is_checker = mg_guard.under_sanitizer || strstr(basename(allocator.path), "debug");
     if (!extra)
-        return standard_operator(name);
+        return is_checker && !mg_guard.usable_size ? NULL : standard_operator(name);
     *extra->original = (mg_extra_fn *)original;
     return (void *)extra->guarded;
 }

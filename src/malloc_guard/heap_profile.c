@@ -3,16 +3,17 @@
    counted as missed. */
 #include "malloc_guard/heap_profile.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
-#include "malloc_guard/callers.h"
-#include "malloc_guard/limits.h"
 #include "malloc_guard/state.h"
 #include "rank/context.h"
+#include "rank/unwind/unwind.h"
 
 enum {
     BUCKET_KEYS = 8,
     HOLDERS = 512,
     HOLDER_PROBES = 32,
+    MOST_OWN_FRAMES = 8,
 
     /* An unwind takes some 20 us when the caches are cold. So while the heap is not growing, a
        caller's blocks get a stack only once it holds UNWIND_BYTES, and unwinds are limited to a
@@ -157,9 +158,6 @@ static struct mg_heap_profile_entry unlist(const void *block)
     struct mg_heap_profile_entry entry = { 0 };
     uint8_t marks = 0;
 
-    if (!mg_heap_profile_may_list(block))
-        return entry;
-
     /* Keys never move, since a free on another thread may be looking for one. */
     for (size_t i = 0; i < BUCKET_KEYS; i++) {
         if (bucket->keys[i] == key_of(block)) {
@@ -190,6 +188,19 @@ static bool list(const void *block, struct mg_heap_profile_entry entry)
     return true;
 }
 
+void mg_heap_profile_unwind(uint64_t frames[MG_MEMORY_FRAMES], const void *caller)
+{
+    uint64_t all[MOST_OWN_FRAMES + MG_MEMORY_FRAMES];
+    size_t count = mg_unwind_here(all, MG_LENGTH(all));
+
+    size_t first = 0;
+    while (first < count && all[first] != (uintptr_t)caller)
+        first++;
+    frames[0] = (uintptr_t)caller;
+    for (size_t i = 1; i < MG_MEMORY_FRAMES && first + i < count; i++)
+        frames[i] = all[first + i];
+}
+
 /* When the heap grows an unwind is always made, since it costs far less than faulting the new
    pages in. `unexplained` holds the caller's blocks that have no stack. */
 static bool may_unwind(const struct holder *unexplained, uint64_t bytes)
@@ -203,7 +214,7 @@ static bool may_unwind(const struct holder *unexplained, uint64_t bytes)
     if (unexplained && mg_memory_held_bytes(&unexplained->totals) + bytes < UNWIND_BYTES)
         return false;
 
-    uint64_t now_ms = mg_limits_now_ms();
+    uint64_t now_ms = mg_clock_ms();
     if (spent_until_ms > now_ms + (uint64_t)UNWIND_BURST * UNWIND_INTERVAL_MS)
         return false;
     spent_until_ms = (spent_until_ms > now_ms ? spent_until_ms : now_ms) + UNWIND_INTERVAL_MS;
@@ -221,17 +232,9 @@ static struct holder *choose_holder(const void *caller, uint64_t bytes)
     if (frame || !may_unwind(holder, bytes))
         return holder;
     pthread_mutex_unlock(&mg_guard_lock);
-    mg_callers_unwind(origin.frames, caller);
+    mg_heap_profile_unwind(origin.frames, caller);
     pthread_mutex_lock(&mg_guard_lock);
     return find_holder(&origin);
-}
-
-static enum mg_heap_profile_kind forget(const void *block)
-{
-    struct mg_heap_profile_entry entry = unlist(block);
-    if (entry.kind != MG_HEAP_PROFILE_NONE)
-        count(entry, -1);
-    return entry.kind;
 }
 
 void mg_heap_profile_add(const void *block, size_t bytes, enum mg_heap_profile_kind kind,
@@ -240,8 +243,9 @@ void mg_heap_profile_add(const void *block, size_t bytes, enum mg_heap_profile_k
     struct mg_heap_profile_entry entry = { .kind = kind };
     entry.bytes = kind == MG_HEAP_PROFILE_SAMPLE ? MG_HEAP_PROFILE_SAMPLE_BYTES : bytes;
 
+    /* The address may have been freed without passing through the guard. */
+    mg_heap_profile_drop(mg_heap_profile_take(block));
     pthread_mutex_lock(&mg_guard_lock);
-    forget(block); /* in case it was freed without passing through the guard */
     struct holder *holder = choose_holder(caller, entry.bytes);
     entry.holder = holder ? (uint64_t)(holder - holders) : 0;
     if (holder && list(block, entry))
@@ -249,14 +253,6 @@ void mg_heap_profile_add(const void *block, size_t bytes, enum mg_heap_profile_k
     else
         miss();
     pthread_mutex_unlock(&mg_guard_lock);
-}
-
-enum mg_heap_profile_kind mg_heap_profile_remove(const void *block)
-{
-    pthread_mutex_lock(&mg_guard_lock);
-    enum mg_heap_profile_kind kind = forget(block);
-    pthread_mutex_unlock(&mg_guard_lock);
-    return kind;
 }
 
 bool mg_heap_profile_divert(const void *block)

@@ -4,11 +4,10 @@
 #pragma once
 
 #include "base/compiler.h"
+#include "record/memory.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 enum {
     /* One small block is sampled for this many bytes allocated, and stands for all of them. */
@@ -73,8 +72,8 @@ struct mg_heap_profile_entry mg_heap_profile_take(const void *block);
 void mg_heap_profile_drop(struct mg_heap_profile_entry entry);
 void mg_heap_profile_put_back(const void *block, struct mg_heap_profile_entry entry);
 
-/* Takes and drops in one step. */
-enum mg_heap_profile_kind mg_heap_profile_remove(const void *block);
+/* Fills zeroed `frames` with return addresses from `caller` outwards. Keeps errno. */
+void mg_heap_profile_unwind(uint64_t frames[MG_MEMORY_FRAMES], const void *caller);
 
 /* All live blocks, the small ones estimated. Async-signal-safe. */
 uint64_t mg_heap_profile_heap_bytes(void);

@@ -2,6 +2,7 @@
    system calls are raw: libc's may be cancellation points, or patched by MPI or a sanitizer. */
 #include "malloc_guard/limits.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "malloc_guard/heap_profile.h"
 #include "malloc_guard/state.h"
@@ -13,7 +14,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { SHARES = 16, SHARE_BATCH_BYTES = 16 << 10 };
@@ -47,13 +47,6 @@ static uint64_t heap_bytes(void)
 bool mg_limits_over_budget(size_t bytes)
 {
     return mg_guard.budget_bytes != UINT64_MAX && heap_bytes() + bytes > mg_guard.budget_bytes;
-}
-
-uint64_t mg_limits_now_ms(void)
-{
-    struct timespec now = { 0 };
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
 static uint64_t limit_bytes(int resource)
@@ -98,7 +91,7 @@ static uint64_t thread_progress(uint32_t tid)
 struct mg_memory_stock mg_limits_take_stock(void)
 {
     struct mg_memory_stock stock = { .error_number = errno };
-    stock.at_ms = mg_limits_now_ms();
+    stock.at_ms = mg_clock_ms();
     stock.tid = (uint32_t)syscall(SYS_gettid);
     stock.progress = thread_progress(stock.tid);
     stock.heap_bytes = heap_bytes();

@@ -8,9 +8,6 @@
 /* The figures of this moment. Async-signal-safe; keeps errno. */
 struct mg_memory_stock mg_limits_take_stock(void);
 
-/* CLOCK_MONOTONIC, give or take a tick. Async-signal-safe. */
-uint64_t mg_limits_now_ms(void);
-
 /* Measures the address space that loaded code takes, which no allocator can hand out. */
 void mg_limits_survey_code(void);
 

@@ -3,9 +3,10 @@
    memory left. */
 #include "malloc_guard/refusals.h"
 
+#include "base/clock.h"
 #include "base/message.h"
 #include "malloc_guard/aftermath/aftermath.h"
-#include "malloc_guard/callers.h"
+#include "malloc_guard/heap_profile.h"
 #include "malloc_guard/limits.h"
 #include "malloc_guard/malloc_guard.h"
 #include "malloc_guard/state.h"
@@ -22,8 +23,7 @@
 #include <unistd.h>
 
 enum {
-    /* Allocators take memory from the kernel in steps, so a small request fails short of a limit.
-     */
+    /* Allocators map memory in steps, so a small request fails short of a limit. */
     GROWTH_STEP_BYTES = 16 << 20,
 
     /* A later block counts as a replacement for the refused one if it is asked for a few lines
@@ -75,19 +75,6 @@ static void store(struct mg_refusal *refusal)
     latest_at_ms = refusal->stock.at_ms;
 }
 
-static void describe_obstacle(char *text, size_t text_bytes, const struct mg_refusal *refusal)
-{
-    const char *name = mg_memory_limit_name(refusal->limit);
-    if (name)
-        snprintf(text, text_bytes, "%s allows %" PRIu64 " bytes, and %" PRIu64 " are in use", name,
-                 mg_memory_limit_bytes(&refusal->stock, refusal->limit),
-                 mg_memory_used_bytes(&refusal->stock, refusal->limit));
-    else
-        snprintf(text, text_bytes, "%s",
-                 refusal->limit == MG_LIMIT_SIZE ? "no block can be that large"
-                                                 : "the system has no more to give");
-}
-
 /* A rank has no symbols at hand, so it gives the place as addr2line takes it. */
 static void warn(const struct mg_refusal *refusal)
 {
@@ -95,7 +82,7 @@ static void warn(const struct mg_refusal *refusal)
     if (refusal->repeats || warnings++ >= MOST_WARNINGS)
         return;
 
-    char who[32], size[48], obstacle[128];
+    char who[32], size[48], obstacle[128] = "the system has no more to give";
     const struct mg_record *record = mg_rank_record();
     if (record && record->header.world_rank >= 0)
         snprintf(who, sizeof who, "rank %" PRId32, record->header.world_rank);
@@ -105,7 +92,14 @@ static void warn(const struct mg_refusal *refusal)
         snprintf(size, sizeof size, "%" PRIu64 " x %" PRIu64, refusal->items, refusal->item_bytes);
     else
         snprintf(size, sizeof size, "%" PRIu64, mg_memory_refused_bytes(refusal));
-    describe_obstacle(obstacle, sizeof obstacle, refusal);
+    if (mg_memory_limit_name(refusal->limit))
+        snprintf(obstacle, sizeof obstacle,
+                 "%s allows %" PRIu64 " bytes, and %" PRIu64 " are in use",
+                 mg_memory_limit_name(refusal->limit),
+                 mg_memory_limit_bytes(&refusal->stock, refusal->limit),
+                 mg_memory_used_bytes(&refusal->stock, refusal->limit));
+    else if (refusal->limit == MG_LIMIT_SIZE)
+        strcpy(obstacle, "no block can be that large");
 
     uintptr_t address = (refusal->call ? refusal->call_site : refusal->frames[0]) - 1;
     Dl_info symbol;
@@ -146,10 +140,7 @@ void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit
         refusal.limit = MG_LIMIT_SIZE;
     else if (limit == MG_LIMIT_SYSTEM)
         refusal.limit = (uint8_t)mg_memory_limit_passed(&refusal.stock, bytes + GROWTH_STEP_BYTES);
-    mg_callers_unwind(refusal.frames, allocation->caller);
-    if (mg_memory_returns_pointer(allocation->allocator) &&
-        mg_callers_ignore_result(refusal.frames))
-        refusal.flags |= MG_REFUSAL_UNCHECKED;
+    mg_heap_profile_unwind(refusal.frames, allocation->caller);
     store(&refusal);
 
     mg_guard_thread.refusal_number = refusal.number;
@@ -204,13 +195,12 @@ void mg_refusals_note_release(void)
 void mg_malloc_review_refusals(const struct mg_death *death, int error_number)
 {
     for (size_t i = 0; mg_guard.mode == MG_GUARD_ON && i < MG_MEMORY_REFUSALS; i++)
-        if (refusals[i].number && !refusals[i].call &&
-            mg_aftermath_is_unrelated(&refusals[i], death, error_number))
-            mg_guard.figures->refusals[i].flags |= MG_REFUSAL_PASSED_OVER;
+        if (refusals[i].number)
+            mg_guard.figures->refusals[i].flags |=
+                mg_aftermath_review(&refusals[i], death, error_number);
 }
 
 bool mg_malloc_was_just_refused(void)
 {
-    return mg_guard.mode == MG_GUARD_ON && latest_at_ms &&
-           mg_limits_now_ms() - latest_at_ms < MOMENT_MS;
+    return mg_guard.mode == MG_GUARD_ON && latest_at_ms && mg_clock_ms() - latest_at_ms < MOMENT_MS;
 }

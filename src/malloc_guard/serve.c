@@ -171,29 +171,9 @@ static void put_back_old(const void *block, const struct old_block *old)
         mg_index_add(block, old->indexed.bytes, old->indexed.site);
 }
 
-static bool has_budget(void)
-{
-    return mg_guard.budget_bytes != UINT64_MAX;
-}
-
-/* For a new block that no limit can rule out. */
-static void *serve_modest(const struct mg_allocation *allocation, size_t bytes)
-{
-    void *block = forward(allocation);
-
-    if (block)
-        mg_serve_book(block, bytes, allocation->caller);
-    else if (null_is_refusal(allocation))
-        mg_refusals_add(allocation, MG_LIMIT_SYSTEM);
-    return block;
-}
-
 static void *serve_guarded(const struct mg_allocation *allocation)
 {
     size_t bytes = size_of(allocation);
-    if (!has_budget() && !allocation->old_block && bytes < LIMIT_CHECK_BYTES)
-        return serve_modest(allocation, bytes);
-
     struct old_block old = take_old(allocation->old_block);
     bool admitted = admit(allocation, &old);
     void *block = admitted ? forward(allocation) : NULL;
@@ -271,12 +251,9 @@ void mg_serve_failure(const struct mg_allocation *allocation)
 
 void mg_serve_release(void *block)
 {
-    if (mg_guard.usable_size)
-        mg_limits_charge(-(int64_t)mg_guard.usable_size(block));
-    if (mg_guard.indexes_blocks)
-        mg_index_take(block, NULL);
-    if (mg_heap_profile_lists(block) && mg_heap_profile_remove(block) == MG_HEAP_PROFILE_LARGE &&
-        mg_guard_thread.refusal_number)
+    struct old_block old = take_old(block);
+    drop_old(&old);
+    if (old.entry.kind == MG_HEAP_PROFILE_LARGE && mg_guard_thread.refusal_number)
         mg_refusals_note_release();
 }
 

@@ -27,17 +27,9 @@ void mg_memory_add_origin(const struct mg_memory_case *failure, int32_t world_ra
         mg_findings_add_site(failure->findings, failure->finding, &site);
 }
 
-static size_t count_frames(const uint64_t frames[MG_MEMORY_FRAMES])
-{
-    size_t count = 0;
-    while (count < MG_MEMORY_FRAMES && frames[count])
-        count++;
-    return count;
-}
-
 uint64_t mg_memory_pick_frame(const struct mg_job *job, const uint64_t frames[MG_MEMORY_FRAMES])
 {
-    return mg_locations_pick(&job->locations, frames, count_frames(frames), frames[0]);
+    return mg_locations_pick(&job->locations, frames, MG_MEMORY_FRAMES, frames[0]);
 }
 
 bool mg_memory_is_own_frame(const struct mg_job *job, uint64_t frame)
@@ -153,7 +145,7 @@ static void note_refused_stack(const struct mg_memory_case *failure,
     const char *text = "";
     size_t shown = 0;
 
-    for (size_t i = 0; i < count_frames(refusal->frames); i++) {
+    for (size_t i = 0; i < MG_MEMORY_FRAMES; i++) {
         const char *function = mg_locations_source(table, refusal->frames[i])->function;
         if (mg_memory_is_own_frame(failure->job, refusal->frames[i]))
             text = mg_arena_printf(arena, "%s%s %s (%s)", text, shown++ ? ", called from" : " in",
@@ -183,17 +175,11 @@ static const char *become_out_of_memory(const struct mg_memory_case *failure,
     return earlier;
 }
 
-static void note_mpi_resources(const struct mg_memory_case *failure)
-{
-    mg_memory_note_floods(failure);
-    mg_memory_note_leaked_objects(failure);
-}
-
 /* For a rank that recorded no death. */
 static void note_last_state(const struct mg_memory_case *failure)
 {
     mg_memory_note_growth(failure);
-    note_mpi_resources(failure);
+    mg_memory_note_mpi_resources(failure);
     mg_memory_note_holders(failure, mg_rank_peak_resident_bytes(failure->rank) / NOTABLE_SHARE);
     mg_memory_note_curve(failure);
 }
@@ -246,7 +232,7 @@ static void explain_refusal(const struct mg_memory_case *failure, const struct m
 
     /* Leaks come first, since a higher limit would only delay the failure. */
     if (refusal->limit != MG_LIMIT_SIZE)
-        note_mpi_resources(failure);
+        mg_memory_note_mpi_resources(failure);
     advise(failure, refusal);
     if (refusal->limit != MG_LIMIT_SIZE)
         mg_memory_note_holders(failure, mg_memory_used_bytes(&refusal->stock, refusal->limit) /
@@ -274,7 +260,7 @@ static void explain_limit(const struct mg_memory_case *failure, enum mg_limit li
         mg_arena_printf(arena, "ran out of memory%s %s", where, obstacle_phrase(arena, limit)));
 
     MG_MEMORY_NOTE(failure, "as a result, %s", consequence);
-    note_mpi_resources(failure);
+    mg_memory_note_mpi_resources(failure);
     advise_on_limit(failure, stock, limit, 0);
     mg_memory_note_holders(failure, mg_memory_used_bytes(stock, limit) / NOTABLE_SHARE);
     note_sizes(failure, stock);
@@ -351,7 +337,7 @@ void mg_postmortem_explain_memory(const struct mg_job *job, const struct mg_rank
         explain_kill(&failure);
         earlier_notes = 0;
     } else if (mg_memory_mpi_failed(rank)) {
-        note_mpi_resources(&failure);
+        mg_memory_note_mpi_resources(&failure);
     }
     lead_with_notes(&failure, earlier_notes);
     if (!refusal)
@@ -379,7 +365,7 @@ static void blame_stuck_call(const struct mg_memory_case *hang, const struct mg_
     finding->notes.count = 0;
     MG_MEMORY_NOTE(hang, "no rank can go on: %s", deadlock);
     add_refusal_site(hang, refusal, finding->culprits);
-    note_mpi_resources(hang);
+    mg_memory_note_mpi_resources(hang);
     advise(hang, refusal);
 }
 
@@ -404,7 +390,7 @@ static void mention_standing_refusal(struct mg_memory_case *hang)
                        obstacle_phrase(hang->arena, refusal->limit));
         add_refusal_site(hang, refusal, mg_rankset_of(hang->arena, rank->world_rank));
         if (refusal->call) {
-            note_mpi_resources(hang);
+            mg_memory_note_mpi_resources(hang);
             advise(hang, refusal);
             lead_with_notes(hang, earlier_notes);
         }

@@ -57,7 +57,7 @@ static void note_origin(const struct mg_memory_case *failure, const struct mg_or
                          mg_arena_printf(arena, "holds %" PRIu64 " %s", origin->live, name[0]));
 }
 
-void mg_memory_note_leaked_objects(const struct mg_memory_case *failure)
+static void note_leaked_objects(const struct mg_memory_case *failure)
 {
     struct origins origins = { 0 };
     uint64_t totals[MG_RESOURCES] = { 0 };
@@ -178,7 +178,7 @@ static void note_flood(const struct mg_memory_case *failure, const struct flood 
 }
 
 /* Either end may be the one that runs out, depending on where MPI keeps the messages. */
-void mg_memory_note_floods(const struct mg_memory_case *failure)
+static void note_floods(const struct mg_memory_case *failure)
 {
     struct floods floods = { 0 };
 
@@ -195,4 +195,10 @@ void mg_memory_note_floods(const struct mg_memory_case *failure)
     if (floods.all.count > MOST_LINES)
         MG_MEMORY_NOTE(failure, "%zu more streams have over %d unread messages each",
                        floods.all.count - MOST_LINES, MANY_MESSAGES);
+}
+
+void mg_memory_note_mpi_resources(const struct mg_memory_case *failure)
+{
+    note_floods(failure);
+    note_leaked_objects(failure);
 }

@@ -48,5 +48,4 @@ bool mg_memory_mpi_failed(const struct mg_rank *rank);
 void mg_memory_note_growth(const struct mg_memory_case *failure);
 void mg_memory_note_curve(const struct mg_memory_case *failure);
 void mg_memory_note_holders(const struct mg_memory_case *failure, uint64_t least_bytes);
-void mg_memory_note_leaked_objects(const struct mg_memory_case *failure);
-void mg_memory_note_floods(const struct mg_memory_case *failure);
+void mg_memory_note_mpi_resources(const struct mg_memory_case *failure);

@@ -26,22 +26,6 @@ static size_t count_living_samples(const struct mg_process *process)
     return count;
 }
 
-static const char *curve_phrase(struct mg_arena *arena, const struct mg_memory_sample *samples,
-                                size_t count)
-{
-    size_t points = count < CURVE_POINTS ? count : CURVE_POINTS;
-    const char *text = "";
-    for (size_t i = 0; i < points; i++) {
-        const struct mg_memory_sample *sample = &samples[i * (count - 1) / (points - 1)];
-        const char *time = sample->at_ms < SHORT_LIFE_MS
-                               ? mg_arena_printf(arena, "%.1f s", (double)sample->at_ms / 1000)
-                               : mg_units_duration(arena, sample->at_ms);
-        text = mg_arena_printf(arena, "%s%s%" PRIu64 " MiB at %s", text, i ? ", " : "",
-                               sample->resident_bytes / MIB, time);
-    }
-    return text;
-}
-
 /* Growth is measured from the middle of the rank's life, which leaves out its start-up. */
 static const struct mg_memory_sample *middle_of(const struct mg_memory_sample *samples,
                                                 size_t count)
@@ -94,10 +78,22 @@ void mg_memory_note_growth(const struct mg_memory_case *failure)
 
 void mg_memory_note_curve(const struct mg_memory_case *failure)
 {
+    const struct mg_memory_sample *samples = failure->rank->process.samples.items;
     size_t count = count_living_samples(&failure->rank->process);
-    if (count > 1)
-        MG_MEMORY_NOTE(failure, "resident size over time: %s",
-                       curve_phrase(failure->arena, failure->rank->process.samples.items, count));
+    size_t points = count < CURVE_POINTS ? count : CURVE_POINTS;
+    struct mg_arena *arena = failure->arena;
+    const char *text = "";
+    if (count < 2)
+        return;
+    for (size_t i = 0; i < points; i++) {
+        const struct mg_memory_sample *sample = &samples[i * (count - 1) / (points - 1)];
+        const char *time = sample->at_ms < SHORT_LIFE_MS
+                               ? mg_arena_printf(arena, "%.1f s", (double)sample->at_ms / 1000)
+                               : mg_units_duration(arena, sample->at_ms);
+        text = mg_arena_printf(arena, "%s%s%" PRIu64 " MiB at %s", text, i ? ", " : "",
+                               sample->resident_bytes / MIB, time);
+    }
+    MG_MEMORY_NOTE(failure, "resident size over time: %s", text);
 }
 
 /* The holders that share a line of the program. */

@@ -192,6 +192,17 @@ def test_warn_speaks_at_once_and_changes_nothing(jobs, any_mpi):
     assert "failures+0x" in line and "ulimit -v" in line
 
 
+@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc_minimal"])
+def test_refused_new_is_seen_under_an_allocator_that_has_its_own(jobs, any_mpi, allocator):
+    library = ctypes.util.find_library(allocator)
+    if not library:
+        pytest.skip(f"lib{allocator} is not installed")
+    job = jobs.run([any_mpi.compile("memory/sequels.cpp"), "grid"], malloc="warn",
+                   env=preload_after(jobs, library))
+    assert f"was refused {1 << 60} bytes" in job.stderr
+    only_finding(job, "out_of_memory", 0)
+
+
 def test_abort_ends_the_job_at_a_refusal_that_would_be_handled(jobs, any_mpi):
     app = failures(any_mpi)
     job = jobs.run(any_mpi.launch(2, app, "handled"), malloc="abort")

@@ -7,7 +7,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -40,45 +41,34 @@ static bool drain(struct output *output, unsigned limit_s)
     return false;
 }
 
-static int spawn(const char *const *command, int sink, pid_t *child)
+static _Noreturn void become(const char *const *command, int sink)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, sink, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, sink, STDERR_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-
     sigset_t none;
-    posix_spawnattr_t attributes;
     sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-
-    int error =
-        posix_spawnp(child, command[0], &actions, &attributes, (char *const *)command, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return error;
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    dup2(sink, STDOUT_FILENO);
+    dup2(sink, STDERR_FILENO);
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    execvp(command[0], (char *const *)command);
+    dprintf(sink, "cannot run %s: %s", command[0], strerror(errno));
+    _exit(EXIT_FAILURE);
 }
 
 const char *mg_doctor_capture(struct mg_doctor *doctor, const char *const *command,
                               unsigned limit_s)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return mg_arena_printf(&doctor->arena, "cannot make a pipe: %s", strerror(errno));
-    pid_t child;
-    int error = spawn(command, ends[1], &child);
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child < 0)
+        return mg_arena_printf(&doctor->arena, "cannot run %s: %s", command[0], strerror(errno));
+    if (child == 0)
+        become(command, ends[1]);
     close(ends[1]);
 
     struct output output = { ends[0], MG_NEW(&doctor->arena, char, MOST_OUTPUT_BYTES), 0 };
-    if (!error) {
-        if (!drain(&output, limit_s) && kill(child, SIGTERM) == 0 && !drain(&output, GRACE_S))
-            kill(child, SIGKILL);
-        waitpid(child, NULL, 0);
-    }
+    if (!drain(&output, limit_s) && kill(child, SIGTERM) == 0 && !drain(&output, GRACE_S))
+        kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
     close(ends[0]);
-    return error ? mg_arena_printf(&doctor->arena, "cannot run %s: %s", command[0], strerror(error))
-                 : output.text;
+    return output.text;
 }

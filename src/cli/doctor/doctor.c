@@ -35,35 +35,22 @@ static void print_line(const char *text, const char *end)
     putchar('\n');
 }
 
-static MG_PRINTF(3, 0) void print_result(struct mg_doctor *doctor, enum mg_doctor_grade grade,
-                                         const char *format, va_list values)
+void mg_doctor_say(struct mg_doctor *doctor, enum mg_doctor_grade grade, const char *remedy,
+                   const char *format, ...)
 {
     static const char *const words[] = { "ok", "warn", "FAIL" };
     static const char *const colours[] = { "\033[32m", "\033[33m", "\033[1;31m" };
     bool colour = mg_cli_wants_colour(stdout);
     printf("%s%-4s%s  %-14s ", colour ? colours[grade] : "", words[grade], colour ? "\033[0m" : "",
            doctor->topic);
+    va_list values;
+    va_start(values, format);
     const char *text = mg_arena_vprintf(&doctor->arena, format, values);
+    va_end(values);
     print_line(text, text + strlen(text));
+    if (remedy)
+        printf("%*sremedy: %s\n", TEXT_COLUMN, "", remedy);
     doctor->counts[grade]++;
-}
-
-void mg_doctor_pass(struct mg_doctor *doctor, const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    print_result(doctor, MG_DOCTOR_OK, format, values);
-    va_end(values);
-}
-
-void mg_doctor_complain(struct mg_doctor *doctor, enum mg_doctor_grade grade, const char *remedy,
-                        const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    print_result(doctor, grade, format, values);
-    va_end(values);
-    printf("%*sremedy: %s\n", TEXT_COLUMN, "", remedy);
 }
 
 void mg_doctor_quote(const char *output)

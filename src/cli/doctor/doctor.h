@@ -22,11 +22,13 @@ struct mg_doctor {
     unsigned counts[MG_DOCTOR_GRADES];
 };
 
-void mg_doctor_pass(struct mg_doctor *doctor, const char *format, ...) MG_PRINTF(2, 3);
+/* Prints a result. A warning or a failure has a remedy, which says what the user can do. */
+void mg_doctor_say(struct mg_doctor *doctor, enum mg_doctor_grade grade, const char *remedy,
+                   const char *format, ...) MG_PRINTF(4, 5);
 
-/* Prints a warning or a failure, and what the user can do about it. */
-void mg_doctor_complain(struct mg_doctor *doctor, enum mg_doctor_grade grade, const char *remedy,
-                        const char *format, ...) MG_PRINTF(4, 5);
+#define mg_doctor_pass(doctor, ...) mg_doctor_say(doctor, MG_DOCTOR_OK, NULL, __VA_ARGS__)
+#define mg_doctor_warn(doctor, ...) mg_doctor_say(doctor, MG_DOCTOR_WARN, __VA_ARGS__)
+#define mg_doctor_fail(doctor, ...) mg_doctor_say(doctor, MG_DOCTOR_FAIL, __VA_ARGS__)
 
 /* Prints the last lines of a command's output under the latest result. */
 void mg_doctor_quote(const char *output);
@@ -44,8 +46,7 @@ struct mg_mpi_family {
 };
 
 /* The family whose library or launcher `text` names, or null. */
-const struct mg_mpi_family *mg_doctor_family_of_library(const char *text);
-const struct mg_mpi_family *mg_doctor_family_of_launcher(const char *text);
+const struct mg_mpi_family *mg_doctor_family(const char *text, bool of_launcher);
 
 /* Complains and returns false if the family's back end is not installed. */
 bool mg_doctor_require_back_end(struct mg_doctor *doctor, const struct mg_mpi_family *family);

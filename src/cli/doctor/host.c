@@ -42,11 +42,11 @@ static void check_shared_memory(struct mg_doctor *doctor)
     doctor->topic = SHM;
     int error = try_file(&doctor->arena, SHM, record_bytes);
     if (error) {
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
-                           error == EFBIG ? "raise ulimit -f"
-                                          : "mount a writable tmpfs there, or free some of it; in "
-                                            "a container, raise --shm-size",
-                           "cannot hold a rank's record of %s: %s", record_size, strerror(error));
+        mg_doctor_fail(doctor,
+                       error == EFBIG ? "raise ulimit -f"
+                                      : "mount a writable tmpfs there, or free some of it; in "
+                                        "a container, raise --shm-size",
+                       "cannot hold a rank's record of %s: %s", record_size, strerror(error));
         return;
     }
     struct statvfs space;
@@ -57,9 +57,9 @@ static void check_shared_memory(struct mg_doctor *doctor)
     unsigned long records = space.f_bavail * space.f_frsize / record_bytes;
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
     if ((long)records < cores)
-        mg_doctor_complain(doctor, MG_DOCTOR_WARN, "enlarge it, or free some of it",
-                           "has room for the records of %lu ranks, on a host with %ld cores",
-                           records, cores);
+        mg_doctor_warn(doctor, "enlarge it, or free some of it",
+                       "has room for the records of %lu ranks, on a host with %ld cores", records,
+                       cores);
     else
         mg_doctor_pass(doctor, "has room for %lu ranks, at %s each", records, record_size);
 }
@@ -87,11 +87,11 @@ static void check_ptrace(struct mg_doctor *doctor)
     doctor->topic = "ptrace";
     int error = try_ptrace();
     if (error)
-        mg_doctor_complain(doctor, MG_DOCTOR_WARN,
-                           "set the sysctl kernel.yama.ptrace_scope to 0 or 1; in a container, "
-                           "add the capability SYS_PTRACE",
-                           "is denied (%s): reports will have call sites, but few whole stacks",
-                           strerror(error));
+        mg_doctor_warn(doctor,
+                       "set the sysctl kernel.yama.ptrace_scope to 0 or 1; in a container, "
+                       "add the capability SYS_PTRACE",
+                       "is denied (%s): reports will have call sites, but few whole stacks",
+                       strerror(error));
     else
         mg_doctor_pass(doctor, "is allowed, so reports will have whole stacks");
 }
@@ -123,10 +123,10 @@ static void check_limits(struct mg_doctor *doctor)
         if (value >= floor)
             continue;
         all_suffice = false;
-        mg_doctor_complain(doctor, MG_DOCTOR_WARN,
-                           mg_arena_printf(&doctor->arena, "raise ulimit -%c to %llu or more",
-                                           limits[i].flag, floor),
-                           "ulimit -%c is %llu: %s", limits[i].flag, value, limits[i].risk);
+        mg_doctor_warn(doctor,
+                       mg_arena_printf(&doctor->arena, "raise ulimit -%c to %llu or more",
+                                       limits[i].flag, floor),
+                       "ulimit -%c is %llu: %s", limits[i].flag, value, limits[i].risk);
     }
     if (all_suffice)
         mg_doctor_pass(doctor, "leave room (ulimit%s)", *settings ? settings : " sets none");
@@ -146,9 +146,8 @@ static void check_report_folder(struct mg_doctor *doctor)
         existing = dirname(existing);
     int error = try_file(&doctor->arena, existing, 1);
     if (error)
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
-                           "set MPIGUARD_DIR to a writable folder that all hosts share",
-                           "cannot write in %s: %s", dir, strerror(error));
+        mg_doctor_fail(doctor, "set MPIGUARD_DIR to a writable folder that all hosts share",
+                       "cannot write in %s: %s", dir, strerror(error));
     else
         mg_doctor_pass(doctor, "%s is writable; a job's hosts must all share it", dir);
 }

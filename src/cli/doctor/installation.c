@@ -25,27 +25,14 @@ static const struct mg_mpi_family families[] = {
     },
 };
 
-static bool names_any(const char *text, const char *const *words)
-{
-    for (; *words; words++)
-        if (strstr(text, *words))
-            return true;
-    return false;
-}
-
-const struct mg_mpi_family *mg_doctor_family_of_library(const char *text)
+const struct mg_mpi_family *mg_doctor_family(const char *text, bool of_launcher)
 {
     for (size_t i = 0; i < MG_LENGTH(families); i++)
-        if (names_any(text, families[i].libraries))
-            return &families[i];
-    return NULL;
-}
-
-const struct mg_mpi_family *mg_doctor_family_of_launcher(const char *text)
-{
-    for (size_t i = 0; i < MG_LENGTH(families); i++)
-        if (names_any(text, families[i].launcher_words))
-            return &families[i];
+        for (const char *const *word = of_launcher ? families[i].launcher_words
+                                                   : families[i].libraries;
+             *word; word++)
+            if (strstr(text, *word))
+                return &families[i];
     return NULL;
 }
 
@@ -60,8 +47,8 @@ bool mg_doctor_require_back_end(struct mg_doctor *doctor, const struct mg_mpi_fa
 {
     if (has_back_end(doctor, family))
         return true;
-    mg_doctor_complain(doctor, MG_DOCTOR_FAIL, "build mpiguard again with that MPI's mpicc on PATH",
-                       "there is no back end for %s, so its jobs run unguarded", family->title);
+    mg_doctor_fail(doctor, "build mpiguard again with that MPI's mpicc on PATH",
+                   "there is no back end for %s, so its jobs run unguarded", family->title);
     return false;
 }
 
@@ -76,9 +63,8 @@ static bool check_back_ends(struct mg_doctor *doctor)
     if (*titles)
         mg_doctor_pass(doctor, "%s", titles);
     else
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
-                           "install an MPI with its headers, and build mpiguard again",
-                           "there is none in %s/mpiguard", doctor->installation.library_dir);
+        mg_doctor_fail(doctor, "install an MPI with its headers, and build mpiguard again",
+                       "there is none in %s/mpiguard", doctor->installation.library_dir);
     return *titles != '\0';
 }
 
@@ -87,20 +73,19 @@ bool mg_doctor_check_installation(struct mg_doctor *doctor)
     const char *library = doctor->installation.library;
     doctor->topic = "library";
     if (access(library, R_OK) != 0) {
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
-                           "keep bin/ and lib/ side by side; link to the command, do not copy it",
-                           "cannot read %s: %s", library, strerror(errno));
+        mg_doctor_fail(doctor,
+                       "keep bin/ and lib/ side by side; link to the command, do not copy it",
+                       "cannot read %s: %s", library, strerror(errno));
         return false;
     }
     if (strpbrk(library, " :"))
-        mg_doctor_complain(doctor, MG_DOCTOR_WARN,
-                           "move mpiguard to a path without spaces or colons",
-                           "LD_PRELOAD cannot hold the path %s", library);
+        mg_doctor_warn(doctor, "move mpiguard to a path without spaces or colons",
+                       "LD_PRELOAD cannot hold the path %s", library);
     else
         mg_doctor_pass(doctor, "%s (version " MG_VERSION ")", library);
 
     if (doctor->options.disable)
-        mg_doctor_complain(doctor, MG_DOCTOR_WARN, "unset MPIGUARD_DISABLE",
-                           "MPIGUARD_DISABLE is set, so your jobs run unguarded");
+        mg_doctor_warn(doctor, "unset MPIGUARD_DISABLE",
+                       "MPIGUARD_DISABLE is set, so your jobs run unguarded");
     return check_back_ends(doctor);
 }

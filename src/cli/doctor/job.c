@@ -1,9 +1,9 @@
 /* The doctor's last check: a real two-rank deadlock, which the guard must find. Offline. */
+#include "archive/store.h"
 #include "cli/doctor/doctor.h"
 
 #include <errno.h>
 #include <ftw.h>
-#include <glob.h>
 #include <jansson.h>
 #include <libgen.h>
 #include <limits.h>
@@ -72,18 +72,12 @@ static int remove_entry(const char *path, const struct stat *file, int type, str
 /* Returns the summary of the report's first finding if that is a deadlock, and otherwise null. */
 static const char *reported_deadlock(struct mg_arena *arena, const char *scratch)
 {
-    char *pattern = MG_NEW(arena, char, 2 * strlen(scratch) + sizeof "/*/report.json");
-    char *end = pattern;
-    for (; *scratch; *end++ = *scratch++)
-        if (strchr("*?[\\", *scratch))
-            *end++ = '\\';
-    memcpy(end, "/*/report.json", sizeof "/*/report.json");
-
-    glob_t found;
-    if (glob(pattern, 0, NULL, &found) != 0)
+    struct mg_store store = mg_store_offline(scratch);
+    struct mg_names folders = { 0 };
+    if (mg_store_list(&store, "", arena, &folders) != 0 || !folders.all.count)
         return NULL;
-    json_t *report = json_load_file(found.gl_pathv[0], 0, NULL);
-    globfree(&found);
+    json_t *report = json_load_file(
+        mg_arena_printf(arena, "%s/%s/report.json", scratch, folders.all.items[0]), 0, NULL);
 
     const char *kind, *summary;
     bool is_deadlock =
@@ -106,14 +100,14 @@ static void judge(struct mg_doctor *doctor, const char *launcher, const char *ou
         return;
     }
     if (started)
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
-                           "mend what failed above; the job's output may also say what it lacked",
-                           "%s started 2 ranks, but their deadlock was not reported", launcher);
+        mg_doctor_fail(doctor,
+                       "mend what failed above; the job's output may also say what it lacked",
+                       "%s started 2 ranks, but their deadlock was not reported", launcher);
     else
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
-                           "check that it runs jobs here without mpiguard, or name another with "
-                           "--launcher and --mpi-library",
-                           "%s did not start a job of 2 ranks", launcher);
+        mg_doctor_fail(doctor,
+                       "check that it runs jobs here without mpiguard, or name another with "
+                       "--launcher and --mpi-library",
+                       "%s did not start a job of 2 ranks", launcher);
     mg_doctor_quote(output);
 }
 
@@ -122,8 +116,8 @@ static void run_job(struct mg_doctor *doctor, const char *launcher, const struct
     struct mg_arena *arena = &doctor->arena;
     const char *scratch = make_scratch(doctor);
     if (!scratch) {
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL, "set MPIGUARD_DIR to a writable folder",
-                           "there is nowhere to put the job's report: %s", strerror(errno));
+        mg_doctor_fail(doctor, "set MPIGUARD_DIR to a writable folder",
+                       "there is nowhere to put the job's report: %s", strerror(errno));
         return;
     }
     struct command guarded = { 0 };
@@ -155,16 +149,14 @@ static void check_launcher(struct mg_doctor *doctor, const char *launcher, const
     add_words(arena, &job, launcher);
     const char *program = job.words.count ? job.words.items[0] : launcher;
 
-    const char *version = "";
+    const char *version = mpi_library;
     if (!mpi_library)
         version = mg_doctor_capture(doctor, (const char *[]){ program, "--version", NULL },
                                     VERSION_LIMIT_S);
-    const struct mg_mpi_family *family = mpi_library ? mg_doctor_family_of_library(mpi_library)
-                                                     : mg_doctor_family_of_launcher(version);
+    const struct mg_mpi_family *family = mg_doctor_family(version, !mpi_library);
     if (!family && !mpi_library) {
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
-                           "name its library with --mpi-library; 'ldd ./app' shows it",
-                           "cannot tell which MPI %s starts", program);
+        mg_doctor_fail(doctor, "name its library with --mpi-library; 'ldd ./app' shows it",
+                       "cannot tell which MPI %s starts", program);
         mg_doctor_quote(version);
         return;
     }
@@ -214,7 +206,6 @@ void mg_doctor_check_jobs(struct mg_doctor *doctor, const char *launcher, const 
         }
     }
     if (count == 0)
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
-                           "load your MPI's module, or name the launcher with --launcher",
-                           "there is no mpirun or mpiexec on PATH");
+        mg_doctor_fail(doctor, "load your MPI's module, or name the launcher with --launcher",
+                       "there is no mpirun or mpiexec on PATH");
 }

@@ -67,21 +67,19 @@ static void check_mpi(struct mg_doctor *doctor, const char *path)
 {
     const char *libraries =
         mg_doctor_capture(doctor, (const char *[]){ "ldd", "--", path, NULL }, LDD_LIMIT_S);
-    const struct mg_mpi_family *family = mg_doctor_family_of_library(libraries);
+    const struct mg_mpi_family *family = mg_doctor_family(libraries, false);
     const char *absent = strstr(libraries, " => not found");
     if (absent) {
         const char *name = absent;
         while (name > libraries && name[-1] > ' ')
             name--;
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL,
-                           "load the program's modules, or set LD_LIBRARY_PATH",
-                           "%s needs %.*s, which is not found", path, (int)(absent - name), name);
+        mg_doctor_fail(doctor, "load the program's modules, or set LD_LIBRARY_PATH",
+                       "%s needs %.*s, which is not found", path, (int)(absent - name), name);
     } else if (!family) {
-        mg_doctor_complain(doctor, MG_DOCTOR_WARN,
-                           "run it with MPIGUARD_VERBOSE=1, which says whether it is guarded",
-                           "%s links to no MPI that the doctor knows; it may load one later, as "
-                           "Python does",
-                           path);
+        mg_doctor_warn(doctor, "run it with MPIGUARD_VERBOSE=1, which says whether it is guarded",
+                       "%s links to no MPI that the doctor knows; it may load one later, as "
+                       "Python does",
+                       path);
     } else if (mg_doctor_require_back_end(doctor, family)) {
         mg_doctor_pass(doctor, "%s can be guarded: it uses %s", path, family->title);
     }
@@ -92,11 +90,11 @@ static void check_lines(struct mg_doctor *doctor, const char *path, const struct
     if (traits->has_lines)
         mg_doctor_pass(doctor, "%s has debug information, so reports will name its lines", path);
     else
-        mg_doctor_complain(doctor, MG_DOCTOR_WARN,
-                           "compile with -g, which costs no speed, or give 'mpiguard report "
-                           "--debug-dir' the debug files",
-                           "%s has no debug information, so reports will name %s, not lines", path,
-                           traits->has_symbols ? "functions" : "addresses");
+        mg_doctor_warn(doctor,
+                       "compile with -g, which costs no speed, or give 'mpiguard report "
+                       "--debug-dir' the debug files",
+                       "%s has no debug information, so reports will name %s, not lines", path,
+                       traits->has_symbols ? "functions" : "addresses");
 }
 
 static bool changes_identity(const struct stat *file)
@@ -115,23 +113,22 @@ void mg_doctor_check_program(struct mg_doctor *doctor, const char *program)
     doctor->topic = "program";
     int error = !path ? ENOENT : stat(path, &file) != 0 || access(path, R_OK) != 0 ? errno : 0;
     if (!path || error || !S_ISREG(file.st_mode)) {
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL, "give the path of the executable",
-                           "cannot read %s: %s", program, error ? strerror(error) : "not a file");
+        mg_doctor_fail(doctor, "give the path of the executable", "cannot read %s: %s", program,
+                       error ? strerror(error) : "not a file");
         return;
     }
 
     struct traits traits = read_traits(path);
     if (!traits.is_elf) {
-        mg_doctor_complain(doctor, MG_DOCTOR_WARN,
-                           "if it is a script, check the executable that it starts",
-                           "%s is not a compiled program", path);
+        mg_doctor_warn(doctor, "if it is a script, check the executable that it starts",
+                       "%s is not a compiled program", path);
     } else if (!traits.is_dynamic || traits.contains_mpi) {
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL, "link it with the shared MPI library",
-                           "%s cannot be guarded: %s is statically linked", path,
-                           traits.is_dynamic ? "its MPI" : "it");
+        mg_doctor_fail(doctor, "link it with the shared MPI library",
+                       "%s cannot be guarded: %s is statically linked", path,
+                       traits.is_dynamic ? "its MPI" : "it");
     } else if (changes_identity(&file)) {
-        mg_doctor_complain(doctor, MG_DOCTOR_FAIL, "run a copy without the set-id bits",
-                           "%s cannot be guarded: a set-id program ignores LD_PRELOAD", path);
+        mg_doctor_fail(doctor, "run a copy without the set-id bits",
+                       "%s cannot be guarded: a set-id program ignores LD_PRELOAD", path);
     } else {
         check_mpi(doctor, path);
         check_lines(doctor, path, &traits);

@@ -4,17 +4,17 @@
    at run time, but their code differs. So the code after the refused call is emulated twice:
    once with a null result, and once with a valid one. A branch that does not depend on the
    result is taken both ways. If both runs reach the place of the death in the same way, the
-   refusal is not the cause. */
+   refusal is not the cause. The second run also shows whether the code ever tests the result. */
 #include "malloc_guard/aftermath/aftermath.h"
 
 #include "base/compiler.h"
 #include "malloc_guard/aftermath/emulator.h"
-#include "malloc_guard/aftermath/exceptions.h"
 #include "rank/loader/dynamic.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_STEPS = 4096, MOST_PATHS = 48, MOST_ROUNDS = 8, ARGUMENTS = 6 };
 
@@ -25,8 +25,9 @@ struct path {
 };
 
 struct outcome {
-    bool reached, can_avoid; /* the place of the death */
-    bool tested, exposed, has_returned;
+    bool reached, can_avoid;            /* the place of the death */
+    bool tested, exposed, has_returned; /* on a way there */
+    bool tested_anywhere;
     bool at_call;                 /* and not at the faulting instruction itself */
     uint64_t operands[ARGUMENTS]; /* of that call, or the address of that instruction's */
     uintptr_t first_call;         /* on the way */
@@ -170,9 +171,11 @@ static struct outcome follow(uint64_t result, uintptr_t given_call)
     search.paths[0] = (struct path){ .pc = search.refusal->frames[0] };
     mg_emulator_forget(&search.paths[0].state, 1, true);
     search.paths[0].state.registers[MG_RAX] = result;
-    for (size_t i = 0; i < search.path_count; i++)
+    for (size_t i = 0; i < search.path_count; i++) {
         while (step(&search.paths[i]))
             continue;
+        search.outcome.tested_anywhere |= search.paths[i].state.tested;
+    }
     return search.outcome;
 }
 
@@ -195,21 +198,47 @@ static bool is_about_a_file(int error_number)
            error_number == EISDIR || error_number == ENOSPC || error_number == EROFS;
 }
 
-bool mg_aftermath_is_unrelated(const struct mg_refusal *refusal, const struct mg_death *death,
-                               int error_number)
+static bool is_in(const struct mg_dynamic *module, const char *function, uint64_t return_address)
+{
+    const Elf64_Sym *symbol = mg_dynamic_entry(module, function);
+
+    return symbol && return_address - 1 - module->base - symbol->st_value < symbol->st_size;
+}
+
+/* Whether operator new threw for this refusal, and the program has left the catch block since. */
+static bool exception_was_handled(const struct mg_refusal *refusal)
+{
+    /* The start of __cxa_eh_globals, as the Itanium C++ ABI lays it out. */
+    struct exceptions {
+        const void *caught;
+        unsigned uncaught;
+    };
+    struct mg_dynamic runtime;
+    uint64_t caller = refusal->frames[0], outer = refusal->frames[1];
+
+    if (refusal->stock.tid != (uint32_t)gettid() ||
+        !mg_dynamic_by_address((const void *)caller, &runtime) || !is_in(&runtime, "_Znwm", caller))
+        return false;
+
+    /* The nothrow forms catch the exception themselves, and return null. */
+    if (is_in(&runtime, "_ZnwmRKSt9nothrow_t", outer) ||
+        is_in(&runtime, "_ZnamRKSt9nothrow_t", outer))
+        return false;
+    const struct exceptions *(*find)(void) = mg_dynamic_first_symbol("__cxa_get_globals");
+    return find && !find()->caught && !find()->uncaught;
+}
+
+/* Whether the rank evidently went on, and died of something else. */
+static bool was_passed_over(const struct mg_refusal *refusal, const struct mg_death *death,
+                            int error_number)
 {
     bool gives_pointer = mg_memory_returns_pointer(refusal->allocator);
     bool is_fault = death->signal == SIGSEGV;
 
     /* A catch block around all of main ends in a return, so an exit proves nothing. */
-    if (death->kind != MG_DEATH_EXIT && mg_exception_was_handled(refusal))
+    if (death->kind != MG_DEATH_EXIT && exception_was_handled(refusal))
         return true;
-    struct outcome refused = { 0 };
-    search.refusal = refusal;
-    search.death = death;
-#ifdef __x86_64__
-    refused = follow(gives_pointer ? 0 : MG_EMULATOR_RESULT, 0);
-#endif
+    struct outcome refused = follow(gives_pointer ? 0 : MG_EMULATOR_RESULT, 0);
     if (!refused.reached) /* as when an exception or an interpreter is in between */
         return !is_fault && is_about_a_file(error_number);
 
@@ -222,4 +251,18 @@ bool mg_aftermath_is_unrelated(const struct mg_refusal *refusal, const struct mg
     /* If neither can avoid it, that may only be because a call such as exit seemed to return. */
     return refused.can_avoid ||
            (!served.can_avoid && refused.first_call && !served.made_given_call);
+}
+
+uint32_t mg_aftermath_review(const struct mg_refusal *refusal, const struct mg_death *death,
+                             int error_number)
+{
+    struct mg_instruction first;
+    search.refusal = refusal;
+    search.death = death;
+    if (!refusal->call && was_passed_over(refusal, death, error_number))
+        return MG_REFUSAL_PASSED_OVER;
+    bool is_unchecked = mg_memory_returns_pointer(refusal->allocator) &&
+                        mg_instruction_decode(refusal->frames[0], &first) &&
+                        !follow(MG_EMULATOR_RESULT, 0).tested_anywhere;
+    return is_unchecked ? MG_REFUSAL_UNCHECKED : 0;
 }

@@ -4,6 +4,6 @@
 #include "record/death.h"
 #include "record/memory.h"
 
-/* Whether the rank evidently went on, and died of something else. For one caller at a time. */
-bool mg_aftermath_is_unrelated(const struct mg_refusal *refusal, const struct mg_death *death,
-                               int error_number);
+/* Returns MG_REFUSAL_PASSED_OVER, MG_REFUSAL_UNCHECKED or 0. For one caller at a time. */
+uint32_t mg_aftermath_review(const struct mg_refusal *refusal, const struct mg_death *death,
+                             int error_number);

@@ -7,6 +7,12 @@
 
 enum { READ_BYTES = 32, MOST_PREFIXES = 14, REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8 };
 
+#ifdef __x86_64__
+#define IS_X86_64 true
+#else
+#define IS_X86_64 false
+#endif
+
 /* What follows each opcode. m: a ModRM byte; b, z: an immediate of one byte, or of the operand's
    size; B, Z: both; a dot: nothing; x: not to be followed. */
 /* clang-format off */
@@ -76,7 +82,7 @@ static bool take_operands(const uint8_t **next, unsigned rex, struct mg_instruct
 bool mg_instruction_decode(uintptr_t address, struct mg_instruction *instruction)
 {
     const uint8_t *start = (const uint8_t *)address, *next = start;
-    if (!mg_maps_can_read_all(address, READ_BYTES))
+    if (!IS_X86_64 || !mg_maps_can_read_all(address, READ_BYTES))
         return false;
     unsigned word_bytes = 4;
     while (*next && strchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", *next) &&

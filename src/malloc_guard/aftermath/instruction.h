@@ -20,5 +20,6 @@ struct mg_instruction {
     int64_t displacement;
 };
 
-/* Returns false if the address cannot be read, or holds nothing that a compiler would emit. */
+/* Returns false if the address cannot be read or holds nothing that a compiler would emit, and on
+   any other processor. */
 bool mg_instruction_decode(uintptr_t address, struct mg_instruction *instruction);
