@@ -6,10 +6,8 @@
    was written so far and the rank goes on to die as it would have. */
 #include "crash/capture.h"
 
-#include "crash/descriptor.h"
 #include "crash/dispositions.h"
 #include "crash/machine/machine.h"
-#include "crash/mpi_call.h"
 #include "crash/process.h"
 #include "crash/threads.h"
 #include "rank/loader/dynamic.h"

@@ -15,3 +15,9 @@ void mg_capture_prepare(void);
 
 /* Takes bounded time, whatever state the process is in. For one caller in a process's life. */
 void mg_capture(const struct mg_capture *capture, struct mg_record *record);
+
+/* Sets `descriptor` and `text` for a SIGPIPE. `likely_fd` comes from the registers, or is -1. */
+void mg_descriptor_note(struct mg_death *death, int likely_fd);
+
+/* The slot's `tid` and `frames` must be filled. `sp` is the thread's stack pointer. */
+void mg_mpi_call_note(struct mg_record *record, uintptr_t sp);

@@ -1,5 +1,5 @@
 /* Finds the descriptor behind a SIGPIPE. Signal handler. */
-#include "crash/descriptor.h"
+#include "crash/capture.h"
 
 #include <fcntl.h>
 #include <poll.h>

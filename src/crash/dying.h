@@ -44,3 +44,9 @@ void mg_dying_yield(void);
 
 /* For a forked child. */
 void mg_dying_forget(void);
+
+/* Two ways to learn of the end. The first must run before main. The second listens to the MPI
+   library during MPI_Init, if the launcher speaks PMI over a descriptor. */
+void mg_exits_start(void);
+void mg_pmi_abort_listen(void);
+void mg_pmi_abort_stop(void);

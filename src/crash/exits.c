@@ -2,8 +2,6 @@
 
    Programs may finalize in an exit handler or a destructor, so the check comes last of all. A
    handler that is registered before main runs after the libraries' destructors. */
-#include "crash/exits.h"
-
 #include "crash/crash.h"
 #include "crash/dying.h"
 #include "crash/process.h"

@@ -2,7 +2,7 @@
 
    Of the user's memory it reads only arrays of counts and displacements, and only where MPI gives
    them a meaning on this rank. */
-#include "crash/mpi_call.h"
+#include "crash/capture.h"
 
 #include "calls/calls.h"
 #include "crash/crash.h"

@@ -4,7 +4,7 @@
    "cmd=abort" to the launcher, which kills all ranks alike, mostly before it has passed on MPICH's
    own message. So for the length of MPI_Init, the library's import of write leads here. Exporting a
    write of our own would burden every process for all its life. */
-#include "crash/pmi_abort.h"
+#include "crash/dying.h"
 
 #include "crash/crash.h"
 #include "rank/loader/dynamic.h"

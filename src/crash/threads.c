@@ -71,13 +71,18 @@ bool mg_threads_is_lent(const stack_t *stack)
     return stack->ss_sp && stack->ss_sp == own.signal_stack.ss_sp;
 }
 
+bool mg_threads_give_back(void)
+{
+    stack_t current;
+    return next_sigaltstack()(NULL, &current) == 0 &&
+           (!mg_threads_is_lent(&current) ||
+            next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) == 0);
+}
+
 static void release_stack(void *unused)
 {
     (void)unused;
-    stack_t current;
-    if (next_sigaltstack()(NULL, &current) != 0 ||
-        (mg_threads_is_lent(&current) &&
-         next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) != 0))
+    if (!mg_threads_give_back())
         return;
     unmap_stack(own.signal_stack.ss_sp, own.signal_stack.ss_size);
     own.signal_stack.ss_sp = NULL;
@@ -98,13 +103,6 @@ void mg_threads_prepare(void)
     mg_crash_process.lends_stacks = !mg_crash_process.under_sanitizer &&
                                     mg_machine_can_move_frames() &&
                                     pthread_key_create(&cleanup_key, release_stack) == 0;
-}
-
-void mg_threads_give_back(void)
-{
-    stack_t current;
-    if (next_sigaltstack()(NULL, &current) == 0 && mg_threads_is_lent(&current))
-        next_sigaltstack()(&(stack_t){ .ss_flags = SS_DISABLE }, NULL);
 }
 
 static bool wants_stacks(void)
@@ -165,9 +163,8 @@ MG_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes
         *start = (struct start){ routine, argument, mg_thread_stack_bytes(attributes) };
         if (next_pthread_create()(thread, attributes, run_thread, start) == 0)
             return 0;
-        unmap_stack(
-            start,
-            SIGNAL_STACK_BYTES); /* our stack may have taken the room that the thread needed */
+        /* Our stack may have taken the room that the thread needed. */
+        unmap_stack(start, SIGNAL_STACK_BYTES);
     }
     int error = next_pthread_create()(thread, attributes, routine, argument);
     if (error)

@@ -11,8 +11,8 @@ void mg_threads_prepare(void);
 /* Whether this is the alternate stack that the calling thread has from us. */
 bool mg_threads_is_lent(const stack_t *stack);
 
-/* For a forked child, which is to do without it. */
-void mg_threads_give_back(void);
+/* Stops using a lent stack, as a forked child must. Returns false if it is still in use. */
+bool mg_threads_give_back(void);
 
 /* If a fault at `address` shows that the calling thread has run out of stack, says so in the slot.
  */

@@ -131,13 +131,22 @@ static const char *name_unplaced(struct mg_analysis *analysis, const struct mg_d
                     what, where, mg_words_comm(analysis, few->first, found->comm->sample->id));
 }
 
+static bool was_noticed(const struct mg_job_comm *comm)
+{
+    MG_EACH (holder, comm->holders)
+        if (holder->rank->death && holder->rank->death->call)
+            return true;
+    return false;
+}
+
 static void note_sides(struct reporter *reporter, struct mg_finding *finding,
                        const struct mg_disagreement *found, bool named)
 {
     struct mg_analysis *analysis = reporter->analysis;
     struct mg_findings *findings = reporter->findings;
     const struct mg_comm_group *groups = found->comm->groups;
-    size_t compared = mg_rankset_count(&found->all);
+    size_t compared = mg_rankset_count(&found->all),
+           members = (size_t)groups[0].size + (size_t)groups[1].size;
 
     for (size_t i = 2; i < found->side_count; i++)
         if (named && found->sides[i].op)
@@ -145,12 +154,13 @@ static void note_sides(struct reporter *reporter, struct mg_finding *finding,
                                  mg_words_side(analysis, &found->sides[i], found->aspect));
     if (found->tie)
         mg_findings_add_note(findings, finding, MG_PHRASE_NO_MAJORITY);
-    mg_findings_add_note(findings, finding,
-                         "MPI need not notice this: results from here on may be wrong even if the "
-                         "job ends normally");
-    if ((int64_t)compared < (int64_t)groups[0].size + groups[1].size)
-        mg_findings_add_note(findings, finding, "%zu of the %" PRId64 " members could be compared",
-                             compared, (int64_t)groups[0].size + groups[1].size);
+    if (!was_noticed(found->comm))
+        mg_findings_add_note(findings, finding,
+                             "MPI need not notice this: results from here on may be wrong even if "
+                             "the job ends normally");
+    if (compared < members)
+        mg_findings_add_note(findings, finding, "%zu of the %zu members could be compared",
+                             compared, members);
 }
 
 /* Moves the disagreement to the earliest calls of its two largest sides that can be named. Returns
@@ -262,20 +272,6 @@ static bool moves_data_in_pairs(unsigned call)
            traits->flow != MG_FLOW_AMONG_NEIGHBOURS && !mg_traits_scatter_reduction(traits);
 }
 
-/* The world ranks at the ends of the one pair that explains the sum; false if there is none. */
-static bool find_pair(const struct mg_job_comm *comm, uint64_t sum, int32_t ends[2],
-                      int64_t *excess)
-{
-    struct mg_imbalance pair;
-
-    if (!mg_imbalance_find(sum, comm->sample->size, &pair))
-        return false;
-    ends[0] = mg_comms_world_rank(&comm->groups[0], pair.from_comm_rank);
-    ends[1] = mg_comms_world_rank(&comm->groups[0], pair.to_comm_rank);
-    *excess = pair.excess;
-    return ends[0] >= 0 && ends[1] >= 0;
-}
-
 static const char *name_paired_call(const struct mg_job_comm *comm)
 {
     const struct mg_site_total *only = NULL;
@@ -309,10 +305,12 @@ static void report_balance(struct reporter *reporter, const struct mg_job_comm *
 {
     struct mg_analysis *analysis = reporter->analysis;
     struct mg_rankset culprits = { 0 }, others = { 0 };
-    int32_t ends[2];
-    int64_t excess = 0;
-    bool placed = find_pair(comm, sum, ends, &excess);
+    struct mg_imbalance pair = { 0 };
+    bool placed = mg_imbalance_find(sum, comm->sample->size, &pair);
+    int32_t ends[2] = { mg_comms_world_rank(&comm->groups[0], pair.from_comm_rank),
+                        mg_comms_world_rank(&comm->groups[0], pair.to_comm_rank) };
 
+    placed &= ends[0] >= 0 && ends[1] >= 0;
     MG_EACH (holder, comm->holders) {
         int32_t world_rank = holder->rank->world_rank;
         bool is_end = placed && (world_rank == ends[0] || world_rank == ends[1]);
@@ -334,10 +332,10 @@ static void report_balance(struct reporter *reporter, const struct mg_job_comm *
                              "no rank is blamed: the sum over all pairs shows the difference, but "
                              "not which pairs have it");
     else if (of_size)
-        mg_findings_add_note(
-            reporter->findings, finding, "over all calls, it sent %s %s than expected",
-            mg_units_bytes(&analysis->arena, (uint64_t)(excess < 0 ? -excess : excess)),
-            excess < 0 ? "less" : "more");
+        mg_findings_add_note(reporter->findings, finding,
+                             "over all calls, it sent %s %s than expected",
+                             mg_units_bytes(&analysis->arena, (uint64_t)imaxabs(pair.excess)),
+                             pair.excess < 0 ? "less" : "more");
 }
 
 static void check_balance(struct reporter *reporter, const struct mg_job_comm *comm)

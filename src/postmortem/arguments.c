@@ -23,27 +23,18 @@ static const struct mg_comm *find_comm(const struct mg_rank *rank)
     return mg_rank_comm(rank, id);
 }
 
+static bool is_count(unsigned role)
+{
+    return role == MG_ROLE_COUNT || role == MG_ROLE_BIGCOUNT || role == MG_ROLE_LENGTH ||
+           role == MG_ROLE_TARGET_DISP;
+}
+
 static bool is_integer(unsigned role)
 {
-    switch (role) {
-    case MG_ROLE_COUNT:
-    case MG_ROLE_BIGCOUNT:
-    case MG_ROLE_DEST:
-    case MG_ROLE_SOURCE:
-    case MG_ROLE_ROOT:
-    case MG_ROLE_TARGET:
-    case MG_ROLE_TAG:
-    case MG_ROLE_RECVTAG:
-    case MG_ROLE_TARGET_DISP:
-    case MG_ROLE_LENGTH:
-    case MG_ROLE_INT:
-    case MG_ROLE_BIGINT:
-    case MG_ROLE_AINT:
-    case MG_ROLE_OFFSET:
-        return true;
-    default:
-        return false;
-    }
+    return is_count(role) || role == MG_ROLE_DEST || role == MG_ROLE_SOURCE ||
+           role == MG_ROLE_ROOT || role == MG_ROLE_TARGET || role == MG_ROLE_TAG ||
+           role == MG_ROLE_RECVTAG || role == MG_ROLE_INT || role == MG_ROLE_BIGINT ||
+           role == MG_ROLE_AINT || role == MG_ROLE_OFFSET;
 }
 
 static const char *value_phrase(struct mg_arena *arena, unsigned role,
@@ -159,9 +150,8 @@ void mg_arguments_point_out(const struct mg_postmortem *postmortem, const struct
                                mg_arena_printf(postmortem->arena, "%s[%" PRIu32 "]", name,
                                                argument->negative_index),
                                argument->negative_value);
-        } else if ((role == MG_ROLE_COUNT || role == MG_ROLE_BIGCOUNT || role == MG_ROLE_LENGTH ||
-                    role == MG_ROLE_TARGET_DISP) &&
-                   (int64_t)argument->value < 0 && (!insignificant || strcmp(name, "count") == 0)) {
+        } else if (is_count(role) && (int64_t)argument->value < 0 &&
+                   (!insignificant || strcmp(name, "count") == 0)) {
             point_out_negative(postmortem->findings, finding, name, (int64_t)argument->value);
         }
     }

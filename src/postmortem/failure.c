@@ -10,11 +10,17 @@ enum { MOST_ERROR_LINES = 8 };
 
 struct failure {
     const struct mg_postmortem *postmortem;
+    struct mg_arena *arena;
+    struct mg_finding *finding; /* from `begin` on */
     const struct mg_ending *ending;
     const struct mg_rankset *culprits;
     const char *who;          /* the culprits that failed in exactly this way */
     struct mg_rankset others; /* the rest */
 };
+
+#define NOTE(failure, ...)                                                                         \
+    mg_findings_add_note((failure)->postmortem->findings, (failure)->finding, __VA_ARGS__)
+#define TEXT(failure, ...) mg_arena_printf((failure)->arena, __VA_ARGS__)
 
 /* Of MPI's error text. MPICH appends a stack of errors, a line each. */
 static size_t first_line_length(const char *text)
@@ -50,31 +56,29 @@ static const char *others_phrase(const struct failure *failure)
                                                [MG_ENDING_EXIT] = "did so with another status",
                                                [MG_ENDING_MPI_ERROR] = "met another error there",
                                                [MG_ENDING_MPI_ABORT] = "did so with another code" };
-    struct mg_arena *arena = failure->postmortem->arena;
 
     if (!failure->others.spans.count)
         return "";
-    return mg_arena_printf(arena, "; %s %s", mg_rankset_phrase(arena, &failure->others),
-                           differences[failure->ending->kind]);
+    return TEXT(failure, "; %s %s", mg_rankset_phrase(failure->arena, &failure->others),
+                differences[failure->ending->kind]);
 }
 
 /* " in solve at solver.c:24", or as much of it as is known. */
 static const char *place_phrase(const struct failure *failure, bool with_function)
 {
     const struct mg_locations *table = &failure->postmortem->job->locations;
-    struct mg_arena *arena = failure->postmortem->arena;
     uint64_t location = failure->ending->location;
     if (!location)
         return "";
     const char *function = with_function ? mg_locations_source(table, location)->function : NULL;
 
-    const char *place = mg_locations_phrase(arena, table, location);
+    const char *place = mg_locations_phrase(failure->arena, table, location);
     if (!function || !*function)
-        return mg_arena_printf(arena, " at %s", place);
+        return TEXT(failure, " at %s", place);
 
     /* A C++ parameter list can run to hundreds of characters. */
     int length = *function == '(' ? (int)strlen(function) : (int)strcspn(function, "(");
-    return mg_arena_printf(arena, " in %.*s at %s", length, function, place);
+    return TEXT(failure, " in %.*s at %s", length, function, place);
 }
 
 static const char *phase_phrase(const struct mg_ending *ending)
@@ -99,12 +103,12 @@ static uint32_t first_shown_frame(const struct mg_job *job, const struct mg_endi
     return first;
 }
 
-static struct mg_finding *begin(const struct failure *failure, enum mg_finding_kind kind,
-                                const char *summary, const char *state)
+static void begin(struct failure *failure, enum mg_finding_kind kind, const char *summary,
+                  const char *state)
 {
     const struct mg_postmortem *postmortem = failure->postmortem;
     const struct mg_ending *ending = failure->ending;
-    struct mg_finding *finding =
+    struct mg_finding *finding = failure->finding =
         mg_findings_add(postmortem->findings, kind, "%s%s", summary, others_phrase(failure));
     mg_rankset_add_all(postmortem->arena, &finding->culprits, failure->culprits);
 
@@ -117,18 +121,17 @@ static struct mg_finding *begin(const struct failure *failure, enum mg_finding_k
     for (uint32_t i = first_shown_frame(postmortem->job, ending);
          ending->recorded && i < ending->death->frame_count; i++)
         *MG_PUSH(postmortem->arena, finding->backtrace) = ending->death->frames[i];
-    return finding;
 }
 
-static void note_call(const struct failure *failure, struct mg_finding *finding)
+static void note_call(const struct failure *failure)
 {
     const struct mg_postmortem *postmortem = failure->postmortem;
     const struct mg_rank *rank = failure->ending->rank;
     if (!failure->ending->death->argument_count)
         return;
-    mg_arguments_point_out(postmortem, rank, finding);
-    mg_findings_add_note(postmortem->findings, finding, "rank %d called %s", rank->world_rank,
-                         mg_postmortem_call_phrase(postmortem->arena, rank));
+    mg_arguments_point_out(postmortem, rank, failure->finding);
+    NOTE(failure, "rank %d called %s", rank->world_rank,
+         mg_postmortem_call_phrase(postmortem->arena, rank));
 }
 
 static const char *advice_on_silent_crash(int signal_number)
@@ -141,137 +144,115 @@ static const char *advice_on_silent_crash(int signal_number)
     return "there is no backtrace, since mpiguard did not receive the signal";
 }
 
-static struct mg_finding *add_crash(const struct failure *failure)
+static void add_crash(struct failure *failure)
 {
     const struct mg_postmortem *postmortem = failure->postmortem;
     const struct mg_ending *ending = failure->ending;
     const struct mg_death *death = ending->death;
-    struct mg_arena *arena = postmortem->arena;
-    const char *name = mg_ending_signal_name(arena, ending->signal);
+    const char *name = mg_ending_signal_name(failure->arena, ending->signal);
     const char *brief = ending->recorded ? mg_signal_cause_brief(postmortem->job, death) : NULL;
-    const char *cause = brief ? mg_arena_printf(arena, " (%s)", brief) : "";
-    const char *call =
-        death->call ? mg_arena_printf(arena, " in %s", mg_call_name(death->call)) : "";
+    const char *cause = brief ? TEXT(failure, " (%s)", brief) : "";
+    const char *call = death->call ? TEXT(failure, " in %s", mg_call_name(death->call)) : "";
     bool at_call = death->call && ending->location == death->call_site;
 
     const char *summary =
-        mg_arena_printf(arena, "%s crashed with %s%s%s%s%s", failure->who, name, cause,
-                        at_call ? call : "", place_phrase(failure, !at_call), phase_phrase(ending));
-    const char *state = death->call ? mg_arena_printf(arena, "crashed%s", call)
-                                    : mg_arena_printf(arena, "crashed with %s", name);
-    struct mg_finding *finding = begin(failure, MG_FINDING_CRASH, summary, state);
+        TEXT(failure, "%s crashed with %s%s%s%s%s", failure->who, name, cause, at_call ? call : "",
+             place_phrase(failure, !at_call), phase_phrase(ending));
+    const char *state =
+        death->call ? TEXT(failure, "crashed%s", call) : TEXT(failure, "crashed with %s", name);
+    begin(failure, MG_FINDING_CRASH, summary, state);
     if (!ending->recorded) {
-        mg_findings_add_note(postmortem->findings, finding, "%s",
-                             advice_on_silent_crash(ending->signal));
-        return finding;
+        NOTE(failure, "%s", advice_on_silent_crash(ending->signal));
+        return;
     }
-    mg_signal_cause_explain(postmortem, ending, finding);
-    note_call(failure, finding);
-    return finding;
+    mg_signal_cause_explain(postmortem, ending, failure->finding);
+    note_call(failure);
 }
 
-static struct mg_finding *add_exit(const struct failure *failure)
+static void add_exit(struct failure *failure)
 {
-    const struct mg_postmortem *postmortem = failure->postmortem;
     const struct mg_ending *ending = failure->ending;
-    struct mg_arena *arena = postmortem->arena;
     const char *status = ending->death->flags & MG_DEATH_NO_STATUS
                              ? ""
-                             : mg_arena_printf(arena, " with status %d", ending->status);
+                             : TEXT(failure, " with status %d", ending->status);
     const char *missing =
         ending->rank->uses_sessions ? "MPI_Finalize or MPI_Session_finalize" : "MPI_Finalize";
     const char *lack = ending->rank->phase == MG_PHASE_BEFORE_INIT ? ", before MPI_Init"
                        : ending->rank->phase >= MG_PHASE_FINALIZE_CALLBACKS
                            ? ", in the middle of MPI_Finalize"
-                           : mg_arena_printf(arena, " without calling %s", missing);
-    const char *summary = mg_arena_printf(arena, "%s exited%s%s%s", failure->who, status,
-                                          place_phrase(failure, false), lack);
-    struct mg_finding *finding =
-        begin(failure, MG_FINDING_EARLY_EXIT, summary,
-              mg_arena_printf(arena, "exited%s", failure->others.spans.count ? "" : status));
+                           : TEXT(failure, " without calling %s", missing);
+    const char *summary =
+        TEXT(failure, "%s exited%s%s%s", failure->who, status, place_phrase(failure, false), lack);
+    begin(failure, MG_FINDING_EARLY_EXIT, summary,
+          TEXT(failure, "exited%s", failure->others.spans.count ? "" : status));
 
     if (!ending->recorded)
-        mg_findings_add_note(postmortem->findings, finding,
-                             "it left by a bare system call, as sanitizers do: look for its own "
-                             "message above");
+        NOTE(failure, "it left by a bare system call, as sanitizers do: look for its own "
+                      "message above");
     else if (!ending->location && ending->death->frame_count)
-        mg_findings_add_note(postmortem->findings, finding,
-                             "it returned from the main program, so the line is not known");
+        NOTE(failure, "it returned from the main program, so the line is not known");
     if (ending->rank->phase == MG_PHASE_RUNNING)
-        mg_findings_add_note(postmortem->findings, finding,
-                             "to end the whole job from one rank, call MPI_Abort; otherwise every "
-                             "rank must call %s",
-                             missing);
-    return finding;
+        NOTE(failure,
+             "to end the whole job from one rank, call MPI_Abort; otherwise every "
+             "rank must call %s",
+             missing);
 }
 
-static void note_further_lines(const struct mg_postmortem *postmortem, struct mg_finding *finding,
-                               const char *text)
+static void note_further_lines(const struct failure *failure, const char *text)
 {
     for (int lines = 0; lines < MOST_ERROR_LINES && (text = strchr(text, '\n')); lines++) {
         int length = (int)strcspn(++text, "\n");
         if (length > 1 &&
             strncmp(text + length - 2, ": ", 2) != 0) /* more than a function's name */
-            mg_findings_add_note(postmortem->findings, finding, "MPI says: %.*s", length, text);
+            NOTE(failure, "MPI says: %.*s", length, text);
     }
 }
 
-static struct mg_finding *add_mpi_error(const struct failure *failure)
+static void add_mpi_error(struct failure *failure)
 {
-    const struct mg_postmortem *postmortem = failure->postmortem;
     const struct mg_ending *ending = failure->ending;
     const struct mg_death *death = ending->death;
-    struct mg_arena *arena = postmortem->arena;
     const char *call = death->call ? mg_call_name(death->call) : "MPI";
     const char *reason =
         death->kind == MG_DEATH_EXIT
-            ? mg_arena_printf(arena, "the library exited with status %d", ending->status)
-            : mg_arena_printf(arena, "%.*s", (int)first_line_length(death->text), death->text);
-    const char *summary = mg_arena_printf(arena, "%s failed on %s%s%s%s%s", call, failure->who,
-                                          place_phrase(failure, false), phase_phrase(ending),
-                                          *reason ? ": " : "", reason);
-    struct mg_finding *finding =
-        begin(failure, MG_FINDING_MPI_ERROR, summary, mg_arena_printf(arena, "failed in %s", call));
-    note_call(failure, finding);
-    if (death->flags & MG_DEATH_TRUNCATED)
-        mg_findings_add_note(postmortem->findings, finding,
-                             "the message was longer than the receive allowed: compare the count "
-                             "and the datatype with the sender's");
-    note_further_lines(postmortem, finding, death->text);
-    if (ending->rank->phase == MG_PHASE_IN_INIT)
-        mg_findings_add_note(postmortem->findings, finding,
-                             "MPI could not start, and its own message says why: suspect its "
-                             "settings, the network or a limit rather than the program");
-    return finding;
-}
-
-static struct mg_finding *add_abort(const struct failure *failure)
-{
+            ? TEXT(failure, "the library exited with status %d", ending->status)
+            : TEXT(failure, "%.*s", (int)first_line_length(death->text), death->text);
     const char *summary =
-        mg_arena_printf(failure->postmortem->arena, "%s called MPI_Abort with error code %d%s",
-                        failure->who, failure->ending->death->code, place_phrase(failure, true));
-    struct mg_finding *finding = begin(failure, MG_FINDING_MPI_ERROR, summary, "in MPI_Abort");
-    note_call(failure, finding);
-    return finding;
+        TEXT(failure, "%s failed on %s%s%s%s%s", call, failure->who, place_phrase(failure, false),
+             phase_phrase(ending), *reason ? ": " : "", reason);
+    begin(failure, MG_FINDING_MPI_ERROR, summary, TEXT(failure, "failed in %s", call));
+    note_call(failure);
+    if (death->flags & MG_DEATH_TRUNCATED)
+        NOTE(failure, "the message was longer than the receive allowed: compare the count "
+                      "and the datatype with the sender's");
+    note_further_lines(failure, death->text);
+    if (ending->rank->phase == MG_PHASE_IN_INIT)
+        NOTE(failure, "MPI could not start, and its own message says why: suspect its "
+                      "settings, the network or a limit rather than the program");
 }
 
-static void note_circumstances(const struct failure *failure, struct mg_finding *finding)
+static void add_abort(struct failure *failure)
+{
+    const char *summary = TEXT(failure, "%s called MPI_Abort with error code %d%s", failure->who,
+                               failure->ending->death->code, place_phrase(failure, true));
+    begin(failure, MG_FINDING_MPI_ERROR, summary, "in MPI_Abort");
+    note_call(failure);
+}
+
+static void note_circumstances(const struct failure *failure)
 {
     const struct mg_postmortem *postmortem = failure->postmortem;
     const struct mg_ending *ending = failure->ending;
     const struct mg_death *death = ending->death;
     if (ending->kind != MG_ENDING_CRASH && ending->signal)
-        mg_findings_add_note(postmortem->findings, finding, "it did so in its handler for %s",
-                             mg_ending_signal_name(postmortem->arena, ending->signal));
+        NOTE(failure, "it did so in its handler for %s",
+             mg_ending_signal_name(postmortem->arena, ending->signal));
     if (ending->recorded && !(death->flags & MG_DEATH_MAIN_THREAD))
-        mg_findings_add_note(postmortem->findings, finding,
-                             "it happened on thread %u (%s), not on the main thread", death->tid,
-                             death->thread_name);
+        NOTE(failure, "it happened on thread %u (%s), not on the main thread", death->tid,
+             death->thread_name);
     if (death->flags & MG_DEATH_HELD)
-        mg_findings_add_note(
-            postmortem->findings, finding, "rank %d was held for a debugger: on %s, gdb -p %d",
-            ending->rank->world_rank, postmortem->job->hosts.items[ending->rank->host].name,
-            ending->rank->process.pid);
+        NOTE(failure, "rank %d was held for a debugger: on %s, gdb -p %d", ending->rank->world_rank,
+             postmortem->job->hosts.items[ending->rank->host].name, ending->rank->process.pid);
 }
 
 static const char *process_phrase(struct mg_arena *arena, const struct mg_process *process)
@@ -283,7 +264,8 @@ static const char *process_phrase(struct mg_arena *arena, const struct mg_proces
 struct mg_finding *mg_failure_add(const struct mg_postmortem *postmortem,
                                   const struct mg_ending *ending, const struct mg_rankset *culprits)
 {
-    struct failure failure = { postmortem, ending, .culprits = culprits };
+    struct failure failure = { postmortem, postmortem->arena, .ending = ending,
+                               .culprits = culprits };
     struct mg_rankset alike = { 0 };
 
     MG_EACH (other, postmortem->endings)
@@ -295,13 +277,13 @@ struct mg_finding *mg_failure_add(const struct mg_postmortem *postmortem,
     failure.who = ending->death->flags & MG_DEATH_NOT_A_RANK
                       ? process_phrase(postmortem->arena, &ending->rank->process)
                       : mg_rankset_phrase(postmortem->arena, &alike);
-    struct mg_finding *finding = ending->kind == MG_ENDING_CRASH       ? add_crash(&failure)
-                                 : ending->kind == MG_ENDING_EXIT      ? add_exit(&failure)
-                                 : ending->kind == MG_ENDING_MPI_ABORT ? add_abort(&failure)
-                                                                       : add_mpi_error(&failure);
-    note_circumstances(&failure, finding);
+    static void (*const add[])(struct failure *) = { [MG_ENDING_CRASH] = add_crash,
+                                                     [MG_ENDING_EXIT] = add_exit,
+                                                     [MG_ENDING_MPI_ERROR] = add_mpi_error,
+                                                     [MG_ENDING_MPI_ABORT] = add_abort };
+    add[ending->kind](&failure);
+    note_circumstances(&failure);
     if (ending->kind == MG_ENDING_CRASH && ending->recorded && mg_rankset_count(culprits) > 1)
-        mg_findings_add_note(postmortem->findings, finding, "these details are those of rank %d",
-                             ending->rank->world_rank);
-    return finding;
+        NOTE(&failure, "these details are those of rank %d", ending->rank->world_rank);
+    return failure.finding;
 }

@@ -84,12 +84,6 @@ static void replace_error_by_mismatch(struct mg_findings *findings, size_t index
 {
     struct mg_finding *error = &findings->all.items[0], *mismatch = &findings->all.items[index];
 
-    /* Remove the note that MPI may miss the mismatch, since it has noticed this one. */
-    size_t kept = 0;
-    MG_EACH (note, mismatch->notes)
-        if (!strstr(*note, "MPI need not notice"))
-            mismatch->notes.items[kept++] = *note;
-    mismatch->notes.count = kept;
     mg_findings_add_note(findings, mismatch, "as a result, %s", error->summary);
     mg_findings_add_note(findings, mismatch, "rank %d called %s", failed->world_rank,
                          mg_postmortem_call_phrase(&findings->arena, failed));

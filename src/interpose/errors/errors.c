@@ -58,31 +58,17 @@ static const char *name_constant(unsigned role, uint64_t value)
     return NULL;
 }
 
-static uint32_t flags_of(int error_class)
+bool mg_errors_is_refusal(int error_class)
 {
-    switch (error_class) {
-    case MPI_ERR_TRUNCATE:
-        return MG_DEATH_TRUNCATED;
-    case MPI_ERR_BUFFER:
-    case MPI_ERR_COUNT:
-    case MPI_ERR_TYPE:
-    case MPI_ERR_TAG:
-    case MPI_ERR_COMM:
-    case MPI_ERR_RANK:
-    case MPI_ERR_REQUEST:
-    case MPI_ERR_ROOT:
-    case MPI_ERR_GROUP:
-    case MPI_ERR_OP:
-    case MPI_ERR_TOPOLOGY:
-    case MPI_ERR_DIMS:
-    case MPI_ERR_ARG:
-    case MPI_ERR_WIN:
-    case MPI_ERR_DISP:
-    case MPI_ERR_FILE:
-        return MG_DEATH_BAD_ARGUMENT;
-    default:
-        return 0;
-    }
+    static const int classes[] = { MPI_ERR_BUFFER, MPI_ERR_COUNT, MPI_ERR_TYPE,     MPI_ERR_TAG,
+                                   MPI_ERR_COMM,   MPI_ERR_RANK,  MPI_ERR_REQUEST,  MPI_ERR_ROOT,
+                                   MPI_ERR_GROUP,  MPI_ERR_OP,    MPI_ERR_TOPOLOGY, MPI_ERR_DIMS,
+                                   MPI_ERR_ARG,    MPI_ERR_WIN,   MPI_ERR_DISP,     MPI_ERR_FILE,
+                                   MPI_ERR_INFO };
+    for (size_t i = 0; i < MG_LENGTH(classes); i++)
+        if (classes[i] == error_class)
+            return true;
+    return false;
 }
 
 void mg_errors_report(int code, bool valid)
@@ -92,9 +78,25 @@ void mg_errors_report(int code, bool valid)
     if (!valid || MG_REAL(Error_class)(code, &error_class) != MPI_SUCCESS ||
         MG_REAL(Error_string)(code, text, &length) != MPI_SUCCESS || length == 0)
         snprintf(text, sizeof text, "error code %d", code);
-    if (error_class == MPI_ERR_TRUNCATE)
+    uint32_t flags = mg_errors_is_refusal(error_class) ? MG_DEATH_BAD_ARGUMENT : 0;
+    if (error_class == MPI_ERR_TRUNCATE) {
+        flags = MG_DEATH_TRUNCATED;
         mg_hooks.explain_truncation();
-    mg_crash_report_mpi(MG_DEATH_MPI_ERROR, error_class, flags_of(error_class), text);
+    }
+    mg_crash_report_mpi(MG_DEATH_MPI_ERROR, error_class, flags, text);
+}
+
+void mg_errors_doubt_call(const struct mg_op *op)
+{
+    /* A file that cannot be opened is routine, and all members learn of it together. */
+    if (!op->comm_id || op->call == MG_CALL_File_open)
+        return;
+    MG_TABLES_LOCKED;
+    for (struct mg_comm *comm = mg_record->comms; comm < mg_record->comms + MG_RECORD_COMMS; comm++)
+        if (comm->id == op->comm_id)
+            comm->flags |= mg_op_is_collective(op->kind) || mg_call_traits(op->call)->flow
+                               ? MG_COMM_UNSURE_ID
+                               : MG_COMM_UNCOUNTED;
 }
 
 bool mg_errors_postpone(void (*action)(void))
@@ -126,18 +128,5 @@ void mg_errors_install(void)
     list_constants();
     mg_crash_name_constants_by(name_constant);
     next_abort = MG_LAYER(Abort, report_abort);
-#ifdef MG_ERRORS_OPEN_MPI
-    mg_open_mpi_errors_install();
-#else
-    mg_stand_in_errors_install();
-#endif
-}
-
-void mg_errors_after_init(void)
-{
-#ifdef MG_ERRORS_OPEN_MPI
-    mg_open_mpi_errors_after_init();
-#else
-    mg_stand_in_errors_after_init();
-#endif
+    mg_errors_intercept();
 }

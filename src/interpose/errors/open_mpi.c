@@ -64,7 +64,7 @@ static void replace(const char *object_name, const char *function_name, handler_
     replace("ompi_mpi_errors_" #severity, "ompi_mpi_errors_" #severity "_" #kind "_handler",       \
             &original_##severity##_##kind, on_##severity##_##kind);
 
-void mg_open_mpi_errors_after_init(void)
+void mg_errors_after_init(void)
 {
     EACH_HANDLER(REPLACE)
 }
@@ -73,11 +73,11 @@ static int listen_after_session_init(MPI_Info info, MPI_Errhandler handler, void
 {
     int result = next_session_init(info, handler, session);
     if (result == MPI_SUCCESS)
-        mg_open_mpi_errors_after_init();
+        mg_errors_after_init();
     return result;
 }
 
-void mg_open_mpi_errors_install(void)
+void mg_errors_intercept(void)
 {
     next_session_init = MG_LAYER(Session_init, listen_after_session_init);
 }

@@ -51,19 +51,16 @@ struct invocation {
 
 static __thread struct invocation postponed;
 
-static mg_fn_Comm_set_errhandler *next_Comm_set_errhandler;
-static mg_fn_Comm_get_errhandler *next_Comm_get_errhandler;
-static mg_fn_Errhandler_set *next_Errhandler_set;
-static mg_fn_Errhandler_get *next_Errhandler_get;
-static mg_fn_Win_set_errhandler *next_Win_set_errhandler;
-static mg_fn_Win_get_errhandler *next_Win_get_errhandler;
-static mg_fn_File_set_errhandler *next_File_set_errhandler;
-static mg_fn_File_get_errhandler *next_File_get_errhandler;
-static mg_fn_Comm_create_from_group *next_Comm_create_from_group;
-static mg_fn_Intercomm_create_from_groups *next_Intercomm_create_from_groups;
-static mg_fn_Session_init *next_Session_init;
-static mg_fn_Session_finalize *next_Session_finalize;
-static mg_fn_Finalize *next_Finalize;
+/* clang-format off */
+#define EACH_LAYER(X)                                                                              \
+    X(Comm_set_errhandler) X(Comm_get_errhandler) X(Errhandler_set) X(Errhandler_get)              \
+    X(Win_set_errhandler) X(Win_get_errhandler) X(File_set_errhandler) X(File_get_errhandler)      \
+    X(Comm_create_from_group) X(Intercomm_create_from_groups)                                      \
+    X(Session_init) X(Session_finalize) X(Finalize)
+/* clang-format on */
+
+#define DECLARE_NEXT(name) static mg_fn_##name *next_##name;
+EACH_LAYER(DECLARE_NEXT)
 
 /* STAND_INS if it is none of ours. */
 static enum stand_in identify(MPI_Errhandler handler)
@@ -303,23 +300,11 @@ static int layer_Finalize(void)
     return close_instance(result);
 }
 
-#define INSTALL(name) next_##name = MG_LAYER(name, layer_##name)
+#define INSTALL(name) next_##name = MG_LAYER(name, layer_##name);
 
-void mg_stand_in_errors_install(void)
+void mg_errors_intercept(void)
 {
-    INSTALL(Comm_set_errhandler);
-    INSTALL(Comm_get_errhandler);
-    INSTALL(Errhandler_set);
-    INSTALL(Errhandler_get);
-    INSTALL(Win_set_errhandler);
-    INSTALL(Win_get_errhandler);
-    INSTALL(File_set_errhandler);
-    INSTALL(File_get_errhandler);
-    INSTALL(Comm_create_from_group);
-    INSTALL(Intercomm_create_from_groups);
-    INSTALL(Session_init);
-    INSTALL(Session_finalize);
-    INSTALL(Finalize);
+    EACH_LAYER(INSTALL)
 }
 
 static void learn_fallbacks(void)
@@ -343,7 +328,7 @@ static void replace_default(MPI_Comm comm)
     MG_REAL(Errhandler_free)(&handler);
 }
 
-void mg_stand_in_errors_after_init(void)
+void mg_errors_after_init(void)
 {
     instances++;
     has_world = true;

@@ -159,28 +159,22 @@ static void pairwise(struct work *work)
 static enum mg_op_kind between_groups(const struct work *work)
 {
     const struct mg_pattern *given = work->given;
-    bool is_root = given->root == MPI_ROOT, has_root = given->root >= 0;
+    enum mg_mode mode = given->mode;
+    enum mg_op_kind kind = MG_OP_COLL_LOOSE;
 
-    switch (given->mode) {
-    case MG_MODE_ALLREDUCE:
-        return mg_type_measure(given->count, given->datatype).bytes ? MG_OP_COLL_ALL
-                                                                    : MG_OP_COLL_LOOSE;
-    case MG_MODE_ALLGATHER:
-        return expected_from(work, 0).bytes ? MG_OP_COLL_ALL : MG_OP_COLL_LOOSE;
-    case MG_MODE_BCAST:
-        return has_root && mg_type_measure(given->count, given->datatype).bytes
-                   ? MG_OP_COLL_FROM_ROOT
-                   : MG_OP_COLL_LOOSE;
-    case MG_MODE_SCATTER:
-        return has_root && expected_from(work, 0).bytes ? MG_OP_COLL_FROM_ROOT : MG_OP_COLL_LOOSE;
-    case MG_MODE_REDUCE:
-        return is_root && mg_type_measure(given->count, given->datatype).bytes ? MG_OP_COLL_TO_ROOT
-                                                                               : MG_OP_COLL_LOOSE;
-    case MG_MODE_GATHER:
-        return is_root && expected_from(work, 0).bytes ? MG_OP_COLL_TO_ROOT : MG_OP_COLL_LOOSE;
-    default:
-        return MG_OP_COLL_LOOSE;
-    }
+    if (mode == MG_MODE_ALLREDUCE || mode == MG_MODE_ALLGATHER)
+        kind = MG_OP_COLL_ALL;
+    else if ((mode == MG_MODE_BCAST || mode == MG_MODE_SCATTER) && given->root >= 0)
+        kind = MG_OP_COLL_FROM_ROOT;
+    else if ((mode == MG_MODE_REDUCE || mode == MG_MODE_GATHER) && given->root == MPI_ROOT)
+        kind = MG_OP_COLL_TO_ROOT;
+    else
+        return kind;
+    bool one_count = mode == MG_MODE_ALLREDUCE || mode == MG_MODE_BCAST || mode == MG_MODE_REDUCE;
+    struct mg_amount expected =
+        one_count ? mg_type_measure(given->count, given->datatype) : expected_from(work, 0);
+
+    return expected.bytes ? kind : MG_OP_COLL_LOOSE;
 }
 
 static void among_neighbours(struct work *work, struct mg_comm_state *comm)

@@ -15,10 +15,9 @@ unsigned mg_collective_reduction(MPI_Op op)
 
 static int32_t root_of(const struct mg_pattern *given)
 {
-    enum mg_mode mode = given->mode;
+    enum mg_flow flow = mg_call_traits(given->call)->flow;
 
-    if (mode != MG_MODE_BCAST && mode != MG_MODE_REDUCE && mode != MG_MODE_GATHER &&
-        mode != MG_MODE_GATHERV && mode != MG_MODE_SCATTER && mode != MG_MODE_SCATTERV)
+    if (flow != MG_FLOW_FROM_ROOT && flow != MG_FLOW_TO_ROOT)
         return MG_PEER_NONE;
     return given->root >= 0 ? given->root : given->root == MPI_ROOT ? MG_PEER_ROOT : MG_PEER_NONE;
 }

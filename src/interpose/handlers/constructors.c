@@ -3,6 +3,7 @@
    Every member works out the same id without a message. Where the call is collective over a parent,
    the id comes from the parent's id and a count of the calls on that parent. Otherwise it comes
    from the groups and a count of the calls with those groups. */
+#include "interpose/errors/errors.h"
 #include "interpose/handlers/collectives.h"
 #include "interpose/handlers/handlers.h"
 #include "interpose/objects/members.h"
@@ -29,8 +30,7 @@ static uint64_t next_id_for(uint64_t key)
         mg_map_add(&occurrences_by_key, &seen->node, key);
     if (!seen)
         mg_record_add_gap(MG_GAP_CALLS);
-    uint64_t id = mg_hash_extend(key, seen ? ++seen->count : 0);
-    return id;
+    return mg_hash_extend(key, seen ? ++seen->count : 0);
 }
 
 /* A description with id 0 leaves the handle unknown. */
@@ -90,24 +90,13 @@ void mg_comm_new_before(struct mg_active *active, struct mg_arguments *given)
         active->made.id = mg_hash_extend(~active->comm->id, ++active->comm->children);
 }
 
-/* Whether MPI turned a constructor down for its arguments, so that no other member saw the call. */
-static bool was_refused(int result)
-{
-    int error_class = result;
-
-    MG_REAL(Error_class)(result, &error_class);
-    return error_class == MPI_ERR_ARG || error_class == MPI_ERR_COMM ||
-           error_class == MPI_ERR_INFO || error_class == MPI_ERR_GROUP ||
-           error_class == MPI_ERR_RANK || error_class == MPI_ERR_ROOT ||
-           error_class == MPI_ERR_TOPOLOGY || error_class == MPI_ERR_DIMS;
-}
-
 /* Both MPIs give MPI_Comm_idup's handle at once, as their Fortran bindings need them to. */
 void mg_comm_new_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     if (!leave_constructor(active, result)) {
         mg_collective_failed(active->comm);
-        if (active->comm->id && was_refused(result))
+        MG_REAL(Error_class)(result, &result);
+        if (active->comm->id && mg_errors_is_refusal(result))
             active->comm->children--;
         return;
     }

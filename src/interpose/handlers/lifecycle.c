@@ -38,7 +38,7 @@ static void raise_thread_level(enum mg_thread_level level)
         mg_tables_share();
 }
 
-static void enter_start(struct mg_active *active, const struct mg_arguments *given)
+void mg_init_before(struct mg_active *active, struct mg_arguments *given)
 {
     if (mg_record->mpi.phase != MG_PHASE_RUNNING) {
         mg_record_set_phase(MG_PHASE_IN_INIT);
@@ -90,11 +90,6 @@ void mg_call_at_finalize(MPI_Comm comm, MPI_Comm_delete_attr_function *function)
     MG_REAL(Comm_free_keyval)(&keyval);
 }
 
-void mg_init_before(struct mg_active *active, struct mg_arguments *given)
-{
-    enter_start(active, given);
-}
-
 void mg_init_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     int32_t world_rank = 0, world_size = 0;
@@ -144,7 +139,7 @@ void mg_finalize_after(struct mg_active *active, struct mg_arguments *given, int
 void mg_session_init_before(struct mg_active *active, struct mg_arguments *given)
 {
     mg_record->mpi.uses_sessions = true;
-    enter_start(active, given);
+    mg_init_before(active, given);
 }
 
 static enum mg_thread_level session_thread_level(MPI_Session session)
