@@ -52,7 +52,7 @@ void mg_announcements_open(void)
 
     sent_to = mg_pool_alloc(bytes);
     if (!sent_to || (mg_announcements.world_size > 1 && !mg_rank_handshake())) {
-        mg_rank_warn_once("roll-call", "not every rank answered strict mode's roll-call, so "
+        mg_rank_warn_once("handshake", "not every rank answered strict mode's handshake, so "
                                        "arguments are not compared between ranks");
         return;
     }
