@@ -100,7 +100,7 @@ static void add_site(struct reporter *reporter, struct mg_finding *finding,
 
     if (aspect > MG_ASPECT_CALL)
         state = mg_words(analysis, "%s, %s", state, mg_words_value(analysis, op, aspect));
-    struct mg_site site = { *ranks, MG_SITE_ORIGIN, op->call, op->site, state };
+    struct mg_site site = { *ranks, MG_SITE_ORIGIN, op->call, op->site, .state = state };
     mg_findings_add_site(reporter->findings, finding, &site);
 }
 

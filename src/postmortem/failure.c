@@ -113,7 +113,7 @@ static void begin(struct failure *failure, enum mg_finding_kind kind, const char
     mg_rankset_add_all(postmortem->arena, &finding->culprits, failure->culprits);
 
     struct mg_site site = { *failure->culprits, MG_SITE_FAILED, (uint16_t)ending->death->call,
-                            ending->location, state };
+                            ending->location, .state = state };
     if (ending->location)
         mg_findings_add_site(postmortem->findings, finding, &site);
     else

@@ -218,7 +218,7 @@ static void show_failures_in_groups(const struct mg_job *job, struct mg_findings
                 if (site->role == MG_SITE_FAILED && !finding->check &&
                     mg_rankset_covers(&site->ranks, ranks))
                     group->site = (struct mg_site){ *ranks, site->role, site->call, site->location,
-                                                    site->state };
+                                                    .state = site->state };
         }
     }
 }
