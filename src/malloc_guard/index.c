@@ -13,6 +13,7 @@
 #include "malloc_guard/state.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -38,6 +39,38 @@ static struct node *first_buckets[FIRST_BUCKETS], **buckets = first_buckets;
 static size_t bucket_count = FIRST_BUCKETS, small_blocks;
 static struct node *root, *spare_nodes;
 static uint64_t serials;
+
+/* Every malloc and free takes this lock, so it costs one atomic operation where a mutex has two. */
+static bool is_locked;
+
+static MG_COLD void wait_for_lock(void)
+{
+    while (__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE))
+        sched_yield();
+}
+
+MG_INLINE void lock(void)
+{
+    if (MG_UNLIKELY(__atomic_test_and_set(&is_locked, __ATOMIC_ACQUIRE)))
+        wait_for_lock();
+}
+
+MG_INLINE void unlock(void)
+{
+    __atomic_clear(&is_locked, __ATOMIC_RELEASE);
+}
+
+static void give_up_if_locked(void)
+{
+    if (is_locked)
+        mg_guard.indexes_blocks = false;
+}
+
+/* A fork may catch another thread in the middle of an update. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, give_up_if_locked);
+}
 
 /* Not through mmap, which the guard wraps and MPI libraries patch. */
 static void *map(size_t bytes)
@@ -205,7 +238,7 @@ static const struct node *remove_large(uintptr_t start)
 
 void mg_index_add(const void *start, size_t bytes, uint64_t site)
 {
-    pthread_mutex_lock(&mg_guard_lock);
+    lock();
     remove_small((uintptr_t)start);
     if (spare_nodes || add_slab()) {
         struct node *node = spare_nodes;
@@ -221,19 +254,19 @@ void mg_index_add(const void *start, size_t bytes, uint64_t site)
                 add_buckets();
         }
     }
-    pthread_mutex_unlock(&mg_guard_lock);
+    unlock();
 }
 
 void mg_index_take(const void *start, struct mg_heap_block *known)
 {
-    pthread_mutex_lock(&mg_guard_lock);
+    lock();
     const struct node *node = remove_small((uintptr_t)start);
 
     if (!node)
         node = remove_large((uintptr_t)start);
     if (node && known)
         *known = node->block;
-    pthread_mutex_unlock(&mg_guard_lock);
+    unlock();
 }
 
 static bool holds(const struct node *node, uintptr_t address)
@@ -258,12 +291,12 @@ bool mg_malloc_find_block(const void *address, struct mg_heap_block *block)
     if (!mg_guard.indexes_blocks || !mg_guard_enter())
         return false;
 
-    pthread_mutex_lock(&mg_guard_lock);
+    lock();
     const struct node *node = find((uintptr_t)address);
 
     if (node)
         *block = node->block;
-    pthread_mutex_unlock(&mg_guard_lock);
+    unlock();
     mg_guard_leave();
     return node != NULL;
 }
