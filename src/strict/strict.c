@@ -5,7 +5,6 @@
    passed in the same way. It runs while the call is recorded as in progress, so the hang analysis
    sees any wait that it adds. Calls that MPI or another tool makes inside a call never come
    here. */
-#include "calls/predefined.h"
 #include "interpose/entry/hooks.h"
 #include "strict/checks/arguments.h"
 #include "strict/checks/collectives.h"
@@ -17,7 +16,6 @@
 #include "strict/tracking/sites.h"
 
 #include <stdarg.h>
-#include <string.h>
 
 /* The number of arguments that every supported processor passes in registers. */
 enum { IN_REGISTERS = 6 };
@@ -65,27 +63,31 @@ static void mark_ignored_buffers(struct mg_checked_call *call)
     const MPI_Message *message =
         mg_call_has(call, MG_ROLE_MESSAGE) ? MG_ARG(call, MESSAGE, const MPI_Message *) : NULL;
 
-    if (message && call->prototype->buffer_count > 0 && *message == MPI_MESSAGE_NO_PROC)
-        call->buffers[0].is_significant = false;
+    if (message && call->prototype->buffer_count > 0) {
+        call->buffers[0].is_significant = *message != MPI_MESSAGE_NO_PROC;
+        call->is_repeatable = false;
+    }
     if (mg_call_has(call, MG_ROLE_TARGET) && mg_call_has(call, MG_ROLE_OP) &&
         MG_ARG(call, OP, MPI_Op) == MPI_NO_OP)
         call->buffers[0].is_significant = false;
 }
 
-static int check_and_run(struct mg_checked_call *call, bool in_callback)
+static int check_and_run(struct mg_checked_call *call)
 {
     mg_copied_sends_tend();
-    mg_call_list_buffers(call);
-    mg_arguments_check_addressing(call, in_callback);
-    if (call->traits->call_class == MG_CLASS_COLLECTIVE)
-        return mg_collectives_run(call, in_callback);
-    mark_ignored_buffers(call);
-    mg_arguments_check_data(call, in_callback);
-    if (call->prototype->buffer_count > 0) {
-        if (mg_call_has(call, MG_ROLE_OP))
-            mg_arguments_check_reduction(call);
-        mg_buffers_check(call);
+    if (MG_LIKELY(call->is_repeat)) {
+        mg_buffers_check_again(call);
+        return call->traits->call_class == MG_CLASS_COLLECTIVE ? mg_collectives_repeat(call)
+                                                               : run_by_class(call);
     }
+    call->is_repeatable = true;
+    mg_call_list_buffers(call);
+    mg_arguments_check_addressing(call);
+    if (call->traits->call_class == MG_CLASS_COLLECTIVE)
+        return mg_collectives_run(call);
+    mark_ignored_buffers(call);
+    mg_arguments_check_data(call);
+    mg_buffers_check(call);
     return run_by_class(call);
 }
 
@@ -93,40 +95,31 @@ static int check_and_run(struct mg_checked_call *call, bool in_callback)
 static int check_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f,
                       ...)
 {
-    const struct mg_frame *frame = mg_context.frame;
-    struct mg_checked_call call;
+    struct mg_checked_call room, *call = mg_call_begin(mg_context.frame, &room);
     va_list rest;
+    int result;
 
-    call.number = frame->call;
-    call.family = mg_call_family(frame->call);
-    call.place = mg_place_of(frame);
-    call.traits = mg_call_traits(frame->call);
-    call.prototype = mg_prototype_of(frame->call);
-    call.params = mg_call_params(frame->call);
-    call.args = frame->args;
-    call.next = next_function;
-    call.comm = NULL;
-    call.window = NULL;
-    call.reduction = MG_REDUCTION_NONE;
-    call.is_invalid = false;
-    call.words[0] = a, call.words[1] = b, call.words[2] = c;
-    call.words[3] = d, call.words[4] = e, call.words[5] = f;
-    memset(&call.words[IN_REGISTERS], 0, sizeof call.words - IN_REGISTERS * sizeof *call.words);
+    call->next = next_function;
+    call->words[0] = a, call->words[1] = b, call->words[2] = c;
+    call->words[3] = d, call->words[4] = e, call->words[5] = f;
     va_start(rest, f);
-    for (size_t i = IN_REGISTERS; i < call.params.count; i++)
-        call.words[i] = va_arg(rest, uintptr_t);
+    for (size_t i = IN_REGISTERS; i < call->params.count; i++)
+        call->words[i] = va_arg(rest, uintptr_t);
     va_end(rest);
-    if (!mg_lifetime_enter(&call))
-        return mg_lifetime_run(&call);
+    if (MG_LIKELY(mg_lifetime_enter(call))) {
+        /* Stacks grow downwards, so an open call that is not above this one was left by longjmp. */
+        uintptr_t outer = open_call > (uintptr_t)&room ? open_call : 0;
 
-    /* Stacks grow downwards, so an open call that is not above this one was left by longjmp. */
-    uintptr_t outer = open_call > (uintptr_t)&call ? open_call : 0;
-
-    open_call = (uintptr_t)&call;
-    int result = check_and_run(&call, outer != 0);
-
-    open_call = outer;
-    mg_lifetime_leave();
+        open_call = (uintptr_t)&room;
+        call->in_callback = outer != 0;
+        result = check_and_run(call);
+        open_call = outer;
+        mg_lifetime_leave();
+    } else {
+        call->is_repeatable = false;
+        result = mg_lifetime_run(call);
+    }
+    call->is_in_use = false;
     if (MG_UNLIKELY(mg_tables_are_incomplete))
         mg_announcements_spread_incompleteness();
     return result;

@@ -112,8 +112,8 @@ def test_requests_behave_as_without_strict_mode(jobs, mpi):
 
 def test_refused_collective_is_not_counted(jobs, mpi):
     app = mpi.compile("strict/refused.c")
-    assert_found_as_marked(jobs.run(mpi.launch(3, app, "on_one_rank", "on_all_ranks"),
-                                    check="strict"), app)
+    assert_found_as_marked(jobs.run(mpi.launch(3, app, "on_one_rank", "on_all_ranks",
+                                               "unforeseen"), check="strict"), app)
 
 
 def test_communicators_made_after_a_refusal_are_compared(jobs, mpi):

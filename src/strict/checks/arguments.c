@@ -33,14 +33,15 @@ static MG_COLD void report_null(struct mg_checked_call *call, int index, enum mg
 
 /* Returns the object if it is known and alive. */
 MG_INLINE void *check_handle(struct mg_checked_call *call, int index, enum mg_handle_kind kind,
-                             uint64_t value, bool in_callback)
+                             uint64_t value)
 {
     MG_TABLES_LOCKED;
     struct mg_handle *handle = mg_handles_find(kind, value);
 
     if (MG_LIKELY(handle && !mg_handles_is_freed(handle)))
         return handle;
-    if (handle && !in_callback && kind != MG_HANDLE_ERRHANDLER) {
+    call->is_repeatable &= !handle;
+    if (handle && !call->in_callback && kind != MG_HANDLE_ERRHANDLER) {
         call->is_invalid |=
             mg_objects_report_freed(handle, call->place, mg_call_param_name(call, index));
     } else if (!handle && mg_handles_is_null(kind, value)) {
@@ -57,7 +58,7 @@ MG_INLINE bool check_pointer(struct mg_checked_call *call, int index)
     return call->args[index] != 0;
 }
 
-static void check_handles(struct mg_checked_call *call, bool in_callback)
+static void check_handles(struct mg_checked_call *call)
 {
     const struct mg_prototype *prototype = call->prototype;
 
@@ -68,9 +69,10 @@ static void check_handles(struct mg_checked_call *call, bool in_callback)
 
         if (role.passing != MG_BY_VALUE && (!check_pointer(call, i) || role.passing == MG_MADE))
             continue;
+        call->is_repeatable &= role.passing == MG_BY_VALUE && role.kind != MG_HANDLE_REQUEST;
         if (role.passing == MG_BY_REFERENCE)
             value = mg_handles_read(role.kind, (const void *)value);
-        void *object = check_handle(call, i, role.kind, value, in_callback);
+        void *object = check_handle(call, i, role.kind, value);
 
         if (role.kind == MG_HANDLE_COMM && !call->comm)
             call->comm = object;
@@ -113,9 +115,9 @@ MG_INLINE void check_tag(struct mg_checked_call *call, enum mg_role role)
                    mg_call_param_name(call, index), largest_tag);
 }
 
-void mg_arguments_check_addressing(struct mg_checked_call *call, bool in_callback)
+void mg_arguments_check_addressing(struct mg_checked_call *call)
 {
-    check_handles(call, in_callback);
+    check_handles(call);
     if (mg_call_has(call, MG_ROLE_DEST))
         check_rank(call, MG_ROLE_DEST, MG_ARG(call, DEST, int) == MPI_PROC_NULL);
     if (mg_call_has(call, MG_ROLE_TARGET))
@@ -143,6 +145,7 @@ MG_INLINE bool check_count(struct mg_checked_call *call, int index)
 
 static bool check_counts(struct mg_checked_call *call, int index, int64_t length)
 {
+    call->is_repeatable = false;
     if (length > 0 && !check_pointer(call, index))
         return false;
     for (int64_t i = 0; i < length; i++) {
@@ -158,7 +161,7 @@ static bool check_counts(struct mg_checked_call *call, int index, int64_t length
 }
 
 /* For calls with counts but no buffer, such as the constructors of datatypes. */
-static MG_NOINLINE void check_counts_without_data(struct mg_checked_call *call, bool in_callback)
+static MG_NOINLINE void check_counts_without_data(struct mg_checked_call *call)
 {
     for (int i = 0; i < (int)call->params.count; i++) {
         unsigned role = call->params.items[i].role;
@@ -171,20 +174,21 @@ static MG_NOINLINE void check_counts_without_data(struct mg_checked_call *call, 
             if (mg_arguments_count_at(call->number, MG_ARG(call, COUNTS, const void *), j) > 0 &&
                 check_pointer(call, i))
                 check_handle(call, i, MG_HANDLE_TYPE,
-                             MG_WORD(((const MPI_Datatype *)call->args[i])[j]), in_callback);
+                             MG_WORD(((const MPI_Datatype *)call->args[i])[j]));
     }
 }
 
 /* Returns null if the datatype is invalid or unknown. */
 MG_INLINE struct mg_datatype *check_data_type(struct mg_checked_call *call, int index,
-                                              MPI_Datatype value, bool in_callback)
+                                              MPI_Datatype value)
 {
     struct mg_datatype *type = mg_datatypes_describe(value);
 
     if (MG_UNLIKELY(!type)) {
-        check_handle(call, index, MG_HANDLE_TYPE, MG_WORD(value), in_callback);
+        check_handle(call, index, MG_HANDLE_TYPE, MG_WORD(value));
     } else if (MG_UNLIKELY(!type->committed)) {
         call->is_invalid = true;
+        call->is_repeatable = false;
         mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_UNCOMMITTED_TYPE,
                                             .at = call->place,
                                             .other = type->handle.made },
@@ -207,8 +211,7 @@ MG_INLINE bool check_address(struct mg_checked_call *call, const struct mg_buffe
     return false;
 }
 
-static MG_NOINLINE bool check_varying_buffer(struct mg_checked_call *call, struct mg_buffer *buffer,
-                                             bool in_callback)
+static MG_NOINLINE bool check_varying_buffer(struct mg_checked_call *call, struct mg_buffer *buffer)
 {
     const struct mg_buffer_params *params = buffer->params;
     bool is_valid = check_counts(call, params->counts, buffer->blocks);
@@ -224,10 +227,10 @@ static MG_NOINLINE bool check_varying_buffer(struct mg_checked_call *call, struc
             continue;
         if (params->types != MG_ABSENT)
             check_data_type(call, params->types,
-                            ((const MPI_Datatype *)call->args[params->types])[i], in_callback);
+                            ((const MPI_Datatype *)call->args[params->types])[i]);
         else if (!buffer->region.type)
-            buffer->region.type = check_data_type(
-                call, params->type, (MPI_Datatype)call->args[params->type], in_callback);
+            buffer->region.type =
+                check_data_type(call, params->type, (MPI_Datatype)call->args[params->type]);
         struct mg_region block = mg_buffer_block(call, buffer, i);
 
         is_valid =
@@ -246,8 +249,7 @@ static bool has_peer(const struct mg_checked_call *call, const struct mg_buffer 
            (int)call->args[call->prototype->first[role]] != MPI_PROC_NULL;
 }
 
-MG_INLINE bool check_buffer(struct mg_checked_call *call, struct mg_buffer *buffer,
-                            bool in_callback)
+MG_INLINE bool check_buffer(struct mg_checked_call *call, struct mg_buffer *buffer)
 {
     const struct mg_buffer_params *params = buffer->params;
 
@@ -261,26 +263,28 @@ MG_INLINE bool check_buffer(struct mg_checked_call *call, struct mg_buffer *buff
         return false;
     }
     if (mg_buffer_varies(buffer))
-        return check_varying_buffer(call, buffer, in_callback);
+        return check_varying_buffer(call, buffer);
     if (params->count != MG_ABSENT && !check_count(call, params->count))
         return false;
     if (params->type == MG_ABSENT || buffer->region.count == 0 || buffer->blocks == 0)
         return params->type != MG_ABSENT;
     buffer->region.type =
-        check_data_type(call, params->type, (MPI_Datatype)call->args[params->type], in_callback);
+        check_data_type(call, params->type, (MPI_Datatype)call->args[params->type]);
     return has_peer(call, buffer) && check_address(call, buffer, &buffer->region);
 }
 
-void mg_arguments_check_data(struct mg_checked_call *call, bool in_callback)
+void mg_arguments_check_data(struct mg_checked_call *call)
 {
     if (call->prototype->has_bare_counts)
-        check_counts_without_data(call, in_callback);
+        check_counts_without_data(call);
     for (unsigned i = 0; i < call->prototype->buffer_count; i++) {
         struct mg_buffer *buffer = &call->buffers[i];
 
         /* A reduction's buffers share their count and type, and one fault in them is enough. */
         if (i > 0 && call->is_invalid && buffer->params->type == call->buffers[0].params->type)
             break;
-        buffer->moves_data = buffer->is_significant && check_buffer(call, buffer, in_callback);
+        buffer->moves_data = buffer->is_significant && check_buffer(call, buffer);
     }
+    if (call->prototype->buffer_count > 0 && mg_call_has(call, MG_ROLE_OP))
+        mg_arguments_check_reduction(call);
 }

@@ -6,13 +6,16 @@
 /* Reads the largest tag. */
 void mg_arguments_learn_limits(void);
 
-/* Checks handles, ranks and tags, and finds the call's communicator and window. In a callback, MPI
-   itself may pass handles that the program has freed. */
-void mg_arguments_check_addressing(struct mg_checked_call *call, bool in_callback);
+/* Checks handles, ranks and tags, and finds the call's communicator and window. */
+void mg_arguments_check_addressing(struct mg_checked_call *call);
 
-/* Checks counts, datatypes and addresses, and describes each buffer. Call it once it is known which
-   buffers are significant. */
-void mg_arguments_check_data(struct mg_checked_call *call, bool in_callback);
+/* Checks counts, datatypes, addresses and the reduction, and describes each buffer. Call it once it
+   is known which buffers are significant. */
+void mg_arguments_check_data(struct mg_checked_call *call);
 
 /* Sets the call's `reduction`, and checks that it is defined for the call and its datatype. */
 void mg_arguments_check_reduction(struct mg_checked_call *call);
+
+/* Whether the standard defines the call's checked reduction for a type. */
+bool mg_arguments_reduction_is_standard(const struct mg_checked_call *call,
+                                        const struct mg_datatype *type);

@@ -233,8 +233,11 @@ MG_INLINE struct mg_bounds check_stretch(struct mg_checked_call *call, struct mg
         return NOWHERE;
     struct mg_bounds bounds = mg_region_bounds(region);
 
-    if (may_be_on_heap(bounds.start) && !buffer->overruns)
+    if (may_be_on_heap(bounds.start) && !buffer->overruns) {
         buffer->overruns = !check_heap_block(call, buffer, region);
+        call->is_repeatable &= !buffer->overruns;
+        call->uses_heap = true;
+    }
     if (claims && buffer->is_written && receives_now(call))
         mg_buffers_check_unclaimed(region, call->place);
     return bounds;
@@ -273,6 +276,12 @@ void mg_buffers_check(struct mg_checked_call *call)
                 !buffer->overruns)
                 check_aliasing(call, &call->buffers[j], buffer);
     }
+}
+
+void mg_buffers_check_again(struct mg_checked_call *call)
+{
+    if (call->uses_heap || claims)
+        mg_buffers_check(call);
 }
 
 void mg_buffers_stake(struct mg_claim *claim)

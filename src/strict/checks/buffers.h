@@ -29,6 +29,9 @@ bool mg_buffers_can_read(const struct mg_region *region);
 /* Checks a call whose buffers have been described for aliasing, overruns and overlaps. */
 void mg_buffers_check(struct mg_checked_call *call);
 
+/* The same for a repeated call, where only the heap and the pending operations can have changed. */
+void mg_buffers_check_again(struct mg_checked_call *call);
+
 /* For a persistent receive that is started. */
 void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_fault_place place);
 

@@ -2,6 +2,7 @@
    collective_compare.c then compares that among the members. Application thread. */
 #include "strict/checks/collectives.h"
 
+#include "calls/predefined.h"
 #include "interpose/objects/members.h"
 #include "strict/checks/arguments.h"
 #include "strict/checks/collective_compare.h"
@@ -16,7 +17,6 @@ struct collective {
     struct mg_neighbours neighbours;
     struct mg_buffer *sent, *received; /* the same in a broadcast */
     bool sends, receives;
-    int32_t root; /* a member's index, or -1 */
 };
 
 static void find_direction(struct collective *it)
@@ -31,7 +31,7 @@ static void find_direction(struct collective *it)
     bool is_root = root == (comm->is_inter ? MPI_ROOT : comm->comm_rank);
     bool is_leaf = root >= 0 && root < comm->peers;
 
-    it->root = is_root ? comm->own_index : is_leaf ? comm->first_peer_index + root : -1;
+    it->call->root = is_root ? comm->own_index : is_leaf ? comm->first_peer_index + root : -1;
     it->sends = flow == MG_FLOW_FROM_ROOT ? is_root : is_leaf;
     it->receives = flow == MG_FLOW_FROM_ROOT ? is_leaf : is_root;
 }
@@ -132,7 +132,7 @@ static MG_NOINLINE size_t list_side(const struct collective *it, bool is_sent,
     if (!(is_sent ? it->sends : it->receives))
         return 0;
     if (it->flow == (is_sent ? MG_FLOW_TO_ROOT : MG_FLOW_FROM_ROOT)) {
-        *transfers = (struct mg_transfer){ amount_for(it, is_sent, 0), it->root, is_sent };
+        *transfers = (struct mg_transfer){ amount_for(it, is_sent, 0), it->call->root, is_sent };
         return 1;
     }
     for (int32_t i = 0; i < count; i++)
@@ -159,23 +159,33 @@ static bool is_uniform(const struct collective *it, struct mg_amount *share)
                  "sends %s to a rank, but expects %s from one", mg_amount_text(*share).text,
                  mg_amount_text(expected).text);
         share->flags |= MG_OP_UNSIZED;
+        it->call->is_repeatable = false;
     }
     return true;
 }
 
+MG_INLINE struct mg_announcement announcement_of(const struct mg_checked_call *call)
+{
+    return (struct mg_announcement){ .site = mg_sites_find(call->place.site)->portable,
+                                     .call = (uint16_t)call->number,
+                                     .root = call->root,
+                                     .reduction = call->reduction,
+                                     .amount = call->share };
+}
+
 static struct mg_comparison *start_comparison(const struct collective *it)
 {
-    const struct mg_checked_call *call = it->call;
-    struct mg_announcement own = { .site = mg_sites_find(call->place.site)->portable,
-                                   .call = (uint16_t)call->number,
-                                   .root = it->root,
-                                   .reduction = it->sends || it->receives ? call->reduction : 0 };
+    struct mg_checked_call *call = it->call;
     struct mg_transfer *transfers = NULL;
     size_t count = 0;
+    unsigned flags = 0;
 
+    call->share = (struct mg_amount){ 0 };
+    if (!it->sends && !it->receives)
+        call->reduction = MG_REDUCTION_NONE;
     if (call->is_invalid || (it->comm->is_inter && mg_traits_scatter_reduction(call->traits))) {
-        own.flags = MG_COMPARISON_UNSIZED | (call->is_invalid ? MG_COMPARISON_VAGUE : 0);
-    } else if (it->flow != MG_FLOW_NONE && !is_uniform(it, &own.amount)) {
+        flags = MG_COMPARISON_UNSIZED | (call->is_invalid ? MG_COMPARISON_VAGUE : 0);
+    } else if (it->flow != MG_FLOW_NONE && !is_uniform(it, &call->share)) {
         size_t most = it->neighbours.sources ? (size_t)it->neighbours.source_count +
                                                    (size_t)it->neighbours.destination_count
                                              : 2 * (size_t)it->comm->peers;
@@ -186,6 +196,10 @@ static struct mg_comparison *start_comparison(const struct collective *it)
         count = list_side(it, true, transfers);
         count += list_side(it, false, transfers + count);
     }
+    struct mg_announcement own = announcement_of(call);
+
+    own.flags = (uint8_t)flags;
+    call->is_repeatable &= !transfers && !flags;
     return mg_comparison_start(it->comm, &own, transfers, count, call->place);
 }
 
@@ -205,12 +219,12 @@ static int forward(struct mg_checked_call *call)
 }
 
 /* A neighbourhood collective must not wait for ranks that are not its neighbours. */
-static int forward_after_comparison(const struct collective *it, struct mg_comparison *comparison)
+static int forward_after_comparison(struct mg_checked_call *call, struct mg_comparison *comparison)
 {
-    struct mg_checked_call *call = it->call;
     const struct mg_call_site *site = mg_sites_find(call->place.site);
+    enum mg_flow flow = call->traits->flow;
 
-    if (!mg_call_is_blocking(call) || it->flow == MG_FLOW_AMONG_NEIGHBOURS) {
+    if (!mg_call_is_blocking(call) || flow == MG_FLOW_AMONG_NEIGHBOURS) {
         mg_comparison_leave(comparison);
         while (mg_announcements_read())
             continue;
@@ -218,8 +232,8 @@ static int forward_after_comparison(const struct collective *it, struct mg_compa
     }
 
     /* A program can rely on an early return only from these. The others make every rank wait. */
-    bool may_return_early = it->flow == MG_FLOW_FROM_ROOT || it->flow == MG_FLOW_TO_ROOT ||
-                            call->traits->mode == MG_MODE_SCAN;
+    bool may_return_early =
+        flow == MG_FLOW_FROM_ROOT || flow == MG_FLOW_TO_ROOT || call->traits->mode == MG_MODE_SCAN;
     bool is_excused = mg_sites_is_relaxed(site) ||
                       (may_return_early && mg_sites_silence(site, MG_USAGE_COLLECTIVE_ORDER));
 
@@ -231,19 +245,37 @@ static int forward_after_comparison(const struct collective *it, struct mg_compa
     return result;
 }
 
-/* MPI may refuse a call that failed a check. It may also refuse one with an invalid datatype, or
-   with the same address for both buffers. */
+/* Its one datatype, even if it has no items; or null. */
+static struct mg_datatype *type_of(const struct mg_checked_call *call,
+                                   const struct mg_buffer *buffer)
+{
+    return buffer->region.type || buffer->params->type == MG_ABSENT
+               ? buffer->region.type
+               : mg_datatypes_describe((MPI_Datatype)call->args[buffer->params->type]);
+}
+
+static bool is_doubtful(const struct mg_checked_call *call, const struct mg_buffer *buffer)
+{
+    if (!buffer->is_significant || buffer->blocks == 0)
+        return false;
+    const struct mg_datatype *type = type_of(call, buffer);
+
+    if (!buffer->moves_data || !type)
+        return !buffer->moves_data || buffer->params->type != MG_ABSENT;
+    return !type->committed ||
+           (mg_call_has(call, MG_ROLE_OP) && !mg_arguments_reduction_is_standard(call, type) &&
+            !(type->accepted_reductions >> call->reduction & 1));
+}
+
+/* MPI may refuse a call that failed a check, or that has an argument of which the checks cannot
+   say that it is valid. It may also refuse one with the same address for both buffers. */
 static bool may_be_refused(const struct collective *it)
 {
     const struct mg_checked_call *call = it->call;
     const struct mg_buffer *sent = it->sent, *received = it->received;
 
-    for (const struct mg_buffer *buffer = call->buffers;
-         buffer < call->buffers + call->prototype->buffer_count; buffer++)
-        if (buffer->is_significant && !buffer->region.type && !mg_buffer_varies(buffer) &&
-            buffer->blocks > 0 &&
-            !mg_datatypes_describe((MPI_Datatype)call->args[buffer->params->type]))
-            return true;
+    if (it->flow != MG_FLOW_NONE && (is_doubtful(call, sent) || is_doubtful(call, received)))
+        return true;
     if (it->comm->is_inter && call->traits->mode == MG_MODE_SCAN)
         return true;
 
@@ -258,6 +290,7 @@ static bool may_be_refused(const struct collective *it)
 /* A call counts only if MPI accepts it, so here the comparison comes after the call. */
 static MG_COLD int forward_in_doubt(const struct collective *it)
 {
+    it->call->is_repeatable = false;
     if (mg_call_is_blocking(it->call))
         mg_comparison_waive(it->comm, MG_ANNOUNCEMENT_WAIVER);
     int result = forward(it->call);
@@ -266,30 +299,39 @@ static MG_COLD int forward_in_doubt(const struct collective *it)
         it->comm->refused = it->comm->collectives + 1;
         return result;
     }
+    struct mg_datatype *type =
+        it->call->reduction > MG_REDUCTION_USER ? type_of(it->call, it->sent) : NULL;
     struct mg_comparison *comparison = start_comparison(it);
 
+    if (type)
+        type->accepted_reductions |= 1U << it->call->reduction;
     if (comparison && !mg_comparison_await(comparison, false))
         mg_comparison_leave(comparison);
     return result;
 }
 
-static int compare_and_forward(const struct collective *it)
+static int compare_and_forward(struct mg_checked_call *call, struct mg_comparison *comparison)
 {
-    if (MG_UNLIKELY(may_be_refused(it)))
-        return forward_in_doubt(it);
-    struct mg_comparison *comparison = start_comparison(it);
-
     if (mg_tables_are_incomplete)
         mg_announcements_spread_incompleteness();
-    int result = comparison ? forward_after_comparison(it, comparison) : forward(it->call);
+    int result = comparison ? forward_after_comparison(call, comparison) : forward(call);
 
     /* It has been counted, and MPI may have taken it on the other members. */
-    if (MG_UNLIKELY(mg_call_was_refused(it->call, result)))
-        mg_comparison_waive(it->comm, MG_ANNOUNCEMENT_OUT_OF_STEP);
+    if (MG_UNLIKELY(result != MPI_SUCCESS) && comparison && mg_call_was_refused(call, result))
+        mg_comparison_waive(call->comm, MG_ANNOUNCEMENT_OUT_OF_STEP);
     return result;
 }
 
-int mg_collectives_run(struct mg_checked_call *call, bool in_callback)
+int mg_collectives_repeat(struct mg_checked_call *call)
+{
+    struct mg_announcement own = announcement_of(call);
+
+    return compare_and_forward(
+        call, can_compare(call->comm) ? mg_comparison_start(call->comm, &own, NULL, 0, call->place)
+                                      : NULL);
+}
+
+int mg_collectives_run(struct mg_checked_call *call)
 {
     struct collective it = { .call = call,
                              .comm = call->comm,
@@ -297,25 +339,26 @@ int mg_collectives_run(struct mg_checked_call *call, bool in_callback)
                              .sends_blocks = call->traits->bits & MG_TRAIT_SENDS_BLOCKS,
                              .receives_blocks = call->traits->bits & MG_TRAIT_RECEIVES_BLOCKS,
                              .sent = &call->buffers[0],
-                             .received = &call->buffers[call->prototype->buffer_count > 1],
-                             .root = -1 };
+                             .received = &call->buffers[call->prototype->buffer_count > 1] };
 
     if (!it.comm || (it.flow == MG_FLOW_AMONG_NEIGHBOURS &&
-                     !mg_members_find_neighbours(it.comm->value, &it.neighbours)))
+                     !mg_members_find_neighbours(it.comm->value, &it.neighbours))) {
+        call->is_repeatable = false;
         return forward(call);
+    }
+    call->root = -1;
     find_direction(&it);
     if (it.flow != MG_FLOW_NONE) {
         find_significance(&it);
-        mg_arguments_check_data(call, in_callback);
-        if (mg_call_has(call, MG_ROLE_OP))
-            mg_arguments_check_reduction(call);
+        mg_arguments_check_data(call);
         if (call->traits->mode == MG_MODE_REDUCE_SCATTER)
             join_scattered_blocks(&it);
         mg_buffers_check(call);
     }
-    if (mg_tables_are_incomplete)
-        mg_announcements_spread_incompleteness();
-    int result = can_compare(it.comm) ? compare_and_forward(&it) : forward(call);
+    call->is_repeatable &= !it.neighbours.sources;
+    int result = !can_compare(it.comm) ? compare_and_forward(call, NULL)
+                 : may_be_refused(&it) ? forward_in_doubt(&it)
+                                       : compare_and_forward(call, start_comparison(&it));
 
     if (it.neighbours.sources)
         mg_tables_free(it.neighbours.sources);

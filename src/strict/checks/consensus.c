@@ -34,8 +34,8 @@ void mg_consensus_merge(struct mg_announcement *sum, const struct mg_announcemen
     const struct mg_announcement *winner = high_wins ? high : low;
     unsigned flags = winner->flags | ((low->flags | high->flags) & ~MG_COMPARISON_VAGUE);
     int32_t votes = agreed ? low->votes + high->votes : abs(low->votes - high->votes);
-    uint64_t size_balance = low->size_balance + high->size_balance;
-    uint64_t type_balance = low->type_balance + high->type_balance;
+    uint64_t size_balance = sum->size_balance + (other->has_balances ? other->size_balance : 0);
+    uint64_t type_balance = sum->type_balance + (other->has_balances ? other->type_balance : 0);
 
     if (!agreed)
         flags |= MG_COMPARISON_DISAGREES;
@@ -47,6 +47,7 @@ void mg_consensus_merge(struct mg_announcement *sum, const struct mg_announcemen
     sum->votes = votes;
     sum->size_balance = size_balance;
     sum->type_balance = type_balance;
+    sum->has_balances = size_balance || type_balance;
 }
 
 void mg_consensus_add_transfer(struct mg_announcement *announcement,
@@ -55,6 +56,7 @@ void mg_consensus_add_transfer(struct mg_announcement *announcement,
     uint64_t weight = transfer->is_sent ? mg_pair_weight(own, transfer->member)
                                         : -mg_pair_weight(transfer->member, own);
 
+    announcement->has_balances = true;
     announcement->size_balance += weight * transfer->amount.bytes;
     announcement->type_balance += weight * transfer->amount.signature;
     if (transfer->amount.flags & MG_OP_UNSIZED)
@@ -65,7 +67,7 @@ void mg_consensus_add_transfer(struct mg_announcement *announcement,
 
 bool mg_consensus_is_balanced(const struct mg_announcement *sum)
 {
-    return sum->flags & MG_COMPARISON_UNSIZED ||
+    return !sum->has_balances || sum->flags & MG_COMPARISON_UNSIZED ||
            (sum->size_balance == 0 &&
             (sum->flags & MG_COMPARISON_UNTYPED || sum->type_balance == 0));
 }

@@ -134,6 +134,7 @@ static void begin_checks(const struct mg_checked_call *call)
 {
     started = call->place;
     is_main_thread = true;
+    mg_call_start_remembering();
     if (!has_used_sessions)
         MG_REAL(Query_thread)(&thread_level);
     mg_suppress_warn_of_mistakes();

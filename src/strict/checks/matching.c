@@ -43,7 +43,6 @@ struct channel {
     TAILQ_HEAD(posted_receives, mg_posted_receive) posted_receives;
     STAILQ_HEAD(, queued) announcements;
     uint64_t comm_id;
-    int32_t world_rank;
     uint32_t posting;
     bool unordered; /* its announcements and receives still count alike, but may not line up */
     bool uncounted;
@@ -85,8 +84,7 @@ MG_INLINE void free_receive(struct mg_posted_receive *receive)
 }
 
 static MG_COLD void report_misfit(const struct mg_posted_receive *receive,
-                                  const struct mg_announcement *announcement, int32_t world_rank,
-                                  enum mg_fit fit)
+                                  const struct mg_announcement *announcement, enum mg_fit fit)
 {
     struct mg_fault fault = { .check = fit == MG_TOO_LARGE      ? MG_USAGE_TRUNCATION
                                        : fit == MG_TYPES_DIFFER ? MG_USAGE_TYPE_MISMATCH
@@ -95,11 +93,11 @@ static MG_COLD void report_misfit(const struct mg_posted_receive *receive,
                               .other = { mg_sites_localise(announcement->site),
                                          announcement->call },
                               .has_peer = true,
-                              .peer_world_rank = world_rank };
+                              .peer_world_rank = announcement->world_rank };
 
     mg_fault_report(&fault, "%s %s, but rank %" PRId32 " sent %s with tag %" PRId32,
                     fit == MG_TOO_LARGE ? "has room for" : "expects",
-                    mg_amount_text(mg_region_amount(&receive->into)).text, world_rank,
+                    mg_amount_text(mg_region_amount(&receive->into)).text, announcement->world_rank,
                     mg_amount_text(announcement->amount).text, announcement->tag);
 }
 
@@ -120,7 +118,7 @@ static void compare(struct channel *channel, const struct mg_posted_receive *rec
     enum mg_fit fit = mg_region_fit(&receive->into, &announcement->amount);
 
     if (MG_UNLIKELY(fit != MG_FITS))
-        report_misfit(receive, announcement, channel->world_rank, fit);
+        report_misfit(receive, announcement, fit);
 }
 
 static bool accepts(const struct mg_envelope *wildcard, int source, int tag)
@@ -199,7 +197,7 @@ static void settle_blocked(void)
     }
 }
 
-void mg_matching_take_announcement(const struct mg_announcement *announcement, int32_t world_rank)
+void mg_matching_take_announcement(const struct mg_announcement *announcement)
 {
     struct channel *channel =
         find_channel(announcement->comm_id, announcement->sender, announcement->tag);
@@ -207,7 +205,6 @@ void mg_matching_take_announcement(const struct mg_announcement *announcement, i
 
     if (!channel)
         return;
-    channel->world_rank = world_rank;
     if (announcement->kind == MG_ANNOUNCEMENT_DISORDER) {
         channel->unordered = channel->uncounted = true;
     } else if (!channel->uncounted && !mg_tables_are_incomplete &&
@@ -430,7 +427,7 @@ static void explain_by_channel(const struct channel *channel)
         if (!queued || receive->from.comm->unordered || has_earlier_rival(receive))
             return;
         if (mg_region_fit(&receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
-            report_misfit(receive, &queued->announcement, channel->world_rank, MG_TOO_LARGE);
+            report_misfit(receive, &queued->announcement, MG_TOO_LARGE);
         used = (used + 1) % queued->announcement.messages;
         if (used == 0)
             queued = STAILQ_NEXT(queued, link);
@@ -442,7 +439,7 @@ static void explain_by_channel(const struct channel *channel)
         latest_wildcard_comm->id == channel->comm_id &&
         accepts(&receive->from, queued->announcement.sender, queued->announcement.tag) &&
         mg_region_fit(&receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
-        report_misfit(receive, &queued->announcement, channel->world_rank, MG_TOO_LARGE);
+        report_misfit(receive, &queued->announcement, MG_TOO_LARGE);
 }
 
 void mg_matching_explain_truncation(void)
@@ -457,14 +454,14 @@ void mg_matching_explain_truncation(void)
         explain_by_channel(channel);
 }
 
-static void report_unreceived(const struct mg_announcement *announcement, int32_t world_rank)
+static void report_unreceived(const struct mg_announcement *announcement)
 {
     struct mg_fault fault = { .check = MG_USAGE_UNRECEIVED_MESSAGE,
                               .at = { mg_sites_localise(announcement->site), announcement->call },
                               .flags = MG_USAGE_AT_PEER,
                               .has_peer = true,
-                              .peer_world_rank = world_rank,
-                              .variant = (uint64_t)world_rank };
+                              .peer_world_rank = announcement->world_rank,
+                              .variant = (uint64_t)announcement->world_rank };
 
     mg_fault_report(
         &fault,
@@ -492,6 +489,6 @@ void mg_matching_report_unreceived(void)
             continue;
         STAILQ_FOREACH(queued, &channel->announcements, link)
         for (unsigned i = 0; i < queued->announcement.messages; i++)
-            report_unreceived(&queued->announcement, channel->world_rank);
+            report_unreceived(&queued->announcement);
     }
 }

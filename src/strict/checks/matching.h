@@ -42,7 +42,7 @@ void mg_matching_withdraw(struct mg_posted_receive *posted_receive);
 void mg_matching_abandon(struct mg_posted_receive *posted_receive);
 
 /* Under the lock. */
-void mg_matching_take_announcement(const struct mg_announcement *announcement, int32_t world_rank);
+void mg_matching_take_announcement(const struct mg_announcement *announcement);
 
 /* MPI is about to end the job over a truncated message, from inside the receive. */
 void mg_matching_explain_truncation(void);

@@ -59,6 +59,7 @@ static struct mg_announcement announcement_to(const struct mg_envelope *to,
     return (struct mg_announcement){ .comm_id = to->comm->id,
                                      .sender = to->comm->comm_rank,
                                      .tag = to->tag,
+                                     .world_rank = mg_announcements.world_rank,
                                      .kind = (uint8_t)kind,
                                      .messages = 1 };
 }

@@ -64,24 +64,38 @@ static unsigned group_of(unsigned basic_type)
     return groups[readings[basic_type]];
 }
 
+static unsigned group_of_type(const struct mg_datatype *type)
+{
+    return type->signature.elements == 2 ? PAIRS : group_of(type->signature.basic_type);
+}
+
+bool mg_arguments_reduction_is_standard(const struct mg_checked_call *call,
+                                        const struct mg_datatype *type)
+{
+    if (call->reduction > MG_REDUCTION_USER)
+        return type->handle.permanent && group_of_type(type) & domain_of(call->reduction).defined;
+    MG_TABLES_LOCKED;
+    return mg_handles_find(MG_HANDLE_OP, MG_ARG(call, OP, uint64_t));
+}
+
 static void check_domain(struct mg_checked_call *call, unsigned reduction,
                          const struct mg_datatype *type)
 {
     const struct mg_signature *signature = &type->signature;
-    bool is_pair = type->handle.permanent && signature->elements == 2;
-    unsigned group = is_pair ? PAIRS : group_of(signature->basic_type);
+    unsigned group = group_of_type(type);
     struct domain domain = domain_of(reduction);
 
-    if (group & domain.defined || (!is_pair && signature->basic_type == MG_BASIC_NONE))
+    if (group & domain.defined || (group != PAIRS && signature->basic_type == MG_BASIC_NONE))
         return;
     struct mg_fault fault = { .check = MG_USAGE_REDUCTION,
                               .at = call->place,
                               .flags = group & domain.tolerated ? MG_USAGE_TOLERATED : 0 };
 
     call->is_invalid |= !fault.flags;
+    call->is_repeatable = false;
     mg_fault_report(&fault, "applies %s to %s, for which the standard does not define it",
                     mg_reduction_name(reduction),
-                    is_pair ? "a pair type" : mg_basic_type_name(signature->basic_type));
+                    group == PAIRS ? "a pair type" : mg_basic_type_name(signature->basic_type));
 }
 
 void mg_arguments_check_reduction(struct mg_checked_call *call)

@@ -1,5 +1,9 @@
-/* Finds a call's prototype and the blocks of its buffers, and forwards it. Application thread. */
+/* Describes a call and the blocks of its buffers, and forwards it. Application thread. */
 #include "strict/tracking/call.h"
+
+#include "calls/predefined.h"
+
+#include <string.h>
 
 typedef int words_fn(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
                      uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
@@ -8,9 +12,81 @@ _Static_assert(MG_MOST_PARAMS == 13, "words_fn takes the longest parameter list"
 
 #include "prototypes.inc"
 
-const struct mg_prototype *mg_prototype_of(unsigned number)
+enum { REMEMBERED_BITS = 8 };
+
+static MG_THREAD_LOCAL struct mg_checked_call *remembered;
+
+void mg_call_start_remembering(void)
 {
-    return &prototypes[prototype_of_call[number]];
+    static struct mg_checked_call calls[1 << REMEMBERED_BITS];
+
+    remembered = calls;
+}
+
+static MG_NOINLINE void describe(struct mg_checked_call *call, const struct mg_frame *frame)
+{
+    call->number = frame->call;
+    call->family = mg_call_family(frame->call);
+    call->place = mg_place_of(frame);
+    call->traits = mg_call_traits(frame->call);
+    call->prototype = &prototypes[prototype_of_call[frame->call]];
+    call->params = mg_call_params(frame->call);
+    call->is_repeatable = false;
+}
+
+/* Whether the call's buffers have this one count, and a count at least as large has passed. */
+static bool take_count(struct mg_checked_call *call, int index, int64_t count)
+{
+    unsigned buffers = call->prototype->buffer_count;
+
+    if (buffers == 0 || call->buffers[0].params->count != index ||
+        call->buffers[buffers - 1].params->count != index || count <= 0 ||
+        count > call->checked_count)
+        return false;
+    call->args[index] = (uint64_t)count;
+    for (struct mg_buffer *buffer = call->buffers; buffer < call->buffers + buffers; buffer++) {
+        buffer->region.count = count;
+        if (buffer->region.type)
+            call->share = mg_region_amount(&buffer->region);
+    }
+    return true;
+}
+
+/* Returns whether the call is a repeat. */
+static bool take_arguments(struct mg_checked_call *call, const uint64_t *args)
+{
+    uint64_t generation = __atomic_load_n(&mg_handles_generation, __ATOMIC_RELAXED);
+    int count = (int)call->params.count, i = 0;
+
+    if (call->is_repeatable && call->generation == generation) {
+        while (i < count &&
+               (MG_LIKELY(call->args[i] == args[i]) || take_count(call, i, (int64_t)args[i])))
+            i++;
+        if (i == count)
+            return true;
+    }
+    memcpy(call->args, args, call->params.count * sizeof *args);
+    call->generation = generation;
+    call->comm = NULL;
+    call->window = NULL;
+    call->reduction = MG_REDUCTION_NONE;
+    call->is_invalid = call->uses_heap = false;
+    return false;
+}
+
+/* A line in a loop over neighbours has another buffer for each, which is its first argument. */
+struct mg_checked_call *mg_call_begin(const struct mg_frame *frame, struct mg_checked_call *room)
+{
+    uint64_t hash = (frame->site * MG_HASH_MULTIPLIER + frame->args[0]) * MG_HASH_MULTIPLIER;
+    struct mg_checked_call *call = remembered ? &remembered[hash >> (64 - REMEMBERED_BITS)] : room;
+
+    if (call == room || call->is_in_use)
+        describe(call = room, frame);
+    else if (call->place.site != frame->site || call->number != frame->call)
+        describe(call, frame);
+    call->is_in_use = true;
+    call->is_repeat = take_arguments(call, frame->args);
+    return call;
 }
 
 void mg_call_list_buffers(struct mg_checked_call *call)
@@ -32,6 +108,7 @@ void mg_call_list_buffers(struct mg_checked_call *call)
             .is_written = params->is_written,
             .is_in_place = address == MG_WORD(MPI_IN_PLACE),
         };
+        call->checked_count = buffer->region.count;
     }
 }
 
@@ -50,7 +127,7 @@ bool mg_call_was_refused(const struct mg_checked_call *call, int result)
                                     MPI_ERR_INFO, MPI_ERR_OP,     MPI_ERR_ROOT, MPI_ERR_TYPE };
     int error_class = result;
 
-    if (MG_LIKELY(result == MPI_SUCCESS))
+    if (result == MPI_SUCCESS)
         return false;
     MG_REAL(Error_class)(result, &error_class);
     for (size_t i = 0; i < MG_LENGTH(refusals); i++)

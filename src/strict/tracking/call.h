@@ -57,18 +57,35 @@ struct mg_checked_call {
     const struct mg_traits *traits;
     const struct mg_prototype *prototype;
     struct mg_params params;
-    const uint64_t *args;            /* as the program gave them; integers are sign-extended */
+    uint64_t args[MG_MOST_PARAMS];   /* as the program gave them; integers are sign-extended */
     uintptr_t words[MG_MOST_PARAMS]; /* as MPI will get them */
     void *next;
 
     struct mg_communicator *comm; /* of its communicator or window; null if unknown */
     struct mg_window *window;
     struct mg_buffer buffers[MG_MOST_BUFFERS];
-    uint8_t reduction; /* enum mg_reduction, once it has been checked */
-    bool is_invalid;   /* a check has failed, so MPI may refuse the call */
+    struct mg_amount share; /* of a collective whose blocks are all alike */
+    int32_t root;           /* of a collective: a member's index, or -1 */
+    uint8_t reduction;      /* enum mg_reduction, once it has been checked */
+    bool is_invalid;        /* a check has failed, so MPI may refuse the call */
+    bool in_callback;       /* where MPI itself may pass handles that the program has freed */
+    bool uses_heap;
+
+    /* A call whose arguments passed the checks in the last call from its line is a repeat, and
+       skips them. Its count may be smaller. */
+    uint64_t generation;
+    int64_t checked_count;
+    bool is_repeat;
+    bool is_repeatable; /* the checks found nothing, and depended on the arguments' values alone */
+    bool is_in_use;
 };
 
-const struct mg_prototype *mg_prototype_of(unsigned number);
+/* From here on, this thread keeps its latest calls. */
+void mg_call_start_remembering(void);
+
+/* Describes the call of this frame, but for `words` and `next`. The result may be `room`. Clear its
+   `is_in_use` afterwards. */
+struct mg_checked_call *mg_call_begin(const struct mg_frame *frame, struct mg_checked_call *room);
 
 /* Fills in `buffers`. All are marked as significant, and their datatypes are not looked up yet. */
 void mg_call_list_buffers(struct mg_checked_call *call);
@@ -125,4 +142,5 @@ MG_INLINE struct mg_region mg_buffer_whole(const struct mg_buffer *buffer)
 
 /* Reports a fault for which MPI may refuse the call. */
 #define MG_INVALID(call, check, ...)                                                               \
-    ((call)->is_invalid = true, MG_FAULT(check, (call)->place, __VA_ARGS__))
+    ((call)->is_invalid = true, (call)->is_repeatable = false,                                     \
+     MG_FAULT(check, (call)->place, __VA_ARGS__))

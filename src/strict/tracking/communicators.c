@@ -54,6 +54,12 @@ static void agree_on_id(struct new_comm *made)
     }
 }
 
+static void note(struct new_comm made)
+{
+    latest = made;
+    mg_handles_newest = (struct mg_new_handle){ MG_HANDLE_COMM, MG_WORD(made.value) };
+}
+
 void mg_communicators_note_new(MPI_Comm value, const struct mg_communicator *parent, unsigned call)
 {
     const struct mg_traits *traits = mg_call_traits(call);
@@ -74,12 +80,12 @@ void mg_communicators_note_new(MPI_Comm value, const struct mg_communicator *par
     } else if (!made.is_compared && mg_announcements.is_open) {
         agree_on_id(&made);
     }
-    latest = made;
+    note(made);
 }
 
 void mg_communicators_note_predefined(void)
 {
-    latest = (struct new_comm){ .value = MPI_COMM_WORLD, .is_compared = mg_announcements.is_open };
+    note((struct new_comm){ .value = MPI_COMM_WORLD, .is_compared = mg_announcements.is_open });
 }
 
 /* In an intercommunicator, the group whose leader has the lower world rank comes first. */

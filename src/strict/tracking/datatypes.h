@@ -26,7 +26,8 @@ struct mg_datatype {
     /* The rest is filled at its first use for data. */
     bool described;
     bool has_tried_layout;
-    uint64_t serial; /* unique for good, unlike its handle and its address */
+    _Atomic uint32_t accepted_reductions; /* a bit for each that MPI has been seen to accept */
+    uint64_t serial;                      /* unique for good, unlike its handle and its address */
     int64_t bytes, extent, true_lb, true_extent;
     struct mg_signature signature;
     struct mg_layout *layout; /* null until asked for, and where it cannot be had */

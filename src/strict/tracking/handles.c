@@ -7,6 +7,7 @@ enum { REMEMBERED_FREES = 2048 };
 
 struct mg_map mg_handles = MG_MAP_EMPTY(mg_handles);
 MG_THREAD_LOCAL struct mg_new_handle mg_handles_newest;
+uint64_t mg_handles_generation;
 
 #define KINDS(ROW)                                                                                 \
     ROW(COMM, "communicator", MPI_Comm, MPI_COMM_NULL)                                             \
@@ -34,14 +35,23 @@ static struct {
 } freed_lately[REMEMBERED_FREES];
 static uint32_t frees;
 
+MG_INLINE void note_change(const struct mg_handle *handle)
+{
+    if (handle->kind < MG_HANDLE_REQUEST)
+        __atomic_store_n(&mg_handles_generation, mg_handles_generation + 1, __ATOMIC_RELAXED);
+}
+
 void mg_handles_forget(void *object)
 {
     struct mg_handle *handle = object;
 
-    if (handle && handle->attached_at) {
+    if (!handle)
+        return;
+    note_change(handle);
+    if (handle->attached_at) {
         *handle->attached_at = NULL;
         handle->attached_at = NULL;
-    } else if (handle) {
+    } else {
         mg_map_remove(&mg_handles, object);
     }
     mg_handles_drop(object);
@@ -59,6 +69,7 @@ void *mg_handles_add(enum mg_handle_kind kind, uint64_t value, size_t bytes,
     handle->made = made;
     handle->copies = handle->holds = 1;
     handle->kind = (uint8_t)kind;
+    note_change(handle);
     mg_map_add(&mg_handles, &handle->node, mg_handles_key(kind, value));
     mg_handles_newest = (struct mg_new_handle){ kind, value };
     return handle;
@@ -95,6 +106,7 @@ void mg_handles_note_free(struct mg_handle *handle, struct mg_fault_place freed)
     if (oldest && oldest == freed_lately[index].handle && oldest != handle &&
         mg_handles_is_freed(oldest))
         mg_handles_forget(oldest);
+    note_change(handle);
     handle->freed = freed;
     freed_lately[index].key = handle->node.key;
     freed_lately[index].handle = handle;

@@ -49,6 +49,9 @@ struct mg_new_handle {
 #pragma GCC visibility push(hidden)
 extern struct mg_map mg_handles;
 extern MG_THREAD_LOCAL struct mg_new_handle mg_handles_newest; /* the last that the thread added */
+
+/* Changes whenever a handle other than a request or a message changes its meaning. */
+extern uint64_t mg_handles_generation;
 #pragma GCC visibility pop
 
 MG_INLINE uint64_t mg_handles_key(enum mg_handle_kind kind, uint64_t value)

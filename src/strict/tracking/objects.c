@@ -174,10 +174,10 @@ void mg_objects_attach_results(void)
 {
     struct mg_new_handle made = mg_handles_newest;
 
+    if (MG_LIKELY(made.kind == MG_HANDLE_NONE))
+        return;
     mg_communicators_add_noted();
     mg_handles_newest.kind = MG_HANDLE_NONE;
-    if (made.kind == MG_HANDLE_NONE)
-        return;
     MG_TABLES_LOCKED;
     struct mg_handle *handle = mg_map_find(&mg_handles, mg_handles_key(made.kind, made.value));
 

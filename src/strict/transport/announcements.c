@@ -100,9 +100,8 @@ static void test_earlier_letters(void)
 
 static MG_NOINLINE void post(struct letter *letter)
 {
-    int bytes = mg_announcement_is_about_messages(&letter->announcement)
-                    ? MG_MESSAGE_ANNOUNCEMENT_BYTES
-                    : sizeof letter->announcement;
+    int bytes = letter->announcement.has_balances ? sizeof letter->announcement
+                                                  : MG_SHORT_ANNOUNCEMENT_BYTES;
 
     MG_REAL(Isend)
     (&letter->announcement, bytes, MPI_BYTE, letter->world_rank, 0, comm, &letter->request);
@@ -156,11 +155,11 @@ void mg_announcements_flush(void)
         post(letter);
 }
 
-static void deliver(const struct mg_announcement *announcement, int32_t world_rank)
+static void deliver(const struct mg_announcement *announcement)
 {
     if (mg_announcement_is_about_messages(announcement)) {
         read_count++;
-        mg_matching_take_announcement(announcement, world_rank);
+        mg_matching_take_announcement(announcement);
     } else if (announcement->kind == MG_ANNOUNCEMENT_GIVE_UP) {
         mg_tables_are_incomplete = has_spread_incompleteness = true;
     } else {
@@ -199,7 +198,7 @@ static MG_NOINLINE bool read_letter(void)
 
         /* What its sender has put in the mailbox is older. */
         mg_mailboxes_empty(deliver, true);
-        deliver(&incoming, status.MPI_SOURCE);
+        deliver(&incoming);
         mg_mailboxes_note_detour(status.MPI_SOURCE);
     }
     if (shared)

@@ -22,6 +22,8 @@ enum mg_announcement_kind {
                                     announcements */
 };
 
+/* Most of the cost of a mailbox is in moving cache lines between cores. So all but the balances fit
+   in one line. See collective_compare.h and consensus.h for the fields of a collective. */
 struct mg_announcement {
     uint64_t comm_id;
     uint64_t site; /* portable; see sites.h */
@@ -32,18 +34,23 @@ struct mg_announcement {
         int32_t tag;
         int32_t root; /* a member's index, or -1 */
     };
+    union {
+        int32_t world_rank; /* of a message's sender */
+        uint32_t collective;
+    };
+    union {
+        uint32_t messages; /* how many in a row it stands for */
+        int32_t votes;
+    };
     uint16_t call;
     uint8_t kind; /* enum mg_announcement_kind */
     uint8_t step, reduction, flags;
-    uint8_t messages; /* how many in a row it stands for */
-
-    /* A message's announcement ends before these. See collective_compare.h and consensus.h. */
-    uint32_t collective;
-    int32_t votes;
+    bool has_balances; /* otherwise they count as 0, and are not sent */
+    uint8_t stamp;     /* the mailbox's */
     uint64_t size_balance, type_balance;
 };
 
-enum { MG_MESSAGE_ANNOUNCEMENT_BYTES = offsetof(struct mg_announcement, collective) };
+enum { MG_SHORT_ANNOUNCEMENT_BYTES = offsetof(struct mg_announcement, size_balance) };
 
 static inline bool mg_announcement_is_about_messages(const struct mg_announcement *announcement)
 {

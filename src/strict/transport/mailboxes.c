@@ -15,21 +15,12 @@
 
 enum { SLOTS = 256, LINE_BYTES = 64 };
 
-/* An announcement without its padding. Most of the cost is in moving cache lines between cores, and
-   this way all but the balances fit in one line. */
+/* Its `stamp` is written last, and counts the rounds of the ring from 1. */
 struct slot {
-    _Alignas(2 * LINE_BYTES) uint32_t stamp; /* the number of the announcement, counting from 1 */
-    uint32_t origin; /* of a message, the sender's world rank; otherwise `collective` */
-    uint64_t comm_id, site, bytes;
-    uint32_t signature, elements;
-    int32_t sender, tag, votes;
-    uint16_t call, amount_flags;
-    uint8_t basic_type, kind, step, reduction, flags, messages;
-    bool has_balances;
-    uint64_t size_balance, type_balance;
+    _Alignas(2 * LINE_BYTES) struct mg_announcement announcement;
 };
 
-_Static_assert(offsetof(struct slot, size_balance) == LINE_BYTES, "the rest fills one line");
+_Static_assert(offsetof(struct mg_announcement, stamp) == LINE_BYTES - 1, "it ends the first line");
 
 /* Counters that different sides write do not share a pair of lines, which is fetched as one. */
 struct mailbox {
@@ -165,59 +156,9 @@ static bool has_room_for(struct mailbox *mailbox, uint64_t index)
     return index < limit;
 }
 
-static void pack(struct slot *slot, const struct mg_announcement *announcement)
+static uint8_t stamp_for(uint64_t index)
 {
-    bool has_balances = announcement->size_balance || announcement->type_balance;
-
-    if (has_balances) {
-        slot->size_balance = announcement->size_balance;
-        slot->type_balance = announcement->type_balance;
-    }
-    slot->origin = mg_announcement_is_about_messages(announcement)
-                       ? (uint32_t)mg_announcements.world_rank
-                       : announcement->collective;
-    slot->comm_id = announcement->comm_id;
-    slot->site = announcement->site;
-    slot->bytes = announcement->amount.bytes;
-    slot->signature = announcement->amount.signature;
-    slot->elements = announcement->amount.elements;
-    slot->sender = announcement->sender;
-    slot->tag = announcement->tag;
-    slot->votes = announcement->votes;
-    slot->call = announcement->call;
-    slot->amount_flags = announcement->amount.flags;
-    slot->basic_type = announcement->amount.basic_type;
-    slot->kind = announcement->kind;
-    slot->step = announcement->step;
-    slot->reduction = announcement->reduction;
-    slot->flags = announcement->flags;
-    slot->messages = announcement->messages;
-    slot->has_balances = has_balances;
-}
-
-static struct mg_announcement unpack(const struct slot *slot)
-{
-    return (struct mg_announcement){
-        .comm_id = slot->comm_id,
-        .site = slot->site,
-        .amount = { .bytes = slot->bytes,
-                    .signature = slot->signature,
-                    .elements = slot->elements,
-                    .flags = slot->amount_flags,
-                    .basic_type = slot->basic_type },
-        .sender = slot->sender,
-        .tag = slot->tag,
-        .call = slot->call,
-        .kind = slot->kind,
-        .step = slot->step,
-        .reduction = slot->reduction,
-        .flags = slot->flags,
-        .messages = slot->messages,
-        .collective = slot->origin,
-        .votes = slot->votes,
-        .size_balance = slot->has_balances ? slot->size_balance : 0,
-        .type_balance = slot->has_balances ? slot->type_balance : 0,
-    };
+    return (uint8_t)(index / SLOTS + 1);
 }
 
 bool mg_mailboxes_put(int32_t world_rank, const struct mg_announcement *announcement)
@@ -236,10 +177,14 @@ bool mg_mailboxes_put(int32_t world_rank, const struct mg_announcement *announce
         }
     } while (!__atomic_compare_exchange_n(&mailbox->claimed, &index, index + 1, true,
                                           __ATOMIC_ACQ_REL, __ATOMIC_RELAXED));
-    struct slot *slot = &mailbox->slots[index % SLOTS];
+    struct mg_announcement *slot = &mailbox->slots[index % SLOTS].announcement;
 
-    pack(slot, announcement);
-    __atomic_store_n(&slot->stamp, (uint32_t)(index + 1), __ATOMIC_RELEASE);
+    if (announcement->has_balances) {
+        slot->size_balance = announcement->size_balance;
+        slot->type_balance = announcement->type_balance;
+    }
+    memcpy(slot, announcement, offsetof(struct mg_announcement, stamp));
+    __atomic_store_n(&slot->stamp, stamp_for(index), __ATOMIC_RELEASE);
     return true;
 }
 
@@ -247,7 +192,7 @@ static bool is_written(uint64_t index)
 {
     const struct slot *slot = &own->slots[index % SLOTS];
 
-    return __atomic_load_n(&slot->stamp, __ATOMIC_ACQUIRE) == (uint32_t)(index + 1);
+    return __atomic_load_n(&slot->announcement.stamp, __ATOMIC_ACQUIRE) == stamp_for(index);
 }
 
 bool mg_mailboxes_have_mail(void)
@@ -260,9 +205,7 @@ bool mg_mailboxes_are_bypassed(void)
     return !serves_whole_job || __atomic_load_n(&own->detours, __ATOMIC_RELAXED) > 0;
 }
 
-void mg_mailboxes_empty(void (*deliver)(const struct mg_announcement *announcement,
-                                        int32_t world_rank),
-                        bool thorough)
+void mg_mailboxes_empty(void (*deliver)(const struct mg_announcement *announcement), bool thorough)
 {
     if (!own)
         return;
@@ -270,13 +213,9 @@ void mg_mailboxes_empty(void (*deliver)(const struct mg_announcement *announceme
     uint64_t end = thorough ? __atomic_load_n(&own->claimed, __ATOMIC_ACQUIRE) : index + 1;
 
     for (; index < end; index++) {
-        const struct slot *slot = &own->slots[index % SLOTS];
-
         while (!is_written(index))
             sched_yield();
-        struct mg_announcement announcement = unpack(slot);
-
-        deliver(&announcement, (int32_t)slot->origin);
+        deliver(&own->slots[index % SLOTS].announcement);
         __atomic_store_n(&own->taken, index + 1, __ATOMIC_RELEASE);
     }
 }

@@ -21,11 +21,8 @@ bool mg_mailboxes_have_mail(void);
 bool mg_mailboxes_are_bypassed(void);
 
 /* Under the lock. Hands over the first announcement, which must be there; or with `thorough` all
-   that have been put so far, even if it must wait for a sender to finish writing one. The world
-   rank is valid only for the announcement of a message. */
-void mg_mailboxes_empty(void (*deliver)(const struct mg_announcement *announcement,
-                                        int32_t world_rank),
-                        bool thorough);
+   that have been put so far, even if it must wait for a sender to finish writing one. */
+void mg_mailboxes_empty(void (*deliver)(const struct mg_announcement *announcement), bool thorough);
 
 /* Call for each announcement that has come through MPI, once it has been delivered. */
 void mg_mailboxes_note_detour(int32_t world_rank);

@@ -33,6 +33,28 @@ static void on_all_ranks(void)
     MPI_Bcast(&word, 1, me == 2 ? MPI_FLOAT : MPI_INT, 0, WORLD); /* EXPECT collective-mismatch 2: MPI_FLOAT */
 }
 
+/* No check objects to these calls. */
+static void unforeseen(void)
+{
+    int words[2] = { 0 }, sums[2];
+    MPI_Datatype two;
+
+    MPI_Type_contiguous(2, MPI_INT, &two);
+#ifdef OPEN_MPI
+    if (me == 0)
+        EXPECT(MPI_Bcast(words, 0, two, 0, WORLD));
+    sum_up();
+    if (me == 2)
+        EXPECT(MPI_Reduce(words, sums, 0, MPI_DOUBLE, MPI_BAND, 0, WORLD));
+    sum_up();
+#endif
+    MPI_Type_commit(&two);
+    if (me == 1)
+        EXPECT(MPI_Reduce(words, sums, 1, two, MPI_MAXLOC, 0, WORLD));
+    sum_up();
+    MPI_Type_free(&two);
+}
+
 /* Open MPI takes these calls. */
 static void aliased(void)
 {
@@ -47,4 +69,5 @@ static void aliased(void)
 #endif
 }
 
-MAIN(MPI_THREAD_SINGLE, SCENARIO(on_one_rank), SCENARIO(on_all_ranks), SCENARIO(aliased))
+MAIN(MPI_THREAD_SINGLE, SCENARIO(on_one_rank), SCENARIO(on_all_ranks), SCENARIO(unforeseen),
+     SCENARIO(aliased))
