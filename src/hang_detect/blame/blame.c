@@ -53,7 +53,7 @@ void mg_blame_origin(struct mg_blame *blame, struct mg_rankset ranks, const stru
 {
     if (blame->causes == 1 && op->site)
         *MG_PUSH(&blame->analysis->arena, blame->origins) =
-            (struct mg_site){ ranks, MG_SITE_ORIGIN, op->call, op->site, state };
+            (struct mg_site){ ranks, MG_SITE_ORIGIN, op->call, op->site, .state = state };
 }
 
 static void add_origin(struct mg_blame *blame, const struct mg_rank *rank, const struct mg_op *op,
