@@ -11,6 +11,7 @@
 #include "rank/loader/modules.h"
 #include "rank/origin.h"
 #include "rank/spawn_monitor.h"
+#include "rank/wrong_launcher.h"
 #include "record/identity.h"
 #include "record/lineage.h"
 #include "record/segment.h"
@@ -301,6 +302,8 @@ static void move_out(struct mg_record *record)
     char old_segment[MG_SEGMENT_PATH_BYTES];
     memcpy(old_segment, this_rank.segment, sizeof old_segment);
     bool is_worker = this_rank.identity.lineage.under_mpi_program || mg_lineage_is_worker();
+    if (!is_worker)
+        mg_wrong_launcher_warn(&this_rank.identity);
     mg_identity_set_alone(&this_rank.identity);
     this_rank.identity.lineage.is_worker = is_worker;
     mg_segment_path(this_rank.segment, this_rank.identity.job_id);

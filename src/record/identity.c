@@ -22,6 +22,7 @@
 struct launcher {
     const char *world_rank, *world_size, *host_rank, *host_size;
     const char *keys[2]; /* what names the job; the first must be set */
+    enum mg_launcher_kind kind;
 };
 
 static const struct launcher open_mpi = {
@@ -32,16 +33,28 @@ static const struct launcher open_mpi = {
     /* Namespaces are reused, so version 4's random key for the transports is added. Version 5
        has none. */
     { "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports" },
+    MG_LAUNCHER_OPEN_MPI,
 };
 
 /* The second is mpiexec -pmi-port. */
 static const struct launcher hydra[] = {
-    { "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", { MG_LAUNCH_VARIABLE } },
-    { "PMI_ID", NULL, "MPI_LOCALRANKID", "MPI_LOCALNRANKS", { MG_LAUNCH_VARIABLE } },
+    { "PMI_RANK",
+      "PMI_SIZE",
+      "MPI_LOCALRANKID",
+      "MPI_LOCALNRANKS",
+      { MG_LAUNCH_VARIABLE },
+      MG_LAUNCHER_MPICH },
+    { "PMI_ID",
+      NULL,
+      "MPI_LOCALRANKID",
+      "MPI_LOCALNRANKS",
+      { MG_LAUNCH_VARIABLE },
+      MG_LAUNCHER_MPICH },
 };
 
 static const struct launcher slurm = {
-    "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", NULL, { "SLURM_STEP_ID" },
+    "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID",
+    NULL,           { "SLURM_STEP_ID" },    MG_LAUNCHER_GENERAL,
 };
 
 /* These may run inside a Slurm step, and then take precedence over it. */
@@ -50,24 +63,32 @@ static const struct launcher nested[] = {
       "PMI_SIZE",
       "MPI_LOCALRANKID",
       "MPI_LOCALNRANKS",
-      { "I_MPI_HYDRA_UUID", "HYDRA_BSTRAP_PGID" } },
+      { "I_MPI_HYDRA_UUID", "HYDRA_BSTRAP_PGID" },
+      MG_LAUNCHER_MPICH },
     { "FLUX_TASK_RANK",
       "FLUX_JOB_SIZE",
       "FLUX_TASK_LOCAL_ID",
       NULL,
-      { "FLUX_JOB_ID", "FLUX_JOB_ID_PATH" } },
-    { "MPIRUN_RANK", "MPIRUN_NPROCS", NULL, NULL, { "MPIRUN_ID", "MPIRUN_HOST" } },
+      { "FLUX_JOB_ID", "FLUX_JOB_ID_PATH" },
+      MG_LAUNCHER_GENERAL },
+    { "MPIRUN_RANK",
+      "MPIRUN_NPROCS",
+      NULL,
+      NULL,
+      { "MPIRUN_ID", "MPIRUN_HOST" },
+      MG_LAUNCHER_MPICH },
 };
 
 /* srun can set PALS's variables too. */
 static const struct launcher pals = {
-    "PALS_RANKID", NULL, "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", { "PALS_APID" },
+    "PALS_RANKID",       NULL, "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", { "PALS_APID" },
+    MG_LAUNCHER_GENERAL,
 };
 
 static const struct launcher generic[] = {
-    { "PMIX_RANK", NULL, NULL, NULL, { "PMIX_NAMESPACE" } },
-    { "PMI_RANK", "PMI_SIZE", NULL, NULL, { "PMI_JOBID" } },
-    { "PMI_RANK", "PMI_SIZE", NULL, NULL, { MG_LAUNCH_VARIABLE } },
+    { "PMIX_RANK", NULL, NULL, NULL, { "PMIX_NAMESPACE" }, MG_LAUNCHER_GENERAL },
+    { "PMI_RANK", "PMI_SIZE", NULL, NULL, { "PMI_JOBID" }, MG_LAUNCHER_GENERAL },
+    { "PMI_RANK", "PMI_SIZE", NULL, NULL, { MG_LAUNCH_VARIABLE }, MG_LAUNCHER_GENERAL },
 };
 
 static int32_t number(const char *name)
@@ -214,6 +235,7 @@ static void find(struct mg_identity *identity, bool may_ask)
         .world_size = number(launcher->world_size),
         .host_rank = number(launcher->host_rank),
         .host_size = number(launcher->host_size),
+        .launcher = launcher->kind,
         .lineage = lineage,
     };
     if (launcher == &slurm && number("SLURM_STEP_NUM_NODES") == 1)

@@ -9,11 +9,15 @@ enum { MG_JOB_ID_BYTES = 64 };
 /* Set in the launcher, whose own names for its jobs recur. */
 #define MG_LAUNCH_VARIABLE "MPIGUARD_INTERNAL_LAUNCH"
 
+/* A general launcher, such as srun, may start processes that are not meant to be one MPI job. */
+enum mg_launcher_kind { MG_LAUNCHER_GENERAL, MG_LAUNCHER_OPEN_MPI, MG_LAUNCHER_MPICH };
+
 /* Numbers are -1 where the launcher does not say. */
 struct mg_identity {
     char job_id[MG_JOB_ID_BYTES]; /* the same on all hosts, and safe in a file name */
     int32_t world_rank, world_size;
     int32_t host_rank, host_size;
+    enum mg_launcher_kind launcher;
     bool alone; /* the id is this process's own */
     struct mg_lineage lineage;
 };
