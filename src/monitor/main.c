@@ -9,6 +9,7 @@
 #include "base/message.h"
 #include "monitor/abort.h"
 #include "monitor/answers.h"
+#include "monitor/crowding.h"
 #include "monitor/events.h"
 #include "monitor/handshake.h"
 #include "monitor/hosts.h"
@@ -230,6 +231,7 @@ static void leave_other_hosts(struct mg_monitor *monitor)
     mg_report_free(&report);
     mg_store_remove(&monitor->folder, MG_ROUND_LAST);
     mg_store_remove(&monitor->folder, MG_STRICT_FOLDER);
+    mg_store_remove(&monitor->folder, MG_CROWDING_MARK);
     mg_hosts_end_lead(monitor);
     mg_store_prune(&monitor->folder, "");
 }
@@ -307,6 +309,7 @@ static void watch_job(struct mg_monitor *monitor)
             mg_events_serve_all(monitor);
         } else if (!pace.finished) {
             mg_publish_resolved(monitor);
+            mg_crowding_check(monitor);
             look_if_due(monitor, &pace);
         }
         mg_abort_if_due(monitor);
