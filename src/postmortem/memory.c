@@ -22,7 +22,7 @@ void mg_memory_add_origin(const struct mg_memory_case *failure, int32_t world_ra
                           uint64_t location, const char *state)
 {
     struct mg_site site = { mg_rankset_of(failure->arena, world_rank), MG_SITE_ORIGIN, call,
-                            location, state };
+                            location, .state = state };
     if (location)
         mg_findings_add_site(failure->findings, failure->finding, &site);
 }
@@ -190,7 +190,7 @@ static void add_refusal_site(const struct mg_memory_case *failure, const struct 
     const char *state =
         mg_arena_printf(failure->arena, "%s refused", mg_memory_allocator_name(refusal->allocator));
     struct mg_site site = { ranks, MG_SITE_ORIGIN, refusal->call,
-                            location_of(failure->job, refusal), state };
+                            location_of(failure->job, refusal), .state = state };
     mg_findings_add_site(failure->findings, failure->finding, &site);
 }
 
