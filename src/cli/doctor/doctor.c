@@ -111,7 +111,7 @@ int mg_cli_doctor(int argc, char **argv)
     if (launcher && mg_text_trim(mg_text_of(launcher)).length == 0)
         return mg_cli_refuse("doctor", "--launcher needs a command");
 
-    struct mg_doctor doctor = { 0 };
+    struct mg_doctor doctor = { .launcher = launcher };
     if (!mg_cli_read_options(&doctor.options))
         return MG_EXIT_UNUSABLE;
     doctor.installation = mg_installation_find(&doctor.arena);

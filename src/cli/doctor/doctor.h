@@ -18,7 +18,8 @@ struct mg_doctor {
     struct mg_arena arena;
     struct mg_installation installation;
     struct mg_options options;
-    const char *topic; /* of the check in progress */
+    const char *launcher; /* from --launcher, or null */
+    const char *topic;    /* of the check in progress */
     unsigned counts[MG_DOCTOR_GRADES];
 };
 
@@ -55,6 +56,8 @@ bool mg_doctor_require_back_end(struct mg_doctor *doctor, const struct mg_mpi_fa
 bool mg_doctor_check_installation(struct mg_doctor *doctor);
 void mg_doctor_check_host(struct mg_doctor *doctor);
 void mg_doctor_check_program(struct mg_doctor *doctor, const char *program);
+void mg_doctor_check_launcher_of(struct mg_doctor *doctor, const char *program,
+                                 const struct mg_mpi_family *family);
 
 /* Runs a deadlock under `launcher`, which may hold flags, or under each one on PATH if that is
    null. A null `mpi_library` means the one that goes with the launcher. */
