@@ -82,6 +82,7 @@ static void check_mpi(struct mg_doctor *doctor, const char *path)
                        path);
     } else if (mg_doctor_require_back_end(doctor, family)) {
         mg_doctor_pass(doctor, "%s can be guarded: it uses %s", path, family->title);
+        mg_doctor_check_launcher_of(doctor, path, family);
     }
 }
 
