@@ -3,6 +3,7 @@
 #include "snapshot/reader/address_map.h"
 
 #include "base/hash.h"
+#include "snapshot/model/location_python.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -272,6 +273,10 @@ static uint64_t identity_of(const struct mg_mapped_module *mapped)
 uint64_t mg_address_map_locate(struct mg_address_map *map, struct mg_job *job, uint64_t address,
                                uint16_t callee)
 {
+    struct mg_python_source line;
+    if (map->python && mg_python_lines_read(map->python, address, &line))
+        return mg_locations_add_python(&job->arena, &job->locations, &line);
+
     const struct mg_mapped_module *mapped = mg_address_map_find(map, address);
     uint64_t offset = mapped ? address - mapped->module.bias : address;
     uint64_t id = mg_hash_extend(mg_hash_extend(identity_of(mapped), offset), callee) | 1;

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "record/python.h"
 #include "snapshot/model/snapshot.h"
 
 struct mg_mapped_module {
@@ -19,6 +20,7 @@ struct mg_address_map {
     const char *program;                      /* path, or null */
     int32_t live_pid;                         /* asked when an address is in no module; or 0 */
     bool asked_kernel;
+    const struct mg_python_lines *python; /* of the record, or null */
 };
 
 /* Adds the sound entries of a table that may be changing or damaged. */
