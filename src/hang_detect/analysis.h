@@ -18,6 +18,7 @@ struct mg_analysis {
     uint64_t latest_comm_id;
     struct mg_traffic *traffic;
     struct mg_epochs *epochs;
+    struct mg_numbering *numbering;
 };
 
 static inline uint32_t mg_analysis_index(const struct mg_analysis *analysis,
