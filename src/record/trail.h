@@ -1,0 +1,44 @@
+/* The trail: the last few thousand calls of a rank's first thread, in the order of the program.
+   It shows the rank's habits, and which message met which receive. Any context.
+
+   A step is shared by records and snapshots, and so part of the stored format. */
+#pragma once
+
+#include "record/op.h"
+
+enum { MG_TRAIL_STEPS = 4096 };
+
+/* A send, a posted receive, a collective or a wait. The fields are those of struct mg_op. */
+struct mg_step {
+    uint64_t site, comm_id;
+    int32_t peer, tag;
+    uint32_t bytes; /* saturates */
+    uint16_t call;
+    uint8_t kind;
+    uint8_t flags; /* the lowest eight */
+};
+
+struct mg_trail {
+    uint64_t count; /* of all steps so far; it rises once a step is written */
+    _Alignas(64) struct mg_step steps[MG_TRAIL_STEPS];
+};
+
+static inline struct mg_step mg_step_of(const struct mg_op *op)
+{
+    return (struct mg_step){ .site = op->site,
+                             .comm_id = op->comm_id,
+                             .peer = op->peer,
+                             .tag = op->tag,
+                             .bytes = op->bytes < UINT32_MAX ? (uint32_t)op->bytes : UINT32_MAX,
+                             .call = op->call,
+                             .kind = op->kind,
+                             .flags = (uint8_t)op->flags };
+}
+
+static inline void mg_trail_add(struct mg_trail *trail, struct mg_step step)
+{
+    uint64_t count = trail->count;
+
+    trail->steps[count % MG_TRAIL_STEPS] = step;
+    __atomic_store_n(&trail->count, count + 1, __ATOMIC_RELEASE);
+}
