@@ -38,6 +38,12 @@ static bool check_usage(void *item)
     return true;
 }
 
+static bool check_clue(void *item)
+{
+    mg_clue_sanitize(item);
+    return true;
+}
+
 /* Each takes the owner, as in "rank" for struct mg_rank, and the field of that struct. */
 #define FIELD(owner, field) (((struct mg_##owner *)0)->field)
 #define ROW(owner, field, shape, item)                                                             \
@@ -92,6 +98,8 @@ const struct mg_section_type mg_sections[] = {
     [27] = { OBJECTS(location, sources), .codec = &mg_source_codec, .flags = MG_SECTION_COPIED },
     [28] = { TEXT(source, function), .flags = MG_SECTION_COPIED },
     [29] = { TEXT(source, file), .flags = MG_SECTION_COPIED },
+
+    [31] = { LIST(rank, clues), .check = check_clue },
 };
 /* clang-format on */
 

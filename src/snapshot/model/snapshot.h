@@ -98,6 +98,7 @@ struct mg_rank {
     MG_LIST(struct mg_channel) channels;
     MG_LIST(struct mg_request) requests;
     MG_LIST(struct mg_origin) origins;
+    MG_LIST(struct mg_clue) clues;
 
     struct mg_process process;
     struct mg_death *death; /* each null if unused */
