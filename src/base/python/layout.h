@@ -50,6 +50,9 @@ static inline bool mg_python_has_cframe(const struct mg_python_layout *layout)
     return layout->minor == 11 || layout->minor == 12;
 }
 
+/* The minor number of a version such as "3.12.1", or 0 if we do not know its layout. */
+unsigned mg_python_minor(const char *version);
+
 /* `runtime` is the address of _PyRuntime. Returns false for a version or a build that we do not
    know. */
 bool mg_python_layout_find(struct mg_python_layout *layout, unsigned minor,

@@ -4,7 +4,8 @@
    rank, and a structure that is not as expected ends the stack and does nothing worse. */
 #pragma once
 
-#include "inspect/stacks/python_layout.h"
+#include "base/python/layout.h"
+#include "inspect/stacks/task.h"
 #include "inspect/stacks/unwind.h"
 
 enum { MG_PYTHON_MOST_FRAMES = 128 };

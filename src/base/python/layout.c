@@ -1,27 +1,41 @@
-/* The layouts of CPython's structures on 64-bit Linux, and its three formats of line table. The
-   inspector's child. The offsets are those of each version's internal headers. */
-#include "inspect/stacks/python_layout.h"
+/* The layouts of CPython's structures on 64-bit Linux, and its three formats of line table. Any
+   context. The offsets are those of each version's internal headers. */
+#include "base/python/layout.h"
 
+#include "base/compiler.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 /* From 3.13 on _PyRuntime opens with a table of offsets, and the numbers here, but for those of
-   strings, say where in that table each one is. */
+   strings and exceptions, say where in that table each one is. */
 enum { FIRST_WITH_OFFSETS = 13, FREE_THREADED_AT = 16 };
 
 /* clang-format off */
 static const struct mg_python_layout layouts[] = {
-    /*     runtime  interp.  thread              frame                 code                       string */
-    {  8,  32,      0,  8,     8, 176,  24, 0,    24,  32, 104,   0,   104, 112, 120,  40,   0,   48, 72 },
-    {  9,  32,      0,  8,     8, 176,  24, 0,    24,  32, 104,   0,   104, 112, 120,  40,   0,   48, 72 },
-    { 10,  32,      0,  8,     8, 176,  24, 0,    24,  32,  96,   0,   104, 112, 120,  40,   0,   48, 72 },
-    { 11,  40,      0, 16,     8, 160,  56, 8,    48,  32,  56,  68,   112, 128, 136,  72, 184,   48, 72 },
-    { 12,  40,      0, 72,     8, 144,  56, 0,     8,   0,  56,  70,   112, 128, 136,  68, 192,   40, 56 },
-    { 13,  40,     64, 72,   168, 200, 184, 0,   232, 240, 248, 264,   280, 296, 304, 312, 344,   40, 56 },
-    { 14,  40,     64, 72,   192, 224, 208, 0,   256, 264, 272, 288,   320, 336, 344, 352, 384,   40, 56 },
+    /*     runtime  interp.  thread              frame                 code                       string    exceptions */
+    {  8,  32,      0,  8,     8, 176,  24, 0,    24,  32, 104,   0,   104, 112, 120,  40,   0,   48, 72,   144, 8, 24, 40 },
+    {  9,  32,      0,  8,     8, 176,  24, 0,    24,  32, 104,   0,   104, 112, 120,  40,   0,   48, 72,   144, 8, 24, 40 },
+    { 10,  32,      0,  8,     8, 176,  24, 0,    24,  32,  96,   0,   104, 112, 120,  40,   0,   48, 72,   144, 8, 24, 40 },
+    { 11,  40,      0, 16,     8, 160,  56, 8,    48,  32,  56,  68,   112, 128, 136,  72, 184,   48, 72,   120, 0,  8, 48 },
+    { 12,  40,      0, 72,     8, 144,  56, 0,     8,   0,  56,  70,   112, 128, 136,  68, 192,   40, 56,   104, 0,  8, 48 },
+    { 13,  40,     64, 72,   168, 200, 184, 0,   232, 240, 248, 264,   280, 296, 304, 312, 344,   40, 56,   120, 0,  8, 48 },
+    { 14,  40,     64, 72,   192, 224, 208, 0,   256, 264, 272, 288,   320, 336, 344, 352, 384,   40, 56,   120, 0,  8, 48 },
 };
 /* clang-format on */
 
-static bool read_offsets(struct mg_python_layout *layout, struct mg_peek *peek, uint64_t runtime)
+uint64_t mg_python_number(struct mg_python_memory *memory, uint64_t address, size_t bytes)
+{
+    const void *view = memory->view(memory, address, bytes);
+    uint64_t number = 0;
+
+    if (view)
+        memcpy(&number, view, bytes);
+    return number;
+}
+
+static bool read_offsets(struct mg_python_layout *layout, struct mg_python_memory *memory,
+                         uint64_t runtime)
 {
     uint64_t *offsets[] = {
         &layout->runtime_interpreters, &layout->interpreter_next, &layout->interpreter_threads,
@@ -30,25 +44,36 @@ static bool read_offsets(struct mg_python_layout *layout, struct mg_peek *peek, 
         &layout->frame_entry,          &layout->code_file,        &layout->code_name,
         &layout->code_lines,           &layout->code_first_line,  &layout->code_instructions,
     };
-    char cookie[8];
+    const char *cookie = memory->view(memory, runtime, strlen("xdebugpy"));
 
-    if (!mg_peek_read(peek, runtime, cookie, sizeof cookie) ||
-        memcmp(cookie, "xdebugpy", sizeof cookie) != 0 ||
-        mg_peek_word(peek, runtime + FREE_THREADED_AT) != 0)
+    if (!cookie || memcmp(cookie, "xdebugpy", strlen("xdebugpy")) != 0 ||
+        mg_python_word(memory, runtime + FREE_THREADED_AT) != 0)
         return false;
     for (size_t i = 0; i < MG_LENGTH(offsets); i++)
-        *offsets[i] = mg_peek_word(peek, runtime + *offsets[i]);
+        *offsets[i] = mg_python_word(memory, runtime + *offsets[i]);
     return true;
 }
 
-bool mg_python_layout_find(struct mg_python_layout *layout, unsigned minor, struct mg_peek *peek,
-                           uint64_t runtime)
+/* The layouts may still change after an alpha or a beta release, such as 3.14.0a1. */
+unsigned mg_python_minor(const char *version)
+{
+    char stage = version[strspn(version, ".0123456789")];
+    unsigned long minor = strncmp(version, "3.", 2) == 0 ? strtoul(version + 2, NULL, 10) : 0;
+
+    for (size_t i = 0; i < MG_LENGTH(layouts); i++)
+        if (layouts[i].minor == minor && stage != 'a' && stage != 'b')
+            return layouts[i].minor;
+    return 0;
+}
+
+bool mg_python_layout_find(struct mg_python_layout *layout, unsigned minor,
+                           struct mg_python_memory *memory, uint64_t runtime)
 {
     for (size_t i = 0; i < MG_LENGTH(layouts); i++) {
         if (layouts[i].minor != minor)
             continue;
         *layout = layouts[i];
-        return minor < FIRST_WITH_OFFSETS || read_offsets(layout, peek, runtime);
+        return minor < FIRST_WITH_OFFSETS || read_offsets(layout, memory, runtime);
     }
     return false;
 }
