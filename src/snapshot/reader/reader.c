@@ -460,7 +460,6 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     struct reading reading = { .job = job, .rank = rank, .record = record };
 
     reading.map.live_pid = live_pid;
-    reading.map.python = &record->python;
     mg_address_map_add_recorded(&reading.map, &record->modules);
     *rank = (struct mg_rank){ .world_rank = rank->world_rank,
                               .host = rank->host,
