@@ -4,8 +4,11 @@
 
 #include "base/hash.h"
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define MG_RECORD_MAGIC UINT64_C(0x647261756769706d) /* "mpiguard" */
 
@@ -47,7 +50,20 @@ struct mg_record_header {
     uint32_t releases;
 
     struct mg_lineage lineage;
+
+    /* How far each thread's errno lies from its list of robust mutexes, whose address the kernel
+       knows; 0 if unknown. */
+    int64_t errno_offset;
 };
+
+static inline int64_t mg_header_errno_offset(void)
+{
+    intptr_t head = 0;
+    size_t bytes;
+
+    return syscall(SYS_get_robust_list, 0, &head, &bytes) == 0 && head ? (intptr_t)&errno - head
+                                                                       : 0;
+}
 
 static inline uint64_t mg_header_job(const char *job_id)
 {
