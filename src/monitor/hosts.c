@@ -124,7 +124,7 @@ static bool parse_request(const char *text, struct request *request)
     request->depth = (unsigned)strtoul(text, &cursor, 10);
     request->occasion = (unsigned)strtoul(cursor, &cursor, 10);
     return sscanf(cursor, " %31[a-z0-9-] %31[a-z0-9-]", request->round, request->previous) == 2 &&
-           request->depth <= MG_DEPTH_STACKS && request->occasion <= MG_OCCASION_END;
+           request->depth <= MG_DEPTH_HALTS && request->occasion <= MG_OCCASION_END;
 }
 
 static void follow_request(struct mg_monitor *monitor, const struct mg_bytes *text)

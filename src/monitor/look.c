@@ -9,6 +9,7 @@
 #include "verdict/verdict.h"
 
 #include <errno.h>
+#include <string.h>
 
 enum {
     RETRY_MS = 250,
@@ -43,8 +44,10 @@ void mg_look_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_dep
 {
     if (has_dead_rank(&monitor->watch) && !monitor->watch.job_info->ending_signal)
         mg_death_order_settle();
+    if (depth == MG_DEPTH_HALTS)
+        mg_inspect_allow_halts(mg_look_inspector(monitor));
     mg_watch_capture(&monitor->watch, job,
-                     depth == MG_DEPTH_STACKS ? mg_look_inspector(monitor) : NULL);
+                     depth >= MG_DEPTH_STACKS ? mg_look_inspector(monitor) : NULL);
     if (occasion == MG_OCCASION_DEATH)
         job->hosts.items[0].ending_signal = monitor->watch.job_info->ending_signal;
     if (depth == MG_DEPTH_BARE)
@@ -143,6 +146,26 @@ static void note_fingerprints(struct mg_finding_log *log, const struct mg_findin
     }
 }
 
+/* Publishes a hang that ends the job, with exact stacks in place of estimates. Returns false if the
+   second look does not show it. The first must then be published, and ends the job all the same. */
+static bool publish_exactly(struct mg_monitor *monitor, const struct mg_report *first,
+                            const char *round, enum mg_occasion occasion)
+{
+    if (occasion != MG_OCCASION_ROUTINE || monitor->log.closed ||
+        monitor->options.on_hang != MG_ON_HANG_ABORT ||
+        !mg_findings_have(&first->findings, MG_KIND_HANG) || !mg_inspect_has_estimates(&first->job))
+        return false;
+
+    struct mg_report exact = { 0 };
+    char later[MG_ROUND_BYTES], *next = round ? memcpy(later, round, sizeof later) : NULL;
+    bool shown = judge(monitor, &exact, next, MG_DEPTH_HALTS, occasion) &&
+                 mg_findings_have(&exact.findings, MG_KIND_HANG);
+    if (shown)
+        mg_publish_verdict(monitor, &exact, next, occasion);
+    mg_report_free(&exact);
+    return shown;
+}
+
 /* Looks again, with symbols and perhaps stacks, and publishes. Returns false if it must be
    retried. */
 static bool investigate(struct mg_monitor *monitor, const struct mg_findings *bare, char *round,
@@ -159,7 +182,7 @@ static bool investigate(struct mg_monitor *monitor, const struct mg_findings *ba
     if (done) {
         note_fingerprints(&monitor->log, bare, hung);
         monitor->deferred_ms = MG_NEVER;
-        if (full.findings.all.count)
+        if (full.findings.all.count && !publish_exactly(monitor, &full, round, occasion))
             mg_publish_verdict(monitor, &full, round, occasion);
     }
     mg_report_free(&full);

@@ -11,7 +11,12 @@
 enum { MG_PROOF_ROUNDS = 2, MG_ROUND_BYTES = 32, MG_REMEMBERED_QUESTIONS = 32 };
 
 /* How much a snapshot holds. */
-enum mg_depth { MG_DEPTH_BARE, MG_DEPTH_SYMBOLS, MG_DEPTH_STACKS };
+enum mg_depth {
+    MG_DEPTH_BARE,
+    MG_DEPTH_SYMBOLS,
+    MG_DEPTH_STACKS,
+    MG_DEPTH_HALTS, /* threads may be stopped for their stacks: the job is about to be killed */
+};
 
 /* Why the monitor looks at the job. */
 enum mg_occasion {
