@@ -179,6 +179,7 @@ static void write_header(struct mg_record_header *header)
     header->world_size = this_rank.identity.world_size;
     header->host_size = this_rank.identity.host_size;
     header->lineage = this_rank.identity.lineage;
+    header->errno_offset = mg_header_errno_offset();
     header->job = mg_header_job(this_rank.identity.job_id);
     header->seal = mg_header_seal(header);
     __atomic_store_n(&header->magic, MG_RECORD_MAGIC, __ATOMIC_RELEASE);

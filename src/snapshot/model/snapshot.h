@@ -20,6 +20,17 @@ enum mg_activity {
 /* What the kernel says of a thread. */
 enum mg_sched { MG_SCHED_UNKNOWN, MG_SCHED_RUNNING, MG_SCHED_BLOCKED, MG_SCHED_STOPPED, MG_SCHEDS };
 
+/* What keeps a thread from starting an MPI call: see inspect/stacks/census.h. */
+enum mg_hold {
+    MG_HOLD_UNKNOWN, /* no census has judged it */
+    MG_HOLD_NONE,    /* it could call MPI at any time */
+    MG_HOLD_IN_CALL,
+    MG_HOLD_HELPER, /* it is MPI's own, and runs no code of the program */
+    MG_HOLD_POOL,   /* it sleeps in an OpenMP or BLAS library until it is given work */
+    MG_HOLD_LOCK,   /* it waits for a lock or a join, with no time limit */
+    MG_HOLDS
+};
+
 struct mg_thread {
     uint32_t tid;
     enum mg_activity activity;
@@ -32,6 +43,7 @@ struct mg_thread {
 
     /* Filled only when the monitor inspects the process, which it does once something is wrong. */
     enum mg_sched sched;
+    enum mg_hold hold;
     const char *doing; /* "computing", "blocked reading stdin (read)"; or null */
     struct mg_stack stack;
 };
