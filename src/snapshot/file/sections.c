@@ -100,6 +100,7 @@ const struct mg_section_type mg_sections[] = {
     [29] = { TEXT(source, file), .flags = MG_SECTION_COPIED },
 
     [31] = { LIST(rank, clues), .check = check_clue },
+    [40] = { LIST(rank, trail), .flags = MG_SECTION_HISTORY },
 };
 /* clang-format on */
 

@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "record/layout.h"
+#include "record/trail.h"
 #include "snapshot/model/location.h"
 
 enum mg_activity {
@@ -111,6 +112,7 @@ struct mg_rank {
     MG_LIST(struct mg_request) requests;
     MG_LIST(struct mg_origin) origins;
     MG_LIST(struct mg_clue) clues;
+    MG_LIST(struct mg_step) trail; /* oldest first; empty unless it agrees with the counts above */
 
     struct mg_process process;
     struct mg_death *death; /* each null if unused */
