@@ -14,6 +14,7 @@
 #include "record/memory.h"
 #include "record/modules.h"
 #include "record/op.h"
+#include "record/python.h"
 #include "record/usage.h"
 
 enum {
@@ -162,4 +163,5 @@ struct mg_record {
     _Alignas(64) struct mg_death death;
     _Alignas(64) struct mg_memory memory;
     _Alignas(64) struct mg_usage usage;
+    struct mg_python_lines python;
 };
