@@ -60,6 +60,7 @@ static void write_and_alert(void *argument)
 
     struct mg_death *death = &record->death;
     death->at_ns = at_ns;
+    death->program_errno = work->program_errno;
     errno = work->program_errno;
     mg_malloc_note_death();
     mg_capture(&work->capture, record);

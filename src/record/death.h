@@ -84,7 +84,7 @@ struct mg_death {
 
     /* Innermost first. All read as return addresses: an interrupted instruction has 1 added. */
     uint32_t frame_count;
-    uint32_t reserved;
+    int32_t program_errno; /* of the thread, as the program left it */
     uint64_t frames[MG_DEATH_FRAMES];
 
     char thread_name[16];
