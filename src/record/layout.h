@@ -7,6 +7,7 @@
    lasts. */
 #pragma once
 
+#include "record/clue.h"
 #include "record/comm.h"
 #include "record/compact.h"
 #include "record/death.h"
@@ -14,7 +15,9 @@
 #include "record/memory.h"
 #include "record/modules.h"
 #include "record/op.h"
+#include "record/paths.h"
 #include "record/python.h"
+#include "record/trail.h"
 #include "record/usage.h"
 
 enum {
@@ -126,6 +129,7 @@ struct mg_request_record {
     struct mg_op op;
     uint64_t awaited; /* mg_await_token of the latest Wait or Test on it */
     uint64_t posted;  /* rises through the rank's requests: receives match in this order */
+    uint64_t buffer;  /* the address that MPI_Isend or MPI_Irecv was given; otherwise 0 */
 };
 
 /* A thread is waiting or polling for a request if this, for its present progress, marks it. */
@@ -164,4 +168,7 @@ struct mg_record {
     _Alignas(64) struct mg_memory memory;
     _Alignas(64) struct mg_usage usage;
     struct mg_python_lines python;
+    struct mg_clue clues[MG_CLUE_KINDS];
+    struct mg_paths paths;
+    struct mg_trail trail;
 };
