@@ -66,7 +66,7 @@ struct mg_stored_thread {
     struct mg_op call, second;
     uint64_t progress, still_ms;
     uint32_t tid;
-    uint8_t activity, sched, reserved[2];
+    uint8_t activity, sched, hold, reserved;
 };
 
 struct mg_stored_location {

@@ -45,7 +45,8 @@
     FIELD(still_ms, still_ms)                               \
     FIELD(tid, tid)                                         \
     FIELD(activity, activity)                               \
-    FIELD(sched, sched)
+    FIELD(sched, sched)                                     \
+    FIELD(hold, hold)
 
 #define LOCATION_FIELDS(FIELD)                              \
     FIELD(id, id)                                           \
@@ -86,7 +87,7 @@ static bool complete_thread(struct mg_thread *thread)
     thread->recent.items = &thread->call;
     thread->recent.count = thread->call.kind != MG_OP_NONE;
     return thread->activity < MG_ACTIVITIES && thread->sched < MG_SCHEDS &&
-           mg_check_op(&thread->call) && mg_check_op(&thread->second);
+           thread->hold < MG_HOLDS && mg_check_op(&thread->call) && mg_check_op(&thread->second);
 }
 
 #define STORE_FIELD(stored, field) .stored = from->field,
