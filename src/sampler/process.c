@@ -2,6 +2,7 @@
 #include "sampler/process.h"
 
 #include "base/proc.h"
+#include "base/python/command.h"
 #include "sampler/persistent_map.h"
 #include "snapshot/reader/reader.h"
 
@@ -264,6 +265,7 @@ static void note_resources(struct mg_watched_process *process, const struct mg_p
         snprintf(link, sizeof link, "/proc/%d/exe", process->pid);
         if (readlink(link, samples->program, sizeof samples->program - 1) < 0)
             samples->program[0] = '\0';
+        mg_python_name_program(process->pid, samples->program, sizeof samples->program);
     }
     uint64_t resident_bytes = stat->resident_pages * (uint64_t)sysconf(_SC_PAGESIZE);
     add_memory_sample(samples,
