@@ -24,7 +24,7 @@ struct mg_finding *mg_findings_add(struct mg_findings *findings, enum mg_finding
 static bool differ_only_in_ranks(const struct mg_site *a, const struct mg_site *b)
 {
     return a->role == b->role && a->call == b->call && a->location == b->location &&
-           strcmp(a->state ? a->state : "", b->state ? b->state : "") == 0;
+           a->frame == b->frame && strcmp(a->state ? a->state : "", b->state ? b->state : "") == 0;
 }
 
 void mg_findings_add_site(struct mg_findings *findings, struct mg_finding *finding,
@@ -56,6 +56,32 @@ void mg_findings_add_note(struct mg_findings *findings, struct mg_finding *findi
     const char *note = mg_arena_vprintf(&findings->arena, format, values);
     va_end(values);
     *MG_PUSH(&findings->arena, finding->notes) = note;
+}
+
+const struct mg_label *mg_findings_label(const struct mg_labels *labels, const char *name)
+{
+    MG_EACH (label, labels->all)
+        if (strcmp(label->name, name) == 0)
+            return label;
+    return NULL;
+}
+
+static void add_labels(struct mg_arena *arena, struct mg_labels *labels,
+                       const struct mg_labels *more)
+{
+    MG_EACH (label, more->all)
+        if (!mg_findings_label(labels, label->name))
+            *MG_PUSH(arena, labels->all) = *label;
+}
+
+struct mg_labels mg_findings_all_labels(struct mg_arena *arena, const struct mg_findings *findings)
+{
+    struct mg_labels labels = { 0 };
+
+    MG_EACH (finding, findings->all)
+        add_labels(arena, &labels, &finding->labels);
+    add_labels(arena, &labels, &findings->labels);
+    return labels;
 }
 
 void mg_findings_sort(struct mg_findings *findings, int (*place)(const struct mg_finding *))

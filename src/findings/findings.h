@@ -29,12 +29,26 @@ struct mg_site {
     uint16_t call;     /* enum mg_call, or 0 */
     uint64_t location; /* or 0 */
     const char *state; /* a few words: "in MPI_Barrier #15", "stopped", "posted MPI_Irecv" */
+
+    /* Where it stands for a caller on the location's path: that frame's index plus one. Else 0. */
+    uint8_t frame;
+};
+
+/* A short name that sentences use for a communicator or window, and what it stands for. */
+struct mg_label {
+    const char *name;    /* "comm 3" */
+    const char *meaning; /* "ranks 0-1, from MPI_Comm_split at grid.c:20" */
+};
+
+struct mg_labels {
+    MG_LIST(struct mg_label) all;
 };
 
 struct mg_finding {
     enum mg_finding_kind kind;
     enum mg_severity severity;
     bool resolved;
+    bool brief; /* the program has said what is wrong, so the verdict is only the summary */
     const char *summary; /* one line with no full stop */
     const char *check;   /* for strict checks, the name that silences it; or null */
     uint64_t count;      /* how often it happened, where it can repeat; or 0 */
@@ -43,6 +57,7 @@ struct mg_finding {
     MG_LIST(struct mg_site) sites; /* the culprits' first */
     MG_LIST(const char *) notes; /* lines of explanation and advice; the verdict shows the first */
     MG_LIST(uint64_t) backtrace; /* location ids, innermost first, where a rank unwound itself */
+    struct mg_labels labels;     /* that its text uses */
 };
 
 /* Ranks that are in the same state at the same place: a node of the wait graph. */
@@ -96,7 +111,9 @@ struct mg_findings {
     MG_LIST(struct mg_message) messages;
     MG_LIST(struct mg_history) histories;
     MG_LIST(const char *) unknowns; /* silent hosts, unguarded ranks, overflowed tables */
-    struct mg_wait_graph *waits;    /* left by mg_hang_find for mg_hang_describe; or null */
+    struct mg_labels labels;        /* that the groups, edges, messages and histories use */
+    bool wants_census;           /* a deadlock would be proven if no other thread could call MPI */
+    struct mg_wait_graph *waits; /* left by mg_hang_find for mg_hang_describe; or null */
 };
 
 /* Appends a finding with severity error. Earlier pointers to findings go stale. */
@@ -110,6 +127,12 @@ void mg_findings_add_site(struct mg_findings *findings, struct mg_finding *findi
 
 void mg_findings_add_note(struct mg_findings *findings, struct mg_finding *finding,
                           const char *format, ...) MG_PRINTF(3, 4);
+
+/* Null if the list lacks it. */
+const struct mg_label *mg_findings_label(const struct mg_labels *labels, const char *name);
+
+/* The labels of all findings and of the description, each once. */
+struct mg_labels mg_findings_all_labels(struct mg_arena *arena, const struct mg_findings *findings);
 
 /* Orders the findings by `place`, lowest first. Those with the same place keep their order. */
 void mg_findings_sort(struct mg_findings *findings, int (*place)(const struct mg_finding *));

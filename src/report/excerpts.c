@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "report/plain.h"
+#include "report/spots.h"
 #include "snapshot/reader/address_map.h"
 
 #include <elfutils/libdwelf.h>
@@ -132,12 +133,12 @@ static json_t *read_excerpt(struct mg_arena *arena, const struct mg_report *repo
     return excerpt;
 }
 
-static void add_excerpt(json_t *excerpts, const struct mg_report *report, uint64_t id)
+static void add_excerpt(json_t *excerpts, const struct mg_report *report,
+                        const struct mg_path_level *frame)
 {
-    const struct mg_location *location = mg_locations_find(&report->job.locations, id);
-    const struct mg_source *source = mg_locations_source(&report->job.locations, id);
-    if (!location || !source->file || source->line == 0 ||
-        json_object_size(excerpts) >= MOST_EXCERPTS)
+    const struct mg_location *location = frame->location;
+    const struct mg_source *source = frame->source;
+    if (!source->file || source->line == 0 || json_object_size(excerpts) >= MOST_EXCERPTS)
         return;
 
     struct mg_arena arena = { 0 };
@@ -153,9 +154,13 @@ static void add_excerpt(json_t *excerpts, const struct mg_report *report, uint64
 json_t *mg_excerpts_collect(const struct mg_report *report)
 {
     json_t *excerpts = json_object();
+    struct mg_arena arena = { 0 };
     MG_EACH (finding, report->findings.all) {
-        MG_EACH (site, finding->sites)
-            add_excerpt(excerpts, report, site->location);
+        const struct mg_spot *spots = mg_spots_of_finding(&arena, &report->job, finding);
+        for (const struct mg_spot *spot = spots; spot < spots + finding->sites.count; spot++)
+            if (spot->path.count)
+                add_excerpt(excerpts, report, &spot->path.frames[spot->base]);
     }
+    mg_arena_free(&arena);
     return excerpts;
 }

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "report/frames.h"
 #include "report/sections.h"
+#include "report/spots.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -10,6 +11,9 @@
 /* After the verdict's two opening lines, sites, notes and frames each get at least their share of
    lines. Unused lines go to the others, in that order. */
 enum { VERDICT_BODY_LINES = 9, SITES_SHARE = 4, NOTES_SHARE = 3, FRAMES_SHARE = 3 };
+
+/* The first labels are those of the summary. The report explains all. */
+enum { MOST_LABELS_IN_VERDICT = 2 };
 
 struct shares {
     size_t sites, notes, frames;
@@ -57,12 +61,11 @@ static const char *extent_of(struct mg_printer *printer, const struct mg_finding
     return "";
 }
 
-static const char *full_place(struct mg_printer *printer, uint64_t location)
+static const char *full_place(struct mg_printer *printer, const struct mg_spot *spot)
 {
-    const struct mg_source *source = mg_locations_source(&printer->job->locations, location);
-    if (!source->file || source->line == 0)
-        return mg_print_place(printer, location);
-    return mg_arena_printf(&printer->arena, "%s:%" PRIu32, source->file, source->line);
+    if (!spot->source->file || spot->source->line == 0)
+        return spot->place;
+    return mg_arena_printf(&printer->arena, "%s:%" PRIu32, spot->source->file, spot->source->line);
 }
 
 static void print_sites(struct mg_printer *printer, const struct mg_finding *finding, size_t count,
@@ -70,6 +73,7 @@ static void print_sites(struct mg_printer *printer, const struct mg_finding *fin
 {
     struct mg_table table = { 0 };
     struct mg_rankset located = { 0 };
+    const struct mg_spot *spots = mg_spots_of_finding(&printer->arena, printer->job, finding);
     for (size_t i = 0; i < count; i++) {
         const struct mg_site *site = &finding->sites.items[i];
         bool blamed = mg_rankset_overlaps(&site->ranks, &finding->culprits);
@@ -81,14 +85,58 @@ static void print_sites(struct mg_printer *printer, const struct mg_finding *fin
 
         const char *ranks =
             site->ranks.spans.count ? mg_rankset_phrase(&printer->arena, &site->ranks) : NULL;
-        const char *place = full_paths ? full_place(printer, site->location)
-                                       : mg_print_place(printer, site->location);
-        struct mg_row row = { .cells = { ranks, site->state,
-                                         mg_print_function(printer, site->location), place,
-                                         process } };
+        const struct mg_spot *spot = &spots[i];
+        struct mg_row row = {
+            .cells = { ranks, site->state, mg_print_name(printer, spot->source->function),
+                       full_paths ? full_place(printer, spot) : spot->place, spot->route, process }
+        };
         mg_print_add_row(printer, &table, row);
     }
     mg_print_table(printer, &table);
+}
+
+/* The whole path of each site whose row leaves some of it out. */
+static void print_paths(struct mg_printer *printer, const struct mg_finding *finding)
+{
+    struct mg_arena *arena = &printer->arena;
+    const struct mg_spot *spots = mg_spots_of_finding(arena, printer->job, finding);
+    struct mg_table table = { 0 };
+
+    for (size_t i = 0; i < finding->sites.count; i++) {
+        const struct mg_site *site = &finding->sites.items[i];
+        const struct mg_path *path = &spots[i].path;
+        if (path->count < 2 || (path->count == 2 && spots[i].route) ||
+            (site->role == MG_SITE_FAILED && finding->backtrace.count))
+            continue;
+        for (size_t depth = 0; depth < path->count; depth++) {
+            const struct mg_path_level *frame = &path->frames[depth];
+            struct mg_row row = {
+                .style = frame->location->owner == MG_OWNER_APPLICATION ? MG_STYLE_NORMAL
+                                                                        : MG_STYLE_FAINT,
+                .cells = { table.rows.count ? NULL : "call paths:",
+                           depth ? NULL : mg_rankset_phrase(arena, &site->ranks),
+                           mg_print_name(printer, frame->source->function),
+                           mg_path_place(arena, frame->location, frame->source) }
+            };
+            mg_print_add_row(printer, &table, row);
+        }
+    }
+    mg_print_table(printer, &table);
+}
+
+static void print_label(struct mg_printer *printer, const struct mg_label *label)
+{
+    mg_print_line(printer, MG_STYLE_NORMAL, "  %s is %s", label->name, label->meaning);
+}
+
+void mg_section_labels(struct mg_printer *printer)
+{
+    struct mg_labels labels = mg_findings_all_labels(&printer->arena, printer->findings);
+
+    if (labels.all.count > 0)
+        mg_print_heading(printer, "Communicators");
+    MG_EACH (label, labels.all)
+        print_label(printer, label);
 }
 
 static void print_notes(struct mg_printer *printer, const struct mg_finding *finding, size_t count)
@@ -140,6 +188,7 @@ void mg_section_finding(struct mg_printer *printer, const struct mg_finding *fin
 
     struct mg_frames frames = mg_frames_of_finding(&printer->arena, printer->job, finding);
     print_backtrace(printer, &frames, SIZE_MAX);
+    print_paths(printer, finding);
 
     struct mg_table table = { 0 };
     if (finding->culprits.spans.count > 0) {
@@ -156,19 +205,25 @@ void mg_section_finding(struct mg_printer *printer, const struct mg_finding *fin
     mg_print_table(printer, &table);
 }
 
+/* Takes up to `most` of the lines for a part that has `given` and could use `wanted`. */
+static void give(size_t *given, size_t wanted, size_t most, size_t *lines)
+{
+    size_t more = least(least(wanted - *given, most), *lines);
+
+    *given += more;
+    *lines -= more;
+}
+
 static struct shares share_lines(struct shares wanted, size_t lines)
 {
-    struct shares given = { least(wanted.sites, SITES_SHARE), least(wanted.notes, NOTES_SHARE),
-                            least(wanted.frames, FRAMES_SHARE) };
-    size_t used = given.sites + given.notes + given.frames;
-    size_t spare = lines > used ? lines - used : 0;
+    struct shares given = { 0 };
 
-    size_t more = least(spare, wanted.sites - given.sites);
-    given.sites += more;
-    spare -= more;
-    more = least(spare, wanted.notes - given.notes);
-    given.notes += more;
-    given.frames += least(spare - more, wanted.frames - given.frames);
+    give(&given.sites, wanted.sites, SITES_SHARE, &lines);
+    give(&given.notes, wanted.notes, NOTES_SHARE, &lines);
+    give(&given.frames, wanted.frames, FRAMES_SHARE, &lines);
+    give(&given.sites, wanted.sites, SIZE_MAX, &lines);
+    give(&given.notes, wanted.notes, SIZE_MAX, &lines);
+    give(&given.frames, wanted.frames, SIZE_MAX, &lines);
     return given;
 }
 
@@ -180,17 +235,22 @@ static void print_verdict(struct mg_printer *printer, const struct mg_finding *f
                   mg_section_finding_title(&printer->arena, finding), printer->job->id,
                   mg_print_job_size(printer), check, extent_of(printer, finding));
     mg_print_line(printer, MG_STYLE_STRONG, "mpiguard: %s", finding->summary);
+    if (finding->brief)
+        return;
 
     /* A lone frame says no more than the site does. */
     struct mg_frames frames = mg_frames_of_finding(&printer->arena, printer->job, finding);
     bool frames_add = frames.all.count > 1 || finding->sites.count == 0;
     size_t unknowns = printer->findings->unknowns.count;
+    size_t labels = least(finding->labels.all.count, MOST_LABELS_IN_VERDICT);
     struct shares wanted = { finding->sites.count, finding->notes.count,
                              frames_add ? frames.all.count : 0 };
-    struct shares given = share_lines(wanted, VERDICT_BODY_LINES - (unknowns > 0));
+    struct shares given = share_lines(wanted, VERDICT_BODY_LINES - labels - (unknowns > 0));
 
     print_sites(printer, finding, given.sites, false);
     print_notes(printer, finding, given.notes);
+    for (size_t i = 0; i < labels; i++)
+        print_label(printer, &finding->labels.all.items[i]);
     print_backtrace(printer, &frames, given.frames);
     if (unknowns > 0)
         mg_print_line(printer, MG_STYLE_NORMAL, "  unknown: %s%s",

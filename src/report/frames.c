@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "calls/calls.h"
+#include "snapshot/model/path.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -193,7 +194,12 @@ struct mg_frames mg_frames_of_finding(struct mg_arena *arena, const struct mg_jo
                                       const struct mg_finding *finding)
 {
     struct mg_stack stack = { .frames = { finding->backtrace.items, finding->backtrace.count, 0 } };
-    return mg_frames_fold(arena, &job->locations, stack, 0);
+    struct mg_frames frames = mg_frames_fold(arena, &job->locations, stack, 0);
+
+    /* The rank unwound itself inside a wrapper or a handler of mpiguard's. */
+    while (frames.all.count > 0 && frames.all.items[frames.all.count - 1].owner == MG_OWNER_GUARD)
+        frames.all.count--;
+    return frames;
 }
 
 static uint64_t hash_text(uint64_t hash, const char *text)
@@ -217,13 +223,7 @@ static const char *bare_place(struct mg_arena *arena, const struct mg_shown_fram
                : frame->owner == MG_OWNER_GUARD ? "(inside mpiguard)"
                                                 : "(inside the runtime)";
     }
-    if (frame->source.file && frame->source.line > 0)
-        return mg_arena_printf(arena, "%s:%" PRIu32, basename(frame->source.file),
-                               frame->source.line);
-    if (frame->location && frame->location->module)
-        return mg_arena_printf(arena, "%s+0x%" PRIx64, basename(frame->location->module),
-                               frame->location->offset);
-    return "an unknown place";
+    return mg_path_place(arena, frame->location, &frame->source);
 }
 
 const char *mg_frame_place(struct mg_arena *arena, const struct mg_shown_frame *frame)

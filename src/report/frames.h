@@ -25,7 +25,7 @@ struct mg_frames {
 struct mg_frames mg_frames_fold(struct mg_arena *arena, const struct mg_locations *table,
                                 struct mg_stack stack, uint16_t call);
 
-/* The finding's backtrace, folded. */
+/* The finding's backtrace, folded. It never starts in mpiguard. */
 struct mg_frames mg_frames_of_finding(struct mg_arena *arena, const struct mg_job *job,
                                       const struct mg_finding *finding);
 

@@ -7,6 +7,7 @@
 #include "report/document.h"
 #include "report/overview.h"
 #include "report/plain.h"
+#include "report/spots.h"
 #include "report/stack_tree.h"
 
 #include <inttypes.h>
@@ -99,21 +100,56 @@ static void put_code(struct builder *builder, json_t *object, const struct mg_so
     }
 }
 
-static void put_location(struct builder *builder, json_t *object, uint64_t id)
-{
-    const struct mg_locations *table = &builder->job->locations;
-    put_code(builder, object, mg_locations_source(table, id), mg_locations_find(table, id));
-}
-
-static void add_frame(struct builder *builder, json_t *array, const struct mg_shown_frame *frame)
+static void put_owner(struct builder *builder, json_t *object, enum mg_owner owner)
 {
     static const char *const owners[MG_OWNERS] = { [MG_OWNER_APPLICATION] = "application",
                                                    [MG_OWNER_LIBRARY] = "library",
                                                    [MG_OWNER_RUNTIME] = "runtime",
                                                    [MG_OWNER_MPI] = "mpi",
                                                    [MG_OWNER_GUARD] = "mpiguard" };
+    put_text(builder, object, "owner", owners[owner]);
+}
+
+static void add_level(struct builder *builder, json_t *array, const struct mg_path_level *frame)
+{
     json_t *object = append(builder, array, json_object());
-    put_text(builder, object, "owner", owners[frame->owner]);
+    put_owner(builder, object, frame->location->owner);
+    put_code(builder, object, frame->source, frame->location);
+}
+
+/* The frame `base` of a path, and those on both sides of it, the nearest first. */
+static void put_path(struct builder *builder, json_t *object, const struct mg_path *path,
+                     size_t base)
+{
+    if (path->count == 0)
+        return;
+    put_code(builder, object, path->frames[base].source, path->frames[base].location);
+
+    json_t *array = base + 1 < path->count ? put(builder, object, "callers", json_array()) : NULL;
+    for (size_t i = base + 1; i < path->count; i++)
+        add_level(builder, array, &path->frames[i]);
+    array = base > 0 ? put(builder, object, "callees", json_array()) : NULL;
+    for (size_t i = base; i-- > 0;)
+        add_level(builder, array, &path->frames[i]);
+}
+
+static void put_spot(struct builder *builder, json_t *object, const struct mg_spot *spot)
+{
+    put_path(builder, object, &spot->path, spot->base);
+    put_text(builder, object, "where", mg_spot_phrase(&builder->arena, spot));
+}
+
+static void put_location(struct builder *builder, json_t *object, uint64_t id)
+{
+    struct mg_path path;
+    mg_path_read(&builder->job->locations, id, &path);
+    put_path(builder, object, &path, path.home);
+}
+
+static void add_frame(struct builder *builder, json_t *array, const struct mg_shown_frame *frame)
+{
+    json_t *object = append(builder, array, json_object());
+    put_owner(builder, object, frame->owner);
     put_code(builder, object, &frame->source, frame->location);
     if (frame->inlined)
         put_flag(builder, object, "inlined", true);
@@ -143,7 +179,8 @@ static void put_process(struct builder *builder, json_t *object, const struct mg
         put_count(builder, object, "pid", (uint64_t)rank->process.pid);
 }
 
-static json_t *add_site(struct builder *builder, json_t *array, const struct mg_site *site)
+static json_t *add_site(struct builder *builder, json_t *array, const struct mg_site *site,
+                        const struct mg_spot *spot)
 {
     static const char *const roles[] = { [MG_SITE_WAITING] = "waiting",
                                          [MG_SITE_ELSEWHERE] = "elsewhere",
@@ -154,7 +191,7 @@ static json_t *add_site(struct builder *builder, json_t *array, const struct mg_
     put_text(builder, object, "role", roles[site->role]);
     put_call(builder, object, site->call);
     put_text(builder, object, "state", site->state);
-    put_location(builder, object, site->location);
+    put_spot(builder, object, spot);
     if (mg_rankset_count(&site->ranks) == 1) {
         const struct mg_rank *rank = mg_job_rank(builder->job, site->ranks.spans.items[0].first);
         if (rank)
@@ -180,8 +217,9 @@ static void add_finding(struct builder *builder, json_t *array, const struct mg_
     put_nonzero(builder, object, "waited_ms", finding->waited_ms);
 
     json_t *sites = put(builder, object, "sites", json_array());
+    const struct mg_spot *spot = mg_spots_of_finding(&builder->arena, builder->job, finding);
     MG_EACH (site, finding->sites)
-        add_site(builder, sites, site);
+        add_site(builder, sites, site, spot++);
     put_texts(builder, object, "notes", finding->notes.items, finding->notes.count);
     if (finding->backtrace.count > 0) {
         struct mg_frames frames = mg_frames_of_finding(&builder->arena, builder->job, finding);
@@ -210,9 +248,10 @@ static void put_job(struct builder *builder, json_t *root)
 static void put_wait_graph(struct builder *builder, json_t *root)
 {
     json_t *groups = put(builder, root, "groups", json_array());
+    const struct mg_spot *spot = mg_spots_of_groups(&builder->arena, builder->report);
     MG_EACH (group, builder->report->findings.groups) {
         struct mg_load load = mg_overview_load(builder->job, &group->site.ranks);
-        json_t *object = add_site(builder, groups, &group->site);
+        json_t *object = add_site(builder, groups, &group->site, spot++);
         put_flag(builder, object, "culprit", group->culprit);
         put_flag(builder, object, "waits_for_any", group->waits_for_any);
         put_count(builder, object, "still_ms", group->still_ms);
@@ -255,6 +294,7 @@ static void put_stacks(struct builder *builder, json_t *root)
 static void put_histories(struct builder *builder, json_t *root)
 {
     json_t *histories = put(builder, root, "recent_calls", json_array());
+    const struct mg_spot *spot = mg_spots_of_histories(&builder->arena, builder->report);
     MG_EACH (history, builder->report->findings.histories) {
         json_t *object = append(builder, histories, json_object());
         put_ranks(builder, object, "ranks", &history->ranks);
@@ -264,7 +304,7 @@ static void put_histories(struct builder *builder, json_t *root)
             json_t *entry = append(builder, calls, json_object());
             put_text(builder, entry, "text", call->text ? call->text : "");
             put_flag(builder, entry, "diverges", call->diverges);
-            put_location(builder, entry, call->location);
+            put_spot(builder, entry, spot++);
         }
     }
 }
@@ -285,6 +325,7 @@ static void put_messages(struct builder *builder, json_t *root)
                                           [MG_MESSAGE_PENDING_RECV] = "pending_receive",
                                           [MG_MESSAGE_UNRECEIVED] = "unreceived" };
     json_t *messages = put(builder, root, "messages", json_array());
+    const struct mg_spot *spot = mg_spots_of_messages(&builder->arena, builder->report);
     MG_EACH (message, builder->report->findings.messages) {
         json_t *object = append(builder, messages, json_object());
         put_text(builder, object, "state", states[message->state]);
@@ -295,8 +336,16 @@ static void put_messages(struct builder *builder, json_t *root)
         put_count(builder, object, "bytes", message->bytes);
         put_text(builder, object, "communicator", message->comm);
         put_call(builder, object, message->call);
-        put_location(builder, object, message->location);
+        put_spot(builder, object, spot++);
     }
+}
+
+static void put_labels(struct builder *builder, json_t *root)
+{
+    struct mg_labels labels = mg_findings_all_labels(&builder->arena, &builder->report->findings);
+    json_t *object = labels.all.count ? put(builder, root, "labels", json_object()) : NULL;
+    MG_EACH (label, labels.all)
+        put_text(builder, object, label->name, label->meaning);
 }
 
 static void put_limit(struct builder *builder, json_t *object, const char *name, uint64_t bytes)
@@ -366,6 +415,7 @@ json_t *mg_document_build(const struct mg_report *report)
     MG_EACH (finding, findings->all)
         add_finding(&builder, array, finding);
     put_texts(&builder, root, "unknowns", findings->unknowns.items, findings->unknowns.count);
+    put_labels(&builder, root);
     put_wait_graph(&builder, root);
     put_stacks(&builder, root);
     put_histories(&builder, root);

@@ -11,6 +11,7 @@ const char *mg_section_finding_qualifier(const struct mg_finding *finding);
 const char *mg_section_finding_title(struct mg_arena *arena, const struct mg_finding *finding);
 
 void mg_section_finding(struct mg_printer *printer, const struct mg_finding *finding);
+void mg_section_labels(struct mg_printer *printer);
 void mg_section_unknowns(struct mg_printer *printer);
 void mg_section_waits(struct mg_printer *printer);
 void mg_section_stacks(struct mg_printer *printer);

@@ -5,6 +5,7 @@
 #include "calls/calls.h"
 #include "report/overview.h"
 #include "report/sections.h"
+#include "report/spots.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -39,6 +40,7 @@ static void print_groups(struct mg_printer *printer)
         return;
 
     struct mg_table table = { 0 };
+    const struct mg_spot *spots = mg_spots_of_groups(arena, printer->report);
     for (size_t i = 0; i < count && i < MOST_ROWS; i++) {
         const struct mg_group *group = &printer->findings->groups.items[i];
         const struct mg_site *site = &group->site;
@@ -46,8 +48,8 @@ static void print_groups(struct mg_printer *printer)
             mg_arena_printf(arena, "for %s", mg_units_duration(arena, group->still_ms));
         struct mg_row row = { .style = group->culprit ? MG_STYLE_STRONG : MG_STYLE_NORMAL,
                               .cells = { mg_rankset_phrase(arena, &site->ranks), site->state,
-                                         mg_print_function(printer, site->location),
-                                         mg_print_place(printer, site->location),
+                                         mg_print_name(printer, spots[i].source->function),
+                                         spots[i].place, spots[i].route,
                                          group->still_ms >= LEAST_STILL_MS ? still : NULL,
                                          mg_print_process(printer, &site->ranks) } };
         mg_print_add_row(printer, &table, row);
@@ -112,7 +114,7 @@ void mg_section_waits(struct mg_printer *printer)
 
 /* Shows the latest calls, and also those around the divergence if that is further back. */
 static void add_history(struct mg_printer *printer, struct mg_table *table,
-                        const struct mg_history *history)
+                        const struct mg_history *history, const struct mg_spot *spots)
 {
     size_t count = history->calls.count, divergence = SIZE_MAX, hidden = 0;
     for (size_t i = count; i-- > 0;)
@@ -131,7 +133,7 @@ static void add_history(struct mg_printer *printer, struct mg_table *table,
             mg_print_add_row(printer, table, gap);
         }
         const struct mg_history_call *call = &history->calls.items[i];
-        struct mg_row row = { .cells = { ranks, mg_print_place(printer, call->location),
+        struct mg_row row = { .cells = { ranks, mg_spot_phrase(&printer->arena, &spots[i]),
                                          call->text } };
         if (i == divergence) {
             row.style = MG_STYLE_STRONG;
@@ -152,8 +154,12 @@ static void print_histories(struct mg_printer *printer)
 {
     size_t count = printer->findings->histories.count;
     struct mg_table table = { 0 };
-    for (size_t i = 0; i < count && i < MOST_HISTORIES; i++)
-        add_history(printer, &table, &printer->findings->histories.items[i]);
+    const struct mg_spot *spots = mg_spots_of_histories(&printer->arena, printer->report);
+    for (size_t i = 0; i < count && i < MOST_HISTORIES; i++) {
+        const struct mg_history *history = &printer->findings->histories.items[i];
+        add_history(printer, &table, history, spots);
+        spots += history->calls.count;
+    }
     if (table.rows.count == 0)
         return;
     mg_print_heading(printer, "Recent calls, oldest first");
@@ -177,7 +183,8 @@ static const char *tag_phrase(struct mg_arena *arena, int32_t tag)
     return tag == MG_TAG_ANY ? "any tag" : tag == MG_TAG_OTHERS ? "various tags" : NULL;
 }
 
-static struct mg_row message_row(struct mg_printer *printer, const struct mg_message *message)
+static struct mg_row message_row(struct mg_printer *printer, const struct mg_message *message,
+                                 const struct mg_spot *spot)
 {
     static const char *const states[] = { [MG_MESSAGE_PENDING_SEND] = "pending send",
                                           [MG_MESSAGE_PENDING_RECV] = "pending receive",
@@ -192,7 +199,7 @@ static struct mg_row message_row(struct mg_printer *printer, const struct mg_mes
                                        states[message->state], peer_phrase(arena, message),
                                        tag_phrase(arena, message->tag), size, message->comm,
                                        message->call ? mg_call_name(message->call) : NULL,
-                                       mg_print_place(printer, message->location) } };
+                                       mg_spot_phrase(arena, spot) } };
 }
 
 static void print_messages(struct mg_printer *printer)
@@ -201,9 +208,10 @@ static void print_messages(struct mg_printer *printer)
     if (count == 0)
         return;
     struct mg_table table = { 0 };
+    const struct mg_spot *spots = mg_spots_of_messages(&printer->arena, printer->report);
     for (size_t i = 0; i < count && i < MOST_ROWS; i++)
         mg_print_add_row(printer, &table,
-                         message_row(printer, &printer->findings->messages.items[i]));
+                         message_row(printer, &printer->findings->messages.items[i], &spots[i]));
     mg_print_heading(printer, "Message queues");
     mg_print_table(printer, &table);
     print_left_out(printer, count, MOST_ROWS);
@@ -318,6 +326,7 @@ bool mg_report_write_text(FILE *out, const struct mg_report *report)
     print_opening(&printer);
     MG_EACH (finding, report->findings.all)
         mg_section_finding(&printer, finding);
+    mg_section_labels(&printer);
     mg_section_unknowns(&printer);
     print_groups(&printer);
     mg_section_waits(&printer);

@@ -33,7 +33,7 @@ static struct analysis analysis;
 
 static void add_site(struct mg_rankset ranks, uint16_t call, const char *state, uint64_t location)
 {
-    struct mg_site site = { ranks, MG_SITE_WAITING, call, location, state };
+    struct mg_site site = { ranks, MG_SITE_WAITING, call, location, .state = state };
     mg_findings_add_site(&analysis.findings, analysis.finding, &site);
 }
 

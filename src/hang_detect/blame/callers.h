@@ -1,7 +1,8 @@
-/* Groups the ranks that made one collective by the line that they called it from. Monitor or
-   offline. */
+/* Groups the ranks that made one collective by the line that they called it from, and traces where
+   their paths parted. Monitor or offline. */
 #pragma once
 
+#include "findings/findings.h"
 #include "hang_detect/matching/disagreement.h"
 
 struct mg_calling_line {
@@ -19,3 +20,14 @@ struct mg_callers {
 struct mg_callers mg_callers_sort(struct mg_analysis *analysis, const struct mg_rankset *ranks,
                                   const struct mg_rank *witness, const struct mg_op *op,
                                   enum mg_aspect aspect);
+
+/* Where an extra or skipped collective was, in the analysis's arena. */
+struct mg_trace {
+    const char *note; /* null if nothing is known */
+    MG_LIST(struct mg_site) origins;
+};
+
+/* For two sides that disagree on the collective `seq`: the suspects first, and one rank of each.
+   The hang may come long after the call that was skipped or added. */
+struct mg_trace mg_callers_trace(struct mg_analysis *analysis, const struct mg_rankset *sides[2],
+                                 const struct mg_rank *examples[2], uint64_t comm_id, uint64_t seq);

@@ -2,6 +2,7 @@
    offline. */
 #include "hang_detect/describe/describe.h"
 
+#include "hang_detect/describe/labels.h"
 #include "hang_detect/describe/words.h"
 #include "hang_detect/hang_detect.h"
 #include "hang_detect/hangs.h"
@@ -310,7 +311,7 @@ void mg_hang_describe(const struct mg_job *job, struct mg_findings *findings)
                                        .findings = findings };
 
     findings->groups.count = findings->edges.count = 0;
-    findings->messages.count = findings->histories.count = 0;
+    findings->messages.count = findings->histories.count = findings->labels.all.count = 0;
     const bool *culprit = find_culprits(&description);
     list_places(&description, culprit);
     add_groups(&description);
@@ -319,5 +320,6 @@ void mg_hang_describe(const struct mg_job *job, struct mg_findings *findings)
     list_awaited(&description);
     mg_describe_queues(description.analysis, culprit, findings);
     mg_describe_histories(description.analysis, &description.places, findings);
+    mg_labels_explain(description.analysis, findings);
     mg_hang_drop_waits(findings);
 }

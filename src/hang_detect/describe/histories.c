@@ -44,10 +44,11 @@ static bool is_skipped(const struct mg_op *op, const struct mg_rank *other)
     return comm && comm->digest.seq < op->seq;
 }
 
-/* Two calls may match and still not be meant for each other, which only their lines show. That
+/* Two calls may match and still not be meant for each other, which only their paths show. That
    counts as a divergence only between a culprit and another rank. */
 static bool diverge_here(struct mg_analysis *analysis, const struct mg_place *sides[2],
-                         const struct mg_op *op, const struct mg_op *twin)
+                         const struct mg_op *op, const struct mg_op *twin,
+                         struct mg_idmap *partings)
 {
     const struct mg_job_comm *comm = mg_comms_find(analysis, sides[0]->rank, op->comm_id);
     const struct mg_rank *ranks[2] = { sides[0]->rank, sides[1]->rank };
@@ -56,8 +57,16 @@ static bool diverge_here(struct mg_analysis *analysis, const struct mg_place *si
         return true;
     if (op->site == twin->site || sides[0]->part == sides[1]->part)
         return false;
-    struct mg_divergence divergence = mg_divergence_find(ranks, op->comm_id);
-    return divergence.kind && divergence.seq == op->seq;
+
+    /* By communicator: the index of the call at which the paths part, plus one. */
+    uint32_t *number = mg_idmap_at(&analysis->arena, partings, op->comm_id);
+    if (!*number) {
+        struct mg_divergence found = mg_divergence_trace(analysis, ranks, op->comm_id);
+        struct mg_op call = { .comm_id = op->comm_id,
+                              .seq = found.kind == MG_DIVERGENCE_COUNTS ? 0 : found.seq };
+        *number = (uint32_t)counterpart(sides[0]->thread, &call) + 1;
+    }
+    return *number - 1 == op - sides[0]->thread->recent.items;
 }
 
 /* Sends and receives always differ between ranks, so only collectives are compared. Two histories
@@ -67,13 +76,14 @@ static size_t find_divergence(struct mg_analysis *analysis, const struct mg_plac
 {
     const struct mg_thread *thread = sides[0]->thread, *other = sides[1]->thread;
     size_t count = thread->recent.count, at = 0, other_at = 0;
+    struct mg_idmap partings = { 0 };
 
     for (size_t i = 0; i < count; i++) {
         const struct mg_op *op = &thread->recent.items[i];
         size_t twin = mg_op_is_collective(op->kind) ? counterpart(other, op) : other->recent.count;
         if (twin == other->recent.count)
             continue;
-        if (diverge_here(analysis, sides, op, &other->recent.items[twin]))
+        if (diverge_here(analysis, sides, op, &other->recent.items[twin], &partings))
             return i;
         at = i + 1;
         other_at = twin + 1;

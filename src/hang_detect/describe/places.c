@@ -150,6 +150,16 @@ static const char *name_value(struct mg_analysis *analysis, const struct mg_plac
     return aspect == MG_ASPECT_REDUCTION ? "various reductions" : "various data";
 }
 
+/* For the communicators of a place, which have one origin. */
+static const char *name_comms(struct mg_analysis *analysis, const struct mg_place *place)
+{
+    const struct mg_comm *comm = mg_rank_comm(place->rank, collective_of(place)->comm_id);
+
+    if (!comm || !comm->site || comm->kind > MG_COMM_INTER)
+        return "various communicators";
+    return mg_words(analysis, "the communicators from %s", mg_words_place(analysis, comm->site));
+}
+
 /* Two places at one line would read the same without the argument in which they differ. */
 static const char *tell_apart(struct mg_analysis *analysis, const struct mg_places *places,
                               const struct mg_place *place, const char *state)
@@ -164,7 +174,7 @@ static const char *tell_apart(struct mg_analysis *analysis, const struct mg_plac
         if (hash_origin(compared->rank, other) != hash_origin(place->rank, op))
             return mg_words(analysis, "%s on %s", state,
                             place->one_comm ? mg_words_comm(analysis, place->rank, op->comm_id)
-                                            : "various communicators");
+                                            : name_comms(analysis, place));
         const struct mg_job_comm *comm = mg_comms_find(analysis, place->rank, op->comm_id);
         bool comparable = comm && other->comm_id == op->comm_id && other->seq == op->seq;
         enum mg_aspect aspect =

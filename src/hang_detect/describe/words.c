@@ -5,6 +5,7 @@
 
 #include "base/units.h"
 #include "calls/calls.h"
+#include "hang_detect/describe/labels.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -53,6 +54,9 @@ static const char *name_comm(struct mg_analysis *analysis, const struct mg_comm 
         return mg_words(analysis, "%s \"%s\"", noun, comm->name);
     if (comm->id == MG_COMM_ID_WORLD)
         return "MPI_COMM_WORLD";
+    const char *label = mg_labels_name(analysis, comm);
+    if (label)
+        return label;
     if (!comm->call)
         return mg_words(analysis, "an unnamed %s", noun);
     if (!comm->site)
@@ -73,6 +77,8 @@ static bool have_same_name(const struct mg_comm *a, const struct mg_comm *b)
         return a == b;
     if (a->kind != b->kind || strcmp(a->name, b->name) != 0)
         return false;
+    if (mg_labels_apply_to(a) || mg_labels_apply_to(b))
+        return a->id == b->id;
     return a->name[0] || (a->call == b->call && a->site == b->site &&
                           (a->id == MG_COMM_ID_WORLD) == (b->id == MG_COMM_ID_WORLD));
 }

@@ -5,6 +5,7 @@
 #include "findings/phrases.h"
 #include "hang_detect/graph/needs.h"
 #include "hang_detect/matching/disagreement.h"
+#include "snapshot/model/path.h"
 
 const char *mg_words(struct mg_analysis *analysis, const char *format, ...) MG_PRINTF(2, 3);
 
@@ -14,7 +15,7 @@ const char *mg_words_ranks(struct mg_analysis *analysis, const struct mg_rankset
 /* "solver.c:24" */
 const char *mg_words_place(struct mg_analysis *analysis, uint64_t location);
 
-/* "MPI_COMM_WORLD", "file \"out.dat\"", "the communicator from MPI_Comm_split at grid.c:20" */
+/* "MPI_COMM_WORLD", "file \"out.dat\"", "comm 3" */
 const char *mg_words_comm(struct mg_analysis *analysis, const struct mg_rank *rank,
                           uint64_t comm_id);
 

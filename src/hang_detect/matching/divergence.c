@@ -16,7 +16,7 @@ static uint64_t entered(const struct mg_rank *rank, uint64_t comm_id)
     return own ? own->digest.seq : 0;
 }
 
-static struct mg_op call_of(const struct mg_site_total *total, uint64_t seq)
+struct mg_op mg_divergence_call_of(const struct mg_site_total *total, uint64_t seq)
 {
     return (struct mg_op){ .site = total->site,
                            .comm_id = total->comm_id,
@@ -101,7 +101,7 @@ static void diverge_in_lines(const struct mg_rank *ranks[2], int side, uint64_t 
             (divergence->kind && total->first_seq >= divergence->seq) || partner_of(total, other))
             continue;
         *divergence = (struct mg_divergence){ MG_DIVERGENCE_LINE, .seq = total->first_seq };
-        divergence->calls[side] = call_of(total, total->first_seq);
+        divergence->calls[side] = mg_divergence_call_of(total, total->first_seq);
     }
 }
 
@@ -123,8 +123,9 @@ static void diverge_in_counts(const struct mg_rank *ranks[2], uint64_t comm_id,
             *divergence = (struct mg_divergence){ MG_DIVERGENCE_COUNTS,
                                                   last,
                                                   true,
-                                                  { call_of(total, last), call_of(twin, last) },
-                                                  { total->count, twin->count } };
+                                                  { mg_divergence_call_of(total, last),
+                                                    mg_divergence_call_of(twin, last) },
+                                                  .counts = { total->count, twin->count } };
     }
 }
 
@@ -150,11 +151,13 @@ static void consider(struct mg_op calls[2], enum mg_aspect *best, const struct m
     *best = aspect;
 }
 
-/* The other rank's site total that holds its call number `seq`, where that is beyond doubt. */
+/* The other rank's site total that holds its call number `seq`, where that is clear: by its
+   numbers, its path, or as no call of this kind then had the reduction of `like`. */
 static const struct mg_site_total *site_total_at(const struct mg_rank *rank,
                                                  const struct mg_site_total *like, uint64_t seq)
 {
-    const struct mg_site_total *same_line = NULL;
+    const struct mg_site_total *same_path = NULL, *same_call = NULL;
+    bool has_partner = false;
 
     MG_EACH (total, rank->site_totals) {
         if (total->comm_id != like->comm_id || seq < total->first_seq || seq > total->last_seq)
@@ -162,9 +165,13 @@ static const struct mg_site_total *site_total_at(const struct mg_rank *rank,
         if (seq == total->first_seq || seq == total->last_seq)
             return total;
         if (total->site == like->site)
-            same_line = total;
+            same_path = total;
+        if (total->call == like->call) {
+            same_call = total;
+            has_partner |= total->reduction == like->reduction;
+        }
     }
-    return same_line;
+    return same_path || has_partner ? same_path : same_call;
 }
 
 /* Looks for a line and reduction that only one rank has used. Its first call is the one that
@@ -179,8 +186,8 @@ static void name_by_first_call(const struct mg_job_comm *comm, const struct mg_r
         if (!other)
             continue;
         struct mg_op pair[2];
-        pair[side] = call_of(total, total->first_seq);
-        pair[!side] = call_of(other, total->first_seq);
+        pair[side] = mg_divergence_call_of(total, total->first_seq);
+        pair[!side] = mg_divergence_call_of(other, total->first_seq);
         pair[0].peer = pair[1].peer = MG_PEER_NONE;
         pair[0].flags = pair[1].flags = MG_OP_UNSIZED;
         consider(calls, best, &pair[0], &pair[1], mg_disagreement_between(comm, pair, pair + 1));
@@ -198,7 +205,8 @@ static void name_by_last_call(const struct mg_job_comm *comm, const struct mg_ra
         if (!other || other->last_seq != total->last_seq || other->count != total->count ||
             other->digest == total->digest)
             continue;
-        struct mg_op pair[2] = { call_of(total, total->last_seq), call_of(other, total->last_seq) };
+        struct mg_op pair[2] = { mg_divergence_call_of(total, total->last_seq),
+                                 mg_divergence_call_of(other, total->last_seq) };
         for (int side = 0; side < 2; side++) {
             pair[side].signature = pair[side].basic_type;
             if (pair[side].basic_type <= MG_BASIC_PACKED)

@@ -110,11 +110,18 @@ function rankChip(ranks, blamed = areAllCulprits(ranks)) {
 }
 
 function placeText(code) {
+    if (code.where) return code.where;
     if (code.file) return `${baseName(code.file)}:${code.line}`;
     return code.module ? `${baseName(code.module)}+${code.offset}` : "";
 }
 
-const place = (code) => html("span.place", { title: code.file ?? code.module ?? "" }, placeText(code));
+// Pointing at a place shows its file and its callers.
+function place(code) {
+    const callers = (code.callers ?? []).map((frame) => `from ${frame.function ?? ""} ${placeText(frame)}`);
+    return html("span.place", { title: [code.file ?? code.module ?? "", ...callers].join("\n") },
+        placeText(code));
+}
+
 const functionName = (code) => code.function && html("code", { title: code.function }, code.function);
 const hint = (text) => html("p.hint", text);
 

@@ -15,6 +15,13 @@ function drawExcerpt(site) {
     }));
 }
 
+function drawPath(site) {
+    if (!site.callers && !site.callees) return null;
+    const own = { ...site, where: undefined, callers: undefined, owner: "application" };
+    const frames = [...(site.callees ?? []).slice().reverse(), own, ...site.callers ?? []];
+    return html("details.path", html("summary.hint", "Call path, innermost first"), frames.map(drawFrame));
+}
+
 // The first few sites show their source at once, and the others on a click.
 function drawSite(site, index, finding) {
     const blamed = isGrave(finding) && areAllCulprits(site.ranks);
@@ -24,9 +31,9 @@ function drawSite(site, index, finding) {
         place(site), site.pid && html("span.process", `${site.host} pid ${site.pid}`),
     ];
     const classes = blamed ? "site.blamed" : "site";
-    if (!excerpt) return html(`div.${classes}`, html("div.caption", caption));
+    if (!excerpt) return html(`div.${classes}`, html("div.caption", caption), drawPath(site));
     return html(`details.${classes}`, index < OPEN_SITES ? { open: "" } : {},
-        html("summary.caption", caption), excerpt);
+        html("summary.caption", caption), excerpt, drawPath(site));
 }
 
 function drawFinding(finding, index) {
@@ -50,8 +57,10 @@ function drawFinding(finding, index) {
 function drawVerdict() {
     const unknowns = report.unknowns.length > 0 && html("aside.unknowns",
         html("h4", "What is unknown"), html("ul", report.unknowns.map((text) => html("li", text))));
+    const labels = report.labels && html("aside.labels", html("h4", "Communicators"),
+        html("ul", Object.entries(report.labels).map(([name, meaning]) => html("li", `${name} is ${meaning}`))));
     if (report.findings.length === 0) {
-        return [html("article.finding", html("h1", "Nothing wrong was found")), unknowns];
+        return [html("article.finding", html("h1", "Nothing wrong was found")), labels, unknowns];
     }
-    return [report.findings.map(drawFinding), unknowns];
+    return [report.findings.map(drawFinding), labels, unknowns];
 }
