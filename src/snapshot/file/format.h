@@ -15,7 +15,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the format is little-
 enum {
     MG_SNAPSHOT_FORMAT = 1,
 
-    MG_SNAPSHOT_MOST_TAGS = 48,       /* that a release may know; no limit of the format */
+    MG_SNAPSHOT_MOST_TAGS = 96,       /* that a release may know; no limit of the format */
     MG_SNAPSHOT_MOST_ITEMS = 1 << 16, /* in one section; so also the bytes of a text */
     MG_SNAPSHOT_MOST_SECTION_BYTES = 16 << 20,
     MG_SNAPSHOT_MOST_LOADED_BYTES = 1 << 30, /* what one file may unpack to */

@@ -6,7 +6,7 @@
 
 #include "calls/calls.h"
 #include "snapshot/model/check.h"
-#include "snapshot/reader/address_map.h"
+#include "snapshot/reader/sites.h"
 
 #include <stdlib.h>
 
@@ -18,11 +18,11 @@ struct reading {
     struct mg_rank *rank;
     const struct mg_record *record;
     struct mg_address_map map;
+    struct mg_site_reader sites;
     struct mg_mpi_state mpi_as_found, mpi; /* the second with its counts brought into range */
 
     uint64_t progress[MG_RECORD_THREADS];    /* by slot, from before the slot was copied */
     int32_t thread_index[MG_RECORD_THREADS]; /* by slot; -1 for a free one */
-    uint64_t call_sites[MG_RECORD_THREADS];  /* by thread, the address of a call in progress */
     uint64_t inner_address;                  /* the frame before, in a stack being located */
 
     bool impossible; /* saw a value that no rank writes */
@@ -52,11 +52,9 @@ static uint32_t at_most(struct reading *reading, uint32_t value, uint32_t most)
     return possible(reading, value <= most) ? value : most;
 }
 
-static uint64_t locate_site(struct reading *reading, uint64_t return_address, uint16_t call)
+static uint64_t locate_site(struct reading *reading, uint64_t site, uint16_t call)
 {
-    if (return_address == 0)
-        return 0;
-    return mg_address_map_locate(&reading->map, reading->job, return_address - 1, call);
+    return mg_sites_read(&reading->sites, site, call);
 }
 
 static bool take_op(struct reading *reading, struct mg_op *op)
@@ -143,7 +141,6 @@ static void take_calls(struct reading *reading, struct mg_thread *thread,
             if (mg_call_only_posts(op.call) && !mg_op_is_collective(op.kind))
                 op.kind = MG_OP_OTHER;
             thread->call = op;
-            reading->call_sites[thread - reading->rank->threads.items] = slot->ring[i].site;
         }
         recent[count++] = op;
     }
@@ -391,10 +388,13 @@ static uint64_t locate_with_callee(struct reading *reading, uint64_t address, bo
         return 0;
     if (exact)
         return mg_address_map_locate(&reading->map, reading->job, address, MG_CALLEE_UNKNOWN);
-    for (size_t i = 0; i < reading->rank->threads.count; i++)
-        if (reading->call_sites[i] == address)
-            return reading->rank->threads.items[i].call.site;
-    return locate_site(reading, address, callee);
+
+    uint64_t id = locate_site(reading, address, callee);
+    MG_EACH (thread, reading->rank->threads)
+        if (thread->activity == MG_ACTIVITY_IN_CALL &&
+            mg_locations_same_address(&reading->job->locations, id, thread->call.site))
+            return thread->call.site;
+    return id;
 }
 
 static uint64_t locate_address(uint64_t address, bool exact, void *context)
@@ -460,6 +460,8 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     struct reading reading = { .job = job, .rank = rank, .record = record };
 
     reading.map.live_pid = live_pid;
+    reading.map.python = &record->python;
+    reading.sites = (struct mg_site_reader){ job, &reading.map, .paths = &record->paths };
     mg_address_map_add_recorded(&reading.map, &record->modules);
     *rank = (struct mg_rank){ .world_rank = rank->world_rank,
                               .host = rank->host,
