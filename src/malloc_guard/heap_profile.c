@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "malloc_guard/state.h"
 #include "rank/context.h"
+#include "rank/python/python.h"
 #include "rank/unwind/unwind.h"
 
 enum {
@@ -197,8 +198,11 @@ void mg_heap_profile_unwind(uint64_t frames[MG_MEMORY_FRAMES], const void *calle
     while (first < count && all[first] != (uintptr_t)caller)
         first++;
     frames[0] = (uintptr_t)caller;
-    for (size_t i = 1; i < MG_MEMORY_FRAMES && first + i < count; i++)
-        frames[i] = all[first + i];
+    size_t kept = 1;
+    for (; kept < MG_MEMORY_FRAMES && first + kept < count; kept++)
+        frames[kept] = all[first + kept];
+    for (size_t i = mg_python_splice(frames, kept, MG_MEMORY_FRAMES); i < kept; i++)
+        frames[i] = 0;
 }
 
 /* When the heap grows an unwind is always made, since it costs far less than faulting the new

@@ -72,7 +72,7 @@ struct mg_heap_profile_entry mg_heap_profile_take(const void *block);
 void mg_heap_profile_drop(struct mg_heap_profile_entry entry);
 void mg_heap_profile_put_back(const void *block, struct mg_heap_profile_entry entry);
 
-/* Fills zeroed `frames` with return addresses from `caller` outwards. Keeps errno. */
+/* Fills zeroed `frames` with the stack from `caller` outwards, Python's included. Keeps errno. */
 void mg_heap_profile_unwind(uint64_t frames[MG_MEMORY_FRAMES], const void *caller);
 
 /* All live blocks, the small ones estimated. Async-signal-safe. */

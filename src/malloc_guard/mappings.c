@@ -1,10 +1,11 @@
-/* Memory that need not come from malloc: MPI's blocks and windows, and the stacks of new threads.
-   Application thread. */
+/* Memory that need not come from malloc: MPI's blocks and windows, the stacks of new threads, and
+   the arenas in which Python keeps its small objects. Application thread. */
 #include "malloc_guard/heap_profile.h"
 #include "malloc_guard/limits.h"
 #include "malloc_guard/malloc_guard.h"
 #include "malloc_guard/serve.h"
 #include "malloc_guard/state.h"
+#include "rank/loader/dynamic.h"
 #include "rank/thread.h"
 
 #include <errno.h>
@@ -85,4 +86,45 @@ void mg_malloc_note_thread_failure(const pthread_attr_t *attributes, const void 
     if (limit != MG_LIMIT_SYSTEM)
         mg_refusals_add(&stack, limit);
     mg_guard_leave();
+}
+
+/* PyObjectArenaAllocator. */
+static struct arena_allocator {
+    void *context;
+    void *(*map)(void *context, size_t bytes);
+    void (*unmap)(void *context, void *arena, size_t bytes);
+} python_arenas;
+
+/* The line that needs a new arena is a fair sample of the lines that fill them. */
+static void *map_arena(void *context, size_t bytes)
+{
+    static _Atomic uint64_t mapped_bytes;
+    void *arena = python_arenas.map(context, bytes);
+
+    if (arena && bytes >= MG_MEMORY_LARGE_BYTES &&
+        (mapped_bytes += bytes) % MG_HEAP_PROFILE_SAMPLE_BYTES < bytes && mg_guard_enter()) {
+        mg_heap_profile_add(arena, bytes, MG_HEAP_PROFILE_SAMPLE, __builtin_return_address(0));
+        mg_guard_leave();
+    }
+    return arena;
+}
+
+static void unmap_arena(void *context, void *arena, size_t bytes)
+{
+    if (mg_guard_enter()) {
+        mg_heap_profile_drop(mg_heap_profile_take(arena));
+        mg_guard_leave();
+    }
+    python_arenas.unmap(context, arena, bytes);
+}
+
+void mg_guard_watch_python_arenas(void)
+{
+    void (*get)(struct arena_allocator *) = mg_dynamic_first_symbol("PyObject_GetArenaAllocator");
+    void (*set)(struct arena_allocator *) = mg_dynamic_first_symbol("PyObject_SetArenaAllocator");
+
+    if (!get || !set || python_arenas.map)
+        return;
+    get(&python_arenas);
+    set(&(struct arena_allocator){ python_arenas.context, map_arena, unmap_arena });
 }

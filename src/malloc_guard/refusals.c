@@ -11,6 +11,7 @@
 #include "malloc_guard/malloc_guard.h"
 #include "malloc_guard/state.h"
 #include "rank/context.h"
+#include "rank/python/python.h"
 #include "rank/rank.h"
 
 #include <dlfcn.h>
@@ -192,12 +193,33 @@ void mg_refusals_note_release(void)
         flag_own_refusals(MG_REFUSAL_RELEASED);
 }
 
+static enum mg_python_fate fate_in_python(const struct mg_refusal *refusal, uint32_t dying_tid)
+{
+    for (size_t i = 0; !refusal->call && refusal->stock.tid == dying_tid && i < MG_MEMORY_FRAMES;
+         i++)
+        if (mg_python_is_frame(refusal->frames[i]))
+            return mg_python_refusal_fate(refusal->frames[i]);
+    return MG_PYTHON_FATE_UNKNOWN;
+}
+
+/* The machine code of an interpreter does not show what its program made of a refusal. A
+   MemoryError that is in hand belongs to the latest one. */
+static uint32_t review(const struct mg_refusal *refusal, const struct mg_death *death,
+                       int error_number)
+{
+    enum mg_python_fate fate = fate_in_python(refusal, death->tid);
+    if (fate == MG_PYTHON_FATE_RAISED && refusal->number == refused)
+        return MG_REFUSAL_RAISED;
+
+    uint32_t flags = mg_aftermath_review(refusal, death, error_number);
+    return !flags && fate == MG_PYTHON_FATE_WENT_ON ? MG_REFUSAL_PASSED_OVER : flags;
+}
+
 void mg_malloc_review_refusals(const struct mg_death *death, int error_number)
 {
     for (size_t i = 0; mg_guard.mode == MG_GUARD_ON && i < MG_MEMORY_REFUSALS; i++)
         if (refusals[i].number)
-            mg_guard.figures->refusals[i].flags |=
-                mg_aftermath_review(&refusals[i], death, error_number);
+            mg_guard.figures->refusals[i].flags |= review(&refusals[i], death, error_number);
 }
 
 bool mg_malloc_was_just_refused(void)

@@ -89,6 +89,7 @@ void mg_malloc_attach(void)
     if (!mg_guard_enter())
         return;
     start_guarding();
+    mg_guard_watch_python_arenas();
     pthread_mutex_lock(&mg_guard_lock);
     move_into_record();
     pthread_mutex_unlock(&mg_guard_lock);

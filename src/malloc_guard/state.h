@@ -68,6 +68,9 @@ extern pthread_mutex_t mg_guard_lock;
 /* Reads the settings, if the process is far enough along for that. */
 MG_COLD void mg_guard_start(void);
 
+/* Adds Python's small objects to the heap profile, if the process has Python. It needs no GIL. */
+void mg_guard_watch_python_arenas(void);
+
 /* Marks the thread as inside the guard. Returns false if it is already, or if the guard is off. */
 static inline bool mg_guard_enter(void)
 {

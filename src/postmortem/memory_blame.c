@@ -110,6 +110,9 @@ static bool explains(const struct mg_job *job, const struct mg_refusal *refusal,
 
     if (refusal->flags & MG_REFUSAL_PASSED_OVER)
         return false;
+    if (refusal->flags & MG_REFUSAL_RAISED && death->kind != MG_DEATH_MPI_ERROR &&
+        (!death->signal || death->signal == SIGABRT))
+        return true;
 
     bool replaced = refusal->flags & MG_REFUSAL_REPLACED;
     bool released = refusal->flags & MG_REFUSAL_RELEASED;

@@ -58,6 +58,7 @@ enum mg_refusal_flag {
     MG_REFUSAL_RELEASED = 1 << 2,    /* the thread went on to free a large block */
     MG_REFUSAL_FATAL = 1 << 3,       /* MPIGUARD_MALLOC=abort ended the rank for it */
     MG_REFUSAL_PASSED_OVER = 1 << 4, /* the program went on, and died of something else */
+    MG_REFUSAL_RAISED = 1 << 5,      /* the rank died with Python's MemoryError for it in hand */
 };
 
 /* The latest of a run of refusals with one stack. */
