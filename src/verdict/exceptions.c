@@ -1,0 +1,120 @@
+/* Names a Python exception that nothing caught as the cause of a finding. Monitor or offline.
+
+   Such a rank goes on to end its interpreter. It then waits in MPI_Finalize or in a handler of
+   atexit, calls MPI_Abort, or exits. The analyses see only that, so here the exception takes the
+   summary's place. Any other finding that concerns the rank only mentions it. */
+#include "verdict/exceptions.h"
+
+#include "snapshot/model/clues.h"
+
+#include <string.h>
+
+/* The ranks that raised one type of exception at one line. */
+struct raised {
+    const struct mg_rank *first;
+    const struct mg_clue *clue;
+    uint64_t location;
+    struct mg_rankset ranks;
+    bool has_one_message;
+};
+
+enum { MOST_EXCEPTIONS = 3 };
+
+static size_t gather(const struct mg_job *job, struct mg_arena *arena,
+                     const struct mg_rankset *among, struct raised all[MOST_EXCEPTIONS])
+{
+    size_t count = 0;
+
+    MG_EACH (rank, job->ranks) {
+        const struct mg_clue *clue = mg_clues_find(rank, MG_CLUE_PYTHON_EXCEPTION);
+        if (!clue || !mg_rankset_has(among, rank->world_rank))
+            continue;
+        uint64_t location =
+            mg_locations_pick(&job->locations, clue->sites, MG_CLUE_SITES, clue->sites[0]);
+        size_t at = 0;
+        while (at < count &&
+               (all[at].location != location || strcmp(all[at].clue->what, clue->what) != 0))
+            at++;
+        if (at == MOST_EXCEPTIONS)
+            continue;
+        if (at == count)
+            all[count++] = (struct raised){ rank, clue, location, .has_one_message = true };
+        all[at].has_one_message &= strcmp(all[at].clue->detail, clue->detail) == 0;
+        mg_rankset_add(arena, &all[at].ranks, rank->world_rank);
+    }
+    return count;
+}
+
+/* "rank 1 raised an uncaught KeyError in load at io.py:6: 'dt'". Of the message, it has the first
+   line. */
+static const char *phrase(const struct mg_job *job, struct mg_arena *arena,
+                          const struct raised *raised)
+{
+    const char *function = mg_locations_source(&job->locations, raised->location)->function;
+    const char *message = raised->clue->detail + strspn(raised->clue->detail, " \n");
+    const char *text =
+        mg_arena_printf(arena, "%s raised an uncaught %s", mg_rankset_phrase(arena, &raised->ranks),
+                        raised->clue->what);
+
+    if (function && strcmp(function, "<module>") != 0)
+        text = mg_arena_printf(arena, "%s in %s", text, function);
+    if (raised->location)
+        text = mg_arena_printf(arena, "%s at %s", text,
+                               mg_locations_phrase(arena, &job->locations, raised->location));
+    if (*message && !raised->has_one_message)
+        text = mg_arena_printf(arena, "%s; on rank %d", text, raised->first->world_rank);
+    return *message ? mg_arena_printf(arena, "%s: %.*s", text, (int)strcspn(message, "\n"), message)
+                    : text;
+}
+
+/* An error of MPI or a crash while the interpreter ends may have a cause of its own. */
+static bool follows_from(const struct mg_finding *finding, const struct mg_rank *rank)
+{
+    if (finding->kind == MG_FINDING_MPI_ERROR)
+        return rank->death && rank->death->kind == MG_DEATH_MPI_ABORT;
+    return mg_finding_is(finding, MG_KIND_HANG) || finding->kind == MG_FINDING_EARLY_EXIT;
+}
+
+static void take_summary(const struct mg_job *job, struct mg_findings *findings,
+                         struct mg_finding *finding, const struct raised *raised)
+{
+    struct mg_finding earlier = *finding;
+    struct mg_site site = { raised->ranks, MG_SITE_ORIGIN, .location = raised->location,
+                            .state = mg_arena_printf(&findings->arena, "raised %s",
+                                                     raised->clue->what) };
+
+    finding->summary = phrase(job, &findings->arena, raised);
+    memset(&finding->sites, 0, sizeof finding->sites);
+    memset(&finding->notes, 0, sizeof finding->notes);
+    memset(&finding->backtrace, 0, sizeof finding->backtrace);
+
+    if (site.location)
+        mg_findings_add_site(findings, finding, &site);
+    MG_EACH (other, earlier.sites)
+        mg_findings_add_site(findings, finding, other);
+
+    /* The earlier notes guess at a cause that is known here. */
+    mg_findings_add_note(findings, finding, "as a result, %s", earlier.summary);
+    if (mg_finding_is(finding, MG_KIND_HANG))
+        mg_findings_add_note(findings, finding,
+                             "with 'python -m mpi4py', an uncaught exception ends the whole job");
+    for (size_t i = 0; i < MG_CLUE_SITES && raised->clue->sites[i]; i++)
+        *MG_PUSH(&findings->arena, finding->backtrace) = raised->clue->sites[i];
+}
+
+void mg_exceptions_explain(const struct mg_job *job, struct mg_findings *findings,
+                           struct mg_finding *finding)
+{
+    struct raised all[MOST_EXCEPTIONS];
+    if (finding->check || finding->severity != MG_SEVERITY_ERROR)
+        return;
+
+    size_t count = gather(job, &findings->arena, &finding->culprits, all);
+    bool is_cause = count && follows_from(finding, all[0].first);
+    if (is_cause)
+        take_summary(job, findings, finding, &all[0]);
+    if (!count)
+        count = gather(job, &findings->arena, &finding->victims, all);
+    for (size_t i = is_cause; i < count; i++)
+        mg_findings_add_note(findings, finding, "%s", phrase(job, &findings->arena, &all[i]));
+}
