@@ -22,6 +22,7 @@ static const char help[] =
     "variables, and otherwise 0.\n\n"
     "Examples:\n"
     "  mpiguard doctor ./app\n"
+    "  mpiguard doctor solver.py\n"
     "  mpiguard doctor --launcher 'srun --mpi=pmix' --mpi-library libmpi.so.40\n";
 
 /* Paths and other programs' output may hold anything. */

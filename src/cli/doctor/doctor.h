@@ -56,6 +56,11 @@ bool mg_doctor_require_back_end(struct mg_doctor *doctor, const struct mg_mpi_fa
 bool mg_doctor_check_installation(struct mg_doctor *doctor);
 void mg_doctor_check_host(struct mg_doctor *doctor);
 void mg_doctor_check_program(struct mg_doctor *doctor, const char *program);
+
+/* The interpreter that runs `path`, which may be that file itself. Null unless it is Python. */
+const char *mg_doctor_python_of(struct mg_arena *arena, const char *path);
+void mg_doctor_check_python(struct mg_doctor *doctor, const char *path, const char *python);
+
 void mg_doctor_check_launcher_of(struct mg_doctor *doctor, const char *program,
                                  const struct mg_mpi_family *family);
 

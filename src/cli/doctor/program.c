@@ -77,9 +77,7 @@ static void check_mpi(struct mg_doctor *doctor, const char *path)
                        "%s needs %.*s, which is not found", path, (int)(absent - name), name);
     } else if (!family) {
         mg_doctor_warn(doctor, "run it with MPIGUARD_VERBOSE=1, which says whether it is guarded",
-                       "%s links to no MPI that the doctor knows; it may load one later, as "
-                       "Python does",
-                       path);
+                       "%s links to no MPI that the doctor knows; it may load one later", path);
     } else if (mg_doctor_require_back_end(doctor, family)) {
         mg_doctor_pass(doctor, "%s can be guarded: it uses %s", path, family->title);
         mg_doctor_check_launcher_of(doctor, path, family);
@@ -120,7 +118,10 @@ void mg_doctor_check_program(struct mg_doctor *doctor, const char *program)
     }
 
     struct traits traits = read_traits(path);
-    if (!traits.is_elf) {
+    const char *python = mg_doctor_python_of(&doctor->arena, path);
+    if (python) {
+        mg_doctor_check_python(doctor, path, python);
+    } else if (!traits.is_elf) {
         mg_doctor_warn(doctor, "if it is a script, check the executable that it starts",
                        "%s is not a compiled program", path);
     } else if (!traits.is_dynamic || traits.contains_mpi) {
