@@ -10,6 +10,7 @@
 #include "base/proc.h"
 #include "rank/loader/modules.h"
 #include "rank/origin.h"
+#include "rank/python/python.h"
 #include "rank/spawn_monitor.h"
 #include "rank/wrong_launcher.h"
 #include "record/identity.h"
@@ -340,8 +341,10 @@ void mg_rank_note_modules(void)
 {
     struct mg_record *record = this_rank.record;
     int saved_errno = errno;
-    if (record)
+    if (record) {
         mg_modules_update(&record->modules);
+        mg_python_look();
+    }
     errno = saved_errno;
 }
 
