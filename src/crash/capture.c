@@ -12,6 +12,7 @@
 #include "crash/threads.h"
 #include "rank/loader/dynamic.h"
 #include "rank/maps.h"
+#include "rank/python/python.h"
 #include "rank/unwind/unwind.h"
 
 #include <poll.h>
@@ -158,6 +159,8 @@ static void investigate(void *argument)
         note_cause(death, fault);
     note_frames(death, fault ? fault->context : &task->capture->here, fault != NULL);
     mg_mpi_call_note(task->record, fault ? fault->sp : mg_machine_sp(&task->capture->here));
+    death->frame_count =
+        (uint32_t)mg_python_splice(death->frames, death->frame_count, MG_DEATH_FRAMES);
 }
 
 static int run_helper(void *task)

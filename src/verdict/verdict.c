@@ -9,6 +9,7 @@
 #include "hang_detect/hang_detect.h"
 #include "postmortem/memory.h"
 #include "postmortem/postmortem.h"
+#include "verdict/exceptions.h"
 #include "verdict/unknowns.h"
 #include "verdict/usage.h"
 
@@ -200,8 +201,10 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
     if (failed)
         join_failure_to_usage(job, findings, failed);
     mg_findings_sort(findings, precedence);
-    MG_EACH (finding, findings->all)
+    MG_EACH (finding, findings->all) {
+        mg_exceptions_explain(job, findings, finding);
         mg_postmortem_mention_memory(job, findings, finding);
+    }
 }
 
 /* A dying rank waits for its report, and so looks blocked. Show its failure instead. */
