@@ -99,6 +99,8 @@ const struct mg_section_type mg_sections[] = {
     [28] = { TEXT(source, function), .flags = MG_SECTION_COPIED },
     [29] = { TEXT(source, file), .flags = MG_SECTION_COPIED },
 
+    [30] = { LIST(location, callers.frames), .flags = MG_SECTION_COPIED },
+
     [31] = { LIST(rank, clues), .check = check_clue },
     [40] = { LIST(rank, trail), .flags = MG_SECTION_HISTORY },
 };
