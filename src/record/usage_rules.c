@@ -10,13 +10,13 @@
 
 enum { QUOTED_BYTES = 80 };
 
-static uint32_t checks_named(struct mg_text name)
+static uint64_t checks_named(struct mg_text name)
 {
     if (mg_text_is_one_of(name, "all *"))
-        return UINT32_MAX;
+        return UINT64_MAX;
     for (unsigned check = 1; check < MG_USAGE_CHECKS; check++)
         if (mg_text_is(name, mg_usage_check_name(check)))
-            return 1U << check;
+            return UINT64_C(1) << check;
     return 0;
 }
 

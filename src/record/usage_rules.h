@@ -9,7 +9,7 @@ enum { MG_USAGE_PLACE_BYTES = 256 };
 
 struct mg_usage_rule {
     struct mg_text whole, name;
-    uint32_t checks; /* a bit for each; 0 if the name is unknown */
+    uint64_t checks; /* a bit for each; 0 if the name is unknown */
     bool has_place;
     char place[MG_USAGE_PLACE_BYTES]; /* empty if it is missing or too long */
 };

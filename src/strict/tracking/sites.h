@@ -9,11 +9,11 @@
 struct mg_call_site {
     struct mg_node node;
     uint64_t portable; /* names the line in any process that has the same module; 0: unknown */
-    uint32_t silenced; /* a bit for each check */
+    uint64_t silenced; /* a bit for each check */
     _Atomic uint64_t relaxed_until_ms; /* no wait is added to it before then */
 };
 
-_Static_assert(MG_USAGE_CHECKS <= 32, "a check needs a bit in `silenced`");
+_Static_assert(MG_USAGE_CHECKS <= 64, "a check needs a bit in `silenced`");
 
 /* Never null, and valid for good. */
 struct mg_call_site *mg_sites_find(uint64_t address);
