@@ -256,4 +256,5 @@ void mg_inspect_symbols(struct mg_inspector *inspector, struct mg_job *job)
     ask_of_modules(inspector, job, TOPIC_LINES);
     MG_EACH (location, job->locations.all)
         location->owner = mg_symbols_owner(location);
+    mg_locations_unify_modules(&job->locations);
 }
