@@ -46,28 +46,24 @@ void mg_compose_apply(struct mg_findings *findings, struct mg_finding *finding,
     finding->summary = mg_arena_printf(&findings->arena, "%s", entry->summary);
 }
 
-static void carry_location(struct mg_job *job, const struct mg_job *earlier, uint64_t id)
-{
-    const struct mg_location *location = mg_locations_find(&earlier->locations, id);
-    if (location)
-        mg_locations_merge(&job->arena, &job->locations, location);
-}
-
 static void carry_finding(struct mg_report *report, const struct mg_finding_log_entry *entry,
                           struct mg_store *store, struct mg_inspector *inspector)
 {
     /* The earlier findings are made in the report's arena, so this one needs no copying. */
     struct mg_report earlier = { .findings.arena = report->findings.arena };
-    mg_compose_round(&earlier, store, entry->round, inspector);
+    if (mg_compose_round(&earlier, store, entry->round, inspector))
+        mg_verdict_describe(&earlier.job, &earlier.findings); /* which explains their labels */
     report->findings.arena = earlier.findings.arena;
     struct mg_finding *finding = mg_compose_find(&earlier.findings, entry->key);
     if (finding) {
         mg_compose_apply(&report->findings, finding, entry);
         *MG_PUSH(&report->findings.arena, report->findings.all) = *finding;
         MG_EACH (site, finding->sites)
-            carry_location(&report->job, &earlier.job, site->location);
+            mg_locations_import(&report->job.arena, &report->job.locations, &earlier.job.locations,
+                                site->location);
         MG_EACH (frame, finding->backtrace)
-            carry_location(&report->job, &earlier.job, *frame);
+            mg_locations_import(&report->job.arena, &report->job.locations, &earlier.job.locations,
+                                *frame);
     }
     mg_arena_free(&earlier.job.arena);
 }

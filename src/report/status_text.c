@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "report/overview.h"
 #include "report/sections.h"
+#include "report/spots.h"
 
 #include <inttypes.h>
 
@@ -51,16 +52,17 @@ static bool is_past_its_place(const struct mg_job *job, const struct mg_site *si
     return rank && rank->threads.count > 0 && rank->threads.items[0].stack.frames.count == 0;
 }
 
-static struct mg_row group_row(struct mg_printer *printer, const struct mg_group *group)
+static struct mg_row group_row(struct mg_printer *printer, const struct mg_group *group,
+                               const struct mg_spot *spot)
 {
     struct mg_arena *arena = &printer->arena;
     const struct mg_site *site = &group->site;
     struct mg_load load = mg_overview_load(printer->job, &site->ranks);
-    const char *function = mg_print_function(printer, site->location);
-    const char *place = mg_print_place(printer, site->location);
+    const char *function = mg_print_name(printer, spot->source->function);
+    const char *place = mg_spot_phrase(arena, spot);
     if (place && is_past_its_place(printer->job, site))
         place = mg_arena_printf(arena, "after the call at %s", place);
-    else if (function && place)
+    else if (*function && spot->source->line)
         place = mg_arena_printf(arena, "%s at %s", function, place);
     const char *memory =
         mg_arena_printf(arena, "%.1f MiB", (double)load.most_resident_bytes / (1 << 20));
@@ -75,12 +77,13 @@ static void print_groups(struct mg_printer *printer, bool held_up)
 {
     size_t count = printer->findings->groups.count;
     struct mg_table table = { 0 };
+    const struct mg_spot *spots = mg_spots_of_groups(&printer->arena, printer->report);
     struct mg_row titles = { MG_STYLE_FAINT,
                              { "RANKS", "STATE", "WHERE", "FOR", "CALLS/S", "MEMORY" } };
     mg_print_add_row(printer, &table, titles);
     for (size_t i = 0; i < count && i < MOST_GROUPS; i++) {
         const struct mg_group *group = &printer->findings->groups.items[i];
-        struct mg_row row = group_row(printer, group);
+        struct mg_row row = group_row(printer, group, &spots[i]);
         row.style = held_up && group->culprit ? MG_STYLE_STRONG : MG_STYLE_NORMAL;
         mg_print_add_row(printer, &table, row);
     }
@@ -105,6 +108,7 @@ bool mg_report_write_status(FILE *out, const struct mg_report *report)
     print_groups(&printer, held_up);
     if (held_up)
         mg_section_waits(&printer);
+    mg_section_labels(&printer);
     mg_section_stacks(&printer);
     mg_section_unknowns(&printer);
     return mg_print_end(&printer);
