@@ -11,13 +11,13 @@ BUILD=$(realpath -m "${MG_BUILD_DIR:-$ROOT/build}")
 export MG_BUILD_DIR=$BUILD
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config python3
-    libjansson-dev libdw-dev libelf-dev libiberty-dev)
+    libjansson-dev libdw-dev libelf-dev libiberty-dev zlib1g-dev)
 OPENMPI_PACKAGES=(openmpi-bin libopenmpi-dev)
 MPICH_PACKAGES=(mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${OPENMPI_PACKAGES[@]}" "${MPICH_PACKAGES[@]}"
     g++ gfortran binutils libcmocka-dev libjemalloc2 libtcmalloc-minimal4 valgrind gdb clang
     libclang-rt-dev python3-pytest python3-pytest-xdist python3-jsonschema python3-mpi4py
-    git iproute2 procps util-linux mount dpkg-dev file groff-base)
+    git iproute2 procps util-linux mount dpkg-dev rpm cpio file groff-base)
 # llvm has the program that puts names and lines into the reports of sanitizers.
 # shellcheck disable=SC2034
 SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)

@@ -29,7 +29,7 @@ endforeach()
 
 # The command, which is also the monitor.
 add_executable(mpiguard $<TARGET_OBJECTS:mg_cli>)
-target_link_libraries(mpiguard PRIVATE mg_cli)
+target_link_libraries(mpiguard PRIVATE mg_cli ${CMAKE_DL_LIBS})
 set_target_properties(mpiguard PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
 # The front library. It is linked with -z now, so that no signal handler or allocator meets the

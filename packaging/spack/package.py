@@ -3,7 +3,7 @@
 It builds from a checkout, since there is no release to download. docs/install.md has the steps.
 """
 
-from spack.package import CMakePackage, depends_on, license, requires, version
+from spack.package import CMakePackage, conflicts, depends_on, license, requires, version
 
 
 class Mpiguard(CMakePackage):
@@ -21,10 +21,13 @@ class Mpiguard(CMakePackage):
     depends_on("cmake@3.18:", type="build")
     depends_on("pkgconfig", type="build")
     depends_on("python@3.9:", type="build")
-    depends_on("elfutils")
-    depends_on("jansson")
+    depends_on("elfutils@0.176:")
+    depends_on("jansson@2.7:")
     depends_on("libiberty+pic")
     depends_on("mpi")
+    depends_on("zlib-api")
+
+    conflicts("%gcc@:7.4")
 
     def cmake_args(self):
         return [

@@ -97,8 +97,8 @@ static const struct {
     mg_stub_choice_fn *choose; /* for a function that needs to see who calls it */
 } functions[FUNCTIONS] = {
     [DLSYM] = { "dlsym", .choose = choose_dlsym },
-    [DLADDR] = { "dladdr", (void *)describe_address },
-    [DLADDR1] = { "dladdr1", (void *)describe_address_fully },
+    [DLADDR] = { "dladdr", .replacement = (void *)describe_address },
+    [DLADDR1] = { "dladdr1", .replacement = (void *)describe_address_fully },
     [DLOPEN] = { "dlopen", .choose = choose_dlopen },
     [DLCLOSE] = { "dlclose", .choose = choose_dlclose },
 };

@@ -79,6 +79,18 @@ def test_the_debian_package_diagnoses_a_hang(user_jobs, tmp_path):
     assert_diagnoses_a_hang(user_jobs, install_deb(package, user_jobs.folder / "root"))
 
 
+def test_the_rpm_holds_a_working_prefix(user_jobs, tmp_path):
+    require("rpmbuild", "rpm2cpio", "cpio")
+    package = make_package(BUILD, "RPM", tmp_path / "package")
+    needs = run("rpm", "--query", "--package", "--requires", package)
+    assert all(name in needs for name in ("libdw", "libjansson", "libz"))
+    assert not re.search(r"libmpi(ch)?\.so", needs)
+    root = user_jobs.make_dir("root")
+    run("sh", "-c", 'rpm2cpio "$0" | cpio --quiet -id --no-preserve-owner', package, cwd=root)
+    run("chmod", "-R", "a+rX", root)
+    assert_diagnoses_a_hang(user_jobs, root / "usr")
+
+
 @pytest.mark.slow
 def test_installations_from_a_clone_outlive_their_build_tree(user_jobs, tmp_path):
     require("git", "dpkg-deb", "dpkg-shlibdeps")
