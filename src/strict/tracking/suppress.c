@@ -61,13 +61,13 @@ static bool function_matches(const char *pattern, const struct mg_function_names
            fnmatch(pattern, names->plain, flags) == 0;
 }
 
-uint32_t mg_suppress_at(const char *module_path, uint64_t offset)
+uint64_t mg_suppress_at(const char *module_path, uint64_t offset)
 {
     const char *cursor = mg_rank_options()->suppress;
     static struct mg_function_names names;
     bool looked_up = false, has_names = false;
     int saved_errno = errno;
-    uint32_t silenced = 0;
+    uint64_t silenced = 0;
     struct mg_usage_rule rule;
 
     while (mg_usage_next_rule(&cursor, &rule)) {

@@ -8,4 +8,4 @@ void mg_suppress_warn_of_mistakes(void);
 
 /* The checks that are silenced at a return address, as one bit for each. The module's path is as
    the loader has it: empty for the program, and null if unknown. Not for two threads at once. */
-uint32_t mg_suppress_at(const char *module_path, uint64_t offset);
+uint64_t mg_suppress_at(const char *module_path, uint64_t offset);
