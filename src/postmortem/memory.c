@@ -6,6 +6,7 @@
 #include "calls/calls.h"
 #include "findings/phrases.h"
 #include "postmortem/memory_parts.h"
+#include "snapshot/model/path.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -146,11 +147,13 @@ static void note_refused_stack(const struct mg_memory_case *failure,
     size_t shown = 0;
 
     for (size_t i = 0; i < MG_MEMORY_FRAMES; i++) {
-        const char *function = mg_locations_source(table, refusal->frames[i])->function;
+        const struct mg_source *source = mg_locations_source(table, refusal->frames[i]);
+        const char *function = source->function;
         if (mg_memory_is_own_frame(failure->job, refusal->frames[i]))
-            text = mg_arena_printf(arena, "%s%s %s (%s)", text, shown++ ? ", called from" : " in",
-                                   function ? function : "?",
-                                   mg_locations_phrase(arena, table, refusal->frames[i]));
+            text = mg_arena_printf(
+                arena, "%s%s %s (%s)", text, shown++ ? ", called from" : " in",
+                function ? function : "?",
+                mg_path_place(arena, mg_locations_home(table, refusal->frames[i]), source));
         if (function && strcmp(function, "main") == 0)
             break;
     }
