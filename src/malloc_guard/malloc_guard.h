@@ -47,8 +47,9 @@ void *mg_malloc_replacement(const char *name, void *original);
 
 struct mg_heap_block {
     uintptr_t start;
-    size_t bytes;  /* as requested */
-    uint64_t site; /* the return address of the allocator's call */
+    size_t bytes;    /* as requested */
+    uint64_t site;   /* the return address of the allocator's call */
+    uint64_t serial; /* tells it from a later block at the same address; never 0 */
 };
 
 /* Finds the live heap block that `address` lies in. Always false unless MPIGUARD_CHECK=strict, and
