@@ -75,6 +75,23 @@ static bool follows_from(const struct mg_finding *finding, const struct mg_rank 
     return mg_finding_is(finding, MG_KIND_HANG) || finding->kind == MG_FINDING_EARLY_EXIT;
 }
 
+/* The other culprits of a hang, such as the second of two ranks, only wait. */
+static void blame_raisers(const struct mg_job *job, struct mg_arena *arena,
+                          struct mg_finding *finding)
+{
+    struct mg_rankset parties = { 0 };
+
+    mg_rankset_add_all(arena, &parties, &finding->culprits);
+    mg_rankset_add_all(arena, &parties, &finding->victims);
+    finding->culprits = finding->victims = (struct mg_rankset){ 0 };
+    MG_EACH (rank, job->ranks)
+        if (mg_rankset_has(&parties, rank->world_rank))
+            mg_rankset_add(arena,
+                           mg_clues_find(rank, MG_CLUE_PYTHON_EXCEPTION) ? &finding->culprits
+                                                                         : &finding->victims,
+                           rank->world_rank);
+}
+
 static void take_summary(const struct mg_job *job, struct mg_findings *findings,
                          struct mg_finding *finding, const struct raised *raised)
 {
@@ -84,6 +101,7 @@ static void take_summary(const struct mg_job *job, struct mg_findings *findings,
                                                      raised->clue->what) };
 
     finding->summary = phrase(job, &findings->arena, raised);
+    finding->brief = false;
     memset(&finding->sites, 0, sizeof finding->sites);
     memset(&finding->notes, 0, sizeof finding->notes);
     memset(&finding->backtrace, 0, sizeof finding->backtrace);
@@ -110,11 +128,20 @@ void mg_exceptions_explain(const struct mg_job *job, struct mg_findings *finding
         return;
 
     size_t count = gather(job, &findings->arena, &finding->culprits, all);
-    bool is_cause = count && follows_from(finding, all[0].first);
+    bool is_blamed = count > 0, is_hang = mg_finding_is(finding, MG_KIND_HANG);
+    if (!is_blamed)
+        count = gather(job, &findings->arena, &finding->victims, all);
+    if (!count)
+        return;
+
+    /* A rank in MPI_Finalize that anybody needs is a culprit already. One that waits in a handler
+       of atexit may have been outvoted. */
+    is_blamed |= is_hang && all[0].first->phase < MG_PHASE_FINALIZE_CALLBACKS;
+    bool is_cause = is_blamed && follows_from(finding, all[0].first);
     if (is_cause)
         take_summary(job, findings, finding, &all[0]);
-    if (!count)
-        count = gather(job, &findings->arena, &finding->victims, all);
+    if (is_cause && is_hang)
+        blame_raisers(job, &findings->arena, finding);
     for (size_t i = is_cause; i < count; i++)
         mg_findings_add_note(findings, finding, "%s", phrase(job, &findings->arena, &all[i]));
 }

@@ -4,6 +4,8 @@
 #include "base/python/command.h"
 #include "record/python.h"
 
+#include <string.h>
+
 static void assert_target(const char *command, const char *expected)
 {
     char arguments[256];
