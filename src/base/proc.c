@@ -17,6 +17,7 @@
 enum {
     FIELD_PARENT = 4,
     FIELD_FLAGS = 9,
+    FIELD_MAJOR_FAULTS = 12,
     FIELD_USER_TIME = 14,
     FIELD_SYSTEM_TIME = 15,
     FIELD_THREADS = 20,
@@ -24,6 +25,7 @@ enum {
     FIELD_VIRTUAL = 23,
     FIELD_RESIDENT = 24,
     FIELD_PENDING = 31,
+    FIELD_PROCESSOR = 39,
     FIELD_EXIT_CODE = 52,
 };
 
@@ -86,6 +88,8 @@ bool mg_proc_stat(int32_t pid, int32_t tid, struct mg_proc_stat *stat)
         .wait_status = (int32_t)fields[FIELD_EXIT_CODE],
         .start_ticks = fields[FIELD_START],
         .cpu_ticks = fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME],
+        .major_faults = fields[FIELD_MAJOR_FAULTS],
+        .processor = (uint32_t)fields[FIELD_PROCESSOR],
         .virtual_bytes = fields[FIELD_VIRTUAL],
         .resident_pages = fields[FIELD_RESIDENT],
     };

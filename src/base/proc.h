@@ -15,7 +15,8 @@ struct mg_proc_stat {
     int32_t wait_status;             /* of a zombie */
     uint32_t flags, pending_signals; /* the kernel's PF_ bits, and a mask of signals 1 to 31 */
     uint64_t start_ticks;            /* tells a process from a later one with its pid */
-    uint64_t cpu_ticks;
+    uint64_t cpu_ticks, major_faults;
+    uint32_t processor; /* on which it last ran */
     uint64_t virtual_bytes, resident_pages;
 };
 

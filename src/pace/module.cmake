@@ -1,0 +1,1 @@
+target_link_libraries(mg_pace PUBLIC m)
