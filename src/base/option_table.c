@@ -10,12 +10,13 @@ const struct mg_option mg_option_table[MG_OPTION_COUNT] = {
         .flag = "timeout",
         .type = MG_OPTION_DURATION,
         .offset = FIELD(timeout_ms),
-        .values = { "90s", "1.5h", "00:05:00", "off" },
+        .values = { "90s", "00:05:00", "auto", "off" },
         .default_text = "5m",
         .summary = "how long a wait lasts before it is a stall",
         .meaning = "How long a wait lasts, with no progress by the ranks it waits for, before it "
                    "is reported as a stall. Proof of a deadlock does not wait for it, and is "
-                   "attempted before any stall is declared. `MPI_Init` gets at least 5 minutes.",
+                   "attempted before any stall is declared. `MPI_Init` gets at least 5 minutes. "
+                   "`auto` learns the time from the job's own pauses.",
     },
     {
         .variable = "MPIGUARD_ON_HANG",
@@ -116,6 +117,17 @@ const struct mg_option mg_option_table[MG_OPTION_COUNT] = {
         .summary = "where the report folder goes",
         .meaning = "Where the report folder goes; it is made if need be. On several hosts it "
                    "must be shared.",
+    },
+    {
+        .variable = "MPIGUARD_SUMMARY",
+        .flag = "summary",
+        .type = MG_OPTION_BOOLEAN,
+        .offset = FIELD(summary),
+        .values = { "0", "1" },
+        .default_text = "0",
+        .summary = "say where the time went when the job has finished",
+        .meaning = "When the job has finished, prints where its time went, and writes that to the "
+                   "report folder as text, JSON and HTML.",
     },
     {
         .variable = "MPIGUARD_VERBOSE",

@@ -19,7 +19,6 @@
 #define NAMES_OF_THE_SITE "ROOT HOME PREFIX VERSION"
 
 enum {
-    DEFAULT_TIMEOUT_MS = 5 * 60 * 1000,
     PREFIX_LENGTH = sizeof MG_OPTION_PREFIX - 1,
     LONGEST_QUOTATION = 60,
     SENTENCE_BYTES = 400,
@@ -31,8 +30,10 @@ _Static_assert(sizeof(enum mg_on_hang) == sizeof(unsigned), "choices are stored 
 static bool parse_timeout(struct mg_text value, uint64_t *timeout_ms)
 {
     uint64_t parsed_ms = 0;
-    if (!mg_text_is_one_of(value, WORDS_FOR_NO_LIMIT) &&
-        !mg_quantity_parse_duration(value, &parsed_ms))
+    if (mg_text_is(value, "auto"))
+        parsed_ms = MG_TIMEOUT_AUTO;
+    else if (!mg_text_is_one_of(value, WORDS_FOR_NO_LIMIT) &&
+             !mg_quantity_parse_duration(value, &parsed_ms))
         return false;
     *timeout_ms = parsed_ms ? parsed_ms : MG_TIMEOUT_OFF;
     return true;
@@ -123,12 +124,12 @@ static int quoted_length(struct mg_text text)
 static const char *nearest_value(const struct mg_option *option, struct mg_text value)
 {
     static const char *const booleans[] = { "true", "false", "yes", "no", "on", "off", NULL };
-    static const char *const limits[] = { "off", "none", NULL };
+    static const char *const limits[] = { "auto", "off", "none", NULL };
     const char *const *words = option->values;
     if (option->type == MG_OPTION_BOOLEAN)
         words = booleans;
     else if (option->type != MG_OPTION_CHOICE)
-        words = limits;
+        words = limits + (option->type != MG_OPTION_DURATION);
 
     struct mg_spelling spelling = { .typed = value };
     for (; *words; words++)
@@ -214,7 +215,7 @@ int mg_options_parse(struct mg_options *options, char *const *environment,
     /* Clearing the texts in full would touch two more pages in every process. */
     memset(options, 0, offsetof(struct mg_options, dir));
     options->dir[0] = options->suppress[0] = '\0';
-    options->timeout_ms = DEFAULT_TIMEOUT_MS;
+    options->timeout_ms = MG_TIMEOUT_DEFAULT_MS;
 
     int mistakes = 0;
     for (char *const *entry = environment; entry && *entry; entry++) {
@@ -248,7 +249,9 @@ void mg_options_format(const struct mg_options *options, const struct mg_option 
 
     const void *field = (const char *)options + option->offset;
     const uint64_t *amount = field;
-    if (option->type == MG_OPTION_DURATION && *amount != MG_TIMEOUT_OFF)
+    if (option->type == MG_OPTION_DURATION && *amount == MG_TIMEOUT_AUTO)
+        snprintf(text, text_bytes, "auto");
+    else if (option->type == MG_OPTION_DURATION && *amount != MG_TIMEOUT_OFF)
         format_amount(*amount, time_units, time_steps, text, text_bytes);
     else if (option->type == MG_OPTION_SIZE && *amount != 0)
         format_amount(*amount, size_units, size_steps, text, text_bytes);

@@ -13,6 +13,8 @@
 #define MG_INTERNAL_PREFIX "MPIGUARD_INTERNAL_"
 
 #define MG_TIMEOUT_OFF UINT64_MAX
+#define MG_TIMEOUT_AUTO (UINT64_MAX - 1) /* the monitor learns it from the job */
+#define MG_TIMEOUT_DEFAULT_MS (UINT64_C(5) * 60 * 1000)
 
 enum mg_on_hang { MG_ON_HANG_REPORT, MG_ON_HANG_ABORT_DEADLOCK, MG_ON_HANG_ABORT };
 enum mg_on_crash { MG_ON_CRASH_REPORT, MG_ON_CRASH_WAIT };
@@ -32,6 +34,7 @@ struct mg_options {
     enum mg_malloc_mode malloc;
     enum mg_check_mode check;
     enum mg_sentinel_mode sentinels;
+    bool summary;
     bool verbose;
     bool disable;
     char dir[MG_OPTION_TEXT_BYTES];      /* empty: the job's working directory */
@@ -55,7 +58,7 @@ enum mg_option_type {
     MG_OPTION_TEXT
 };
 
-enum { MG_OPTION_COUNT = 12, MG_OPTION_MOST_CHOICES = 4 };
+enum { MG_OPTION_COUNT = 13, MG_OPTION_MOST_CHOICES = 4 };
 
 struct mg_option {
     const char *variable; /* "MPIGUARD_ON_HANG" */

@@ -6,17 +6,18 @@
 #pragma once
 
 enum mg_kind_trait {
-    MG_KIND_ENDS_JOB = 1 << 0,     /* a rank has died, so later findings are not reported */
-    MG_KIND_NEEDS_STACKS = 1 << 1, /* worth the cost of taking every rank's stack */
-    MG_KIND_HANG = 1 << 2,         /* MPIGUARD_ON_HANG=abort ends the job */
-    MG_KIND_PROVEN = 1 << 3,       /* a hang that cannot end; abort-deadlock ends the job too */
-    MG_KIND_MAY_CLEAR = 1 << 4,    /* it is resolved when the waiting ranks go on */
-    MG_KIND_MAY_DEADLOCK = 1 << 5, /* it may lead to a deadlock, which is then reported instead */
-    MG_KIND_SYMMETRIC = 1 << 6,    /* its sites are equal sides, and may come in any order */
-    MG_KIND_FROM_OUTSIDE = 1 << 7, /* somebody else ended the ranks */
-    MG_KIND_NOT_A_CAUSE = 1 << 8,  /* it explains nothing, so every other error comes first */
-    MG_KIND_AFTER_MISUSE = 1 << 9, /* it may be the result of an error that strict mode found */
-    MG_KIND_COUNTED = 1 << 10,     /* it can repeat, so it is counted again when the job ends */
+    MG_KIND_ENDS_JOB = 1 << 0,      /* a rank has died, so later findings are not reported */
+    MG_KIND_NEEDS_STACKS = 1 << 1,  /* worth the cost of taking every rank's stack */
+    MG_KIND_HANG = 1 << 2,          /* MPIGUARD_ON_HANG=abort ends the job */
+    MG_KIND_PROVEN = 1 << 3,        /* a hang that cannot end; abort-deadlock ends the job too */
+    MG_KIND_MAY_CLEAR = 1 << 4,     /* it is resolved when the waiting ranks go on */
+    MG_KIND_MAY_DEADLOCK = 1 << 5,  /* it may lead to a deadlock, which is then reported instead */
+    MG_KIND_SYMMETRIC = 1 << 6,     /* its sites are equal sides, and may come in any order */
+    MG_KIND_FROM_OUTSIDE = 1 << 7,  /* somebody else ended the ranks */
+    MG_KIND_NOT_A_CAUSE = 1 << 8,   /* it explains nothing, so every other error comes first */
+    MG_KIND_AFTER_MISUSE = 1 << 9,  /* it may be the result of an error that strict mode found */
+    MG_KIND_COUNTED = 1 << 10,      /* it can repeat, so it is counted again when the job ends */
+    MG_KIND_EXPLAINS_END = 1 << 15, /* a warning that comes ahead of an end from outside */
 
     MG_KIND_DEATH_TRAITS = MG_KIND_ENDS_JOB | MG_KIND_NEEDS_STACKS,
     MG_KIND_HANG_TRAITS = MG_KIND_HANG | MG_KIND_NEEDS_STACKS,
@@ -36,7 +37,8 @@ enum mg_kind_trait {
         MG_KIND_DEATH_TRAITS | MG_KIND_AFTER_MISUSE)                                               \
     ROW(MG_FINDING_TERMINATED, "terminated", "terminated",                                         \
         MG_KIND_DEATH_TRAITS | MG_KIND_FROM_OUTSIDE | MG_KIND_NOT_A_CAUSE)                         \
-    ROW(MG_FINDING_USAGE, "usage", "usage", MG_KIND_COUNTED)
+    ROW(MG_FINDING_USAGE, "usage", "usage", MG_KIND_COUNTED)                                       \
+    ROW(MG_FINDING_STRAGGLER, "straggler", "straggler", MG_KIND_EXPLAINS_END)
 
 #define MG_KIND_CONSTANT(constant, ...) constant,
 enum mg_finding_kind { MG_KIND_TABLE(MG_KIND_CONSTANT) MG_FINDING_KINDS };

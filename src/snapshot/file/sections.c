@@ -103,6 +103,11 @@ const struct mg_section_type mg_sections[] = {
 
     [31] = { LIST(rank, clues), .check = check_clue },
     [40] = { LIST(rank, trail), .flags = MG_SECTION_HISTORY },
+
+    [60] = { LIST(host, intervals) },
+    [61] = { STRUCT(rank, process.pace) },
+    [62] = { LIST(rank, process.shares) },
+    [63] = { STRUCT(rank, process.sightings), .check = mg_sightings_sanitize },
 };
 /* clang-format on */
 

@@ -10,6 +10,7 @@
 #include "record/layout.h"
 #include "record/trail.h"
 #include "snapshot/model/location.h"
+#include "snapshot/model/pace.h"
 
 enum mg_activity {
     MG_ACTIVITY_OUTSIDE, /* in the program's own code */
@@ -86,6 +87,11 @@ struct mg_process {
     MG_LIST(struct mg_memory_sample)
     samples;             /* oldest first, thinned out; the last is the latest */
     const char *program; /* path, or null */
+
+    /* Where its time went. Only in snapshots for a report, a summary or `mpiguard status`. */
+    struct mg_rank_pace *pace; /* or null */
+    MG_LIST(struct mg_site_share) shares;
+    struct mg_sightings *sightings; /* or null */
 };
 
 struct mg_rank {
@@ -153,6 +159,7 @@ struct mg_host {
     uint64_t oom_kills;            /* how far the ranks' cgroup count has risen during the job */
     uint64_t cgroup_limit_bytes;   /* 0: none or unknown */
     MG_LIST(const char *) remarks; /* what it could not do: "ptrace is denied, so no stacks" */
+    MG_LIST(struct mg_interval) intervals; /* oldest first */
 };
 
 /* All zero is an empty job. Everything it points to is in its arena. */
