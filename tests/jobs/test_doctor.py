@@ -117,10 +117,11 @@ def test_it_says_why_a_program_cannot_be_guarded(jobs):
     static = compile_program("command/signals.c", flags=["-static"])
     with_mpi = compile_program("command/own_mpi.c")
     serial = compile_program("command/signals.c")
-    job = jobs.mpiguard("doctor", "--no-job", static, with_mpi, serial, __file__, "absent", "/")
+    script = shutil.which("ldd")
+    job = jobs.mpiguard("doctor", "--no-job", static, with_mpi, serial, script, "absent", "/")
     assert job.status == 1
     for words in (f"{static} cannot be guarded: it is static", f"{with_mpi} cannot be guarded: its",
                   "cannot read absent", "cannot read /: not a file"):
         assert words in results(job, "FAIL")
     assert f"{serial} links to no MPI" in results(job, "warn")
-    assert f"{__file__} is not a compiled program" in results(job, "warn")
+    assert f"{script} is not a compiled program" in results(job, "warn")
