@@ -71,24 +71,28 @@ static struct mg_row wait_row(struct mg_printer *printer, size_t first, bool *do
     struct mg_arena *arena = &printer->arena;
     const struct mg_findings *findings = printer->findings;
     const struct mg_wait_edge *edges = findings->edges.items;
+    const struct mg_rankset *waiters = &edges[first].waiters;
     struct mg_rankset awaited = { 0 };
-    bool only_itself = true;
+    bool mutual = false;
     for (size_t i = first; i < findings->edges.count; i++) {
         if (!is_same_wait(&edges[first], &edges[i]))
             continue;
         done[i] = true;
-        only_itself &= edges[i].to == edges[i].from;
-        mg_rankset_add_all(arena, &awaited, &edges[i].awaited);
+        if (mg_rankset_equals(waiters, &edges[i].awaited))
+            mutual = true;
+        else
+            mg_rankset_add_all(arena, &awaited, &edges[i].awaited);
     }
 
-    const struct mg_group *from = &findings->groups.items[edges[first].from];
-    const struct mg_rankset *waiters = &edges[first].waiters;
     bool several = mg_rankset_count(waiters) > 1;
-    const char *whom = mg_rankset_phrase(arena, &awaited);
-    if (only_itself && mg_rankset_equals(waiters, &awaited))
-        whom = several ? "each other" : "itself";
-    else if (from->waits_for_any && mg_rankset_count(&awaited) > 1)
+    const char *whom = mg_rankset_phrase(arena, &awaited), *own = several ? "each other" : "itself";
+    bool any = findings->groups.items[edges[first].from].waits_for_any;
+    if (any && mg_rankset_count(&awaited) > 1)
         whom = mg_arena_printf(arena, "any of %s", whom);
+    if (mutual)
+        whom = awaited.spans.count
+                   ? mg_arena_printf(arena, "%s %s %s", own, any ? "or" : "and", whom)
+                   : own;
     return (struct mg_row){ .cells = { mg_rankset_phrase(arena, waiters),
                                        several ? "wait for" : "waits for", whom,
                                        edges[first].reason } };

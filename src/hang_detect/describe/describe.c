@@ -22,6 +22,7 @@ struct description {
         *place_of;    /* for each thread's node, or a threadless rank's: the place's id plus one */
     uint64_t *groups; /* for each node: the groups that it stands for */
     uint8_t edge_of[MOST_GROUPS][MOST_GROUPS]; /* from and to: the edge's index plus one */
+    struct draft *drafts;                      /* for each edge */
     struct mg_needs needs;                     /* scratch */
 };
 
@@ -186,7 +187,7 @@ static bool are_same_reason(struct mg_analysis *analysis, const struct reason *a
 }
 
 static void add_waiter(struct description *description, struct mg_waiter who, uint32_t from,
-                       uint64_t targets, struct draft *drafts)
+                       uint64_t targets)
 {
     struct mg_findings *findings = description->findings;
     struct mg_needs *needs = &description->needs;
@@ -201,7 +202,7 @@ static void add_waiter(struct description *description, struct mg_waiter who, ui
             *MG_PUSH(&findings->arena, findings->edges) = (struct mg_wait_edge){ from, .to = to };
             *number = (uint8_t)findings->edges.count;
         }
-        struct draft *draft = &drafts[*number - 1];
+        struct draft *draft = &description->drafts[*number - 1];
         mg_rankset_add(&findings->arena, &findings->edges.items[*number - 1].waiters,
                        who.rank->world_rank);
         if (draft->varies)
@@ -227,11 +228,12 @@ static void add_edges(struct description *description)
     struct mg_findings *findings = description->findings;
     struct draft *drafts = MG_NEW(&description->analysis->arena, struct draft, MOST_EDGES);
 
+    description->drafts = drafts;
     for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
         if (description->groups[node])
             add_waiter(description, mg_wait_graph_who(waits, node),
                        (uint32_t)__builtin_ctzll(description->groups[node]),
-                       groups_below(description, node), drafts);
+                       groups_below(description, node));
     for (size_t i = 0; i < findings->edges.count; i++) {
         const char *reason = name_reason(description->analysis, &drafts[i].first);
         findings->edges.items[i].reason =
@@ -290,6 +292,40 @@ static void list_awaited(struct description *description)
     }
 }
 
+static void remove_rank(struct mg_arena *arena, struct mg_rankset *ranks, int32_t world_rank)
+{
+    struct mg_rankset rest = { 0 };
+
+    MG_EACH (span, ranks->spans) {
+        mg_rankset_add_span(arena, &rest, span->first,
+                            span->last < world_rank ? span->last : world_rank - 1);
+        mg_rankset_add_span(arena, &rest, span->first > world_rank ? span->first : world_rank + 1,
+                            span->last);
+    }
+    *ranks = rest;
+}
+
+/* A set of the graph, such as the members of a communicator, may hold the waiter too. But a rank
+   waits for itself only if it has named itself as the peer. */
+static void drop_waits_for_self(struct description *description)
+{
+    struct mg_findings *findings = description->findings;
+    size_t kept = 0;
+
+    MG_EACH (edge, findings->edges) {
+        const struct reason *reason = &description->drafts[edge - findings->edges.items].first;
+        bool is_own_peer = reason->need.whom == MG_WHOM_RANK && reason->need.rank == reason->rank;
+
+        if (!is_own_peer && mg_rankset_count(&edge->waiters) == 1)
+            remove_rank(&findings->arena, &edge->awaited, edge->waiters.spans.items->first);
+        if (!is_own_peer && mg_rankset_count(&edge->awaited) == 1)
+            remove_rank(&findings->arena, &edge->waiters, edge->awaited.spans.items->first);
+        if (edge->awaited.spans.count)
+            findings->edges.items[kept++] = *edge;
+    }
+    findings->edges.count = kept;
+}
+
 /* A job that has been ended as a whole is shown as it last stood. */
 static bool all_are_gone(const struct mg_job *job)
 {
@@ -318,6 +354,7 @@ void mg_hang_describe(const struct mg_job *job, struct mg_findings *findings)
     map_nodes_to_groups(&description);
     add_edges(&description);
     list_awaited(&description);
+    drop_waits_for_self(&description);
     mg_describe_queues(description.analysis, culprit, findings);
     mg_describe_histories(description.analysis, &description.places, findings);
     mg_labels_explain(description.analysis, findings);

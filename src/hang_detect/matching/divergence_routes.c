@@ -94,7 +94,8 @@ static const bool *join_by_first_call(struct mg_routes *routes)
 }
 
 /* A worker may answer many paths of its master from one line. And where the root changes, each rank
-   comes by both the root's path and the others'. The partner must have calls to spare. */
+   comes by both the root's path and the others'. The partner must have calls to spare, unless
+   it is known to answer many paths. */
 static struct mg_route *find_partner(const struct mg_routes *routes, const bool *is_private,
                                      const struct mg_route *route)
 {
@@ -106,7 +107,7 @@ static struct mg_route *find_partner(const struct mg_routes *routes, const bool 
         struct mg_route *other = routes->all.items[i];
         bool is_kindred =
             (owner >= 0 && is_private[i]) || (is_roots && other->by_others && !other->by_root);
-        bool has_spare = other->uses[!side].count > other->uses[side].count;
+        bool has_spare = other->answers_many || other->uses[!side].count > other->uses[side].count;
 
         if (is_kindred && (has_spare || owner < 0) && may_have_matched(route, side, other) &&
             (!best || other->uses[!side].first_seq > best->uses[!side].first_seq))
@@ -124,11 +125,15 @@ struct mg_routes mg_routes_list(const struct mg_job *job, const struct mg_rank *
         add_totals(&routes, ranks[side], side, comm_id);
 
     const bool *is_private = join_by_first_call(&routes);
-    MG_EACH (route, routes.all) {
-        struct mg_route *partner =
-            (*route)->partner ? NULL : find_partner(&routes, is_private, *route);
-        if (partner)
-            join(*route, partner);
+    for (int pass = 0; pass < 2; pass++) {
+        MG_EACH (route, routes.all) {
+            struct mg_route *partner =
+                (*route)->partner ? NULL : find_partner(&routes, is_private, *route);
+            if (partner) {
+                partner->answers_many = true;
+                join(*route, partner);
+            }
+        }
     }
     return routes;
 }

@@ -17,6 +17,7 @@ struct mg_route {
     struct mg_route_use uses[2];
     uint16_t call;
     bool by_root, by_others;  /* who has used it last, if the call has a root */
+    bool answers_many;        /* it has taken over more than the partner of its first call */
     struct mg_route *partner; /* that has taken over its uses, or null */
 };
 
