@@ -2,6 +2,7 @@
 #include "snapshot/model/path.h"
 
 #include "base/hash.h"
+#include "calls/calls.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -165,7 +166,9 @@ const char *mg_path_place(struct mg_arena *arena, const struct mg_location *loca
 
     /* An offset in the Python interpreter or in mpi4py would help nobody. */
     if (strstr(location->module, "/mpi4py/"))
-        return "an unknown line of Python";
+        return location->callee == MG_CALL_Finalize || location->callee == MG_CALL_Abort
+                   ? "the end of the script"
+                   : "an unknown line of Python";
     if (location->owner == MG_OWNER_RUNTIME && strstr(basename(location->module), "python3"))
         return "the Python interpreter";
     return mg_arena_printf(arena, "%s+0x%" PRIx64, basename(location->module), location->offset);
