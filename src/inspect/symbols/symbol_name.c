@@ -5,7 +5,7 @@
 #include "base/demangle.h"
 #include "calls/calls.h"
 
-#include <libiberty/demangle.h>
+#include <demangle.h>
 #include <stdlib.h>
 #include <string.h>
 
