@@ -128,10 +128,36 @@ static void add_sites(const struct mg_blame *blame, const struct mg_places *plac
         add_place(blame->analysis, places, next++, findings, finding);
 }
 
+/* The thread that the census found free, or null. */
+static const struct mg_thread *free_thread(const struct mg_rank *rank)
+{
+    MG_EACH (thread, rank->threads)
+        if (thread->hold == MG_HOLD_NONE)
+            return thread;
+    return NULL;
+}
+
+static const char *name_free_thread(struct mg_analysis *analysis, const struct mg_rank *rank)
+{
+    const struct mg_thread *thread = free_thread(rank);
+
+    if (!thread || !thread->doing)
+        return mg_words(analysis, "another thread of rank %" PRId32 " could still call MPI",
+                        rank->world_rank);
+
+    uint64_t location = mg_job_thread_location(analysis->job, thread);
+    const char *function = mg_locations_source(&analysis->job->locations, location)->function;
+    return mg_words(analysis,
+                    "thread %" PRIu32 " of rank %" PRId32 " could still call MPI; it is %s%s%s%s%s",
+                    thread->tid, rank->world_rank, thread->doing, function ? " in " : "",
+                    function ? function : "", location ? " at " : "",
+                    location ? mg_words_place(analysis, location) : "");
+}
+
 /* Why the cycle does not prove a deadlock, or null. The reason names one culprit. */
 static const char *name_doubt(struct mg_analysis *analysis, const struct mg_places *places)
 {
-    const char *doubt = NULL;
+    const struct mg_rank *open = NULL;
 
     MG_EACH (place, places->all) {
         const struct mg_rank *rank = place->rank;
@@ -144,12 +170,10 @@ static const char *name_doubt(struct mg_analysis *analysis, const struct mg_plac
         if (rank->gaps & ~(uint32_t)(MG_GAP_SITE_TOTALS | MG_GAP_EVICTED))
             return mg_words(analysis, "the record of rank %" PRId32 " is incomplete",
                             rank->world_rank);
-        if (mg_analysis_is_concurrent(rank) &&
-            (!doubt || place->thread->activity == MG_ACTIVITY_OUTSIDE))
-            doubt = mg_words(analysis, "another thread of rank %" PRId32 " could still call MPI",
-                             rank->world_rank);
+        if (!mg_wait_graph_is_held(rank) && (!open || (!free_thread(open) && free_thread(rank))))
+            open = rank;
     }
-    return doubt;
+    return open ? name_free_thread(analysis, open) : NULL;
 }
 
 static void add_finding(const struct mg_blame *blame, uint64_t waited_ms,
@@ -181,7 +205,6 @@ static void report(struct search *search, bool proven, struct mg_findings *findi
     struct mg_blame blame = { .analysis = analysis, .waits = waits, .proven = proven };
     bool hung = false;
 
-    mg_graph_release(&waits->graph, search->released);
     for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
         hung |= search->starts[node] && !search->released[node];
     if (!hung)
@@ -193,14 +216,56 @@ static void report(struct search *search, bool proven, struct mg_findings *findi
         add_finding(&blame, mark_victims(&blame, search), findings);
 }
 
+static bool may_cancel(const struct mg_wait_graph *waits, const bool *released)
+{
+    for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
+        if ((waits->graph.flags.items[node] & MG_NODE_CANCELLABLE) && !released[node] &&
+            released[waits->thread_rank[node - waits->first_thread[0]]])
+            return true;
+    return false;
+}
+
+/* Marks all that might continue. Nodes with the flag `unfree` do not count as free. Once a request
+   can be cancelled, all are taken to be, which keeps the search linear. */
+static void release_free(const struct mg_wait_graph *waits, unsigned unfree, bool *released)
+{
+    const uint8_t *flags = waits->graph.flags.items;
+
+    for (uint32_t node = 0; node < waits->graph.flags.count; node++)
+        released[node] = (flags[node] & (MG_NODE_FREE | unfree)) == MG_NODE_FREE;
+    mg_graph_release(&waits->graph, released);
+    if (!may_cancel(waits, released))
+        return;
+    for (uint32_t node = 0; node < waits->graph.flags.count; node++)
+        released[node] |= (flags[node] & MG_NODE_CANCELLABLE) != 0;
+    mg_graph_release(&waits->graph, released);
+}
+
+/* Whether more threads would be deadlocked if a census found every open rank held. */
+static bool hinges_on_census(const struct mg_wait_graph *waits, const bool *released)
+{
+    bool has_open = false, hinges = false;
+
+    for (uint32_t node = 0; node < waits->first_thread[0]; node++)
+        has_open |= waits->graph.flags.items[node] & MG_NODE_OPEN;
+    if (!has_open)
+        return false;
+
+    bool *if_held = new_flags(waits);
+    release_free(waits, MG_NODE_OPEN, if_held);
+    for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
+        hinges |= released[node] && !if_held[node];
+    return hinges;
+}
+
 static void find_deadlock(struct search *search, struct mg_findings *findings)
 {
     const struct mg_wait_graph *waits = search->waits;
 
-    for (uint32_t node = 0; node < waits->graph.flags.count; node++) {
-        search->released[node] = waits->graph.flags.items[node] & MG_NODE_FREE;
-        search->starts[node] = node >= waits->first_thread[0] && node < waits->first_set;
-    }
+    for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
+        search->starts[node] = true;
+    release_free(waits, 0, search->released);
+    findings->wants_census = hinges_on_census(waits, search->released);
     report(search, true, findings);
 }
 
@@ -256,6 +321,7 @@ static void find_stall(struct search *search, uint64_t timeout_ms, struct mg_fin
                                !(job_moves && waits_for_anybody(waits, node, &needs));
     }
     search->released[waits->unstarted] = is_starting(analysis->job, timeout_ms);
+    mg_graph_release(&waits->graph, search->released);
     report(search, false, findings);
 }
 

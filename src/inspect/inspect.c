@@ -3,18 +3,21 @@
 
 #include "base/clock.h"
 #include "inspect/child.h"
+#include "inspect/stacks/futex.h"
 #include "inspect/stacks/threads.h"
 #include "inspect/symbols/symbols.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum topic { TOPIC_STATES, TOPIC_STACKS, TOPIC_HALTS, TOPIC_NAMES, TOPIC_LINES };
+/* The topics before these are those of enum mg_threads_scope. */
+enum { TOPIC_NAMES = MG_THREADS_SCOPES, TOPIC_LINES };
 
 /* For one rank or one binary, when the caller has set no earlier deadline. */
 static const uint64_t timeout_ms[] = {
-    [TOPIC_STATES] = 1000, [TOPIC_STACKS] = 5000, [TOPIC_HALTS] = 5000,
-    [TOPIC_NAMES] = 10000, [TOPIC_LINES] = 30000,
+    [MG_THREADS_STATES] = 1000, [MG_THREADS_STACKS] = 5000, [MG_THREADS_HALTS] = 5000,
+    [MG_THREADS_LISTED] = 2000, [MG_THREADS_CENSUS] = 5000, [TOPIC_NAMES] = 10000,
+    [TOPIC_LINES] = 30000,
 };
 
 struct mg_inspector {
@@ -29,8 +32,7 @@ static bool answer(uint32_t topic, struct mg_job *job, void *context)
     struct mg_binaries *binaries = context;
 
     if (topic < TOPIC_NAMES)
-        return mg_threads_inspect(topic == TOPIC_STATES ? NULL : binaries, topic == TOPIC_HALTS,
-                                  job);
+        return mg_threads_inspect(binaries, topic, job);
     mg_symbols_add(binaries, job, topic == TOPIC_LINES);
     return true;
 }
@@ -89,7 +91,7 @@ static struct mg_job question_about(int32_t pid)
 
 /* Replaces the question with its answer, if there is one, and adds the answer's locations to `job`.
  */
-static enum mg_child_result ask(struct mg_inspector *inspector, enum topic topic,
+static enum mg_child_result ask(struct mg_inspector *inspector, uint32_t topic,
                                 struct mg_job *question, struct mg_job *job)
 {
     uint64_t deadline_ms = mg_clock_ms() + timeout_ms[topic];
@@ -105,9 +107,9 @@ static enum mg_child_result ask(struct mg_inspector *inspector, enum topic topic
         mg_arena_free(&reply.arena);
     }
 
-    /* If no child can be started, do the work in this process, except for stacks. A tracer can let
-       go of a thread that will not stop only by exiting. */
-    if (result == MG_CHILD_CANNOT_START && topic != TOPIC_STACKS && topic != TOPIC_HALTS) {
+    /* If no child can be started, do the work in this process, except for stacks. Reading another
+       process's memory can block for ever. */
+    if (result == MG_CHILD_CANNOT_START && (topic == MG_THREADS_STATES || topic >= TOPIC_NAMES)) {
         answer(topic, question, &inspector->binaries);
         result = MG_CHILD_ANSWERED;
     }
@@ -178,10 +180,10 @@ const char *mg_inspect_rank(struct mg_inspector *inspector, struct mg_job *job,
 
     struct mg_job seen = question_about(rank->process.pid);
     enum mg_child_result result =
-        ask(inspector, inspector->may_halt ? TOPIC_HALTS : TOPIC_STACKS, &seen, job);
+        ask(inspector, inspector->may_halt ? MG_THREADS_HALTS : MG_THREADS_STACKS, &seen, job);
     const char *remark = remarks[result];
     if (result != MG_CHILD_ANSWERED)
-        ask(inspector, TOPIC_STATES, &seen, job);
+        ask(inspector, MG_THREADS_STATES, &seen, job);
 
     MG_EACH (thread, seen.ranks.items[0].threads)
         take_thread(job, rank, thread);
@@ -191,8 +193,52 @@ const char *mg_inspect_rank(struct mg_inspector *inspector, struct mg_job *job,
     return remark;
 }
 
+void mg_inspect_thread(struct mg_inspector *inspector, struct mg_job *job, struct mg_rank *rank,
+                       uint32_t tid)
+{
+    struct mg_job seen = question_about(rank->process.pid);
+
+    thread_of(&seen, seen.ranks.items, tid);
+    if (ask(inspector, MG_THREADS_LISTED, &seen, job) == MG_CHILD_ANSWERED)
+        MG_EACH (thread, seen.ranks.items[0].threads)
+            take_thread(job, rank, thread);
+    mg_arena_free(&seen.arena);
+}
+
+/* In a correct job the usual answer is a thread that has called MPI before and is at work. Finding
+   that one needs no child. */
+static bool find_working_thread(struct mg_rank *rank)
+{
+    struct mg_task task;
+
+    MG_EACH (thread, rank->threads) {
+        if (thread->activity != MG_ACTIVITY_IN_CALL && thread->progress &&
+            mg_task_read(&task, rank->process.pid, (int32_t)thread->tid) &&
+            !mg_futex_is_endless(&task)) {
+            thread->hold = MG_HOLD_NONE;
+            return true;
+        }
+    }
+    return false;
+}
+
+void mg_inspect_census(struct mg_inspector *inspector, struct mg_job *job, struct mg_rank *rank)
+{
+    if (find_working_thread(rank))
+        return;
+
+    struct mg_job seen = question_about(rank->process.pid);
+    MG_EACH (thread, rank->threads)
+        if (thread->activity == MG_ACTIVITY_IN_CALL)
+            thread_of(&seen, seen.ranks.items, thread->tid);
+    if (ask(inspector, MG_THREADS_CENSUS, &seen, job) == MG_CHILD_ANSWERED)
+        MG_EACH (thread, seen.ranks.items[0].threads)
+            thread_of(job, rank, thread->tid)->hold = thread->hold;
+    mg_arena_free(&seen.arena);
+}
+
 /* Lines inside libc or MPI help nobody, and their debug files are the largest. */
-static bool lacks_answer(const struct mg_location *location, enum topic topic)
+static bool lacks_answer(const struct mg_location *location, uint32_t topic)
 {
     if (!location->module)
         return false;
@@ -226,7 +272,7 @@ static int32_t pid_running(const struct mg_job *job, const char *module)
 }
 
 /* One question for each module, so that a bad one costs only its own symbols. */
-static void ask_of_modules(struct mg_inspector *inspector, struct mg_job *job, enum topic topic)
+static void ask_of_modules(struct mg_inspector *inspector, struct mg_job *job, uint32_t topic)
 {
     struct mg_arena scratch = { 0 };
     MG_LIST(struct mg_location) wanting = { 0 };

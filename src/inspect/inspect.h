@@ -33,6 +33,14 @@ void mg_inspect_allow_halts(struct mg_inspector *inspector);
 const char *mg_inspect_rank(struct mg_inspector *inspector, struct mg_job *job,
                             struct mg_rank *rank);
 
+/* The same for one thread, in a short time. It never stops the thread. */
+void mg_inspect_thread(struct mg_inspector *inspector, struct mg_job *job, struct mg_rank *rank,
+                       uint32_t tid);
+
+/* Adds the other threads of a living rank that waits in MPI, and gives them their `hold`. The
+   threads in a call get theirs only if no thread has been missed. */
+void mg_inspect_census(struct mg_inspector *inspector, struct mg_job *job, struct mg_rank *rank);
+
 /* Gives sources to the job's locations that lack them, and corrects owners by them. Never uses a
    binary whose build id differs from the recorded one, nor the network. */
 void mg_inspect_symbols(struct mg_inspector *inspector, struct mg_job *job);

@@ -50,3 +50,41 @@ uint64_t mg_background_work_hash(const struct mg_watched_process *process)
     mg_arena_free(&scratch);
     return hash;
 }
+
+static bool wants_census(const struct mg_rank *rank)
+{
+    if (rank->life != MG_LIFE_ALIVE || rank->thread_level != MG_THREAD_MULTIPLE)
+        return false;
+    MG_EACH (thread, rank->threads)
+        if (thread->activity == MG_ACTIVITY_IN_CALL)
+            return true;
+    return false;
+}
+
+/* A thread may have made its call after the snapshot, and ended before the census. */
+static bool has_moved(const struct mg_watched_process *process)
+{
+    const struct mg_record *record = process->record;
+    uint32_t used = __atomic_load_n(&record->mpi.threads_used, __ATOMIC_ACQUIRE);
+
+    for (uint32_t i = 0; i < used && i < MG_RECORD_THREADS; i++)
+        if (__atomic_load_n(&record->threads[i].progress, __ATOMIC_ACQUIRE) !=
+            process->samples->threads[i].progress)
+            return true;
+    return false;
+}
+
+void mg_background_work_census(struct mg_watch *watch, struct mg_job *job,
+                               struct mg_inspector *inspector)
+{
+    MG_EACH_RANK (process, watch) {
+        const struct mg_rank *found = mg_job_rank(job, process->world_rank);
+        if (!found || found->process.pid != process->pid || !wants_census(found))
+            continue;
+
+        struct mg_rank *rank = &job->ranks.items[found - job->ranks.items];
+        mg_inspect_census(inspector, job, rank);
+
+        rank->steady &= !has_moved(process);
+    }
+}

@@ -124,6 +124,7 @@ static void fill_every_field(struct mg_host *host, struct mg_rank *rank)
     written.mpi_library = "MPICH";
     thread->still_ms = 71;
     thread->sched = MG_SCHED_STOPPED;
+    thread->hold = MG_HOLD_LOCK;
     thread->doing = "stopped";
     thread->second = *MG_PUSH(arena, thread->missed) = thread->call;
     *MG_PUSH(arena, thread->stack.frames) = thread->call.site;

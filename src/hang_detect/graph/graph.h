@@ -11,7 +11,7 @@
 enum mg_node_flag {
     MG_NODE_ANY = 1 << 0,   /* any one child releases it */
     MG_NODE_NEVER = 1 << 1, /* nothing releases it */
-    MG_NODE_FREE = 1 << 2,  /* for the graph's owner: it may go on by itself */
+    MG_NODE_OWN = 1 << 2,   /* this bit and those above it are for the graph's owner */
 };
 
 struct mg_graph_edge {

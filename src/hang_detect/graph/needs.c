@@ -57,14 +57,6 @@ static void add_transfer(struct mg_analysis *analysis, struct mg_needs *needs, s
         mg_needs_add(analysis, needs, need, MG_NEED_IN_PROGRESS, MG_WHOM_NOBODY);
 }
 
-/* Another thread may cancel a request that this one waits for. */
-static bool may_be_cancelled(const struct mg_rank *rank, const struct mg_need *need)
-{
-    return (need->op->flags & MG_OP_CANCELLING) ||
-           (need->requested && mg_analysis_is_concurrent(rank) &&
-            mg_analysis_mpi_threads(rank) > 1);
-}
-
 static void add_sources(struct mg_analysis *analysis, const struct mg_rank *rank,
                         struct mg_need need, enum mg_certainty certainty, struct mg_needs *needs)
 {
@@ -92,7 +84,7 @@ static void add_receive(struct mg_analysis *analysis, const struct mg_rank *rank
         return;
     }
     need.unmatched = match == MG_UNMATCHED;
-    bool sure = need.unmatched && !may_be_cancelled(rank, &need);
+    bool sure = need.unmatched && !(need.op->flags & MG_OP_CANCELLING);
     add_sources(analysis, rank, need, sure ? MG_NEED_SURE : MG_NEED_UNSURE, needs);
 }
 
@@ -112,7 +104,7 @@ static void add_send(struct mg_analysis *analysis, const struct mg_rank *rank, s
     }
     need.unmatched = match == MG_UNMATCHED;
     enum mg_certainty certainty = need.op->kind == MG_OP_SSEND ? MG_NEED_SURE : MG_NEED_LIKELY;
-    if (!need.unmatched || may_be_cancelled(rank, &need))
+    if (!need.unmatched || (need.op->flags & MG_OP_CANCELLING))
         certainty = MG_NEED_UNSURE;
     mg_needs_add_rank(analysis, needs, need, certainty, peer);
 }

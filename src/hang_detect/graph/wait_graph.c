@@ -21,6 +21,17 @@ struct mg_waiter mg_wait_graph_who(const struct mg_wait_graph *waits, uint32_t n
     return (struct mg_waiter){ rank, &rank->threads.items[node - waits->first_thread[index]] };
 }
 
+bool mg_wait_graph_is_held(const struct mg_rank *rank)
+{
+    if (!mg_analysis_is_concurrent(rank))
+        return true;
+    MG_EACH (thread, rank->threads)
+        if (thread->hold <= MG_HOLD_NONE ||
+            (thread->hold == MG_HOLD_IN_CALL) != (thread->activity == MG_ACTIVITY_IN_CALL))
+            return false;
+    return true;
+}
+
 static void link_rank(struct mg_wait_graph *waits, uint32_t parent, const struct mg_rank *rank)
 {
     mg_graph_link(&waits->graph, parent, mg_analysis_index(waits->analysis, rank));
@@ -191,7 +202,7 @@ static bool add_thread(struct mg_wait_graph *waits, const struct mg_rank *rank,
                        const struct mg_thread *thread, struct mg_needs *needs)
 {
     uint32_t node = mg_wait_graph_thread(waits, rank, thread), latest = NO_NODE;
-    bool listens = true;
+    bool listens = true, requested = false;
 
     mg_needs_list(waits->analysis, rank, thread, needs);
     MG_EACH (need, needs->all) {
@@ -199,9 +210,12 @@ static bool add_thread(struct mg_wait_graph *waits, const struct mg_rank *rank,
         if (child != NO_NODE && child != latest)
             mg_graph_link(&waits->graph, node, latest = child);
         listens &= need->whom == MG_WHOM_ANY_MEMBER;
+        requested |= need->requested && !mg_op_is_collective(need->op->kind);
     }
     bool provable = needs->provable && mg_analysis_is_steady(waits->analysis, rank);
     waits->graph.flags.items[node] = (needs->any ? MG_NODE_ANY : 0) | (provable ? 0 : MG_NODE_FREE);
+    if (requested && mg_analysis_is_concurrent(rank) && mg_analysis_mpi_threads(rank) > 1)
+        waits->graph.flags.items[node] |= MG_NODE_CANCELLABLE;
     if (thread->call.kind != MG_OP_FINALIZE)
         mg_graph_link(&waits->graph, waits->everybody, node);
     return listens && needs->all.count;
@@ -231,11 +245,11 @@ static void add_rank(struct mg_wait_graph *waits, const struct mg_rank *rank,
     struct mg_analysis *analysis = waits->analysis;
     uint32_t node = mg_analysis_index(analysis, rank);
     bool finished = mg_analysis_has_finished(rank), blocked = false, finalizing = finished;
-    bool concurrent = mg_analysis_is_concurrent(rank);
+    bool held = mg_wait_graph_is_held(rank);
 
     /* A thread that only waits for a message from any source does not block its rank, if another
        MPI thread of the rank is busy outside MPI. */
-    bool busy_elsewhere = concurrent && has_mpi_thread_outside(rank);
+    bool busy_elsewhere = !held && has_mpi_thread_outside(rank);
     MG_EACH (thread, rank->threads) {
         if (!mg_analysis_is_waiting(analysis, rank, thread))
             continue;
@@ -247,8 +261,10 @@ static void add_rank(struct mg_wait_graph *waits, const struct mg_rank *rank,
     }
     if (finished)
         add_finished_rank(waits, rank);
-    else if (blocked && !concurrent)
+    else if (blocked && held)
         waits->graph.flags.items[node] = MG_NODE_ANY;
+    else if (blocked && rank->thread_level == MG_THREAD_MULTIPLE)
+        waits->graph.flags.items[node] |= MG_NODE_OPEN;
     if (!finalizing)
         link_rank(waits, waits->unfinished, rank);
     if (rank->phase == MG_PHASE_BEFORE_INIT)

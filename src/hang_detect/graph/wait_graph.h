@@ -13,6 +13,16 @@
 #include "hang_detect/graph/graph.h"
 #include "hang_detect/graph/needs.h"
 
+enum {
+    MG_NODE_FREE = MG_NODE_OWN,
+
+    /* A rank that is free only because no census has shown that all its threads are held. */
+    MG_NODE_OPEN = MG_NODE_OWN << 1,
+
+    /* A thread that waits for a request, which another thread of its rank could cancel. */
+    MG_NODE_CANCELLABLE = MG_NODE_OWN << 2,
+};
+
 /* The nodes are the ranks in the job's order, then their threads, then the sets. A set comes after
    any other set that it waits for. */
 struct mg_wait_graph {
@@ -34,6 +44,9 @@ struct mg_waiter {
 };
 
 void mg_wait_graph_build(struct mg_analysis *analysis, struct mg_wait_graph *waits);
+
+/* Whether no thread of the rank can start an MPI call before one of its present calls returns. */
+bool mg_wait_graph_is_held(const struct mg_rank *rank);
 
 struct mg_waiter mg_wait_graph_who(const struct mg_wait_graph *waits, uint32_t node);
 

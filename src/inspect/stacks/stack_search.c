@@ -57,22 +57,10 @@ static uint64_t called_before(struct mg_peek *peek, uint64_t return_address)
     return 0;
 }
 
-/* Null if the function at `address` has no symbol. */
-static const struct mg_symbol *symbol_at(struct mg_target *target, uint64_t address, uint64_t *bias)
-{
-    const struct mg_mapped_module *mapped = mg_address_map_find(&target->map, address);
-
-    if (!mapped)
-        return NULL;
-    *bias = mapped->module.bias;
-    return mg_symbol_table_at(mg_binary_symbols(target->binaries, mg_target_binary(target, mapped)),
-                              address - *bias);
-}
-
 static uint64_t function_start(struct mg_target *target, uint64_t address)
 {
     uint64_t bias;
-    const struct mg_symbol *symbol = symbol_at(target, address, &bias);
+    const struct mg_symbol *symbol = mg_target_symbol(target, address, &bias);
 
     return symbol ? symbol->range.start + bias : 0;
 }
@@ -83,7 +71,8 @@ static bool leads_to(struct mg_target *target, uint64_t function, uint64_t start
 {
     enum { CHECK_BYTES = 128, JUMP = 0xe9, SHORT_JUMP = 0xeb, JUMP_BYTES = 5 };
     uint64_t bias;
-    const struct mg_symbol *symbol = function == start ? NULL : symbol_at(target, function, &bias);
+    const struct mg_symbol *symbol =
+        function == start ? NULL : mg_target_symbol(target, function, &bias);
     uint64_t end = symbol ? symbol->range.end + bias : function + CHECK_BYTES;
     uint8_t code[JUMP_BYTES];
 

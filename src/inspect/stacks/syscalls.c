@@ -3,10 +3,10 @@
    Ranks are grouped by what they are doing, so the words hold no thread or descriptor number. */
 #include "inspect/stacks/syscalls.h"
 
+#include "inspect/stacks/futex.h"
+
 #include <limits.h>
-#include <linux/futex.h>
 #include <poll.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -155,26 +155,18 @@ static const char *name_polled(struct mg_arena *arena, const struct mg_task *tas
     return "events";
 }
 
-/* The C library's locks, joins and conditions differ in the operation and the awaited value. */
 static const char *name_futex(const struct mg_task *task, struct mg_peek *peek)
 {
-    enum { CONTENDED = 2 };
-    int operation = (int)task->arguments[1] & FUTEX_CMD_MASK;
-    uint32_t value = (uint32_t)task->arguments[2];
-    bool is_private = task->arguments[1] & FUTEX_PRIVATE_FLAG;
-    pthread_mutex_t mutex;
+    struct mg_futex futex = mg_futex_read(task, peek);
 
-    if (!is_private && value > CONTENDED && mg_task_has_sibling(task, value))
-        return "another thread to end";
-    if (operation != FUTEX_LOCK_PI && (operation != FUTEX_WAIT || value != CONTENDED))
-        return "another thread";
-    if (!mg_peek_read(peek, task->arguments[0], &mutex, sizeof mutex) ||
-        mutex.__data.__owner <= 0 || !mg_task_has_sibling(task, (uint64_t)mutex.__data.__owner))
+    if (futex.kind != MG_FUTEX_LOCK)
+        return futex.kind == MG_FUTEX_JOIN ? "another thread to end" : "another thread";
+    if (!futex.holder)
         return "a lock";
-    if (mutex.__data.__owner == task->tid)
+    if (futex.holder == task->tid)
         return "a lock that it holds itself";
-    return mutex.__data.__owner == task->pid ? "a lock that the main thread holds"
-                                             : "a lock that another thread holds";
+    return futex.holder == task->pid ? "a lock that the main thread holds"
+                                     : "a lock that another thread holds";
 }
 
 static const char *name_object(struct mg_arena *arena, const struct mg_task *task,
@@ -211,11 +203,10 @@ const char *mg_syscalls_describe(struct mg_arena *arena, const struct mg_task *t
 
 bool mg_syscalls_is_idle(const struct mg_task *task)
 {
-    enum { FUTEX_TIMEOUT = 3 };
     const struct syscall *call = task->state == 'S' ? find(task->syscall) : NULL;
 
     if (call && call->object == FUTEX)
-        return !task->arguments[FUTEX_TIMEOUT];
+        return mg_futex_is_endless(task);
     if (call && call->object == POLLED)
         return count_polled(task, call) > 0;
     return call && (call->phrase == for_events || call->phrase == for_connection ||

@@ -29,6 +29,9 @@ static bool read_status(struct mg_task *task)
         return false;
     task->state = *field(status, "\nState:\t");
     task->traced = strtoull(field(status, "\nTracerPid:\t"), NULL, 10) != 0;
+    task->switches = strtoull(field(status, "\nvoluntary_ctxt_switches:\t"), NULL, 10) +
+                     strtoull(field(status, "\nnonvoluntary_ctxt_switches:\t"), NULL, 10);
+    task->caught_signals = strtoull(field(status, "\nSigCgt:\t"), NULL, 16);
     return task->state != 'Z' && task->state != 'X';
 }
 

@@ -27,8 +27,10 @@ struct mg_task_registers {
 
 struct mg_task {
     int32_t pid, tid;
-    char state;  /* the letter of /proc/PID/status */
-    bool traced; /* by a debugger */
+    char state;              /* the letter of /proc/PID/status */
+    bool traced;             /* by a debugger */
+    uint64_t switches;       /* rises each time that it leaves its processor */
+    uint64_t caught_signals; /* bit 0 is signal 1 */
 
     /* Known if the thread is off the CPU and we are allowed to trace it. */
     bool at_rest;

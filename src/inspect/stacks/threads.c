@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "inspect/inspect.h"
+#include "inspect/stacks/census.h"
 #include "inspect/stacks/halt.h"
 #include "inspect/stacks/profiler.h"
 #include "inspect/stacks/python.h"
@@ -226,19 +227,75 @@ static void add_threads(struct inspection *inspection, struct mg_rank *rank)
     }
 }
 
-bool mg_threads_inspect(struct mg_binaries *binaries, bool may_halt, struct mg_job *job)
+static void add_listed_threads(struct inspection *inspection, struct mg_rank *rank)
+{
+    __typeof__(rank->threads) listed = rank->threads;
+
+    rank->threads = (__typeof__(listed)){ 0 };
+    inspection->timeout_ms = SHORT_TIMEOUT_MS;
+    MG_EACH (thread, listed)
+        add_thread(inspection, rank, (int32_t)thread->tid);
+}
+
+static void judge_thread(struct inspection *inspection, const struct mg_rank *rank,
+                         struct mg_census_entry *entry)
+{
+    MG_EACH (thread, rank->threads)
+        if (thread->tid == (uint32_t)entry->task.tid)
+            entry->hold = MG_HOLD_IN_CALL;
+    if (entry->hold)
+        return;
+    inspection->task = entry->task;
+    forget_stack(inspection);
+    unwind(inspection);
+    entry->task = inspection->task;
+    inspection->native.whole &= !inspection->is_estimate;
+    mg_census_judge(&inspection->target, &inspection->native, entry);
+}
+
+/* One free thread settles the matter, so the rest are then left unknown. */
+static void take_census(struct inspection *inspection, struct mg_rank *rank)
+{
+    struct mg_arena *arena = &inspection->job->arena;
+    struct mg_tasks tasks = mg_task_list(arena, rank->process.pid);
+    struct mg_census census = { 0 };
+    bool all_held = true;
+
+    for (size_t i = 0; i < tasks.all.count && all_held; i++) {
+        struct mg_census_entry *entry = MG_PUSH(arena, census.all);
+
+        entry->task = tasks.all.items[i];
+        judge_thread(inspection, rank, entry);
+        all_held = entry->hold != MG_HOLD_NONE;
+    }
+
+    bool complete = all_held && mg_census_confirm(&census, rank->process.pid);
+    rank->threads.count = 0;
+    MG_EACH (entry, census.all)
+        if (complete || entry->hold != MG_HOLD_IN_CALL)
+            *MG_PUSH(arena, rank->threads) =
+                (struct mg_thread){ .tid = (uint32_t)entry->task.tid, .hold = entry->hold };
+}
+
+bool mg_threads_inspect(struct mg_binaries *binaries, enum mg_threads_scope scope,
+                        struct mg_job *job)
 {
     struct inspection *inspection = MG_NEW(&job->arena, struct inspection, 1);
     struct mg_rank *rank = &job->ranks.items[0];
 
     inspection->job = job;
-    inspection->may_halt = may_halt;
+    inspection->may_halt = scope == MG_THREADS_HALTS;
     inspection->timeout_ms = TIMEOUT_MS;
-    inspection->target.binaries = binaries;
+    inspection->target.binaries = scope == MG_THREADS_STATES ? NULL : binaries;
     inspection->target.map.live_pid = inspection->target.peek.pid = rank->process.pid;
-    if (binaries)
+    if (scope != MG_THREADS_STATES && scope != MG_THREADS_CENSUS)
         mg_python_find(&inspection->python, &inspection->target);
-    add_threads(inspection, rank);
+    if (scope == MG_THREADS_CENSUS)
+        take_census(inspection, rank);
+    else if (scope == MG_THREADS_LISTED)
+        add_listed_threads(inspection, rank);
+    else
+        add_threads(inspection, rank);
 
     if (inspection->target.peek.denied)
         inspection->remark = "ptrace is denied, so stacks are missing";

@@ -13,6 +13,17 @@ struct mg_binary *mg_target_binary(struct mg_target *target, const struct mg_map
     return mg_binaries_get(target->binaries, &module, target->map.live_pid);
 }
 
+const struct mg_symbol *mg_target_symbol(struct mg_target *target, uint64_t address, uint64_t *bias)
+{
+    const struct mg_mapped_module *mapped = mg_address_map_find(&target->map, address);
+
+    if (!mapped)
+        return NULL;
+    *bias = mapped->module.bias;
+    return mg_symbol_table_at(mg_binary_symbols(target->binaries, mg_target_binary(target, mapped)),
+                              address - *bias);
+}
+
 static int find_elf(Dwfl_Module *module, void **user_data, const char *name, Dwarf_Addr start,
                     char **file_name, Elf **elf)
 {

@@ -41,4 +41,8 @@ void mg_unwind_latest_calls(struct mg_target *target, const struct mg_task *task
 
 struct mg_binary *mg_target_binary(struct mg_target *target, const struct mg_mapped_module *mapped);
 
+/* The function at `address`, or null. Add `bias` to its range for addresses in the process. */
+const struct mg_symbol *mg_target_symbol(struct mg_target *target, uint64_t address,
+                                         uint64_t *bias);
+
 void mg_target_free(struct mg_target *target);

@@ -1,0 +1,208 @@
+/* Judges each thread by its system call and the modules on its stack. The inspector's child.
+
+   A wrong hold would accuse a correct job, so any doubt gives MG_HOLD_NONE. */
+#include "inspect/stacks/census.h"
+
+#include "base/clock.h"
+#include "base/proc.h"
+#include "inspect/stacks/futex.h"
+
+#include <fnmatch.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BRIEF_LOCK_NS = 2000000, MOST_WAIT_MS = 500 };
+
+static const char *const c_libraries[] = { "libc.so*", "libc-2.*", "libpthread[-.]*", NULL };
+static const char *const pythons[] = { "python", "python[23]*", "platform-python*",
+                                       "libpython[23]*", NULL };
+static const char *const pool_libraries[] = {
+    "libgomp[-.]*", "libomp[-.5]*", "libiomp5*", "libnvomp*",  "lib*openblas*",
+    "libblas.so*",  "libblis*",     "libmkl_*",  "libtbb.so*", NULL
+};
+
+/* For a pool that is linked statically. */
+static const char *const pool_functions[] = { "gomp_*barrier_wait*", "gomp_thread_start",
+                                              "__kmp_suspend*", "blas_thread_server", NULL };
+static const char *const shared_locks[] = { "*pthread_rwlock_rdlock", "*pthread_rwlock_wrlock",
+                                            NULL };
+
+static bool matches(const char *const *patterns, const char *text)
+{
+    while (*patterns && fnmatch(*patterns, text, 0) != 0)
+        patterns++;
+    return *patterns;
+}
+
+static const char *path_at(struct mg_target *target, uint64_t address)
+{
+    const struct mg_mapped_module *mapped = mg_address_map_find(&target->map, address);
+
+    return mapped ? mapped->path : "";
+}
+
+static bool is_in(const char *const *modules, struct mg_target *target, uint64_t address)
+{
+    return matches(modules, basename(path_at(target, address)));
+}
+
+static bool is_named(const char *const *functions, struct mg_target *target, uint64_t address)
+{
+    uint64_t bias;
+    const struct mg_symbol *symbol = mg_target_symbol(target, address, &bias);
+
+    return symbol && matches(functions, symbol->name);
+}
+
+static enum mg_owner owner_at(struct mg_target *target, uint64_t address)
+{
+    return mg_locations_module_owner(path_at(target, address), target->map.program);
+}
+
+static bool has_frame_of(enum mg_owner owner, struct mg_target *target,
+                         const struct mg_native_stack *stack)
+{
+    for (size_t i = 0; i < stack->count; i++)
+        if (owner_at(target, stack->addresses[i]) == owner)
+            return true;
+    return false;
+}
+
+/* Its first function is in the MPI library, and it is not running a callback. */
+static bool is_helper(struct mg_target *target, const struct mg_native_stack *stack)
+{
+    for (size_t i = stack->count; i-- > 0;) {
+        enum mg_owner owner = owner_at(target, stack->addresses[i]);
+
+        if (owner != MG_OWNER_GUARD && !is_in(c_libraries, target, stack->addresses[i]))
+            return owner == MG_OWNER_MPI && !has_frame_of(MG_OWNER_APPLICATION, target, stack);
+    }
+    return false;
+}
+
+/* Python's main thread leaves a lock or a join to run the program's signal handlers. SIGINT,
+   SIGTERM and their like are somebody's intervention, but these signals come by themselves. */
+static bool expects_signal(const struct mg_task *task)
+{
+    static const int signals[] = { SIGALRM, SIGVTALRM, SIGPROF, SIGCHLD, SIGIO, SIGUSR2 };
+    uint64_t mask = UINT64_MAX << (SIGRTMIN - 1);
+
+    for (size_t i = 0; i < MG_LENGTH(signals); i++)
+        mask |= UINT64_C(1) << (signals[i] - 1);
+    return task->tid == task->pid && (task->caught_signals & mask);
+}
+
+static enum mg_hold judge_sleeper(struct mg_target *target, const struct mg_native_stack *stack,
+                                  struct mg_census_entry *entry)
+{
+    struct mg_futex futex = mg_futex_read(&entry->task, &target->peek);
+    size_t depth = 0;
+
+    while (depth < stack->count && is_in(c_libraries, target, stack->addresses[depth]))
+        depth++;
+
+    /* A thread in MPI releases MPI's own locks while it waits, and mpiguard's. */
+    if (!futex.is_private || depth == stack->count || has_frame_of(MG_OWNER_MPI, target, stack) ||
+        owner_at(target, stack->addresses[depth]) == MG_OWNER_GUARD)
+        return MG_HOLD_NONE;
+
+    uint64_t caller = stack->addresses[depth];
+    entry->holder = futex.holder;
+    if (futex.holder || (depth > 0 && is_named(shared_locks, target, stack->addresses[depth - 1])))
+        return MG_HOLD_LOCK;
+    if (is_in(pythons, target, caller))
+        return expects_signal(&entry->task) ? MG_HOLD_NONE : MG_HOLD_LOCK;
+    if (is_in(pool_libraries, target, caller) || is_named(pool_functions, target, caller))
+        return MG_HOLD_POOL;
+    return MG_HOLD_NONE;
+}
+
+void mg_census_judge(struct mg_target *target, const struct mg_native_stack *stack,
+                     struct mg_census_entry *entry)
+{
+    entry->hold = MG_HOLD_NONE;
+    if (!stack->whole || stack->count == MG_UNWIND_MOST_FRAMES)
+        return;
+    if (is_helper(target, stack))
+        entry->hold = MG_HOLD_HELPER;
+    else if (mg_futex_is_endless(&entry->task))
+        entry->hold = judge_sleeper(target, stack, entry);
+}
+
+static uint64_t run_ns(const struct mg_task *task)
+{
+    char text[128] = "";
+
+    mg_proc_read(text, sizeof text, "/proc/%d/task/%d/schedstat", task->pid, task->tid);
+    return strtoull(text, NULL, 10);
+}
+
+/* A thread inside MPI may hold a lock for an instant, such as an allocator's, and lose its
+   processor just then. Returns whether it has since had the time to release it. */
+static bool await_turn(const struct mg_task *task)
+{
+    uint64_t start_ns = run_ns(task), end_ms = mg_clock_ms() + MOST_WAIT_MS;
+    struct mg_task now;
+
+    /* The first rise may be for time that was used before. */
+    for (int rises = 0; mg_clock_ms() < end_ms; poll(NULL, 0, 2)) {
+        uint64_t now_ns = run_ns(task);
+
+        if (now_ns >= start_ns + BRIEF_LOCK_NS) {
+            start_ns = now_ns;
+            rises++;
+        }
+        if (rises == 2 || (mg_task_read(&now, task->pid, task->tid) && now.state == 'S'))
+            return true;
+    }
+    return false;
+}
+
+static const struct mg_census_entry *find(const struct mg_census *census, int32_t tid)
+{
+    MG_EACH (entry, census->all)
+        if (entry->task.tid == tid)
+            return entry;
+    return NULL;
+}
+
+static bool keeps_lock(const struct mg_census *census, int32_t tid)
+{
+    const struct mg_census_entry *holder = find(census, tid);
+
+    return holder && holder->hold != MG_HOLD_HELPER &&
+           (holder->hold != MG_HOLD_IN_CALL || await_turn(&holder->task));
+}
+
+/* The kernel's count of threads is exact at one moment. If it matches, and each thread of the
+   census is still there afterwards, then there was no other. A thread that is about to be created
+   has a creator that is awake. */
+bool mg_census_confirm(struct mg_census *census, int32_t pid)
+{
+    struct mg_proc_stat process;
+    struct mg_task now;
+    int32_t kept_by = 0;
+
+    MG_EACH (entry, census->all) {
+        if (entry->holder && entry->holder != kept_by && !keeps_lock(census, entry->holder))
+            entry->hold = MG_HOLD_NONE;
+        else if (entry->holder)
+            kept_by = entry->holder;
+    }
+
+    /* A main thread that has ended is still counted. */
+    bool complete =
+        mg_proc_stat(pid, 0, &process) &&
+        process.threads == census->all.count + (process.state == 'Z' && !find(census, pid));
+    MG_EACH (entry, census->all) {
+        bool is_there = mg_task_read(&now, pid, entry->task.tid);
+        bool has_slept = mg_futex_is_endless(&now) && now.switches == entry->task.switches;
+
+        complete &= is_there;
+        if (!has_slept && (entry->hold == MG_HOLD_POOL || entry->hold == MG_HOLD_LOCK))
+            entry->hold = MG_HOLD_NONE;
+    }
+    return complete;
+}
