@@ -3,21 +3,23 @@
 
 #include "base/clock.h"
 #include "inspect/child.h"
+#include "inspect/clues/survey.h"
 #include "inspect/stacks/futex.h"
 #include "inspect/stacks/threads.h"
 #include "inspect/symbols/symbols.h"
+#include "snapshot/model/clues.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* The topics before these are those of enum mg_threads_scope. */
-enum { TOPIC_NAMES = MG_THREADS_SCOPES, TOPIC_LINES };
+enum { TOPIC_NAMES = MG_THREADS_SCOPES, TOPIC_LINES, TOPIC_CLUES };
 
 /* For one rank or one binary, when the caller has set no earlier deadline. */
 static const uint64_t timeout_ms[] = {
     [MG_THREADS_STATES] = 1000, [MG_THREADS_STACKS] = 5000, [MG_THREADS_HALTS] = 5000,
     [MG_THREADS_LISTED] = 2000, [MG_THREADS_CENSUS] = 5000, [TOPIC_NAMES] = 10000,
-    [TOPIC_LINES] = 30000,
+    [TOPIC_LINES] = 30000,      [TOPIC_CLUES] = 2000,
 };
 
 struct mg_inspector {
@@ -33,7 +35,10 @@ static bool answer(uint32_t topic, struct mg_job *job, void *context)
 
     if (topic < TOPIC_NAMES)
         return mg_threads_inspect(binaries, topic, job);
-    mg_symbols_add(binaries, job, topic == TOPIC_LINES);
+    if (topic == TOPIC_CLUES)
+        mg_survey(job);
+    else
+        mg_symbols_add(binaries, job, topic == TOPIC_LINES);
     return true;
 }
 
@@ -234,6 +239,42 @@ void mg_inspect_census(struct mg_inspector *inspector, struct mg_job *job, struc
     if (ask(inspector, MG_THREADS_CENSUS, &seen, job) == MG_CHILD_ANSWERED)
         MG_EACH (thread, seen.ranks.items[0].threads)
             thread_of(job, rank, thread->tid)->hold = thread->hold;
+    mg_arena_free(&seen.arena);
+}
+
+/* The thread that is dying; or else the main thread, and those that call MPI. */
+static void ask_about_threads(struct mg_job *question, const struct mg_rank *rank,
+                              int64_t errno_offset)
+{
+    struct mg_rank *asked = MG_PUSH(&question->arena, question->ranks);
+    bool dying = rank->death && rank->death->kind != MG_DEATH_NONE;
+
+    asked->world_rank = rank->world_rank;
+    asked->process.pid = rank->process.pid;
+    asked->death = dying ? rank->death : NULL;
+    mg_clues_add(question, asked, MG_CLUE_LIMIT, 0, "", NULL)->progress = (uint64_t)errno_offset;
+    MG_EACH (thread, rank->threads)
+        if (dying ? thread->tid == rank->death->tid
+                  : thread->progress || thread->tid == (uint32_t)rank->process.pid)
+            thread_of(question, asked, thread->tid)->activity = thread->activity;
+}
+
+void mg_inspect_clues(struct mg_inspector *inspector, struct mg_job *job,
+                      const int64_t *errno_offsets)
+{
+    struct mg_job seen = { .world_size = job->world_size };
+
+    MG_PUSH(&seen.arena, seen.hosts)->name = "";
+    MG_EACH (rank, job->ranks)
+        if (rank->life != MG_LIFE_GONE)
+            ask_about_threads(&seen, rank, errno_offsets[rank - job->ranks.items]);
+    if (ask(inspector, TOPIC_CLUES, &seen, job) == MG_CHILD_ANSWERED) {
+        MG_EACH (rank, job->ranks) {
+            const struct mg_rank *answered = mg_job_rank(&seen, rank->world_rank);
+            for (size_t i = 0; answered && i < answered->clues.count; i++)
+                *MG_PUSH(&job->arena, rank->clues) = answered->clues.items[i];
+        }
+    }
     mg_arena_free(&seen.arena);
 }
 

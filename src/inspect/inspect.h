@@ -41,6 +41,12 @@ void mg_inspect_thread(struct mg_inspector *inspector, struct mg_job *job, struc
    threads in a call get theirs only if no thread has been missed. */
 void mg_inspect_census(struct mg_inspector *inspector, struct mg_job *job, struct mg_rank *rank);
 
+/* Adds clues to the living ranks of one host, whose threads have been inspected: a limit that a
+   rank has reached, and whom it waits for outside MPI. `errno_offsets` has an item for each rank,
+   from the header of its record. */
+void mg_inspect_clues(struct mg_inspector *inspector, struct mg_job *job,
+                      const int64_t *errno_offsets);
+
 /* Gives sources to the job's locations that lack them, and corrects owners by them. Never uses a
    binary whose build id differs from the recorded one, nor the network. */
 void mg_inspect_symbols(struct mg_inspector *inspector, struct mg_job *job);

@@ -88,3 +88,16 @@ void mg_background_work_census(struct mg_watch *watch, struct mg_job *job,
         rank->steady &= !has_moved(process);
     }
 }
+
+void mg_background_work_clues(struct mg_watch *watch, struct mg_job *job,
+                              struct mg_inspector *inspector)
+{
+    int64_t *errno_offsets = MG_NEW(&job->arena, int64_t, job->ranks.count);
+
+    MG_EACH_RANK (process, watch) {
+        const struct mg_rank *rank = mg_job_rank(job, process->world_rank);
+        if (rank)
+            errno_offsets[rank - job->ranks.items] = process->record->header.errno_offset;
+    }
+    mg_inspect_clues(inspector, job, errno_offsets);
+}

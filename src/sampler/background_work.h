@@ -1,4 +1,5 @@
-/* Tells whether a rank has a thread at work outside MPI, for example to save data. Monitor only. */
+/* What a rank's threads do outside MPI: whether one is at work, whether one could call MPI, and
+   what has stopped them. Monitor only. */
 #pragma once
 
 #include "inspect/inspect.h"
@@ -12,3 +13,7 @@ uint64_t mg_background_work_hash(const struct mg_watched_process *process);
    been captured from `watch`. */
 void mg_background_work_census(struct mg_watch *watch, struct mg_job *job,
                                struct mg_inspector *inspector);
+
+/* Adds the clues of mg_inspect_clues to a job that has just been captured with its stacks. */
+void mg_background_work_clues(struct mg_watch *watch, struct mg_job *job,
+                              struct mg_inspector *inspector);

@@ -214,7 +214,7 @@ static bool add_thread(struct mg_wait_graph *waits, const struct mg_rank *rank,
     }
     bool provable = needs->provable && mg_analysis_is_steady(waits->analysis, rank);
     waits->graph.flags.items[node] = (needs->any ? MG_NODE_ANY : 0) | (provable ? 0 : MG_NODE_FREE);
-    if (requested && mg_analysis_is_concurrent(rank) && mg_analysis_mpi_threads(rank) > 1)
+    if (requested && mg_analysis_is_concurrent(rank))
         waits->graph.flags.items[node] |= MG_NODE_CANCELLABLE;
     if (thread->call.kind != MG_OP_FINALIZE)
         mg_graph_link(&waits->graph, waits->everybody, node);

@@ -126,7 +126,7 @@ static const char *name_descriptor(struct mg_arena *arena, const struct mg_task 
     return starts_with(target, "socket:") ? "a socket" : "a descriptor";
 }
 
-static const char *name_path(struct mg_arena *arena, struct mg_peek *peek, uint64_t address)
+const char *mg_syscalls_path(struct mg_arena *arena, struct mg_peek *peek, uint64_t address)
 {
     char path[PATH_MAX];
 
@@ -139,6 +139,14 @@ static const char *name_path(struct mg_arena *arena, struct mg_peek *peek, uint6
 static uint32_t count_polled(const struct mg_task *task, const struct syscall *call)
 {
     return (uint32_t)task->arguments[strstr(call->name, "poll") ? 1 : 0];
+}
+
+size_t mg_syscalls_poll_count(const struct mg_task *task)
+{
+    const struct syscall *call = find(task->syscall);
+
+    return call && call->object == POLLED && strstr(call->name, "poll") ? count_polled(task, call)
+                                                                        : 0;
 }
 
 static const char *name_polled(struct mg_arena *arena, const struct mg_task *task,
@@ -177,7 +185,7 @@ static const char *name_object(struct mg_arena *arena, const struct mg_task *tas
         return name_descriptor(arena, task, (int)task->arguments[0]);
     case PATH:
     case PATH_AT:
-        return name_path(arena, peek, task->arguments[call->object == PATH_AT]);
+        return mg_syscalls_path(arena, peek, task->arguments[call->object == PATH_AT]);
     case POLLED:
         return name_polled(arena, task, peek, call);
     case FUTEX:
