@@ -26,7 +26,7 @@ static const char *const pool_libraries[] = {
 /* For a pool that is linked statically. */
 static const char *const pool_functions[] = { "gomp_*barrier_wait*", "gomp_thread_start",
                                               "__kmp_suspend*", "blas_thread_server", NULL };
-static const char *const shared_locks[] = { "*pthread_rwlock_rdlock", "*pthread_rwlock_wrlock",
+static const char *const shared_locks[] = { "*pthread_rwlock_rdlock*", "*pthread_rwlock_wrlock*",
                                             NULL };
 
 static bool matches(const char *const *patterns, const char *text)
