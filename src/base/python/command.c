@@ -6,7 +6,6 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 bool mg_python_is_command(const char *path)
@@ -80,20 +79,15 @@ const char *mg_python_command_target(const char *arguments, size_t bytes)
     return word;
 }
 
+/* A script keeps the name that was typed, since the process may have changed its folder. */
 void mg_python_name_program(int32_t pid, char *program, size_t program_bytes)
 {
-    char arguments[PATH_MAX], within[2 * PATH_MAX], resolved[PATH_MAX];
+    char arguments[PATH_MAX];
 
     if (!mg_python_is_command(program))
         return;
     size_t bytes = mg_proc_read(arguments, sizeof arguments, "/proc/%d/cmdline", pid);
     const char *target = mg_python_command_target(arguments, bytes);
-    if (!target || !*target)
-        return;
-
-    /* A module, or a script whose folder the process has left, keeps the name that was typed. */
-    snprintf(within, sizeof within, "/proc/%d/cwd/%s", pid, target);
-    bool is_script = target[0] != '/' && fnmatch("*.py", target, 0) == 0;
-    const char *name = is_script && realpath(within, resolved) ? resolved : target;
-    snprintf(program, program_bytes, "%.*s", (int)program_bytes - 1, name);
+    if (target && *target)
+        snprintf(program, program_bytes, "%.*s", (int)program_bytes - 1, target);
 }
