@@ -184,8 +184,8 @@ TEST(requests_and_polls_count_only_for_the_present_progress)
 
     make_allreduces(2);
     record->mpi.requests_used = 3;
-    record->requests[0] = (struct mg_request_record){ recv, mg_await_token(0, 2), 1 };
-    record->requests[2] = (struct mg_request_record){ recv, mg_await_token(0, 4), 2 };
+    record->requests[0] = (struct mg_request_record){ recv, mg_await_token(0, 2), 1, 0 };
+    record->requests[2] = (struct mg_request_record){ recv, mg_await_token(0, 4), 2, 0 };
     record->threads[0].missed[0] = record->threads[0].missed[1] = recv;
     record->threads[0].missed[0].order = 2;
     record->threads[0].missed[1].order = 4;
