@@ -254,12 +254,17 @@ static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
         reporter, callers == rest ? &all : &sides[callers > rest], &all,
         mg_words(analysis, "%s called %s, but %s finished without calling it",
                  mg_words_ranks(analysis, &sides[0]), call, mg_words_ranks(analysis, &sides[1])));
-    struct mg_divergence divergence = mg_divergence_find(ranks, comm->sample->id);
-    for (int side = 0; finding && side < 2; side++)
-        if (divergence.calls[side].kind)
-            add_side(reporter, finding, &sides[side], ranks[side], &divergence.calls[side],
-                     MG_ASPECT_CALL);
-    if (finding && op)
+    if (!finding)
+        return true;
+    int few = callers > rest;
+    struct mg_trace trace = mg_callers_trace(
+        analysis, (const struct mg_rankset *[]){ &sides[few], &sides[!few] },
+        (const struct mg_rank *[]){ ranks[few], ranks[!few] }, comm->sample->id, least + 1);
+    if (trace.note)
+        mg_findings_add_note(reporter->findings, finding, "%s", trace.note);
+    MG_EACH (origin, trace.origins)
+        mg_findings_add_site(reporter->findings, finding, origin);
+    if (op)
         add_side(reporter, finding, &sides[0], ranks[0], op, MG_ASPECT_CALL);
     return true;
 }

@@ -70,8 +70,10 @@ static const char *place_phrase(const struct failure *failure, bool with_functio
     uint64_t location = failure->ending->location;
     if (!location)
         return "";
-    const char *function = with_function ? mg_locations_source(table, location)->function : NULL;
+    const struct mg_source *source = mg_locations_source(table, location);
 
+    /* A place without a line names its function itself. */
+    const char *function = with_function && source->line ? source->function : NULL;
     const char *place = mg_locations_phrase(failure->arena, table, location);
     if (!function || !*function)
         return TEXT(failure, " at %s", place);

@@ -5,7 +5,6 @@
 #include "calls/calls.h"
 #include "hang_detect/blame/callers.h"
 #include "hang_detect/describe/words.h"
-#include "hang_detect/matching/divergence.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -26,83 +25,34 @@ static void note_last_common_call(struct mg_blame *blame, const struct mg_rank *
     if (!op)
         return;
     const struct mg_job_comm *comm = mg_comms_find(blame->analysis, rank, comm_id);
+    const struct mg_locations *locations = &blame->analysis->job->locations;
     const char *whose = "";
     for (size_t i = 0; comm && i < comm->holders.count && !*whose; i++) {
         const struct mg_op *twin =
             mg_disagreement_call_at(comm->holders.items[i].rank, comm_id, op->seq);
-        if (twin && !mg_locations_same_line(&blame->analysis->job->locations, twin->site, op->site))
+        if (twin && twin->site != op->site &&
+            mg_path_key(locations, twin->site) != mg_path_key(locations, op->site))
             whose = mg_words(blame->analysis, " on rank %" PRId32 ", and at other lines on others",
                              rank->world_rank);
     }
     mg_blame_note(blame, "last call made by all: %s #%" PRIu64 " at %s%s", mg_call_name(op->call),
-                  op->seq, mg_words_place(blame->analysis, op->site), whose);
+                  op->seq, mg_path_phrase(&blame->analysis->arena, locations, op->site, 0), whose);
 }
 
-static const char *name_call_at(struct mg_analysis *analysis, const struct mg_rank *rank,
-                                const struct mg_op *op)
-{
-    return mg_words(analysis, "rank %" PRId32 " called %s at %s", rank->world_rank,
-                    mg_call_name(op->call), mg_words_place(analysis, op->site));
-}
-
-static void note_divergence(struct mg_blame *blame, const struct mg_rank *ranks[2],
-                            const struct mg_divergence *divergence)
-{
-    struct mg_analysis *analysis = blame->analysis;
-    int shown = !divergence->calls[0].kind;
-    const char *first = name_call_at(analysis, ranks[shown], &divergence->calls[shown]);
-    const char *when = mg_words(analysis, "the cause may lie earlier, at #%" PRIu64 "%s",
-                                divergence->seq, divergence->may_be_earlier ? " or before" : "");
-
-    if (divergence->kind == MG_DIVERGENCE_CALLS)
-        mg_blame_note(blame, "%s: %s, and %s", when, first,
-                      name_call_at(analysis, ranks[1], &divergence->calls[1]));
-    else if (divergence->kind == MG_DIVERGENCE_LINE)
-        mg_blame_note(blame, "%s: %s, which rank %" PRId32 " never did", when, first,
-                      ranks[!shown]->world_rank);
-    else
-        mg_blame_note(blame, "%s: %s %" PRIu64 " times, and rank %" PRId32 " did %" PRIu64 " times",
-                      when, first, divergence->counts[0], ranks[1]->world_rank,
-                      divergence->counts[1]);
-}
-
-/* Those of the ranks that have ever called from this line. */
-static struct mg_rankset callers_of(struct mg_analysis *analysis, const struct mg_rankset *among,
-                                    const struct mg_rank *witness, const struct mg_op *op)
-{
-    struct mg_rankset callers = { 0 };
-
-    MG_EACH (rank, analysis->job->ranks) {
-        bool called = rank == witness;
-        MG_EACH (total, rank->site_totals)
-            called |= total->site == op->site && total->comm_id == op->comm_id &&
-                      total->first_seq <= op->seq;
-        if (called && mg_rankset_has(among, rank->world_rank))
-            mg_rankset_add(&analysis->arena, &callers, rank->world_rank);
-    }
-    return callers;
-}
-
-/* The hang may come long after the call that was skipped or added. The culprits come first in
-   `sides`, and `ranks` has one of each. */
+/* The culprits come first in `sides`, and `ranks` has one of each. */
 static void trace_history(struct mg_blame *blame, const struct mg_rankset *sides[2],
                           const struct mg_rank *ranks[2], const struct mg_op *op)
 {
-    struct mg_analysis *analysis = blame->analysis;
-    struct mg_divergence divergence = mg_divergence_find(ranks, op->comm_id);
-
-    if (!divergence.kind || divergence.seq >= op->seq) {
-        note_last_common_call(blame, ranks[1], op->comm_id, op->seq);
+    if (blame->causes != 1)
         return;
-    }
-    note_divergence(blame, ranks, &divergence);
-    for (int side = 0; side < (divergence.kind == MG_DIVERGENCE_COUNTS ? 1 : 2); side++) {
-        const struct mg_op *call = &divergence.calls[side];
-        if (call->kind)
-            mg_blame_origin(blame, callers_of(analysis, sides[side], ranks[side], call), call,
-                            mg_words(analysis, "first differed in %s",
-                                     mg_phrase_numbered(&analysis->arena, call)));
-    }
+    struct mg_trace trace = mg_callers_trace(blame->analysis, sides, ranks, op->comm_id, op->seq);
+
+    if (trace.note)
+        mg_blame_note(blame, "%s", trace.note);
+    else
+        note_last_common_call(blame, ranks[1], op->comm_id, op->seq);
+    MG_EACH (origin, trace.origins)
+        *MG_PUSH(&blame->analysis->arena, blame->origins) = *origin;
 }
 
 static bool is_in(const struct mg_rank *rank, const struct mg_op *op)
