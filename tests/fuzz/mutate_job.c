@@ -122,6 +122,31 @@ static void mutate_state(struct mutator *mutator, struct mg_rank *rank)
     /* clang-format on */
 }
 
+/* Makes or changes a call path, and lets one of the rank's lines use it. */
+static void mutate_path(struct mutator *mutator, struct mg_rank *rank)
+{
+    struct mg_job *job = mutator->job;
+    uint64_t frames[MG_LOCATION_MOST_CALLERS + 2];
+    size_t count = 1 + below(mutator, below(mutator, 4) ? 4 : MG_LENGTH(frames));
+
+    if (!job->locations.all.count)
+        return;
+    for (size_t i = 0; i < count; i++)
+        frames[i] = ANY_OF(mutator, job->locations.all)->id;
+    uint64_t site = mg_locations_add_site(&job->arena, &job->locations, frames, count);
+    struct mg_location *location = ANY_OF(mutator, job->locations.all);
+    const struct mg_location *donor = ANY_OF(mutator, job->locations.all);
+
+    if (below(mutator, 2))
+        MUTATE_LIST(location->callers.frames, donor->callers.frames);
+    else if (below(mutator, 2))
+        location->owner = (enum mg_owner)below(mutator, MG_OWNERS);
+    if (rank->threads.count && below(mutator, 2))
+        ANY_OF(mutator, rank->threads)->call.site = site;
+    else if (rank->site_totals.count)
+        ANY_OF(mutator, rank->site_totals)->site = site;
+}
+
 void mg_fuzz_mutate_job(struct mg_job *job, unsigned *seed)
 {
     struct mutator *mutator = &(struct mutator){ job, seed };
@@ -129,7 +154,7 @@ void mg_fuzz_mutate_job(struct mg_job *job, unsigned *seed)
     const struct mg_rank *donor = ANY_OF(mutator, job->ranks);
 
     /* clang-format off */
-    switch (below(mutator, 18)) {
+    switch (below(mutator, 20)) {
     case 0:  MUTATE_LIST(rank->comms, donor->comms); break;
     case 1:  MUTATE_LIST(rank->runs, donor->runs); break;
     case 2:  MUTATE_LIST(rank->site_totals, donor->site_totals); break;
@@ -144,6 +169,8 @@ void mg_fuzz_mutate_job(struct mg_job *job, unsigned *seed)
     case 11:
     case 12:
     case 13: mutate_state(mutator, rank); break;
+    case 18:
+    case 19: mutate_path(mutator, rank); break;
     default:
         if (rank->threads.count && donor->threads.count)
             mutate_thread(mutator, ANY_OF(mutator, rank->threads), ANY_OF(mutator, donor->threads));
