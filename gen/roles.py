@@ -78,6 +78,7 @@ ROLES = {
     "offset": Role("MPI_Offset"),
     "string": Role("const char *"),
     "int_out": Role("int *"),
+    "out": Role("void *"),  # MPI always writes through it, so it must not be null
     "pointer": Role("void *"),
 }
 

@@ -12,6 +12,7 @@
 #include "record/compact.h"
 #include "record/death.h"
 #include "record/header.h"
+#include "record/inquiry.h"
 #include "record/memory.h"
 #include "record/modules.h"
 #include "record/op.h"
@@ -167,6 +168,7 @@ struct mg_record {
     _Alignas(64) struct mg_death death;
     _Alignas(64) struct mg_memory memory;
     _Alignas(64) struct mg_usage usage;
+    struct mg_inquiry inquiry;
     struct mg_python_lines python;
     struct mg_clue clues[MG_CLUE_KINDS];
     struct mg_paths paths;

@@ -8,6 +8,18 @@
 #include "base/hash.h"
 #include "record/op.h"
 
+/* How the bits of a basic type are read. A unit is this times 256, plus the type's size. */
+enum mg_reading {
+    MG_READING_RAW = 1,
+    MG_READING_PACKED,
+    MG_READING_TEXT,
+    MG_READING_SIGNED,
+    MG_READING_UNSIGNED,
+    MG_READING_REAL,
+    MG_READING_COMPLEX,
+    MG_READING_LOGICAL
+};
+
 struct mg_signature {
     uint64_t hash, power; /* a polynomial over the elements, and its base to the power `elements` */
     uint64_t elements;

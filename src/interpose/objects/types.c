@@ -5,8 +5,6 @@
 #include "interpose/entry/hooks.h"
 #include "interpose/objects/origins.h"
 
-enum reading { RAW = 1, PACKED, TEXT, SIGNED, UNSIGNED, REAL, COMPLEX, LOGICAL };
-
 struct mg_map mg_types = MG_MAP_EMPTY(mg_types);
 
 static const struct mg_type unknown = { .signature = {
@@ -67,10 +65,12 @@ static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_
 }
 
 static const struct mg_type *add_basic(MPI_Datatype handle, unsigned basic_type,
-                                       enum reading reading)
+                                       enum mg_reading reading)
 {
     uint64_t bytes = size_of(handle);
-    unsigned flags = reading == RAW ? MG_OP_UNTYPED : reading == PACKED ? MG_OP_UNSIZED : 0;
+    unsigned flags = reading == MG_READING_RAW      ? MG_OP_UNTYPED
+                     : reading == MG_READING_PACKED ? MG_OP_UNSIZED
+                                                    : 0;
 
     return add(handle, bytes, mg_signature_basic(reading << 8 | (uint32_t)bytes, basic_type, flags),
                NULL);
@@ -79,10 +79,10 @@ static const struct mg_type *add_basic(MPI_Datatype handle, unsigned basic_type,
 /* Null unless it is a basic type. */
 static const struct mg_type *learn_basic(MPI_Datatype handle)
 {
-#define ROW(name, reading) { MPI_##name, reading },
+#define ROW(name, reading) { MPI_##name, MG_READING_##reading },
     const struct {
         MPI_Datatype handle;
-        enum reading reading;
+        enum mg_reading reading;
     } basics[] = { MG_BASIC_TYPES(ROW) };
 
     for (unsigned i = 0; i < MG_LENGTH(basics); i++)
@@ -191,8 +191,8 @@ void mg_type_new_after(struct mg_active *active, struct mg_arguments *given, int
     if (given->mode == MG_MODE_PREDEFINED) {
         /* It may stand for any type of its size, so only sizes are compared. */
         if (mg_type_find(handle) == &unknown)
-            add(handle, bytes, mg_signature_basic(RAW << 8 | 1, MG_BASIC_NONE, MG_OP_UNTYPED),
-                NULL);
+            add(handle, bytes,
+                mg_signature_basic(MG_READING_RAW << 8 | 1, MG_BASIC_NONE, MG_OP_UNTYPED), NULL);
     } else if (bytes == 0) {
         add(handle, 0, MG_SIGNATURE_EMPTY, &active->frame);
     } else {
