@@ -373,17 +373,28 @@ static bool await_service(uint32_t *served, uint32_t ticket, uint32_t wait_ms)
     }
 }
 
+static bool ask_monitor(uint32_t *asked, uint32_t *served, uint32_t wait_ms)
+{
+    if (getpid() != this_rank.pid)
+        return false;
+    int saved_errno = errno;
+    uint32_t ticket = __atomic_add_fetch(asked, 1, __ATOMIC_SEQ_CST);
+    mg_segment_ring(this_rank.segment, MG_RING_ALERT);
+    bool is_served = await_service(served, ticket, wait_ms);
+    errno = saved_errno;
+    return is_served;
+}
+
 bool mg_rank_alert(uint32_t wait_ms)
 {
     struct mg_record *record = this_rank.record;
-    if (!record || getpid() != this_rank.pid)
-        return false;
-    int saved_errno = errno;
-    uint32_t ticket = __atomic_add_fetch(&record->header.alerts, 1, __ATOMIC_SEQ_CST);
-    mg_segment_ring(this_rank.segment, MG_RING_ALERT);
-    bool served = await_service(&record->header.alerts_served, ticket, wait_ms);
-    errno = saved_errno;
-    return served;
+    return record && ask_monitor(&record->header.alerts, &record->header.alerts_served, wait_ms);
+}
+
+bool mg_rank_inquire(uint32_t wait_ms)
+{
+    struct mg_record *record = this_rank.record;
+    return record && ask_monitor(&record->inquiry.asked, &record->inquiry.answered, wait_ms);
 }
 
 bool mg_rank_handshake(void)

@@ -34,6 +34,10 @@ MG_EXPORT void mg_rank_note_modules(void);
    false if it has not, and at once if there is no monitor. Async-signal-safe. */
 MG_EXPORT bool mg_rank_alert(uint32_t wait_ms);
 
+/* Has the monitor reply to the request in the record's inquiry. Returns false if it has not done so
+   within `wait_ms`. For one thread at a time. */
+MG_EXPORT bool mg_rank_inquire(uint32_t wait_ms);
+
 /* Whether every rank of the job is guarded and has called this; all callers get the same answer.
    Call it once, after MPI_Init and mg_rank_identify. Takes a few seconds if the answer is no. */
 MG_EXPORT bool mg_rank_handshake(void);
