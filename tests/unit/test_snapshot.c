@@ -134,6 +134,7 @@ static void fill_every_field(struct mg_host *host, struct mg_rank *rank)
     location->module = "/opt/app";
     location->build_id = "c0de";
     location->file_stamp = 81;
+    *MG_PUSH(arena, location->callers.frames) = 83;
     location->owner = MG_OWNER_LIBRARY;
     *MG_PUSH(arena, location->sources) = (struct mg_source){ "inner", "/src/a.h", 82 };
     *MG_PUSH(arena, location->sources) = (struct mg_source){ "outer", NULL, 0 };
