@@ -1,11 +1,13 @@
 /* Looks for new findings, on this host and then in the whole job. Monitor only. */
 #include "monitor/look.h"
 
+#include "base/clock.h"
 #include "monitor/death_order.h"
 #include "monitor/events.h"
 #include "monitor/hosts.h"
 #include "monitor/publish.h"
 #include "monitor/release.h"
+#include "sampler/background_work.h"
 #include "verdict/verdict.h"
 
 #include <errno.h>
@@ -16,6 +18,8 @@ enum {
     PROOF_PATIENCE_MS = 5000,    /* how long a stall waits for starved ranks to allow a proof */
     MISMATCH_PATIENCE_MS = 1500, /* for the other ranks to reach the call, and make a majority */
     SETTLING_MS = 250,
+    LONGEST_CENSUS_GAP_MS = 2000,
+    LONGEST_SHARED_CENSUS_GAP_MS = 60000,
     LEAD_PATIENCE_MS = 25000,
     INSPECTION_MS = 20000,
     DEATH_INSPECTION_MS = 5000, /* a dying rank does not wait for ever */
@@ -50,7 +54,11 @@ void mg_look_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_dep
                      depth >= MG_DEPTH_STACKS ? mg_look_inspector(monitor) : NULL);
     if (occasion == MG_OCCASION_DEATH)
         job->hosts.items[0].ending_signal = monitor->watch.job_info->ending_signal;
-    if (depth == MG_DEPTH_BARE)
+    if (depth >= MG_DEPTH_CENSUS && occasion == MG_OCCASION_ROUTINE)
+        mg_background_work_census(&monitor->watch, job, mg_look_inspector(monitor));
+    if (depth >= MG_DEPTH_STACKS)
+        mg_background_work_clues(&monitor->watch, job, mg_look_inspector(monitor));
+    if (depth < MG_DEPTH_SYMBOLS)
         return;
     monitor->verdict_ms = mg_monitor_now_ms(monitor);
     mg_inspect_symbols(mg_look_inspector(monitor), job);
@@ -131,6 +139,15 @@ static bool judge(struct mg_monitor *monitor, struct mg_report *report, char *ro
     else if (!mg_hosts_gather(monitor, &report->job, round, depth, occasion))
         return false;
     mg_verdict_find(&report->job, &report->findings);
+    if (!report->findings.wants_census || occasion != MG_OCCASION_ROUTINE)
+        return true;
+    if (depth == MG_DEPTH_BARE)
+        return judge(monitor, report, round, MG_DEPTH_CENSUS, occasion);
+
+    /* No record shows it when the thread that is free now ends or blocks. */
+    monitor->census_ms = mg_monitor_now_ms(monitor) +
+                         mg_clamp(mg_events_longest_wait_ms(monitor) / 4, 2 * RETRY_MS,
+                                  round ? LONGEST_SHARED_CENSUS_GAP_MS : LONGEST_CENSUS_GAP_MS);
     return true;
 }
 
@@ -298,6 +315,10 @@ void mg_look_at_job(struct mg_monitor *monitor, enum mg_occasion occasion)
     monitor->look_ms = MG_NEVER;
     if (monitor->log.closed)
         return;
+    if (monitor->census_ms && monitor->census_ms <= mg_monitor_now_ms(monitor)) {
+        monitor->ask_ms = monitor->census_ms;
+        monitor->census_ms = 0;
+    }
     struct mg_report local = { 0 };
     judge(monitor, &local, NULL, MG_DEPTH_BARE, occasion);
 
@@ -312,6 +333,8 @@ void mg_look_at_job(struct mg_monitor *monitor, enum mg_occasion occasion)
                                              : look_alone(monitor, &local, occasion);
     if (!done)
         monitor->look_ms = mg_monitor_now_ms(monitor) + RETRY_MS;
+    if (monitor->census_ms && monitor->census_ms < monitor->look_ms)
+        monitor->look_ms = monitor->census_ms;
     mg_report_free(&local);
 
     /* Debug information is large, and a job may run for days after a notice. */

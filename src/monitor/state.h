@@ -13,6 +13,7 @@ enum { MG_PROOF_ROUNDS = 2, MG_ROUND_BYTES = 32, MG_REMEMBERED_QUESTIONS = 32 };
 /* How much a snapshot holds. */
 enum mg_depth {
     MG_DEPTH_BARE,
+    MG_DEPTH_CENSUS, /* what holds each thread of the ranks that wait under MPI_THREAD_MULTIPLE */
     MG_DEPTH_SYMBOLS,
     MG_DEPTH_STACKS,
     MG_DEPTH_HALTS, /* threads may be stopped for their stacks: the job is about to be killed */
@@ -71,6 +72,7 @@ struct mg_monitor {
     bool has_emergency_report;                /* see mg_publish_emergency */
 
     uint64_t look_ms;     /* when a look is due for a reason other than waiting, or MG_NEVER */
+    uint64_t census_ms;   /* when to repeat a census that has proven nothing, or 0 */
     uint64_t ask_ms;      /* since when a wait has wanted the other hosts asked, or MG_NEVER */
     uint64_t deferred_ms; /* since when news has been held back, or MG_NEVER */
     uint64_t verdict_ms;  /* of this host's snapshot in the latest round that could be reported */
