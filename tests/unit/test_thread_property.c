@@ -25,7 +25,6 @@ struct actor {
     int count, next;
     bool inside, released; /* of an MPI call; it may then return */
     bool cancelled;
-    uint64_t posted;
 };
 
 struct world {
@@ -141,9 +140,7 @@ static void enter(struct world *world, int rank, int thread)
         world->barriers[rank]++;
         build_enter(world->job, rank, barrier_op(MG_COMM_ID_WORLD, EVENTS + 2));
     } else if (deed.verb == WAIT) {
-        struct mg_request *request = build_post(world->job, rank, message_op(deed));
-        request->awaited_by = thread;
-        actor->posted = request->posted;
+        build_post(world->job, rank, message_op(deed))->awaited_by = thread;
         build_enter(world->job, rank, plain_op(MG_CALL_Wait, MG_OP_WAIT_ALL, EVENTS + 3));
     } else {
         build_enter(world->job, rank, message_op(deed));
@@ -161,7 +158,7 @@ static void leave(struct world *world, int rank, struct actor *actor)
     if ((deed.verb == RECV || deed.verb == WAIT) && !actor->cancelled)
         build_received(world->job, rank, &op);
     MG_EACH (request, record->requests)
-        if (deed.verb == WAIT && request->posted == actor->posted)
+        if (request->awaited_by == actor - world->actors[rank])
             *request = record->requests.items[--record->requests.count];
     build_leave(world->job, rank);
     actor->inside = actor->released = actor->cancelled = false;
@@ -171,7 +168,7 @@ static void cancel(struct world *world, int rank, struct actor *waiter)
 {
     waiter->released = waiter->cancelled = true;
     MG_EACH (request, build_rank(world->job, rank)->requests)
-        if (request->posted == waiter->posted)
+        if (request->awaited_by == waiter - world->actors[rank])
             request->op.flags |= MG_OP_CANCELLING;
 }
 
