@@ -3,6 +3,7 @@
 
 #include "archive/compose.h"
 #include "archive/round.h"
+#include "pace/straggler.h"
 #include "sampler/watch.h"
 #include "snapshot/file/file.h"
 #include "verdict/verdict.h"
@@ -68,7 +69,7 @@ static bool load_records(struct loading *loading, const char *path)
             poll(NULL, 0, OBSERVATION_STEP_MS);
             mg_watch_sample(&watch, true);
         }
-        mg_watch_capture(&watch, &job, loading->inspector);
+        mg_watch_capture(&watch, &job, MG_DETAIL_PACE, loading->inspector);
         refusal = job.ranks.count ? merge_job(&loading->report->job, &job)
                                   : "holds no record that this version of mpiguard can read";
     }
@@ -83,6 +84,8 @@ static const char *choose_round(const struct mg_finding_log *log, const struct m
 {
     if (!mg_finding_log_is_decided(log) && mg_names_have(names, MG_ROUND_LAST))
         return MG_ROUND_LAST;
+    if (!log->round && mg_names_have(names, MG_ROUND_SUMMARY))
+        return MG_ROUND_SUMMARY;
     const char *round = log->round ? log->round : first_with_prefix(names, MG_ROUND_PREFIX);
     return round ? round : "";
 }
@@ -166,6 +169,8 @@ bool mg_archive_load(struct mg_report *report, const struct mg_archive_source *s
     }
     if (loaded && source->path_count == 1 && parts->round) {
         mg_verdict_find(&report->job, &report->findings);
+        if (!strcmp(parts->round, MG_ROUND_SUMMARY))
+            mg_straggler_find(&report->job, &report->findings);
         mg_verdict_describe(&report->job, &report->findings);
         mg_compose_history(report, parts->round, &parts->log, &parts->store, loading.inspector);
     } else if (loaded) {

@@ -11,7 +11,14 @@
 #define MG_FINDING_LOG_FILE "ledger.json"
 #define MG_ROUND_PREFIX "round-"
 #define MG_ROUND_LAST "last" /* the snapshots that hosts write without a request, as they end */
+#define MG_ROUND_SUMMARY "summary" /* those of a job that has finished, for MPIGUARD_SUMMARY */
 #define MG_SNAPSHOT_SUFFIX ".snapshot"
+
+/* Where a report folder goes if it cannot be written in its place. Skip those that are null. */
+#define MG_FALLBACK_DIRECTORIES getenv("TMPDIR"), "/tmp", "/var/tmp"
+#define MG_FALLBACK_MARK                                                                           \
+    "meant-for" /* in such a folder: the directory that could not be written                       \
+                 */
 
 struct mg_archive_source {
     /* Report folders of one job (several where hosts shared none), snapshot files, or the `path` of

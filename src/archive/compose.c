@@ -70,7 +70,9 @@ static void carry_finding(struct mg_report *report, const struct mg_finding_log_
 
 static int open_errors_first(const struct mg_finding *finding)
 {
-    return mg_finding_is_open_error(finding) ? 0 : finding->resolved ? 2 : 1;
+    return mg_finding_is_open_error(finding) || mg_finding_is(finding, MG_KIND_EXPLAINS_END) ? 0
+           : finding->resolved                                                               ? 2
+                                                                                             : 1;
 }
 
 static bool is_replaced_by_deadlock(const struct mg_finding_log_entry *entry,
@@ -96,8 +98,8 @@ void mg_compose_history(struct mg_report *report, const char *round,
     mg_findings_sort(findings, open_errors_first);
 }
 
-static int write_rendering(const struct mg_report *report, struct mg_store *store, const char *name,
-                           bool (*render)(FILE *, const struct mg_report *))
+int mg_compose_render(const struct mg_report *report, struct mg_store *store, const char *name,
+                      bool (*render)(FILE *, const struct mg_report *))
 {
     struct mg_bytes contents = { 0 };
     FILE *out = open_memstream(&contents.data, &contents.count);
@@ -110,6 +112,6 @@ static int write_rendering(const struct mg_report *report, struct mg_store *stor
 
 int mg_compose_write(const struct mg_report *report, struct mg_store *store)
 {
-    int error = write_rendering(report, store, "report.txt", mg_report_write_text);
-    return error ? error : write_rendering(report, store, "report.json", mg_report_write_json);
+    int error = mg_compose_render(report, store, "report.txt", mg_report_write_text);
+    return error ? error : mg_compose_render(report, store, "report.json", mg_report_write_json);
 }

@@ -21,6 +21,10 @@ void mg_compose_history(struct mg_report *report, const char *round,
                         const struct mg_finding_log *log, struct mg_store *store,
                         struct mg_inspector *inspector);
 
+/* Writes one file. Returns 0 or an errno value. */
+int mg_compose_render(const struct mg_report *report, struct mg_store *store, const char *name,
+                      bool (*render)(FILE *, const struct mg_report *));
+
 /* Writes report.txt, and then report.json. Returns 0 or an errno value. */
 int mg_compose_write(const struct mg_report *report, struct mg_store *store);
 

@@ -4,6 +4,7 @@
 #include "archive/question.h"
 #include "archive/round.h"
 #include "base/clock.h"
+#include "pace/straggler.h"
 #include "sampler/watch.h"
 #include "snapshot/file/file.h"
 #include "verdict/verdict.h"
@@ -213,6 +214,7 @@ const char *mg_jobs_collect(struct mg_report *report, const struct mg_job_entry 
     mg_inspect_symbols(inspector, job);
     mg_inspect_close(inspector);
     mg_verdict_find(job, &report->findings);
+    mg_straggler_find(job, &report->findings);
     mg_verdict_describe(job, &report->findings);
     return NULL;
 }

@@ -72,7 +72,8 @@ static bool is_report_folder(struct mg_arena *arena, const char *path)
         return true;
     return starts_with(name, MG_FOLDER_PREFIX) && !starts_with(name, MG_FOLDER_PREFIX "status-") &&
            (access(join(arena, path, "report.json"), F_OK) == 0 ||
-            access(join(arena, path, MG_ROUND_LAST), F_OK) == 0);
+            access(join(arena, path, MG_ROUND_LAST), F_OK) == 0 ||
+            access(join(arena, path, MG_ROUND_SUMMARY), F_OK) == 0);
 }
 
 /* The id is in the first lines of report.json. The whole file may be too large to parse. */
@@ -194,6 +195,27 @@ static void explain_nothing_in(const char *folder, const struct mg_job_entries *
     }
 }
 
+/* Adds the user's reports that went to a local directory because their own could not be written.
+   `wanted` is that directory, or a job's id. */
+static void scan_fallbacks(struct search *search, const char *wanted)
+{
+    const char *const directories[] = { MG_FALLBACK_DIRECTORIES };
+    for (size_t i = 0; i < MG_LENGTH(directories) && search->found.count == 0; i++) {
+        struct search there = { .arena = search->arena };
+        if (directories[i] && directories[i][0] == '/')
+            scan(&there, directories[i], 1);
+        MG_EACH (candidate, there.found) {
+            struct stat status;
+            char meant[PATH_MAX];
+            if (stat(candidate->path, &status) == 0 && status.st_uid == geteuid() &&
+                mg_proc_read(meant, sizeof meant, "%s/" MG_FALLBACK_MARK, candidate->path) &&
+                (strcmp(candidate->job_id, wanted) == 0 || strcmp(meant, wanted) == 0 ||
+                 is_same_file(meant, wanted)))
+                *MG_PUSH(search->arena, search->found) = *candidate;
+        }
+    }
+}
+
 /* A folder that was not named may be a home directory, which is not searched deeply. */
 static bool add_from_parent(struct mg_arena *arena, struct mg_report_paths *paths,
                             const struct mg_job_entries *jobs, const char *parent, bool was_named)
@@ -207,6 +229,8 @@ static bool add_from_parent(struct mg_arena *arena, struct mg_report_paths *path
     int error = scan(&search, parent, 1);
     if (search.found.count == 0 && was_named)
         scan(&search, parent, 2);
+    if (search.found.count == 0)
+        scan_fallbacks(&search, parent);
     if (search.found.count > 0) {
         take_newest_job(&search, paths);
         return true;

@@ -122,9 +122,10 @@ void mg_abort_if_due(struct mg_monitor *monitor)
         look_for_stranded_ranks(monitor);
 
     /* After a death there is no verdict of a stall, but the survivors may be in one. */
-    bool stalled = may_end && options->on_hang == MG_ON_HANG_ABORT &&
-                   mg_monitor_now_ms(monitor) - monitor->verdict_ms >= options->timeout_ms &&
-                   mg_events_longest_wait_ms(monitor) >= options->timeout_ms;
+    bool stalled =
+        may_end && options->on_hang == MG_ON_HANG_ABORT &&
+        mg_monitor_now_ms(monitor) - monitor->verdict_ms >= mg_monitor_timeout_ms(monitor) &&
+        mg_events_longest_wait_ms(monitor) >= mg_monitor_timeout_ms(monitor);
     if (monitor->log.abort || stalled)
         end_ranks(monitor);
 }

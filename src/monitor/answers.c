@@ -22,7 +22,7 @@ static void answer_with_snapshot(struct mg_monitor *monitor, struct mg_store *qu
     /* Without stacks the command finds the symbols, and so keeps that work off the job's hosts. */
     struct mg_inspector *inspector = stacks ? mg_inspect_open(NULL) : NULL;
     struct mg_job job = { 0 };
-    mg_watch_capture(&monitor->watch, &job, inspector);
+    mg_watch_capture(&monitor->watch, &job, MG_DETAIL_PACE, inspector);
     if (inspector) {
         mg_inspect_symbols(inspector, &job);
         mg_inspect_close(inspector);

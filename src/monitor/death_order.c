@@ -24,7 +24,6 @@ enum {
     POLL_US = 150,
     POLL_LIMIT_MS = 60,
     SETTLE_MS = 70,
-    SLICE_NS = 100000,
 
     /* The kernel's PF_EXITING and PF_SIGNALED. */
     FLAG_EXITING = 0x4,
@@ -111,25 +110,10 @@ static void await_owner_death(struct mg_death *death)
     }
 }
 
-/* Since Linux 6.12 a thread with a short time slice runs as soon as it wakes, even beside ranks
-   that spin. Older kernels ignore the request. */
-static void ask_to_run_promptly(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime_ns, deadline_ns, period_ns;
-    } attributes = { .size = sizeof attributes, .nice = nice(0), .runtime_ns = SLICE_NS };
-    syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
 static void *watch_rank(void *argument)
 {
     const struct watched *rank = argument;
     struct mg_death *death = rank->death;
-    ask_to_run_promptly();
     await_owner_death(death);
     uint64_t at_ns = mg_death_now_ns(), nobody = 0;
 

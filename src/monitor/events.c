@@ -6,6 +6,7 @@
 #include "monitor/answers.h"
 #include "monitor/death_order.h"
 #include "monitor/publish.h"
+#include "pace/rhythm.h"
 #include "sampler/candidates.h"
 
 #include <signal.h>
@@ -186,7 +187,7 @@ static uint64_t next_sample_ms(const struct mg_monitor *monitor)
     return monitor->sampled_ms + (monitor->sampled_ms < YOUTH_MS ? YOUNG_SAMPLE_MS : SAMPLE_MS);
 }
 
-static int patience_ms(const struct mg_monitor *monitor, uint64_t most_ms)
+static uint64_t patience_ms(const struct mg_monitor *monitor, uint64_t most_ms)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor), sample_ms = next_sample_ms(monitor);
     MG_EACH (process, monitor->watch.processes) {
@@ -195,7 +196,33 @@ static int patience_ms(const struct mg_monitor *monitor, uint64_t most_ms)
         if (is_undecided(*process))
             most_ms = mg_clamp(most_ms, 0, SCRIPT_POLL_MS);
     }
-    return (int)mg_clamp(sample_ms > now_ms ? sample_ms - now_ms : 0, 0, most_ms);
+    return mg_clamp(sample_ms > now_ms ? sample_ms - now_ms : 0, 0, most_ms);
+}
+
+/* Samples of the pace are frequent, and cheap because they wake nothing else. */
+static int await_events(struct mg_monitor *monitor, struct epoll_event *events, uint64_t wait_ms)
+{
+    const struct mg_pacer *pacer = &monitor->watch.job_info->pacer;
+    uint64_t until_ms = mg_monitor_now_ms(monitor) + wait_ms;
+    for (;;) {
+        uint64_t now_ms = mg_monitor_now_ms(monitor);
+        int count = epoll_wait(monitor->epoll_fd, events, MOST_EVENTS,
+                               (int)(mg_clamp(pacer->due_ms, now_ms, until_ms) - now_ms));
+        mg_watch_advance(&monitor->watch);
+        mg_pacer_step(&monitor->watch);
+        if (count != 0 || mg_monitor_now_ms(monitor) >= until_ms)
+            return count;
+    }
+}
+
+static void learn_timeout(struct mg_watch *watch)
+{
+    struct mg_rhythm rhythm = { 0 };
+    MG_EACH_RANK (process, watch) {
+        const struct mg_rank_pace *totals = &process->samples->tally.totals;
+        mg_rhythm_add(&rhythm, totals->calls, totals->longest_pause_ms);
+    }
+    watch->job_info->timeout_ms = mg_rhythm_auto_timeout_ms(rhythm);
 }
 
 void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms)
@@ -203,8 +230,7 @@ void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms)
     struct mg_watch *watch = &monitor->watch;
     struct epoll_event events[MOST_EVENTS];
     mg_watch_advance(watch);
-    int count = epoll_wait(monitor->epoll_fd, events, MOST_EVENTS, patience_ms(monitor, most_ms));
-    mg_watch_advance(watch);
+    int count = await_events(monitor, events, patience_ms(monitor, most_ms));
 
     bool rung = false, signalled = false;
     for (int i = 0; i < count; i++) {
@@ -226,6 +252,8 @@ void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms)
     if (watch->job_info->clock_ms >= next_sample_ms(monitor)) {
         mg_watch_sample(watch, false);
         monitor->sampled_ms = watch->job_info->clock_ms;
+        if (monitor->options.timeout_ms == MG_TIMEOUT_AUTO)
+            learn_timeout(watch);
     }
     note_changes(monitor);
 }

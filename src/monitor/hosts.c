@@ -64,7 +64,8 @@ static uint64_t idle_for_size_ms(const struct mg_monitor *monitor)
 
 uint64_t mg_hosts_idle_ms(const struct mg_monitor *monitor)
 {
-    return mg_clamp(monitor->options.timeout_ms / 2, SHORTEST_POLL_MS, idle_for_size_ms(monitor));
+    return mg_clamp(mg_monitor_timeout_ms(monitor) / 2, SHORTEST_POLL_MS,
+                    idle_for_size_ms(monitor));
 }
 
 static uint64_t busy_poll_ms(const struct mg_monitor *monitor)

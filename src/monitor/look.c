@@ -50,7 +50,11 @@ void mg_look_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_dep
         mg_death_order_settle();
     if (depth == MG_DEPTH_HALTS)
         mg_inspect_allow_halts(mg_look_inspector(monitor));
-    mg_watch_capture(&monitor->watch, job,
+
+    enum mg_detail detail = occasion == MG_OCCASION_DEATH ? MG_DETAIL_LAST_SEEN
+                            : depth >= MG_DEPTH_STACKS    ? MG_DETAIL_PACE
+                                                          : MG_DETAIL_NONE;
+    mg_watch_capture(&monitor->watch, job, detail,
                      depth >= MG_DEPTH_STACKS ? mg_look_inspector(monitor) : NULL);
     if (occasion == MG_OCCASION_DEATH)
         job->hosts.items[0].ending_signal = monitor->watch.job_info->ending_signal;

@@ -1,6 +1,6 @@
 /* The monitor's main loop, which decides when to look at the job. Monitor only.
 
-   A healthy job costs a few loads per rank four times a second, and a rare look at its digests. */
+   A healthy job costs a few loads per rank a few times a second, and a rare look at its digests. */
 #include "monitor/monitor.h"
 
 #include "archive/compose.h"
@@ -17,6 +17,7 @@
 #include "monitor/look.h"
 #include "monitor/publish.h"
 #include "monitor/setup.h"
+#include "monitor/summary.h"
 
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -48,7 +49,7 @@ enum {
 };
 
 /* When the last look was, what it saw and what it cost. */
-struct pace {
+struct schedule {
     uint64_t looked_ms, cost_us, waits;
     uint64_t asked_ms, touched_ms;
     bool greeted, finished;
@@ -64,7 +65,7 @@ static uint64_t cpu_us(void)
 /* Hashes all that could turn a wait into a finding; 0 if nobody has waited long enough. */
 static uint64_t hash_waits(const struct mg_monitor *monitor)
 {
-    uint64_t now_ms = mg_monitor_now_ms(monitor), timeout_ms = monitor->options.timeout_ms;
+    uint64_t now_ms = mg_monitor_now_ms(monitor), timeout_ms = mg_monitor_timeout_ms(monitor);
     uint64_t hash = 1;
     bool waiting = false;
     MG_EACH_RANK (process, &monitor->watch) {
@@ -87,9 +88,9 @@ static uint64_t hash_waits(const struct mg_monitor *monitor)
 
 /* Other hosts are asked when a wait is long enough for a proof to be worth trying, again when it
    passes the timeout, and from then on until there is a verdict. */
-static void raise_alarms(struct mg_monitor *monitor, struct pace *pace)
+static void raise_alarms(struct mg_monitor *monitor, struct schedule *schedule)
 {
-    uint64_t now_ms = mg_monitor_now_ms(monitor), timeout_ms = monitor->options.timeout_ms;
+    uint64_t now_ms = mg_monitor_now_ms(monitor), timeout_ms = mg_monitor_timeout_ms(monitor);
     uint64_t latest_ms = monitor->options.check == MG_CHECK_STRICT ? STRICT_ASK_MS : LATEST_ASK_MS;
     uint64_t ask_ms = mg_clamp(timeout_ms / 2, EARLIEST_ASK_MS, latest_ms);
     bool raised = false, overdue = false;
@@ -107,32 +108,32 @@ static void raise_alarms(struct mg_monitor *monitor, struct pace *pace)
         mg_clamp(mg_events_longest_wait_ms(monitor) / 4, MG_STEADY_MS, timeout_ms + MG_STEADY_MS);
     bool retry = overdue && !mg_finding_log_has_open(&monitor->log, MG_KIND_HANG) &&
                  now_ms - monitor->hosts.answered_ms >= retry_ms &&
-                 now_ms - pace->asked_ms >= retry_ms;
+                 now_ms - schedule->asked_ms >= retry_ms;
     if (!raised && !retry)
         return;
-    monitor->ask_ms = pace->asked_ms = now_ms;
+    monitor->ask_ms = schedule->asked_ms = now_ms;
     monitor->look_ms = mg_clamp(monitor->look_ms, 0, now_ms);
 }
 
-static void look_if_due(struct mg_monitor *monitor, struct pace *pace)
+static void look_if_due(struct mg_monitor *monitor, struct schedule *schedule)
 {
     if (mg_monitor_is_shared(monitor))
-        raise_alarms(monitor, pace);
-    uint64_t now_ms = mg_monitor_now_ms(monitor), gap_ms = now_ms - pace->looked_ms;
+        raise_alarms(monitor, schedule);
+    uint64_t now_ms = mg_monitor_now_ms(monitor), gap_ms = now_ms - schedule->looked_ms;
     uint64_t waits = hash_waits(monitor);
     bool waits_changed =
-        waits && waits != pace->waits &&
-        gap_ms >= mg_clamp(pace->cost_us * WAITING_LOOK_SHARE / 1000, 0, LONGEST_LOOK_GAP_MS);
+        waits && waits != schedule->waits &&
+        gap_ms >= mg_clamp(schedule->cost_us * WAITING_LOOK_SHARE / 1000, 0, LONGEST_LOOK_GAP_MS);
     bool routine =
         gap_ms >= mg_clamp(now_ms / 2, FIRST_ROUTINE_MS, LONGEST_ROUTINE_MS) &&
-        gap_ms >= mg_clamp(pace->cost_us * ROUTINE_LOOK_SHARE / 1000, 0, LONGEST_ROUTINE_MS);
+        gap_ms >= mg_clamp(schedule->cost_us * ROUTINE_LOOK_SHARE / 1000, 0, LONGEST_ROUTINE_MS);
     if (!waits_changed && !routine && now_ms < monitor->look_ms)
         return;
     uint64_t before_us = cpu_us();
     mg_look_at_job(monitor, MG_OCCASION_ROUTINE);
-    pace->cost_us = cpu_us() - before_us;
-    pace->looked_ms = now_ms;
-    pace->waits = waits;
+    schedule->cost_us = cpu_us() - before_us;
+    schedule->looked_ms = now_ms;
+    schedule->waits = waits;
 }
 
 /* Until when to wait for more deaths. The wait is longer if several ranks are dying, and on a host
@@ -183,7 +184,7 @@ static void handle_deaths(struct mg_monitor *monitor)
     }
 }
 
-static void poll_folders(struct mg_monitor *monitor, struct pace *pace)
+static void poll_folders(struct mg_monitor *monitor, struct schedule *schedule)
 {
     uint64_t now_ms = mg_monitor_now_ms(monitor);
     if (monitor->watch.job_info->spans_hosts && !monitor->hosts.joined &&
@@ -195,8 +196,8 @@ static void poll_folders(struct mg_monitor *monitor, struct pace *pace)
         monitor->questions_polled_ms = now_ms;
         mg_answers_poll(monitor, &monitor->question_folder);
     }
-    if (now_ms - pace->touched_ms >= TOUCH_MS) {
-        pace->touched_ms = now_ms;
+    if (now_ms - schedule->touched_ms >= TOUCH_MS) {
+        schedule->touched_ms = now_ms;
         futimens(monitor->watch.segment_fd, NULL);
     }
     if (monitor->watch.job_info->ending_signal &&
@@ -233,6 +234,7 @@ static void leave_other_hosts(struct mg_monitor *monitor)
     mg_store_remove(&monitor->folder, MG_STRICT_FOLDER);
     mg_store_remove(&monitor->folder, MG_CROWDING_MARK);
     mg_hosts_end_lead(monitor);
+    mg_summary_publish(monitor);
     mg_store_prune(&monitor->folder, "");
 }
 
@@ -258,8 +260,12 @@ static void finish(struct mg_monitor *monitor)
         mg_publish_withdraw(monitor);
         mg_look_at_job(monitor, MG_OCCASION_END);
     }
+    monitor->options.summary &= ended_well(&monitor->watch);
+    mg_summary_contribute(monitor);
     if (mg_monitor_is_shared(monitor))
         leave_other_hosts(monitor);
+    else
+        mg_summary_publish(monitor);
 }
 
 /* Returns false if another rank has come at the last moment. */
@@ -288,32 +294,42 @@ static uint64_t idle_ms(struct mg_monitor *monitor)
                                          : wait_ms;
 }
 
+/* A verdict on a failure or a hang has stacks of its own. */
+static void gather_stacks(struct mg_monitor *monitor)
+{
+    if (mg_finding_log_is_decided(&monitor->log))
+        mg_lookout_rest(&monitor->watch.lookout);
+    else
+        mg_lookout_step(&monitor->watch);
+}
+
 static void watch_job(struct mg_monitor *monitor)
 {
-    struct pace pace = { 0 };
-    for (uint64_t wait_ms = 0; !pace.finished || !mg_watch_all_gone(&monitor->watch);) {
+    struct schedule schedule = { 0 };
+    for (uint64_t wait_ms = 0; !schedule.finished || !mg_watch_all_gone(&monitor->watch);) {
         mg_events_wait(monitor, wait_ms);
         bool ended = mg_events_all_ended(monitor);
         if (ended || monitor->first_death_ms != MG_NEVER)
             mg_setup_resume_if_stopped();
-        pace.greeted = pace.greeted || mg_setup_greet(monitor, ended);
-        if (!pace.finished && (!ended || monitor->first_death_ms != MG_NEVER))
-            poll_folders(monitor, &pace);
+        schedule.greeted = schedule.greeted || mg_setup_greet(monitor, ended);
+        if (!schedule.finished && (!ended || monitor->first_death_ms != MG_NEVER))
+            poll_folders(monitor, &schedule);
         if (monitor->first_death_ms != MG_NEVER) {
             handle_deaths(monitor);
-        } else if (ended && !pace.finished) {
+        } else if (ended && !schedule.finished) {
             mg_setup_deadline(LAST_DEADLINE_S);
             finish(monitor);
             mg_setup_deadline(0);
-            pace.finished = clear_segment(monitor);
+            schedule.finished = clear_segment(monitor);
             mg_events_serve_all(monitor);
-        } else if (!pace.finished) {
+        } else if (!schedule.finished) {
             mg_publish_resolved(monitor);
             mg_crowding_check(monitor);
-            look_if_due(monitor, &pace);
+            look_if_due(monitor, &schedule);
+            gather_stacks(monitor);
         }
         mg_abort_if_due(monitor);
-        wait_ms = pace.finished ? MG_NEVER : idle_ms(monitor);
+        wait_ms = schedule.finished ? MG_NEVER : idle_ms(monitor);
     }
 }
 
@@ -330,8 +346,8 @@ int mg_monitor_main(int argc, char **argv)
     mg_watch_sample(&monitor.watch, false);
     mg_watch_sweep();
     watch_job(&monitor);
-    if (monitor.inspector)
-        mg_inspect_close(monitor.inspector);
+    mg_lookout_rest(&monitor.watch.lookout);
+    mg_inspect_close(monitor.inspector);
 
     /* The launcher waits for these, and a thread in a stalled file system would keep them open. */
     close(STDERR_FILENO);

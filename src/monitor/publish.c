@@ -9,6 +9,7 @@
 #include "monitor/look.h"
 #include "monitor/monitor.h"
 #include "monitor/output.h"
+#include "report/pace.h"
 #include "verdict/verdict.h"
 
 #include <errno.h>
@@ -25,13 +26,16 @@ enum {
 };
 
 /* In one write, so that the ranks' own output does not come between the lines. */
-static void print_finding(const struct mg_report *report, const struct mg_finding *finding)
+void mg_publish_print(const struct mg_report *report, const struct mg_finding *finding)
 {
     struct mg_bytes text = { 0 };
     FILE *out = open_memstream(&text.data, &text.count);
     if (!out)
         return;
-    mg_report_write_verdict(out, report, finding);
+    if (finding)
+        mg_report_write_verdict(out, report, finding);
+    else
+        mg_report_write_summary(out, report);
     fclose(out);
     for (size_t done = 0; done < text.count;) {
         ssize_t count = write(STDERR_FILENO, text.data + done, text.count - done);
@@ -55,8 +59,7 @@ static void tell_run(const struct mg_report *report)
     close(fd);
 }
 
-/* Relative to where the job was started, if it is below that. */
-static const char *shown_path(struct mg_monitor *monitor, const char *name)
+const char *mg_publish_path(struct mg_monitor *monitor, const char *name)
 {
     const char *path = mg_store_path(&monitor->arena, &monitor->folder, name);
     size_t length = strlen(monitor->start_directory);
@@ -79,7 +82,7 @@ static int store_report(struct mg_monitor *monitor, const struct mg_report *repo
 
 static void store_elsewhere(struct mg_monitor *monitor, const struct mg_report *report, int error)
 {
-    mg_message("cannot write the report to %s: %s", shown_path(monitor, ""), strerror(error));
+    mg_message("cannot write the report to %s: %s", mg_publish_path(monitor, ""), strerror(error));
     if (mg_monitor_is_shared(monitor)) {
         mg_hosts_end_lead(monitor);
         mg_hosts_leave(monitor);
@@ -93,7 +96,7 @@ static void store_elsewhere(struct mg_monitor *monitor, const struct mg_report *
         name = mg_arena_printf(&monitor->arena, "%s-%.*s", name, (int)strcspn(monitor->author, "@"),
                                monitor->author);
     monitor->in_fallback_folder = true;
-    const char *const directories[] = { getenv("TMPDIR"), "/tmp", "/var/tmp" };
+    const char *const directories[] = { MG_FALLBACK_DIRECTORIES };
     for (size_t i = 0; i < MG_LENGTH(directories); i++) {
         if (!directories[i] || directories[i][0] != '/')
             continue;
@@ -101,7 +104,10 @@ static void store_elsewhere(struct mg_monitor *monitor, const struct mg_report *
         name = monitor->folder.name;
         if (store_snapshot(monitor, &report->job, monitor->log.round) == 0 &&
             store_report(monitor, report) == 0) {
-            mg_message("full report in %s instead", shown_path(monitor, "report.txt"));
+            char *meant = monitor->watch.job_info->directory;
+            mg_store_write(&monitor->folder, MG_FALLBACK_MARK,
+                           (struct mg_bytes){ meant, strlen(meant) }, 0);
+            mg_message("full report in %s instead", mg_publish_path(monitor, "report.txt"));
             return;
         }
     }
@@ -110,7 +116,7 @@ static void store_elsewhere(struct mg_monitor *monitor, const struct mg_report *
 /* Whether the new findings only say that a job which was known to hang has been killed. */
 static bool only_follows_hang(const struct mg_finding_log *log, const struct mg_findings *findings)
 {
-    unsigned follows = MG_KIND_NOT_A_CAUSE | MG_KIND_MAY_CLEAR;
+    unsigned follows = MG_KIND_NOT_A_CAUSE | MG_KIND_MAY_CLEAR | MG_KIND_EXPLAINS_END;
     if (mg_finding_log_has_open(log, MG_KIND_PROVEN))
         follows |= MG_KIND_FROM_OUTSIDE | MG_KIND_PROVEN;
     MG_EACH (finding, findings->all)
@@ -125,7 +131,7 @@ static size_t print_news(const struct mg_finding_log *log, const struct mg_repor
     size_t count = 0;
     MG_EACH (finding, report->findings.all) {
         if (!mg_finding_log_find(log, mg_finding_key(finding))) {
-            print_finding(report, finding);
+            mg_publish_print(report, finding);
             count++;
         }
     }
@@ -145,7 +151,8 @@ void mg_publish_verdict(struct mg_monitor *monitor, struct mg_report *report, co
     }
     mg_verdict_describe(&report->job, &report->findings);
     if (occasion == MG_OCCASION_DEATH &&
-        mg_finding_is(report->findings.all.items, MG_KIND_FROM_OUTSIDE | MG_KIND_HANG))
+        mg_finding_is(report->findings.all.items,
+                      MG_KIND_FROM_OUTSIDE | MG_KIND_HANG | MG_KIND_EXPLAINS_END))
         mg_output_swap(monitor->launcher_stderr_fd);
     size_t printed = print_news(log, report);
 
@@ -158,9 +165,11 @@ void mg_publish_verdict(struct mg_monitor *monitor, struct mg_report *report, co
 
     int error = round ? 0 : store_snapshot(monitor, &report->job, log->round);
     if (!error && !(error = mg_compose_write(report, &monitor->folder)) && printed)
-        mg_message("full report in %s", shown_path(monitor, "report.txt"));
+        mg_message("full report in %s", mg_publish_path(monitor, "report.txt"));
     if (log->abort)
         mg_message("ending the job, as MPIGUARD_ON_HANG asks");
+    else if (printed && !log->closed && mg_findings_have(&report->findings, MG_KIND_PROVEN))
+        mg_message("the job is left running; MPIGUARD_ON_HANG=abort-deadlock ends such jobs");
     if (error != ETIMEDOUT)
         tell_run(report);
     if (error || (error = mg_finding_log_write(log, &monitor->folder)))
@@ -220,7 +229,7 @@ static void resolve(struct mg_monitor *monitor, struct mg_finding_log_entry *ent
                                      : NULL;
     if (finding) {
         mg_compose_apply(&then.findings, finding, entry);
-        print_finding(&then, finding);
+        mg_publish_print(&then, finding);
     } else {
         mg_message("the %s in job %s is resolved", mg_kinds[entry->kind].headline,
                    monitor->watch.job_info->job_id);

@@ -3,6 +3,12 @@
 
 #include "monitor/state.h"
 
+/* Prints the verdict on one finding, or with null the job's summary. */
+void mg_publish_print(const struct mg_report *report, const struct mg_finding *finding);
+
+/* Of a file in the report folder; relative to where the job was started, if it is below that. */
+const char *mg_publish_path(struct mg_monitor *monitor, const char *name);
+
 /* Prints the new findings and stores the report. `round` is null if its snapshot is not stored
    yet. */
 void mg_publish_verdict(struct mg_monitor *monitor, struct mg_report *report, const char *round,

@@ -15,8 +15,9 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
-enum { MOST_PROCESSORS = 8192, LONGEST_STOP_S = 2 };
+enum { MOST_PROCESSORS = 8192, LONGEST_STOP_S = 2, SLICE_NS = 100000 };
 
 /* All signals stay blocked, as the rank left them, but for faults: a scheduler sends SIGUSR1 and
    the like to every process of a job. */
@@ -68,6 +69,21 @@ void mg_setup_resume_if_stopped(void)
     mg_thread_start(NULL, keep_resetting, timer);
 }
 
+/* Since Linux 6.12 a thread with a short time slice runs as soon as it wakes, even beside ranks
+   that spin. So samples are taken at the moments chosen, and not when a rank happens to yield.
+   Threads inherit the request, and older kernels ignore it. */
+static void ask_to_run_promptly(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes = { .size = sizeof attributes, .nice = nice(0), .runtime_ns = SLICE_NS };
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void reset_inherited_state(void)
 {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
@@ -83,6 +99,7 @@ static void reset_inherited_state(void)
         if (getrlimit(resources[i], &limit) == 0)
             setrlimit(resources[i], &(struct rlimit){ limit.rlim_max, limit.rlim_max });
     }
+    ask_to_run_promptly();
     mallopt(M_ARENA_MAX, 1); /* each further arena takes 64 MiB of a `ulimit -v` */
 
     unsigned char everywhere[MOST_PROCESSORS / CHAR_BIT];
@@ -138,7 +155,10 @@ bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char
     }
     place_folder(monitor);
     struct mg_job_info *job_info = monitor->watch.job_info;
-    job_info->timeout_ms = monitor->options.timeout_ms;
+    job_info->timeout_ms = monitor->options.timeout_ms == MG_TIMEOUT_AUTO
+                               ? MG_TIMEOUT_DEFAULT_MS
+                               : monitor->options.timeout_ms;
+    job_info->pacer.is_thorough = monitor->options.summary;
     job_info->check = monitor->options.check;
     job_info->version = MG_JOB_INFO_VERSION;
     return true;

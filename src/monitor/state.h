@@ -89,6 +89,11 @@ static inline uint64_t mg_monitor_now_ms(const struct mg_monitor *monitor)
     return monitor->watch.job_info->clock_ms;
 }
 
+static inline uint64_t mg_monitor_timeout_ms(const struct mg_monitor *monitor)
+{
+    return monitor->watch.job_info->timeout_ms;
+}
+
 static inline bool mg_monitor_is_shared(const struct mg_monitor *monitor)
 {
     return monitor->hosts.joined && !monitor->in_fallback_folder;

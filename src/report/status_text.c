@@ -1,6 +1,9 @@
 /* A running job as text, for `mpiguard status`. Offline. */
 #include "base/units.h"
+#include "pace/profile.h"
+#include "pace/straggler.h"
 #include "report/overview.h"
+#include "report/pace.h"
 #include "report/sections.h"
 #include "report/spots.h"
 
@@ -23,10 +26,14 @@ static void print_hold_up(struct mg_printer *printer, uint64_t waited_ms)
 {
     struct mg_arena *arena = &printer->arena;
     MG_EACH (finding, printer->findings->all) {
-        mg_print_line(printer, MG_STYLE_BAD, "%s: %s", mg_section_finding_title(arena, finding),
-                      finding->summary);
+        if (mg_finding_is(finding, MG_KIND_EXPLAINS_END))
+            mg_section_finding(printer, finding);
+        else
+            mg_print_line(printer, MG_STYLE_BAD, "%s: %s", mg_section_finding_title(arena, finding),
+                          finding->summary);
     }
-    if (mg_findings_have_unresolved_error(printer->findings))
+    if (mg_findings_have_unresolved_error(printer->findings) ||
+        mg_findings_have(printer->findings, MG_KIND_EXPLAINS_END))
         return;
 
     struct mg_rankset holders = { 0 };
@@ -35,7 +42,10 @@ static void print_hold_up(struct mg_printer *printer, uint64_t waited_ms)
             mg_rankset_add_all(arena, &holders, &group->site.ranks);
     }
     if (waited_ms < NOTABLE_WAIT_MS || holders.spans.count == 0)
-        mg_print_line(printer, MG_STYLE_NORMAL, "no rank is holding the others up");
+        mg_print_line(printer, MG_STYLE_NORMAL, "%s",
+                      mg_straggler_can_be_judged(printer->job)
+                          ? "the samples show no straggler"
+                          : "it is too early to tell whether a rank is holding the others up");
     else
         mg_print_line(printer, MG_STYLE_WARY, "%s %s holding the others up, for %s so far",
                       mg_rankset_phrase(arena, &holders),
@@ -64,13 +74,17 @@ static struct mg_row group_row(struct mg_printer *printer, const struct mg_group
         place = mg_arena_printf(arena, "after the call at %s", place);
     else if (*function && spot->source->line)
         place = mg_arena_printf(arena, "%s at %s", function, place);
+    float waiting = mg_profile_waiting(printer->job, &site->ranks);
     const char *memory =
         mg_arena_printf(arena, "%.1f MiB", (double)load.most_resident_bytes / (1 << 20));
-    return (struct mg_row){ .cells = { mg_rankset_phrase(arena, &site->ranks), site->state, place,
-                                       mg_units_duration(arena, group->still_ms),
-                                       mg_arena_printf(arena, "%" PRIu64, load.mean_calls_per_s),
-                                       load.most_resident_bytes ? memory : NULL,
-                                       mg_print_process(printer, &site->ranks) } };
+    return (struct mg_row){
+        .cells = { mg_rankset_phrase(arena, &site->ranks), site->state, place,
+                   mg_units_duration(arena, group->still_ms),
+                   mg_arena_printf(arena, "%" PRIu64, load.mean_calls_per_s),
+                   waiting < 0 ? NULL : mg_arena_printf(arena, "%.0f%%", 100 * waiting),
+                   load.most_resident_bytes ? memory : NULL,
+                   mg_print_process(printer, &site->ranks) }
+    };
 }
 
 static void print_groups(struct mg_printer *printer, bool held_up)
@@ -79,7 +93,7 @@ static void print_groups(struct mg_printer *printer, bool held_up)
     struct mg_table table = { 0 };
     const struct mg_spot *spots = mg_spots_of_groups(&printer->arena, printer->report);
     struct mg_row titles = { MG_STYLE_FAINT,
-                             { "RANKS", "STATE", "WHERE", "FOR", "CALLS/S", "MEMORY" } };
+                             { "RANKS", "STATE", "WHERE", "FOR", "CALLS/S", "IN MPI", "MEMORY" } };
     mg_print_add_row(printer, &table, titles);
     for (size_t i = 0; i < count && i < MOST_GROUPS; i++) {
         const struct mg_group *group = &printer->findings->groups.items[i];
@@ -109,6 +123,7 @@ bool mg_report_write_status(FILE *out, const struct mg_report *report)
     if (held_up)
         mg_section_waits(&printer);
     mg_section_labels(&printer);
+    mg_section_pace(&printer);
     mg_section_stacks(&printer);
     mg_section_unknowns(&printer);
     return mg_print_end(&printer);

@@ -1,4 +1,5 @@
-/* Memory limits, out-of-memory kills and freezing, from cgroups v1 or v2. Monitor or offline. */
+/* Memory limits, out-of-memory kills, throttling and freezing, from cgroups v1 or v2. Monitor or
+ * offline. */
 #include "sampler/cgroup.h"
 
 #include "base/proc.h"
@@ -10,7 +11,7 @@
 
 #define NO_LIMIT_BYTES (UINT64_C(1) << 62) /* v1 writes "none" as a number near 2^63 */
 
-static const char *const controllers[MG_CGROUP_HIERARCHIES] = { "", "memory", "freezer" };
+static const char *const controllers[MG_CGROUP_HIERARCHIES] = { "", "memory", "freezer", "cpu" };
 
 static const char *proc_of(const struct mg_cgroups *cgroups)
 {
@@ -82,13 +83,12 @@ static bool find_group(struct mg_cgroups *cgroups, int32_t pid, enum mg_hierarch
     return false;
 }
 
-static bool read_kills(const char *path, uint64_t *kills)
+static bool read_counter(const char *path, const char *label, uint64_t *count)
 {
-    char text[512];
-    const char *line =
-        mg_proc_read(text, sizeof text, "%s", path) ? strstr(text, "oom_kill ") : NULL;
+    char text[1024];
+    const char *line = mg_proc_read(text, sizeof text, "%s", path) ? strstr(text, label) : NULL;
     if (line)
-        *kills = strtoull(line + strlen("oom_kill "), NULL, 10);
+        *count = strtoull(line + strlen(label), NULL, 10);
     return line != NULL;
 }
 
@@ -110,7 +110,7 @@ static void add_group(struct mg_cgroups *cgroups, char *folder, size_t top_lengt
         if (!counted && is_counted(cgroups, path))
             return;
         uint64_t kills;
-        if (!counted && (counted = read_kills(path, &kills)))
+        if (!counted && (counted = read_counter(path, "oom_kill ", &kills)))
             *MG_PUSH(&cgroups->arena, cgroups->counters) =
                 (struct mg_cgroup_counter){ mg_arena_printf(&cgroups->arena, "%s", path), kills,
                                             kills };
@@ -137,10 +137,30 @@ uint64_t mg_cgroups_oom_kills(struct mg_cgroups *cgroups)
 {
     uint64_t kills = 0;
     MG_EACH (counter, cgroups->counters) {
-        read_kills(counter->path, &counter->latest); /* a group may be gone with its task */
+        /* A group may be gone with its task. */
+        read_counter(counter->path, "oom_kill ", &counter->latest);
         kills += counter->latest > counter->first ? counter->latest - counter->first : 0;
     }
     return kills;
+}
+
+uint64_t mg_cgroups_throttled_ms(struct mg_cgroups *cgroups, int32_t pid)
+{
+    char folder[PATH_MAX], path[PATH_MAX + 32];
+    bool unified = !find_group(cgroups, pid, MG_CGROUP_CPU, folder);
+    if (unified && !find_group(cgroups, pid, MG_CGROUP_UNIFIED, folder))
+        return 0;
+
+    size_t top_length = strlen(cgroups->mounts[unified ? MG_CGROUP_UNIFIED : MG_CGROUP_CPU].point);
+    uint64_t most = 0, count;
+    for (char *slash; strlen(folder) >= top_length && (slash = strrchr(folder, '/'));
+         *slash = '\0') {
+        snprintf(path, sizeof path, "%s/cpu.stat", folder);
+        if (read_counter(path, unified ? "throttled_usec " : "throttled_time ", &count) &&
+            count > most)
+            most = count;
+    }
+    return most / (unified ? 1000 : 1000000);
 }
 
 bool mg_cgroups_is_frozen(struct mg_cgroups *cgroups, int32_t pid)

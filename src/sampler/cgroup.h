@@ -1,4 +1,5 @@
-/* Memory limits, out-of-memory kills and freezing, from cgroups v1 or v2. Monitor or offline. */
+/* Memory limits, out-of-memory kills, throttling and freezing, from cgroups v1 or v2. Monitor or
+ * offline. */
 #pragma once
 
 #include "base/arena.h"
@@ -6,7 +7,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum mg_hierarchy { MG_CGROUP_UNIFIED, MG_CGROUP_MEMORY, MG_CGROUP_FREEZER, MG_CGROUP_HIERARCHIES };
+enum mg_hierarchy {
+    MG_CGROUP_UNIFIED,
+    MG_CGROUP_MEMORY,
+    MG_CGROUP_FREEZER,
+    MG_CGROUP_CPU,
+    MG_CGROUP_HIERARCHIES
+};
 
 struct mg_cgroup_mount {
     const char *point; /* null if it is not mounted */
@@ -34,5 +41,8 @@ void mg_cgroups_add(struct mg_cgroups *cgroups, int32_t pid);
 
 /* How many processes the OOM killer has killed in those groups since they were added. */
 uint64_t mg_cgroups_oom_kills(struct mg_cgroups *cgroups);
+
+/* For how long a processor quota has held up the process's group, or a group above it. */
+uint64_t mg_cgroups_throttled_ms(struct mg_cgroups *cgroups, int32_t pid);
 
 bool mg_cgroups_is_frozen(struct mg_cgroups *cgroups, int32_t pid);

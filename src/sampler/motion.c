@@ -17,7 +17,6 @@ enum {
     ENOUGH_RUN_NS = 2000000,
     ENOUGH_SLICES = 8,
 
-    IDLE_MISS_NS = 20000, /* a miss itself takes from 20 ns to a few microseconds */
     SLEEP_TO_WORK = 4,
 };
 
@@ -43,7 +42,7 @@ static bool did_little_else(const struct mg_motion *motion, uint64_t misses,
 {
     uint64_t run_ns = schedstat->run_ns - motion->schedstat_at_miss.run_ns;
     uint64_t awake_ns = run_ns + schedstat->queued_ns - motion->schedstat_at_miss.queued_ns;
-    return run_ns / misses <= IDLE_MISS_NS ||
+    return run_ns / misses <= MG_IDLE_MISS_NS ||
            awake_ns + SLEEP_TO_WORK * run_ns <= elapsed_ms * 1000000;
 }
 

@@ -7,6 +7,10 @@
 /* A rank must stand still for this long before it can take part in a proof. */
 enum { MG_STEADY_MS = 1000 };
 
+/* A thread that uses no more processor time for each miss does little else. A miss itself takes
+   from 20 ns to a few microseconds. */
+enum { MG_IDLE_MISS_NS = 20000 };
+
 /* The three figures of /proc/<pid>/task/<tid>/schedstat. */
 struct mg_schedstat {
     uint64_t run_ns, queued_ns, slices;

@@ -147,7 +147,7 @@ bool mg_process_identify(struct mg_watched_process *process, const char *job_id)
     return true;
 }
 
-static bool read_schedstat(int32_t pid, int32_t tid, struct mg_schedstat *schedstat)
+bool mg_process_read_schedstat(int32_t pid, int32_t tid, struct mg_schedstat *schedstat)
 {
     char text[128], *cursor = text;
     if (mg_proc_read(text, sizeof text, "/proc/%d/task/%d/schedstat", pid, tid)) {
@@ -172,7 +172,7 @@ static void measure_thread(const struct mg_watched_process *process, struct mg_m
     struct mg_schedstat schedstat;
     struct mg_proc_stat stat;
     int32_t tid = (int32_t)motion->tid;
-    if (!read_schedstat(process->pid, tid, &schedstat)) {
+    if (!mg_process_read_schedstat(process->pid, tid, &schedstat)) {
         motion->free_to_run = motion->polling = false;
         return;
     }
@@ -268,6 +268,8 @@ static void note_resources(struct mg_watched_process *process, const struct mg_p
         mg_python_name_program(process->pid, samples->program, sizeof samples->program);
     }
     uint64_t resident_bytes = stat->resident_pages * (uint64_t)sysconf(_SC_PAGESIZE);
+    if (resident_bytes > samples->tally.totals.peak_resident_bytes)
+        samples->tally.totals.peak_resident_bytes = resident_bytes;
     add_memory_sample(samples,
                       (struct mg_memory_sample){ at_ms, resident_bytes, stat->virtual_bytes });
     read_limit(process->pid, RLIMIT_AS, &samples->address_limit_bytes);
@@ -373,7 +375,7 @@ static void describe_process(const struct mg_watched_process *process, struct mg
 }
 
 void mg_process_capture(const struct mg_watched_process *process, struct mg_job *job,
-                        struct mg_rank *rank, uint64_t now_ms)
+                        struct mg_rank *rank, bool pace, uint64_t now_ms)
 {
     struct mg_thread_sample threads[MG_RECORD_THREADS] = { 0 };
     for (uint32_t i = 0; i < process->samples->thread_count; i++) {
@@ -382,6 +384,9 @@ void mg_process_capture(const struct mg_watched_process *process, struct mg_job 
                                                 own_clock_ms(process, now_ms) - motion->since_ms,
                                                 motion->polling };
     }
+    describe_process(process, &job->arena, &rank->process);
+    if (pace)
+        mg_tally_capture(&process->samples->tally, &job->arena, &rank->process);
     bool whole =
         mg_reader_read_rank(job, rank, process->record, threads, process->gone ? 0 : process->pid);
     for (uint32_t i = 0; i < process->samples->thread_count; i++)
@@ -391,7 +396,6 @@ void mg_process_capture(const struct mg_watched_process *process, struct mg_job 
     rank->life = process->gone ? MG_LIFE_GONE : process->stopped ? MG_LIFE_STOPPED : MG_LIFE_ALIVE;
     rank->steady =
         whole && rank->phase == process->samples->phase && mg_process_is_steady(process, now_ms);
-    describe_process(process, &job->arena, &rank->process);
 
     /* The rank keeps these pages. This only removes them from the monitor's resident size. */
     madvise((char *)process->record + HOT_BYTES, sizeof *process->record - HOT_BYTES,

@@ -4,7 +4,7 @@
 #include "record/segment.h"
 #include "sampler/cgroup.h"
 #include "sampler/motion.h"
-#include "snapshot/model/snapshot.h"
+#include "sampler/tally.h"
 
 #include <sys/types.h>
 
@@ -19,6 +19,7 @@ struct mg_samples {
     uint64_t address_limit_bytes, data_limit_bytes, stack_limit_bytes;
     char program[MG_PROGRAM_BYTES];
     struct mg_memory_sample memory[MG_MEMORY_SAMPLES_KEPT];
+    struct mg_tally tally;
     struct mg_motion threads[MG_RECORD_THREADS];
 };
 
@@ -46,6 +47,7 @@ struct mg_watched_process {
     uint64_t resumed_ms; /* when one of its threads last came out of a long wait */
 
     /* The monitor's own notes on it. */
+    struct mg_seen *seen; /* null until lookout.c has looked at it */
     uint32_t alerts_seen;
     bool in_death_order;
     bool end_handled;        /* its end has been acted on */
@@ -74,6 +76,8 @@ void mg_process_probe(struct mg_watched_process *process, struct mg_cgroups *cgr
 
 void mg_process_mark_gone(struct mg_watched_process *process, uint64_t now_ms, uint64_t at_ms);
 
+bool mg_process_read_schedstat(int32_t pid, int32_t tid, struct mg_schedstat *schedstat);
+
 /* Changes whenever the rank moves. */
 uint64_t mg_process_state(const struct mg_watched_process *process);
 
@@ -85,9 +89,9 @@ uint64_t mg_process_wait_ms(const struct mg_watched_process *process, uint64_t n
 /* Whether it has finalized and has exited or is exiting, with no failure recorded. */
 bool mg_process_is_done(const struct mg_watched_process *process);
 
-/* Fills a rank of a snapshot, except for its host. */
+/* Fills a rank of a snapshot, except for its host. With `pace` it adds where its time went. */
 void mg_process_capture(const struct mg_watched_process *process, struct mg_job *job,
-                        struct mg_rank *rank, uint64_t now_ms);
+                        struct mg_rank *rank, bool pace, uint64_t now_ms);
 
 /* Sets a word of a record's header, and wakes the rank if it waits for that. */
 void mg_process_tell(uint32_t *word, uint32_t value);

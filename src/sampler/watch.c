@@ -79,10 +79,8 @@ bool mg_watch_open_abandoned(struct mg_watch *watch, const char *segment)
         return true;
 
     /* Its monitor never ran. The folder is named mpiguard-<uid>-<job>. */
-    struct mg_options defaults;
-    mg_options_parse(&defaults, (char *[]){ NULL }, NULL, NULL);
     *watch->job_info = (struct mg_job_info){ .version = MG_JOB_INFO_VERSION,
-                                             .timeout_ms = defaults.timeout_ms,
+                                             .timeout_ms = MG_TIMEOUT_DEFAULT_MS,
                                              .directory = "." };
     const char *name = strstr(segment, "mpiguard-");
     errno = EINVAL;
@@ -252,7 +250,7 @@ static void remark(struct mg_job *job, const char *text)
 }
 
 static void capture_process(struct mg_watch *watch, struct mg_watched_process *process,
-                            struct mg_job *job)
+                            struct mg_job *job, enum mg_detail detail)
 {
     if (!mg_process_identify(process, watch->job_info->job_id) &&
         process->record->header.magic != MG_RECORD_MAGIC) {
@@ -263,7 +261,9 @@ static void capture_process(struct mg_watch *watch, struct mg_watched_process *p
     if (process->retired || process->world_rank < 0)
         return;
     struct mg_rank *rank = MG_PUSH(&job->arena, job->ranks);
-    mg_process_capture(process, job, rank, watch->job_info->clock_ms);
+    mg_process_capture(process, job, rank, detail != MG_DETAIL_NONE, watch->job_info->clock_ms);
+    if (detail != MG_DETAIL_NONE)
+        mg_lookout_capture(watch, process, job, rank, detail == MG_DETAIL_LAST_SEEN);
     rank->host = 0;
     if (watch->passive && process->gone)
         rank->steady = true; /* nothing can be in flight any more */
@@ -285,7 +285,8 @@ static void add_stacks(struct mg_job *job, struct mg_inspector *inspector)
     }
 }
 
-void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, struct mg_inspector *inspector)
+void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, enum mg_detail detail,
+                      struct mg_inspector *inspector)
 {
     mg_watch_sample(watch, true);
     const struct mg_job_info *job_info = watch->job_info;
@@ -305,8 +306,10 @@ void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, struct mg_insp
         if ((*process)->foreign)
             remark(job, "some ranks are in a pid namespace of their own, and cannot be observed");
         else if (mg_watch_counts(*process))
-            capture_process(watch, *process, job);
+            capture_process(watch, *process, job, detail);
     }
+    if (detail != MG_DETAIL_NONE)
+        mg_pacer_capture(&job_info->pacer, job);
     if (watch->launcher_remark)
         remark(job, watch->launcher_remark);
     mg_snapshot_finish(job);

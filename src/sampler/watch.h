@@ -3,6 +3,8 @@
 
 #include "inspect/inspect.h"
 #include "record/identity.h"
+#include "sampler/lookout.h"
+#include "sampler/pacer.h"
 #include "sampler/process.h"
 
 #include <limits.h>
@@ -13,10 +15,10 @@ enum { MG_JOB_INFO_VERSION = 1, MG_HOST_NAME_BYTES = 72 };
 
 /* What the command needs to know of a job without asking its monitor. Plain data. */
 struct mg_job_info {
-    uint32_t version; /* MG_JOB_INFO_VERSION */
-    uint32_t check;   /* enum mg_check_mode */
-    uint64_t timeout_ms;
-    uint64_t age_ms;   /* since the monitor started */
+    uint32_t version;    /* MG_JOB_INFO_VERSION */
+    uint32_t check;      /* enum mg_check_mode */
+    uint64_t timeout_ms; /* under `auto`, as learned so far */
+    uint64_t age_ms;     /* since the monitor started */
     uint64_t clock_ms; /* the job's clock: the same, less the times when the monitor was held up */
     uint64_t oom_kills, cgroup_limit_bytes;
     int32_t world_size;
@@ -25,6 +27,7 @@ struct mg_job_info {
     char job_id[MG_JOB_ID_BYTES];
     char program[MG_PROGRAM_BYTES];
     char directory[PATH_MAX]; /* that holds the report folder */
+    struct mg_pacer pacer;
 };
 
 /* Makes job info from a file safe to use. Returns false if it is invalid. */
@@ -46,6 +49,7 @@ struct mg_watch {
     uint64_t suspended_ms;
     const char *launcher_remark; /* if the launcher had gone by the time of the first failure */
     struct mg_cgroups cgroups;
+    struct mg_lookout lookout;
 };
 
 /* Starts watching a job. The caller then fills in `job_info`. Returns false with errno set. */
@@ -83,8 +87,16 @@ static inline bool mg_watch_counts(const struct mg_watched_process *process)
 bool mg_watch_has_rank(const struct mg_watch *watch, int32_t world_rank);
 bool mg_watch_all_gone(const struct mg_watch *watch);
 
-/* Fills an empty job with this host's part. With an `inspector` it adds stacks. */
-void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, struct mg_inspector *inspector);
+/* What a snapshot has of the samples. */
+enum mg_detail {
+    MG_DETAIL_NONE,
+    MG_DETAIL_PACE,      /* where the time went */
+    MG_DETAIL_LAST_SEEN, /* and the stacks that were taken of ranks that have not moved since */
+};
+
+/* Fills an empty job with this host's part. With an `inspector` it takes stacks. */
+void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, enum mg_detail detail,
+                      struct mg_inspector *inspector);
 
 struct mg_segments {
     MG_LIST(const char *) paths;
