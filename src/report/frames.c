@@ -142,17 +142,13 @@ static void fold_mpi(struct folding *folding, uint16_t call)
         push_fold(folding, start, MG_OWNER_GUARD, runtime ? "signal handler" : entry);
 }
 
-/* A Fortran compiler writes a `main` of its own, which calls the program. */
 static void drop_fortran_main(struct mg_frames *frames)
 {
     if (frames->all.count < 2)
         return;
     const struct mg_source *outer = &frames->all.items[0].source;
     const struct mg_source *inner = &frames->all.items[1].source;
-    const char *extension = outer->file ? strrchr(outer->file, '.') : NULL;
-    if (!extension || tolower((unsigned char)extension[1]) != 'f' || !outer->function ||
-        strcmp(outer->function, "main") != 0 || !inner->file ||
-        strcmp(inner->file, outer->file) != 0)
+    if (!mg_source_is_fortran_main(outer) || !inner->file || strcmp(inner->file, outer->file) != 0)
         return;
     *frames = (struct mg_frames){ { frames->all.items + 1, frames->all.count - 1, 0 } };
     frames->all.items[0].inlined = false;

@@ -1,18 +1,17 @@
-/* Finds the lines from which some ranks made one collective. Monitor or offline. */
+/* Finds the paths by which some ranks made one collective. Monitor or offline. */
 #include "hang_detect/blame/callers.h"
 
 #include "hang_detect/describe/words.h"
 
 enum { MOST_LINES = 3 };
 
-/* For a rank whose record has dropped the call: whether it may have called from the line of
-   `op`. */
+/* For a rank whose record has dropped the call: whether it may have called by the path of `op`. */
 static bool may_have_used(const struct mg_locations *locations, const struct mg_rank *rank,
                           const struct mg_op *op)
 {
     MG_EACH (total, rank->site_totals)
-        if (total->comm_id == op->comm_id &&
-            mg_locations_same_line(locations, total->site, op->site))
+        if (total->comm_id == op->comm_id && total->call == op->call &&
+            mg_path_reads_as(locations, total->site, op->site))
             return true;
     return rank->gaps & MG_GAP_SITE_TOTALS;
 }
@@ -27,7 +26,7 @@ static struct mg_calling_line *line_of(struct mg_analysis *analysis, struct mg_c
 
     MG_EACH (line, callers->lines)
         if (own ? own->call == line->op->call && mg_words_same_value(own, line->op, aspect) &&
-                      mg_locations_same_line(locations, own->site, line->op->site)
+                      mg_path_reads_as(locations, own->site, line->op->site)
                 : may_have_used(locations, rank, line->op))
             return line;
     if (!own || callers->lines.count == MOST_LINES)

@@ -1,4 +1,4 @@
-/* Groups the ranks that made one collective by the line that they called it from, and traces where
+/* Groups the ranks that made one collective by their call paths, and traces where
    their paths parted. Monitor or offline. */
 #pragma once
 
@@ -14,7 +14,7 @@ struct mg_callers {
     MG_LIST(struct mg_calling_line) lines; /* the witness's first */
 };
 
-/* `op` is a collective of the rank `witness`. Groups the ranks by the line of their call with the
+/* `op` is a collective of the rank `witness`. Groups the ranks by the path of their call with the
    same number, and by its value of `aspect`. Only a few lines are kept, and ranks at other lines
    are left out. With MG_ASPECT_NONE, only the line of `op` is known. */
 struct mg_callers mg_callers_sort(struct mg_analysis *analysis, const struct mg_rankset *ranks,

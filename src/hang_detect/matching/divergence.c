@@ -1,5 +1,5 @@
-/* Compares two ranks' histories: their recent calls, and their site totals, which reach further
-   back. Monitor or offline. */
+/* Finds the collectives in which two ranks' arguments differ: in their recent calls, and in their
+   site totals, which reach further back. Monitor or offline. */
 #include "hang_detect/matching/divergence.h"
 
 #include "calls/collective.h"
@@ -8,12 +8,6 @@
 static bool is_on(const struct mg_op *op, uint64_t comm_id)
 {
     return op->comm_id == comm_id && mg_op_is_collective(op->kind);
-}
-
-static uint64_t entered(const struct mg_rank *rank, uint64_t comm_id)
-{
-    const struct mg_comm *own = mg_rank_comm(rank, comm_id);
-    return own ? own->digest.seq : 0;
 }
 
 struct mg_op mg_divergence_call_of(const struct mg_site_total *total, uint64_t seq)
@@ -54,90 +48,6 @@ static const struct mg_site_total *partner_of(const struct mg_site_total *total,
             partner->reduction == total->reduction)
             return partner;
     return NULL;
-}
-
-/* Whether the two ranks' lines have matched each other since their first call. */
-static bool are_usual_partners(const struct mg_rank *ranks[2], const struct mg_op *a,
-                               const struct mg_op *b)
-{
-    MG_EACH (total, ranks[0]->site_totals) {
-        if (total->comm_id != a->comm_id || total->site != a->site)
-            continue;
-        MG_EACH (other, ranks[1]->site_totals)
-            if (other->comm_id == b->comm_id && other->site == b->site &&
-                other->first_seq == total->first_seq && mg_collectives_match(a->call, b->call))
-                return true;
-    }
-    return false;
-}
-
-static void diverge_in_calls(const struct mg_rank *ranks[2], uint64_t comm_id,
-                             struct mg_divergence *divergence)
-{
-    MG_EACH (thread, ranks[0]->threads) {
-        MG_EACH (op, thread->recent) {
-            if (!is_on(op, comm_id) || (divergence->kind && op->seq >= divergence->seq))
-                continue;
-            const struct mg_op *other = mg_disagreement_call_at(ranks[1], comm_id, op->seq);
-            if (other && other->site != op->site && !are_usual_partners(ranks, op, other))
-                *divergence = (struct mg_divergence){ MG_DIVERGENCE_CALLS, op->seq,
-                                                      .calls = { *op, *other } };
-        }
-    }
-    divergence->may_be_earlier =
-        divergence->seq > 1 && !(mg_disagreement_call_at(ranks[0], comm_id, divergence->seq - 1) &&
-                                 mg_disagreement_call_at(ranks[1], comm_id, divergence->seq - 1));
-}
-
-static void diverge_in_lines(const struct mg_rank *ranks[2], int side, uint64_t comm_id,
-                             struct mg_divergence *divergence)
-{
-    const struct mg_rank *other = ranks[!side];
-
-    if (other->gaps & MG_GAP_SITE_TOTALS)
-        return;
-    MG_EACH (total, ranks[side]->site_totals) {
-        if (total->comm_id != comm_id || total->first_seq > entered(other, comm_id) ||
-            (divergence->kind && total->first_seq >= divergence->seq) || partner_of(total, other))
-            continue;
-        *divergence = (struct mg_divergence){ MG_DIVERGENCE_LINE, .seq = total->first_seq };
-        divergence->calls[side] = mg_divergence_call_of(total, total->first_seq);
-    }
-}
-
-/* Looks for a line that both ranks last used long ago, but not equally often. */
-static void diverge_in_counts(const struct mg_rank *ranks[2], uint64_t comm_id,
-                              struct mg_divergence *divergence)
-{
-    uint64_t now = entered(ranks[0], comm_id) < entered(ranks[1], comm_id)
-                       ? entered(ranks[0], comm_id)
-                       : entered(ranks[1], comm_id);
-
-    MG_EACH (total, ranks[0]->site_totals) {
-        const struct mg_site_total *twin =
-            total->comm_id == comm_id ? twin_of(total, ranks[1]) : NULL;
-        if (!twin || twin->count == total->count)
-            continue;
-        uint64_t last = total->last_seq > twin->last_seq ? total->last_seq : twin->last_seq;
-        if (last + MG_RECORD_RING / 2 < now && (!divergence->kind || last < divergence->seq))
-            *divergence = (struct mg_divergence){ MG_DIVERGENCE_COUNTS,
-                                                  last,
-                                                  true,
-                                                  { mg_divergence_call_of(total, last),
-                                                    mg_divergence_call_of(twin, last) },
-                                                  .counts = { total->count, twin->count } };
-    }
-}
-
-struct mg_divergence mg_divergence_find(const struct mg_rank *ranks[2], uint64_t comm_id)
-{
-    struct mg_divergence divergence = { 0 };
-
-    diverge_in_calls(ranks, comm_id, &divergence);
-    diverge_in_counts(ranks, comm_id, &divergence);
-    diverge_in_lines(ranks, 0, comm_id, &divergence);
-    diverge_in_lines(ranks, 1, comm_id, &divergence);
-    return divergence;
 }
 
 /* Keeps the pair if it is earlier than the best so far. */

@@ -23,8 +23,6 @@ struct mg_divergence {
     uint64_t rivals[2]; /* for each call, the site of the path that it parts from; or 0 */
 };
 
-struct mg_divergence mg_divergence_find(const struct mg_rank *ranks[2], uint64_t comm_id);
-
 struct mg_divergence mg_divergence_trace(struct mg_analysis *analysis,
                                          const struct mg_rank *ranks[2], uint64_t comm_id);
 

@@ -195,6 +195,13 @@ uint64_t mg_locations_pick(const struct mg_locations *table, const uint64_t *fra
     return in_library ? in_library : fallback;
 }
 
+bool mg_source_is_fortran_main(const struct mg_source *source)
+{
+    const char *suffix = source->file ? strrchr(source->file, '.') : NULL;
+
+    return suffix && (suffix[1] == 'f' || suffix[1] == 'F') && same_text(source->function, "main");
+}
+
 bool mg_locations_is_system_header(const char *file)
 {
     static const char *const prefixes[] = { "/usr/include/", "/usr/lib/", "/usr/lib64/",

@@ -112,6 +112,9 @@ void mg_locations_unify_modules(struct mg_locations *table);
 void mg_locations_import(struct mg_arena *arena, struct mg_locations *table,
                          const struct mg_locations *from, uint64_t id);
 
+/* A Fortran compiler writes a `main` of its own, which calls the program. */
+bool mg_source_is_fortran_main(const struct mg_source *source);
+
 /* Whether a source file is a header of the system, a compiler or an MPI library. */
 bool mg_locations_is_system_header(const char *file);
 

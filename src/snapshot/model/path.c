@@ -4,7 +4,6 @@
 #include "base/hash.h"
 #include "calls/calls.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -48,17 +47,6 @@ static void add_frames(struct mg_path *path, const struct mg_location *location,
     }
 }
 
-/* A Fortran compiler writes a `main` of its own, which calls the program. */
-static void drop_fortran_main(struct mg_path *path)
-{
-    const struct mg_source *last = path->count > 1 ? path->frames[path->count - 1].source : &blank;
-    const char *suffix = last->file ? strrchr(last->file, '.') : NULL;
-
-    if (suffix && tolower((unsigned char)suffix[1]) == 'f' && last->function &&
-        strcmp(last->function, "main") == 0 && path->home < path->count - 1)
-        path->count--;
-}
-
 void mg_path_read_stack(const struct mg_locations *table, const uint64_t *frames, size_t count,
                         uint64_t id, struct mg_path *path)
 {
@@ -74,7 +62,9 @@ void mg_path_read_stack(const struct mg_locations *table, const uint64_t *frames
         if (is_home || (location && location->owner <= MG_OWNER_LIBRARY))
             add_frames(path, location, is_home ? mg_locations_source(table, id) : NULL);
     }
-    drop_fortran_main(path);
+    if (path->home + 1 < path->count &&
+        mg_source_is_fortran_main(path->frames[path->count - 1].source))
+        path->count--;
 }
 
 void mg_path_read(const struct mg_locations *table, uint64_t id, struct mg_path *path)
@@ -97,6 +87,12 @@ uint64_t mg_path_key(const struct mg_locations *table, uint64_t id)
     for (size_t i = 0; i < path.count; i++)
         key = mg_hash_extend(key, path.frames[i].key);
     return path.count ? key : id;
+}
+
+bool mg_path_reads_as(const struct mg_locations *table, uint64_t a, uint64_t b)
+{
+    return a == b || (mg_locations_source(table, a)->line == mg_locations_source(table, b)->line &&
+                      mg_path_key(table, a) == mg_path_key(table, b));
 }
 
 size_t mg_path_shown(const struct mg_path *path)

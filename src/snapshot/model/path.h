@@ -32,6 +32,9 @@ void mg_path_read_stack(const struct mg_locations *table, const uint64_t *frames
 /* Equal for paths that read the same. Their ids may differ, because an optimiser copies calls. */
 uint64_t mg_path_key(const struct mg_locations *table, uint64_t id);
 
+/* Whether the keys are equal. It is quick for most pairs. */
+bool mg_path_reads_as(const struct mg_locations *table, uint64_t a, uint64_t b);
+
 /* The frame to show: `home`, or the nearest to it that has a name or a line. */
 size_t mg_path_shown(const struct mg_path *path);
 
