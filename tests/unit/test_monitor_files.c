@@ -203,7 +203,7 @@ static const char *ranks_of(struct mg_watch *watch)
 {
     struct mg_job job = { 0 };
     const char *ranks = "";
-    mg_watch_capture(watch, &job, NULL);
+    mg_watch_capture(watch, &job, MG_DETAIL_PACE, NULL);
     MG_EACH (rank, job.ranks) {
         assert_int_equal(rank->life, MG_LIFE_GONE);
         ranks = mg_arena_printf(&arena, "%s%d%s ", ranks, rank->world_rank,
