@@ -36,14 +36,9 @@ uint64_t mg_memory_pick_frame(const struct mg_job *job, const uint64_t frames[MG
 bool mg_memory_is_own_frame(const struct mg_job *job, uint64_t frame)
 {
     const struct mg_location *location = mg_locations_find(&job->locations, frame);
-    const struct mg_source *source = mg_locations_source(&job->locations, frame);
-    const char *suffix = source->file ? strrchr(source->file, '.') : NULL;
 
-    /* A Fortran compiler makes up a C main, which calls the program. */
-    if (suffix && (suffix[1] == 'f' || suffix[1] == 'F') && source->function &&
-        strcmp(source->function, "main") == 0)
-        return false;
-    return location && location->owner <= MG_OWNER_LIBRARY;
+    return location && location->owner <= MG_OWNER_LIBRARY &&
+           !mg_source_is_fortran_main(mg_locations_source(&job->locations, frame));
 }
 
 static uint64_t location_of(const struct mg_job *job, const struct mg_refusal *refusal)
