@@ -6,6 +6,7 @@
 #include "calls/calls.h"
 #include "report/document.h"
 #include "report/overview.h"
+#include "report/pace.h"
 #include "report/plain.h"
 #include "report/spots.h"
 #include "report/stack_tree.h"
@@ -402,6 +403,11 @@ static void put_hosts(struct builder *builder, json_t *root)
     }
 }
 
+static void put_pace_location(void *builder, json_t *object, uint64_t id)
+{
+    put_location(builder, object, id);
+}
+
 json_t *mg_document_build(const struct mg_report *report)
 {
     const struct mg_findings *findings = &report->findings;
@@ -421,6 +427,7 @@ json_t *mg_document_build(const struct mg_report *report)
     put_histories(&builder, root);
     put_messages(&builder, root);
     put_memory(&builder, root);
+    builder.failed |= !mg_document_add_pace(root, report, put_pace_location, &builder);
     put_hosts(&builder, root);
 
     mg_arena_free(&builder.arena);

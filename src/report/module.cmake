@@ -15,7 +15,7 @@ endfunction()
 
 mg_embed_page_files(page_style page.css)
 mg_embed_page_files(page_script common.js verdict.js wait_graph.js rank_map.js stacks.js calls.js
-                    memory.js page.js)
+                    memory.js timeline.js page.js)
 
 # excerpts.c reads a binary's build id.
 target_link_libraries(mg_report PRIVATE PkgConfig::ELFUTILS)

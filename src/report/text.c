@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "calls/calls.h"
 #include "report/overview.h"
+#include "report/pace.h"
 #include "report/sections.h"
 #include "report/spots.h"
 
@@ -337,6 +338,7 @@ bool mg_report_write_text(FILE *out, const struct mg_report *report)
     mg_section_stacks(&printer);
     print_histories(&printer);
     print_messages(&printer);
+    mg_section_pace(&printer);
     print_memory(&printer);
     print_mpi_and_hosts(&printer);
     return mg_print_end(&printer);

@@ -8,12 +8,16 @@ function ticks(most, step) {
     return Array.from({ length: Math.ceil(most / step) + 1 }, (_, index) => index * step);
 }
 
+function timeTicks(lastMs) {
+    const stepS = TIME_STEPS_S.find((step) => lastMs / step <= 8000) ?? 86400 * Math.ceil(lastMs / 7e8);
+    return ticks(lastMs, stepS * 1000);
+}
+
 function drawChart(series) {
     const samples = series.flatMap((one) => one.samples);
     const lastMs = Math.max(100, ...samples.map((sample) => sample.at_ms));
     const mostBytes = Math.max(1024, ...samples.map((sample) => sample.resident_bytes));
-    const stepS = TIME_STEPS_S.find((step) => lastMs / step <= 8000) ?? 86400 * Math.ceil(lastMs / 7e8);
-    const times = ticks(lastMs, stepS * 1000);
+    const times = timeTicks(lastMs);
     const sizes = ticks(mostBytes, 2 ** Math.ceil(Math.log2(mostBytes / 6)));
 
     const [right, floor] = [CHART.width - CHART.right, CHART.height - CHART.bottom];

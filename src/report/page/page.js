@@ -30,6 +30,7 @@ const PARTS = [
     ["stacks", "Stacks", "Stacks", drawStacks],
     ["calls", "Calls", "Recent calls", drawCalls],
     ["messages", "Messages", "Message queues", drawMessages],
+    ["time", "Time", "Where the time went", drawTimeline],
     ["memory", "Memory", "Memory", drawMemory],
     ["hosts", "Hosts", "MPI and hosts", drawHosts],
 ];
@@ -49,6 +50,8 @@ function drawPage() {
         main,
         html("footer", `Written by mpiguard ${report.mpiguard_version}`));
 
+    // In a job without an error, its use of time is what there is to see.
+    if (culprits.size === 0) PARTS.sort((a, b) => (b[0] === "time") - (a[0] === "time"));
     for (const [id, link, title, draw] of PARTS) {
         const content = draw();
         if (!content) continue;

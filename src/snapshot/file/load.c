@@ -223,10 +223,10 @@ static void join_job(struct mg_job *job, const struct mg_job *file)
 {
     uint32_t first_host = (uint32_t)job->hosts.count;
 
-    if (first_host == 0) {
-        job->timeout_ms = file->timeout_ms;
+    if (first_host == 0)
         job->check = file->check;
-    }
+    if (file->timeout_ms > job->timeout_ms) /* under `auto` each host learns its own */
+        job->timeout_ms = file->timeout_ms;
     if (job->world_size <= 0)
         job->world_size = file->world_size;
     join_own_sections(job, file);

@@ -477,6 +477,8 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     read_requests(&reading);
     read_fast_requests(&reading);
     read_origins(&reading);
+    MG_EACH (share, rank->process.shares)
+        share->site = locate_site(&reading, share->site, share->call);
     READ_PART(&reading, death, locate_frame);
     READ_PART(&reading, memory, locate_address);
     READ_PART(&reading, usage, locate_call);
