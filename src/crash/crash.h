@@ -15,7 +15,8 @@ void mg_crash_start(void);
 MG_EXPORT void mg_crash_before_mpi_init(void);
 MG_EXPORT void mg_crash_after_mpi_init(void);
 
-/* Gives the calling thread a stack for signals if it has none, so that an overflow is reported. */
+/* For a thread's first MPI call. Gives it a stack for signals if it has none, so that an overflow
+   is reported, and leaves a clue if the thread level forbids the call. */
 MG_EXPORT void mg_crash_adopt_thread(void);
 
 /* Reports that MPI is about to end the job, and returns once the report is out. `kind` is

@@ -125,7 +125,7 @@ static bool belongs_to_go(const struct sigaction *action)
 }
 
 /* Returns SLOTS when all are taken. */
-static unsigned find_slot(const struct sigaction *action)
+static unsigned find_slot(const struct sigaction *action, bool is_crash)
 {
     sighandler_t handler = action->sa_handler;
     unsigned flags = (unsigned)action->sa_flags & HIDDEN_FLAGS;
@@ -145,6 +145,10 @@ static unsigned find_slot(const struct sigaction *action)
     slots[slot].disposition.mask = mask;
     slots[slot].disposition.is_of_go = belongs_to_go(action);
     slots[slot].ready = true;
+
+    /* At the time of a crash, no descriptor may be free to find it out with. */
+    if (is_crash)
+        mg_disposition_kind(&slots[slot].disposition);
     return slot;
 }
 
@@ -166,7 +170,8 @@ static bool concerns_us(int number, const struct sigaction *action)
 /* Returns false if the action is to stay as it is. */
 static bool disguise(int number, struct sigaction *action)
 {
-    unsigned slot = concerns_us(number, action) ? find_slot(action) : SLOTS;
+    unsigned slot =
+        concerns_us(number, action) ? find_slot(action, mg_dispositions_is_crash(number)) : SLOTS;
     if (slot == SLOTS)
         return false;
     unsigned flags = ((unsigned)action->sa_flags & ~(unsigned)SA_RESETHAND) | SA_SIGINFO;

@@ -50,3 +50,7 @@ void mg_dying_forget(void);
 void mg_exits_start(void);
 void mg_pmi_abort_listen(void);
 void mg_pmi_abort_stop(void);
+
+/* For a process that exits before MPI_Init: whether other ranks seem to be calling it. Takes up to
+   a second while they are on their way there. */
+bool mg_before_init_is_awaited(void);

@@ -52,10 +52,19 @@ static void note_exit(int status, uint32_t flags, bool flushes)
     if (!mg_crash_is_watched())
         return;
     mg_dying_yield();
-    if (!mg_crash_process.uses_mpi || !is_untimely(status & STATUS_MASK))
+    if (!mg_crash_process.uses_mpi)
+        return;
+    bool untimely = is_untimely(status & STATUS_MASK);
+    if (!untimely &&
+        (mg_crash_process.called_mpi || mg_rank_record() || !mg_before_init_is_awaited()))
         return;
     if (flushes)
         flush_output();
+    if (!untimely) {
+        flags |= MG_DEATH_IF_AWAITED;
+        mg_rank_open();
+        mg_rank_note_modules();
+    }
     mg_dying_report(&(struct mg_dying_cause){
         .kind = MG_DEATH_EXIT, .code = status & STATUS_MASK, .flags = flags });
 }

@@ -6,8 +6,10 @@
 
 #include "calls/calls.h"
 #include "crash/crash.h"
+#include "crash/process.h"
 #include "rank/context.h"
 #include "rank/maps.h"
+#include "record/thread_level.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -119,6 +121,8 @@ void mg_mpi_call_note(struct mg_record *record, uintptr_t sp)
         death->call_site = frame->site;
         death->flags |= frame->from_fortran ? MG_DEATH_FORTRAN : 0;
         note_arguments(record, frame);
+        mg_thread_level_check(record, death->tid, (uint32_t)mg_crash_process.mpi_tid, frame->site,
+                              frame->call);
     } else if (shim->site && is_on_stack(death, shim->site)) {
         death->call = shim->call;
         death->call_site = shim->site;

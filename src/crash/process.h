@@ -6,6 +6,7 @@
 
 struct mg_crash_process {
     pid_t pid;         /* of the process to report on, or 0. A vfork child shares this memory. */
+    pid_t mpi_tid;     /* of the thread that initialised MPI */
     bool handlers;     /* signals are caught */
     bool uses_mpi;     /* it is linked with MPI or has called it, and is no rank's forked child */
     bool called_mpi;   /* it has begun to initialise MPI */

@@ -8,9 +8,12 @@
 #include "crash/machine/machine.h"
 #include "crash/process.h"
 #include "malloc_guard/malloc_guard.h"
+#include "rank/context.h"
 #include "rank/loader/next.h"
 #include "rank/maps.h"
+#include "rank/rank.h"
 #include "rank/thread.h"
+#include "record/thread_level.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -110,8 +113,19 @@ static bool wants_stacks(void)
     return mg_crash_process.lends_stacks && mg_crash_catches_signals();
 }
 
+static void check_thread_level(void)
+{
+    struct mg_record *record = mg_rank_record();
+    const struct mg_frame *frame = mg_context.frame;
+
+    if (record && frame)
+        mg_thread_level_check(record, (uint32_t)gettid(), (uint32_t)mg_crash_process.mpi_tid,
+                              frame->site, frame->call);
+}
+
 void mg_crash_adopt_thread(void)
 {
+    check_thread_level();
     if (own.signal_stack.ss_sp || !wants_stacks())
         return;
     int saved_errno = errno;

@@ -7,6 +7,8 @@
 #include "hang_detect/blame/callers.h"
 #include "hang_detect/describe/words.h"
 #include "hang_detect/matching/divergence.h"
+#include "hang_detect/matching/pairing.h"
+#include "snapshot/model/clues.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -134,7 +136,8 @@ static const char *name_unplaced(struct mg_analysis *analysis, const struct mg_d
 static bool was_noticed(const struct mg_job_comm *comm)
 {
     MG_EACH (holder, comm->holders)
-        if (holder->rank->death && holder->rank->death->call)
+        if ((holder->rank->death && holder->rank->death->call) ||
+            mg_clues_find(holder->rank, MG_CLUE_RETURNED_ERROR))
             return true;
     return false;
 }
@@ -218,8 +221,10 @@ static bool check_arguments(struct reporter *reporter, struct mg_job_comm *comm)
 
 static bool has_left(const struct mg_comm_holder *holder)
 {
-    return holder->rank->phase == MG_PHASE_FINALIZED && !holder->rank->uses_sessions &&
-           mg_analysis_is_counted(holder->rank);
+    const struct mg_rank *rank = holder->rank;
+
+    return mg_analysis_has_finished(rank) && mg_analysis_is_counted(rank) &&
+           (rank->phase == MG_PHASE_FINALIZED || rank->steady);
 }
 
 /* Finds ranks that finished after different numbers of collectives. That need not hang: the root of
@@ -266,6 +271,31 @@ static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
         mg_findings_add_site(reporter->findings, finding, origin);
     if (op)
         add_side(reporter, finding, &sides[0], ranks[0], op, MG_ASPECT_CALL);
+    return true;
+}
+
+static bool check_pairing(struct reporter *reporter, struct mg_job_comm *comm)
+{
+    struct mg_analysis *analysis = reporter->analysis;
+    struct mg_rankset all = { 0 };
+    struct mg_misfit misfit;
+
+    if (!mg_pairing_find(analysis, comm, &misfit))
+        return false;
+    MG_EACH (holder, comm->holders)
+        mg_rankset_add(&analysis->arena, &all, holder->rank->world_rank);
+    struct mg_finding *finding = add_finding(reporter, &misfit.culprits, &all, misfit.summary);
+    for (int side = 0; finding && side < 2; side++) {
+        const struct mg_rankset *ranks = side ? &finding->victims : &finding->culprits;
+        const struct mg_rank *witness =
+            ranks->spans.count ? mg_analysis_rank(analysis, ranks->spans.items[0].first) : NULL;
+        if (witness)
+            add_side(reporter, finding, ranks, witness,
+                     mg_disagreement_call_at(witness, comm->sample->id, misfit.seq),
+                     MG_ASPECT_CALL);
+    }
+    if (finding && misfit.note)
+        mg_findings_add_note(reporter->findings, finding, "%s", misfit.note);
     return true;
 }
 
@@ -333,9 +363,7 @@ static void report_balance(struct reporter *reporter, const struct mg_job_comm *
         return;
     add_paired_sites(reporter, finding, comm, placed ? &culprits : &others);
     if (!placed)
-        mg_findings_add_note(reporter->findings, finding,
-                             "no rank is blamed: the sum over all pairs shows the difference, but "
-                             "not which pairs have it");
+        mg_findings_add_note(reporter->findings, finding, MG_IMBALANCE_UNPLACED);
     else if (of_size)
         mg_findings_add_note(reporter->findings, finding,
                              "over all calls, it sent %s %s than expected",
@@ -343,16 +371,30 @@ static void report_balance(struct reporter *reporter, const struct mg_job_comm *
                              pair.excess < 0 ? "less" : "more");
 }
 
+/* Whether the member's balances are what they were after the collective `seq`. */
+static bool has_balance_of(const struct mg_comm_holder *holder, uint64_t seq)
+{
+    if (holder->comm->digest.seq == seq)
+        return true;
+    MG_EACH (total, holder->rank->site_totals)
+        if (total->comm_id == holder->comm->id && total->last_seq > seq &&
+            moves_data_in_pairs(total->call))
+            return false;
+    return holder->rank->site_totals.count && !(holder->rank->gaps & MG_GAP_SITE_TOTALS);
+}
+
 static void check_balance(struct reporter *reporter, const struct mg_job_comm *comm)
 {
-    uint64_t sizes = 0, types = 0, packed = 0, untyped = 0;
+    uint64_t sizes = 0, types = 0, packed = 0, untyped = 0, least = UINT64_MAX;
 
     if (comm->sample->kind != MG_COMM_INTRA || (int64_t)comm->holders.count != comm->sample->size)
         return;
+    MG_EACH (holder, comm->holders)
+        least = holder->comm->digest.seq < least ? holder->comm->digest.seq : least;
     MG_EACH (holder, comm->holders) {
         const struct mg_comm *own = holder->comm;
-        if (own->digest.seq != comm->sample->digest.seq || !own->digest.seq ||
-            !mg_analysis_is_counted(holder->rank) || !mg_analysis_is_settled(holder->rank))
+        if (!least || !has_balance_of(holder, least) || !mg_analysis_is_counted(holder->rank) ||
+            !mg_analysis_is_settled(holder->rank))
             return;
         sizes += own->size_balance;
         types += own->type_balance;
@@ -372,7 +414,8 @@ void mg_hang_find_mismatches(const struct mg_job *job, struct mg_findings *findi
     for (size_t i = 0; i < analysis.comms.count && reporter.found <= MOST_MISMATCHES; i++) {
         struct mg_job_comm *comm = analysis.comms.items[i];
         if (comm->holders.count > 1 && !(comm->flags & MG_COMM_UNSURE_ID) &&
-            !check_arguments(&reporter, comm) && !check_counts(&reporter, comm))
+            !check_arguments(&reporter, comm) && !check_counts(&reporter, comm) &&
+            !check_pairing(&reporter, comm))
             check_balance(&reporter, comm);
     }
     if (reporter.found > MOST_MISMATCHES)

@@ -107,14 +107,15 @@ static const char *in_place_rule(unsigned family, unsigned role, enum root_state
 }
 
 static void point_out_negative(struct mg_findings *findings, struct mg_finding *finding,
-                               const char *name, int64_t value)
+                               const struct mg_death *death, const char *name, int64_t value)
 {
     /* Small ones are more often a wrong difference than a wrapped product. */
     if (value < INT16_MIN && value >= INT32_MIN)
-        mg_findings_add_note(findings, finding,
-                             "%s is negative: %" PRId64 ", which is what %" PRIu32
-                             " becomes in a 32-bit integer",
-                             name, value, (uint32_t)value);
+        mg_findings_add_note(
+            findings, finding,
+            "%s is negative: %" PRId64 ", which is what %" PRIu32 " becomes in a 32-bit integer%s",
+            name, value, (uint32_t)value,
+            death->flags & MG_DEATH_FORTRAN ? "; MPI cuts an 8-byte integer to that size" : "");
     else
         mg_findings_add_note(findings, finding, "%s is negative: %" PRId64, name, value);
 }
@@ -146,13 +147,14 @@ void mg_arguments_point_out(const struct mg_postmortem *postmortem, const struct
                                      "MPI_IN_PLACE is misplaced as %s: %s", name, rule);
             insignificant = !rule;
         } else if (argument->negative_value < 0) {
-            point_out_negative(postmortem->findings, finding,
+            point_out_negative(postmortem->findings, finding, death,
                                mg_arena_printf(postmortem->arena, "%s[%" PRIu32 "]", name,
                                                argument->negative_index),
                                argument->negative_value);
         } else if (is_count(role) && (int64_t)argument->value < 0 &&
                    (!insignificant || strcmp(name, "count") == 0)) {
-            point_out_negative(postmortem->findings, finding, name, (int64_t)argument->value);
+            point_out_negative(postmortem->findings, finding, death, name,
+                               (int64_t)argument->value);
         }
     }
 }

@@ -117,12 +117,25 @@ static void read_wait_status(struct mg_ending *ending)
     }
 }
 
+static bool is_anyone_in_init(const struct mg_job *job)
+{
+    MG_EACH (rank, job->ranks)
+        if (rank->phase == MG_PHASE_IN_INIT && !rank->uses_sessions)
+            return true;
+    return false;
+}
+
 struct mg_ending mg_ending_of(const struct mg_job *job, const struct mg_rank *rank)
 {
     static const struct mg_death no_death;
     struct mg_ending ending = { .rank = rank, .death = rank->death ? rank->death : &no_death };
     bool gone = rank->life == MG_LIFE_GONE;
     bool open = rank->phase != MG_PHASE_BEFORE_INIT && rank->phase != MG_PHASE_FINALIZED;
+
+    if ((ending.death->flags & MG_DEATH_IF_AWAITED) && !is_anyone_in_init(job)) {
+        ending.kind = MG_ENDING_FINISHED;
+        return ending;
+    }
 
     /* A living rank that is still writing its death will notify the monitor when it has
        finished. */

@@ -179,7 +179,9 @@ static void add_exit(struct failure *failure)
                              : TEXT(failure, " with status %d", ending->status);
     const char *missing =
         ending->rank->uses_sessions ? "MPI_Finalize or MPI_Session_finalize" : "MPI_Finalize";
-    const char *lack = ending->rank->phase == MG_PHASE_BEFORE_INIT ? ", before MPI_Init"
+    const char *lack = ending->death->flags & MG_DEATH_IF_AWAITED
+                           ? ", before MPI_Init, where the others wait"
+                       : ending->rank->phase == MG_PHASE_BEFORE_INIT ? ", before MPI_Init"
                        : ending->rank->phase >= MG_PHASE_FINALIZE_CALLBACKS
                            ? ", in the middle of MPI_Finalize"
                            : TEXT(failure, " without calling %s", missing);
@@ -198,6 +200,16 @@ static void add_exit(struct failure *failure)
              "to end the whole job from one rank, call MPI_Abort; otherwise every "
              "rank must call %s",
              missing);
+}
+
+/* The runtime has printed its message, and then called exit. */
+static void add_runtime_error(struct failure *failure, const char *what)
+{
+    begin(failure, MG_FINDING_CRASH,
+          TEXT(failure, "%s stopped with a Fortran runtime error%s%s%s", failure->who, what,
+               place_phrase(failure, true), phase_phrase(failure->ending)),
+          "Fortran runtime error");
+    NOTE(failure, "the runtime's own message, above, says what was wrong");
 }
 
 static void note_further_lines(const struct failure *failure, const char *text)
@@ -220,7 +232,7 @@ static void add_mpi_error(struct failure *failure)
             ? TEXT(failure, "the library exited with status %d", ending->status)
             : TEXT(failure, "%.*s", (int)first_line_length(death->text), death->text);
     const char *summary =
-        TEXT(failure, "%s failed on %s%s%s%s%s", call, failure->who, place_phrase(failure, false),
+        TEXT(failure, "%s failed in %s%s%s%s%s", failure->who, call, place_phrase(failure, false),
              phase_phrase(ending), *reason ? ": " : "", reason);
     begin(failure, MG_FINDING_MPI_ERROR, summary, TEXT(failure, "failed in %s", call));
     note_call(failure);
@@ -283,7 +295,11 @@ struct mg_finding *mg_failure_add(const struct mg_postmortem *postmortem,
                                                      [MG_ENDING_EXIT] = add_exit,
                                                      [MG_ENDING_MPI_ERROR] = add_mpi_error,
                                                      [MG_ENDING_MPI_ABORT] = add_abort };
-    add[ending->kind](&failure);
+    const char *runtime_error = mg_fortran_runtime_error(postmortem->job, ending);
+    if (runtime_error)
+        add_runtime_error(&failure, runtime_error);
+    else
+        add[ending->kind](&failure);
     note_circumstances(&failure);
     if (ending->kind == MG_ENDING_CRASH && ending->recorded && mg_rankset_count(culprits) > 1)
         NOTE(&failure, "these details are those of rank %d", ending->rank->world_rank);

@@ -297,5 +297,5 @@ void mg_signal_cause_explain(const struct mg_postmortem *postmortem, const struc
         NOTE(&cause, "the program's handler kept returning to the same fault with nothing changed, "
                      "so mpiguard let the signal end the rank");
     else if (death->flags & MG_DEATH_VIA_HANDLER)
-        NOTE(&cause, "the program's own handler ran, and did not recover");
+        NOTE(&cause, "a handler for the signal ran, and did not recover");
 }

@@ -30,6 +30,7 @@ enum mg_death_flag {
     MG_DEATH_BAD_ARGUMENT = 1 << 11,  /* the MPI error's class blames this rank's own arguments */
     MG_DEATH_TRUNCATED = 1 << 12,     /* the MPI error's class is MPI_ERR_TRUNCATE */
     MG_DEATH_NO_STATUS = 1 << 13,     /* the exit status is unknown */
+    MG_DEATH_IF_AWAITED = 1 << 14,    /* an exit before MPI_Init: a failure only if others wait */
 };
 
 enum mg_access { MG_ACCESS_UNKNOWN, MG_ACCESS_READ, MG_ACCESS_WRITE, MG_ACCESS_RUN, MG_ACCESSES };

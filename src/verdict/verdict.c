@@ -9,7 +9,9 @@
 #include "hang_detect/hang_detect.h"
 #include "postmortem/memory.h"
 #include "postmortem/postmortem.h"
+#include "verdict/clues.h"
 #include "verdict/exceptions.h"
+#include "verdict/last_resort.h"
 #include "verdict/unknowns.h"
 #include "verdict/usage.h"
 
@@ -200,10 +202,12 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
         analyses[i](job, findings);
     if (failed)
         join_failure_to_usage(job, findings, failed);
+    mg_last_resort_review(job, findings, failed);
     mg_findings_sort(findings, precedence);
     MG_EACH (finding, findings->all) {
         mg_exceptions_explain(job, findings, finding);
         mg_postmortem_mention_memory(job, findings, finding);
+        mg_clues_attach(job, findings, finding);
     }
 }
 

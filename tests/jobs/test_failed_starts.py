@@ -19,7 +19,7 @@ def launch(mpi, first="true", second="true"):
 def assert_init_failed(job, culprits):
     (finding,) = job.report.findings
     assert (finding.kind, finding.culprits) == ("mpi_error", culprits)
-    assert finding.summary.startswith("MPI_Init failed on") and finding.summary in job.stderr
+    assert " failed in MPI_Init" in finding.summary and finding.summary in job.stderr
     assert job.status != 0
     return finding
 

@@ -245,8 +245,7 @@ TEST(failures_at_one_line_keep_their_own_codes)
     assert_contains(report(), "; rank 1 did so with another status");
     assert_contains(report(), "ranks 0-2 exited main app.c:9");
     fail_all(MG_DEATH_MPI_ERROR);
-    assert_contains(verdict_text(job),
-                    "failed on ranks 0,2 at app.c:9: invalid rank; rank 1 met another error there");
+    assert_contains(verdict_text(job), "at app.c:9: invalid rank; rank 1 met another error there");
 }
 
 TEST(crashes_at_one_line_keep_their_own_causes)

@@ -158,7 +158,7 @@ TEST(an_error_that_a_mismatch_explains_is_one_finding)
     assert_contains(text, "40");
     assert_contains(text, "50");
     assert_null(strstr(text, "not notice"));
-    assert_contains(text, "as a result, MPI_Bcast failed on rank 2");
+    assert_contains(text, "as a result, rank 2 failed in MPI_Bcast");
 
     job->check = MG_CHECK_OFF;
     expect("mpi_error [2]");

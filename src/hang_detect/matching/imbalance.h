@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define MG_IMBALANCE_UNPLACED                                                                      \
+    "no rank is blamed: the sum over all pairs shows the difference, but not which pairs have it"
+
 struct mg_imbalance {
     int32_t from_comm_rank, to_comm_rank;
     int64_t excess; /* sent less expected, over all the calls */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "interpose/objects/backend.h"
+#include "rank/context.h"
 #include "record/op.h"
 
 #if defined(OPEN_MPI) && !defined(MG_ABI_STANDARD)
@@ -18,6 +19,18 @@ void mg_errors_report(int code, bool valid);
 /* Whether errors of this class blame the caller's own arguments. */
 bool mg_errors_is_refusal(int error_class);
 
+/* Whether a collective that failed with this code had begun, so that MPI has counted it. */
+bool mg_errors_took_part(int code);
+
+/* For the way out of a call that returns an error to the program. Keeps errno. */
+MG_COLD void mg_errors_note_returned(const struct mg_frame *frame, int code);
+
+/* For the significant counts of a Fortran call: leaves a clue if they look like 8-byte integers. */
+void mg_errors_check_width(const struct mg_frame *frame, const int *counts, int32_t length);
+
+/* For a clue: the progress of the calling thread, or 0 if the record has no slot for it. */
+uint64_t mg_errors_own_progress(void);
+
 /* For a call that may never return to its wrapper, as when an error handler throws or uses longjmp.
    MPI may not have counted it, so nothing is proved by its communicator's counts from here on. */
 void mg_errors_doubt_call(const struct mg_op *op);
@@ -29,5 +42,8 @@ bool mg_errors_postpone(void (*action)(void));
 /* For the way out of a wrapper whose frame has MG_FRAME_RAISE_ERROR. */
 void mg_errors_run_postponed(void);
 
-/* This and mg_errors_after_init are in open_mpi.c or in stand_in.c, depending on the ABI. */
+/* These and mg_errors_after_init are in open_mpi.c or in stand_in.c, depending on the ABI. */
 void mg_errors_intercept(void);
+
+/* Whether MPI can be asked about a code, which may be the program's own `invention`. */
+bool mg_errors_is_known(int code, bool invention);

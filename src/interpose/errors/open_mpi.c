@@ -28,11 +28,18 @@ typedef void handler_fn(void *object, int *code, ...);
 
 static mg_fn_Session_init *next_session_init;
 
-static void report(const int *code)
+bool mg_errors_is_known(int code, bool invention)
 {
     const int *last_code = MG_ABI_DATA("ompi_mpi_errcode_lastused");
+
+    (void)invention;
+    return last_code && code > 0 && code <= *last_code;
+}
+
+static void report(const int *code)
+{
     if (code)
-        mg_errors_report(*code, last_code && *code > 0 && *code <= *last_code);
+        mg_errors_report(*code, mg_errors_is_known(*code, true));
 }
 
 /* The library passes the name of the failed function and a null pointer. */

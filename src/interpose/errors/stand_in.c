@@ -128,6 +128,11 @@ static bool is_invoked_by_program(void)
                      frame->call == MG_CALL_File_call_errhandler);
 }
 
+bool mg_errors_is_known(int code, bool invention)
+{
+    return code > 0 && !invention;
+}
+
 static void end_job(MPI_Comm comm, MPI_Errhandler fatal, int code)
 {
     mg_errors_report(code, code > 0 || !is_invoked_by_program());

@@ -4,14 +4,18 @@
    Where the amounts differ from rank to rank, each message of the collective goes into two sums,
    the balances. Its sender adds it and its receiver subtracts it, so the sums over all members are
    0 if they agree. */
+#include "calls/predefined.h"
+#include "interpose/errors/errors.h"
 #include "interpose/handlers/collectives.h"
 #include "interpose/objects/members.h"
+#include "record/shares.h"
 
 static const struct mg_amount irregular = { .flags = MG_OP_UNSIZED };
 
 struct work {
     const struct mg_pattern *given;
-    int32_t me, size;
+    int32_t me, size; /* the second is of the remote group, if there is one */
+    bool inter;
     struct mg_collective_share part;
 };
 
@@ -65,7 +69,7 @@ static void balance(struct work *work, bool sends, int32_t peer, struct mg_amoun
 /* What the rank sends to itself must fit what it expects from itself, unless it stays in place. */
 static void balance_own(struct work *work, const void *buffer)
 {
-    if (buffer != MPI_IN_PLACE) {
+    if (buffer != MPI_IN_PLACE && !work->inter) {
         balance(work, true, work->me, sent_to(work, work->me));
         balance(work, false, work->me, expected_from(work, work->me));
     }
@@ -77,7 +81,7 @@ static bool balance_others(struct work *work, bool sends, bool in_place)
     bool all_have_data = true;
 
     for (int32_t peer = 0; peer < work->size; peer++) {
-        if (peer == work->me)
+        if (peer == work->me && !work->inter)
             continue;
         struct mg_amount amount =
             sends && !in_place ? sent_to(work, peer) : expected_from(work, peer);
@@ -104,13 +108,21 @@ static void regular(struct work *work)
         balance_own(work, scatters ? given->recvbuf : given->sendbuf);
 }
 
+static void check_width(const struct work *work, const void *counts)
+{
+    if (mg_context.frame && mg_context.frame->from_fortran && !(work->given->call & MG_FORM_LARGE))
+        mg_errors_check_width(mg_context.frame, counts, work->size);
+}
+
 /* Gatherv and scatterv. */
 static void rooted(struct work *work)
 {
     const struct mg_pattern *given = work->given;
     bool gathers = given->mode == MG_MODE_GATHERV;
 
-    if (given->root != work->me) {
+    if (given->root == MPI_PROC_NULL)
+        return;
+    if (given->root != (work->inter ? MPI_ROOT : work->me)) {
         struct mg_amount amount = gathers ? sent_to(work, 0) : expected_from(work, 0);
 
         balance(work, gathers, given->root, amount);
@@ -118,6 +130,7 @@ static void rooted(struct work *work)
             work->part.kind = MG_OP_COLL_FROM_ROOT;
         return;
     }
+    check_width(work, gathers ? given->recvcounts : given->sendcounts);
     balance_own(work, gathers ? given->sendbuf : given->recvbuf);
     if (balance_others(work, !gathers, false) && gathers)
         work->part.kind = MG_OP_COLL_TO_ROOT;
@@ -129,6 +142,7 @@ static void listed(struct work *work)
     struct mg_agreement *agreement = &work->part.agreement;
     bool gathers = work->given->mode == MG_MODE_ALLGATHERV, needs_all = true;
 
+    check_width(work, work->given->recvcounts);
     for (int32_t peer = 0; peer < work->size; peer++) {
         struct mg_amount amount = expected_from(work, peer);
 
@@ -144,18 +158,39 @@ static void listed(struct work *work)
         work->part.kind = MG_OP_COLL_ALL;
 }
 
-/* Alltoallv and alltoallw. */
+/* Alltoallv and alltoallw, and allgatherv between two groups. */
 static void pairwise(struct work *work)
 {
     const void *sendbuf = work->given->sendbuf;
 
+    check_width(work, work->given->recvcounts);
     balance_own(work, sendbuf);
     balance_others(work, true, sendbuf == MPI_IN_PLACE);
     if (balance_others(work, false, false))
         work->part.kind = MG_OP_COLL_ALL;
 }
 
-/* The two groups may pass different amounts, so only the call is compared. */
+static void vary(struct work *work, enum mg_shares shares)
+{
+    const struct mg_agreement *agreement = &work->part.agreement;
+    enum mg_mode mode = work->given->mode;
+
+    if (shares == MG_SHARES_LISTED)
+        listed(work);
+    else if (mode == MG_MODE_GATHERV || mode == MG_MODE_SCATTERV)
+        rooted(work);
+    else
+        pairwise(work);
+
+    uint64_t word = agreement->size_balance;
+    if (shares == MG_SHARES_LISTED)
+        word = agreement->size << 1 | (word ? MG_SHARES_OWN_DIFFERS : 0);
+    work->part.share.signature = (uint32_t)word;
+    work->part.share.elements = (uint32_t)(word >> 32);
+    work->part.share.basic_type = agreement->flags & MG_OP_UNSIZED ? MG_BASIC_PACKED : 0;
+}
+
+/* The two groups may pass different amounts, so the digest has only the call. */
 static enum mg_op_kind between_groups(const struct work *work)
 {
     const struct mg_pattern *given = work->given;
@@ -188,12 +223,20 @@ static void among_neighbours(struct work *work, struct mg_comm_state *comm)
 struct mg_collective_share mg_collective_part(struct mg_comm_state *comm,
                                               const struct mg_pattern *given)
 {
-    struct work work = {
-        given, comm->comm_rank, comm->size, { MG_OP_COLL_LOOSE, irregular, { 0 } }
-    };
+    struct work work = { given,
+                         comm->comm_rank,
+                         mg_comm_peers(comm),
+                         comm->remote_size != 0,
+                         { MG_OP_COLL_LOOSE, irregular, { 0 } } };
+    enum mg_shares shares = mg_shares_of(given->mode, work.inter);
 
-    if (comm->remote_size && given->mode != MG_MODE_BARRIER)
-        return (struct mg_collective_share){ .kind = between_groups(&work), .share = irregular };
+    if (shares)
+        vary(&work, shares);
+    if (work.inter && given->mode != MG_MODE_BARRIER)
+        return (struct mg_collective_share){ .kind = between_groups(&work),
+                                             .share = work.part.share };
+    if (shares)
+        return work.part;
     switch (given->mode) {
     case MG_MODE_BARRIER:
         return (struct mg_collective_share){ .kind = MG_OP_COLL_ALL };
@@ -207,17 +250,6 @@ struct mg_collective_share mg_collective_part(struct mg_comm_state *comm,
         return uniform(MG_OP_COLL_LOOSE, mg_type_measure(given->count, given->datatype));
     case MG_MODE_NEIGHBOURS:
         among_neighbours(&work, comm);
-        break;
-    case MG_MODE_GATHERV:
-    case MG_MODE_SCATTERV:
-        rooted(&work);
-        break;
-    case MG_MODE_ALLGATHERV:
-    case MG_MODE_REDUCE_SCATTER:
-        listed(&work);
-        break;
-    case MG_MODE_ALLTOALLV:
-        pairwise(&work);
         break;
     default:
         regular(&work);
