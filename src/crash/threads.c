@@ -4,6 +4,7 @@
    Nothing here calls malloc on a new thread, since that would cost it an arena of 64 MiB. */
 #include "crash/threads.h"
 
+#include "calls/calls.h"
 #include "crash/crash.h"
 #include "crash/machine/machine.h"
 #include "crash/process.h"
@@ -118,7 +119,9 @@ static void check_thread_level(void)
     struct mg_record *record = mg_rank_record();
     const struct mg_frame *frame = mg_context.frame;
 
-    if (record && frame)
+    if (frame && mg_call_starts_mpi(frame->call))
+        mg_crash_process.mpi_tid = gettid();
+    else if (record && frame)
         mg_thread_level_check(record, (uint32_t)gettid(), (uint32_t)mg_crash_process.mpi_tid,
                               frame->site, frame->call);
 }
