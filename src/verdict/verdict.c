@@ -7,6 +7,8 @@
 #include "base/options.h"
 #include "base/units.h"
 #include "hang_detect/hang_detect.h"
+#include "pace/ending.h"
+#include "pace/rhythm.h"
 #include "postmortem/memory.h"
 #include "postmortem/postmortem.h"
 #include "verdict/clues.h"
@@ -55,8 +57,12 @@ static void look_behind_ending(const struct mg_job *job, struct mg_findings *fin
 {
     struct mg_finding ending = findings->all.items[0];
     findings->all.count = 0;
-    mg_hang_find(job, &(struct mg_hang_query){ job->timeout_ms, .as_last_seen = true }, findings);
+    uint64_t timeout_ms = mg_finding_is(&ending, MG_KIND_NOT_A_CAUSE)
+                              ? mg_rhythm_final_timeout_ms(job)
+                              : job->timeout_ms;
+    mg_hang_find(job, &(struct mg_hang_query){ timeout_ms, .as_last_seen = true }, findings);
     if (findings->all.count) {
+        mg_rhythm_explain_stall(job, findings, &findings->all.items[0]);
         mg_findings_add_note(findings, &findings->all.items[0], "then %s", ending.summary);
         return;
     }
@@ -204,6 +210,8 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
         join_failure_to_usage(job, findings, failed);
     mg_last_resort_review(job, findings, failed);
     mg_findings_sort(findings, precedence);
+    if (outcome.kind == MG_OUTCOME_OUTSIDE)
+        mg_pace_explain_ending(job, findings);
     MG_EACH (finding, findings->all) {
         mg_exceptions_explain(job, findings, finding);
         mg_postmortem_mention_memory(job, findings, finding);
