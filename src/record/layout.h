@@ -145,6 +145,7 @@ struct mg_mpi_state {
     uint32_t thread_level;  /* enum mg_thread_level */
     uint32_t gaps;          /* enum mg_gap */
     uint32_t uses_sessions; /* so MPI_Finalize need not be its last call, or be called at all */
+    uint32_t has_tool;      /* some calls pass through another PMPI tool first */
 
     /* Slots at and past these have never been used. */
     uint32_t threads_used, comms_used, runs_used, site_totals_used;
