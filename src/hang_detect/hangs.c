@@ -277,11 +277,15 @@ static bool has_moved(const struct mg_analysis *analysis, const struct mg_rank *
     return rank->still_ms < timeout_ms && !is_dead && !mg_analysis_has_finished(rank);
 }
 
-/* The job is still starting if some rank has entered MPI_Init recently. */
+/* The job is still starting if some rank has entered MPI_Init recently. A rank that is known not to
+   have called it gets no more time than any other late rank. */
 static bool is_starting(const struct mg_job *job, uint64_t timeout_ms)
 {
     uint64_t limit_ms = timeout_ms > LEAST_INIT_TIMEOUT_MS ? timeout_ms : LEAST_INIT_TIMEOUT_MS;
 
+    MG_EACH (rank, job->ranks)
+        if (rank->phase == MG_PHASE_BEFORE_INIT)
+            limit_ms = timeout_ms;
     MG_EACH (rank, job->ranks)
         MG_EACH (thread, rank->threads)
             if (thread->activity == MG_ACTIVITY_IN_CALL && thread->call.kind == MG_OP_INIT &&

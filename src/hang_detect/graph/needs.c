@@ -192,6 +192,18 @@ static void add_buffered_sends(struct mg_analysis *analysis, const struct mg_ran
                      MG_WHOM_UNRECORDED);
 }
 
+/* A one-sided call may need its target to make progress in MPI. Null for any other call. */
+static const struct mg_rank *find_target(struct mg_analysis *analysis, const struct mg_rank *rank,
+                                         const struct mg_need *need)
+{
+    if (need->op->kind != MG_OP_OTHER || !need->comm || need->comm->sample->kind != MG_COMM_WINDOW)
+        return NULL;
+    const struct mg_rank *target =
+        mg_analysis_rank(analysis, mg_comms_world_rank(&need->comm->groups[0], need->op->peer));
+
+    return target != rank ? target : NULL;
+}
+
 static void add_operation(struct mg_analysis *analysis, const struct mg_rank *rank,
                           const struct mg_op *op, bool requested, struct mg_needs *needs)
 {
@@ -203,6 +215,9 @@ static void add_operation(struct mg_analysis *analysis, const struct mg_rank *ra
     if ((op->flags & MG_OP_COMPLETE) || op->kind == MG_OP_BSEND ||
         (is_message && op->peer == MG_PEER_NONE))
         mg_needs_add(analysis, needs, need, MG_NEED_MET, MG_WHOM_NOBODY);
+    else if (find_target(analysis, rank, &need))
+        mg_needs_add_rank(analysis, needs, need, MG_NEED_UNSURE,
+                          find_target(analysis, rank, &need));
     else if (!need.comm || !(is_message || op->kind >= MG_OP_LOCK))
         mg_needs_add(analysis, needs, need, MG_NEED_UNSURE, MG_WHOM_UNRECORDED);
     else if (receives)
