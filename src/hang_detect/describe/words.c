@@ -266,6 +266,8 @@ const char *mg_words_need(struct mg_analysis *analysis, const struct mg_rank *ra
     const char *tag = mg_words_tag(analysis, op->tag);
     if (op->kind == MG_OP_LOCK)
         return name_lock(analysis, rank, need, comm);
+    if (op->kind == MG_OP_OTHER && need->comm && need->comm->sample->kind == MG_COMM_WINDOW)
+        return mg_words(analysis, "%s to serve its %s on %s", peer, mg_call_name(op->call), comm);
     if (op->kind == MG_OP_OTHER)
         return mg_words(analysis, "%s to lead the other group with %s on %s", peer, tag, comm);
     if (op->flags & MG_OP_UNREADY)

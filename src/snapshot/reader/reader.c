@@ -430,6 +430,20 @@ static uint64_t locate_frame(uint64_t address, bool exact, void *context)
         }                                                                                          \
     } while (0)
 
+static void read_clues(struct reading *reading)
+{
+    for (unsigned kind = MG_CLUE_NONE + 1; kind < MG_CLUE_KINDS; kind++) {
+        const struct mg_clue *slot = &reading->record->clues[kind];
+        if (__atomic_load_n(&slot->kind, __ATOMIC_ACQUIRE) != kind)
+            continue;
+        struct mg_clue *clue = MG_PUSH(&reading->job->arena, reading->rank->clues);
+        copy(clue, slot, sizeof *clue);
+        mg_clue_sanitize(clue);
+        for (size_t i = 0; i < MG_CLUE_SITES; i++)
+            clue->sites[i] = locate_site(reading, clue->sites[i], i ? 0 : clue->call);
+    }
+}
+
 static bool stood_still(const struct reading *reading)
 {
     const struct mg_record *record = reading->record;
@@ -447,6 +461,7 @@ static bool stood_still(const struct reading *reading)
 static void drop_evidence(struct mg_rank *rank)
 {
     rank->usage = NULL;
+    rank->clues.count = 0;
     rank->site_totals.count = 0;
     MG_EACH (comm, rank->comms) {
         forget_digest(comm);
@@ -479,6 +494,7 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     read_origins(&reading);
     MG_EACH (share, rank->process.shares)
         share->site = locate_site(&reading, share->site, share->call);
+    read_clues(&reading);
     READ_PART(&reading, death, locate_frame);
     READ_PART(&reading, memory, locate_address);
     READ_PART(&reading, usage, locate_call);
