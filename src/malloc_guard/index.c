@@ -32,7 +32,6 @@ struct node {
     };
     struct node *higher;
     struct mg_heap_block block;
-    uint64_t serial;
 };
 
 static struct node *first_buckets[FIRST_BUCKETS], **buckets = first_buckets;
@@ -244,8 +243,7 @@ void mg_index_add(const void *start, size_t bytes, uint64_t site)
         struct node *node = spare_nodes;
 
         spare_nodes = node->next;
-        node->block = (struct mg_heap_block){ (uintptr_t)start, bytes, site };
-        node->serial = ++serials;
+        node->block = (struct mg_heap_block){ (uintptr_t)start, bytes, site, ++serials };
         if (bytes > SMALL_BYTES) {
             add_large(node);
         } else {
@@ -281,7 +279,7 @@ static const struct node *find(uintptr_t address)
 
     for (uintptr_t back = 0; back <= SMALL_BYTES; back += 1 << GRANULE_BITS)
         for (const struct node *node = *bucket_of(address - back); node; node = node->next)
-            if (holds(node, address) && (!latest || node->serial > latest->serial))
+            if (holds(node, address) && (!latest || node->block.serial > latest->block.serial))
                 latest = node;
     return latest;
 }
