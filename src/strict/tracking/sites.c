@@ -2,6 +2,7 @@
 #include "strict/tracking/sites.h"
 
 #include "interpose/objects/tables.h"
+#include "rank/rank.h"
 #include "strict/tracking/suppress.h"
 
 #include <link.h>
@@ -67,21 +68,48 @@ static int match_identity(struct dl_phdr_info *module, size_t bytes, void *conte
     return search->address != 0;
 }
 
-static struct mg_call_site *describe(uint64_t address)
+static struct mg_call_site unknown = { .line = &unknown };
+
+static struct mg_call_site *add(uint64_t word, struct mg_call_site *line, uint64_t portable,
+                                uint64_t silenced)
 {
-    static struct mg_call_site unknown;
     struct mg_call_site *site = mg_pool_alloc(sizeof *site);
-    struct search search = { .address = address };
 
     if (!site)
         return &unknown;
-    dl_iterate_phdr(match_address, &search);
-    *site = (struct mg_call_site){
-        .portable = search.portable,
-        .silenced = mg_suppress_at(search.path, search.portable & OFFSET_MASK),
-    };
-    mg_map_add(&sites, &site->node, address);
+    *site = (struct mg_call_site){ .line = line ? line : site,
+                                   .portable = portable,
+                                   .silenced = silenced };
+    mg_map_add(&sites, &site->node, word);
     return site;
+}
+
+static struct mg_call_site *describe_frame(uint64_t address)
+{
+    struct mg_call_site *known = mg_map_find(&sites, address);
+    struct search search = { .address = address };
+
+    if (known)
+        return known;
+    dl_iterate_phdr(match_address, &search);
+    return add(address, NULL, search.portable,
+               mg_suppress_in_frame(address, search.path, search.portable & OFFSET_MASK));
+}
+
+/* A rule silences a path if it matches any of its frames. */
+static struct mg_call_site *describe(uint64_t word)
+{
+    if (!mg_site_is_path(word) || !mg_rank_record())
+        return describe_frame(word);
+
+    const struct mg_paths *paths = &mg_rank_record()->paths;
+    struct mg_call_site *line = describe_frame(mg_site_address(paths, word));
+    uint64_t silenced = line->silenced;
+
+    if (mg_rank_options()->suppress[0])
+        for (uint64_t rest = word; (rest = mg_site_caller(paths, rest));)
+            silenced |= describe_frame(mg_site_address(paths, rest))->silenced;
+    return add(word, line, line->portable, silenced);
 }
 
 static MG_COLD struct mg_call_site *load(struct mg_call_site **slot, uint64_t address)
@@ -106,7 +134,7 @@ struct mg_call_site *mg_sites_find(uint64_t address)
 
 void mg_sites_relax(uint64_t address, enum mg_release release, uint64_t since_ms)
 {
-    struct mg_call_site *site = mg_sites_find(address);
+    struct mg_call_site *site = mg_sites_find(address)->line;
     uint64_t now_ms = mg_clock_ms(), waited_ms = since_ms ? now_ms - since_ms : 0;
     uint64_t until_ms =
         release == MG_RELEASE_UNPROVEN ? now_ms + PAUSE_PER_WAIT * waited_ms : UINT64_MAX;

@@ -1,5 +1,5 @@
-/* What strict mode knows of each line that calls MPI. Application thread, with or without the
-   tables' lock. */
+/* What strict mode knows of each site that calls MPI: a call path, or a return address. Application
+   thread, with or without the tables' lock. */
 #pragma once
 
 #include "base/clock.h"
@@ -8,6 +8,7 @@
 
 struct mg_call_site {
     struct mg_node node;
+    struct mg_call_site *line; /* of the innermost frame; itself for a return address */
     uint64_t portable; /* names the line in any process that has the same module; 0: unknown */
     uint64_t silenced; /* a bit for each check */
     _Atomic uint64_t relaxed_until_ms; /* no wait is added to it before then */
@@ -30,7 +31,8 @@ bool mg_sites_may_bypass(void);
 
 static inline bool mg_sites_is_relaxed(const struct mg_call_site *site)
 {
-    return MG_UNLIKELY(site->relaxed_until_ms) && mg_clock_ms() < site->relaxed_until_ms;
+    return MG_UNLIKELY(site->line->relaxed_until_ms) &&
+           mg_clock_ms() < site->line->relaxed_until_ms;
 }
 
 static inline bool mg_sites_silence(const struct mg_call_site *site, enum mg_usage_check check)
