@@ -2,6 +2,7 @@
 #include "verdict/usage.h"
 
 #include "calls/calls.h"
+#include "snapshot/model/path.h"
 #include "verdict/usage_advice.h"
 
 #include <inttypes.h>
@@ -122,6 +123,14 @@ static void add_culprit(const struct mg_job *job, const struct occurrence *occur
     const struct mg_usage_entry *entry = occurrence->entry;
     int32_t world_rank = culprit_of(job, occurrence);
     const char *state = mg_arena_printf(&findings->arena, "called %s", mg_call_name(entry->call));
+
+    /* Other callers of the line get sites of their own, while half of the room is free. */
+    uint64_t own = entry->site;
+    MG_EACH (known, finding->sites)
+        if (mg_path_reads_as(&job->locations, known->location, entry->site))
+            site = own = known->location;
+    if (finding->sites.count < MG_FINDING_MOST_SITES / 2)
+        site = own;
 
     finding->count += entry->count;
     mg_rankset_add(&findings->arena, &finding->culprits, world_rank);
