@@ -2,6 +2,7 @@
    at the guard. Application thread. */
 #include "preload/imports.h"
 
+#include "crash/exceptions.h"
 #include "malloc_guard/malloc_guard.h"
 #include "preload/loads.h"
 #include "preload/lookups.h"
@@ -93,6 +94,10 @@ static void *find_replacement(const struct mg_dynamic *module, const struct mg_i
         return mg_malloc_replacement(import->name, is_unbound(module, import, value)
                                                        ? mg_dynamic_first_symbol(import->name)
                                                        : value);
+    if (mg_exceptions_want(import->name))
+        return mg_exceptions_replacement(import->name, is_unbound(module, import, value)
+                                                           ? bind_early(module, import->name)
+                                                           : value);
     if (strncmp(import->name, "dl", 2) == 0)
         return mg_lookup_replacement(import->name,
                                      is_unbound(module, import, value) ? NULL : value);
