@@ -33,6 +33,9 @@ struct mg_motion {
     uint8_t free_to_run; /* in the latest interval */
     uint8_t alarm;       /* for monitor/main.c: how long a wait it has acted on */
     uint32_t tid;
+
+    uint64_t tool_sought_ms; /* see in_tool.c */
+    uint16_t tool_call;      /* in which another tool holds it, or 0 */
 };
 
 static inline bool mg_motion_in_call(const struct mg_motion *motion)
@@ -42,7 +45,7 @@ static inline bool mg_motion_in_call(const struct mg_motion *motion)
 
 static inline bool mg_motion_is_waiting(const struct mg_motion *motion)
 {
-    return mg_motion_in_call(motion) || motion->polling;
+    return mg_motion_in_call(motion) || motion->polling || motion->tool_call;
 }
 
 /* Whether a thread that has not moved should be measured now. */

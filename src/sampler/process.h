@@ -4,6 +4,7 @@
 #include "record/segment.h"
 #include "sampler/cgroup.h"
 #include "sampler/motion.h"
+#include "sampler/own_calls.h"
 #include "sampler/tally.h"
 
 #include <sys/types.h>
@@ -45,6 +46,7 @@ struct mg_watched_process {
     uint64_t gone_at_ms; /* since the monitor started */
     uint64_t gone_ms;    /* on the job's clock, as is the next */
     uint64_t resumed_ms; /* when one of its threads last came out of a long wait */
+    struct mg_own_calls own_calls;
 
     /* The monitor's own notes on it. */
     struct mg_seen *seen; /* null until lookout.c has looked at it */

@@ -5,7 +5,9 @@
 #include "base/folder.h"
 #include "base/options.h"
 #include "sampler/candidates.h"
+#include "sampler/lost_buffers.h"
 #include "sampler/persistent_map.h"
+#include "sampler/unstarted.h"
 #include "snapshot/file/file.h"
 
 #include <errno.h>
@@ -199,6 +201,7 @@ static void count_ranks(struct mg_watch *watch)
         host_size = process->host_size > host_size ? process->host_size : host_size;
         all_here |= process->samples->phase >= MG_PHASE_RUNNING;
     }
+    watch->host_size = host_size;
     if (world_size > 0)
         job_info->world_size = world_size;
     job_info->spans_hosts =
@@ -265,6 +268,7 @@ static void capture_process(struct mg_watch *watch, struct mg_watched_process *p
     if (detail != MG_DETAIL_NONE)
         mg_lookout_capture(watch, process, job, rank, detail == MG_DETAIL_LAST_SEEN);
     rank->host = 0;
+    mg_own_calls_review(&process->own_calls, job, rank, watch->job_info->clock_ms);
     if (watch->passive && process->gone)
         rank->steady = true; /* nothing can be in flight any more */
     if (job->world_size <= process->world_rank)
@@ -312,9 +316,13 @@ void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, enum mg_detail
         mg_pacer_capture(&job_info->pacer, job);
     if (watch->launcher_remark)
         remark(job, watch->launcher_remark);
+    if (!watch->passive)
+        mg_unstarted_add(job, watch->host_size);
     mg_snapshot_finish(job);
-    if (inspector)
+    if (inspector) {
+        mg_lost_buffers_find(watch, job);
         add_stacks(job, inspector);
+    }
 }
 
 /* A running monitor updates its folder's modification time every minute. */

@@ -42,7 +42,8 @@ struct mg_watch {
     char host_name[MG_HOST_NAME_BYTES];
 
     MG_LIST(struct mg_watched_process *)
-    processes; /* in order of arrival, retired ones too */
+    processes;         /* in order of arrival, retired ones too */
+    int32_t host_size; /* how many ranks the launcher put here; -1: unknown */
     size_t next_probe;
     uint64_t sampled_at_ms; /* by mg_clock_ms */
     bool suspended;         /* every living rank is stopped */
