@@ -70,7 +70,7 @@ HANGS = [
     Case("collectives", "never_posted", "deadlock", {0, 1}, "to call MPI_Win_post", "WIN_START"),
     Case("collectives", "never_completed", "deadlock", {0, 1}, "to call MPI_Win_complete",
          "WIN_WAIT"),
-    Case("collectives", "lock_all", "stall", {1, 2}, "a lock that rank 2 has taken"),
+    Case("collectives", "lock_all", "stall", {1, 2}, "rank 2 has taken and not released a lock"),
     Case("collectives", "callback", "deadlock", {1}, "missing from MPI_Barrier #1"),
     Case("collectives", "old_extra_call", "deadlock", {2}, "may lie earlier, at #6"),
     Case("threads", "other_call", "deadlock", {1}, "missing from MPI_Allreduce #1"),

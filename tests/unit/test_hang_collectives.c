@@ -175,9 +175,8 @@ TEST(matching_calls_that_never_return_blame_no_rank)
         "stall culprits= victims=0-2: all ranks have entered MPI_Allreduce #1 on "
         "MPI_COMM_WORLD, but it does not return: suspect the MPI library or the network");
     build_rank(job, 1)->life = MG_LIFE_STOPPED;
-    assert_verdict(
-        "stall culprits=1 victims=0,2: MPI_Allreduce #1 on MPI_COMM_WORLD cannot finish: "
-        "rank 1 is stopped");
+    assert_verdict("stall culprits=1 victims=0,2: rank 1 is stopped, so "
+                   "MPI_Allreduce #1 on MPI_COMM_WORLD cannot finish");
 }
 
 TEST(different_sizes_explain_a_call_that_never_returns)
@@ -190,7 +189,8 @@ TEST(different_sizes_explain_a_call_that_never_returns)
     enter_all_but(1, allreduce_op(WORLD, line(5)));
     build_enter(job, 1, larger);
     assert_verdict("mismatch culprits=1 victims=0,2: rank 1 passes 2 MPI_INT (8 bytes) to");
-    assert_verdict("stall culprits=1 victims=0,2: the ranks disagree on MPI_Allreduce #1");
+    assert_verdict(
+        "stall culprits=1 victims=0,2: rank 1 differs from the others on MPI_Allreduce #1");
     assert_int_equal(findings.all.items[0].kind, MG_FINDING_MISMATCH);
 }
 

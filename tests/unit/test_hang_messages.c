@@ -260,7 +260,7 @@ TEST(an_idle_thread_does_not_speak_for_an_absent_rank)
 
     build_poll(job, 1, plain_op(MG_CALL_Testall, MG_OP_WAIT_ALL, line(8)));
     build_rank(job, 1)->threads.items[1].missed.items[0].flags = MG_OP_UNKNOWN_REQUEST;
-    assert_verdict("but rank 1 is busy in MPI_Testall");
+    assert_verdict(": rank 1 is busy in MPI_Testall, while rank 0 waits");
 }
 
 TEST(polling_is_waiting_but_never_proof)
@@ -337,7 +337,7 @@ TEST(a_lock_names_its_holder_only_if_the_two_conflict)
     } locks[] = {
         { 0, 0, MG_OP_EXCLUSIVE | MG_OP_ACQUIRED, 0, "deadlock culprits=1-2 victims=0:" },
         { 0, MG_PEER_ANY, MG_OP_EXCLUSIVE | MG_OP_ACQUIRED, 0, "deadlock culprits=1-2" },
-        { MG_PEER_ANY, 0, MG_OP_ACQUIRED, MG_OP_EXCLUSIVE, "a lock that rank 1 holds" },
+        { MG_PEER_ANY, 0, MG_OP_ACQUIRED, MG_OP_EXCLUSIVE, "rank 1 holds a lock" },
         { 0, 0, MG_OP_EXCLUSIVE, MG_OP_EXCLUSIVE, "stall culprits=1-2" },
         { 0, 0, MG_OP_ACQUIRED, 0, "stall culprits=2 " },
         { 1, 0, MG_OP_EXCLUSIVE | MG_OP_ACQUIRED, MG_OP_EXCLUSIVE, "stall culprits=2 " },

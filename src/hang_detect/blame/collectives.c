@@ -71,7 +71,11 @@ static void say_disagreement(struct mg_blame *blame, const struct mg_disagreemen
 
     /* Without a deadlock, the disagreement also gets a finding of its own. */
     if (!blame->proven)
-        mg_blame_say(blame, "the ranks disagree on %s, and then wait for each other",
+        mg_blame_say(blame, "%s %s on %s, and the ranks then wait for each other",
+                     mg_words_ranks(analysis, &found->minority),
+                     found->tie ? "disagree"
+                                : mg_phrase_agree(&found->minority, "differs from the others",
+                                                  "differ from the others"),
                      mg_words_collective(analysis, many->first, many->op));
     else if (found->aspect == MG_ASPECT_CALL && !found->tie)
         mg_blame_say(blame, "%s %s missing from %s", mg_words_ranks(analysis, &found->minority),

@@ -164,13 +164,13 @@ static void say_absent(struct mg_blame *blame, struct mg_nodes absent, struct mg
         mg_blame_say(blame, "%s %s not called MPI_Init, where the others wait%s", who,
                      mg_phrase_agree(&needed, "has", "have"), also);
     else if (need.whom == MG_WHOM_ABSENT)
-        mg_blame_say(blame, "%s cannot finish: %s %s %s%s", what, who, is, state, also);
+        mg_blame_say(blame, "%s %s %s, so %s cannot finish%s", who, is, state, what, also);
     else if (mg_op_is_collective(need.op->kind) || need.whom == MG_WHOM_UNFINISHED)
         mg_blame_say(blame, "%s %s missing from %s: %s %s%s", who, is, what,
                      mg_phrase_agree(&needed, "it is", "they are"), state, also);
     else
-        mg_blame_say(blame, "rank %" PRId32 " waits for %s, but %s %s %s", waiter.rank->world_rank,
-                     what, who, is, state);
+        mg_blame_say(blame, "%s %s %s, while rank %" PRId32 " waits for %s", who, is, state,
+                     waiter.rank->world_rank, what);
     mg_blame_trace_need(blame, waiter.rank, &need);
 }
 

@@ -153,8 +153,8 @@ static void say_lock(struct mg_blame *blame, const struct message *message)
     const struct mg_rank *rank = message->waiter.rank;
     struct mg_need bare = { .op = need->op->peer == MG_PEER_ANY ? need->held : need->op };
 
-    mg_blame_say(blame, "rank %" PRId32 " waits for a lock that rank %" PRId32 " %s while %s",
-                 rank->world_rank, need->rank->world_rank, mg_words_holding(need->held),
+    mg_blame_say(blame, "rank %" PRId32 " %s a lock that rank %" PRId32 " waits for, and is %s",
+                 need->rank->world_rank, mg_words_holding(need->held), rank->world_rank,
                  mg_blame_name_wait(blame, need->rank));
     mg_blame_note(blame, "they compete for %s", mg_words_need(blame->analysis, rank, &bare));
 }
