@@ -115,11 +115,17 @@ static bool has_gone_on(const struct mg_place *place)
             place->thread->call.kind == MG_OP_FINALIZE);
 }
 
+/* A thread that sleeps in a lock or a pool only follows from the one that waits in MPI. */
+static bool calls_mpi(const struct mg_place *place)
+{
+    return !place->thread || (place->thread->progress && place->thread->hold <= MG_HOLD_IN_CALL);
+}
+
 static int by_interest(const void *a, const void *b)
 {
     const struct mg_place *x = a, *y = b;
-    bool x_calls_mpi = !x->thread || x->thread->progress;
-    bool y_calls_mpi = !y->thread || y->thread->progress;
+    bool x_calls_mpi = calls_mpi(x);
+    bool y_calls_mpi = calls_mpi(y);
 
     if (x->part != y->part)
         return x->part > y->part ? -1 : 1;
