@@ -16,34 +16,30 @@ enum {
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 
 /* Its kind is MG_OP_NONE if the entry cannot be believed. */
-static struct mg_op read_entry(const struct mg_record *record, const struct mg_op *entry)
+static struct mg_op read_entry(const struct mg_op *entry)
 {
-    struct mg_op copy = *entry;
+    struct mg_op op = *entry;
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    struct mg_op op = mg_compact_read(&record->compact, &copy);
 
     return op.site && op.kind < MG_OP_KINDS && mg_call_exists(op.call) ? op : (struct mg_op){ 0 };
 }
 
 /* The call that began at `progress`. It stays in the ring for a while, even if it has ended. */
-static struct mg_op find_call(const struct mg_record *record, const struct mg_thread_record *thread,
-                              uint64_t progress)
+static struct mg_op find_call(const struct mg_thread_record *thread, uint64_t progress)
 {
-    struct mg_op op =
-        read_entry(record, &thread->ring[MG_RECORD_RING + progress / 2 % MG_RECORD_RING]);
+    struct mg_op op = read_entry(&thread->ring[MG_RECORD_RING + progress / 2 % MG_RECORD_RING]);
     uint64_t collectives = LOAD(thread->collectives);
 
     for (uint64_t back = 0; op.order != progress && back < MG_RECORD_RING; back++)
-        op = read_entry(record, &thread->ring[(collectives - back) % MG_RECORD_RING]);
+        op = read_entry(&thread->ring[(collectives - back) % MG_RECORD_RING]);
     return op.order == progress ? op : (struct mg_op){ 0 };
 }
 
-static struct mg_op find_miss(const struct mg_record *record, const struct mg_thread_record *thread,
-                              uint64_t progress)
+static struct mg_op find_miss(const struct mg_thread_record *thread, uint64_t progress)
 {
     for (size_t i = 0; i < MG_RECORD_POLLS; i++)
         if (LOAD(thread->missed[i].order) == progress)
-            return read_entry(record, &thread->missed[i]);
+            return read_entry(&thread->missed[i]);
     return (struct mg_op){ 0 };
 }
 
@@ -150,9 +146,9 @@ uint64_t mg_tally_sample(struct mg_tally *tally, const struct mg_record *record,
     struct mg_op op = { 0 };
 
     if (waits) {
-        op = find_call(record, thread, progress);
+        op = find_call(thread, progress);
     } else if (misses || known_to_poll) {
-        op = find_miss(record, thread, progress);
+        op = find_miss(thread, progress);
         waits = is_polling(tally, &op, misses, known_to_poll, weight_ms);
     }
     if (waits && op.kind != MG_OP_NONE)
@@ -208,7 +204,7 @@ void mg_tally_follow_loop(struct mg_tally *tally, const struct mg_record *record
     if (progress == tally->loop_progress)
         return;
     for (size_t i = 0; i < MG_LENGTH(thread->ring); i++) {
-        struct mg_op op = read_entry(record, &thread->ring[i]);
+        struct mg_op op = read_entry(&thread->ring[i]);
         if (op.order > tally->loop_progress)
             note_loop_site(tally, &op);
     }
