@@ -364,6 +364,16 @@ static void remember(struct mg_job *job, struct mg_thread *thread, const struct 
     *MG_PUSH(&job->arena, thread->recent) = *op;
 }
 
+static void add_to_trail(struct mg_job *job, struct mg_rank *rank, const struct mg_op *op)
+{
+    if (rank->threads.count > 1 || op->kind < MG_OP_SEND)
+        return;
+    if (rank->trail.count == MG_TRAIL_STEPS)
+        memmove(rank->trail.items, rank->trail.items + 1,
+                --rank->trail.count * sizeof(struct mg_step));
+    *MG_PUSH(&job->arena, rank->trail) = mg_step_of(op);
+}
+
 void build_enter(struct mg_job *job, int32_t world_rank, struct mg_op op)
 {
     struct mg_rank *rank = build_rank(job, world_rank);
@@ -378,6 +388,7 @@ void build_enter(struct mg_job *job, int32_t world_rank, struct mg_op op)
     thread->call = op;
     thread->missed.count = 0;
     remember(job, thread, &op);
+    add_to_trail(job, rank, &op);
 }
 
 void build_second(struct mg_job *job, int32_t world_rank, struct mg_op op)
@@ -387,6 +398,7 @@ void build_second(struct mg_job *job, int32_t world_rank, struct mg_op op)
     op.order = thread->call.order;
     op.call = thread->call.call;
     thread->second = op;
+    add_to_trail(job, build_rank(job, world_rank), &op);
 }
 
 void build_leave(struct mg_job *job, int32_t world_rank)

@@ -163,6 +163,25 @@ void program_generate(struct program *program, uint64_t *seed, int ranks)
         add_step(&author, world_rank, (struct step){ .action = DO_WAITALL });
 }
 
+bool program_loop(struct program *program, int rounds)
+{
+    for (int world_rank = 0; world_rank < program->ranks; world_rank++)
+        if ((program->scripts[world_rank].count + 1) * rounds + 1 >= PROGRAM_STEPS)
+            return false;
+    for (int world_rank = 0; world_rank < program->ranks; world_rank++) {
+        struct script *script = &program->scripts[world_rank];
+        int length = script->count + 1;
+
+        /* The barrier keeps a wildcard from taking a message of the next round. */
+        script->steps[script->count++] =
+            (struct step){ .action = DO_BARRIER, .event = MOST_EVENTS + 2 };
+        for (; script->count < length * rounds; script->count++)
+            script->steps[script->count] = script->steps[script->count - length];
+        script->steps[script->count++] = script->steps[length - 2];
+    }
+    return true;
+}
+
 static bool move_to_another_comm(const struct program *program, int world_rank, struct step *step,
                                  uint64_t *seed)
 {

@@ -70,6 +70,9 @@ int random_below(uint64_t *seed, int limit);
 
 void program_generate(struct program *program, uint64_t *seed, int ranks);
 
+/* Makes the program the body of a loop. Returns false, with no change, if it is too long. */
+bool program_loop(struct program *program, int rounds);
+
 /* Changes one step of one rank. Returns that rank, or -1 if no step lends itself to the fault. */
 int program_break(struct program *program, uint64_t *seed, enum fault fault);
 

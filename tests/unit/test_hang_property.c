@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { PROGRAMS = 10000 };
+enum { PROGRAMS = 10000, LOOP_ROUNDS = 8 };
 
 static uint64_t make_program(struct program *program, uint64_t number)
 {
@@ -96,7 +96,8 @@ static bool is_beyond_proof(const struct mg_job *job)
 }
 
 struct score {
-    unsigned broken, hung, proven, named;
+    unsigned broken, hung, proven, named, alone;
+    size_t culprits, ranks;
 };
 
 /* Returns whether any cut was called a deadlock. Here steadiness is earned. */
@@ -126,6 +127,7 @@ static void judge_hang(const struct mg_job *job, int faulty, uint64_t number, st
 
     mg_hang_find(job, &(struct mg_hang_query){ .timeout_ms = BUILD_TIMEOUT_MS }, &findings);
     mg_hang_find_mismatches(job, &findings);
+    mg_history_blame(job, NULL, &findings);
     mg_hang_describe(job, &findings);
     const struct mg_finding *first = NULL;
     MG_EACH (finding, findings.all)
@@ -142,10 +144,14 @@ static void judge_hang(const struct mg_job *job, int faulty, uint64_t number, st
     score->hung++;
     score->proven += first->kind == MG_FINDING_DEADLOCK;
     score->named += mg_rankset_has(&first->culprits, faulty);
+    score->alone +=
+        mg_rankset_has(&first->culprits, faulty) && mg_rankset_count(&first->culprits) == 1;
+    score->culprits += mg_rankset_count(&first->culprits);
+    score->ranks += job->ranks.count;
     mg_arena_free(&findings.arena);
 }
 
-TEST(every_injected_deadlock_is_found_and_no_other)
+static struct score inject_faults(bool in_loops)
 {
     static struct program program;
     struct score score = { 0 };
@@ -153,6 +159,8 @@ TEST(every_injected_deadlock_is_found_and_no_other)
     for (uint64_t number = 0; number < PROGRAMS; number++) {
         uint64_t seed = make_program(&program, number);
         int faulty = -1;
+        if (in_loops && !program_loop(&program, LOOP_ROUNDS))
+            continue;
         for (uint64_t fault = number; faulty < 0 && fault < number + FAULTS; fault++)
             faulty = program_break(&program, &seed, (enum fault)(fault % FAULTS));
         score.broken += faulty >= 0;
@@ -164,11 +172,32 @@ TEST(every_injected_deadlock_is_found_and_no_other)
             fail_msg("program %" PRIu64 " was called deadlocked, and then finished", number);
         simulator_free(simulator);
     }
-    print_message("%u faults, %u hangs, all found; %u proven; %u blame the changed rank\n",
-                  score.broken, score.hung, score.proven, score.named);
+    print_message("%u faults, %u hangs, all found; %u proven; %u blame the changed rank, %u alone; "
+                  "%zu of %zu ranks are blamed\n",
+                  score.broken, score.hung, score.proven, score.named, score.alone, score.culprits,
+                  score.ranks);
+    return score;
+}
+
+/* These programs repeat nothing, so most findings must name both ends of a message. The last check
+   keeps them from naming everybody. */
+TEST(every_injected_deadlock_is_found_and_no_other)
+{
+    struct score score = inject_faults(false);
+
     assert_true(score.hung > PROGRAMS / 2);
     assert_true(score.proven > score.hung * 8 / 10);
-    assert_true(score.named > score.hung * 8 / 10);
+    assert_true(score.named * 100 >= score.hung * 97);
+    assert_true(score.culprits * 100 < score.ranks * 55);
+}
+
+TEST(in_a_loop_the_changed_rank_is_blamed_alone)
+{
+    struct score score = inject_faults(true);
+
+    assert_true(score.hung > PROGRAMS / 4);
+    assert_true(score.named * 100 >= score.hung * 97);
+    assert_true(score.alone * 100 >= score.hung * 85);
 }
 
 static void scramble_op(struct mg_op *op, uint64_t *seed)
@@ -235,6 +264,12 @@ static void scramble_rank(struct mg_rank *rank, uint64_t *seed)
         scramble_op(op, seed);
     MG_EACH (request, rank->requests)
         scramble_op(&request->op, seed);
+    MG_EACH (step, rank->trail) {
+        struct mg_op op = { step->site,       .comm_id = step->comm_id, .peer = step->peer,
+                            .tag = step->tag, .call = step->call,       .kind = step->kind };
+        scramble_op(&op, seed);
+        *step = mg_step_of(&op);
+    }
     MG_EACH (comm, rank->comms)
         scramble_comm(comm, seed);
     MG_EACH (run, rank->runs)
@@ -264,6 +299,7 @@ TEST(nonsense_in_a_snapshot_gives_well_formed_findings)
             build_forget(job, random_below(&seed, program.ranks));
         mg_hang_find(job, &(struct mg_hang_query){ BUILD_TIMEOUT_MS, number % 2 }, &findings);
         mg_hang_find_mismatches(job, &findings);
+        mg_history_blame(job, NULL, &findings);
         mg_hang_describe(job, &findings);
         MG_EACH (finding, findings.all) {
             assert_null(strstr(finding->summary, "(null)"));
@@ -280,6 +316,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_correct_program_is_accused_at_any_cut),
         cmocka_unit_test(every_injected_deadlock_is_found_and_no_other),
+        cmocka_unit_test(in_a_loop_the_changed_rank_is_blamed_alone),
         cmocka_unit_test(nonsense_in_a_snapshot_gives_well_formed_findings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

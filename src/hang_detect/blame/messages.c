@@ -98,11 +98,24 @@ static void remember(struct suspects *suspects, const struct message *message)
     suspects->receives += message->need.op->kind == MG_OP_RECV;
 }
 
+/* Of the message that a wildcard has nearly matched. */
+static const struct mg_rank *near_sender(struct mg_analysis *analysis,
+                                         const struct message *message)
+{
+    struct mg_near_miss miss =
+        mg_near_miss_find(analysis, message->waiter.rank, message->need.op, false);
+
+    return &analysis->job->ranks.items[miss.sent->sender];
+}
+
 static void accuse(struct suspects *suspects, const struct message *message)
 {
     mg_blame_mark(suspects->blame, message->waiter.rank, MG_PART_CULPRIT);
     if (message->need.rank)
         mg_blame_mark(suspects->blame, message->need.rank, MG_PART_CULPRIT);
+    else if (suspects->weight == WEIGHT_NEAR_MISS)
+        mg_blame_mark(suspects->blame, near_sender(suspects->blame->analysis, message),
+                      MG_PART_CULPRIT);
     remember(suspects, message);
 }
 

@@ -48,7 +48,7 @@ static unsigned sent_kind(const struct mg_op *op)
     return op->flags & MG_OP_PARTITIONED ? MG_CHANNEL_PARTITIONED_SENT : MG_CHANNEL_SENT;
 }
 
-static bool accepts(const struct mg_op *receive, const struct mg_backlog *backlog)
+bool mg_traffic_accepts(const struct mg_op *receive, const struct mg_backlog *backlog)
 {
     const struct mg_channel *sent = backlog->channel;
 
@@ -75,7 +75,7 @@ static bool surely_consumes(const struct mg_op *op)
 static bool has_earlier_wildcard(const struct matcher *matcher, const struct mg_backlog *backlog)
 {
     MG_EACH (wildcard, matcher->wildcards)
-        if (accepts(wildcard->op, backlog))
+        if (mg_traffic_accepts(wildcard->op, backlog))
             return true;
     return false;
 }
@@ -138,7 +138,7 @@ static enum mg_match match_wildcard(struct matcher *matcher, const struct mg_op 
     for (uint32_t i = backlogs->first[matcher->receiver];
          i < backlogs->first[matcher->receiver + 1] && least <= before; i++) {
         const struct mg_backlog *backlog = &backlogs->items[i];
-        if (!accepts(op, backlog))
+        if (!mg_traffic_accepts(op, backlog))
             continue;
         vague |= backlog->channel->tag == MG_TAG_OTHERS;
         most += backlog->count - (matcher->ordered ? matcher->surely_taken[i] : 0);
@@ -217,7 +217,7 @@ static void match_for_rank(struct matcher *matcher, const struct mg_rank *rank)
     const uint32_t *first = traffic->backlogs.first + receiver;
     MG_EACH (wildcard, matcher->wildcards)
         for (uint32_t i = first[0]; i < first[1]; i++)
-            if (accepts(wildcard->op, &traffic->backlogs.items[i]))
+            if (mg_traffic_accepts(wildcard->op, &traffic->backlogs.items[i]))
                 traffic->backlogs.items[i].contested += wildcard->count;
 }
 
@@ -265,7 +265,7 @@ const struct mg_backlog *mg_traffic_candidate(struct mg_analysis *analysis,
     }
     struct mg_inbox inbox = mg_traffic_inbox(analysis, rank);
     MG_EACH (backlog, inbox)
-        if (accepts(op, backlog))
+        if (mg_traffic_accepts(op, backlog))
             return backlog;
     return NULL;
 }

@@ -35,6 +35,9 @@ static inline uint32_t mg_traffic_unwanted(const struct mg_backlog *backlog)
 /* What has been sent to the rank; with a null rank, to anybody. */
 struct mg_inbox mg_traffic_inbox(struct mg_analysis *analysis, const struct mg_rank *rank);
 
+/* The backlog has, or may have, the source, tag and communicator that the receive asks for. */
+bool mg_traffic_accepts(const struct mg_op *receive, const struct mg_backlog *backlog);
+
 /* The receive or probe that the thread is blocked in, alone or as half of its call; or null. */
 const struct mg_op *mg_traffic_blocking_receive(const struct mg_thread *thread);
 

@@ -1,0 +1,390 @@
+/* Puts what the ranks' pasts show into a finding. Monitor or offline.
+
+   History is evidence and never proof. So it makes no finding of its own, and changes no kind. */
+#include "hang_detect/hang_detect.h"
+
+#include "base/units.h"
+#include "calls/calls.h"
+#include "hang_detect/describe/words.h"
+#include "hang_detect/history/departure.h"
+#include "hang_detect/history/other_ends.h"
+#include "hang_detect/history/truncation.h"
+#include "snapshot/model/path.h"
+
+#include <inttypes.h>
+
+struct teller {
+    struct mg_analysis analysis;
+    struct mg_findings *findings;
+    struct mg_finding *finding;
+    struct mg_scene scene;
+    struct mg_streams streams;
+    size_t notes, sites; /* that have been put ahead of the finding's own */
+};
+
+static void add_note(struct teller *teller, const char *text)
+{
+    struct mg_finding *finding = teller->finding;
+
+    mg_findings_add_note(teller->findings, finding, "%s", text);
+    const char **at = &finding->notes.items[teller->notes++];
+    text = finding->notes.items[finding->notes.count - 1];
+    memmove(at + 1, at, (finding->notes.count - teller->notes) * sizeof *at);
+    *at = text;
+}
+
+static void add_origin(struct teller *teller, const struct mg_rank *rank,
+                       const struct mg_step *step, const char *verb, size_t position)
+{
+    struct mg_arena *arena = &teller->findings->arena;
+    struct mg_finding *finding = teller->finding;
+
+    if (!step->site)
+        return;
+    if (finding->sites.count < MG_FINDING_MOST_SITES)
+        (void)MG_PUSH(arena, finding->sites);
+    position = position < finding->sites.count ? position : finding->sites.count - 1;
+    struct mg_site *at = &finding->sites.items[position];
+    memmove(at + 1, at, (finding->sites.count - 1 - position) * sizeof *at);
+    *at = (struct mg_site){ .ranks = mg_rankset_of(arena, rank->world_rank),
+                            .role = MG_SITE_ORIGIN,
+                            .call = step->call,
+                            .location = step->site,
+                            .state =
+                                mg_arena_printf(arena, "%s %s", verb, mg_call_name(step->call)) };
+}
+
+/* Former culprits become victims. */
+static void set_culprits(struct teller *teller, struct mg_rankset culprits)
+{
+    struct mg_arena *arena = &teller->findings->arena;
+    struct mg_finding *finding = teller->finding;
+    struct mg_rankset all = { 0 };
+
+    mg_rankset_add_all(arena, &all, &finding->victims);
+    mg_rankset_add_all(arena, &all, &finding->culprits);
+    finding->culprits = culprits;
+    finding->victims = (struct mg_rankset){ 0 };
+    MG_EACH (span, all.spans)
+        for (int64_t at = span->first; at <= span->last; at++)
+            if (!mg_rankset_has(&culprits, (int32_t)at))
+                mg_rankset_add(arena, &finding->victims, (int32_t)at);
+}
+
+static void add_culprit(struct teller *teller, const struct mg_rank *rank)
+{
+    struct mg_rankset culprits = mg_rankset_of(&teller->findings->arena, rank->world_rank);
+
+    mg_rankset_add_all(&teller->findings->arena, &culprits, &teller->finding->culprits);
+    set_culprits(teller, culprits);
+}
+
+/* "MPI_Send at comm.cpp:310" */
+static const char *name_step(struct mg_analysis *analysis, const struct mg_step *step)
+{
+    return mg_words(analysis, "%s at %s", mg_call_name(step->call),
+                    mg_words_place(analysis, step->site));
+}
+
+static const struct mg_step *step_of(const struct mg_departure *departure)
+{
+    return departure->kind == MG_DEPARTURE_SKIPPED
+               ? &departure->habit.past->steps[departure->habit.index]
+               : &departure->past->steps[departure->index];
+}
+
+static const char *name_habit(struct mg_analysis *analysis, const struct mg_departure *departure)
+{
+    const struct mg_habit *habit = &departure->habit;
+    bool skipped = departure->kind == MG_DEPARTURE_SKIPPED;
+
+    if (habit->past != departure->past)
+        return mg_words(analysis, "rank %" PRId32 " %s at that point",
+                        habit->past->rank->world_rank, skipped ? "made" : "did not make");
+    if (habit->times > 1)
+        return mg_words(analysis, "it made in %s of the %" PRIu32 " steps before",
+                        skipped ? "each" : "none", habit->times);
+    return mg_words(analysis, "it %s at that point %s", skipped ? "made" : "did not make",
+                    habit->times ? "in the step before" : "of another step");
+}
+
+/* The one of its peer, tag and communicator in which a step differs from the other. */
+static const char *name_address(struct mg_analysis *analysis, const struct mg_rank *rank,
+                                const struct mg_step *step, const struct mg_step *other)
+{
+    if (step->comm_id != other->comm_id)
+        return mg_words_comm(analysis, rank, step->comm_id);
+    return step->tag != other->tag ? mg_words_tag(analysis, step->tag)
+                                   : mg_words_peer(analysis, rank, step->comm_id, step->peer);
+}
+
+static const char *name_departure(struct mg_analysis *analysis,
+                                  const struct mg_departure *departure)
+{
+    const struct mg_rank *rank = departure->past->rank;
+    const struct mg_step *step = step_of(departure);
+    const struct mg_step *usual = &departure->habit.past->steps[departure->habit.index];
+
+    if (departure->kind == MG_DEPARTURE_MISADDRESSED)
+        return mg_words(
+            analysis,
+            "rank %" PRId32 " gave %s to the %s, but %s in each of the %" PRIu32 " steps before",
+            rank->world_rank, name_address(analysis, rank, step, usual), name_step(analysis, step),
+            name_address(analysis, rank, usual, step), departure->habit.times);
+
+    /* Calls through one helper differ only in their callers. */
+    const struct mg_locations *locations = &analysis->job->locations;
+    bool skipped = departure->kind == MG_DEPARTURE_SKIPPED;
+    uint64_t other = (skipped ? &departure->past->steps[departure->index] : usual)->site;
+    const char *place = other != step->site && mg_locations_same_line(locations, step->site, other)
+                            ? mg_path_phrase(&analysis->arena, locations, step->site, other)
+                            : mg_words_place(analysis, step->site);
+    return mg_words(analysis, "rank %" PRId32 " %s %s at %s, which %s", rank->world_rank,
+                    skipped ? "skipped the" : "made an extra", mg_call_name(step->call), place,
+                    name_habit(analysis, departure));
+}
+
+static void add_departure_site(struct teller *teller, const struct mg_departure *departure)
+{
+    static const char *const verbs[] = { "skipped", "made an extra", "misaddressed" };
+
+    add_origin(teller, departure->past->rank, step_of(departure), verbs[departure->kind],
+               teller->sites++);
+}
+
+/* Tells of the first two steps that met by mistake. */
+static void note_shift(struct teller *teller, const struct mg_departure *departure)
+{
+    struct mg_analysis *analysis = &teller->analysis;
+    const struct mg_stream_end *ends = departure->stream->ends;
+    const char *names[2];
+
+    if (departure->kind == MG_DEPARTURE_MISADDRESSED || departure->stream->is_loose)
+        return;
+    for (int side = 0; side < 2; side++) {
+        const struct mg_past *past = ends[side].past;
+        const struct mg_step *step = &past->steps[mg_stream_index(&ends[side], departure->number)];
+        if (!step->kind)
+            return;
+        names[side] = mg_words(analysis, "rank %" PRId32 "'s %s", past->rank->world_rank,
+                               name_step(analysis, step));
+    }
+    add_note(teller,
+             mg_words(analysis, "from there on, calls were matched out of step: first %s with %s",
+                      names[departure->side], names[!departure->side]));
+}
+
+/* The rank depends on others to go on, or has finished. One that works between its polls may just
+   as well be stuck in that work. */
+static bool is_held(const struct teller *teller, const struct mg_rank *rank, int weight)
+{
+    MG_EACH (thread, rank->threads)
+        if (thread->activity == MG_ACTIVITY_OUTSIDE
+                ? thread->missed.count && weight >= MG_WEIGHT_SURE
+                : mg_thread_waiting_call(thread)->kind != MG_OP_OTHER)
+            return rank->life != MG_LIFE_STOPPED;
+    return mg_analysis_has_finished(rank) || teller->finding->kind == MG_FINDING_MISMATCH;
+}
+
+static bool is_hung(const struct mg_finding *finding)
+{
+    return mg_finding_is(finding, MG_KIND_HANG | MG_KIND_MAY_DEADLOCK);
+}
+
+/* Which ranks of the scene are where they are because of the departure. A rank that waits may have
+   missed a step. One that has failed, or is stuck in its own code, must have got the wrong data. */
+static void find_effects(const struct teller *teller, const struct mg_departure *cause,
+                         bool effects[MG_SCENE_MOST_RANKS])
+{
+    const struct mg_scene *scene = &teller->scene;
+    uint32_t reach[MG_SCENE_MOST_RANKS];
+    bool is_garbled = cause->mended >= MG_MISFIT_IMPOSSIBLE ||
+                      (cause->mended > 0 && cause->weight >= MG_WEIGHT_SURE);
+    bool waits[MG_SCENE_MOST_RANKS] = { 0 };
+
+    mg_departure_reach(scene, &teller->streams, cause, reach);
+    for (size_t i = 0; i < scene->count; i++) {
+        waits[i] = is_hung(teller->finding) && is_held(teller, scene->pasts[i].rank, cause->weight);
+        effects[i] = &scene->pasts[i] == cause->past
+                         ? waits[i] || is_garbled
+                         : reach[i] != UINT32_MAX && (waits[i] || is_garbled);
+    }
+    size_t far = (size_t)(cause->stream->ends[!cause->side].past - scene->pasts);
+    effects[far] |= waits[far];
+    for (size_t round = 0; round < scene->count; round++) {
+        MG_EACH (stream, teller->streams.all) {
+            size_t a = (size_t)(stream->ends[0].past - scene->pasts);
+            size_t b = (size_t)(stream->ends[1].past - scene->pasts);
+            if ((stream->starved.kind || stream->ends[0].total != stream->ends[1].total) &&
+                waits[a] && waits[b] && (effects[a] || effects[b]))
+                effects[a] = effects[b] = true;
+        }
+    }
+}
+
+/* The culprits that the departure leaves, itself included; none if it explains none of them. Those
+   outside the scene are taken to be like those in it. */
+static struct mg_rankset narrow(const struct teller *teller, const struct mg_departure *cause)
+{
+    const struct mg_rankset *before = &teller->finding->culprits;
+    struct mg_arena *arena = &teller->findings->arena;
+    struct mg_rankset left = { 0 };
+    bool effects[MG_SCENE_MOST_RANKS] = { 0 };
+    bool explains = !before->spans.count && cause->weight >= MG_WEIGHT_SURE;
+
+    find_effects(teller, cause, effects);
+    for (size_t i = 0; i < teller->scene.count; i++) {
+        int32_t world_rank = teller->scene.pasts[i].rank->world_rank;
+        if (mg_rankset_has(before, world_rank) && !effects[i])
+            mg_rankset_add(arena, &left, world_rank);
+        explains |= mg_rankset_has(before, world_rank) && effects[i];
+    }
+    if (!explains)
+        return (struct mg_rankset){ 0 };
+    if (left.spans.count)
+        MG_EACH (span, before->spans)
+            for (int64_t at = span->first; at <= span->last; at++)
+                if (!mg_scene_past(&teller->scene, (int32_t)at))
+                    mg_rankset_add(arena, &left, (int32_t)at);
+    mg_rankset_add(arena, &left, cause->past->rank->world_rank);
+    return left;
+}
+
+/* Takes back what the finding said about naming both sides. */
+static void drop_doubts(struct mg_finding *finding)
+{
+    size_t kept = 0;
+
+    MG_EACH (note, finding->notes)
+        if (strcmp(*note, MG_PHRASE_NO_MAJORITY) != 0 && strcmp(*note, MG_PHRASE_BOTH_ENDS) != 0 &&
+            strncmp(*note, MG_PHRASE_NOBODY, strlen(MG_PHRASE_NOBODY)) != 0)
+            finding->notes.items[kept++] = *note;
+    finding->notes.count = kept;
+}
+
+static bool tell_cause(struct teller *teller, const struct mg_departure *cause)
+{
+    struct mg_analysis *analysis = &teller->analysis;
+    struct mg_finding *finding = teller->finding;
+    struct mg_rankset culprits = narrow(teller, cause);
+
+    if (!culprits.spans.count)
+        return false;
+    if (mg_rankset_equals(&culprits, &finding->culprits)) {
+        add_note(teller, name_departure(analysis, cause));
+        if (cause->kind == MG_DEPARTURE_SKIPPED)
+            add_origin(teller, cause->past->rank, step_of(cause), "skipped", 1);
+        return true;
+    }
+    drop_doubts(finding);
+    add_note(teller, mg_words(analysis, "as a result, %s", finding->summary));
+    finding->summary =
+        mg_arena_printf(&teller->findings->arena, "%s", name_departure(analysis, cause));
+    set_culprits(teller, culprits);
+    add_departure_site(teller, cause);
+    note_shift(teller, cause);
+    add_note(teller, "the culprit is inferred from the ranks' earlier calls, which is not a proof");
+    return true;
+}
+
+/* Departures that are too weak or too close to decide clear nobody. They name the other end of a
+   wildcard, or give the reader a lead. */
+static void tell_leads(struct teller *teller, const struct mg_departures *found)
+{
+    enum { MOST_TOLD = 2 };
+    const char *text = NULL;
+    size_t count = 0;
+
+    MG_EACH (lead, found->all) {
+        if ((lead->weight < (lead->stream->starved.peer == MG_PEER_ANY ? MG_WEIGHT_ENOUGH / 2
+                                                                       : MG_WEIGHT_ENOUGH)) ||
+            !narrow(teller, lead).spans.count)
+            continue;
+        add_culprit(teller, lead->past->rank);
+        const char *name = name_departure(&teller->analysis, lead);
+        if (++count <= MOST_TOLD)
+            text = text ? mg_words(&teller->analysis, "%s; or %s", text, name) : name;
+    }
+    if (text)
+        mg_findings_add_note(teller->findings, teller->finding,
+                             "the earlier calls do not decide who went wrong: perhaps %s", text);
+}
+
+static void tell_other_ends(struct teller *teller)
+{
+    struct mg_other_ends ends =
+        mg_other_ends_find(&teller->scene, &teller->streams, &teller->finding->culprits);
+
+    if (!ends.reason)
+        return;
+    mg_findings_add_note(teller->findings, teller->finding, "%s may be the other end: %s",
+                         mg_words_ranks(&teller->analysis, &ends.ranks), ends.reason);
+    MG_EACH (span, ends.ranks.spans)
+        for (int32_t at = span->first; at <= span->last; at++)
+            add_culprit(teller, mg_analysis_rank(&teller->analysis, at));
+}
+
+/* Returns whether one departure is the cause. */
+static bool tell_departures(struct teller *teller)
+{
+    const struct mg_finding *finding = teller->finding;
+
+    mg_scene_build(&teller->scene, &teller->analysis,
+                   finding->culprits.spans.count ? &finding->culprits : &finding->victims);
+    if (teller->scene.count < 2)
+        return false;
+    mg_streams_build(&teller->streams, &teller->scene);
+    struct mg_departures found =
+        mg_departures_find(&teller->scene, &teller->streams, is_hung(finding));
+    if (found.all.count == 1 && found.all.items[0].weight >= MG_WEIGHT_ENOUGH &&
+        tell_cause(teller, found.all.items))
+        return true;
+    if (is_hung(finding))
+        tell_other_ends(teller);
+    tell_leads(teller, &found);
+    return false;
+}
+
+static void tell_truncation(struct teller *teller, const struct mg_rank *failed,
+                            const struct mg_truncation *found, bool is_decided)
+{
+    struct mg_analysis *analysis = &teller->analysis;
+    struct mg_step receive = mg_step_of(found->receive);
+
+    teller->notes = is_decided && teller->sites;
+    add_note(
+        teller,
+        mg_words(
+            analysis, "rank %" PRId32 " sent %s with %s, but rank %" PRId32 "'s %s has room for %s",
+            found->sender->world_rank, mg_units_bytes(&analysis->arena, found->send.bytes),
+            name_step(analysis, &found->send), failed->world_rank, name_step(analysis, &receive),
+            mg_units_bytes(&analysis->arena, found->receive->bytes)));
+    add_origin(teller, found->sender, &found->send, "sent with", teller->sites + 1);
+    if (is_decided || found->sender == failed)
+        return;
+    add_culprit(teller, found->sender);
+    add_note(teller, MG_PHRASE_BOTH_ENDS);
+}
+
+void mg_history_blame(const struct mg_job *job, const struct mg_rank *failed,
+                      struct mg_findings *findings)
+{
+    struct mg_finding *finding = findings->all.items;
+
+    if (!findings->all.count || finding->check ||
+        !(is_hung(finding) || finding->kind == MG_FINDING_EARLY_EXIT ||
+          mg_finding_is(finding, MG_KIND_AFTER_MISUSE)))
+        return;
+    struct teller teller = { { .job = job, .as_last_seen = true }, findings, .finding = finding };
+    struct mg_truncation truncation = { 0 };
+
+    /* An MPI library may write past the end of the buffer before it notices the length. */
+    if (failed && !is_hung(finding) &&
+        (finding->kind == MG_FINDING_CRASH ||
+         (failed->death && (failed->death->flags & MG_DEATH_TRUNCATED))))
+        truncation = mg_truncation_find(&teller.analysis, failed);
+    bool is_decided = tell_departures(&teller);
+    if (truncation.sender)
+        tell_truncation(&teller, failed, &truncation, is_decided);
+    mg_arena_free(&teller.analysis.arena);
+}
