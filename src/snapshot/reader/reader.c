@@ -6,7 +6,7 @@
 
 #include "calls/calls.h"
 #include "snapshot/model/check.h"
-#include "snapshot/reader/sites.h"
+#include "snapshot/reader/trail.h"
 
 #include <stdlib.h>
 
@@ -484,6 +484,7 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
                               .steady = rank->steady,
                               .process = rank->process };
 
+    uint64_t steps = load(&record->trail.count);
     read_state(&reading);
     for (uint32_t slot = 0; slot < reading.mpi.threads_used; slot++)
         read_thread(&reading, slot, samples ? &samples[slot] : NULL);
@@ -492,6 +493,7 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     read_requests(&reading);
     read_fast_requests(&reading);
     read_origins(&reading);
+    mg_trail_read(&reading.sites, rank, &record->trail, steps);
     MG_EACH (share, rank->process.shares)
         share->site = locate_site(&reading, share->site, share->call);
     read_clues(&reading);
