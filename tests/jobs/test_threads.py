@@ -96,10 +96,11 @@ def test_python_threads_that_wait_for_a_lock_or_a_join_cannot_help(jobs, openmpi
 
 
 @pytest.mark.slow
-def test_a_python_thread_with_a_timeout_means_a_stall(jobs, openmpi):
+@pytest.mark.parametrize("mode, function", [("timer", "send_at_gate"), ("alarm", "<module>")])
+def test_a_python_thread_that_may_wake_means_a_stall(jobs, openmpi, mode, function):
     pytest.importorskip("mpi4py")
-    job = start(jobs, openmpi.launch(2, SYSTEM_PYTHON, SCRIPT, "timer"), timeout=2)
-    assert "in send_at_gate at cycle.py" in " ".join(assert_only_slow(jobs, job).text.split())
+    job = start(jobs, openmpi.launch(2, SYSTEM_PYTHON, SCRIPT, mode), timeout=2)
+    assert f"in {function} at cycle.py" in " ".join(assert_only_slow(jobs, job).text.split())
 
 
 @pytest.mark.parametrize("mode", ["mutex", slowly("sleeps")])

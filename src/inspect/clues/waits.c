@@ -251,7 +251,7 @@ void mg_survey_wait(struct mg_processes *processes, struct mg_rank *rank,
     struct link link = follow(&chase);
     const char *detail = "";
 
-    if (!link.words)
+    if (!link.words || (link.pid == task->pid && is_told_elsewhere(processes->job, task, link)))
         return;
 
     const char *what =
