@@ -1,9 +1,9 @@
-/* Analyses hung jobs of 1,048,576 ranks on 8,192 hosts, and of a tenth of that.
+/* Analyses hung and slow jobs of 1,048,576 ranks on 8,192 hosts, and of a tenth of that.
 
-       scale [missing|ring|halo|waitall]...      by default all four
+       scale [missing|ring|halo|waitall|straggler]...      by default all
 
    Each run is a process of its own. It loads one snapshot file for each host, finds and describes
-   the hang, and renders the verdict and both reports. The files are made in memory, which is not
+   the trouble, and renders the verdict and both reports. The files are made in memory, which is not
    timed. Exits 1 if a verdict is wrong or a limit is passed.
 
    The tenth's time is the mean of ten jobs that all stay in memory. A single one would live on the
@@ -25,7 +25,8 @@
 enum { MOST_S = 10, MOST_MIB = 2048, MOST_RATIO = 12, MOST_VERDICT_LINES = 24 };
 enum { MOST_FILE_BYTES = 1 << 20 };
 
-static const char *const shape_names[SHAPES] = { "missing", "ring", "halo", "waitall" };
+static const char *const shape_names[SHAPES] = { "missing", "ring", "halo", "waitall",
+                                                 "straggler" };
 static const struct grid full = { 128, 64 }, tenth = { 39, 21 };
 
 struct result {
@@ -126,7 +127,7 @@ static void run(enum shape shape, struct grid grid, FILE *files, struct result *
     mg_verdict_find(&job, &findings);
     mg_verdict_describe(&job, &findings);
     if (!findings.all.count)
-        give_up("the hang was not found");
+        give_up("nothing was found");
     render(&(struct mg_report){ .job = job, .findings = findings }, result);
     result->analyse_s = now_s() - start_s;
     result->diagnosed = shape_is_diagnosed(shape, grid, findings.all.items);
@@ -211,7 +212,7 @@ int main(int argc, char **argv)
         while (shape < SHAPES && strcmp(argv[i], shape_names[shape]) != 0)
             shape++;
         if (shape == SHAPES)
-            give_up("the shapes are missing, ring, halo and waitall");
+            give_up("the shapes are missing, ring, halo, waitall and straggler");
         chosen[shape] = true;
     }
     for (enum shape shape = 0; shape < SHAPES; shape++)

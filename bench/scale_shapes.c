@@ -1,10 +1,13 @@
-/* The benchmark's hangs:
+/* The benchmark's jobs:
 
    missing  One rank computes while all others wait in MPI_Allreduce.
    ring     Every rank is in a large MPI_Send to the next.
    halo     Every step shifts data across the six faces with MPI_Sendrecv. One rank computes, and
             each other has come as far as its distance from that one allows.
    waitall  The same with six MPI_Irecv and one MPI_Waitall, whose pending requests take more room.
+
+   straggler  The halo exchange still moves, but one rank has been slow for the last third of the
+              run. The job has met its time limit.
 */
 #include "scale_shapes.h"
 
@@ -12,7 +15,10 @@
 #include "calls/calls.h"
 #include "calls/predefined.h"
 
+#include <signal.h>
+
 enum { STEPS = 1000, STILL_MS = 600 * 1000, TIMEOUT_MS = 300 * 1000, FACES = 6 };
+enum { INTERVAL_MS = 60 * 1000, ONSET = MG_PACE_INTERVALS * 2 / 3 };
 enum { LINE_REDUCE = 40, LINE_SEND = 52, LINE_RECEIVE = 57, LINE_WAIT = 63, LINE_COMPUTE = 88 };
 
 static int32_t culprit_of(struct grid grid)
@@ -210,6 +216,47 @@ static void fill_waitall(struct mg_job *job, struct mg_rank *rank, struct grid g
     enter(job, rank, wait);
 }
 
+static void add_share(struct mg_job *job, struct mg_rank *rank, struct mg_op op, uint8_t awaited)
+{
+    *MG_PUSH(&job->arena, rank->process.shares) =
+        (struct mg_site_share){ .site = op.site,
+                                .comm_id = op.comm_id,
+                                .waited_ms = rank->process.pace->waited_ms / 2,
+                                .recent_ms = INTERVAL_MS,
+                                .call = op.call,
+                                .awaited = awaited };
+}
+
+static void fill_straggler(struct mg_job *job, struct mg_rank *rank, struct grid grid)
+{
+    bool is_culprit = rank->world_rank == culprit_of(grid);
+    struct mg_rank_pace *pace = rank->process.pace = MG_NEW(&job->arena, struct mg_rank_pace, 1);
+    struct mg_op send;
+
+    for (int face = 0; face < FACES; face++)
+        add_face(job, rank, grid, face, (uint64_t[]){ STEPS, STEPS }, &send);
+    for (uint64_t i = 0; i < MG_PACE_INTERVALS; i++) {
+        uint64_t noise = mg_hash_extend((uint64_t)rank->world_rank, i) % 10;
+        pace->waiting[i] = (uint8_t)(noise + (i < ONSET ? 10 : is_culprit ? 0 : 85));
+        pace->seen_ms += INTERVAL_MS;
+        pace->waited_ms += INTERVAL_MS * pace->waiting[i] / 100;
+    }
+    add_share(job, rank, send, MG_AWAITED_PARTNERS);
+    add_share(job, rank, make_op(MG_CALL_Allreduce, MG_OP_COLL_ALL, LINE_REDUCE),
+              MG_AWAITED_MEMBERS);
+    if (is_culprit) {
+        rank->process.sightings = MG_NEW(&job->arena, struct mg_sightings, 1);
+        *rank->process.sightings =
+            (struct mg_sightings){ .spots = { { location_of(LINE_COMPUTE) } },
+                                   .spot_count = 1,
+                                   .service = { .span_ms = 10000, .run_ms = 10000 } };
+    }
+    rank->still_ms = rank->threads.items[0].still_ms = 0;
+    rank->steady = false;
+    rank->life = MG_LIFE_GONE;
+    rank->process.wait_status = SIGTERM;
+}
+
 static void fill_rank(struct mg_job *job, struct mg_rank *rank, enum shape shape, struct grid grid)
 {
     bool is_culprit = shape != SHAPE_RING && rank->world_rank == culprit_of(grid);
@@ -234,6 +281,8 @@ static void fill_rank(struct mg_job *job, struct mg_rank *rank, enum shape shape
         fill_halo(job, rank, grid);
     if (shape == SHAPE_WAITALL)
         fill_waitall(job, rank, grid);
+    if (shape == SHAPE_STRAGGLER)
+        fill_straggler(job, rank, grid);
     if (is_culprit)
         go_computing(job, rank);
 }
@@ -245,6 +294,9 @@ void shape_fill_host(struct mg_job *job, enum shape shape, struct grid grid, int
     job->timeout_ms = TIMEOUT_MS;
     MG_PUSH(&job->arena, job->hosts)->name = mg_arena_printf(&job->arena, "node%04d", host);
     add_locations(job);
+    for (int i = 0; shape == SHAPE_STRAGGLER && i < MG_PACE_INTERVALS; i++)
+        *MG_PUSH(&job->arena, job->hosts.items[0].intervals) =
+            (struct mg_interval){ INTERVAL_MS, 450, i < ONSET ? 1400000 : 100000 };
     for (int32_t i = 0; i < RANKS_PER_HOST; i++) {
         struct mg_rank *rank = MG_PUSH(&job->arena, job->ranks);
         rank->world_rank = host * RANKS_PER_HOST + i;
@@ -258,7 +310,7 @@ bool shape_is_diagnosed(enum shape shape, struct grid grid, const struct mg_find
 
     if (shape == SHAPE_RING)
         return finding->kind == MG_FINDING_DEADLOCK && culprits == ranks;
-    return finding->kind == MG_FINDING_STALL && culprits == 1 &&
-           mg_rankset_has(&finding->culprits, culprit_of(grid)) &&
+    return finding->kind == (shape == SHAPE_STRAGGLER ? MG_FINDING_STRAGGLER : MG_FINDING_STALL) &&
+           culprits == 1 && mg_rankset_has(&finding->culprits, culprit_of(grid)) &&
            mg_rankset_count(&finding->victims) == ranks - 1;
 }

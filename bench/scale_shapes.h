@@ -1,4 +1,4 @@
-/* Hung jobs of any size, made up one host at a time. */
+/* Hung and slow jobs of any size, made up one host at a time. */
 #pragma once
 
 #include "findings/findings.h"
@@ -6,7 +6,7 @@
 
 enum { RANKS_PER_HOST = 128 };
 
-enum shape { SHAPE_MISSING, SHAPE_RING, SHAPE_HALO, SHAPE_WAITALL, SHAPES };
+enum shape { SHAPE_MISSING, SHAPE_RING, SHAPE_HALO, SHAPE_WAITALL, SHAPE_STRAGGLER, SHAPES };
 
 /* The ranks form a periodic grid of RANKS_PER_HOST x rows x planes, with a host for each row. */
 struct grid {

@@ -216,7 +216,7 @@ static void add_causes(const struct evidence *evidence, const struct mg_slowness
         mg_findings_add_note(findings, finding,
                              "%s %s more work: it computes %.0f%% of the time, and the others at "
                              "most %.0f%%",
-                             who, has_cause ? "also has" : "is not held up by its host, so it has",
+                             who, has_cause ? "also has" : "has a core to itself, and",
                              100 * slowness->busy * running, 100 * slowness->others_busy);
 }
 

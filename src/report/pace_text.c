@@ -100,8 +100,12 @@ static void print_time(struct mg_printer *printer, const struct mg_profile *prof
 
 void mg_section_pace(struct mg_printer *printer)
 {
-    struct mg_profile profile = mg_profile_of(&printer->arena, printer->job);
+    /* The shares of a job that hangs or has failed say little. */
+    MG_EACH (finding, printer->findings->all)
+        if (mg_finding_is_open_error(finding) && !mg_finding_is(finding, MG_KIND_NOT_A_CAUSE))
+            return;
 
+    struct mg_profile profile = mg_profile_of(&printer->arena, printer->job);
     if (profile.samples < LEAST_SAMPLES)
         return;
     mg_print_heading(printer, "Where the time went");

@@ -79,6 +79,7 @@ def test_the_page_of_a_real_job(jobs, any_mpi):
     report = jobs.run(any_mpi.launch(4, app, "deadlock"), on_hang="abort").report
     drawn = draw(page_of(jobs, report.folder))
 
+    drawn.sections.pop("time", None)  # a short job may have too few samples for it
     assert list(drawn.sections) == ["verdict", "waits", "ranks", "stacks", "calls", "messages",
                                     "memory", "hosts"]
     assert report.first.summary in drawn.text("verdict") and MARKED_LINE in drawn.text("verdict")

@@ -33,7 +33,7 @@ function drawPaceCurve(intervals) {
     return [
         svg("text", { class: "title", x: TIMELINE.left, y: TIMELINE.top - 10 },
             `Pace: MPI calls per second and rank${isSteep ? ", on a logarithmic scale" : ""}`),
-        marks.map((rate) => [
+        marks.flatMap((rate) => [
             svg("line", { x1: TIMELINE.left, x2: TIMELINE.width - TIMELINE.right, y1: floor - height(rate), y2: floor - height(rate) }),
             svg("text", { x: TIMELINE.left - 8, y: floor - height(rate) + 4, "text-anchor": "end" }, amount(rate)),
         ]),
@@ -98,7 +98,7 @@ function paceFacts(pace) {
             `(sampling error ±${points} points).`,
         ...pace.waited_for.map((root) =>
             `Waiting for ${rankPhrase(root.ranks)} took ${percentOf(root.lost_ms)} of the job's time.`),
-        pace.balance_saving_ms > 0 && "Equal work on all ranks would save about " +
+        pace.balance_saving_ms > 0 && culprits.size === 0 && "Equal work on all ranks would save about " +
             `${percentOf(pace.balance_saving_ms)} (${duration(pace.balance_saving_ms)}).`,
     ].filter(Boolean).join(" ");
 }
