@@ -92,19 +92,6 @@ static const char *phase_phrase(const struct mg_ending *ending)
     return ending->rank->phase == MG_PHASE_FINALIZED ? ", after MPI_Finalize" : "";
 }
 
-/* The stack of an exit begins in the code that noticed it. */
-static uint32_t first_shown_frame(const struct mg_job *job, const struct mg_ending *ending)
-{
-    uint32_t first = 0;
-    for (; ending->kind == MG_ENDING_EXIT && first < ending->death->frame_count; first++) {
-        const struct mg_location *location =
-            mg_locations_find(&job->locations, ending->death->frames[first]);
-        if (!location || location->owner != MG_OWNER_GUARD)
-            break;
-    }
-    return first;
-}
-
 static void begin(struct failure *failure, enum mg_finding_kind kind, const char *summary,
                   const char *state)
 {
@@ -120,8 +107,7 @@ static void begin(struct failure *failure, enum mg_finding_kind kind, const char
         mg_findings_add_site(postmortem->findings, finding, &site);
     else
         mg_last_seen_add_culprits(postmortem, finding);
-    for (uint32_t i = first_shown_frame(postmortem->job, ending);
-         ending->recorded && i < ending->death->frame_count; i++)
+    for (uint32_t i = 0; ending->recorded && i < ending->death->frame_count; i++)
         *MG_PUSH(postmortem->arena, finding->backtrace) = ending->death->frames[i];
 }
 
@@ -251,6 +237,9 @@ static void add_abort(struct failure *failure)
                                failure->ending->death->code, place_phrase(failure, true));
     begin(failure, MG_FINDING_MPI_ERROR, summary, "in MPI_Abort");
     note_call(failure);
+
+    /* The program has said why itself. A clue, or a lack of memory, takes this back. */
+    failure->finding->brief = !failure->ending->signal;
 }
 
 static void note_circumstances(const struct failure *failure)

@@ -263,5 +263,6 @@ void mg_clues_attach(const struct mg_job *job, struct mg_findings *findings,
     for (size_t i = selection.count; i-- > 0;) {
         add_site(job, findings, finding, &selection.all[i]);
         add_note(job, findings, finding, &selection.all[i]);
+        finding->brief = false;
     }
 }

@@ -141,6 +141,7 @@ static bool join_mismatch_to_failure(const struct mg_job *job, struct mg_finding
     if (failure->kind == MG_FINDING_MPI_ERROR && !(failed->death->flags & MG_DEATH_BAD_ARGUMENT)) {
         replace_error_by_mismatch(findings, index, failed);
     } else {
+        failure->brief = false;
         mg_findings_add_note(findings, failure, "the ranks disagree on this call: %s",
                              findings->all.items[index].summary);
         remove_finding(findings, index);

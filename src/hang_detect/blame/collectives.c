@@ -5,6 +5,7 @@
 #include "calls/calls.h"
 #include "hang_detect/blame/callers.h"
 #include "hang_detect/describe/words.h"
+#include "snapshot/model/clues.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -141,6 +142,7 @@ struct collective {
     struct mg_need need;
     struct mg_rankset present;
     struct mg_rankset missing; /* because they wait elsewhere for those present */
+    int by_exceptions;         /* 1 if they explain the missing alone, -1 the present, else 0 */
     bool passed;               /* some have made the call and gone on to another */
 };
 
@@ -178,6 +180,15 @@ static bool has_gone_on(const struct mg_rank *rank, uint64_t comm_id)
     return false;
 }
 
+static bool all_have_exceptions(const struct mg_analysis *analysis, const struct mg_rankset *ranks)
+{
+    MG_EACH (span, ranks->spans)
+        for (int64_t world_rank = span->first; world_rank <= span->last; world_rank++)
+            if (!mg_clues_show_exception(mg_analysis_rank(analysis, (int32_t)world_rank)))
+                return false;
+    return true;
+}
+
 static void list_present_and_missing(struct mg_blame *blame, struct mg_nodes cycle,
                                      struct collective *collective)
 {
@@ -201,6 +212,8 @@ static void list_present_and_missing(struct mg_blame *blame, struct mg_nodes cyc
             mg_rankset_add(&analysis->arena, &collective->missing, member->rank->world_rank);
         }
     }
+    collective->by_exceptions = all_have_exceptions(analysis, &collective->missing) -
+                                all_have_exceptions(analysis, &collective->present);
 }
 
 static int64_t size_of(const struct collective *collective)
@@ -225,9 +238,11 @@ static const struct mg_rank *first_of(const struct mg_analysis *analysis,
     return mg_analysis_rank(analysis, ranks->spans.items[0].first);
 }
 
-/* Positive if those present are the majority, and 0 in a tie. */
+/* Positive if those present are in the right, as a majority is; 0 in a tie. */
 static int64_t margin_of(const struct collective *collective)
 {
+    if (collective->by_exceptions)
+        return collective->by_exceptions;
     return (int64_t)mg_rankset_count(&collective->present) -
            (int64_t)mg_rankset_count(&collective->missing);
 }

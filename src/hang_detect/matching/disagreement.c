@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "calls/collective.h"
+#include "snapshot/model/clues.h"
 
 #include <stdlib.h>
 
@@ -82,6 +83,8 @@ static int by_size(const void *a, const void *b)
 {
     const struct mg_side *x = a, *y = b;
 
+    if (x->derailed != y->derailed)
+        return x->derailed ? 1 : -1;
     if (x->count != y->count)
         return x->count > y->count ? -1 : 1;
     return (x->first > y->first) - (x->first < y->first);
@@ -98,11 +101,13 @@ static struct mg_idmap pick_sides(struct mg_analysis *analysis, const struct bal
     MG_EACH (vote, ballot->votes) {
         uint32_t *number = mg_idmap_at(&analysis->arena, &index, vote->value);
         if (!*number) {
-            *MG_PUSH(&analysis->arena, sides) =
-                (struct mg_side){ .first = vote->witness, .op = vote->op };
+            *MG_PUSH(&analysis->arena, sides) = (struct mg_side){
+                .first = vote->witness, .op = vote->op, .derailed = found->aspect == MG_ASPECT_CALL
+            };
             *number = (uint32_t)sides.count;
         }
         sides.items[*number - 1].count++;
+        sides.items[*number - 1].derailed &= mg_clues_show_exception(vote->rank);
     }
     if (sides.count < 2)
         return kept;
@@ -124,14 +129,15 @@ static struct mg_disagreement *count_votes(struct mg_analysis *analysis, struct 
 {
     struct mg_arena *arena = &analysis->arena;
     struct mg_disagreement *found = MG_NEW(arena, struct mg_disagreement, 1);
-    struct mg_idmap kept = pick_sides(analysis, ballot, found);
 
+    found->aspect = aspect;
+    struct mg_idmap kept = pick_sides(analysis, ballot, found);
     if (found->side_count < 2)
         return NULL;
     found->comm = comm;
-    found->aspect = aspect;
     found->seq = seq;
-    found->tie = found->sides[0].count == found->sides[1].count;
+    found->tie = found->sides[0].count == found->sides[1].count &&
+                 found->sides[0].derailed == found->sides[1].derailed;
     MG_EACH (vote, ballot->votes) {
         uint32_t number = mg_idmap_get(&kept, vote->value);
         int32_t world_rank = vote->rank->world_rank;

@@ -23,14 +23,15 @@ struct mg_side {
     size_t count;
     const struct mg_rank *first; /* one of them */
     const struct mg_op *op;      /* that rank's call; null if it is no longer in the record */
-    uint32_t disagreeing_node;   /* the wait graph's, or 0 */
+    bool derailed; /* all have an exception under way, so it is the wrong side whatever its size */
+    uint32_t disagreeing_node; /* the wait graph's, or 0 */
 };
 
 struct mg_disagreement {
     struct mg_job_comm *comm;
     enum mg_aspect aspect; /* without the calls, MG_ASPECT_CALL covers root and reduction too */
     uint64_t seq;          /* without the calls, it lies at or before this one */
-    struct mg_side sides[MG_MOST_SIDES]; /* the largest first */
+    struct mg_side sides[MG_MOST_SIDES]; /* the largest first, the derailed last */
     size_t side_count;
     struct mg_rankset all, minority;
     bool tie;    /* no side is the largest, so `minority` has all ranks */
