@@ -204,6 +204,31 @@ static void report_disagreement(struct reporter *reporter, struct mg_disagreemen
     note_sides(reporter, finding, found, named);
 }
 
+static bool check_pairing(struct reporter *reporter, struct mg_job_comm *comm)
+{
+    struct mg_analysis *analysis = reporter->analysis;
+    struct mg_rankset all = { 0 };
+    struct mg_misfit misfit;
+
+    if (!mg_pairing_find(analysis, comm, &misfit))
+        return false;
+    MG_EACH (holder, comm->holders)
+        mg_rankset_add(&analysis->arena, &all, holder->rank->world_rank);
+    struct mg_finding *finding = add_finding(reporter, &misfit.culprits, &all, misfit.summary);
+    for (int side = 0; finding && side < 2; side++) {
+        const struct mg_rankset *ranks = side ? &finding->victims : &finding->culprits;
+        const struct mg_rank *witness =
+            ranks->spans.count ? mg_analysis_rank(analysis, ranks->spans.items[0].first) : NULL;
+        if (witness)
+            add_side(reporter, finding, ranks, witness,
+                     mg_disagreement_call_at(witness, comm->sample->id, misfit.seq),
+                     MG_ASPECT_CALL);
+    }
+    if (finding && misfit.note)
+        mg_findings_add_note(reporter->findings, finding, "%s", misfit.note);
+    return true;
+}
+
 static bool check_arguments(struct reporter *reporter, struct mg_job_comm *comm)
 {
     struct mg_analysis *analysis = reporter->analysis;
@@ -214,6 +239,11 @@ static bool check_arguments(struct reporter *reporter, struct mg_job_comm *comm)
     if (summed && (!found || summed->seq < found->seq ||
                    mg_rankset_count(&summed->all) > mg_rankset_count(&found->all)))
         found = summed;
+
+    /* Lists of counts that differ show in the digests too, but only the calls say where. */
+    if (found && found == summed && found->aspect == MG_ASPECT_SIZE &&
+        check_pairing(reporter, comm))
+        return true;
     if (found && !is_premature(analysis, found))
         report_disagreement(reporter, found);
     return found;
@@ -271,31 +301,6 @@ static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
         mg_findings_add_site(reporter->findings, finding, origin);
     if (op)
         add_side(reporter, finding, &sides[0], ranks[0], op, MG_ASPECT_CALL);
-    return true;
-}
-
-static bool check_pairing(struct reporter *reporter, struct mg_job_comm *comm)
-{
-    struct mg_analysis *analysis = reporter->analysis;
-    struct mg_rankset all = { 0 };
-    struct mg_misfit misfit;
-
-    if (!mg_pairing_find(analysis, comm, &misfit))
-        return false;
-    MG_EACH (holder, comm->holders)
-        mg_rankset_add(&analysis->arena, &all, holder->rank->world_rank);
-    struct mg_finding *finding = add_finding(reporter, &misfit.culprits, &all, misfit.summary);
-    for (int side = 0; finding && side < 2; side++) {
-        const struct mg_rankset *ranks = side ? &finding->victims : &finding->culprits;
-        const struct mg_rank *witness =
-            ranks->spans.count ? mg_analysis_rank(analysis, ranks->spans.items[0].first) : NULL;
-        if (witness)
-            add_side(reporter, finding, ranks, witness,
-                     mg_disagreement_call_at(witness, comm->sample->id, misfit.seq),
-                     MG_ASPECT_CALL);
-    }
-    if (finding && misfit.note)
-        mg_findings_add_note(reporter->findings, finding, "%s", misfit.note);
     return true;
 }
 

@@ -65,9 +65,8 @@ const char *mg_signal_cause_brief(const struct mg_job *job, const struct mg_deat
 void mg_signal_cause_explain(const struct mg_postmortem *postmortem, const struct mg_ending *ending,
                              struct mg_finding *finding);
 
-/* fortran.c: null unless the runtime ended the rank over an error. Then "" or a few words on where
-   it was: " in input or output". */
-const char *mg_fortran_runtime_error(const struct mg_job *job, const struct mg_ending *ending);
+/* fortran.c */
+bool mg_fortran_is_runtime_error(const struct mg_job *job, const struct mg_ending *ending);
 
 /* arguments.c: notes on the arguments of the failed call that cannot be right. */
 void mg_arguments_point_out(const struct mg_postmortem *postmortem, const struct mg_rank *rank,

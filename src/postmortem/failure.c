@@ -189,10 +189,10 @@ static void add_exit(struct failure *failure)
 }
 
 /* The runtime has printed its message, and then called exit. */
-static void add_runtime_error(struct failure *failure, const char *what)
+static void add_runtime_error(struct failure *failure)
 {
     begin(failure, MG_FINDING_CRASH,
-          TEXT(failure, "%s stopped with a Fortran runtime error%s%s%s", failure->who, what,
+          TEXT(failure, "%s stopped with a Fortran runtime error%s%s", failure->who,
                place_phrase(failure, true), phase_phrase(failure->ending)),
           "Fortran runtime error");
     NOTE(failure, "the runtime's own message, above, says what was wrong");
@@ -284,9 +284,8 @@ struct mg_finding *mg_failure_add(const struct mg_postmortem *postmortem,
                                                      [MG_ENDING_EXIT] = add_exit,
                                                      [MG_ENDING_MPI_ERROR] = add_mpi_error,
                                                      [MG_ENDING_MPI_ABORT] = add_abort };
-    const char *runtime_error = mg_fortran_runtime_error(postmortem->job, ending);
-    if (runtime_error)
-        add_runtime_error(&failure, runtime_error);
+    if (mg_fortran_is_runtime_error(postmortem->job, ending))
+        add_runtime_error(&failure);
     else
         add[ending->kind](&failure);
     note_circumstances(&failure);
