@@ -178,6 +178,8 @@ void *mg_stub_resolve(struct mg_stub *stub, void *const *arguments)
     } else {
         if (stub->from_fortran)
             check_binding(stub);
+        else if (mg_rank_record())
+            mg_rank_record()->mpi.has_tool = true;
         stub->target = target = stub->from_fortran ? (void *)mg_shim_fortran : (void *)mg_shim_tool;
     }
     errno = saved_errno;
