@@ -211,6 +211,7 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
         join_failure_to_usage(job, findings, failed);
     mg_last_resort_review(job, findings, failed);
     mg_findings_sort(findings, precedence);
+    mg_history_blame(job, failed, findings);
     if (outcome.kind == MG_OUTCOME_OUTSIDE)
         mg_pace_explain_ending(job, findings);
     MG_EACH (finding, findings->all) {
