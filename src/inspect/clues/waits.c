@@ -19,6 +19,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 enum { MOST_STEPS = 4, MOST_POLLED = 8 };
 
@@ -248,9 +249,13 @@ void mg_survey_wait(struct mg_processes *processes, struct mg_rank *rank,
     struct mg_arena *arena = &processes->job->arena;
     struct mg_peek peek = { 0 };
     struct chase chase = { processes, arena, &peek, *task };
-    struct link link = follow(&chase);
     const char *detail = "";
 
+    /* A rank's standard input leads to the launcher, which only passes it on. */
+    if (task->syscall == SYS_read && task->arguments[0] == STDIN_FILENO)
+        return;
+
+    struct link link = follow(&chase);
     if (!link.words || (link.pid == task->pid && is_told_elsewhere(processes->job, task, link)))
         return;
 
