@@ -89,6 +89,7 @@ static struct mg_job_entry *add_entry(struct mg_arena *arena, struct mg_job_entr
         .id = mg_arena_printf(arena, "%s", job_info->job_id),
         .program = mg_arena_printf(arena, "%s", job_info->program),
         .folder = mg_arena_printf(arena, "%s/" MG_FOLDER_PREFIX "%s", directory, job_info->job_id),
+        .user = geteuid(),
         .world_size = job_info->world_size,
         .age_ms = job_info->age_ms,
         .spans_hosts = job_info->spans_hosts,

@@ -11,6 +11,7 @@ struct mg_job_entry {
     const char *program; /* path, or "" */
     const char *folder;  /* its report folder, which need not exist */
     const char *path;    /* its records on this host, or null */
+    uid_t user;
     int32_t world_size;
     uint32_t hosts; /* that answered */
     uint64_t age_ms;

@@ -18,6 +18,7 @@ enum mg_exit_status {
 
 int mg_cli_run(int argc, char **argv);
 int mg_cli_report(int argc, char **argv);
+int mg_cli_list(int argc, char **argv);
 int mg_cli_status(int argc, char **argv);
 int mg_cli_doctor(int argc, char **argv);
 int mg_cli_doctor_rank(int argc, char **argv);

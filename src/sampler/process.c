@@ -265,6 +265,7 @@ static void note_resources(struct mg_watched_process *process, const struct mg_p
         snprintf(link, sizeof link, "/proc/%d/exe", process->pid);
         if (readlink(link, samples->program, sizeof samples->program - 1) < 0)
             samples->program[0] = '\0';
+        memcpy(samples->executable, samples->program, sizeof samples->executable);
         mg_python_name_program(process->pid, samples->program, sizeof samples->program);
     }
     uint64_t resident_bytes = stat->resident_pages * (uint64_t)sysconf(_SC_PAGESIZE);

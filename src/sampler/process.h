@@ -19,6 +19,7 @@ struct mg_samples {
     uint64_t calls, counted_ms, calls_per_s;
     uint64_t address_limit_bytes, data_limit_bytes, stack_limit_bytes;
     char program[MG_PROGRAM_BYTES];
+    char executable[MG_PROGRAM_BYTES]; /* differs from `program` if that is a script */
     struct mg_memory_sample memory[MG_MEMORY_SAMPLES_KEPT];
     struct mg_tally tally;
     struct mg_motion threads[MG_RECORD_THREADS];
