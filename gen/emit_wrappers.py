@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from classes import FIELDS, LOCAL, NOTHING_AFTER, NOTHING_BEFORE, PASS
+from classes import FIELDS, LOCAL, NOTHING_AFTER, NOTHING_BEFORE, PASS, PATH_LATER
 from roles import ROLES
 from table import Call
 
 # A handler may put a status of its own in place of an ignored one.
 REPLACEABLE = ("status", "statuses")
 
-# The roles of the arguments that decide what is recorded.
-FINGERPRINTED = ("comm", "type", "op", "count", "dest", "source", "root", "tag", "recvtag")
-MOST_FINGERPRINTED = 5
+# The arguments that a cache entry's fingerprint covers, and those that give its count.
+FINGERPRINTED = ("comm", "datatype", "recvtype", "op", "dest", "source", "root", "tag")
+COUNTS = ("count", "recvcount")
 
 
 def declare_parameters(call: Call) -> str:
@@ -52,10 +52,12 @@ def given_fields(call: Call) -> list[str]:
 def declare_given(call: Call) -> str:
     described = [f".call = MG_CALL_{call.name}", f".mode = MG_MODE_{call.mode.upper() or 'PLAIN'}"]
     described += [f".{field} = {field}" for field in given_fields(call)]
+    if call.call_class in PATH_LATER:
+        described.append(".caller = caller")
     return f"    struct mg_arguments given = {{ {', '.join(described)} }};"
 
 
-def emit_recording(call: Call, offers: bool) -> Iterator[str]:
+def emit_recording(call: Call) -> Iterator[str]:
     yield declare_given(call)
     if call.call_class not in NOTHING_BEFORE:
         yield f"    mg_{call.call_class}_before(&active, &given);"
@@ -64,91 +66,96 @@ def emit_recording(call: Call, offers: bool) -> Iterator[str]:
     yield f"    int result = {forward(call, replaced)};"
     if call.call_class not in NOTHING_AFTER:
         yield f"    mg_{call.call_class}_after(&active, &given, result);"
-    if offers:
-        yield "    if (result == MPI_SUCCESS)"
-        yield f"        mg_{call.call_class}_offer_fast_path(&active, fingerprint);"
     yield "    return mg_call_leave(&active.frame, result);"
 
 
-def emit_general_body(call: Call, offers: bool) -> Iterator[str]:
-    """With `offers`, the fast wrapper falls back on it, and it may give the call a fast path."""
-    number, caller = f"MG_CALL_{call.name}", "caller" if offers else "MG_CALLER"
-    yield "{"
-    if offers:
-        yield declare_fingerprint(call, caller)
+def emit_general_body(call: Call) -> Iterator[str]:
+    """It needs a variable `caller`."""
+    number = f"MG_CALL_{call.name}"
     for index, name, kind in filtered(call):
-        yield f"    {name} = MG_FILTER_{kind}({name}, {number}, {index}, {caller});"
+        yield f"    {name} = MG_FILTER_{kind}({name}, {number}, {index}, caller.return_address);"
     yield declare_args(call)
     yield "    struct mg_active active;"
     if call.call_class == LOCAL:
-        yield f"    mg_call_enter(&active, {number}, args, {caller}, false);"
+        yield f"    mg_call_enter(&active, {number}, args, caller, MG_ENTER_UNRECORDED);"
         yield f"    return mg_call_leave(&active.frame, {forward(call)});"
     else:
-        yield f"    if (!mg_call_enter(&active, {number}, args, {caller}, true))"
+        entry = "MG_ENTER_PATH_LATER" if call.call_class in PATH_LATER else "MG_ENTER_WITH_PATH"
+        yield f"    if (!mg_call_enter(&active, {number}, args, caller, {entry}))"
         yield f"        return mg_call_leave(&active.frame, {forward(call)});"
-        yield from emit_recording(call, offers)
-    yield "}"
+        yield from emit_recording(call)
 
 
-def declare_fingerprint(call: Call, caller: str) -> str:
-    words = [f"MG_FINGERPRINT_WORD({p.name})" for p in call.parameters if p.role in FINGERPRINTED]
-    padded = ", ".join([*words, *["0"] * (MOST_FINGERPRINTED - len(words))])
-    return f"    uint64_t fingerprint = mg_fingerprint(MG_CALL_{call.name}, {caller}, {padded});"
-
-
-def emit_reloads(call: Call) -> Iterator[str]:
-    """The fast path holds this call's pointers, so they need not stay in registers."""
+def emit_reloads(call: Call, kept: tuple[str, ...] = ()) -> Iterator[str]:
+    """The cache entry holds this call's arguments, so they need not stay in registers."""
     yield "    MG_FORGET_REGISTERS();"
     for index, parameter in enumerate(call.parameters):
-        if parameter.role not in FINGERPRINTED:
-            value = f"({call.c_type(parameter)})(intptr_t)fast_path->args[{index}]"
+        if parameter.name not in kept:
+            value = f"({call.c_type(parameter)})(intptr_t)cached->args[{index}]"
             yield f"    {parameter.name} = {value};"
+
+
+def emit_fast_finding(call: Call) -> Iterator[str]:
+    """Leaves the call's entry in `cached`, with this call's arguments and count."""
+    yield "    struct mg_recorder *recorder = mg_context.recorder;"
+    yield "    uint64_t place_hash;"
+    yield "    if (MG_UNLIKELY(!recorder)) goto general;"
+    yield f"    if (!mg_fast_place(recorder, MG_CALL_{call.name}, MG_CALLER, &place_hash)) goto general;"
+    yield declare_given(call)
+    yield "    struct mg_cache_entry *cached ="
+    yield f"        mg_{call.call_class}_fast_find(&recorder->cache, place_hash, &given);"
+    yield "    if (MG_UNLIKELY(!cached)) goto general;"
+    for index, parameter in enumerate(call.parameters):
+        if ROLES[parameter.role].filter:
+            yield f"    if (!mg_fast_admit(cached, {index}, {parameter.name})) goto general;"
+        elif parameter.name not in FINGERPRINTED:
+            yield f"    cached->args[{index}] = MG_WORD({parameter.name});"
+    for count in COUNTS:
+        if count in given_fields(call) and call.call_class != "wait":
+            yield f"    if (MG_UNLIKELY(cached->count != {count})) {{"
+            yield f"    if (!mg_cache_can_resize(cached, {count})) goto general;"
+            yield f"    mg_cache_resize(cached, {count});"
+            yield from emit_reloads(call)
+            yield "    recorder = mg_context.recorder;"
+            yield "    }"
 
 
 def emit_fast_body(call: Call) -> Iterator[str]:
     """See src/interpose/cache/fast_calls.h."""
-    number, handler = f"MG_CALL_{call.name}", f"mg_{call.call_class}_fast"
+    handler = f"mg_{call.call_class}_fast"
     names = ", ".join(parameter.name for parameter in call.parameters)
-    yield "{"
-    yield declare_fingerprint(call, "MG_CALLER")
-    yield "    struct mg_fast_path *fast_path = mg_fast_path_find(fingerprint);"
-    yield "    if (MG_UNLIKELY(!fast_path)) goto general;"
-    for index, parameter in enumerate(call.parameters):
-        if ROLES[parameter.role].filter:
-            yield f"    if (!mg_fast_admit(fast_path, {index}, {parameter.name})) goto general;"
-        elif parameter.role not in FINGERPRINTED:
-            yield f"    fast_path->args[{index}] = MG_WORD({parameter.name});"
+    yield from emit_fast_finding(call)
     yield "    struct mg_frame frame;"
-    yield "    mg_fast_begin(&frame, fast_path);"
+    yield "    mg_fast_begin(&frame, cached);"
+    yield f"    if (MG_UNLIKELY(!{handler}_before(recorder, cached, &given))) {{"
+    yield "    mg_context.frame = NULL;"
     yield from emit_reloads(call)
-    yield declare_given(call)
-    yield f"    if (MG_UNLIKELY(!{handler}_before(fast_path, &given))) {{"
-    yield "        mg_fast_step_back(&frame);"
-    yield from emit_reloads(call)
-    yield "        goto general;"
+    yield "    goto general;"
     yield "    }"
     yield from emit_reloads(call)
-    yield f"    int result = ((mg_fn_{call.name} *)fast_path->next)({names});"
+    yield f"    int result = ((mg_fn_{call.name} *)mg_next[MG_CALL_{call.name}])({names});"
     yield "    if (MG_UNLIKELY(result | frame.duties))"
-    yield "        return mg_fast_end_slowly(frame, result);"
-    yield f"    {handler}_after(&frame, {number});"
+    yield "        return mg_fast_end_slowly(&frame, result);"
+    yield f"    {handler}_after(&frame, MG_CALL_{call.name});"
     yield "    mg_context.frame = NULL;"
     yield "    return MPI_SUCCESS;"
     yield "general:"
     yield "    MG_FORGET_REGISTERS();"
-    yield f"    return offer_{call.name}({names}, MG_CALLER);"
-    yield "}"
+    yield f"    result = general_{call.name}({names}, MG_CALLER);"
+    yield "    MG_FORGET_REGISTERS(); /* no tail call: the path starts at this frame */"
+    yield "    return result;"
 
 
 def emit_wrapper(call: Call) -> Iterator[str]:
     parameters = declare_parameters(call)
-    yield f"static int wrap_{call.name}({parameters})"
-    yield from emit_general_body(call, offers=False)
     if call.is_hot:
-        yield f"MG_NOINLINE static int offer_{call.name}({parameters}, uint64_t caller)"
-        yield from emit_general_body(call, offers=True)
-        yield f"MG_FAST_WRAPPER static int fast_{call.name}({parameters})"
-        yield from emit_fast_body(call)
+        yield f"MG_NOINLINE static int general_{call.name}({parameters}, struct mg_caller caller)"
+        yield from ("{", *emit_general_body(call), "}")
+        yield f"MG_FAST_WRAPPER static int wrap_{call.name}({parameters})"
+        yield from ("{", *emit_fast_body(call), "}")
+    else:
+        yield f"static int wrap_{call.name}({parameters})"
+        yield from ("{", "    struct mg_caller caller = MG_CALLER;", *emit_general_body(call), "}")
 
 
 def emit_wrappers(calls: list[Call]) -> Iterator[str]:
@@ -159,12 +166,11 @@ def emit_wrappers(calls: list[Call]) -> Iterator[str]:
         yield ""
         yield from emit_wrapper(call)
     yield ""
-    yield "void *mg_wrapper_find(unsigned call, bool with_fast_paths)"
+    yield "void *mg_wrapper_find(unsigned call)"
     yield "{"
     yield "    switch (call) {"
     for call in wrapped:
-        choice = f"with_fast_paths ? fast_{call.name} : " if call.is_hot else ""
-        yield f"    case MG_CALL_{call.name}: return (void *)({choice}wrap_{call.name});"
+        yield f"    case MG_CALL_{call.name}: return (void *)wrap_{call.name};"
     yield "    default: return NULL;"
     yield "    }"
     yield "}"

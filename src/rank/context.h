@@ -16,10 +16,12 @@ enum mg_frame_duty {
 /* The application's call in progress, on the wrapper's stack. */
 struct mg_frame {
     uint64_t site;        /* return address in the application, also for a Fortran call */
+    uint64_t path;        /* the site to record: see record/paths.h; `site` if no path was sought */
     const uint64_t *args; /* as mg_call_params lists them; integers are sign-extended */
     uint16_t call;        /* enum mg_call */
     uint8_t from_fortran;
-    uint8_t duties; /* enum mg_frame_duty */
+    uint8_t from_shim; /* `site` is the one that a shim saved */
+    uint8_t duties;    /* enum mg_frame_duty */
 };
 
 /* Left by a shim on its way to a Fortran binding or another tool. It is never cleared, so it speaks

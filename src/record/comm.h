@@ -50,6 +50,9 @@ struct mg_digest {
     uint64_t untyped;   /* which calls used MPI_PACKED or MPI_BYTE */
 };
 
+/* In a record's `seq`: the digest, the balances or a site total are in mid-update. */
+#define MG_DIGEST_BUSY (UINT64_C(1) << 63)
+
 /* Odd, so that where only one pair disagrees, a sum of balances can be divided by its weight. */
 static inline uint64_t mg_pair_weight(int32_t from_comm_rank, int32_t to_comm_rank)
 {
@@ -80,8 +83,8 @@ struct mg_comm {
     char name[MG_COMM_NAME_BYTES];          /* the user's text, or empty */
 };
 
-/* All the collectives that one line made on one communicator with one reduction. It outlasts the
-   ring of recent calls, so it can place a disagreement that lies far back. */
+/* All the collectives that one call path made on one communicator with one reduction. It outlasts
+   the ring of recent calls, so it can place a disagreement that lies far back. */
 struct mg_site_total {
     uint64_t comm_id; /* 0 marks a free slot */
     uint64_t site;

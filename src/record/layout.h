@@ -9,7 +9,6 @@
 
 #include "record/clue.h"
 #include "record/comm.h"
-#include "record/compact.h"
 #include "record/death.h"
 #include "record/header.h"
 #include "record/inquiry.h"
@@ -22,16 +21,16 @@
 #include "record/usage.h"
 
 enum {
-    MG_RECORD_VERSION = 3,
+    MG_RECORD_VERSION = 4,
     MG_RECORD_THREADS = 64,
     MG_RECORD_RING = 32,
     MG_RECORD_POLLS = 4,
     MG_RECORD_COMMS = 384,
     MG_RECORD_RUNS = 4096,
-    MG_RECORD_SITE_TOTALS = 512,
+    MG_RECORD_SITE_TOTALS = 2048,
     MG_RECORD_CHANNELS = 4096,
-    MG_RECORD_REQUESTS = 2048,
-    MG_RECORD_ORIGINS = 256,
+    MG_RECORD_REQUESTS = 2048 + 512,
+    MG_RECORD_ORIGINS = 1024,
 };
 
 /* How far the rank has come. */
@@ -85,7 +84,7 @@ struct mg_thread_record {
     /* Recent collectives in the first half, so that messages cannot push them out, and other calls
        in the second. Unused entries have kind MG_OP_NONE; `order` sorts the rest, and equals
        `progress` for the call in progress. A call that only posts a message has that message's
-       kind, though it waits for no peer. The first thread's entries may be compact. */
+       kind, though it waits for no peer. */
     struct mg_op ring[2 * MG_RECORD_RING];
 };
 
@@ -115,7 +114,7 @@ static inline uint64_t mg_thread_calls(uint64_t progress, uint64_t collectives)
     return progress > skipped ? (progress - skipped) / 2 : 0;
 }
 
-/* Where the call in progress is in the ring; -1 if there is none, or if it is a compact entry. */
+/* Where the call in progress is in the ring; -1 if there is none. */
 static inline int mg_thread_find_call(const struct mg_thread_record *thread)
 {
     for (int i = 0; thread->progress % 2 && i < 2 * MG_RECORD_RING; i++)
@@ -164,7 +163,6 @@ struct mg_record {
     struct mg_channel channels[MG_RECORD_CHANNELS];
     struct mg_request_record requests[MG_RECORD_REQUESTS];
     struct mg_origin origins[MG_RECORD_ORIGINS];
-    _Alignas(64) struct mg_compact compact;
     struct mg_modules modules;
     _Alignas(64) struct mg_death death;
     _Alignas(64) struct mg_memory memory;

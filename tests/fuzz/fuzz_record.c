@@ -39,8 +39,8 @@ static const struct {
     PART(channels[0], 2),
     PART(requests[0], 2),
     PART(origins[0], 1),
-    PART(compact.templates[0], 2),
-    PART(compact.requests[0], 2),
+    PART(paths.addresses[0], 8),
+    PART(paths.callers[0], 8),
     PART(modules.version, 24),
     PART(modules.paths[0], 32),
     PART(death.kind, 16),
@@ -58,6 +58,11 @@ static struct mg_record *build_record(int32_t world_rank)
     struct mg_op recv = mg_test_record_op(MG_OP_RECV, MG_CALL_Irecv, 0x200);
     struct mg_op wait = mg_test_record_op(MG_OP_WAIT_ALL, MG_CALL_Wait, 0x300);
 
+    for (unsigned frame = MG_PATH_FIRST_FRAME; frame <= 4; frame++) {
+        record->paths.addresses[frame] = allreduce.site + 0x10 * (uint64_t)frame;
+        record->paths.callers[frame] = (uint16_t)(frame - 1);
+    }
+    allreduce.site = MG_SITE_PATH + 4;
     for (int i = 0; i < 3; i++) {
         mg_test_record_enter(record, allreduce);
         mg_test_record_leave(record);
@@ -70,11 +75,7 @@ static struct mg_record *build_record(int32_t world_rank)
     recv.peer = 1;
     if (world_rank == 0)
         record->requests[0] =
-            (struct mg_request_record){ recv, mg_await_token(0, record->threads[0].progress), 1 };
-    record->compact.templates[0].op = allreduce;
-    record->compact.templates[1].op = recv;
-    if (world_rank == 2)
-        record->compact.requests[0].order = mg_compact_mark(1) + 1;
+            (struct mg_request_record){ recv, mg_await_token(0, record->threads[0].progress), 1, 0 };
     if (world_rank == 1)
         record->channels[0] = (struct mg_channel){ MG_COMM_ID_WORLD, .tag = 7, .count = 1 };
     return record;

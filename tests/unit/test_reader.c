@@ -74,61 +74,11 @@ TEST(reads_the_call_in_progress_and_its_place)
     assert_string_equal(mg_locations_find(&job.locations, thread->call.site)->build_id, "ab01");
 }
 
-static void make_template(unsigned index, enum mg_op_kind kind, unsigned call, uint64_t seq_mask)
-{
-    record->compact.templates[index] = (struct mg_template){ mg_test_record_op(kind, call, 0x100),
-                                                             seq_mask,
-                                                             { .operation = 5 + index } };
-}
-
-TEST(a_wait_and_its_request_in_short_form_are_written_out)
-{
-    struct mg_thread_record *shared = &record->threads[0];
-
-    make_template(7, MG_OP_SEND, MG_CALL_Isend, 0);
-    make_template(255, MG_OP_WAIT_ALL, MG_CALL_Wait, 0);
-    *mg_thread_next_entry(shared, 0) = (struct mg_op){ .order = mg_compact_mark(7) + 1, .seq = 9 };
-    *mg_thread_next_entry(shared, 2) =
-        (struct mg_op){ .order = mg_compact_mark(255) + 3, .seq = 4, .call = MG_CALL_Recv };
-    shared->progress = 3;
-    record->compact.requests[3] =
-        (struct mg_compact_request){ mg_compact_mark(7) + 1, 9, mg_await_token(0, 3) };
-    assert_true(read_rank());
-
-    const struct mg_thread *thread = &rank.threads.items[0];
-    assert_int_equal(rank.gaps, 0);
-    assert_int_equal(thread->call.call, MG_CALL_Wait);
-    assert_int_equal(thread->call.seq, 0);
-    assert_int_equal(thread->recent.items[0].seq, 9);
-    assert_int_equal(rank.requests.count, 1);
-    assert_int_equal(rank.requests.items[0].op.kind, MG_OP_SEND);
-    assert_int_equal(rank.requests.items[0].op.seq, 9);
-    assert_int_equal(rank.requests.items[0].awaited_by, 0);
-}
-
 TEST(a_call_that_only_posts_waits_for_no_peer)
 {
     mg_test_record_enter(record, mg_test_record_op(MG_OP_RECV, MG_CALL_Irecv, 0x200));
     assert_true(read_rank());
     assert_int_equal(rank.threads.items[0].call.kind, MG_OP_OTHER);
-}
-
-/* Numbers 4, 5 and 7 are marked, as if number 6 had been marked just after it was looked for. */
-TEST(deferred_seq_mask_count_up_to_the_first_gap)
-{
-    make_allreduces(3);
-    make_template(0, MG_OP_COLL_ALL, MG_CALL_Allreduce, 1 << 3 | 1 << 6);
-    make_template(1, MG_OP_COLL_ALL, MG_CALL_Barrier, 1 << 4);
-    make_template(2, MG_OP_COLL_ALL, MG_CALL_Barrier, 1 << 5);
-    record->compact.templates[2].op.comm_id++;
-    assert_true(read_rank());
-
-    const struct mg_digest *digest = &rank.comms.items[0].digest;
-    assert_int_equal(digest->seq, 5);
-    assert_int_equal(digest->operation - record->comms[0].digest.operation,
-                     5 * mg_seq_mask_single(4).weight + 6 * mg_seq_mask_single(5).weight);
-    assert_int_equal(rank.site_totals.items[0].count, 4);
-    assert_int_equal(rank.site_totals.items[0].last_seq, 4);
 }
 
 TEST(a_sample_of_an_earlier_state_does_not_apply)
@@ -342,9 +292,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(reads_the_call_in_progress_and_its_place),
-        CASE(a_wait_and_its_request_in_short_form_are_written_out),
         CASE(a_call_that_only_posts_waits_for_no_peer),
-        CASE(deferred_seq_mask_count_up_to_the_first_gap),
         CASE(a_sample_of_an_earlier_state_does_not_apply),
         CASE(one_line_has_one_id_wherever_its_module_is_loaded),
         CASE(a_misuse_keeps_its_location_when_the_rank_moves_on),

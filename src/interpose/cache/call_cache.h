@@ -1,83 +1,152 @@
 /* The call cache: what the look-ups for a call's arguments gave last time. Application thread; each
-   thread has its own cache.
+   thread has its own cache, so a call that is found there takes no lock.
 
    Programs repeat the same few calls, so the look-ups of communicator, datatype and channel, and
-   the hashing, are done once. A repeated call only compares its arguments and copies the result. */
+   the hashing, are done once. An entry is found by a fingerprint: a hash of the call, its path, the
+   generation, and the arguments that say where the data goes. The count is not among them, since an
+   entry can be resized.
+
+   Two different calls have the same fingerprint only if a 64-bit hash collides. The digests of
+   collectives accept the same risk. */
 #pragma once
 
 #include "base/compiler.h"
 #include "base/hash.h"
-#include "record/seq_mask.h"
+#include "rank/context.h"
+#include "record/comm.h"
+#include "record/trail.h"
 
-enum { MG_CACHE_BITS = 6 };
-
-struct mg_cache_key {
-    uint64_t site, comm, datatype;
-    int64_t count;
-    uint64_t detail; /* a message's tag, or a collective's reduction */
-    int32_t peer;    /* or root */
-    uint32_t call;
-};
-
-/* Where a message is counted. */
-struct mg_route {
-    struct mg_comm_state *comm;
-    struct mg_channel *channel; /* null for a wildcard and for MPI_PROC_NULL */
-    uint32_t flags;             /* for the request, if the call makes one */
-};
+enum { MG_CACHE_BITS = 8, MG_CACHE_ARGS = 7 };
 
 struct mg_cache_entry {
-    struct mg_cache_key key;
-    uint64_t generation;
-    struct mg_op op;       /* its entry in the ring, except `order` and `seq` */
-    struct mg_route route; /* a collective has only the communicator */
+    _Alignas(64) uint64_t fingerprint;
+    int64_t count;
 
-    /* Only for a collective. */
-    struct mg_site_total *site_total;
-    struct mg_terms terms;
-    uint32_t kind; /* of the operation itself, which a non-blocking call only posts */
+    /* A fast wrapper copies this frame, and updates the arguments that are not in the fingerprint.
+       None of them is a Fortran sentinel. */
+    struct mg_frame frame;
+    uint64_t args[MG_CACHE_ARGS];
+
+    struct mg_comm_state *comm;
+    union {
+        struct mg_channel *channel; /* null for a wildcard and for MPI_PROC_NULL */
+        struct mg_site_total *site_total;
+    };
+    const struct mg_type *type; /* null unless another count above 0 would change only the amount */
+
+    struct mg_op op; /* its entry in the ring, except `order` and `seq` */
+    struct mg_step step;
+
+    struct {
+        uint64_t operation, size, type;
+    } terms; /* what a collective adds to its communicator's digest, apart from a weight */
+    uint16_t term_flags;    /* MG_OP_UNTYPED and MG_OP_UNSIZED of any type in the collective */
+    uint16_t request_flags; /* enum mg_tracked_flag, if the call makes a request */
+    uint16_t holds;         /* by fast calls that are running a callback, and need it afterwards */
+    uint8_t kind;           /* of a collective itself, which a non-blocking call only posts */
 };
 
-/* The generation changes whenever a handle changes its meaning. That makes every cache entry and
-   fast path out of date. It is never 0. */
-extern __attribute__((visibility("hidden"))) uint64_t mg_cache_generation;
+struct mg_cache {
+    struct mg_cache_entry entries[1 << MG_CACHE_BITS];
+    struct mg_cache_entry unkept; /* for a call that finds no room */
+    uint32_t evictions;
+    bool is_closed;
+};
 
-MG_INLINE uint64_t mg_cache_generation_now(void)
-{
-    return __atomic_load_n(&mg_cache_generation, __ATOMIC_RELAXED);
-}
+#pragma GCC visibility push(hidden)
+/* The generation changes whenever a handle changes its meaning. That makes every entry out of
+   date. */
+extern uint64_t mg_cache_generation;
+
+extern uint64_t mg_cache_factors[2]; /* not constants, which would cost an instruction each */
+#pragma GCC visibility pop
 
 /* The step is large because a fingerprint adds the generation to an address. A small step could be
    cancelled by a nearby address. */
 static inline void mg_cache_outdate(void)
 {
-    __atomic_fetch_add(&mg_cache_generation, MG_HASH_MULTIPLIER, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&mg_cache_generation, UINT64_C(0xd6e8feb86659fd93), __ATOMIC_RELAXED);
 }
 
-/* The slot where the entry for this key is, or would go. */
-MG_INLINE struct mg_cache_entry *mg_cache_slot(struct mg_cache_entry *cache,
-                                               struct mg_cache_key key)
-{
-    uint32_t mixed = (uint32_t)key.site + 9U * (uint32_t)key.peer + ((uint32_t)key.detail << 7) +
-                     (uint32_t)key.count;
+/* Makes the compiler keep a pointer, which is not null, and not compute it again for each use. */
+#define MG_IN_ONE_REGISTER(pointer)                                                                \
+    ({                                                                                             \
+        __asm__("" : "+r"(pointer));                                                               \
+        if (!(pointer))                                                                            \
+            __builtin_unreachable();                                                               \
+        (pointer);                                                                                 \
+    })
 
-    return &cache[(mixed * 0x9e3779b1U) >> (32 - MG_CACHE_BITS)];
+/* A 32-bit argument leaves the upper half clear, so that two make one word with nothing lost. */
+#define MG_CACHE_WORD(argument)                                                                    \
+    ((uint64_t)(intptr_t)(argument)&UINT64_MAX >> (64 - 8 * sizeof(__typeof__(argument))))
+
+/* `place_hash` stands for the call and its path, and `detail` is a tag or a reduction. Take the
+   fingerprint before any look-up, so that a change of generation makes the result out of date. */
+MG_INLINE uint64_t mg_cache_fingerprint(uint64_t place_hash, uint64_t comm, uint64_t datatype,
+                                        uint64_t peer, uint64_t detail)
+{
+    return ((datatype << 32 | datatype >> 32) + comm) * mg_cache_factors[0] +
+           ((peer << 32 | peer >> 32) + detail) * mg_cache_factors[1] +
+           __atomic_load_n(&mg_cache_generation, __ATOMIC_RELAXED) + place_hash;
 }
 
-MG_INLINE bool mg_cache_entry_fits(const struct mg_cache_entry *cached, struct mg_cache_key key)
+/* An entry may be in either of two slots. */
+MG_INLINE struct mg_cache_entry *mg_cache_slot(struct mg_cache *cache, uint64_t fingerprint,
+                                               unsigned choice)
 {
-    return MG_LIKELY(cached->key.site == key.site) && MG_LIKELY(cached->key.comm == key.comm) &&
-           MG_LIKELY(cached->key.datatype == key.datatype) &&
-           MG_LIKELY(cached->key.count == key.count) &&
-           MG_LIKELY(cached->key.detail == key.detail) && MG_LIKELY(cached->key.peer == key.peer) &&
-           MG_LIKELY(cached->key.call == key.call) &&
-           MG_LIKELY(cached->generation == mg_cache_generation_now());
+    struct mg_cache_entry *cached =
+        &cache->entries[(fingerprint << choice * MG_CACHE_BITS) >> (64 - MG_CACHE_BITS)];
+
+    return MG_IN_ONE_REGISTER(cached);
 }
 
-/* Call this before the look-ups, so that a change of generation during them makes the entry out of
-   date. */
-MG_INLINE void mg_cache_entry_begin(struct mg_cache_entry *cached, struct mg_cache_key key)
+MG_INLINE struct mg_cache_entry *mg_cache_find(struct mg_cache *cache, uint64_t fingerprint)
 {
-    cached->key = key;
-    cached->generation = mg_cache_generation_now();
+    struct mg_cache_entry *cached = mg_cache_slot(cache, fingerprint, 0);
+
+    if (MG_LIKELY(cached->fingerprint == fingerprint))
+        return cached;
+    cached = mg_cache_slot(cache, fingerprint, 1);
+    return cached->fingerprint == fingerprint ? cached : NULL;
+}
+
+MG_INLINE bool mg_cache_can_resize(const struct mg_cache_entry *cached, int64_t count)
+{
+    return cached->type && count > 0;
+}
+
+void mg_cache_resize(struct mg_cache_entry *cached, int64_t count);
+
+/* The entry for a call, resized if need be; null if it must be made. */
+MG_INLINE struct mg_cache_entry *mg_cache_find_sized(struct mg_cache *cache, uint64_t fingerprint,
+                                                     int64_t count)
+{
+    struct mg_cache_entry *cached = mg_cache_find(cache, fingerprint);
+
+    if (MG_UNLIKELY(!cached) || MG_LIKELY(cached->count == count))
+        return cached;
+    if (!mg_cache_can_resize(cached, count))
+        return NULL;
+    mg_cache_resize(cached, count);
+    return cached;
+}
+
+/* Begins an entry for the call of `frame`. The caller fills in the rest. Never null. */
+struct mg_cache_entry *mg_cache_claim(struct mg_cache *cache, uint64_t fingerprint, int64_t count,
+                                      const struct mg_frame *frame);
+
+/* Empties the cache for good, and leaves the entries that may be in use as they are. */
+void mg_cache_close(struct mg_cache *cache);
+
+/* The entry from which a fast wrapper has copied this frame. */
+MG_INLINE struct mg_cache_entry *mg_cache_entry_of(const struct mg_frame *frame)
+{
+    return MG_CONTAINER_OF(frame->args, struct mg_cache_entry, args);
+}
+
+/* Whether the frame is such a copy. */
+static inline bool mg_cache_owns(const struct mg_cache *cache, const struct mg_frame *frame)
+{
+    return (uintptr_t)frame->args - (uintptr_t)cache->entries < sizeof cache->entries;
 }

@@ -5,6 +5,10 @@
    the program's. If the callback leaves by longjmp or an exception, the guard stays lifted. */
 #include "interpose/entry/filters.h"
 
+#include "interpose/errors/errors.h"
+
+#include <string.h>
+
 #define PARAMETERS                                                                                 \
     uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f, uintptr_t g,     \
         uintptr_t h
@@ -15,12 +19,14 @@ enum { LOWEST_FUNCTION = 4096 };
 
 typedef int callback_fn(PARAMETERS);
 
-static MG_NOINLINE int run(PARAMETERS, callback_fn *callback)
+static MG_NOINLINE int run(PARAMETERS, callback_fn *callback, bool handles_errors)
 {
     struct mg_frame *frame = mg_context.frame;
     struct mg_suspended suspended;
 
     mg_call_suspend(frame, &suspended);
+    if (handles_errors && suspended.slot)
+        mg_errors_doubt_call(&suspended.op);
     mg_context.frame = NULL;
     int result = callback(ARGUMENTS);
     mg_context.frame = frame;
@@ -34,15 +40,17 @@ static MG_NOINLINE int run(PARAMETERS, callback_fn *callback)
                          EIGHT(X, n##4) EIGHT(X, n##5) EIGHT(X, n##6) EIGHT(X, n##7)
 #define EACH_OCTAL_NUMBER(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01)
 
-#define DEFINE(n) static int trampoline_##n(PARAMETERS) { return run(ARGUMENTS, callbacks[n]); }
+#define DEFINE(n) static int trampoline_##n(PARAMETERS) \
+    { return run(ARGUMENTS, callbacks[n], handle_errors[n]); }
 #define LIST(n) trampoline_##n,
 
 static callback_fn *callbacks[128];
+static bool handle_errors[MG_LENGTH(callbacks)];
 EACH_OCTAL_NUMBER(DEFINE)
 static callback_fn *const trampolines[MG_LENGTH(callbacks)] = { EACH_OCTAL_NUMBER(LIST) };
 /* clang-format on */
 
-void *mg_filter_callback(void *callback)
+void *mg_filter_callback(void *callback, unsigned call)
 {
     /* A callback that is passed inside another call belongs to MPI or a tool, or is a
        trampoline. */
@@ -53,8 +61,10 @@ void *mg_filter_callback(void *callback)
 
         if (__atomic_compare_exchange_n(&callbacks[i], &taken, callback, false, __ATOMIC_ACQ_REL,
                                         __ATOMIC_ACQUIRE) ||
-            taken == callback)
+            taken == callback) {
+            handle_errors[i] = strcasestr(mg_call_name(call), "errhandler") != NULL;
             return trampolines[i];
+        }
     }
     if (mg_record)
         mg_record_add_gap(MG_GAP_CALLS);

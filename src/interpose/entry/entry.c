@@ -29,7 +29,7 @@ static bool encloses(const struct mg_frame *outer, const struct mg_frame *inner)
 
     if (MG_WORD(outer) <= MG_WORD(inner) || !mg_call_exists(outer->call))
         return false;
-    return MG_WORD(outer->args) - MG_WORD(outer) + reach < 2 * reach || mg_fast_paths_own(outer);
+    return MG_WORD(outer->args) - MG_WORD(outer) + reach < 2 * reach || mg_fast_owns(outer);
 }
 
 static void open_record(unsigned call)
@@ -44,14 +44,25 @@ static void open_record(unsigned call)
 
 void mg_call_suspend(struct mg_frame *frame, struct mg_suspended *saved)
 {
-    if (frame && mg_fast_paths_own(frame))
+    if (frame && mg_fast_owns(frame))
         mg_fast_interrupt(frame);
     if (frame)
         frame->duties |= MG_FRAME_INTERRUPTED;
     mg_recorder_suspend(saved);
 }
 
-bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
+/* A frame that looks abandoned may still be live on another stack, and be using its cache entry. Or
+   an error handler without a trampoline has thrown, as those of Open MPI's C++ bindings do. */
+static void doubt_abandoned_call(struct mg_recorder *recorder)
+{
+    int index = mg_thread_find_call(recorder->published);
+
+    mg_cache_close(&recorder->cache);
+    if (index >= 0)
+        mg_errors_doubt_call(&recorder->published->ring[index]);
+}
+
+bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, enum mg_entry entry)
 {
     struct mg_frame *frame = &active->frame, *outer = mg_context.frame;
 
@@ -62,11 +73,8 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
     else if (mg_shim_site_is_for(frame->call, frame))
         mg_shim_site_take(frame);
     active->outer = outer && encloses(outer, frame) ? outer : NULL;
-
-    /* A frame that looks abandoned may still be live on another stack, and be using its fast
-       path. */
-    if (outer && !active->outer)
-        mg_fast_paths_close();
+    if (outer && !active->outer && mg_context.recorder)
+        doubt_abandoned_call(mg_context.recorder);
 
     /* MPI never calls its own Fortran symbols. A call from Fortran is therefore from a callback of
        the program, which Open MPI's bindings registered without passing through a wrapper. */
@@ -79,12 +87,14 @@ bool mg_call_enter_slowly(struct mg_active *active, bool recorded)
 
     if (MG_UNLIKELY(!mg_record))
         open_record(frame->call);
-    active->recorder = recorded ? mg_recorder_get() : NULL;
+    active->recorder = entry == MG_ENTER_UNRECORDED ? mg_recorder_peek() : mg_recorder_get();
+    if (active->recorder && (entry == MG_ENTER_WITH_PATH || mg_backend_is_strict))
+        mg_call_find_path(active, &caller);
     if (mg_backend_is_strict)
         active->next = mg_hooks.intercept(active->next);
-    else if (active->recorder)
+    else
         mg_context.recorder = active->recorder;
-    return active->recorder != NULL;
+    return active->recorder && entry != MG_ENTER_UNRECORDED;
 }
 
 int mg_call_leave_slowly(struct mg_frame *frame, int result)

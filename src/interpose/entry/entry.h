@@ -9,8 +9,6 @@
 #include "interpose/objects/backend.h"
 #include "interpose/objects/recorder.h"
 
-#define MG_CALLER MG_WORD(__builtin_return_address(0))
-
 /* Makes the compiler read memory again, rather than keep its contents in registers. */
 #define MG_FORGET_REGISTERS() __asm__ volatile("" ::: "memory")
 
@@ -24,7 +22,6 @@ struct mg_active {
 
     /* What a class's `before` handler leaves for its `after` handler. */
     struct mg_op *op;
-    const struct mg_cache_entry *cached; /* valid until a callback runs */
     enum mg_op_kind kind;
     uint32_t flags;
     struct mg_comm_state *comm;
@@ -46,7 +43,7 @@ struct mg_active {
 };
 
 /* The generated wrapper of a call, or null. */
-void *mg_wrapper_find(unsigned call, bool with_fast_paths);
+void *mg_wrapper_find(unsigned call);
 
 bool mg_call_has_seen_init(void);
 
@@ -56,7 +53,14 @@ uint64_t mg_call_site(unsigned call, uint64_t caller);
 /* For user code that is about to run within the call of `frame`, which may be null. */
 void mg_call_suspend(struct mg_frame *frame, struct mg_suspended *saved);
 
-bool mg_call_enter_slowly(struct mg_active *active, bool recorded);
+/* What a wrapper needs on entry. */
+enum mg_entry {
+    MG_ENTER_UNRECORDED, /* it gives its thread no slot, and has a path only in strict mode */
+    MG_ENTER_PATH_LATER, /* its handlers call mg_call_find_path if they record anything */
+    MG_ENTER_WITH_PATH,
+};
+
+bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, enum mg_entry entry);
 
 /* Does the frame's duties, and then puts back the frame from before the call. */
 int mg_call_leave_slowly(struct mg_frame *frame, int result);
@@ -86,7 +90,8 @@ MG_INLINE bool mg_shim_site_is_for(unsigned call, const void *inner)
 MG_INLINE void mg_shim_site_take(struct mg_frame *frame)
 {
     mg_context.shim.fresh_site = 0;
-    frame->site = mg_context.shim.site;
+    frame->site = frame->path = mg_context.shim.site;
+    frame->from_shim = true;
     frame->from_fortran = mg_context.shim.from_fortran;
 }
 
@@ -103,18 +108,28 @@ MG_INLINE bool mg_call_is_quick(struct mg_frame *frame)
     return true;
 }
 
-/* Returns whether to record the call. Either way, forward it to `next` and then leave. A call that
-   is not `recorded` gives its thread no slot. */
-MG_INLINE bool mg_call_enter(struct mg_active *active, unsigned call, const uint64_t *args,
-                             uint64_t caller, bool recorded)
+MG_INLINE void mg_call_find_path(struct mg_active *active, const struct mg_caller *caller)
 {
-    active->frame = (struct mg_frame){ caller, args, (uint16_t)call, false, 0 };
+    struct mg_frame *frame = &active->frame;
+
+    frame->path = mg_places_find_path(&active->recorder->places, caller->record,
+                                      caller->return_address, caller->sp, frame);
+}
+
+/* Returns whether to record the call. Either way, forward it to `next` and then leave. */
+MG_INLINE bool mg_call_enter(struct mg_active *active, unsigned call, const uint64_t *args,
+                             struct mg_caller caller, enum mg_entry entry)
+{
+    active->frame = (struct mg_frame){ caller.return_address, caller.return_address, args,
+                                       .call = (uint16_t)call };
     if (!mg_call_is_quick(&active->frame))
-        return mg_call_enter_slowly(active, recorded);
+        return mg_call_enter_slowly(active, caller, entry);
     active->recorder = mg_context.recorder;
     active->next = mg_next[call];
     mg_context.frame = &active->frame;
-    return recorded;
+    if (entry == MG_ENTER_WITH_PATH)
+        mg_call_find_path(active, &caller);
+    return entry != MG_ENTER_UNRECORDED;
 }
 
 MG_INLINE int mg_call_leave(struct mg_frame *frame, int result)

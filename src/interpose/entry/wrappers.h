@@ -3,6 +3,4 @@
 
 #include "interpose/cache/fast_calls.h"
 #include "interpose/entry/filters.h"
-#include "interpose/handlers/collectives.h"
-#include "interpose/handlers/completion.h"
 #include "interpose/handlers/handlers.h"

@@ -41,26 +41,39 @@ static enum mg_op_kind kind_in_progress(unsigned call, enum mg_op_kind kind)
                                        : kind;
 }
 
+static struct mg_cache_entry *claim(struct mg_active *active, const struct mg_pattern *given,
+                                    const struct mg_comm_state *comm, uint64_t fingerprint)
+{
+    struct mg_cache *cache = &active->recorder->cache;
+    bool is_two_sided = given->mode == MG_MODE_ALLGATHER;
+    MPI_Count count = is_two_sided ? given->recvcount : given->count;
+
+    /* Between two groups, some ranks' counts and types are not significant. */
+    const struct mg_type *type =
+        count > 0 && !(comm->remote_size && given->root == MPI_PROC_NULL)
+            ? mg_type_find_for_cache(is_two_sided ? given->recvtype : given->datatype)
+            : NULL;
+    struct mg_cache_entry *cached = mg_cache_claim(cache, fingerprint, count, &active->frame);
+
+    cached->type = comm->remote_size ? NULL : type;
+    return cached;
+}
+
 void mg_collective_record(struct mg_active *active, const struct mg_pattern *given,
-                          struct mg_cache_entry *cached)
+                          uint64_t fingerprint)
 {
     struct mg_comm_state *comm = mg_comm_lookup(MG_WORD(given->comm));
-    struct mg_cache_entry unkept;
 
-    if (cached)
-        mg_type_note_cached(&cached->key);
-    else
-        cached = &unkept;
     if (!comm->id) {
-        cached->generation = 0;
         mg_collective_enter(active, comm, MG_OP_OTHER, MG_PEER_NONE);
         return;
     }
     struct mg_collective_share part = mg_collective_part(comm, given);
+    struct mg_cache_entry *cached =
+        fingerprint ? claim(active, given, comm, fingerprint) : &active->recorder->cache.unkept;
 
-    active->comm = comm;
-    cached->kind = active->kind = part.kind;
-    mg_op_clear(&cached->op, active->frame.site, 0, given->call,
+    cached->kind = (uint8_t)part.kind;
+    mg_op_clear(&cached->op, active->frame.path, 0, given->call,
                 kind_in_progress(given->call, part.kind));
     mg_op_set_amount(&cached->op, part.share);
     cached->op.peer = root_of(given);
@@ -68,9 +81,7 @@ void mg_collective_record(struct mg_active *active, const struct mg_pattern *giv
     if (!comm->remote_size)
         part.agreement.operation = (uint64_t)(uint32_t)cached->op.peer << 8 | cached->op.reduction;
     mg_digest_cached(cached, comm, &part.agreement);
-    active->op = mg_recorder_follow(active->recorder, true, cached);
-    active->op->seq = mg_digest_add(cached, &part.agreement);
-    mg_recorder_enter(active->recorder);
+    mg_collective_follow(active, cached, &part.agreement);
 }
 
 void mg_collective_failed(struct mg_comm_state *comm)
@@ -85,7 +96,7 @@ void mg_collective_enter(struct mg_active *active, struct mg_comm_state *comm, e
 {
     const struct mg_frame *frame = &active->frame;
     bool waits = comm->id && !(frame->call & MG_FORM_NONBLOCKING);
-    struct mg_op *op = mg_recorder_prepare(active->recorder, comm->id != 0, frame->site,
+    struct mg_op *op = mg_recorder_prepare(active->recorder, comm->id != 0, frame->path,
                                            frame->call, waits ? kind : MG_OP_OTHER);
 
     active->op = op;
@@ -93,14 +104,17 @@ void mg_collective_enter(struct mg_active *active, struct mg_comm_state *comm, e
     active->kind = comm->id ? kind : MG_OP_OTHER;
     op->peer = root;
     op->flags = MG_OP_UNSIZED;
-    if (comm->id)
+    if (comm->id) {
         mg_digest_number(comm, op, &(struct mg_agreement){ .operation = (uint32_t)root });
+        mg_recorder_add_step(active->recorder, mg_step_of(op));
+    }
     mg_recorder_enter(active->recorder);
 }
 
 /* Persistent collectives may start in any order, so each numbers its starts by itself. */
 static void post_persistent(struct mg_active *active, MPI_Request handle)
 {
+    MG_TABLES_LOCKED;
     struct mg_comm_state *comm = &mg_comm_unknown;
     struct mg_op op = *active->op;
 
@@ -117,14 +131,15 @@ static void post_persistent(struct mg_active *active, MPI_Request handle)
 
 void mg_collective_post(struct mg_active *active, MPI_Request handle)
 {
-    MG_TABLES_LOCKED;
-
     if (active->frame.call & MG_FORM_PERSISTENT) {
         post_persistent(active, handle);
-    } else {
-        active->op->kind = (uint8_t)active->kind;
-        mg_request_post(handle, active->op, active->comm, NULL, 0);
+        return;
     }
+    active->op->kind = (uint8_t)active->kind;
+    if (mg_backend_is_strict)
+        mg_request_post_locking(handle, active->op, active->comm, NULL, 0, 0);
+    else
+        mg_request_slot_post(handle, active->op, active->comm, NULL, 0, 0);
 }
 
 /* Collectives on a window or file. The _end call of a split collective is recorded as waiting in

@@ -28,9 +28,9 @@ struct mg_collective_share {
 struct mg_collective_share mg_collective_part(struct mg_comm_state *comm,
                                               const struct mg_pattern *given);
 
-/* Records a collective as in progress, and fills in `cached` if that is not null. */
+/* Records a collective as in progress. It gets a cache entry unless `fingerprint` is 0. */
 void mg_collective_record(struct mg_active *active, const struct mg_pattern *given,
-                          struct mg_cache_entry *cached);
+                          uint64_t fingerprint);
 
 /* An enum mg_reduction. */
 unsigned mg_collective_reduction(MPI_Op op);
@@ -52,37 +52,52 @@ MG_INLINE bool mg_collective_is_uniform(const struct mg_arguments *given)
     enum mg_mode mode = given->mode;
 
     if (mode == MG_MODE_ALLGATHER)
-        return given->sendcount == given->recvcount && given->sendtype == given->recvtype;
+        return (given->sendcount == given->recvcount && given->sendtype == given->recvtype) ||
+               given->sendbuf == MPI_IN_PLACE;
     return mode == MG_MODE_BARRIER || mode == MG_MODE_ALLREDUCE || mode == MG_MODE_BCAST ||
            mode == MG_MODE_REDUCE || mode == MG_MODE_SCAN;
 }
 
+/* These two are for a uniform collective. */
+MG_INLINE MPI_Count mg_collective_count(const struct mg_arguments *given)
+{
+    return given->mode == MG_MODE_ALLGATHER ? given->recvcount : given->count;
+}
+
+MG_INLINE uint64_t mg_collective_fingerprint(uint64_t place_hash, const struct mg_arguments *given)
+{
+    MPI_Datatype datatype = given->mode == MG_MODE_ALLGATHER ? given->recvtype : given->datatype;
+
+    return mg_cache_fingerprint(place_hash, MG_CACHE_WORD(given->comm), MG_CACHE_WORD(datatype),
+                                MG_CACHE_WORD(given->root), MG_CACHE_WORD(given->op));
+}
+
+/* Records the collective of a cache entry as in progress. See mg_digest_add for `balances`. */
+MG_INLINE void mg_collective_follow(struct mg_active *active, const struct mg_cache_entry *cached,
+                                    const struct mg_agreement *balances)
+{
+    active->comm = cached->comm;
+    active->kind = cached->kind;
+    active->op = mg_recorder_follow(active->recorder, true, cached);
+    active->op->seq = mg_digest_add(cached, balances);
+    mg_recorder_add_step(active->recorder, cached->step);
+    mg_recorder_enter(active->recorder);
+}
+
 MG_INLINE void mg_collective_before(struct mg_active *active, struct mg_arguments *given)
 {
-    struct mg_recorder *recorder = active->recorder;
-    struct mg_cache_entry *cached = NULL;
+    uint64_t fingerprint = 0;
 
-    active->cached = NULL;
     if (mg_collective_is_uniform(given)) {
-        bool two_sided = given->mode == MG_MODE_ALLGATHER;
-        struct mg_cache_key key = { active->frame.site,
-                                    MG_WORD(given->comm),
-                                    MG_WORD(two_sided ? given->recvtype : given->datatype),
-                                    two_sided ? given->recvcount : given->count,
-                                    MG_WORD(given->op),
-                                    given->root,
-                                    given->call };
+        fingerprint =
+            mg_collective_fingerprint(mg_place_hash(given->call, active->frame.path), given);
+        const struct mg_cache_entry *cached =
+            mg_cache_find_sized(&active->recorder->cache, fingerprint, mg_collective_count(given));
 
-        active->cached = cached = mg_cache_slot(recorder->cache, key);
-        if (mg_cache_entry_fits(cached, key)) {
-            active->comm = cached->route.comm;
-            active->kind = cached->kind;
-            active->op = mg_recorder_follow(recorder, true, cached);
-            active->op->seq = mg_digest_add(cached, NULL);
-            mg_recorder_enter(recorder);
+        if (MG_LIKELY(cached)) {
+            mg_collective_follow(active, cached, NULL);
             return;
         }
-        mg_cache_entry_begin(cached, key);
     }
     const struct mg_pattern pattern = { given->call,      given->mode,       given->comm,
                                         given->op,        given->root,       given->sendbuf,
@@ -90,7 +105,7 @@ MG_INLINE void mg_collective_before(struct mg_active *active, struct mg_argument
                                         given->count,     given->sendcount,  given->recvcount,
                                         given->datatype,  given->sendtype,   given->recvtype,
                                         given->sendtypes, given->recvtypes };
-    mg_collective_record(active, &pattern, cached);
+    mg_collective_record(active, &pattern, fingerprint);
 }
 
 MG_INLINE void mg_collective_after(struct mg_active *active, struct mg_arguments *given, int result)

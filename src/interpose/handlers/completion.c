@@ -23,6 +23,44 @@ MPI_Status *mg_completion_lend_statuses(struct mg_active *active)
     return active->statuses ? active->statuses : MPI_STATUSES_IGNORE;
 }
 
+const struct mg_cache_entry *mg_wait_describe(const struct mg_active *active, uint64_t fingerprint,
+                                              enum mg_op_kind kind)
+{
+    const struct mg_frame *frame = &active->frame;
+    struct mg_cache_entry *cached = mg_cache_claim(&active->recorder->cache, fingerprint, 0, frame);
+
+    mg_op_clear(&cached->op, frame->path, 0, frame->call, kind);
+    cached->step = mg_step_of(&cached->op);
+    return cached;
+}
+
+struct mg_tracked *mg_completion_await(struct mg_active *active, MPI_Request handle, uint64_t token,
+                                       uint32_t *flags)
+{
+    MG_TABLES_LOCKED;
+    struct mg_tracked *tracked = mg_map_find(&mg_requests.by_handle, MG_WORD(handle));
+
+    if (!tracked)
+        active->unknown = true;
+    if (!tracked || !(tracked->flags & MG_TRACKED_ACTIVE))
+        return NULL;
+    *flags |= tracked->flags |= MG_TRACKED_AWAITED;
+    if (!mg_request_await(tracked, token))
+        active->unknown = true;
+    return tracked;
+}
+
+void mg_completion_release(struct mg_tracked *tracked, bool is_done, const MPI_Status *status)
+{
+    bool locked = mg_tables_lock();
+
+    if (is_done)
+        mg_request_finish(tracked, status, locked);
+    else
+        tracked->flags &= ~MG_TRACKED_AWAITED;
+    mg_tables_unlock(locked);
+}
+
 void mg_completion_failed(struct mg_active *active, const MPI_Request *requests)
 {
     MG_TABLES_LOCKED;
@@ -30,11 +68,14 @@ void mg_completion_failed(struct mg_active *active, const MPI_Request *requests)
     for (int i = 0; i < active->count; i++) {
         struct mg_tracked *tracked = active->tracked[i];
 
-        if (!tracked || !(tracked->flags & MG_TRACKED_ACTIVE))
+        if (!tracked || !(mg_request_is_in_slot(tracked) || tracked->flags & MG_TRACKED_ACTIVE))
             continue;
         mg_comm_lose_count(tracked->comm);
-        if (requests[i] == MPI_REQUEST_NULL) {
-            mg_request_drop(tracked);
+        if (requests && requests[i] == MPI_REQUEST_NULL) {
+            if (mg_request_is_in_slot(tracked))
+                mg_request_slot_vacate(tracked);
+            else
+                mg_request_drop(tracked);
             active->tracked[i] = NULL;
         }
     }
@@ -56,11 +97,11 @@ void mg_peek_before(struct mg_active *active, struct mg_arguments *given)
 void mg_peek_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     int done = result == MPI_SUCCESS ? mg_completion_count(active, given, true) : 0;
-    bool locked = mg_tables_lock();
 
-    for (int nth = 0; nth < done; nth++)
+    for (int nth = 0; nth < done; nth++) {
+        MG_TABLES_LOCKED;
         add_op_flag(active->tracked[mg_completion_index(given, nth)], MG_OP_COMPLETE);
-    mg_tables_unlock(locked);
+    }
     if (done == 0)
         mg_completion_miss(active, mg_completion_kind(given));
     mg_completion_settle(active, given, 0);
@@ -90,6 +131,8 @@ void mg_cancel_before(struct mg_active *active, struct mg_arguments *given)
     if (tracked && tracked->flags & MG_TRACKED_ACTIVE) {
         tracked->flags |= MG_TRACKED_CANCELLING;
         add_op_flag(tracked, MG_OP_CANCELLING);
+    } else if (!tracked && given->requests) {
+        mg_request_slot_lose_count(*given->requests);
     }
     mg_tables_unlock(locked);
     mg_active_enter_plainly(active, given);

@@ -26,6 +26,13 @@ MG_INLINE enum mg_op_kind mg_completion_kind(const struct mg_arguments *given)
                                                                     : MG_OP_WAIT_ANY;
 }
 
+/* The pending request of the table that has this handle, marked as awaited by `token`; or null. */
+struct mg_tracked *mg_completion_await(struct mg_active *active, MPI_Request handle, uint64_t token,
+                                       uint32_t *flags);
+
+/* Ends the wait for a request of the table. `status` is as for mg_request_finish. */
+void mg_completion_release(struct mg_tracked *tracked, bool is_done, const MPI_Status *status);
+
 /* Finds the pending requests and marks them as awaited at `progress`. */
 MG_INLINE void mg_completion_gather(struct mg_active *active, struct mg_arguments *given,
                                     uint64_t progress)
@@ -44,26 +51,21 @@ MG_INLINE void mg_completion_gather(struct mg_active *active, struct mg_argument
         mg_completion_make_room(active);
         count = active->count;
     }
-    bool locked = mg_tables_lock();
     for (int i = 0; i < count; i++) {
         MPI_Request handle = requests[i];
         struct mg_tracked *tracked = NULL;
 
         if (!mg_abi_request_is_born_complete(handle) && handle != mg_abi_requests.null) {
-            tracked = mg_request_find(handle);
-            if (MG_UNLIKELY(!tracked)) {
-                active->unknown = true;
-            } else if (MG_LIKELY(tracked->flags & MG_TRACKED_ACTIVE)) {
-                flags |= tracked->flags |= MG_TRACKED_AWAITED;
-                if (MG_UNLIKELY(!mg_request_await(tracked, token)))
-                    active->unknown = true;
+            tracked = mg_request_slot_take(handle);
+            if (MG_LIKELY(tracked)) {
+                tracked->published->awaited = token;
+                flags |= tracked->flags;
             } else {
-                tracked = NULL;
+                tracked = mg_completion_await(active, handle, token, &flags);
             }
         }
         active->tracked[i] = tracked;
     }
-    mg_tables_unlock(locked);
 
     if (MG_LIKELY(!(flags & MG_TRACKED_NEEDS_STATUS)))
         return;
@@ -103,29 +105,46 @@ MG_INLINE const MPI_Status *mg_completion_status(const struct mg_arguments *give
 MG_INLINE void mg_completion_settle(struct mg_active *active, const struct mg_arguments *given,
                                     int done)
 {
-    bool locked = mg_tables_lock();
-
-    if (done < active->count)
-        for (int i = 0; i < active->count; i++)
-            if (active->tracked[i])
-                active->tracked[i]->flags &= ~MG_TRACKED_AWAITED;
     for (int nth = 0; nth < done; nth++) {
-        struct mg_tracked *tracked = active->tracked[mg_completion_index(given, nth)];
+        struct mg_tracked **tracked = &active->tracked[mg_completion_index(given, nth)];
 
-        if (tracked)
-            mg_request_finish(tracked, mg_completion_status(given, nth), locked);
+        if (*tracked && mg_request_is_in_slot(*tracked))
+            mg_request_slot_finish(*tracked, mg_completion_status(given, nth));
+        else if (*tracked)
+            mg_completion_release(*tracked, true, mg_completion_status(given, nth));
+        *tracked = NULL;
     }
-    mg_tables_unlock(locked);
+    for (int i = 0; done < active->count && i < active->count; i++) {
+        if (active->tracked[i] && mg_request_is_in_slot(active->tracked[i]))
+            mg_request_slot_put_back(active->tracked[i]);
+        else if (active->tracked[i])
+            mg_completion_release(active->tracked[i], false, NULL);
+    }
     if (MG_UNLIKELY(active->tracked != active->tracked_room)) {
         mg_tables_free(active->tracked);
         mg_tables_free(active->statuses);
     }
 }
 
+/* A wait has no arguments that need looking up. Its cache entry is for the fast wrapper. */
+MG_INLINE uint64_t mg_wait_fingerprint(uint64_t place_hash)
+{
+    return mg_cache_fingerprint(place_hash, 0, 0, 0, 0);
+}
+
+const struct mg_cache_entry *mg_wait_describe(const struct mg_active *active, uint64_t fingerprint,
+                                              enum mg_op_kind kind);
+
 MG_INLINE void mg_wait_before(struct mg_active *active, struct mg_arguments *given)
 {
-    struct mg_op *op = mg_active_prepare(active, given, mg_completion_kind(given));
+    uint64_t fingerprint = mg_wait_fingerprint(mg_place_hash(given->call, active->frame.path));
+    const struct mg_cache_entry *cached = mg_cache_find(&active->recorder->cache, fingerprint);
 
+    if (MG_UNLIKELY(!cached))
+        cached = mg_wait_describe(active, fingerprint, mg_completion_kind(given));
+    struct mg_op *op = mg_recorder_follow(active->recorder, false, cached);
+
+    mg_recorder_add_step(active->recorder, cached->step);
     mg_completion_gather(active, given, mg_recorder_next_order(active->recorder));
     if (MG_UNLIKELY(active->unknown))
         op->flags = MG_OP_UNKNOWN_REQUEST;
@@ -144,7 +163,7 @@ MG_INLINE void mg_wait_after(struct mg_active *active, struct mg_arguments *give
 MG_INLINE void mg_completion_miss(struct mg_active *active, enum mg_op_kind kind)
 {
     struct mg_recorder *recorder = active->recorder;
-    uint64_t key = mg_recorder_poll_key(recorder, active->frame.site, active->unknown, 0);
+    uint64_t key = mg_recorder_poll_key(recorder, active->frame.path, active->unknown, 0);
 
     if (MG_UNLIKELY(mg_recorder_miss(recorder, key))) {
         struct mg_op *missed = mg_recorder_add_poll(recorder, key, &active->frame, kind);

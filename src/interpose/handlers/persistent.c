@@ -4,7 +4,7 @@
 #include "interpose/objects/digest.h"
 
 /* The pending operation keeps the call and line that made the request, which show its arguments. */
-static void start(MPI_Request handle, uint64_t order)
+static void start(const struct mg_recorder *recorder, MPI_Request handle)
 {
     bool locked = mg_tables_lock();
     struct mg_tracked *tracked = mg_request_find(handle);
@@ -15,9 +15,10 @@ static void start(MPI_Request handle, uint64_t order)
         return;
     struct mg_op op = tracked->persistent->op;
 
-    op.order = order;
+    op.order = recorder->published->progress;
     if (mg_op_is_collective(op.kind))
         mg_digest_number(tracked->comm, &op, &(struct mg_agreement){ 0 });
+    mg_recorder_add_step(recorder, mg_step_of(&op));
     locked = mg_tables_lock();
     tracked->persistent->ready = 0;
     if (mg_op_is_send(op.kind) && !(op.flags & MG_OP_UNREADY))
@@ -33,7 +34,7 @@ void mg_start_before(struct mg_active *active, struct mg_arguments *given)
 
     mg_active_enter_plainly(active, given);
     for (MPI_Count i = 0; i < count; i++)
-        start(given->requests[i], active->recorder->published->progress);
+        start(active->recorder, given->requests[i]);
 }
 
 void mg_start_after(struct mg_active *active, struct mg_arguments *given, int result)

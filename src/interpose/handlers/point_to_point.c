@@ -9,7 +9,7 @@ void mg_message_failed(struct mg_comm_state *comm)
     mg_comm_lose_count(comm);
 }
 
-/* Fills in a send and returns its channel; null for MPI_PROC_NULL. Under the lock. */
+/* Fills in a send and returns its channel; null for MPI_PROC_NULL. */
 static struct mg_channel *address_send(struct mg_op *op, enum mg_op_kind kind,
                                        struct mg_comm_state *comm, int dest, int tag)
 {
@@ -19,9 +19,10 @@ static struct mg_channel *address_send(struct mg_op *op, enum mg_op_kind kind,
         return NULL;
     op->peer = dest;
     op->kind = (uint8_t)kind;
-    struct mg_channel *channel = mg_channel_find(comm, MG_CHANNEL_SENT, dest, tag);
+    struct mg_channel *channel = mg_channel_lookup(comm, MG_CHANNEL_SENT, dest, tag);
 
-    channel->buffered |= kind == MG_OP_BSEND;
+    if (kind == MG_OP_BSEND)
+        __atomic_store_n(&channel->buffered, 1, __ATOMIC_RELAXED);
     return channel;
 }
 
@@ -38,34 +39,56 @@ static uint32_t address_recv(struct mg_op *op, enum mg_op_kind kind,
     return MG_TRACKED_RECEIVES | (source < 0 || tag < 0 ? MG_TRACKED_WILDCARD : 0);
 }
 
-/* Null unless the source and tag are known beforehand. Under the lock. */
-static struct mg_channel *recv_channel(struct mg_comm_state *comm, uint32_t flags, int source,
-                                       int tag)
+const struct mg_cache_entry *mg_message_describe(const struct mg_active *active,
+                                                 uint64_t fingerprint, struct mg_message message)
 {
-    return flags == MG_TRACKED_RECEIVES ? mg_channel_find(comm, MG_CHANNEL_RECEIVED, source, tag)
-                                        : NULL;
+    const struct mg_frame *frame = &active->frame;
+    const struct mg_type *type =
+        message.count > 0 ? mg_type_find_for_cache(message.datatype) : NULL;
+    struct mg_cache_entry *cached =
+        mg_cache_claim(&active->recorder->cache, fingerprint, message.count, frame);
+    struct mg_comm_state *comm = cached->comm = mg_comm_lookup(MG_WORD(message.comm));
+    struct mg_op *op = &cached->op;
+
+    mg_op_clear(op, frame->path, 0, frame->call, MG_OP_OTHER);
+    if (type)
+        mg_op_set_amount(op, mg_amount_of((uint64_t)message.count, type->bytes, &type->signature));
+    cached->type = type;
+    if (message.kind == MG_OP_RECV) {
+        cached->request_flags =
+            (uint16_t)address_recv(op, MG_OP_RECV, comm, message.peer, message.tag);
+        cached->channel = cached->request_flags == MG_TRACKED_RECEIVES
+                              ? mg_channel_lookup(comm, MG_CHANNEL_RECEIVED, op->peer, op->tag)
+                              : NULL;
+    } else {
+        cached->request_flags = 0;
+        cached->channel = address_send(op, message.kind, comm, message.peer, message.tag);
+    }
+    cached->step = mg_step_of(op);
+    return cached;
 }
 
-void mg_message_cached(struct mg_cache_entry *cached, enum mg_op_kind kind)
+void mg_message_post(const struct mg_active *active, MPI_Request handle)
 {
-    struct mg_route *route = &cached->route;
-    const struct mg_cache_key *key = &cached->key;
-    struct mg_op *op = &cached->op;
-    int tag = (int)key->detail;
+    struct mg_channel *counted = active->flags ? active->channel : NULL;
+    uint64_t buffer = active->frame.args[0];
 
-    mg_type_note_cached(key);
-    mg_op_clear(op, key->site, 0, key->call, MG_OP_OTHER);
-    mg_op_set_amount(op, mg_type_measure(key->count, (MPI_Datatype)(intptr_t)key->datatype));
-    MG_TABLES_LOCKED;
-    route->comm = mg_comm_find(key->comm);
-    route->flags = kind == MG_OP_RECV ? address_recv(op, kind, route->comm, key->peer, tag) : 0;
-    route->channel = kind == MG_OP_RECV ? recv_channel(route->comm, route->flags, key->peer, tag)
-                                        : address_send(op, kind, route->comm, key->peer, tag);
+    if (active->frame.call & MG_FORM_PERSISTENT) {
+        MG_TABLES_LOCKED;
+        mg_request_post_persistent(handle, active->op, active->comm, active->channel,
+                                   active->flags);
+    } else if (mg_backend_is_strict) {
+        mg_request_post_locking(handle, active->op, active->comm, active->channel, active->flags,
+                                buffer);
+    } else {
+        mg_request_slot_post(handle, active->op, active->comm, counted, active->flags, buffer);
+    }
 }
 
 static void post_both(struct mg_active *active, MPI_Request handle, const struct mg_op *recv,
                       uint32_t flags)
 {
+    MG_TABLES_LOCKED;
     struct mg_comm_state *comm = active->comm;
 
     if (!active->second_channel || !flags || mg_abi_request_is_born_complete(handle)) {
@@ -88,26 +111,43 @@ static void post_both(struct mg_active *active, MPI_Request handle, const struct
 /* The send is the call's operation and the receive its second, unless there is only a receive. */
 static uint32_t record_both(struct mg_active *active, const struct mg_arguments *given)
 {
-    struct mg_op *send = active->op,
-                 *recv = given->dest < 0 ? send : &active->recorder->published->second;
+    struct mg_recorder *recorder = active->recorder;
+    struct mg_op *send = active->op, *recv = given->dest < 0 ? send : &recorder->published->second;
+    uint64_t order = send->order;
     bool replaces = given->mode == MG_MODE_REPLACE;
-    struct mg_amount sent = mg_type_measure(replaces ? given->count : given->sendcount,
-                                            replaces ? given->datatype : given->sendtype);
-    struct mg_amount expected =
-        replaces ? sent : mg_type_measure(given->recvcount, given->recvtype);
+    struct mg_message message = { given->comm,
+                                  replaces ? given->datatype : given->sendtype,
+                                  replaces ? given->count : given->sendcount,
+                                  given->dest,
+                                  given->sendtag,
+                                  MG_OP_SEND };
+    const struct mg_cache_entry *cached = mg_message_find(active, given->call, message);
 
-    mg_op_set_amount(send, sent);
-    mg_op_clear(recv, active->frame.site, send->order, given->call,
-                recv == send ? MG_OP_OTHER : MG_OP_NONE);
-    mg_op_set_amount(recv, expected);
+    *send = cached->op;
+    send->order = order;
+    active->second_channel = cached->channel;
+    if (cached->channel) {
+        send->seq = mg_channel_count_send(cached->channel, send);
+        mg_recorder_add_step(recorder, cached->step);
+    }
 
-    MG_TABLES_LOCKED;
-    struct mg_comm_state *comm = active->comm = mg_comm_find(MG_WORD(given->comm));
-    active->second_channel = address_send(send, MG_OP_SEND, comm, given->dest, given->sendtag);
-    if (active->second_channel)
-        send->seq = mg_channel_count_send(active->second_channel, send);
-    uint32_t flags = address_recv(recv, MG_OP_RECV, comm, given->source, given->recvtag);
-    active->channel = recv_channel(comm, flags, given->source, given->recvtag);
+    message = (struct mg_message){ given->comm,
+                                   replaces ? given->datatype : given->recvtype,
+                                   replaces ? given->count : given->recvcount,
+                                   given->source,
+                                   given->recvtag,
+                                   MG_OP_RECV };
+    cached = mg_message_find(active, MG_CALLS + given->call, message);
+    uint32_t flags = cached->request_flags;
+
+    *recv = cached->op;
+    recv->order = order;
+    if (flags)
+        mg_recorder_add_step(recorder, cached->step);
+    else if (recv != send)
+        recv->kind = MG_OP_NONE;
+    active->comm = cached->comm;
+    active->channel = cached->channel;
     if (mg_call_only_posts(given->call))
         post_both(active, *given->request, recv, flags);
     return flags;
@@ -142,8 +182,10 @@ void mg_probe_before(struct mg_active *active, struct mg_arguments *given)
     active->comm = mg_comm_lookup(MG_WORD(given->comm));
     op->flags = MG_OP_UNSIZED;
     address_recv(op, matches ? MG_OP_RECV : MG_OP_PROBE, active->comm, given->source, given->tag);
-    if (matches)
+    if (matches) {
         mg_recv_want_status(active, given, MG_TRACKED_WILDCARD);
+        mg_recorder_add_step(active->recorder, mg_step_of(op));
+    }
     mg_recorder_enter(active->recorder);
 }
 
@@ -164,21 +206,29 @@ static struct mg_comm_state *describe_iprobe(struct mg_op *op, enum mg_op_kind k
     return comm;
 }
 
-void mg_iprobe_record_miss(struct mg_recorder *recorder, const struct mg_frame *frame, uint64_t key)
+void mg_iprobe_record_miss(struct mg_active *active, struct mg_caller caller)
 {
-    struct mg_op *missed = mg_recorder_add_poll(recorder, key, frame, MG_OP_OTHER);
+    const struct mg_frame *frame = &active->frame;
+
+    mg_call_find_path(active, &caller);
+    struct mg_op *missed = mg_recorder_add_poll(
+        active->recorder, mg_iprobe_key(active, frame->path), frame, MG_OP_OTHER);
 
     if (missed)
         describe_iprobe(missed, MG_OP_PROBE, frame->args);
 }
 
-void mg_iprobe_record_match(const struct mg_active *active, const MPI_Status *status)
+void mg_iprobe_record_match(struct mg_active *active, struct mg_caller caller,
+                            const MPI_Status *status)
 {
     const struct mg_frame *frame = &active->frame;
+
+    mg_call_find_path(active, &caller);
     struct mg_op *op =
-        mg_recorder_prepare(active->recorder, false, frame->site, frame->call, MG_OP_OTHER);
+        mg_recorder_prepare(active->recorder, false, frame->path, frame->call, MG_OP_OTHER);
     struct mg_comm_state *comm = describe_iprobe(op, MG_OP_RECV, frame->args);
 
+    mg_recorder_add_step(active->recorder, mg_step_of(op));
     mg_recorder_leave(active->recorder);
     mg_recv_count(comm, NULL, (int)frame->args[MG_IPROBE_SOURCE], status);
 }

@@ -3,14 +3,14 @@
    They are inlined into the wrappers, where the call's form is a constant. */
 #pragma once
 
-#include "interpose/objects/requests.h"
+#include "interpose/objects/request_slots.h"
 #include "interpose/objects/types.h"
 
 MG_INLINE struct mg_op *mg_active_prepare(struct mg_active *active,
                                           const struct mg_arguments *given, enum mg_op_kind kind)
 {
     return active->op =
-               mg_recorder_prepare(active->recorder, false, active->frame.site, given->call, kind);
+               mg_recorder_prepare(active->recorder, false, active->frame.path, given->call, kind);
 }
 
 /* Records the call as in progress, with no more said about it. */
@@ -35,66 +35,82 @@ MG_COLD void mg_message_failed(struct mg_comm_state *comm);
 MG_INLINE void mg_recv_count(struct mg_comm_state *comm, struct mg_channel *channel, int source,
                              const MPI_Status *status)
 {
-    bool locked = mg_tables_lock();
-
     if (MG_LIKELY(channel))
-        channel->count++;
+        mg_channel_count_receive(channel);
     else if (source != MPI_PROC_NULL)
         mg_request_count_wildcard(comm, status);
-    mg_tables_unlock(locked);
 }
 
-/* Fills in the rest of a cache entry whose key is set. */
-void mg_message_cached(struct mg_cache_entry *cached, enum mg_op_kind kind);
+/* A send or a receive, as the program gave it. */
+struct mg_message {
+    MPI_Comm comm;
+    MPI_Datatype datatype;
+    MPI_Count count;
+    int peer, tag;
+    enum mg_op_kind kind;
+};
 
-/* Starts the call's entry in the ring, and copies the rest of its cache entry to `active`. */
-MG_INLINE const struct mg_cache_entry *mg_message_prepare(struct mg_active *active,
-                                                          const struct mg_arguments *given,
-                                                          enum mg_op_kind kind, int peer)
+MG_INLINE uint64_t mg_message_fingerprint(uint64_t place_hash, const struct mg_message *message)
 {
-    struct mg_cache_key key = { active->frame.site, MG_WORD(given->comm), MG_WORD(given->datatype),
-                                given->count,       MG_WORD(given->tag),  peer,
-                                given->call };
-    struct mg_cache_entry *cached = mg_cache_slot(active->recorder->cache, key);
-
-    if (!mg_cache_entry_fits(cached, key)) {
-        mg_cache_entry_begin(cached, key);
-        mg_message_cached(cached, kind);
-    }
-    active->cached = cached;
-    active->comm = cached->route.comm;
-    active->channel = cached->route.channel;
-    active->flags = cached->route.flags;
-    active->op = mg_recorder_follow(active->recorder, false, cached);
-    return cached;
+    return mg_cache_fingerprint(place_hash, MG_CACHE_WORD(message->comm),
+                                MG_CACHE_WORD(message->datatype), MG_CACHE_WORD(message->peer),
+                                MG_CACHE_WORD(message->tag));
 }
 
-/* Follows the request that the call has made. */
-MG_INLINE void mg_message_post(struct mg_active *active, const struct mg_arguments *given)
-{
-    bool locked = mg_tables_lock();
-
-    if (given->call & MG_FORM_NONBLOCKING)
-        mg_request_post(*given->request, active->op, active->comm, active->channel, active->flags);
-    else
-        mg_request_post_persistent(*given->request, active->op, active->comm, active->channel,
-                                   active->flags);
-    mg_tables_unlock(locked);
-}
-
-MG_INLINE void mg_send_before(struct mg_active *active, struct mg_arguments *given)
+MG_INLINE struct mg_message mg_send_message(const struct mg_arguments *given)
 {
     enum mg_op_kind kind = given->mode == MG_MODE_SYNCHRONOUS ? MG_OP_SSEND
                            : given->mode == MG_MODE_BUFFERED  ? MG_OP_BSEND
                                                               : MG_OP_SEND;
-    const struct mg_cache_entry *cached = mg_message_prepare(active, given, kind, given->dest);
 
-    if (!(given->call & MG_FORM_PERSISTENT) && MG_LIKELY(cached->route.channel)) {
-        bool locked = mg_tables_lock();
+    return (struct mg_message){ given->comm, given->datatype, given->count,
+                                given->dest, given->tag,      kind };
+}
 
-        active->op->seq = mg_channel_count_send(cached->route.channel, &cached->op);
-        mg_tables_unlock(locked);
-    }
+MG_INLINE struct mg_message mg_recv_message(const struct mg_arguments *given)
+{
+    return (struct mg_message){ given->comm,   given->datatype, given->count,
+                                given->source, given->tag,      MG_OP_RECV };
+}
+
+/* Makes the cache entry of a message. */
+const struct mg_cache_entry *mg_message_describe(const struct mg_active *active,
+                                                 uint64_t fingerprint, struct mg_message message);
+
+/* The cache entry of a message. A call with two messages gives each its own `call` here. */
+MG_INLINE const struct mg_cache_entry *mg_message_find(const struct mg_active *active,
+                                                       unsigned call, struct mg_message message)
+{
+    uint64_t fingerprint =
+        mg_message_fingerprint(mg_place_hash(call, active->frame.path), &message);
+    const struct mg_cache_entry *cached =
+        mg_cache_find_sized(&active->recorder->cache, fingerprint, message.count);
+
+    return MG_LIKELY(cached) ? cached : mg_message_describe(active, fingerprint, message);
+}
+
+/* Starts the call's entry in the ring, and copies the rest of its cache entry to `active`. */
+MG_INLINE void mg_message_prepare(struct mg_active *active, unsigned call,
+                                  struct mg_message message)
+{
+    const struct mg_cache_entry *cached = mg_message_find(active, call, message);
+
+    active->comm = cached->comm;
+    active->channel = cached->channel;
+    active->flags = cached->request_flags;
+    active->op = mg_recorder_follow(active->recorder, false, cached);
+    if (!(call & MG_FORM_PERSISTENT))
+        mg_recorder_add_step(active->recorder, cached->step);
+}
+
+/* Follows the request that the call has made. */
+void mg_message_post(const struct mg_active *active, MPI_Request handle);
+
+MG_INLINE void mg_send_before(struct mg_active *active, struct mg_arguments *given)
+{
+    mg_message_prepare(active, given->call, mg_send_message(given));
+    if (!(given->call & MG_FORM_PERSISTENT) && MG_LIKELY(active->channel))
+        active->op->seq = mg_channel_count_send(active->channel, active->op);
     mg_recorder_enter(active->recorder);
 }
 
@@ -104,16 +120,14 @@ MG_INLINE void mg_send_after(struct mg_active *active, struct mg_arguments *give
     if (MG_UNLIKELY(result != MPI_SUCCESS))
         mg_message_failed(active->comm);
     else if (mg_call_only_posts(given->call))
-        mg_message_post(active, given);
+        mg_message_post(active, *given->request);
 }
 
 MG_INLINE void mg_recv_before(struct mg_active *active, struct mg_arguments *given)
 {
-    const struct mg_cache_entry *cached =
-        mg_message_prepare(active, given, MG_OP_RECV, given->source);
-
+    mg_message_prepare(active, given->call, mg_recv_message(given));
     if (!mg_call_only_posts(given->call))
-        mg_recv_want_status(active, given, cached->route.flags);
+        mg_recv_want_status(active, given, active->flags);
     mg_recorder_enter(active->recorder);
 }
 
@@ -123,27 +137,35 @@ MG_INLINE void mg_recv_after(struct mg_active *active, struct mg_arguments *give
     if (MG_UNLIKELY(result != MPI_SUCCESS))
         mg_message_failed(active->comm);
     else if (mg_call_only_posts(given->call))
-        mg_message_post(active, given);
+        mg_message_post(active, *given->request);
     else
         mg_recv_count(active->comm, active->channel, given->source, given->status);
 }
 
 /* These take the source, tag and communicator from the frame, so that the wrapper need not keep
    them in registers across the call. */
-void mg_iprobe_record_miss(struct mg_recorder *recorder, const struct mg_frame *frame,
-                           uint64_t key);
-void mg_iprobe_record_match(const struct mg_active *active, const MPI_Status *status);
+void mg_iprobe_record_miss(struct mg_active *active, struct mg_caller caller);
+void mg_iprobe_record_match(struct mg_active *active, struct mg_caller caller,
+                            const MPI_Status *status);
 
 enum { MG_IPROBE_SOURCE, MG_IPROBE_TAG, MG_IPROBE_COMM };
 
-MG_INLINE void mg_iprobe_miss(struct mg_recorder *recorder, const struct mg_frame *frame)
+MG_INLINE uint64_t mg_iprobe_key(const struct mg_active *active, uint64_t place)
 {
-    const uint64_t *args = frame->args;
-    uint64_t key = mg_recorder_poll_key(recorder, frame->site + args[MG_IPROBE_COMM],
-                                        args[MG_IPROBE_SOURCE], args[MG_IPROBE_TAG]);
+    const uint64_t *args = active->frame.args;
 
-    if (MG_UNLIKELY(mg_recorder_miss(recorder, key)))
-        mg_iprobe_record_miss(recorder, frame, key);
+    return mg_recorder_poll_key(active->recorder, place + args[MG_IPROBE_COMM],
+                                args[MG_IPROBE_SOURCE], args[MG_IPROBE_TAG]);
+}
+
+/* A probe takes so little time that its path is sought only when the poll is new. The same helper
+   may come to poll for another caller, so every 256th miss counts as new. */
+MG_INLINE void mg_iprobe_miss(struct mg_active *active, const struct mg_arguments *given)
+{
+    uint64_t place = active->frame.site + (active->recorder->published->polls >> 8);
+
+    if (MG_UNLIKELY(mg_recorder_miss(active->recorder, mg_iprobe_key(active, place))))
+        mg_iprobe_record_miss(active, given->caller);
 }
 
 MG_INLINE void mg_iprobe_before(struct mg_active *active, struct mg_arguments *given)
@@ -159,9 +181,9 @@ MG_INLINE void mg_iprobe_after(struct mg_active *active, struct mg_arguments *gi
     if (MG_UNLIKELY(result != MPI_SUCCESS))
         return;
     if (!*given->flag)
-        mg_iprobe_miss(active->recorder, &active->frame);
+        mg_iprobe_miss(active, given);
     else if (given->mode == MG_MODE_MATCH)
-        mg_iprobe_record_match(active, given->status);
+        mg_iprobe_record_match(active, given->caller, given->status);
 }
 
 MG_DECLARE_HANDLERS(sendrecv);

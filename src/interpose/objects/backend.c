@@ -43,11 +43,7 @@ static void *find_real(unsigned call)
 
 static void *bind_call(unsigned call)
 {
-    if (!mg_real[call])
-        return NULL;
-
-    /* A rank that can have no fast paths does not get the wrappers that look for them. */
-    return mg_wrapper_find(call, !mg_tables_need_lock() && !mg_backend_is_strict);
+    return mg_real[call] ? mg_wrapper_find(call) : NULL;
 }
 
 const struct mg_backend *mg_backend_start(const struct mg_front *front)
@@ -64,6 +60,7 @@ const struct mg_backend *mg_backend_start(const struct mg_front *front)
     for (unsigned call = 0; call < MG_CALLS; call++)
         if (mg_call_exists(call))
             mg_next[call] = mg_real[call] = find_real(call);
+    mg_places_start();
     mg_errors_install();
     mg_alloc_mem_install();
     return &backend;

@@ -79,6 +79,18 @@ struct mg_channel *mg_channel_find(struct mg_comm_state *comm, enum mg_channel_k
     return channel ? channel : add(comm, kind, peer, tag);
 }
 
+struct mg_channel *mg_channel_lookup(struct mg_comm_state *comm, enum mg_channel_kind kind,
+                                     int32_t peer, int32_t tag)
+{
+    struct mg_memo *memo = mg_memo_find(MG_MEMO_CHANNEL, comm->id,
+                                        (uint64_t)peer * MG_CHANNEL_KINDS + kind, (uint32_t)tag);
+
+    if (memo && memo->found)
+        return memo->found;
+    MG_TABLES_LOCKED;
+    return mg_memo_keep(memo, mg_channel_find(comm, kind, peer, tag));
+}
+
 void mg_channels_release(struct mg_comm_state *comm)
 {
     for (unsigned slot; (slot = mg_slots_release(&slots, &comm->channels));)

@@ -7,14 +7,25 @@
 struct mg_channel *mg_channel_find(struct mg_comm_state *comm, enum mg_channel_kind kind,
                                    int32_t peer, int32_t tag);
 
+/* The same, taking the lock unless the thread has a memo. */
+struct mg_channel *mg_channel_lookup(struct mg_comm_state *comm, enum mg_channel_kind kind,
+                                     int32_t peer, int32_t tag);
+
 void mg_channels_release(struct mg_comm_state *comm);
+
+/* The two functions below need no lock. */
 
 /* Counts the send and returns its number on the channel. */
 MG_INLINE uint64_t mg_channel_count_send(struct mg_channel *channel, const struct mg_op *op)
 {
-    channel->last_bytes = op->bytes;
-    channel->last_site = op->site;
-    channel->last_call = op->call;
-    channel->last_tag = op->tag;
-    return ++channel->count;
+    __atomic_store_n(&channel->last_bytes, op->bytes, __ATOMIC_RELAXED);
+    __atomic_store_n(&channel->last_site, op->site, __ATOMIC_RELAXED);
+    __atomic_store_n(&channel->last_call, op->call, __ATOMIC_RELAXED);
+    __atomic_store_n(&channel->last_tag, op->tag, __ATOMIC_RELAXED);
+    return mg_tables_count(&channel->count);
+}
+
+MG_INLINE void mg_channel_count_receive(struct mg_channel *channel)
+{
+    mg_tables_count(&channel->count);
 }

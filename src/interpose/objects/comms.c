@@ -2,11 +2,11 @@
    thread, under the tables' lock. */
 #include "interpose/objects/comms.h"
 
-#include "interpose/cache/fast_requests.h"
 #include "interpose/entry/hooks.h"
 #include "interpose/objects/channels.h"
 #include "interpose/objects/digest.h"
 #include "interpose/objects/origins.h"
+#include "interpose/objects/request_slots.h"
 
 #include <string.h>
 
@@ -23,6 +23,16 @@ static struct mg_comm_state *oldest_retired, **retired_end = &oldest_retired;
 /* States are kept for reuse, with their slots, and never freed: one thread may free a communicator
    while another is still blocked on it. */
 static struct mg_comm_state *spare, *spare_hidden;
+
+struct mg_comm_state *mg_comm_lookup(uint64_t handle)
+{
+    struct mg_memo *memo = mg_memo_find(MG_MEMO_COMM, handle, 0, 0);
+
+    if (memo && memo->found)
+        return memo->found;
+    MG_TABLES_LOCKED;
+    return mg_memo_keep(memo, mg_comm_find(handle));
+}
 
 static struct mg_comm_state *pop(struct mg_comm_state **list)
 {
@@ -108,7 +118,7 @@ struct mg_comm mg_comm_inherit(const struct mg_comm_state *parent, enum mg_comm_
         .id = mg_hash_extend(parent->id, parent->seq),
         .parent_id = parent->id,
         .parent_seq = parent->seq,
-        .site = maker->site,
+        .site = maker->path,
         .comm_rank = parent->comm_rank,
         .size = parent->size,
         .remote_size = parent->remote_size,
@@ -127,8 +137,8 @@ void mg_comm_bind(struct mg_comm_state *comm, uint64_t handle)
     mg_comm_unbind(mg_comm_find(handle));
     if (!comm->id)
         return;
-    mg_cache_outdate();
     mg_map_add(&mg_comms, &comm->node, handle);
+    mg_cache_outdate();
     if (comm->published->site)
         comm->origin =
             mg_origin_add(MG_RESOURCE_COMM, comm->published->site, comm->published->call);
@@ -139,8 +149,7 @@ void mg_comm_unbind(struct mg_comm_state *comm)
     if (!comm->id || mg_comm_find(comm->node.key) != comm)
         return;
     mg_cache_outdate();
-    mg_fast_requests_clear();
-    mg_digest_catch_up(comm);
+    mg_request_slots_clear(comm);
     mg_map_remove(&mg_comms, &comm->node);
     if (comm->strict)
         mg_hooks.take_back(comm->strict);

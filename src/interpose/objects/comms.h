@@ -6,13 +6,12 @@
 #pragma once
 
 #include "interpose/objects/map.h"
-#include "interpose/objects/recorder.h"
+#include "interpose/objects/memo.h"
 
 struct mg_comm_state {
     struct mg_node node;
     uint64_t id, seq;
-    struct mg_deferred *deferred; /* collectives that the digest lacks yet; see digest.h */
-    struct mg_comm *published;    /* in the record, or on the heap if `hidden` */
+    struct mg_comm *published; /* in the record, or on the heap if `hidden` */
     int32_t comm_rank, size;
     int32_t remote_size; /* 0 unless it has a remote group */
     uint32_t references; /* its handle, and each pending request */
@@ -23,6 +22,8 @@ struct mg_comm_state {
     struct mg_comm_state *next_retired;
     uint64_t children; /* how many communicator constructors have been called on it */
     void *strict;      /* see mg_hooks.take_back */
+
+    struct mg_site_total unshown_total; /* stands in for those that the record has no room for */
 
     struct mg_tracked *access, *exposure; /* a window's open active-target epochs */
     uint16_t split_call;                  /* a file's split collective in progress */
@@ -43,15 +44,8 @@ MG_INLINE struct mg_comm_state *mg_comm_find(uint64_t handle)
     return MG_LIKELY(comm) ? comm : &mg_comm_unknown;
 }
 
-/* The same, taking the lock. */
-MG_INLINE struct mg_comm_state *mg_comm_lookup(uint64_t handle)
-{
-    bool locked = mg_tables_lock();
-    struct mg_comm_state *comm = mg_comm_find(handle);
-
-    mg_tables_unlock(locked);
-    return comm;
-}
+/* The same, taking the lock unless the thread has a memo. */
+struct mg_comm_state *mg_comm_lookup(uint64_t handle);
 
 /* How many ranks a message can go to. */
 static inline int32_t mg_comm_peers(const struct mg_comm_state *comm)

@@ -5,100 +5,90 @@
 #include "calls/collective.h"
 #include "interpose/objects/slots.h"
 
-enum { LONG_MARK_STEP = 16384 };
+/* Past so many totals, a new path shares the total of its innermost frame. */
+enum { LONG_MARK_STEP = 16384, MOST_TOTALS_BY_PATH = MG_RECORD_SITE_TOTALS * 3 / 4 };
 
 _Static_assert((int)MG_RECORD_SITE_TOTALS <= (int)MG_SLOTS_MOST,
                "the index must cover the site totals");
 
 static struct mg_slots slots;
 
-static struct mg_site_total *find_or_add(struct mg_comm_state *comm, const struct mg_op *op)
+static unsigned bucket_of(const struct mg_comm_state *comm, const struct mg_op *op, uint64_t site)
 {
-    static struct mg_site_total nowhere;
-    unsigned bucket = mg_slots_bucket(comm->id + op->site + ((uint64_t)op->reduction << 48));
+    return mg_slots_bucket(comm->id + site + ((uint64_t)op->reduction << 48));
+}
 
-    for (unsigned slot = slots.buckets[bucket]; slot; slot = slots.next[slot]) {
+static struct mg_site_total *search(const struct mg_comm_state *comm, const struct mg_op *op,
+                                    uint64_t site)
+{
+    for (unsigned slot = slots.buckets[bucket_of(comm, op, site)]; slot; slot = slots.next[slot]) {
         struct mg_site_total *site_total = &mg_record->site_totals[slot - 1];
 
-        if (site_total->comm_id == comm->id && site_total->site == op->site &&
+        if (site_total->comm_id == comm->id && site_total->site == site &&
             site_total->call == op->call && site_total->reduction == op->reduction)
             return site_total;
     }
-    if (comm->hidden)
-        return &nowhere;
-    while (slots.live == MG_RECORD_SITE_TOTALS) {
-        if (!mg_comm_evict_oldest()) {
-            if (!(mg_record->mpi.gaps & MG_GAP_SITE_TOTALS))
-                mg_record_add_gap(MG_GAP_SITE_TOTALS);
-            return &nowhere;
-        }
-    }
-    struct mg_site_total *site_total =
-        &mg_record->site_totals[mg_slots_claim(&slots, bucket, &comm->site_totals) - 1];
+    return NULL;
+}
 
+static bool has_room(uint32_t limit)
+{
+    while (slots.live >= limit)
+        if (!mg_comm_evict_oldest())
+            return false;
+    return true;
+}
+
+static struct mg_site_total *find_or_add(struct mg_comm_state *comm, const struct mg_op *op)
+{
+    uint64_t site = op->site;
+    struct mg_site_total *site_total = search(comm, op, site);
+
+    if (!site_total && !comm->hidden && !has_room(MOST_TOTALS_BY_PATH)) {
+        site = mg_site_address(&mg_record->paths, site);
+        site_total = search(comm, op, site);
+    }
+    if (site_total)
+        return site_total;
+    if (comm->hidden)
+        return &comm->unshown_total;
+    if (!has_room(MG_RECORD_SITE_TOTALS)) {
+        mg_record_add_gap(MG_GAP_SITE_TOTALS);
+        return &comm->unshown_total;
+    }
+    unsigned slot = mg_slots_claim(&slots, bucket_of(comm, op, site), &comm->site_totals);
+
+    site_total = &mg_record->site_totals[slot - 1];
     *site_total = (struct mg_site_total){
-        .site = op->site, .first_seq = comm->seq + 1, .call = op->call, .reduction = op->reduction
+        .site = site, .first_seq = comm->seq + 1, .call = op->call, .reduction = op->reduction
     };
     __atomic_store_n(&site_total->comm_id, comm->id, __ATOMIC_RELEASE);
     mg_record->mpi.site_totals_used = slots.ever_used;
     return site_total;
 }
 
+static struct mg_site_total *lookup(struct mg_comm_state *comm, const struct mg_op *op)
+{
+    struct mg_memo *memo = mg_memo_find(MG_MEMO_SITE_TOTAL, comm->id, op->site,
+                                        (uint64_t)op->call << 8 | op->reduction);
+
+    if (memo && memo->found)
+        return memo->found;
+    MG_TABLES_LOCKED;
+    return mg_memo_keep(memo, find_or_add(comm, op));
+}
+
 void mg_digest_cached(struct mg_cache_entry *cached, struct mg_comm_state *comm,
                       const struct mg_agreement *agreement)
 {
-    const uint64_t salt = MG_HASH_MULTIPLIER;
-    bool locked = mg_tables_lock();
-
-    cached->site_total = find_or_add(comm, &cached->op);
-    mg_tables_unlock(locked);
-    cached->route.comm = comm;
+    cached->site_total = lookup(comm, &cached->op);
+    cached->comm = comm;
     cached->op.comm_id = comm->id;
-    cached->terms = (struct mg_terms){
-        .operation =
-            mg_digest_mix(0, agreement->operation << 16 | mg_collective_key(cached->op.call)),
-        .size = agreement->flags & MG_OP_UNSIZED ? 0 : mg_digest_mix(salt, agreement->size),
-        .type = agreement->flags ? 0 : mg_digest_mix(~salt, agreement->type),
-        .flags = agreement->flags,
-    };
-}
-
-static MG_NOINLINE void add_deferred(struct mg_comm_state *comm)
-{
-    for (struct mg_deferred *deferred = comm->deferred; deferred->next;) {
-        struct mg_deferred *next = deferred->next;
-        struct mg_template *published = deferred->published;
-
-        if (published->seq_mask)
-            mg_seq_mask_add(&comm->published->digest, deferred->site_total, &published->op,
-                            &published->terms, mg_seq_mask_after(comm->seq, published->seq_mask));
-        published->seq_mask = 0;
-        deferred->next = NULL;
-        deferred = next;
-    }
-    comm->deferred = NULL;
-}
-
-/* Deferred collectives are added first, since they came earlier. */
-MG_INLINE void begin_update(struct mg_comm_state *comm)
-{
-    __atomic_store_n(&comm->published->digest.seq, MG_DIGEST_BUSY, __ATOMIC_RELAXED);
-    __atomic_thread_fence(__ATOMIC_RELEASE);
-    if (comm->deferred)
-        add_deferred(comm);
-}
-
-static void end_update(const struct mg_comm_state *comm)
-{
-    __atomic_store_n(&comm->published->digest.seq, comm->seq, __ATOMIC_RELEASE);
-}
-
-void mg_digest_catch_up(struct mg_comm_state *comm)
-{
-    if (!comm->deferred)
-        return;
-    begin_update(comm);
-    end_update(comm);
+    cached->step = mg_step_of(&cached->op);
+    cached->terms.operation =
+        mg_digest_mix(0, agreement->operation << 16 | mg_collective_key(cached->op.call));
+    cached->term_flags = (uint16_t)agreement->flags;
+    mg_digest_set_amount(cached, agreement->size, agreement->type);
 }
 
 static void mark(struct mg_comm_state *comm)
@@ -118,20 +108,17 @@ static void mark(struct mg_comm_state *comm)
 
 uint64_t mg_digest_add(const struct mg_cache_entry *cached, const struct mg_agreement *balances)
 {
-    struct mg_comm_state *comm = cached->route.comm;
-    struct mg_comm *published = comm->published;
+    struct mg_comm_state *comm = cached->comm;
+    uint64_t seq = mg_digest_begin(cached);
 
-    begin_update(comm);
-    mg_seq_mask_add(&published->digest, cached->site_total, &cached->op, &cached->terms,
-                    mg_seq_mask_single(++comm->seq));
     if (balances) {
-        published->size_balance += balances->size_balance;
-        published->type_balance += balances->type_balance;
+        comm->published->size_balance += balances->size_balance;
+        comm->published->type_balance += balances->type_balance;
     }
-    end_update(comm);
-    if (comm->seq % MG_SEQ_MASK_IN_BLOCK == 0)
+    mg_digest_end(comm, seq);
+    if (seq % MG_DIGEST_MARK_STEP == 0)
         mark(comm);
-    return comm->seq;
+    return seq;
 }
 
 void mg_digest_number(struct mg_comm_state *comm, struct mg_op *op,

@@ -2,9 +2,11 @@
 #include "interpose/objects/recorder.h"
 
 #include "crash/crash.h"
-#include "interpose/objects/abi.h"
+#include "interpose/objects/request_slots.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,9 +16,10 @@ struct hidden_thread {
     struct mg_thread_record published;
 };
 
-struct mg_record *mg_record;
-MG_HOT_DATA struct mg_recorder mg_recorders[MG_RECORD_THREADS];
-MG_HOT_DATA uint64_t mg_cache_generation = MG_HASH_MULTIPLIER;
+MG_HOT_DATA struct mg_record *mg_record;
+
+/* By slot. A recorder stays for the slot's next thread, and is free while `published` is null. */
+static struct mg_recorder *recorders[MG_RECORD_THREADS];
 
 static pthread_mutex_t slots_mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t slots_used, live_threads, hidden_threads;
@@ -39,7 +42,6 @@ static void release(void *value)
     struct mg_recorder *recorder = value;
 
     own = mg_context.recorder = NULL;
-    mg_tables_free(recorder->cache);
     pthread_mutex_lock(&slots_mutex);
     live_threads--;
     if (recorder->index < MG_RECORD_THREADS) {
@@ -49,9 +51,19 @@ static void release(void *value)
     } else {
         if (--hidden_threads == 0)
             __atomic_fetch_and(&mg_record->mpi.gaps, ~(uint32_t)MG_GAP_THREADS, __ATOMIC_RELAXED);
-        mg_tables_free(recorder);
+        munmap(recorder, sizeof(struct hidden_thread));
     }
     pthread_mutex_unlock(&slots_mutex);
+}
+
+/* Most of a recorder is never touched, so it is not taken from the heap. */
+static void *map(size_t bytes)
+{
+    int saved_errno = errno;
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    errno = saved_errno;
+    return memory == MAP_FAILED ? NULL : memory;
 }
 
 /* A slot's progress counter is not reset, so that no sample or token of its last thread can be
@@ -59,11 +71,14 @@ static void release(void *value)
 static struct mg_recorder *claim_slot(void)
 {
     for (uint32_t index = 0; index < MG_RECORD_THREADS; index++) {
-        struct mg_recorder *recorder = &mg_recorders[index];
+        if (!recorders[index] && !(recorders[index] = map(sizeof(struct mg_recorder))))
+            break;
+        struct mg_recorder *recorder = recorders[index];
 
         if (recorder->published)
             continue;
         recorder->index = index;
+        recorder->trail = index == 0 ? &mg_record->trail : NULL;
         recorder->published = &mg_record->threads[index];
         memset(recorder->published->ring, 0, sizeof recorder->published->ring);
         recorder->published->tid = (uint32_t)syscall(SYS_gettid);
@@ -76,7 +91,7 @@ static struct mg_recorder *claim_slot(void)
 
 static struct mg_recorder *claim_hidden(void)
 {
-    struct hidden_thread *hidden = mg_tables_alloc(sizeof *hidden);
+    struct hidden_thread *hidden = map(sizeof *hidden);
 
     if (!hidden)
         return NULL;
@@ -92,6 +107,8 @@ static struct mg_recorder *claim(void)
     pthread_mutex_lock(&slots_mutex);
     if (!has_exit_key)
         has_exit_key = pthread_key_create(&exit_key, release) == 0;
+    if (!slots_used)
+        mg_request_slots_open();
     struct mg_recorder *recorder = claim_slot();
     if (!recorder)
         recorder = claim_hidden();
@@ -108,18 +125,20 @@ struct mg_recorder *mg_recorder_get(void)
 {
     if (MG_LIKELY(own) || !mg_record)
         return own;
-    struct mg_cache_entry *cache = mg_tables_alloc(sizeof *cache << MG_CACHE_BITS);
-
-    own = cache ? claim() : NULL;
+    own = claim();
     if (!own) {
-        mg_tables_free(cache);
         mg_record_add_gap(MG_GAP_CALLS);
         return NULL;
     }
-    own->cache = cache;
+    mg_places_adopt(&own->places);
     if (has_exit_key)
         pthread_setspecific(exit_key, own);
     mg_crash_adopt_thread();
+    return own;
+}
+
+struct mg_recorder *mg_recorder_peek(void)
+{
     return own;
 }
 
@@ -128,14 +147,14 @@ struct mg_op *mg_recorder_add_poll(struct mg_recorder *recorder, uint64_t key,
 {
     struct mg_op *missed = recorder->published->missed;
 
-    for (uint32_t i = 1; i < MG_RECORD_POLLS; i++)
+    for (uint32_t i = 0; i < MG_RECORD_POLLS; i++)
         if (recorder->polled[i] == key)
             return NULL;
     if (missed[0].order != recorder->published->progress)
         recorder->next_missed = 0;
     uint32_t index = recorder->next_missed++ % MG_RECORD_POLLS;
     recorder->polled[index] = key;
-    mg_op_clear(&missed[index], frame->site, recorder->published->progress, frame->call, kind);
+    mg_op_clear(&missed[index], frame->path, recorder->published->progress, frame->call, kind);
     return &missed[index];
 }
 

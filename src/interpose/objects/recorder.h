@@ -5,17 +5,28 @@
 
 #include "interpose/cache/call_cache.h"
 #include "interpose/objects/tables.h"
+#include "interpose/paths/places.h"
 #include "rank/context.h"
 #include "record/layout.h"
 
+enum { MG_MEMO_BITS = 7 };
+
+/* A thread's private state. No other thread reads it. */
 struct mg_recorder {
-    struct mg_thread_record
-        *published; /* in the record, or on the heap for a thread that found no slot */
-    struct mg_cache_entry *cache;
+    struct mg_thread_record *published; /* in the record, unless the thread found no slot */
+    struct mg_trail *trail;             /* null except in the first thread */
+    struct mg_tracked *awaited;         /* the list of a fast wait that is in progress */
     uint32_t index;
     bool in_collective;
     uint32_t next_missed;
-    uint64_t polled[MG_RECORD_POLLS]; /* a key for each entry of `missed` */
+    uint64_t latest_poll, polled[MG_RECORD_POLLS]; /* a key for each entry of `missed` */
+
+    struct mg_memo {
+        uint64_t key;
+        void *found;
+    } memos[1 << MG_MEMO_BITS]; /* see memo.h */
+    struct mg_cache cache;
+    struct mg_places places;
 };
 
 /* A call that was in progress when a user callback began. */
@@ -25,16 +36,14 @@ struct mg_suspended {
     uint32_t phase;
 };
 
-#pragma GCC visibility push(hidden)
-extern struct mg_record *mg_record; /* null until MPI starts, and for good if none can be had */
-extern struct mg_recorder mg_recorders[MG_RECORD_THREADS]; /* free while `published` is null */
-#pragma GCC visibility pop
-
-/* The recorder of the only thread, in a rank where one thread calls MPI. */
-#define mg_first_recorder (mg_recorders[0])
+/* Null until MPI starts, and for good if none can be had. */
+extern __attribute__((visibility("hidden"))) struct mg_record *mg_record;
 
 /* The calling thread's recorder, made at its first use. Null without a record or memory. */
 struct mg_recorder *mg_recorder_get(void);
+
+/* The same, but null if the thread has none yet. */
+struct mg_recorder *mg_recorder_peek(void);
 
 /* While user code runs inside an MPI call, the thread is shown as outside MPI. */
 void mg_recorder_suspend(struct mg_suspended *saved);
@@ -101,6 +110,12 @@ MG_INLINE struct mg_op *mg_recorder_follow(struct mg_recorder *recorder, bool co
     return op;
 }
 
+MG_INLINE void mg_recorder_add_step(const struct mg_recorder *recorder, struct mg_step step)
+{
+    if (MG_LIKELY(recorder->trail))
+        mg_trail_add(recorder->trail, step);
+}
+
 MG_INLINE void mg_recorder_enter(struct mg_recorder *recorder)
 {
     mg_recorder_publish(recorder, mg_recorder_next_order(recorder));
@@ -130,5 +145,8 @@ MG_INLINE uint64_t mg_recorder_poll_key(const struct mg_recorder *recorder, uint
 MG_INLINE bool mg_recorder_miss(struct mg_recorder *recorder, uint64_t key)
 {
     recorder->published->polls++;
-    return recorder->polled[0] != key;
+    if (MG_LIKELY(recorder->latest_poll == key))
+        return false;
+    recorder->latest_poll = key;
+    return true;
 }

@@ -3,13 +3,14 @@
 
 #include "interpose/entry/hooks.h"
 #include "interpose/objects/origins.h"
+#include "interpose/objects/request_slots.h"
 
 enum { RESTOCK = 64 };
 
 struct mg_requests mg_requests = { .by_handle = MG_MAP_EMPTY(mg_requests.by_handle) };
 
 static struct mg_request_record *free_slots[MG_RECORD_REQUESTS];
-static uint32_t free_count, slots_used;
+static uint32_t free_count, slots_used = MG_REQUEST_SLOTS;
 static uint64_t hidden_count;
 
 static void make_spare(struct mg_tracked *tracked)
@@ -76,12 +77,13 @@ static struct mg_request_record *take_slot(void)
     return &mg_record->requests[slots_used - 1];
 }
 
-static void activate(struct mg_tracked *tracked, const struct mg_op *op, uint64_t posted)
+static void activate(struct mg_tracked *tracked, const struct mg_op *op, uint64_t posted,
+                     uint64_t buffer)
 {
     tracked->flags |= MG_TRACKED_ACTIVE;
     tracked->published = take_slot();
     if (tracked->published) {
-        mg_request_show(tracked->published, op, posted);
+        mg_request_show(tracked->published, op, posted, buffer);
         return;
     }
     if (hidden_count++ == 0)
@@ -92,7 +94,7 @@ static void activate(struct mg_tracked *tracked, const struct mg_op *op, uint64_
 
 void mg_request_activate(struct mg_tracked *tracked, const struct mg_op *op)
 {
-    activate(tracked, op, mg_request_next_posted());
+    activate(tracked, op, mg_request_next_posted(), 0);
 }
 
 static void deactivate(struct mg_tracked *tracked)
@@ -163,6 +165,15 @@ static bool settle_reuse(struct mg_tracked *old, struct mg_tracked *tracked)
     return true;
 }
 
+struct mg_tracked *mg_request_find(MPI_Request handle)
+{
+    struct mg_tracked *slot = mg_request_slot_take(handle);
+
+    if (slot)
+        mg_request_slot_move_out(slot, handle);
+    return mg_map_find(&mg_requests.by_handle, MG_WORD(handle));
+}
+
 void mg_request_bind(struct mg_tracked *tracked, MPI_Request handle)
 {
     struct mg_tracked *old = mg_request_find(handle);
@@ -173,31 +184,42 @@ void mg_request_bind(struct mg_tracked *tracked, MPI_Request handle)
 
 static MG_NOINLINE void follow_slowly(MPI_Request handle, const struct mg_op *op,
                                       struct mg_comm_state *comm, struct mg_channel *channel,
-                                      uint32_t flags, uint64_t posted)
+                                      uint32_t flags, uint64_t posted, uint64_t buffer)
 {
     struct mg_tracked *tracked = mg_request_new(comm, channel, flags);
 
     if (!tracked)
         return;
-    activate(tracked, op, posted);
+    activate(tracked, op, posted, buffer);
     if (tracked->published)
         tracked->flags |= MG_TRACKED_SINGLE;
     mg_request_bind(tracked, handle);
 }
 
 void mg_request_follow(MPI_Request handle, const struct mg_op *op, struct mg_comm_state *comm,
-                       struct mg_channel *channel, uint32_t flags, uint64_t posted)
+                       struct mg_channel *channel, uint32_t flags, uint64_t posted, uint64_t buffer)
 {
     struct mg_tracked *tracked = mg_requests.ready;
 
-    if (MG_UNLIKELY(!tracked || mg_fast_requests_place(handle)->handle == handle ||
+    if (MG_UNLIKELY(!tracked || mg_request_slot_holds(handle) ||
                     !mg_map_add_alone(&mg_requests.by_handle, &tracked->node, MG_WORD(handle)))) {
-        follow_slowly(handle, op, comm, channel, flags, posted);
+        follow_slowly(handle, op, comm, channel, flags, posted, buffer);
         return;
     }
     mg_requests.ready = tracked->next;
     mg_request_assign(tracked, comm, channel, flags | MG_TRACKED_ACTIVE | MG_TRACKED_SINGLE);
-    mg_request_show(tracked->published, op, posted);
+    mg_request_show(tracked->published, op, posted, buffer);
+}
+
+void mg_request_post(MPI_Request handle, const struct mg_op *op, struct mg_comm_state *comm,
+                     struct mg_channel *channel, uint32_t flags)
+{
+    if (!mg_abi_request_is_born_complete(handle))
+        mg_request_follow(handle, op, comm, channel, flags, mg_request_next_posted(), 0);
+    else if (flags & MG_TRACKED_WILDCARD)
+        mg_comm_lose_count(comm);
+    else if (flags & MG_TRACKED_RECEIVES)
+        mg_channel_count_receive(channel);
 }
 
 struct mg_tracked *mg_request_post_persistent(MPI_Request handle, const struct mg_op *op,
@@ -221,13 +243,21 @@ struct mg_tracked *mg_request_post_persistent(MPI_Request handle, const struct m
     return tracked;
 }
 
+static bool names_a_message(const struct mg_comm_state *comm, const MPI_Status *status)
+{
+    return status && status->MPI_SOURCE >= 0 && status->MPI_SOURCE < mg_comm_peers(comm) &&
+           status->MPI_TAG >= 0;
+}
+
 void mg_request_count_wildcard(struct mg_comm_state *comm, const MPI_Status *status)
 {
-    if (status && status->MPI_SOURCE >= 0 && status->MPI_SOURCE < mg_comm_peers(comm) &&
-        status->MPI_TAG >= 0)
-        mg_channel_find(comm, MG_CHANNEL_RECEIVED, status->MPI_SOURCE, status->MPI_TAG)->count++;
-    else
-        mg_comm_lose_count(comm);
+    if (names_a_message(comm, status)) {
+        mg_channel_count_receive(
+            mg_channel_lookup(comm, MG_CHANNEL_RECEIVED, status->MPI_SOURCE, status->MPI_TAG));
+        return;
+    }
+    MG_TABLES_LOCKED;
+    mg_comm_lose_count(comm);
 }
 
 static bool was_cancelled(const MPI_Status *status, bool locked)
@@ -252,10 +282,13 @@ static void count(struct mg_tracked *tracked, const MPI_Status *status, bool loc
         if (!status || !receives || was_cancelled(status, locked))
             return;
     }
-    if (tracked->flags & MG_TRACKED_WILDCARD)
-        mg_request_count_wildcard(tracked->comm, status);
+    if (tracked->flags & MG_TRACKED_WILDCARD && names_a_message(tracked->comm, status))
+        mg_channel_count_receive(mg_channel_find(tracked->comm, MG_CHANNEL_RECEIVED,
+                                                 status->MPI_SOURCE, status->MPI_TAG));
+    else if (tracked->flags & MG_TRACKED_WILDCARD)
+        mg_comm_lose_count(tracked->comm);
     else if (tracked->flags & MG_TRACKED_RECEIVES)
-        tracked->channel->count++;
+        mg_channel_count_receive(tracked->channel);
 }
 
 void mg_request_finish_slowly(struct mg_tracked *tracked, const MPI_Status *status, bool locked)

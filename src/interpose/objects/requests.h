@@ -2,10 +2,9 @@
    lock unless a function says otherwise.
 
    Every request is followed, in private memory, so that message counts stay exact. The record shows
-   as many as it has room for. */
+   as many as it has room for. Most requests never come to this table: see request_slots.h. */
 #pragma once
 
-#include "interpose/cache/fast_requests.h"
 #include "interpose/entry/entry.h"
 #include "interpose/objects/channels.h"
 
@@ -35,8 +34,8 @@ struct mg_tracked {
     struct mg_request_record *published; /* null while inactive, or if the record had no room */
     struct mg_comm_state *comm;          /* holds a reference */
     struct mg_channel *channel;          /* null for a wildcard, and for what is no message */
+    struct mg_tracked *next;             /* among the unused, or in a recorder's `awaited` */
     struct mg_tracked *partner;          /* completes together with this one */
-    struct mg_tracked *next;             /* among the unused */
     struct mg_persistent *persistent;
     struct mg_origin *origin; /* where it is counted while the record has no room for it */
     void *strict; /* see mg_hooks.take_back; never set together with MG_TRACKED_SINGLE */
@@ -47,8 +46,8 @@ struct mg_requests {
     struct mg_tracked *spare; /* unused, and never freed */
     uint64_t posted;
 
-    /* Unused entries that keep their slots in the record. In a rank without fast paths, this saves
-       about an eighth of the cost of recording a send and a receive. */
+    /* Unused entries that keep their slots in the record. In strict mode, this saves about an
+       eighth of the cost of recording a send and a receive. */
     struct mg_tracked *ready;
 };
 
@@ -75,49 +74,32 @@ MG_INLINE void mg_request_assign(struct mg_tracked *tracked, struct mg_comm_stat
     comm->references++;
 }
 
-/* The next number in the order of posting. It fits in with the numbers of fast requests. */
+/* The next number in the order of posting. It needs no lock. */
 MG_INLINE uint64_t mg_request_next_posted(void)
 {
-    uint64_t least = mg_compact_posted(mg_record->threads[0].progress);
-
-    return mg_requests.posted = mg_requests.posted < least ? least : mg_requests.posted + 1;
+    return mg_tables_count(&mg_requests.posted);
 }
 
 MG_INLINE void mg_request_show(struct mg_request_record *published, const struct mg_op *op,
-                               uint64_t posted)
+                               uint64_t posted, uint64_t buffer)
 {
     published->awaited = 0;
     published->posted = posted;
+    published->buffer = buffer;
     published->op = *op;
 }
 
-MG_INLINE struct mg_tracked *mg_request_find(MPI_Request handle)
-{
-    struct mg_fast_request *fast_request = mg_fast_requests_place(handle);
-
-    if (fast_request->handle == handle)
-        mg_fast_requests_move_out(fast_request);
-    return mg_map_find(&mg_requests.by_handle, MG_WORD(handle));
-}
+/* Null if it is not followed. A request in a slot is moved to this table. */
+struct mg_tracked *mg_request_find(MPI_Request handle);
 
 /* Follows one operation that is pending under a handle. */
 void mg_request_follow(MPI_Request handle, const struct mg_op *op, struct mg_comm_state *comm,
-                       struct mg_channel *channel, uint32_t flags, uint64_t posted);
+                       struct mg_channel *channel, uint32_t flags, uint64_t posted,
+                       uint64_t buffer);
 
 /* Follows what a non-blocking call has started, unless it is over already. */
-MG_INLINE void mg_request_post(MPI_Request handle, const struct mg_op *op,
-                               struct mg_comm_state *comm, struct mg_channel *channel,
-                               uint32_t flags)
-{
-    if (mg_abi_request_is_born_complete(handle)) {
-        if (MG_UNLIKELY(flags & MG_TRACKED_WILDCARD))
-            mg_comm_lose_count(comm);
-        else if (MG_UNLIKELY(flags & MG_TRACKED_RECEIVES))
-            channel->count++;
-        return;
-    }
-    mg_request_follow(handle, op, comm, channel, flags, mg_request_next_posted());
-}
+void mg_request_post(MPI_Request handle, const struct mg_op *op, struct mg_comm_state *comm,
+                     struct mg_channel *channel, uint32_t flags);
 
 /* Whether its completion needs no more than a count. */
 MG_INLINE bool mg_request_is_plain(const struct mg_tracked *tracked)
@@ -134,7 +116,7 @@ MG_INLINE void mg_request_finish(struct mg_tracked *tracked, const MPI_Status *s
         return;
     }
     if (tracked->flags & MG_TRACKED_RECEIVES)
-        tracked->channel->count++;
+        mg_channel_count_receive(tracked->channel);
     tracked->published->op.kind = MG_OP_NONE;
     tracked->flags = 0;
     tracked->next = mg_requests.ready;
@@ -167,5 +149,5 @@ struct mg_tracked *mg_request_post_persistent(MPI_Request handle, const struct m
 /* Forgets it and its partners without counting anything. */
 void mg_request_drop(struct mg_tracked *tracked);
 
-/* Counts a receive under the source and tag in its status. */
+/* Counts a receive under the source and tag in its status. Do not hold the lock. */
 void mg_request_count_wildcard(struct mg_comm_state *comm, const MPI_Status *status);

@@ -2,7 +2,6 @@
    block by itself. Application thread. */
 #include "interpose/objects/tables.h"
 
-#include "interpose/cache/call_cache.h"
 #include "interpose/objects/backend.h"
 #include "rank/rank.h"
 
@@ -22,7 +21,7 @@ struct block {
 };
 
 pthread_mutex_t mg_tables_mutex = PTHREAD_MUTEX_INITIALIZER;
-bool mg_tables_are_shared;
+MG_HOT_DATA bool mg_tables_are_shared;
 _Atomic bool mg_tables_are_incomplete;
 
 static pthread_mutex_t pool_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -33,7 +32,6 @@ static size_t chunk_left_bytes;
 void mg_tables_share(void)
 {
     __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
-    mg_cache_outdate();
 }
 
 static void *map(size_t bytes)

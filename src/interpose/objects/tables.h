@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #pragma GCC visibility push(hidden)
 extern pthread_mutex_t mg_tables_mutex;
@@ -25,6 +26,13 @@ void mg_tables_share(void);
 MG_INLINE bool mg_tables_need_lock(void)
 {
     return __atomic_load_n(&mg_tables_are_shared, __ATOMIC_RELAXED);
+}
+
+/* Adds 1 to a counter that the threads share, and returns the sum. It needs no lock. */
+MG_INLINE uint64_t mg_tables_count(uint64_t *counter)
+{
+    return MG_UNLIKELY(mg_tables_need_lock()) ? __atomic_add_fetch(counter, 1, __ATOMIC_RELAXED)
+                                              : ++*counter;
 }
 
 MG_INLINE bool mg_tables_lock(void)

@@ -3,6 +3,7 @@
 
 #include "calls/predefined.h"
 #include "interpose/entry/hooks.h"
+#include "interpose/objects/memo.h"
 #include "interpose/objects/origins.h"
 
 struct mg_map mg_types = MG_MAP_EMPTY(mg_types);
@@ -13,7 +14,7 @@ static const struct mg_type unknown = { .signature = {
 /* Freed entries are kept for reuse, so that a thread that still reads one comes to no harm. */
 static struct mg_node *spare;
 
-static bool unknown_is_cached;
+static _Atomic bool unknown_is_cached;
 
 static uint64_t size_of(MPI_Datatype handle)
 {
@@ -42,9 +43,10 @@ static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_
     MG_TABLES_LOCKED;
     struct mg_type *type = mg_map_find(&mg_types, MG_WORD(handle));
 
-    if (unknown_is_cached)
+    if (unknown_is_cached) {
+        unknown_is_cached = false;
         mg_cache_outdate();
-    unknown_is_cached = false;
+    }
     if (type && maker) {
         drop(type);
         type = NULL;
@@ -57,7 +59,7 @@ static const struct mg_type *add(MPI_Datatype handle, uint64_t bytes, struct mg_
                                       .signature = signature,
                                       .references = maker != NULL };
             type->origin =
-                maker ? mg_origin_add(MG_RESOURCE_DATATYPE, maker->site, maker->call) : NULL;
+                maker ? mg_origin_add(MG_RESOURCE_DATATYPE, maker->path, maker->call) : NULL;
             mg_map_add(&mg_types, &type->node, MG_WORD(handle));
         }
     }
@@ -130,23 +132,33 @@ static const struct mg_type *learn(MPI_Datatype handle)
     return basic ? basic : learn_pair(handle);
 }
 
+static const struct mg_type *note_cached(const struct mg_type *type)
+{
+    _Atomic bool *cached = type == &unknown ? &unknown_is_cached : (_Atomic bool *)&type->cached;
+
+    if (!*cached)
+        *cached = true;
+    return type;
+}
+
 const struct mg_type *mg_type_find(MPI_Datatype handle)
 {
+    struct mg_memo *memo = mg_memo_find(MG_MEMO_TYPE, MG_WORD(handle), 0, 0);
+
+    if (memo && memo->found)
+        return memo->found;
     bool locked = mg_tables_lock();
     const struct mg_type *type = mg_map_find(&mg_types, MG_WORD(handle));
 
     mg_tables_unlock(locked);
-    return type ? type : learn(handle);
+    if (!type)
+        return learn(handle);
+    return memo ? mg_memo_keep(memo, (void *)note_cached(type)) : type;
 }
 
-void mg_type_note_cached(const struct mg_cache_key *key)
+const struct mg_type *mg_type_find_for_cache(MPI_Datatype handle)
 {
-    if (key->count <= 0)
-        return;
-    MG_TABLES_LOCKED;
-    struct mg_type *type = mg_map_find(&mg_types, key->datatype);
-
-    *(type ? &type->cached : &unknown_is_cached) = true;
+    return note_cached(mg_type_find(handle));
 }
 
 struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle)

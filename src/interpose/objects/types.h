@@ -13,7 +13,7 @@ struct mg_type {
     uint64_t bytes;
     struct mg_signature signature;
     uint32_t references; /* 0 for a predefined type */
-    bool cached;         /* some cache entry depends on it */
+    _Atomic bool cached; /* some cache entry or memo depends on it */
     struct mg_origin *origin;
     void *strict; /* see mg_hooks.take_back */
 };
@@ -38,14 +38,13 @@ struct mg_type_envelope {
 struct mg_type_envelope mg_type_envelope(MPI_Datatype handle);
 
 /* Never null. An unknown handle gives a type of no size, flagged MG_OP_UNSIZED. Takes the tables'
-   lock. */
+   lock unless the thread has a memo, as do the next two. */
 const struct mg_type *mg_type_find(MPI_Datatype handle);
 
-/* Notes that the call cache must be emptied when this key's datatype handle changes its meaning.
-   Takes the tables' lock. */
-void mg_type_note_cached(const struct mg_cache_key *key);
+/* The same for the call cache, which is emptied when the handle changes its meaning. */
+const struct mg_type *mg_type_find_for_cache(MPI_Datatype handle);
 
-/* Takes the tables' lock. A count of 0 gives the same amount for every type. */
+/* A count of 0 gives the same amount for every type. */
 struct mg_amount mg_type_measure(MPI_Count count, MPI_Datatype handle);
 
 MG_INLINE struct mg_amount mg_amount_of(uint64_t count, uint64_t item_bytes,

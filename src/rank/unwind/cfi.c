@@ -279,3 +279,43 @@ enum mg_cfi_outcome mg_cfi_step(struct mg_cursor *cursor)
     cursor->registers = caller;
     return caller.pc ? MG_CFI_STEPPED : MG_CFI_END;
 }
+
+/* Whether an expression is the frame pointer plus an offset, and after that only `last`, if that is
+   not 0. */
+static bool is_from_fp(const struct program *program, struct rule rule, int last, int32_t *offset)
+{
+    if (rule.kind != AT_EXPRESSION)
+        return false;
+    const uint8_t *next = program->entry + rule.value;
+    int64_t bytes = take_leb(&next, false);
+    const uint8_t *end = next + bytes;
+    if (*next++ != OP_BREG + MG_MACHINE_FP)
+        return false;
+    *offset = (int32_t)take_leb(&next, true);
+    return last ? next + 1 == end && *next == last : next == end;
+}
+
+struct mg_rule mg_cfi_rule(uintptr_t return_address)
+{
+    struct program program = { .target = return_address - 1 };
+    struct row row = { 0 };
+    program.entry = mg_cfi_find(program.target, &program.address);
+    if (!program.entry || find_row(&program, &row) != MG_CFI_STEPPED)
+        return (struct mg_rule){ .kind = MG_RULE_UNKNOWN };
+
+    struct rule fp = row.rules[MG_MACHINE_FP], pc = row.rules[MG_MACHINE_RETURN];
+    struct mg_rule rule = { (int32_t)row.offset, fp.value, pc.value, .kind = MG_RULE_UNKNOWN };
+    if (pc.kind != AT_OFFSET || row.offset != rule.cfa)
+        rule.kind = pc.kind == LOST ? MG_RULE_OUTERMOST : MG_RULE_UNKNOWN;
+    else if (row.base.kind == IN_REGISTER && row.base.value == MG_MACHINE_SP)
+        rule.kind = MG_RULE_FROM_SP;
+    else if (row.base.kind == IN_REGISTER && row.base.value == MG_MACHINE_FP)
+        rule.kind = MG_RULE_FROM_FP;
+    else if (is_from_fp(&program, row.base, OP_DEREF, &rule.cfa))
+        rule.kind = MG_RULE_THROUGH_FP;
+    rule.fp_place = fp.kind == KEPT                         ? MG_FP_KEPT
+                    : fp.kind == AT_OFFSET                  ? MG_FP_AT_CFA
+                    : is_from_fp(&program, fp, 0, &rule.fp) ? MG_FP_AT_FP
+                                                            : MG_FP_LOST;
+    return rule;
+}

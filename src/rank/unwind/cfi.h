@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rank/unwind/registers.h"
+#include "rank/unwind/rules.h"
 
 #include <stdbool.h>
 
@@ -21,3 +22,6 @@ enum mg_cfi_outcome { MG_CFI_STEPPED, MG_CFI_END, MG_CFI_UNDESCRIBED, MG_CFI_SIG
 
 /* Changes the registers only if it has stepped. */
 enum mg_cfi_outcome mg_cfi_step(struct mg_cursor *cursor);
+
+/* The same step as a rule, if one can say it. `is_in_libc` is left false. */
+struct mg_rule mg_cfi_rule(uintptr_t return_address);

@@ -30,11 +30,6 @@ struct mg_registers mg_machine_registers(const ucontext_t *context)
     return registers;
 }
 
-uintptr_t mg_machine_code_address(uintptr_t return_address)
-{
-    return return_address;
-}
-
 const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers)
 {
     static const uint8_t sigreturn[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
@@ -64,13 +59,6 @@ struct mg_registers mg_machine_registers(const ucontext_t *context)
         registers.values[i] = context->uc_mcontext.regs[i];
     registers.values[MG_MACHINE_SP] = mg_machine_sp(context);
     return registers;
-}
-
-uintptr_t mg_machine_code_address(uintptr_t return_address)
-{
-    register uintptr_t address __asm__("x30") = return_address;
-    __asm__("hint 7" : "+r"(address)); /* xpaclri */
-    return address;
 }
 
 const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers)

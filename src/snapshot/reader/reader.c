@@ -109,15 +109,6 @@ static void blank_doubtful(struct mg_op *half, const struct mg_op *again, uint64
         oldest->kind = MG_OP_NONE;
 }
 
-/* Expands the compact entries of a ring. The result is right if a second copy agrees, since the
-   rank changes a template only after the entries that refer to it. */
-static void expand_compact_entries(struct mg_op *ring, const struct mg_compact *compact)
-{
-    for (size_t i = 0; i < 2 * MG_RECORD_RING; i++)
-        ring[i] = mg_compact_read(compact, &ring[i]);
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
-}
-
 static int by_order(const void *a, const void *b)
 {
     uint64_t first = ((const struct mg_op *)a)->order, second = ((const struct mg_op *)b)->order;
@@ -167,9 +158,7 @@ static void read_thread(struct reading *reading, uint32_t slot_index,
     struct mg_op again[MG_LENGTH(slot.ring)];
 
     copy(&slot, shared, sizeof slot);
-    expand_compact_entries(slot.ring, &reading->record->compact);
     copy(again, shared->ring, sizeof again);
-    expand_compact_entries(again, &reading->record->compact);
     bool moved = load(&shared->progress) != progress, inside = progress % 2;
     reading->progress[slot_index] = progress;
     reading->thread_index[slot_index] = -1;
@@ -218,29 +207,17 @@ static void append_site_totals(struct reading *reading, uint64_t comm_id)
 static bool copy_whole_comm(struct reading *reading, const struct mg_comm *shared,
                             struct mg_comm *comm)
 {
-    const struct mg_compact *compact = &reading->record->compact;
     struct mg_rank *rank = reading->rank;
     size_t first_site_total = rank->site_totals.count;
 
     for (int attempt = 0; attempt < COMM_ATTEMPTS; attempt++) {
-        uint64_t changes = load(&compact->changes);
         uint64_t id = load(&shared->id), seq = load(&shared->digest.seq);
         if (seq & MG_DIGEST_BUSY)
             continue;
         copy(comm, shared, sizeof *comm);
         append_site_totals(reading, id);
-        if (load(&shared->digest.seq) == seq && load(&shared->id) == id) {
-            size_t count = rank->site_totals.count - first_site_total;
-
-            mg_compact_add_seq_mask(
-                compact, comm, count ? &rank->site_totals.items[first_site_total] : NULL, count);
-            __atomic_thread_fence(__ATOMIC_ACQUIRE);
-
-            /* If the masks added nothing, the copy was consistent a moment ago. */
-            if (comm->digest.seq == seq ||
-                (load(&shared->digest.seq) == seq && load(&compact->changes) == changes))
-                return true;
-        }
+        if (load(&shared->digest.seq) == seq && load(&shared->id) == id)
+            return true;
         rank->site_totals.count = first_site_total;
     }
     return false;
@@ -345,25 +322,6 @@ static void read_requests(struct reading *reading)
         if (take_op(reading, &slot.op))
             *MG_PUSH(&reading->job->arena, reading->rank->requests) =
                 (struct mg_request){ slot.op, slot.posted, waiter_of(reading, slot.awaited) };
-    }
-}
-
-static void read_fast_requests(struct reading *reading)
-{
-    const struct mg_compact *compact = &reading->record->compact;
-
-    for (size_t i = 0; i < MG_LENGTH(compact->requests); i++) {
-        struct mg_compact_request slot;
-
-        copy(&slot, &compact->requests[i], sizeof slot);
-        if (slot.order == 0 || !possible(reading, mg_compact_is_used_by(slot.order)))
-            continue;
-        struct mg_op op = mg_compact_expand(compact, slot.order, slot.seq);
-
-        if (take_op(reading, &op))
-            *MG_PUSH(&reading->job->arena, reading->rank->requests) =
-                (struct mg_request){ op, mg_compact_posted(op.order),
-                                     waiter_of(reading, slot.awaited) };
     }
 }
 
@@ -491,7 +449,6 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     read_comms(&reading);
     read_channels(&reading);
     read_requests(&reading);
-    read_fast_requests(&reading);
     read_origins(&reading);
     mg_trail_read(&reading.sites, rank, &record->trail, steps);
     MG_EACH (share, rank->process.shares)

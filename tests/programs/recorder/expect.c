@@ -10,13 +10,13 @@ void expect_collectives(const int *count)
 void expect_own_sites(void)
 {
     for (int i = 0; i < 2 * MG_RECORD_RING; i++) {
-        struct mg_op op = mg_compact_read(&record()->compact, &record()->threads[0].ring[i]);
+        struct mg_op op = record()->threads[0].ring[i];
 
         CHECK(op.kind == MG_OP_NONE || site_is_in_program(op.site));
     }
 }
 
-/* The latest two collectives took fast paths, and came from different lines. */
+/* The latest two collectives came from different lines, which the call cache has kept apart. */
 void expect_two_shortcuts(void)
 {
     const struct mg_thread_record *thread = &record()->threads[0];
@@ -25,8 +25,7 @@ void expect_two_shortcuts(void)
     for (int i = 0; i < 2; i++) {
         const struct mg_op *entry = &thread->ring[(thread->collectives - 1 - i) % MG_RECORD_RING];
 
-        CHECK(mg_compact_is_used_by(entry->order));
-        sites[i] = mg_compact_read(&record()->compact, entry).site;
+        sites[i] = mg_site_address(&record()->paths, entry->site);
     }
     CHECK(sites[0] != sites[1]);
 }

@@ -68,7 +68,7 @@ static void every_completion(void)
 static void more_than_the_record_shows(void)
 {
     post_pairs(MANY, peer, 1);
-    CHECK(record()->mpi.gaps == MG_GAP_REQUESTS && pending() >= MG_RECORD_REQUESTS);
+    CHECK(record()->mpi.gaps == MG_GAP_REQUESTS && pending() >= 2048);
     complete(1, 2 * MANY);
     CHECK(record()->mpi.gaps == 0);
     check_settled(1, MANY);

@@ -26,7 +26,7 @@ static inline const struct mg_op *latest(void)
 
     found.order = 0;
     for (int i = 0; i < 2 * MG_RECORD_RING; i++) {
-        struct mg_op op = mg_compact_read(&record()->compact, &record()->threads[0].ring[i]);
+        struct mg_op op = record()->threads[0].ring[i];
 
         if (op.order > found.order)
             found = op;
@@ -45,12 +45,7 @@ static inline const struct mg_comm *comm_with_id(uint64_t id)
 
 static inline uint64_t world_collectives(void)
 {
-    uint64_t count = comm_with_id(MG_COMM_ID_WORLD)->digest.seq;
-
-    for (size_t i = 0; i < MG_LENGTH(record()->compact.templates); i++)
-        if (record()->compact.templates[i].op.comm_id == MG_COMM_ID_WORLD)
-            count += (uint64_t)__builtin_popcountll(record()->compact.templates[i].seq_mask);
-    return count;
+    return comm_with_id(MG_COMM_ID_WORLD)->digest.seq;
 }
 
 static inline uint64_t messages(enum mg_channel_kind kind, int peer, int tag)
@@ -71,8 +66,6 @@ static inline int pending(void)
 
     for (uint32_t i = 0; i < record()->mpi.requests_used; i++)
         count += record()->requests[i].op.kind != MG_OP_NONE;
-    for (size_t i = 0; i < MG_LENGTH(record()->compact.requests); i++)
-        count += record()->compact.requests[i].order != 0;
     return count;
 }
 
@@ -80,6 +73,7 @@ static inline int site_is_in_program(uint64_t site)
 {
     Dl_info program, called_from;
 
+    site = mg_site_address(&record()->paths, site);
     return dladdr((void *)record, &program) && dladdr((void *)site, &called_from) &&
            program.dli_fbase == called_from.dli_fbase;
 }

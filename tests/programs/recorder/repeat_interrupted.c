@@ -1,4 +1,4 @@
-/* A wait that has a fast path fails, by a truncated message. With "callback", an error handler makes
+/* A wait that is in the call cache fails, by a truncated message. With "callback", an error handler makes
    calls of its own within it. Run on 1 rank. */
 #include "own_record.h"
 
@@ -38,8 +38,6 @@ int main(int argc, char **argv)
     for (int i = 0; i < ROUNDS; i++)
         CHECK(exchange(1) == MPI_SUCCESS);
     const struct mg_thread_record *thread = &record()->threads[0];
-    CHECK(
-        mg_compact_is_used_by(mg_thread_next_entry((void *)thread, thread->progress - 2)->order));
     CHECK(comm_with_id(MG_COMM_ID_WORLD)->flags == 0);
 
     CHECK(exchange(2) != MPI_SUCCESS && handled == with_callback);

@@ -1,18 +1,14 @@
-/* Makes a long random series of calls, with more kinds of repeat than there are fast paths, and
-   checks the record after each. Rank 1 has a second thread and so takes no fast paths; its record is
-   what rank 0's must come to. Run on 2 ranks, with a seed. */
+/* Makes a long random series of calls, and checks the record after each. Rank 1 empties its call
+   cache before every step, so its record is what rank 0's must come to. Run on 2 ranks, with a seed.
+   An even seed asks for MPI_THREAD_MULTIPLE. */
 #include "own_record.h"
-
-#include "snapshot/reader/compact.c" // NOLINT(bugprone-suspicious-include)
-
-#include <pthread.h>
 
 #define WORLD MPI_COMM_WORLD
 
 enum { STEPS = 6000, TAGS = 24, MOST_COUNT = 8, MOST_PENDING = 40 };
 
 static int rank, peer, out[MOST_COUNT], in[MOST_PENDING][MOST_COUNT];
-static uint64_t sent[TAGS], received[TAGS], collectives, short_forms;
+static uint64_t sent[TAGS], received[TAGS], collectives;
 static MPI_Request receives[MOST_PENDING], sends[MOST_PENDING];
 static int tags[MOST_PENDING], waiting;
 static MPI_Comm other;
@@ -31,12 +27,12 @@ static void check_latest(unsigned call, enum mg_op_kind kind, int to, int tag, i
 {
     const struct mg_thread_record *thread = &record()->threads[0];
     const struct mg_op *op = latest();
+    const struct mg_step *step = &record()->trail.steps[(record()->trail.count - 1) % MG_TRAIL_STEPS];
 
     CHECK(op->call == call && op->kind == kind && op->peer == to && op->tag == tag);
     CHECK(op->bytes == count * sizeof(int) && op->seq == seq && thread->progress % 2 == 0);
-    for (int i = 0; i < 2 * MG_RECORD_RING; i++)
-        short_forms += thread->ring[i].order != op->order &&
-                       mg_compact_read(&record()->compact, &thread->ring[i]).order == op->order;
+    CHECK(step->site == op->site && step->call == call && step->peer == to && step->tag == tag &&
+          step->bytes == op->bytes);
 }
 
 static void send_and_receive(int tag, int count)
@@ -79,29 +75,23 @@ static void complete(int way)
               messages(MG_CHANNEL_SENT, peer, tag) == sent[tag]);
 }
 
-/* The pending receives, in either form, in the order in which they would match. */
+/* The pending receives, in the order in which they would match. */
 static void check_pending(void)
 {
-    const struct mg_compact *compact = &record()->compact;
     uint64_t previous = 0;
 
     CHECK(pending() >= waiting && pending() <= 2 * waiting);
     for (int nth = 0; nth < waiting; nth++) {
         struct mg_request_record next = { .posted = UINT64_MAX };
 
-        for (size_t i = 0; i < record()->mpi.requests_used + MG_LENGTH(compact->requests); i++) {
-            struct mg_request_record one = { 0 };
+        for (size_t i = 0; i < record()->mpi.requests_used; i++) {
+            struct mg_request_record one = record()->requests[i];
 
-            if (i >= MG_LENGTH(compact->requests)) {
-                one = record()->requests[i - MG_LENGTH(compact->requests)];
-            } else if (compact->requests[i].order) {
-                one.op = mg_compact_expand(compact, compact->requests[i].order, 0);
-                one.posted = mg_compact_posted(one.op.order);
-            }
             if (one.op.kind == MG_OP_RECV && one.posted > previous && one.posted < next.posted)
                 next = one;
         }
         CHECK(next.op.call == MG_CALL_Irecv && next.op.tag == tags[nth]);
+        CHECK(next.buffer == (uintptr_t)in[nth + 1]);
         previous = next.posted;
     }
 }
@@ -158,7 +148,6 @@ static void compare_digests(void)
     for (uint32_t i = 0; i < record()->mpi.site_totals_used; i++)
         if (record()->site_totals[i].comm_id == MG_COMM_ID_WORLD)
             mine.site_totals[count++] = record()->site_totals[i];
-    mg_compact_add_seq_mask(&record()->compact, &mine.comm, mine.site_totals, count);
     MPI_Sendrecv(&mine, sizeof mine, MPI_BYTE, peer, 0, &theirs, sizeof theirs, MPI_BYTE, peer, 0,
                  other, MPI_STATUS_IGNORE);
     CHECK(mine.comm.digest.seq == collectives && mine.comm.flags == 0);
@@ -208,33 +197,37 @@ static void step(void)
     }
 }
 
-static void *use_mpi(void *unused)
+/* Freeing a type that the call cache knows makes all its entries out of date. */
+static void empty_cache(void)
 {
-    MPI_Barrier(MPI_COMM_SELF);
-    return unused;
+    MPI_Datatype type;
+
+    MPI_Type_contiguous(1, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Send(out, 1, type, MPI_PROC_NULL, 0, WORLD);
+    MPI_Type_free(&type);
 }
 
 int main(int argc, char **argv)
 {
-    pthread_t second;
     int level;
 
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &level);
+    seed = (unsigned)strtoul(argv[1], NULL, 10);
+    MPI_Init_thread(&argc, &argv, seed % 2 ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(WORLD, &rank);
     peer = 1 - rank;
-    seed = (unsigned)strtoul(argv[1], NULL, 10);
-    if (rank == 1)
-        CHECK(pthread_create(&second, NULL, use_mpi, NULL) == 0 && pthread_join(second, NULL) == 0);
     MPI_Type_contiguous(derived_length, MPI_INT, &derived);
     MPI_Type_commit(&derived);
     MPI_Comm_dup(WORLD, &other);
     collectives++;
-    for (int i = 0; i < STEPS; i++)
+    for (int i = 0; i < STEPS; i++) {
+        if (rank == 1)
+            empty_cache();
         step();
+    }
     complete(0);
     compare_digests();
     CHECK(pending() == 0 && record()->mpi.gaps == 0);
-    CHECK(rank == 0 ? short_forms > STEPS / 2 : short_forms == 0);
     MPI_Finalize();
     puts("OK");
     return 0;
