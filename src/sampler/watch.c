@@ -5,6 +5,7 @@
 #include "base/folder.h"
 #include "base/options.h"
 #include "sampler/candidates.h"
+#include "sampler/in_tool.h"
 #include "sampler/lost_buffers.h"
 #include "sampler/persistent_map.h"
 #include "sampler/unstarted.h"
@@ -319,6 +320,7 @@ void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, enum mg_detail
     if (!watch->passive)
         mg_unstarted_add(job, watch->host_size);
     mg_snapshot_finish(job);
+    mg_in_tool_review(watch, job);
     if (inspector) {
         mg_lost_buffers_find(watch, job);
         add_stacks(job, inspector);
