@@ -133,6 +133,13 @@ static bool defer(struct mg_monitor *monitor, const struct mg_job *job, struct n
     return true;
 }
 
+/* No record shows it when a thread that is free now ends or blocks, so a census is repeated. */
+static uint64_t next_census_ms(const struct mg_monitor *monitor, uint64_t longest_gap_ms)
+{
+    return mg_monitor_now_ms(monitor) +
+           mg_clamp(mg_events_longest_wait_ms(monitor) / 4, 2 * RETRY_MS, longest_gap_ms);
+}
+
 /* Captures and analyses the whole job, or only this host if `round` is null. */
 static bool judge(struct mg_monitor *monitor, struct mg_report *report, char *round,
                   enum mg_depth depth, enum mg_occasion occasion)
@@ -147,11 +154,8 @@ static bool judge(struct mg_monitor *monitor, struct mg_report *report, char *ro
         return true;
     if (depth == MG_DEPTH_BARE)
         return judge(monitor, report, round, MG_DEPTH_CENSUS, occasion);
-
-    /* No record shows it when the thread that is free now ends or blocks. */
-    monitor->census_ms = mg_monitor_now_ms(monitor) +
-                         mg_clamp(mg_events_longest_wait_ms(monitor) / 4, 2 * RETRY_MS,
-                                  round ? LONGEST_SHARED_CENSUS_GAP_MS : LONGEST_CENSUS_GAP_MS);
+    if (round)
+        monitor->census_ms = next_census_ms(monitor, LONGEST_SHARED_CENSUS_GAP_MS);
     return true;
 }
 
@@ -337,6 +341,9 @@ void mg_look_at_job(struct mg_monitor *monitor, enum mg_occasion occasion)
                                              : look_alone(monitor, &local, occasion);
     if (!done)
         monitor->look_ms = mg_monitor_now_ms(monitor) + RETRY_MS;
+    else if (local.findings.wants_census)
+        monitor->look_ms =
+            mg_clamp(monitor->look_ms, 0, next_census_ms(monitor, LONGEST_CENSUS_GAP_MS));
     if (monitor->census_ms && monitor->census_ms < monitor->look_ms)
         monitor->look_ms = monitor->census_ms;
     mg_report_free(&local);

@@ -72,7 +72,7 @@ struct mg_monitor {
     bool has_emergency_report;                /* see mg_publish_emergency */
 
     uint64_t look_ms;     /* when a look is due for a reason other than waiting, or MG_NEVER */
-    uint64_t census_ms;   /* when to repeat a census that has proven nothing, or 0 */
+    uint64_t census_ms;   /* when to ask the other hosts for a census again, or 0 */
     uint64_t ask_ms;      /* since when a wait has wanted the other hosts asked, or MG_NEVER */
     uint64_t deferred_ms; /* since when news has been held back, or MG_NEVER */
     uint64_t verdict_ms;  /* of this host's snapshot in the latest round that could be reported */
