@@ -119,6 +119,18 @@ const struct mg_option mg_option_table[MG_OPTION_COUNT] = {
                    "must be shared.",
     },
     {
+        .variable = "MPIGUARD_ON_REPORT",
+        .flag = "on-report",
+        .type = MG_OPTION_PROGRAM,
+        .offset = FIELD(on_report),
+        .values = { "a program" },
+        .default_text = "none",
+        .summary = "a program to run for each new finding",
+        .meaning = "A program that is run once for each new finding, with the path of "
+                   "`report.json` as its only argument. It gets no shell, is killed after 60 s, "
+                   "and never delays the job.",
+    },
+    {
         .variable = "MPIGUARD_SUMMARY",
         .flag = "summary",
         .type = MG_OPTION_BOOLEAN,

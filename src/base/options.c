@@ -109,6 +109,7 @@ static bool parse_value(struct mg_options *options, const struct mg_option *opti
     case MG_OPTION_BOOLEAN:
         return parse_boolean(value, field);
     case MG_OPTION_PATH:
+    case MG_OPTION_PROGRAM:
         return parse_path(value, environment, field);
     case MG_OPTION_TEXT:
         return store_text(value, mg_text_of(""), field);
@@ -146,7 +147,7 @@ static MG_COLD void describe_bad_value(const struct mg_option *option, struct mg
         [MG_OPTION_CHOICE] = "",
         [MG_OPTION_BOOLEAN] = "",
     };
-    if (option->type == MG_OPTION_PATH || option->type == MG_OPTION_TEXT) {
+    if (option->type >= MG_OPTION_PATH) {
         snprintf(sentence, SENTENCE_BYTES, "%s is longer than %d bytes", option->variable,
                  MG_OPTION_TEXT_BYTES - 1);
         return;

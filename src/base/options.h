@@ -37,8 +37,9 @@ struct mg_options {
     bool summary;
     bool verbose;
     bool disable;
-    char dir[MG_OPTION_TEXT_BYTES];      /* empty: the job's working directory */
-    char suppress[MG_OPTION_TEXT_BYTES]; /* strict checks to silence */
+    char dir[MG_OPTION_TEXT_BYTES];       /* empty: the job's working directory */
+    char on_report[MG_OPTION_TEXT_BYTES]; /* empty: no program */
+    char suppress[MG_OPTION_TEXT_BYTES];  /* strict checks to silence */
 };
 
 /* Told of each bad value or unknown name, in a sentence that gives the nearest valid spelling. */
@@ -55,10 +56,11 @@ enum mg_option_type {
     MG_OPTION_CHOICE,
     MG_OPTION_BOOLEAN,
     MG_OPTION_PATH,
+    MG_OPTION_PROGRAM,
     MG_OPTION_TEXT
 };
 
-enum { MG_OPTION_COUNT = 13, MG_OPTION_MOST_CHOICES = 4 };
+enum { MG_OPTION_COUNT = 14, MG_OPTION_MOST_CHOICES = 4 };
 
 struct mg_option {
     const char *variable; /* "MPIGUARD_ON_HANG" */

@@ -43,7 +43,7 @@
 
 enum {
     JOIN_WAIT_MS = 2000,
-    JOIN_ATTEMPTS = 8,
+    JOIN_ATTEMPTS = 64,
     SLICE_MS = 100,
     LEAVE_WAIT_MS = 1000,
     HANDSHAKE_WAIT_MS = 10000,
@@ -95,14 +95,16 @@ struct mg_record *mg_rank_record(void)
 }
 
 /* Returns the job's folder, made if need be and locked against removal; or -1 with errno set. */
-static int enter_segment(const char *path)
+static int enter_segment(void)
 {
+    const char *path = this_rank.segment;
     for (int attempt = 0; attempt < JOIN_ATTEMPTS; attempt++) {
+        mg_segment_path(this_rank.segment, this_rank.identity.job_id);
         bool made = mkdir(path, 0700) == 0;
         if (!made && errno != EEXIST)
             return -1;
         int fd = mg_segment_open(path);
-        if (fd < 0 && errno != ENOENT) {
+        if (fd < 0 && errno != ENOENT && (made || errno == EMFILE || errno == ENFILE)) {
             int error = errno;
             if (made)
                 rmdir(path); /* as when descriptors have run out */
@@ -249,8 +251,7 @@ static void open_rank(void (*find_identity)(struct mg_identity *))
 {
     this_rank.pid = getpid();
     find_identity(&this_rank.identity);
-    mg_segment_path(this_rank.segment, this_rank.identity.job_id);
-    int folder_fd = enter_segment(this_rank.segment);
+    int folder_fd = enter_segment();
     struct mg_record *record = folder_fd < 0 ? NULL : create_record(folder_fd);
     int error = errno;
     if (record) {
@@ -308,8 +309,7 @@ static void move_out(struct mg_record *record)
         mg_wrong_launcher_warn(&this_rank.identity);
     mg_identity_set_alone(&this_rank.identity);
     this_rank.identity.lineage.is_worker = is_worker;
-    mg_segment_path(this_rank.segment, this_rank.identity.job_id);
-    int old_fd = mg_segment_open(old_segment), new_fd = enter_segment(this_rank.segment);
+    int old_fd = mg_segment_open(old_segment), new_fd = enter_segment();
     bool moved = renameat(old_fd, this_rank.record_name, new_fd, this_rank.record_name) == 0;
     write_header(&record->header);
     if (moved)

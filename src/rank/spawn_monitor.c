@@ -88,7 +88,8 @@ static void choose_streams(struct launch *launch)
 
 static void choose_environment(struct launch *launch)
 {
-    static const char *const kept[] = { "MPIGUARD_", "LD_LIBRARY_PATH=", "TMPDIR=" };
+    static const char *const kept[] = { "MPIGUARD_",
+                                        "LD_LIBRARY_PATH=", "TMPDIR=", "PATH=", "HOME=" };
     size_t count = 0;
     for (char **entry = environ; entry && *entry && count < MOST_VARIABLES; entry++)
         for (size_t i = 0; i < MG_LENGTH(kept); i++)

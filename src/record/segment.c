@@ -10,11 +10,53 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+static bool is_own(const struct stat *status)
+{
+    return S_ISDIR(status->st_mode) && status->st_uid == geteuid() && !(status->st_mode & 077);
+}
+
+/* Looks for an own folder whose path is `path` and a suffix, and adds that suffix if there is one.
+ */
+static bool find_renamed(char path[MG_SEGMENT_PATH_BYTES])
+{
+    const char *name = path + sizeof MG_SEGMENT_ROOT;
+    size_t length = strlen(name);
+    int fd = open(MG_SEGMENT_ROOT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    _Alignas(struct dirent64) char entries[1024];
+    const char *suffix = NULL;
+    struct stat status;
+
+    for (long count;
+         !suffix && (count = syscall(SYS_getdents64, fd, entries, sizeof entries)) > 0;) {
+        const struct dirent64 *entry;
+        for (long at = 0; !suffix && at < count; at += entry->d_reclen) {
+            entry = (const void *)(entries + at);
+            if (strncmp(entry->d_name, name, length) == 0 && entry->d_name[length] == '~' &&
+                fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && is_own(&status))
+                suffix = entry->d_name + length;
+        }
+    }
+    if (suffix)
+        strncat(path, suffix, MG_SEGMENT_PATH_BYTES - 1 - strlen(path));
+    if (fd >= 0)
+        close(fd);
+    return suffix;
+}
+
+/* The other user may give a name up again at any time, so a folder that exists comes first. */
 void mg_segment_path(char path[MG_SEGMENT_PATH_BYTES], const char *job_id)
 {
-    snprintf(path, MG_SEGMENT_PATH_BYTES, MG_SEGMENT_ROOT "/mpiguard-%u-%s", geteuid(), job_id);
+    int length =
+        snprintf(path, MG_SEGMENT_PATH_BYTES, MG_SEGMENT_ROOT "/mpiguard-%u-%s", geteuid(), job_id);
+    struct stat status;
+
+    if (!*job_id || (lstat(path, &status) == 0 && is_own(&status)) || find_renamed(path))
+        return;
+    for (unsigned number = 1; lstat(path, &status) == 0 && !is_own(&status); number++)
+        snprintf(path + length, MG_SEGMENT_PATH_BYTES - (size_t)length, "~%u", number);
 }
 
 int mg_segment_open(const char *path)
@@ -23,7 +65,7 @@ int mg_segment_open(const char *path)
     if (fd < 0)
         return -1;
     struct stat status;
-    if (fstat(fd, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & 077))
+    if (fstat(fd, &status) == 0 && is_own(&status))
         return fd;
     close(fd);
     errno = EACCES;

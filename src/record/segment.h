@@ -28,6 +28,8 @@ enum {
 /* The byte that is written to the bell. */
 enum mg_ring { MG_RING_JOIN = 'j', MG_RING_ALERT = 'a', MG_RING_QUESTION = 'q' };
 
+/* If somebody else has taken the usual name, it ends in "~1", "~2" and so on. An empty `job_id`
+   gives the start of all the user's paths. */
 void mg_segment_path(char path[MG_SEGMENT_PATH_BYTES], const char *job_id);
 
 /* Opens a folder, following no final link, if it is the user's and closed to others. Returns -1

@@ -324,12 +324,16 @@ def private_dir(jobs):
 
 @needs_root
 @pytest.mark.parametrize("kind", ["link", "folder"])
-def test_planted_segment_is_not_used(user_jobs, mpich, kind):
+def test_planted_segment_is_not_used_and_the_job_is_guarded(user_jobs, mpich, kind):
     app = user_jobs.copy_in(mpich.compile(STEPS))
     segment = SHM / f"mpiguard-{user_jobs.user_id}-81723.0"
-    with planted(kind, segment, private_dir(user_jobs)):
-        (warning,) = warnings(finish(start(user_jobs, [app, "init"], env=SLURM_STEP)))
-    assert str(segment) in warning
+    private = private_dir(user_jobs)
+    with planted(kind, segment, private), planted(kind, SHM / f"{segment.name}~1", private):
+        job = start(user_jobs, [app, "init", "gate=stall"], env=SLURM_STEP)
+        job.wait_for(lambda: "81723.0" in user_jobs.mpiguard("status", "81723").stdout, "its status")
+        os.kill(job.pid, signal.SIGSEGV)
+        assert job.wait(check_segments=False).report.first.kind == "crash"
+    assert not segments()
 
 
 @needs_root

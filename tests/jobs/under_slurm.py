@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import Report, segments, wait_until
+from harness import ROOT, Report, segments, wait_until
 from scenes import Stage, let_pass, rank_pids
 
 PLUGINS = {"openmpi": "pmix", "mpich": "pmi2"}
@@ -49,6 +49,18 @@ def test_a_hang(jobs, mpi):
     assert (finding.kind, finding.culprits) == ("deadlock", {1})
     finding.site_at(stage.app, "STRAY", world_rank=1)
     assert job.status != 0 and job.stderr.count(finding.summary) == 1
+
+
+def test_the_recipe_for_sbatch(jobs, mpich):
+    recipe = re.search(r"```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)[1]
+    folder = jobs.make_dir("submitted")
+    (folder / "job.sh").write_text(recipe)
+    (folder / "app").symlink_to(mpich.compile(ROOT / "examples/hang.c").path)
+    job = jobs.run(["sbatch", "--wait", "job.sh"], cwd=folder, preload=False, check_segments=False,
+                   env={**SLURM, "SLURM_MPI_TYPE": "pmi2",
+                        "PATH": f"{jobs.command.parent}:{os.environ['PATH']}"})
+    assert job.status != 0 and job.report.first.kind == "deadlock"
+    assert job.report.first.summary in next(folder.glob("slurm-*.out")).read_text()
 
 
 def test_a_crash(jobs, mpi):

@@ -108,6 +108,10 @@ const struct mg_section_type mg_sections[] = {
     [61] = { STRUCT(rank, process.pace) },
     [62] = { LIST(rank, process.shares) },
     [63] = { STRUCT(rank, process.sightings), .check = mg_sightings_sanitize },
+
+    [85] = { TEXT(host, time) },
+    [86] = { TEXT(host, user) },
+    [87] = { TEXT(host, executable) },
 };
 /* clang-format on */
 

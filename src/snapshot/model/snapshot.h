@@ -158,6 +158,9 @@ struct mg_host {
     uint64_t taken_at_ms;          /* since the monitor started; never compare it between hosts */
     uint64_t oom_kills;            /* how far the ranks' cgroup count has risen during the job */
     uint64_t cgroup_limit_bytes;   /* 0: none or unknown */
+    const char *time;              /* of the snapshot, in UTC by ISO 8601; null as the next two */
+    const char *user;              /* the name, or else the number */
+    const char *executable;        /* of its lowest rank */
     MG_LIST(const char *) remarks; /* what it could not do: "ptrace is denied, so no stacks" */
     MG_LIST(struct mg_interval) intervals; /* oldest first */
 };
