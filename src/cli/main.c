@@ -16,6 +16,7 @@ struct verb {
 static const struct verb verbs[] = {
     { "run", mg_cli_run, "start a job with every rank guarded" },
     { "report", mg_cli_report, "analyse what a job left, and print it as text, JSON or HTML" },
+    { "list", mg_cli_list, "print a line for each stored report, and totals" },
     { "status", mg_cli_status, "show where each rank of a running job is now" },
     { "doctor", mg_cli_doctor, "check this machine, and prove the guard with a real job" },
     { "options", mg_cli_options, "list the variables with their defaults and current values" },

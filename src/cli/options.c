@@ -54,6 +54,7 @@ static void print_json(const struct mg_options *options)
     static const char *const types[] = {
         [MG_OPTION_DURATION] = "duration", [MG_OPTION_SIZE] = "size", [MG_OPTION_CHOICE] = "choice",
         [MG_OPTION_BOOLEAN] = "boolean",   [MG_OPTION_PATH] = "path", [MG_OPTION_TEXT] = "text",
+        [MG_OPTION_PROGRAM] = "program",
     };
     json_t *list = json_array();
     for (size_t i = 0; i < MG_OPTION_COUNT; i++) {

@@ -4,10 +4,12 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/other_users.h"
 #include "cli/progress.h"
 #include "cli/report_paths.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -186,6 +188,37 @@ static int read_flags(struct request *request, int argc, char **argv)
     return -1;
 }
 
+/* Root opens its output first, since the owner may not be allowed to. */
+static bool become(struct request *request, uid_t owner)
+{
+    if (geteuid() != 0 || owner == 0)
+        return true;
+    if (request->output && strcmp(request->output, "-") != 0) {
+        if (!freopen(request->output, "we", stdout)) {
+            mg_message("cannot write %s: %s", request->output, strerror(errno));
+            return false;
+        }
+        request->output = "-";
+    }
+    return mg_other_users_become(owner);
+}
+
+/* The owner may be unable to reach a copy that root has made, but can start from inside it. */
+static bool become_owner_of_paths(struct request *request)
+{
+    const char **path = request->paths.all.items;
+    uid_t owner = mg_other_users_owner_of(&request->arena, *path);
+    bool is_foreign = geteuid() == 0 && owner != 0;
+    int folder_fd = is_foreign ? open(*path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    bool became = become(request, owner);
+
+    if (folder_fd >= 0 && access(*path, F_OK) != 0 && fchdir(folder_fd) == 0)
+        *path = ".";
+    if (folder_fd >= 0)
+        close(folder_fd);
+    return became;
+}
+
 static bool read_paths(struct request *request, char **operands)
 {
     struct mg_options *options = MG_NEW(&request->arena, struct mg_options, 1);
@@ -194,6 +227,11 @@ static bool read_paths(struct request *request, char **operands)
     const char *directory = *options->dir ? options->dir : ".";
     if (!*operands)
         return mg_report_paths_add(&request->arena, &request->paths, NULL, directory);
+
+    /* A job that was killed with its monitor has no folder yet. */
+    if (access(*operands, F_OK) != 0 &&
+        !become(request, mg_other_users_owner_of(&request->arena, *operands)))
+        return false;
 
     /* One bad path does not spoil the others' data. */
     for (; *operands; operands++)
@@ -206,7 +244,9 @@ int mg_cli_report(int argc, char **argv)
     struct request request = { 0 };
     int status = read_flags(&request, argc, argv);
     if (status < 0)
-        status = read_paths(&request, argv + optind) ? analyse(&request) : MG_EXIT_UNUSABLE;
+        status = read_paths(&request, argv + optind) && become_owner_of_paths(&request)
+                     ? analyse(&request)
+                     : MG_EXIT_UNUSABLE;
     mg_arena_free(&request.arena);
     return status;
 }

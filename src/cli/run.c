@@ -21,8 +21,9 @@ enum { FIRST_OPTION = 256, KEEP_GOING = -1 };
 static void print_flag(const struct mg_option *option)
 {
     static const char *const placeholders[] = {
-        [MG_OPTION_DURATION] = " TIME", [MG_OPTION_SIZE] = " SIZE", [MG_OPTION_CHOICE] = " ",
-        [MG_OPTION_BOOLEAN] = "",       [MG_OPTION_PATH] = " DIR",  [MG_OPTION_TEXT] = " LIST",
+        [MG_OPTION_DURATION] = " TIME",   [MG_OPTION_SIZE] = " SIZE", [MG_OPTION_CHOICE] = " ",
+        [MG_OPTION_BOOLEAN] = "",         [MG_OPTION_PATH] = " DIR",  [MG_OPTION_TEXT] = " LIST",
+        [MG_OPTION_PROGRAM] = " PROGRAM",
     };
     printf("  --%s%s", option->flag, placeholders[option->type]);
     for (size_t i = 0; option->type == MG_OPTION_CHOICE && option->values[i]; i++)
@@ -169,27 +170,34 @@ static const char *expect_outcome(struct mg_arena *arena, const char *report_dir
     return path;
 }
 
-/* Whether the latest line of any job reports an error. Removes the file. */
-static bool collect_outcome(struct mg_arena *arena, const char *path)
+struct reports {
+    MG_LIST(const char *) lines; /* "JOB PATH" */
+};
+
+/* The jobs whose latest line reports an error. Removes the file. */
+static struct reports collect_outcome(struct mg_arena *arena, const char *path)
 {
+    struct reports failed = { 0 };
     struct stat status;
     FILE *file = lstat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
     if (!file)
-        return false;
-    MG_LIST(const char *) failed_jobs = { 0 };
-    for (char line[512]; fgets(line, sizeof line, file);) {
-        const char *job = line + 1;
+        return failed;
+    for (char line[2 * PATH_MAX]; fgets(line, sizeof line, file);) {
+        line[strcspn(line, "\n")] = '\0';
+        if (strlen(line) < 2)
+            continue;
+        const char *job = line + 2;
         size_t kept = 0;
-        MG_EACH (failed, failed_jobs)
-            if (strcmp(*failed, job) != 0)
-                failed_jobs.items[kept++] = *failed;
-        failed_jobs.count = kept;
+        MG_EACH (earlier, failed.lines)
+            if (strncmp(*earlier, job, strcspn(job, " ") + 1) != 0)
+                failed.lines.items[kept++] = *earlier;
+        failed.lines.count = kept;
         if (line[0] == '1')
-            *MG_PUSH(arena, failed_jobs) = mg_arena_printf(arena, "%s", job);
+            *MG_PUSH(arena, failed.lines) = mg_arena_text(arena, job);
     }
     fclose(file);
     unlink(path);
-    return failed_jobs.count > 0;
+    return failed;
 }
 
 static int run(struct mg_arena *arena, int argc, char **argv)
@@ -205,7 +213,12 @@ static int run(struct mg_arena *arena, int argc, char **argv)
 
     const char *outcome = expect_outcome(arena, dir);
     int wait_status = mg_supervise_run(argv + optind);
-    if (collect_outcome(arena, outcome) && wait_status == 0) {
+    struct reports failed = collect_outcome(arena, outcome);
+    if (failed.lines.count && wait_status == 0) {
+        MG_EACH (line, failed.lines) {
+            int id_length = (int)strcspn(*line, " ");
+            mg_message("job %.*s had an error: see%s", id_length, *line, *line + id_length);
+        }
         mg_message("%s exited with 0, but an error was found: exiting with 1", argv[optind]);
         return MG_EXIT_FOUND;
     }

@@ -5,6 +5,7 @@
 #include "base/quantity.h"
 #include "base/units.h"
 #include "cli/cli.h"
+#include "cli/other_users.h"
 #include "cli/report_paths.h"
 #include "report/document.h"
 #include "report/plain.h"
@@ -84,13 +85,13 @@ static size_t list_jobs(struct request *request, const struct mg_job_entry **fou
 {
     if (!request->all) {
         request->jobs = (struct mg_job_entries){ 0 };
-        mg_jobs_list(&request->arena, NULL, &request->jobs);
+        mg_other_users_list_jobs(&request->arena, NULL, &request->jobs);
         size_t count = find_candidates(request, found);
         if (count > 0)
             return count;
     }
     request->jobs = (struct mg_job_entries){ 0 };
-    mg_jobs_list(&request->arena, request->directory, &request->jobs);
+    mg_other_users_list_jobs(&request->arena, request->directory, &request->jobs);
     return find_candidates(request, found);
 }
 
@@ -213,7 +214,7 @@ static int serve(struct request *request)
         const struct mg_job_entry *entry = NULL;
         size_t running = list_jobs(request, &entry);
         if (running == 1)
-            return show_job(request, entry);
+            return mg_other_users_become(entry->user) ? show_job(request, entry) : MG_EXIT_UNUSABLE;
         if (running == 0 && request->job_id)
             return refuse_job(request);
         if (!print_list(request, running) || !request->watch)

@@ -8,6 +8,7 @@
 #include "monitor/publish.h"
 #include "monitor/release.h"
 #include "sampler/background_work.h"
+#include "sampler/provenance.h"
 #include "verdict/verdict.h"
 
 #include <errno.h>
@@ -65,6 +66,7 @@ void mg_look_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_dep
     if (depth < MG_DEPTH_SYMBOLS)
         return;
     monitor->verdict_ms = mg_monitor_now_ms(monitor);
+    mg_provenance_name_user(job);
     mg_inspect_symbols(mg_look_inspector(monitor), job);
 }
 

@@ -3,8 +3,9 @@
 
 #include "base/options.h"
 
-/* Names a file for `mpiguard run`. After each report, the monitor appends the line "1 JOB" to it if
-   there is an unresolved error, and otherwise "0 JOB". A healthy job never creates the file. */
+/* Names a file for `mpiguard run`. After each report, the monitor appends the line "1 JOB PATH" to
+   it if there is an unresolved error, and otherwise "0 JOB PATH". A healthy job never creates the
+   file. */
 #define MG_OUTCOME_VARIABLE MG_INTERNAL_PREFIX "OUTCOME"
 
 /* The hidden verb `mpiguard monitor`; `argv[0]` is "monitor". It reads the MPIGUARD_* variables

@@ -8,6 +8,7 @@
 #include "monitor/hosts.h"
 #include "monitor/look.h"
 #include "monitor/monitor.h"
+#include "monitor/on_report.h"
 #include "monitor/output.h"
 #include "report/pace.h"
 #include "verdict/verdict.h"
@@ -47,7 +48,7 @@ void mg_publish_print(const struct mg_report *report, const struct mg_finding *f
     free(text.data);
 }
 
-static void tell_run(const struct mg_report *report)
+static void tell_run(struct mg_monitor *monitor, const struct mg_report *report)
 {
     const char *path = getenv(MG_OUTCOME_VARIABLE);
     if (!path || !*path)
@@ -55,7 +56,8 @@ static void tell_run(const struct mg_report *report)
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
     if (fd < 0)
         return;
-    dprintf(fd, "%d %s\n", mg_findings_have_unresolved_error(&report->findings), report->job.id);
+    dprintf(fd, "%d %s %s\n", mg_findings_have_unresolved_error(&report->findings), report->job.id,
+            mg_store_path(&monitor->arena, &monitor->folder, "report.txt"));
     close(fd);
 }
 
@@ -171,9 +173,12 @@ void mg_publish_verdict(struct mg_monitor *monitor, struct mg_report *report, co
     else if (printed && !log->closed && mg_findings_have(&report->findings, MG_KIND_PROVEN))
         mg_message("the job is left running; MPIGUARD_ON_HANG=abort-deadlock ends such jobs");
     if (error != ETIMEDOUT)
-        tell_run(report);
+        tell_run(monitor, report);
     if (error || (error = mg_finding_log_write(log, &monitor->folder)))
         store_elsewhere(monitor, report, error);
+    if (error && error != ETIMEDOUT)
+        tell_run(monitor, report); /* of its new place */
+    mg_on_report_run(monitor, printed);
     monitor->has_emergency_report &= !log->closed;
     if (!mg_monitor_is_shared(monitor))
         mg_hosts_remove_rounds(monitor);
@@ -236,7 +241,7 @@ static void resolve(struct mg_monitor *monitor, struct mg_finding_log_entry *ent
     }
     if (recompose(monitor, &report)) {
         store_report(monitor, &report);
-        tell_run(&report);
+        tell_run(monitor, &report);
     }
     mg_report_free(&then);
     mg_report_free(&report);

@@ -8,6 +8,7 @@
 #include "sampler/in_tool.h"
 #include "sampler/lost_buffers.h"
 #include "sampler/persistent_map.h"
+#include "sampler/provenance.h"
 #include "sampler/unstarted.h"
 #include "snapshot/file/file.h"
 
@@ -87,7 +88,7 @@ bool mg_watch_open_abandoned(struct mg_watch *watch, const char *segment)
                                              .directory = "." };
     const char *name = strstr(segment, "mpiguard-");
     errno = EINVAL;
-    return name && sscanf(name, "mpiguard-%*[0-9]-%63[^/]", watch->job_info->job_id) == 1;
+    return name && sscanf(name, "mpiguard-%*[0-9]-%63[^/~]", watch->job_info->job_id) == 1;
 }
 
 void mg_watch_close(struct mg_watch *watch)
@@ -315,6 +316,9 @@ void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, enum mg_detail
     }
     if (detail != MG_DETAIL_NONE)
         mg_pacer_capture(&job_info->pacer, job);
+    mg_provenance_note(job, watch);
+    if (watch->passive)
+        mg_provenance_name_user(job);
     if (watch->launcher_remark)
         remark(job, watch->launcher_remark);
     if (!watch->passive)
