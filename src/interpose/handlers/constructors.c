@@ -66,7 +66,7 @@ static uint64_t describe(struct mg_comm *description, MPI_Comm handle)
 
 static struct mg_comm made_by(const struct mg_active *active)
 {
-    return (struct mg_comm){ .site = active->frame.site, .call = active->frame.call };
+    return (struct mg_comm){ .site = active->frame.path, .call = active->frame.call };
 }
 
 /* Returns whether the call succeeded. */
@@ -162,7 +162,7 @@ void mg_intercomm_before(struct mg_active *active, struct mg_arguments *given)
     if (local->id && local->comm_rank == given->local_leader) {
         struct mg_op *towards = &active->recorder->published->second;
 
-        mg_op_clear(towards, active->frame.site, mg_recorder_next_order(active->recorder),
+        mg_op_clear(towards, active->frame.path, mg_recorder_next_order(active->recorder),
                     given->call, MG_OP_OTHER);
         towards->comm_id = mg_comm_lookup(MG_WORD(given->peer_comm))->id;
         towards->peer = given->remote_leader >= 0 ? given->remote_leader : MG_PEER_NONE;
@@ -196,7 +196,7 @@ void mg_comm_adopt_with_id(MPI_Comm handle, uint64_t id, const struct mg_frame *
     struct mg_comm description = { .id = id,
                                    .parent_id = known->parent_id,
                                    .parent_seq = known->parent_seq,
-                                   .site = maker->site,
+                                   .site = maker->path,
                                    .call = maker->call };
 
     describe(&description, handle);

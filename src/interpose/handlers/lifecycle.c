@@ -125,7 +125,7 @@ void mg_finalize_before(struct mg_active *active, struct mg_arguments *given)
     mg_rank_note_modules();
     if (mg_record->mpi.phase == MG_PHASE_RUNNING)
         mg_record_set_phase(MG_PHASE_FINALIZE_CALLBACKS);
-    mg_recorder_prepare(active->recorder, true, active->frame.site, given->call, MG_OP_FINALIZE);
+    mg_recorder_prepare(active->recorder, true, active->frame.path, given->call, MG_OP_FINALIZE);
     mg_recorder_enter(active->recorder);
 }
 
