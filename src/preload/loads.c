@@ -105,6 +105,7 @@ void __gmon_start__(void) // NOLINT: as above
     const void *caller = __builtin_return_address(0);
     int saved_errno = errno;
 
+    mg_rules_note_load();
     if (mg_mpi_library_was_unloaded(caller)) {
         mg_mpi_library_give_up(NULL);
         mg_stubs_reset();
