@@ -31,7 +31,8 @@ def test_the_verdict_says_what_a_stuck_rank_waits_for(jobs, any_mpi, modes):
 
 
 @pytest.mark.parametrize("mode, says", [
-    ("descriptors", r"descriptors ran out: 200 of 200 are open \(ulimit -n\), \d+ of them for /.*/results"),
+    ("descriptors", r"descriptors ran out: 200 of 200 are open \(ulimit -n\), "
+                    r"\d+ of them for /.*/results"),
     ("file_size", r"a file grew too large: it may have 4194304 bytes \(ulimit -f\)"),
     ("processes", r"processes and threads ran out: the user may have 1 \(ulimit -u\)"),
 ])
