@@ -161,6 +161,24 @@ static void try_shift(struct finder *finder, const struct mg_stream *stream, int
     }
 }
 
+/* A wildcard may take one rank's extra message, and leave over another's. */
+static void try_surplus(struct finder *finder, const struct mg_stream *left_over)
+{
+    MG_EACH (stream, finder->streams->all) {
+        if (!stream->wildcard || stream->ends[1].past != left_over->ends[1].past ||
+            stream->comm_id != left_over->comm_id || stream->tag != left_over->tag)
+            continue;
+        struct mg_departure departure = { MG_DEPARTURE_EXTRA, stream->ends[0].past,
+                                          .stream = stream };
+        MG_EACH (index, stream->ends[0].steps) {
+            departure.index = *index;
+            departure.number =
+                mg_stream_first(stream->ends) + (uint64_t)(index - stream->ends[0].steps.items);
+            consider(finder, departure, 1);
+        }
+    }
+}
+
 /* A departure from a collective sets the rank against all other members. If one of them made the
    same calls, the rank has not departed alone. */
 static void ask_other_members(const struct finder *finder, struct mg_departure *departure)
@@ -249,7 +267,11 @@ struct mg_departures mg_departures_find(struct mg_scene *scene, const struct mg_
 
     for (int pass = 0; pass < 2; pass++) {
         finder.is_far = pass;
+        size_t surpluses = 0;
         MG_EACH (stream, streams->all) {
+            if (stream->wildcard && weigh_lack(&finder, stream, 1) &&
+                ++surpluses <= MG_SCENE_MOST_RANKS)
+                try_surplus(&finder, stream);
             if (!stream->is_loose) {
                 try_shift(&finder, stream, 0);
                 try_shift(&finder, stream, 1);

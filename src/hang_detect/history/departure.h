@@ -36,7 +36,7 @@ struct mg_departures {
 struct mg_departures mg_departures_find(struct mg_scene *scene, const struct mg_streams *streams,
                                         bool is_hung);
 
-/* Appends the sends and receives whose peer, tag or communicator was not the usual one. */
+/* Appends the steps whose peer, root, tag or communicator was not the usual one. */
 void mg_departures_add_misaddressed(const struct mg_scene *scene, const struct mg_streams *streams,
                                     struct mg_departures *found);
 

@@ -69,6 +69,8 @@ static int weigh_change(struct search *search, const struct mg_past *other, uint
     enum mg_fit fit = skipped ? search->wanted->fit(search->wanted, other, at) : MG_FIT_SURELY;
     if (before && after)
         return fit == MG_FIT_SURELY ? worth : fit == MG_FIT_PERHAPS ? worth - UNSURE_FIT : 0;
+    if (index == 1)
+        return 0;
     int most = skipped ? ONE_SIDED : ONE_SIDED / 2;
     return fit != MG_FIT_SURELY ? 0 : worth < most ? worth : most;
 }

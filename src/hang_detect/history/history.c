@@ -114,6 +114,8 @@ static const char *name_address(struct mg_analysis *analysis, const struct mg_ra
 {
     if (step->comm_id != other->comm_id)
         return mg_words_comm(analysis, rank, step->comm_id);
+    if (mg_op_is_collective(step->kind))
+        return mg_words(analysis, "root %" PRId32, step->peer);
     return step->tag != other->tag ? mg_words_tag(analysis, step->tag)
                                    : mg_words_peer(analysis, rank, step->comm_id, step->peer);
 }
@@ -128,7 +130,7 @@ static const char *name_departure(struct mg_analysis *analysis,
     if (departure->kind == MG_DEPARTURE_MISADDRESSED)
         return mg_words(
             analysis,
-            "rank %" PRId32 " gave %s to the %s, but %s in each of the %" PRIu32 " steps before",
+            "rank %" PRId32 " passed %s to the %s, but %s in each of the %" PRIu32 " steps before",
             rank->world_rank, name_address(analysis, rank, step, usual), name_step(analysis, step),
             name_address(analysis, rank, usual, step), departure->habit.times);
 

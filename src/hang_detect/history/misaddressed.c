@@ -1,52 +1,110 @@
-/* Decides near misses by habit. Monitor or offline.
+/* Finds steps whose peer, root, tag or communicator broke a habit. Monitor or offline.
 
-   A message that nobody receives and a receive that gets nothing may be meant for each other. If
-   one of the two used to have the other's peer, tag and communicator, that one has gone wrong. */
+   Correct programs change these too. So it counts only if the step is left without a fitting
+   partner, while another rank still expects it at its usual address. */
 #include "hang_detect/history/departure.h"
 
-enum { LEAST_TIMES = 2, MOST_STARVED = 64 };
+#include "base/hash.h"
 
-/* The step at this end of `used` has no partner. Counts back how often the same call, after the
-   same step, went into `meant`. */
-static struct mg_departure weigh(const struct mg_stream *used, const struct mg_stream *meant,
-                                 int side)
+enum { LEAST_TIMES = 2, LATEST_CHANGES = 16 };
+
+static bool have_same_address(const struct mg_step *a, const struct mg_step *b)
 {
-    const struct mg_past *past = used->ends[side].past;
-    uint32_t index = mg_stream_index(&used->ends[side], used->ends[!side].total);
-    struct mg_departure departure = { MG_DEPARTURE_MISADDRESSED, past, index, meant, .side = side };
+    return a->comm_id == b->comm_id && a->peer == b->peer && a->tag == b->tag;
+}
 
-    for (uint32_t at = index; past == meant->ends[side].past && at-- > 1;) {
-        const struct mg_step *step = &past->steps[at];
-        if (past->keys[MG_LIKE_SITE][at] != past->keys[MG_LIKE_SITE][index] ||
-            past->keys[MG_LIKE_PEER][at - 1] != past->keys[MG_LIKE_PEER][index - 1])
+/* The rank's end of the stream, if the step at `index` belongs there; otherwise -1. */
+static int side_for(const struct mg_stream *stream, const struct mg_past *past, uint32_t index)
+{
+    const struct mg_step *step = &past->steps[index];
+    int side = stream->is_collective ? stream->ends[1].past == past : step->kind == MG_OP_RECV;
+
+    if (stream->ends[side].past != past || stream->comm_id != step->comm_id ||
+        stream->is_collective != mg_op_is_collective(step->kind))
+        return -1;
+    return stream->is_collective ||
+                   ((step->tag == stream->tag || step->tag == MG_TAG_ANY) &&
+                    (step->peer == MG_PEER_ANY ||
+                     past->peers[index] == stream->ends[!side].past->rank->world_rank))
+               ? side
+               : -1;
+}
+
+/* The step at the other end that the one at `index` has met, or null. */
+static const struct mg_step *partner_of(const struct mg_stream *stream, int side, uint32_t index)
+{
+    const struct mg_stream_end *near = &stream->ends[side], *far = &stream->ends[!side];
+
+    for (uint64_t number = near->total; number-- > mg_stream_first(near);)
+        if (mg_stream_index(near, number) == index && number < far->total)
+            return &far->past->steps[mg_stream_index(far, number)];
+    return NULL;
+}
+
+/* Sets the departure's stream to one in which the usual step is missed. */
+static bool is_missed(const struct mg_streams *streams, struct mg_departure *departure)
+{
+    const struct mg_past *past = departure->past;
+    const struct mg_step *step = &past->steps[departure->index];
+    const struct mg_step *usual = &past->steps[departure->habit.index];
+
+    MG_EACH (stream, streams->all) {
+        int side = side_for(stream, past, departure->index);
+        const struct mg_step *partner =
+            side < 0 || stream->is_loose ? NULL : partner_of(stream, side, departure->index);
+        if (partner &&
+            (stream->is_collective ? partner->site == step->site && partner->peer == step->peer
+                                   : mg_streams_affinity(streams, step, partner) > 0))
+            return false;
+
+        side = side_for(stream, past, departure->habit.index);
+        if (side < 0)
             continue;
-        if (step->comm_id != meant->comm_id || step->tag != meant->tag ||
-            (step->peer != MG_PEER_ANY &&
-             past->peers[at] != meant->ends[!side].past->rank->world_rank))
-            break;
-        if (!departure.habit.times++)
-            departure.habit.index = at;
+        bool has_other_root = stream->is_collective && step->comm_id == usual->comm_id;
+        if (has_other_root ? partner && partner->peer == usual->peer
+                           : stream->ends[side].total < stream->ends[!side].total ||
+                                 (!side && stream->starved.kind)) {
+            departure->stream = stream;
+            departure->side = side;
+        }
     }
-    departure.habit.past = past;
-    departure.weight = MG_WEIGHT_ENOUGH + 2 * worth_of(departure.habit.times);
-    return departure;
+    return departure->stream;
+}
+
+/* Compares each step with the last time that the same call came after the same step. */
+static void add_changes(const struct mg_past *past, const struct mg_streams *streams,
+                        struct mg_arena *arena, struct mg_departures *found)
+{
+    struct mg_idmap latest = { 0 };
+    struct mg_habit *habits = MG_NEW(arena, struct mg_habit, past->count);
+    uint32_t *runs = MG_NEW(arena, uint32_t, past->count);
+
+    for (uint32_t at = 1; at < past->count; at++) {
+        uint32_t *last = mg_idmap_at(
+            arena, &latest,
+            mg_hash_extend(past->keys[MG_LIKE_PEER][at - 1], past->keys[MG_LIKE_SITE][at]));
+        bool is_same = have_same_address(&past->steps[at], &past->steps[*last]);
+
+        runs[at] = is_same ? runs[*last] + 1 : 1;
+        if (!is_same)
+            habits[at] = (struct mg_habit){ .past = past, .index = *last, .times = runs[*last] };
+        *last = at;
+    }
+    for (uint32_t at = past->count, tried = 0; at-- > 1 && tried < LATEST_CHANGES;) {
+        if (habits[at].times < LEAST_TIMES)
+            continue;
+        struct mg_departure departure = { MG_DEPARTURE_MISADDRESSED, past, at, .habit = habits[at],
+                                          .weight =
+                                              MG_WEIGHT_ENOUGH + 2 * worth_of(habits[at].times) };
+        tried++;
+        if (is_missed(streams, &departure))
+            *MG_PUSH(arena, found->all) = departure;
+    }
 }
 
 void mg_departures_add_misaddressed(const struct mg_scene *scene, const struct mg_streams *streams,
                                     struct mg_departures *found)
 {
-    size_t tried = 0;
-
-    MG_EACH (starved, streams->all) {
-        if (!starved->starved.kind || ++tried > MOST_STARVED)
-            continue;
-        MG_EACH (sent, streams->all) {
-            if (!mg_stream_nearly_feeds(sent, starved))
-                continue;
-            struct mg_departure ends[2] = { weigh(sent, starved, 0), weigh(starved, sent, 1) };
-            for (int side = 0; side < 2; side++)
-                if (ends[side].habit.times >= LEAST_TIMES)
-                    *MG_PUSH(&scene->analysis->arena, found->all) = ends[side];
-        }
-    }
+    for (size_t i = 0; i < scene->count; i++)
+        add_changes(&scene->pasts[i], streams, &scene->analysis->arena, found);
 }

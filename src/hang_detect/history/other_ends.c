@@ -38,12 +38,23 @@ static bool add(struct finder *finder, int32_t world_rank)
     return !finder->found.reason;
 }
 
+/* A message of `sent` has no receive, and would be in `starved` but for one of its sender, its
+   receiver, its communicator and its tag. */
+static bool nearly_feeds(const struct mg_stream *sent, const struct mg_stream *starved)
+{
+    return !sent->is_collective && !sent->is_loose && sent->ends[0].total > sent->ends[1].total &&
+           (sent->ends[0].past != starved->ends[0].past) +
+                   (sent->ends[1].past != starved->ends[1].past) +
+                   (sent->comm_id != starved->comm_id) + (sent->tag != starved->tag) ==
+               1;
+}
+
 static bool add_near_misses(struct finder *finder, const struct mg_stream *starved)
 {
     bool found = false;
 
     MG_EACH (sent, finder->streams->all) {
-        if (!mg_stream_nearly_feeds(sent, starved))
+        if (!nearly_feeds(sent, starved))
             continue;
         found = true;
         if (add(finder, rank_at(sent, 0)))

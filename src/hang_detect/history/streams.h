@@ -47,18 +47,6 @@ static inline uint32_t mg_stream_index(const struct mg_stream_end *end, uint64_t
     return at < end->steps.count ? end->steps.items[at] : 0;
 }
 
-/* A message of `sent` has no receive, and would be in `starved` but for one of its sender, its
-   receiver, its communicator and its tag. */
-static inline bool mg_stream_nearly_feeds(const struct mg_stream *sent,
-                                          const struct mg_stream *starved)
-{
-    return !sent->is_collective && !sent->is_loose && sent->ends[0].total > sent->ends[1].total &&
-           (sent->ends[0].past != starved->ends[0].past) +
-                   (sent->ends[1].past != starved->ends[1].past) +
-                   (sent->comm_id != starved->comm_id) + (sent->tag != starved->tag) ==
-               1;
-}
-
 /* How ill two steps fit together. */
 enum {
     MG_MISFIT_SITES = 2,     /* each has always met other sites */
