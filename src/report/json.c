@@ -8,6 +8,7 @@
 #include "report/overview.h"
 #include "report/pace.h"
 #include "report/plain.h"
+#include "report/provenance.h"
 #include "report/spots.h"
 #include "report/stack_tree.h"
 
@@ -212,6 +213,9 @@ static void add_finding(struct builder *builder, json_t *array, const struct mg_
     put_flag(builder, object, "resolved", finding->resolved);
     put_text(builder, object, "summary", finding->summary);
     put_ranks(builder, object, "culprits", &finding->culprits);
+    struct mg_host_names hosts =
+        mg_provenance_hosts_of(&builder->arena, builder->job, &finding->culprits);
+    put_texts(builder, object, "culprit_hosts", hosts.all.items, hosts.all.count);
     put_ranks(builder, object, "victims", &finding->victims);
     put_text(builder, object, "check", finding->check);
     put_nonzero(builder, object, "count", finding->count);
@@ -239,6 +243,11 @@ static void put_job(struct builder *builder, json_t *root)
     put_count(builder, object, "ranks", job->world_size > 0 ? (uint64_t)job->world_size : 0);
     put_count(builder, object, "ranks_seen", job->ranks.count);
     put_text(builder, object, "program", mg_overview_program(job));
+    struct mg_provenance provenance = mg_provenance_of(job);
+    put_text(builder, object, "script", provenance.script);
+    put_text(builder, object, "interpreter", provenance.interpreter);
+    put_text(builder, object, "time", provenance.time);
+    put_text(builder, object, "user", provenance.user);
     put_text(builder, object, "mpi_library", mg_overview_mpi_library(&builder->arena, job));
     if (job->timeout_ms != MG_TIMEOUT_OFF)
         put_count(builder, object, "timeout_ms", job->timeout_ms);

@@ -5,6 +5,7 @@
 #include "calls/calls.h"
 #include "report/overview.h"
 #include "report/pace.h"
+#include "report/provenance.h"
 #include "report/sections.h"
 #include "report/spots.h"
 
@@ -321,6 +322,7 @@ static void print_opening(struct mg_printer *printer)
                   mg_print_job_size(printer));
     if (program)
         mg_print_line(printer, MG_STYLE_NORMAL, "program: %s", program);
+    mg_provenance_print(printer);
     if (printer->findings->all.count == 0)
         mg_print_heading(printer, "Nothing wrong was found.");
 }
