@@ -8,6 +8,7 @@
 #include "preload/launcher_env.h"
 
 #include "base/compiler.h"
+#include "preload/launcher_exit.h"
 #include "rank/loader/dynamic.h"
 #include "rank/origin.h"
 #include "record/identity.h"
@@ -285,9 +286,11 @@ static void arrange(int argc, char **argv)
     if (starts_with(name, "orterun")) {
         join_exported_preload(argc, argv, library);
         forward_by_list(argc, argv, program);
+        mg_launcher_exit_follow();
     } else if (starts_with(name, "prte") || starts_with(name, "prun")) {
         join_exported_preload(argc, argv, library);
         forward_by_pmix();
+        mg_launcher_exit_follow();
     }
 }
 

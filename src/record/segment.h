@@ -5,6 +5,7 @@
      rank-<pid namespace>-<pid>-<start ticks>   a record; a wild store cannot damage its name
      bell                                       a FIFO that wakes the monitor, which keeps it locked
      monitor                                    the monitor's pid
+     launcher-<pid>                             that launcher's exit waits until this is removed
      warned-<topic>                             marks a warning as given
    and the monitor's own files. Ranks lock the folder shared while they join. Whoever removes it
    locks it exclusively, so that no rank joins a monitor which has decided to leave. */
@@ -17,6 +18,7 @@
 #define MG_SEGMENT_ROOT "/dev/shm"
 #define MG_SEGMENT_BELL "bell"
 #define MG_SEGMENT_MONITOR "monitor"
+#define MG_SEGMENT_LAUNCHER "launcher-"
 #define MG_SEGMENT_RECORD "rank-"
 
 enum {
@@ -26,7 +28,12 @@ enum {
 };
 
 /* The byte that is written to the bell. */
-enum mg_ring { MG_RING_JOIN = 'j', MG_RING_ALERT = 'a', MG_RING_QUESTION = 'q' };
+enum mg_ring {
+    MG_RING_JOIN = 'j',
+    MG_RING_ALERT = 'a',
+    MG_RING_QUESTION = 'q',
+    MG_RING_LAUNCHER_EXIT = 'l',
+};
 
 /* If somebody else has taken the usual name, it ends in "~1", "~2" and so on. An empty `job_id`
    gives the start of all the user's paths. */
