@@ -55,6 +55,16 @@ def test_an_idle_pool_of_llvm_cannot_help(jobs, mpich, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("mode, kind", [("pool", "deadlock"), ("region", "stall")])
+def test_a_spinning_pool_is_idle_only_outside_parallel_regions(jobs, mpich, mode, kind):
+    app = mpich.compile(CYCLE, flags=["-fopenmp"])
+    job = start(jobs, mpich.launch(2, app, mode), timeout=5, env={"GOMP_SPINCOUNT": "infinite"})
+    report = job.wait_for_report()
+    job.kill()
+    assert report.first.kind == kind
+
+
+@pytest.mark.slow
 def test_a_spinning_progress_thread_of_mpi_cannot_help(jobs, mpich):
     app = mpich.compile(CYCLE, flags=["-fopenmp"])
     assert_proven(start(jobs, mpich.launch(2, app), env={"MPICH_ASYNC_PROGRESS": "1"}))

@@ -18,10 +18,10 @@ enum { BRIEF_LOCK_NS = 2000000, MOST_WAIT_MS = 500 };
 static const char *const c_libraries[] = { "libc.so*", "libc-2.*", "libpthread[-.]*", NULL };
 static const char *const pythons[] = { "python", "python[23]*", "platform-python*",
                                        "libpython[23]*", NULL };
-static const char *const pool_libraries[] = {
-    "libgomp[-.]*", "libomp[-.5]*", "libiomp5*", "libnvomp*",  "lib*openblas*",
-    "libblas.so*",  "libblis*",     "libmkl_*",  "libtbb.so*", NULL
-};
+static const char *const openmp_libraries[] = { "libgomp[-.]*", "libomp[-.5]*", "libiomp5*",
+                                                "libnvomp*", NULL };
+static const char *const pool_libraries[] = { "lib*openblas*", "libblas.so*", "libblis*",
+                                              "libmkl_*",      "libtbb.so*",  NULL };
 
 /* For a pool that is linked statically. */
 static const char *const pool_functions[] = { "gomp_*barrier_wait*", "gomp_thread_start",
@@ -70,16 +70,55 @@ static bool has_frame_of(enum mg_owner owner, struct mg_target *target,
     return false;
 }
 
+static bool has_module(const struct mg_target *target, const char *name)
+{
+    MG_EACH (mapped, target->map.modules)
+        if (strstr(basename(mapped->path), name))
+            return true;
+    return false;
+}
+
+/* An address in the function that the thread was started with, or 0. */
+static uint64_t first_function(struct mg_target *target, const struct mg_native_stack *stack)
+{
+    for (size_t i = stack->count; i-- > 0;)
+        if (owner_at(target, stack->addresses[i]) != MG_OWNER_GUARD &&
+            !is_in(c_libraries, target, stack->addresses[i]))
+            return stack->addresses[i];
+    return 0;
+}
+
+static bool is_complete(const struct mg_native_stack *stack)
+{
+    return stack->whole && stack->count < MG_UNWIND_MOST_FRAMES;
+}
+
 /* Its first function is in the MPI library, and it is not running a callback. */
 static bool is_helper(struct mg_target *target, const struct mg_native_stack *stack)
 {
-    for (size_t i = stack->count; i-- > 0;) {
-        enum mg_owner owner = owner_at(target, stack->addresses[i]);
+    return owner_at(target, first_function(target, stack)) == MG_OWNER_MPI &&
+           !has_frame_of(MG_OWNER_APPLICATION, target, stack);
+}
 
-        if (owner != MG_OWNER_GUARD && !is_in(c_libraries, target, stack->addresses[i]))
-            return owner == MG_OWNER_MPI && !has_frame_of(MG_OWNER_APPLICATION, target, stack);
-    }
-    return false;
+static bool is_worker(struct mg_target *target, const struct mg_native_stack *stack)
+{
+    return is_in(openmp_libraries, target, first_function(target, stack));
+}
+
+/* Tasks that are offloaded to a device can outlast their region. */
+static bool is_spinning_worker(struct mg_target *target, const struct mg_native_stack *stack)
+{
+    return is_worker(target, stack) && !has_frame_of(MG_OWNER_APPLICATION, target, stack) &&
+           !has_module(target, "libomptarget") && !has_module(target, "libgomp-plugin");
+}
+
+bool mg_census_is_in_region(struct mg_target *target, const struct mg_native_stack *stack)
+{
+    bool in_openmp = false;
+
+    for (size_t i = 0; i < stack->count; i++)
+        in_openmp |= is_in(openmp_libraries, target, stack->addresses[i]);
+    return !is_complete(stack) || (in_openmp && !is_worker(target, stack));
 }
 
 /* MPICH and its relatives catch SIGUSR1 themselves. There it is expected only from a child. */
@@ -87,10 +126,8 @@ static bool expects_usr1(const struct mg_target *target, const struct mg_task *t
 {
     char children[16];
 
-    MG_EACH (mapped, target->map.modules)
-        if (strstr(mapped->path, "/libopen-pal"))
-            return true;
-    return mg_proc_read(children, sizeof children, "/proc/%d/task/%d/children", task->pid,
+    return has_module(target, "libopen-pal") ||
+           mg_proc_read(children, sizeof children, "/proc/%d/task/%d/children", task->pid,
                         task->tid) > 0;
 }
 
@@ -128,7 +165,8 @@ static enum mg_hold judge_sleeper(struct mg_target *target, const struct mg_nati
         return MG_HOLD_LOCK;
     if (is_in(pythons, target, caller))
         return expects_signal(target, &entry->task) ? MG_HOLD_NONE : MG_HOLD_LOCK;
-    if (is_in(pool_libraries, target, caller) || is_named(pool_functions, target, caller))
+    if (is_in(openmp_libraries, target, caller) || is_in(pool_libraries, target, caller) ||
+        is_named(pool_functions, target, caller))
         return MG_HOLD_POOL;
     return MG_HOLD_NONE;
 }
@@ -137,9 +175,13 @@ void mg_census_judge(struct mg_target *target, const struct mg_native_stack *sta
                      struct mg_census_entry *entry)
 {
     entry->hold = MG_HOLD_NONE;
-    if (!stack->whole || stack->count == MG_UNWIND_MOST_FRAMES)
+    entry->in_region = mg_census_is_in_region(target, stack);
+    if (!is_complete(stack))
         return;
-    if (is_helper(target, stack))
+    entry->spins = entry->task.state == 'R' && is_spinning_worker(target, stack);
+    if (entry->spins)
+        entry->hold = MG_HOLD_POOL;
+    else if (is_helper(target, stack))
         entry->hold = MG_HOLD_HELPER;
     else if (mg_futex_is_endless(&entry->task))
         entry->hold = judge_sleeper(target, stack, entry);
@@ -198,8 +240,10 @@ bool mg_census_confirm(struct mg_census *census, int32_t pid)
     struct mg_proc_stat process;
     struct mg_task now;
     int32_t kept_by = 0;
+    bool has_region = false;
 
     MG_EACH (entry, census->all) {
+        has_region |= entry->in_region;
         if (entry->holder && entry->holder != kept_by && !keeps_lock(census, entry->holder))
             entry->hold = MG_HOLD_NONE;
         else if (entry->holder)
@@ -215,7 +259,9 @@ bool mg_census_confirm(struct mg_census *census, int32_t pid)
         bool has_slept = mg_futex_is_endless(&now) && now.switches == entry->task.switches;
 
         complete &= is_there;
-        if (!has_slept && (entry->hold == MG_HOLD_POOL || entry->hold == MG_HOLD_LOCK))
+        if (entry->spins
+                ? has_region
+                : !has_slept && (entry->hold == MG_HOLD_POOL || entry->hold == MG_HOLD_LOCK))
             entry->hold = MG_HOLD_NONE;
     }
     return complete;

@@ -237,6 +237,15 @@ static void add_listed_threads(struct inspection *inspection, struct mg_rank *ra
         add_thread(inspection, rank, (int32_t)thread->tid);
 }
 
+static void unwind_exactly(struct inspection *inspection, struct mg_census_entry *entry)
+{
+    inspection->task = entry->task;
+    forget_stack(inspection);
+    unwind(inspection);
+    entry->task = inspection->task;
+    inspection->native.whole &= !inspection->is_estimate;
+}
+
 static void judge_thread(struct inspection *inspection, const struct mg_rank *rank,
                          struct mg_census_entry *entry)
 {
@@ -245,12 +254,23 @@ static void judge_thread(struct inspection *inspection, const struct mg_rank *ra
             entry->hold = MG_HOLD_IN_CALL;
     if (entry->hold)
         return;
-    inspection->task = entry->task;
-    forget_stack(inspection);
-    unwind(inspection);
-    entry->task = inspection->task;
-    inspection->native.whole &= !inspection->is_estimate;
+    unwind_exactly(inspection, entry);
     mg_census_judge(&inspection->target, &inspection->native, entry);
+}
+
+/* The stacks of the threads in MPI matter only if a pool spins. */
+static void find_regions(struct inspection *inspection, struct mg_census *census)
+{
+    bool spins = false;
+
+    MG_EACH (entry, census->all)
+        spins |= entry->spins;
+    MG_EACH (entry, census->all) {
+        if (!spins || entry->hold != MG_HOLD_IN_CALL)
+            continue;
+        unwind_exactly(inspection, entry);
+        entry->in_region = mg_census_is_in_region(&inspection->target, &inspection->native);
+    }
 }
 
 /* One free thread settles the matter, so the rest are then left unknown. */
@@ -268,6 +288,9 @@ static void take_census(struct inspection *inspection, struct mg_rank *rank)
         judge_thread(inspection, rank, entry);
         all_held = entry->hold != MG_HOLD_NONE;
     }
+
+    if (all_held)
+        find_regions(inspection, &census);
 
     bool complete = all_held && mg_census_confirm(&census, rank->process.pid);
     rank->threads.count = 0;

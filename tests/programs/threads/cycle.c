@@ -62,7 +62,7 @@ static void *receives_too(void *unused)
 
 static void *leaves_idle_pool(void *unused)
 {
-#pragma omp parallel num_threads(3)
+#pragma omp parallel num_threads(2)
     usleep(1000);
     return joins_main(unused);
 }
@@ -128,6 +128,15 @@ static void *gives_task_to_pool(void *unused)
     return unused;
 }
 
+/* A worker that spins here could be about to take a task. */
+static void *waits_in_region(void *unused)
+{
+#pragma omp parallel num_threads(2)
+#pragma omp master
+    receive(1, 1);
+    return unused;
+}
+
 /* Each thread lives only to start the next. */
 static void *hands_on(void *unused)
 {
@@ -149,6 +158,7 @@ static const struct {
     { "join", joins_main },
     { "receiver", receives_too },
     { "pool", leaves_idle_pool },
+    { "region", waits_in_region },
     { "ends_late", ends_late },
 
     { "sleeps", sleeps },
