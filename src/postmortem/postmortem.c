@@ -173,10 +173,18 @@ static bool is_being_ended(const struct mg_postmortem *postmortem)
     return signalled && living;
 }
 
-static bool has_remark(const struct mg_job *job, const struct mg_rank *rank, const char *text)
+static bool has_remark(const struct mg_host *host, const char *text)
 {
-    MG_EACH (remark, job->hosts.items[rank->host].remarks)
+    MG_EACH (remark, host->remarks)
         if (*remark && strcmp(*remark, text) == 0)
+            return true;
+    return false;
+}
+
+static bool is_deserted(const struct mg_job *job)
+{
+    MG_EACH (host, job->hosts)
+        if (has_remark(host, MG_REMARK_DESERTED))
             return true;
     return false;
 }
@@ -199,11 +207,12 @@ static struct mg_outcome conclude(const struct mg_postmortem *postmortem)
     const struct mg_ending *outside = earliest(postmortem, mg_ending_is_from_outside);
 
     bool may_follow = failure && may_follow_launchers_end(failure);
-    if (may_follow && has_remark(postmortem->job, failure->rank, MG_REMARK_ORPHANED)) {
+    if (may_follow &&
+        has_remark(&postmortem->job->hosts.items[failure->rank->host], MG_REMARK_ORPHANED)) {
         mg_outside_add_launcher_died(postmortem, failure);
         return (struct mg_outcome){ .kind = MG_OUTCOME_OUTSIDE };
     }
-    if (may_follow && has_remark(postmortem->job, failure->rank, MG_REMARK_DESERTED)) {
+    if ((may_follow || (!failure && !outside)) && is_deserted(postmortem->job)) {
         mg_outside_add_launcher_left(postmortem);
         return (struct mg_outcome){ .kind = MG_OUTCOME_OUTSIDE };
     }
@@ -228,7 +237,7 @@ static struct mg_outcome conclude(const struct mg_postmortem *postmortem)
 static bool is_all_alive(const struct mg_job *job)
 {
     MG_EACH (host, job->hosts)
-        if (host->ending_signal)
+        if (host->ending_signal || has_remark(host, MG_REMARK_DESERTED))
             return false;
     MG_EACH (rank, job->ranks)
         if (mg_ending_of(job, rank).kind > MG_ENDING_FINISHED)
