@@ -108,8 +108,10 @@ static void add_failures(const struct mg_postmortem *postmortem, const struct mg
 
     for (size_t i = 0; i < count; i++) {
         struct mg_finding *finding = mg_failure_add(postmortem, groups[i].first, &groups[i].ranks);
+        size_t notes = finding->notes.count;
         mg_postmortem_explain_memory(postmortem->job, groups[i].first->rank, postmortem->findings,
                                      finding);
+        finding->brief &= finding->kind == MG_FINDING_MPI_ERROR && finding->notes.count == notes;
         if (i == 0)
             mg_last_seen_add_others(postmortem, finding, &failed);
         if (i == 0 && left_out.spans.count)

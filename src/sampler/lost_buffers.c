@@ -2,7 +2,7 @@
 
    The rank only notes each buffer's address, so that free costs nothing more. When something has
    gone wrong, the monitor looks at what is there now. A large block has been unmapped. Around a
-   smaller one, glibc's allocator has left the marks of a free chunk. The data is never read. */
+   smaller one, glibc's allocator has left the marks of a free chunk. */
 #include "sampler/lost_buffers.h"
 
 #include "calls/calls.h"
@@ -18,7 +18,7 @@ enum {
     WORD_BYTES = 8,
     CHUNK_ALIGNMENT = 16,
     PREVIOUS_IN_USE = 1,
-    IS_MAPPED = 2,
+    OTHER_ARENA = 4,
     FLAG_BITS = 7,
 };
 
@@ -63,28 +63,42 @@ static const struct mapping *find_mapping(const struct space *space, uint64_t ad
     return NULL;
 }
 
-/* A chunk's size precedes its block. When it is free, the next chunk begins with that size too, and
-   its own size lacks the bit that says that the previous one is in use. A chunk that was merged
-   into the one before it keeps its size, and the word after it has the sum. */
+/* 0 if it cannot be read. */
+static uint64_t word_at(const struct space *space, uint64_t address)
+{
+    uint64_t word;
+
+    return pread(space->memory_fd, &word, sizeof word, (off_t)address) == sizeof word ? word : 0;
+}
+
+/* A chunk begins with two words: the size of the previous one if that is free, and its own size,
+   with a bit that says whether the previous one is in use. Two free chunks never touch. */
+static bool ends_free_chunk(const struct space *space, const struct mapping *mapping, uint64_t end)
+{
+    if (end + CHUNK_ALIGNMENT > mapping->end)
+        return false;
+    uint64_t next_header = word_at(space, end + WORD_BYTES), size = word_at(space, end);
+
+    return next_header && !(next_header & PREVIOUS_IN_USE) && size && size % CHUNK_ALIGNMENT == 0 &&
+           size <= end - mapping->start &&
+           (word_at(space, end - size + WORD_BYTES) & ~(uint64_t)OTHER_ARENA) ==
+               (size | PREVIOUS_IN_USE);
+}
+
+/* The chunk's end follows from its header. If its start has been allocated again, the end follows
+   from the size of the buffer. */
 static bool is_free_chunk(const struct space *space, const struct mapping *mapping,
                           uint64_t address, uint64_t bytes)
 {
-    uint64_t header, next[2], first_header;
+    if (!mapping->may_be_heap || address % CHUNK_ALIGNMENT || bytes > mapping->end - address)
+        return false;
+    uint64_t start = address - CHUNK_ALIGNMENT, align = CHUNK_ALIGNMENT - 1;
+    uint64_t size = word_at(space, start + WORD_BYTES) & ~(uint64_t)FLAG_BITS;
+    uint64_t least = (bytes + WORD_BYTES + align) & ~align;
 
-    if (!mapping->may_be_heap || address % CHUNK_ALIGNMENT ||
-        pread(space->memory_fd, &header, sizeof header, (off_t)(address - WORD_BYTES)) !=
-            sizeof header)
-        return false;
-    uint64_t size = header & ~(uint64_t)FLAG_BITS, end = address - CHUNK_ALIGNMENT + size;
-    if ((header & IS_MAPPED) || size % CHUNK_ALIGNMENT || size < bytes + WORD_BYTES ||
-        size > mapping->end - address ||
-        pread(space->memory_fd, next, sizeof next, (off_t)end) != sizeof next)
-        return false;
-    return !(next[1] & PREVIOUS_IN_USE) && next[1] && next[0] >= size &&
-           next[0] <= end - mapping->start &&
-           pread(space->memory_fd, &first_header, sizeof first_header,
-                 (off_t)(end - next[0] + WORD_BYTES)) == sizeof first_header &&
-           (first_header & ~(uint64_t)FLAG_BITS) == next[0];
+    return (size >= least && size < mapping->end - start &&
+            ends_free_chunk(space, mapping, start + size)) ||
+           (least > CHUNK_ALIGNMENT && ends_free_chunk(space, mapping, start + least));
 }
 
 /* What has become of the buffer, or null. */

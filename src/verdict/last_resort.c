@@ -17,6 +17,7 @@ struct review {
     struct mg_arena *arena;
     struct mg_finding *finding;
     struct mg_rankset involved; /* its culprits and victims */
+    bool has_blamed;
 };
 
 typedef bool rank_test_fn(const struct mg_rank *rank);
@@ -37,6 +38,7 @@ static void blame(struct review *review, const struct mg_rankset *culprits, cons
 {
     struct mg_finding *finding = review->finding;
 
+    review->has_blamed = true;
     finding->summary = summary;
     finding->culprits = finding->victims = (struct mg_rankset){ 0 };
     mg_rankset_add_all(review->arena, &finding->culprits, culprits);
@@ -243,7 +245,7 @@ static void review_failure(struct review *review, const struct mg_rank *failed)
         blame_threads_at_once(review, NULL);
 }
 
-void mg_last_resort_review(const struct mg_job *job, struct mg_findings *findings,
+bool mg_last_resort_review(const struct mg_job *job, struct mg_findings *findings,
                            const struct mg_rank *failed)
 {
     MG_EACH (finding, findings->all) {
@@ -259,6 +261,7 @@ void mg_last_resort_review(const struct mg_job *job, struct mg_findings *finding
             review_failure(&review, failed);
         else
             review_stall(&review);
-        return;
+        return review.has_blamed;
     }
+    return false;
 }

@@ -209,9 +209,10 @@ void mg_verdict_find(const struct mg_job *job, struct mg_findings *findings)
         analyses[i](job, findings);
     if (failed)
         join_failure_to_usage(job, findings, failed);
-    mg_last_resort_review(job, findings, failed);
+    bool has_cause = mg_last_resort_review(job, findings, failed);
     mg_findings_sort(findings, precedence);
-    mg_history_blame(job, failed, findings);
+    if (!has_cause)
+        mg_history_blame(job, failed, findings);
     if (outcome.kind == MG_OUTCOME_OUTSIDE)
         mg_pace_explain_ending(job, findings);
     MG_EACH (finding, findings->all) {

@@ -127,6 +127,12 @@ def test_error_handlers_behave_as_they_do_unguarded(jobs, mpi, arguments):
         only_finding(job, "mpi_error", {0})
 
 
+def test_a_refused_collective_whose_handler_never_returns_is_no_mismatch(jobs, mpi):
+    job = jobs.run(mpi.launch(3, mpi.compile("crash/ok_handler_leaves.cpp")))
+    job.assert_silent()
+    assert job.stdout == "sum 3\n" * 6
+
+
 @pytest.mark.parametrize("scenario, kind", [
     ("ok", None), ("exit", "early_exit"), ("error", "mpi_error"),
 ])

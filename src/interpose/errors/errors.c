@@ -99,6 +99,12 @@ void mg_errors_doubt_call(const struct mg_op *op)
                                : MG_COMM_UNCOUNTED;
 }
 
+void mg_errors_before_handler(const struct mg_op *op, int code)
+{
+    if (!mg_call_traits(op->call)->flow || mg_errors_judge_collective(code) != MG_FAILURE_COUNTED)
+        mg_errors_doubt_call(op);
+}
+
 bool mg_errors_postpone(void (*action)(void))
 {
     if (!mg_context.frame)

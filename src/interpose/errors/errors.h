@@ -19,8 +19,9 @@ void mg_errors_report(int code, bool valid);
 /* Whether errors of this class blame the caller's own arguments. */
 bool mg_errors_is_refusal(int error_class);
 
-/* Whether a collective that failed with this code had begun, so that MPI has counted it. */
-bool mg_errors_took_part(int code);
+/* What an error in a collective on the program's data says of MPI's own count of collectives. */
+enum mg_failure { MG_FAILURE_UNKNOWN, MG_FAILURE_REFUSED, MG_FAILURE_COUNTED };
+enum mg_failure mg_errors_judge_collective(int code);
 
 /* For the way out of a call that returns an error to the program. Keeps errno. */
 MG_COLD void mg_errors_note_returned(const struct mg_frame *frame, int code);
@@ -34,6 +35,9 @@ uint64_t mg_errors_own_progress(void);
 /* For a call that may never return to its wrapper, as when an error handler throws or uses longjmp.
    MPI may not have counted it, so nothing is proved by its communicator's counts from here on. */
 void mg_errors_doubt_call(const struct mg_op *op);
+
+/* The same, for the program's handler of this error, unless MPI has surely counted the call. */
+void mg_errors_before_handler(const struct mg_op *op, int code);
 
 /* Runs `action` when the application's call in this thread returns. False if there is no such
    call. */

@@ -32,16 +32,18 @@ static int class_of(const struct mg_frame *frame, int code)
     return error_class;
 }
 
-bool mg_errors_took_part(int code)
+enum mg_failure mg_errors_judge_collective(int code)
 {
-    int error_class = class_of(mg_context.frame, code);
+    int error_class = class_of(NULL, code);
 
 #ifndef MG_ERRORS_OPEN_MPI
     /* MPICH's class for a message that is too short, and for an error on another member. */
     if (error_class == MPI_ERR_OTHER)
-        return true;
+        return MG_FAILURE_COUNTED;
 #endif
-    return error_class == MPI_ERR_TRUNCATE;
+    return error_class == MPI_ERR_TRUNCATE     ? MG_FAILURE_COUNTED
+           : mg_errors_is_refusal(error_class) ? MG_FAILURE_REFUSED
+                                               : MG_FAILURE_UNKNOWN;
 }
 
 /* MPICH's text is a summary and a stack of "function(line): reason", whose last says the most. */
@@ -93,7 +95,7 @@ void mg_errors_note_returned(const struct mg_frame *frame, int code)
         return;
     int saved_errno = errno;
     const struct mg_clue *first = &mg_record->clues[MG_CLUE_RETURNED_ERROR];
-    struct mg_clue clue = { .sites = { frame->site },
+    struct mg_clue clue = { .sites = { frame->path },
                             .progress = mg_errors_own_progress(),
                             .tid = (uint32_t)gettid(),
                             .call = frame->call,

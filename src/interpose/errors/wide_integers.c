@@ -37,7 +37,7 @@ void mg_errors_check_width(const struct mg_frame *frame, const int *counts, int3
     if (displacements && !has_zero_halves(displacements, length))
         return;
     mg_clue_write(mg_record->clues,
-                  &(struct mg_clue){ .sites = { frame->site },
+                  &(struct mg_clue){ .sites = { frame->path },
                                      .progress = mg_errors_own_progress(),
                                      .tid = (uint32_t)gettid(),
                                      .call = frame->call,
