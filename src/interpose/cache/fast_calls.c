@@ -61,7 +61,10 @@ int mg_fast_end_slowly(struct mg_frame *frame, int result)
         recorder->in_collective = call_class == MG_CLASS_COLLECTIVE && !was_interrupted;
         mg_recorder_leave(recorder);
         if (result != MPI_SUCCESS && call_class == MG_CLASS_COLLECTIVE)
-            mg_collective_failed(cached->comm);
+            mg_collective_correct(
+                &(struct mg_counted){ cached->comm, was_interrupted || entry < 0 ? NULL : cached,
+                                      .op = &recorder->published->ring[entry < 0 ? 0 : entry] },
+                result);
         else if (result != MPI_SUCCESS)
             mg_message_failed(cached->comm);
         else if (call_class != MG_CLASS_COLLECTIVE)

@@ -26,7 +26,7 @@ static MG_NOINLINE int run(PARAMETERS, callback_fn *callback, bool handles_error
 
     mg_call_suspend(frame, &suspended);
     if (handles_errors && suspended.slot)
-        mg_errors_doubt_call(&suspended.op);
+        mg_errors_before_handler(&suspended.op, *(const int *)b);
     mg_context.frame = NULL;
     int result = callback(ARGUMENTS);
     mg_context.frame = frame;

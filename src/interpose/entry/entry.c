@@ -109,6 +109,8 @@ int mg_call_leave_slowly(struct mg_frame *frame, int result)
         mg_hooks.after_call();
     if (frame->duties & MG_FRAME_RAISE_ERROR)
         mg_errors_run_postponed();
+    if (result != MPI_SUCCESS)
+        mg_errors_note_returned(frame, result);
     if (outer)
         mg_recorder_resume(&active->suspended);
     mg_context.frame = outer;

@@ -25,6 +25,8 @@ struct mg_active {
     enum mg_op_kind kind;
     uint32_t flags;
     struct mg_comm_state *comm;
+    const struct mg_cache_entry *cached; /* these three for mg_collective_correct */
+    uint64_t size_balance, type_balance;
     struct mg_channel *channel, *second_channel;
     struct mg_comm made; /* described before the call, whose callbacks may use the parent */
     MPI_Status status;
@@ -62,7 +64,7 @@ enum mg_entry {
 
 bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, enum mg_entry entry);
 
-/* Does the frame's duties, and then puts back the frame from before the call. */
+/* Does the frame's duties, notes an error, and then puts back the frame from before the call. */
 int mg_call_leave_slowly(struct mg_frame *frame, int result);
 
 /* A shim site is the return address of a call to a Fortran binding or another PMPI tool, which the
@@ -134,7 +136,7 @@ MG_INLINE bool mg_call_enter(struct mg_active *active, unsigned call, const uint
 
 MG_INLINE int mg_call_leave(struct mg_frame *frame, int result)
 {
-    if (MG_UNLIKELY(frame->duties))
+    if (MG_UNLIKELY(frame->duties | result))
         return mg_call_leave_slowly(frame, result);
     mg_context.frame = NULL;
     return result;

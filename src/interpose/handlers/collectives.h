@@ -2,6 +2,7 @@
    constant. They read only the arguments that are significant on this rank. */
 #pragma once
 
+#include "interpose/handlers/failures.h"
 #include "interpose/handlers/point_to_point.h"
 #include "interpose/objects/digest.h"
 
@@ -78,6 +79,9 @@ MG_INLINE void mg_collective_follow(struct mg_active *active, const struct mg_ca
 {
     active->comm = cached->comm;
     active->kind = cached->kind;
+    active->cached = cached;
+    active->size_balance = balances ? balances->size_balance : 0;
+    active->type_balance = balances ? balances->type_balance : 0;
     active->op = mg_recorder_follow(active->recorder, true, cached);
     active->op->seq = mg_digest_add(cached, balances);
     mg_recorder_add_step(active->recorder, cached->step);
@@ -112,7 +116,11 @@ MG_INLINE void mg_collective_after(struct mg_active *active, struct mg_arguments
 {
     mg_recorder_leave(active->recorder);
     if (MG_UNLIKELY(result != MPI_SUCCESS))
-        mg_collective_failed(active->comm);
+        mg_collective_correct(
+            &(struct mg_counted){
+                active->comm, active->frame.duties & MG_FRAME_INTERRUPTED ? NULL : active->cached,
+                active->op, active->size_balance, active->type_balance },
+            result);
     else if (mg_call_only_posts(given->call))
         mg_collective_post(active, *given->request);
 }

@@ -165,6 +165,8 @@ void mg_comm_retire(struct mg_comm_state *comm)
         return;
     }
     comm->published->flags |= MG_COMM_FREED;
+    mg_tables_free(comm->neighbours.sources);
+    comm->neighbours = (struct mg_neighbours){ 0 };
     if (comm->hidden) {
         push(&spare_hidden, comm);
         return;

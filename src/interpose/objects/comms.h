@@ -6,6 +6,7 @@
 #pragma once
 
 #include "interpose/objects/map.h"
+#include "interpose/objects/members.h"
 #include "interpose/objects/memo.h"
 
 struct mg_comm_state {
@@ -18,6 +19,7 @@ struct mg_comm_state {
     uint32_t tagged_channels;
     uint16_t channels, site_totals; /* lists of slots */
     bool hidden, knows_neighbours;
+    struct mg_neighbours neighbours; /* once a v or w form has needed them */
     struct mg_origin *origin;
     struct mg_comm_state *next_retired;
     uint64_t children; /* how many communicator constructors have been called on it */
