@@ -9,6 +9,7 @@
 #include "rank/context.h"
 #include "rank/python/python.h"
 #include "rank/unwind/unwind.h"
+#include "record/paths.h"
 
 enum {
     BUCKET_KEYS = 8,
@@ -229,14 +230,17 @@ static bool may_unwind(const struct holder *unexplained, uint64_t bytes)
 static struct holder *choose_holder(const void *caller, uint64_t bytes)
 {
     const struct mg_frame *frame = mg_context.frame;
-    struct mg_holder origin = { .frames = { frame ? frame->site : (uintptr_t)caller },
+    struct mg_holder origin = { .frames = { frame ? frame->path : (uintptr_t)caller },
                                 .call = frame ? frame->call : 0 };
     struct holder *holder = find_holder(&origin);
 
-    if (frame || !may_unwind(holder, bytes))
+    if ((frame && mg_site_is_path(frame->path)) || !may_unwind(holder, bytes))
         return holder;
     pthread_mutex_unlock(&mg_guard_lock);
-    mg_heap_profile_unwind(origin.frames, caller);
+    if (frame) /* a local call, such as MPI_Alloc_mem, has no path */
+        mg_python_splice(origin.frames, 1, MG_MEMORY_FRAMES);
+    else
+        mg_heap_profile_unwind(origin.frames, caller);
     pthread_mutex_lock(&mg_guard_lock);
     return find_holder(&origin);
 }

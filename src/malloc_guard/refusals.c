@@ -76,14 +76,41 @@ static void store(struct mg_refusal *refusal)
     latest_at_ms = refusal->stock.at_ms;
 }
 
-/* A rank has no symbols at hand, so it gives the place as addr2line takes it. */
+/* Its innermost line of Python, or 0. */
+static uint64_t python_frame_of(const struct mg_refusal *refusal)
+{
+    for (size_t i = 0; i < MG_MEMORY_FRAMES; i++)
+        if (mg_python_is_frame(refusal->frames[i]))
+            return refusal->frames[i];
+    return 0;
+}
+
+/* A rank has no symbols at hand, so it gives a native place as addr2line takes it. */
+static void describe_place(char *text, size_t text_bytes, const struct mg_refusal *refusal)
+{
+    const struct mg_record *record = mg_rank_record();
+    struct mg_python_source line;
+    if (record && mg_python_lines_read(&record->python, python_frame_of(refusal), &line)) {
+        snprintf(text, text_bytes, "%s:%" PRIu32, line.file, line.line);
+        return;
+    }
+
+    uintptr_t address = (refusal->call ? mg_context.frame->site : refusal->frames[0]) - 1;
+    Dl_info symbol;
+    struct link_map *module = NULL;
+    bool known = dladdr1((void *)address, &symbol, (void **)&module, RTLD_DL_LINKMAP);
+    snprintf(text, text_bytes, "%s+0x%" PRIxPTR, known ? symbol.dli_fname : "",
+             address - (known ? module->l_addr : 0));
+}
+
 static void warn(const struct mg_refusal *refusal)
 {
     static atomic_uint warnings;
     if (refusal->repeats || warnings++ >= MOST_WARNINGS)
         return;
 
-    char who[32], size[48], obstacle[128] = "the system has no more to give";
+    char who[32], size[48], place[MG_PYTHON_FILE_BYTES + 32];
+    char obstacle[128] = "the system has no more to give";
     const struct mg_record *record = mg_rank_record();
     if (record && record->header.world_rank >= 0)
         snprintf(who, sizeof who, "rank %" PRId32, record->header.world_rank);
@@ -101,14 +128,9 @@ static void warn(const struct mg_refusal *refusal)
                  mg_memory_used_bytes(&refusal->stock, refusal->limit));
     else if (refusal->limit == MG_LIMIT_SIZE)
         strcpy(obstacle, "no block can be that large");
-
-    uintptr_t address = (refusal->call ? refusal->call_site : refusal->frames[0]) - 1;
-    Dl_info symbol;
-    struct link_map *module = NULL;
-    bool known = dladdr1((void *)address, &symbol, (void **)&module, RTLD_DL_LINKMAP);
-    mg_message("%s was refused %s bytes by %s at %s+0x%" PRIxPTR ": %s", who, size,
-               mg_memory_allocator_name(refusal->allocator), known ? symbol.dli_fname : "",
-               address - (known ? module->l_addr : 0), obstacle);
+    describe_place(place, sizeof place, refusal);
+    mg_message("%s was refused %s bytes by %s at %s: %s", who, size,
+               mg_memory_allocator_name(refusal->allocator), place, obstacle);
 }
 
 /* The crash handler, or else the monitor, reports the death; the flag explains it. */
@@ -131,7 +153,7 @@ void mg_refusals_add(const struct mg_allocation *allocation, enum mg_limit limit
         .item_bytes = allocation->item_bytes,
         .stock = mg_limits_take_stock(),
         .call = mg_context.frame ? mg_context.frame->call : 0,
-        .call_site = mg_context.frame ? mg_context.frame->site : 0,
+        .call_site = mg_context.frame ? mg_context.frame->path : 0,
         .allocator = (uint8_t)allocation->allocator,
         .limit = (uint8_t)limit,
         .flags = mode == MG_MALLOC_ABORT ? MG_REFUSAL_FATAL : 0,
@@ -193,21 +215,14 @@ void mg_refusals_note_release(void)
         flag_own_refusals(MG_REFUSAL_RELEASED);
 }
 
-static enum mg_python_fate fate_in_python(const struct mg_refusal *refusal, uint32_t dying_tid)
-{
-    for (size_t i = 0; !refusal->call && refusal->stock.tid == dying_tid && i < MG_MEMORY_FRAMES;
-         i++)
-        if (mg_python_is_frame(refusal->frames[i]))
-            return mg_python_refusal_fate(refusal->frames[i]);
-    return MG_PYTHON_FATE_UNKNOWN;
-}
-
 /* The machine code of an interpreter does not show what its program made of a refusal. A
    MemoryError that is in hand belongs to the latest one. */
 static uint32_t review(const struct mg_refusal *refusal, const struct mg_death *death,
                        int error_number)
 {
-    enum mg_python_fate fate = fate_in_python(refusal, death->tid);
+    uint64_t line =
+        !refusal->call && refusal->stock.tid == death->tid ? python_frame_of(refusal) : 0;
+    enum mg_python_fate fate = line ? mg_python_refusal_fate(line) : MG_PYTHON_FATE_UNKNOWN;
     if (fate == MG_PYTHON_FATE_RAISED && refusal->number == refused)
         return MG_REFUSAL_RAISED;
 

@@ -43,7 +43,10 @@ bool mg_memory_is_own_frame(const struct mg_job *job, uint64_t frame)
 
 static uint64_t location_of(const struct mg_job *job, const struct mg_refusal *refusal)
 {
-    return refusal->call ? refusal->call_site : mg_memory_pick_frame(job, refusal->frames);
+    if (refusal->call && mg_memory_is_own_frame(job, refusal->call_site))
+        return refusal->call_site;
+    return mg_locations_pick(&job->locations, refusal->frames, MG_MEMORY_FRAMES,
+                             refusal->call ? refusal->call_site : refusal->frames[0]);
 }
 
 static const char *size_phrase(struct mg_arena *arena, const struct mg_refusal *refusal)

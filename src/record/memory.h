@@ -80,7 +80,7 @@ struct mg_holder {
     uint64_t large_bytes, large_blocks;
     uint64_t small_bytes; /* an estimate */
     uint64_t frames[MG_MEMORY_FRAMES];
-    uint16_t call; /* the MPI call that allocated them, whose site is then the only frame; or 0 */
+    uint16_t call; /* the MPI call that allocated them, whose site is then the first frame; or 0 */
     uint8_t reserved[6];
 };
 
