@@ -20,6 +20,7 @@ enum mg_site_role {
     MG_SITE_ELSEWHERE, /* outside MPI */
     MG_SITE_FAILED,    /* crashed, exited or misused MPI here */
     MG_SITE_ORIGIN, /* the earlier line: the allocation, the posted request, the diverging call */
+    MG_SITE_SHIFT,  /* an origin long before the recent calls, which are all out of step since */
 };
 
 /* A line of the program that the user should look at. */

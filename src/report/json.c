@@ -187,7 +187,8 @@ static json_t *add_site(struct builder *builder, json_t *array, const struct mg_
     static const char *const roles[] = { [MG_SITE_WAITING] = "waiting",
                                          [MG_SITE_ELSEWHERE] = "elsewhere",
                                          [MG_SITE_FAILED] = "failed",
-                                         [MG_SITE_ORIGIN] = "origin" };
+                                         [MG_SITE_ORIGIN] = "origin",
+                                         [MG_SITE_SHIFT] = "origin" };
     json_t *object = append(builder, array, json_object());
     put_ranks(builder, object, "ranks", &site->ranks);
     put_text(builder, object, "role", roles[site->role]);

@@ -36,7 +36,7 @@ static void read_site(const struct mg_job *job, const struct mg_finding *finding
     const struct mg_location *location = mg_locations_find(&job->locations, site->location);
 
     mg_path_read(&job->locations, site->location, path);
-    if (!location || location->callers.frames.count || site->role == MG_SITE_ORIGIN ||
+    if (!location || location->callers.frames.count || site->role >= MG_SITE_ORIGIN ||
         !site->ranks.spans.count)
         return;
     if (site->role == MG_SITE_FAILED) {

@@ -115,13 +115,15 @@ struct mg_trace mg_callers_trace(struct mg_analysis *analysis, const struct mg_r
 
     if (!divergence.kind || divergence.seq >= seq)
         return trace;
+    bool is_old = divergence.kind == MG_DIVERGENCE_COUNTS ||
+                  (divergence.kind == MG_DIVERGENCE_LINE && divergence.seq + MG_RECORD_RING < seq);
     trace.note = name_divergence(analysis, ranks, &divergence);
     for (int side = 0; side < (divergence.kind == MG_DIVERGENCE_COUNTS ? 1 : 2); side++) {
         const struct mg_op *call = &divergence.calls[side];
         if (call->kind && call->site)
             *MG_PUSH(&analysis->arena, trace.origins) = (struct mg_site){
                 .ranks = callers_of(analysis, sides[side], ranks[side], call),
-                .role = MG_SITE_ORIGIN,
+                .role = is_old ? MG_SITE_SHIFT : MG_SITE_ORIGIN,
                 .call = call->call,
                 .location = call->site,
                 .state = name_state(analysis, &divergence, call),

@@ -161,12 +161,14 @@ const char *mg_path_place(struct mg_arena *arena, const struct mg_location *loca
         return "an unknown place";
 
     /* An offset in the Python interpreter or in mpi4py would help nobody. */
-    if (strstr(location->module, "/mpi4py/"))
-        return location->callee == MG_CALL_Finalize || location->callee == MG_CALL_Abort
-                   ? "the end of the script"
-                   : "an unknown line of Python";
-    if (location->owner == MG_OWNER_RUNTIME && strstr(basename(location->module), "python3"))
-        return "the Python interpreter";
+    bool in_binding = strstr(location->module, "/mpi4py/");
+    bool in_interpreter =
+        location->owner == MG_OWNER_RUNTIME && strstr(basename(location->module), "python3");
+    if ((in_binding || in_interpreter) &&
+        (location->callee == MG_CALL_Finalize || location->callee == MG_CALL_Abort))
+        return "the end of the script";
+    if (in_binding || in_interpreter)
+        return in_binding ? "an unknown line of Python" : "the Python interpreter";
     return mg_arena_printf(arena, "%s+0x%" PRIx64, basename(location->module), location->offset);
 }
 
