@@ -19,7 +19,8 @@ enum { MG_SHARES_OWN_DIFFERS = 1 };
 
 static inline enum mg_shares mg_shares_of(enum mg_mode mode, bool on_intercomm)
 {
-    if (mode == MG_MODE_GATHERV || mode == MG_MODE_SCATTERV || mode == MG_MODE_ALLTOALLV)
+    if (mode == MG_MODE_GATHERV || mode == MG_MODE_SCATTERV || mode == MG_MODE_ALLTOALLV ||
+        mode == MG_MODE_NEIGHBOURS)
         return MG_SHARES_PAIRED;
     if (mode == MG_MODE_ALLGATHERV)
         return on_intercomm ? MG_SHARES_PAIRED : MG_SHARES_LISTED;

@@ -20,6 +20,7 @@ enum {
     PREVIOUS_IN_USE = 1,
     OTHER_ARENA = 4,
     FLAG_BITS = 7,
+    MOST_PIECES = 256,
 };
 
 /* Below lie MPI_BOTTOM and offsets, and above the addresses of some devices. */
@@ -85,20 +86,25 @@ static bool ends_free_chunk(const struct space *space, const struct mapping *map
                (size | PREVIOUS_IN_USE);
 }
 
-/* The chunk's end follows from its header. If its start has been allocated again, the end follows
-   from the size of the buffer. */
+/* Whether the buffer was a block of its own, and a chunk in it is free. Its start may have been
+   allocated again, in small pieces. */
 static bool is_free_chunk(const struct space *space, const struct mapping *mapping,
                           uint64_t address, uint64_t bytes)
 {
-    if (!mapping->may_be_heap || address % CHUNK_ALIGNMENT || bytes > mapping->end - address)
-        return false;
-    uint64_t start = address - CHUNK_ALIGNMENT, align = CHUNK_ALIGNMENT - 1;
-    uint64_t size = word_at(space, start + WORD_BYTES) & ~(uint64_t)FLAG_BITS;
-    uint64_t least = (bytes + WORD_BYTES + align) & ~align;
+    uint64_t chunk = address - CHUNK_ALIGNMENT;
 
-    return (size >= least && size < mapping->end - start &&
-            ends_free_chunk(space, mapping, start + size)) ||
-           (least > CHUNK_ALIGNMENT && ends_free_chunk(space, mapping, start + least));
+    if (!mapping->may_be_heap || address % CHUNK_ALIGNMENT)
+        return false;
+    for (int pieces = 0; pieces < MOST_PIECES && chunk + CHUNK_ALIGNMENT - address < bytes;
+         pieces++) {
+        uint64_t size = word_at(space, chunk + WORD_BYTES) & ~(uint64_t)FLAG_BITS;
+        if (!size || size % CHUNK_ALIGNMENT || size >= mapping->end - chunk)
+            return false;
+        chunk += size;
+        if (ends_free_chunk(space, mapping, chunk))
+            return true;
+    }
+    return false;
 }
 
 /* What has become of the buffer, or null. */

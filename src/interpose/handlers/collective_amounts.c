@@ -170,6 +170,14 @@ static void pairwise(struct work *work)
         work->part.kind = MG_OP_COLL_ALL;
 }
 
+/* See record/shares.h. */
+static void publish_word(struct work *work, uint64_t word)
+{
+    work->part.share.signature = (uint32_t)word;
+    work->part.share.elements = (uint32_t)(word >> 32);
+    work->part.share.basic_type = work->part.agreement.flags & MG_OP_UNSIZED ? MG_BASIC_PACKED : 0;
+}
+
 static void vary(struct work *work, enum mg_shares shares)
 {
     const struct mg_agreement *agreement = &work->part.agreement;
@@ -185,9 +193,7 @@ static void vary(struct work *work, enum mg_shares shares)
     uint64_t word = agreement->size_balance;
     if (shares == MG_SHARES_LISTED)
         word = agreement->size << 1 | (word ? MG_SHARES_OWN_DIFFERS : 0);
-    work->part.share.signature = (uint32_t)word;
-    work->part.share.elements = (uint32_t)(word >> 32);
-    work->part.share.basic_type = agreement->flags & MG_OP_UNSIZED ? MG_BASIC_PACKED : 0;
+    publish_word(work, word);
 }
 
 /* The two groups may pass different amounts, so the digest has only the call. */
@@ -212,12 +218,33 @@ static enum mg_op_kind between_groups(const struct work *work)
     return expected.bytes ? kind : MG_OP_COLL_LOOSE;
 }
 
+/* The counts go by the neighbours' places in the topology, which are kept from the first call. */
+static void balance_neighbours(struct work *work, struct mg_comm_state *comm)
+{
+    struct mg_neighbours *them = &comm->neighbours;
+
+    if (!them->sources && !mg_members_find_neighbours(work->given->comm, them))
+        work->part.agreement.flags |= MG_OP_UNSIZED;
+    for (int i = 0; i < them->destination_count; i++)
+        if (them->destinations[i] >= 0)
+            balance(work, true, them->destinations[i], sent_to(work, i));
+    for (int i = 0; i < them->source_count; i++)
+        if (them->sources[i] >= 0)
+            balance(work, false, them->sources[i], expected_from(work, i));
+    publish_word(work, work->part.agreement.size_balance);
+    work->part.agreement = (struct mg_agreement){ 0 };
+}
+
 static void among_neighbours(struct work *work, struct mg_comm_state *comm)
 {
+    unsigned family = mg_call_family(work->given->call);
+
     if (!comm->knows_neighbours)
         comm->published->neighbours = mg_members_neighbours(work->given->comm);
     comm->knows_neighbours = true;
     work->part.kind = MG_OP_COLL_NEIGHBOURS;
+    if (family != MG_CALL_Neighbor_allgather && family != MG_CALL_Neighbor_alltoall)
+        balance_neighbours(work, comm);
 }
 
 struct mg_collective_share mg_collective_part(struct mg_comm_state *comm,
@@ -228,7 +255,8 @@ struct mg_collective_share mg_collective_part(struct mg_comm_state *comm,
                          mg_comm_peers(comm),
                          comm->remote_size != 0,
                          { MG_OP_COLL_LOOSE, irregular, { 0 } } };
-    enum mg_shares shares = mg_shares_of(given->mode, work.inter);
+    enum mg_shares shares =
+        given->mode == MG_MODE_NEIGHBOURS ? MG_SHARES_NONE : mg_shares_of(given->mode, work.inter);
 
     if (shares)
         vary(&work, shares);

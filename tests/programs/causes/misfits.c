@@ -35,6 +35,18 @@ static void empty_pair(void)
     MPI_Barrier(WORLD);
 }
 
+static void empty_edge(void)
+{
+    int sent[] = { 1, me != 0 }, expected[] = { me != 1 || guilty, 1 };
+    MPI_Comm ring;
+
+    MPI_Cart_create(WORLD, 1, (int[]){ 3 }, (int[]){ 1 }, 0, &ring);
+    MPI_Comm_set_errhandler(ring, MPI_ERRORS_RETURN);
+    MPI_Neighbor_alltoallv(whole, sent, offsets, MPI_INT, mine, expected, offsets, MPI_INT, ring); /* EMPTY_EDGE */
+    MPI_Barrier(WORLD);
+    MPI_Comm_free(&ring);
+}
+
 static void other_list(void)
 {
     int shares[] = { 1, 1, guilty && me == 0 };
@@ -79,7 +91,8 @@ static void refused(void)
 static void after_refusal(void)
 {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    MPI_Bcast(&value, 1, MPI_INT, 7, WORLD);
+    for (int i = 0; i < 3; i++)
+        MPI_Bcast(&value, 1, MPI_INT, 7, WORLD);
     MPI_Allreduce(&me, &value, 1, MPI_INT, guilty && me == 2 ? MPI_MAX : MPI_SUM, WORLD); /* AFTER_REFUSAL */
 }
 
@@ -93,7 +106,8 @@ int main(int argc, char **argv)
 {
     return run_scenarios(argc, argv, MPI_THREAD_SINGLE,
                          (struct scenario[]){ SCENARIO(empty_share), SCENARIO(empty_pair),
-                                              SCENARIO(other_list), SCENARIO(wrong_root),
+                                              SCENARIO(empty_edge), SCENARIO(other_list),
+                                              SCENARIO(wrong_root),
                                               SCENARIO(empty_share_across), SCENARIO(refused),
                                               SCENARIO(after_refusal), SCENARIO(truncated), { 0 } });
 }
