@@ -326,6 +326,23 @@ static void tell_other_ends(struct teller *teller)
             add_culprit(teller, mg_analysis_rank(&teller->analysis, at));
 }
 
+/* After an old shift, the rank that is ahead leaves its loop while the others have calls to make.
+   That looks as if it had skipped the last of them. */
+static void drop_ends_of_loops(const struct mg_finding *finding, struct mg_departures *found)
+{
+    bool is_shifted = false;
+    size_t kept = 0;
+
+    MG_EACH (site, finding->sites)
+        is_shifted |= site->role == MG_SITE_SHIFT;
+    MG_EACH (departure, found->all)
+        if (!is_shifted || !departure->stream->is_collective ||
+            departure->kind != MG_DEPARTURE_SKIPPED ||
+            departure->index + 2 < departure->past->count)
+            found->all.items[kept++] = *departure;
+    found->all.count = kept;
+}
+
 /* Returns whether one departure is the cause. */
 static bool tell_departures(struct teller *teller)
 {
@@ -338,6 +355,7 @@ static bool tell_departures(struct teller *teller)
     mg_streams_build(&teller->streams, &teller->scene);
     struct mg_departures found =
         mg_departures_find(&teller->scene, &teller->streams, is_hung(finding));
+    drop_ends_of_loops(finding, &found);
     if (found.all.count == 1 && found.all.items[0].weight >= MG_WEIGHT_ENOUGH &&
         tell_cause(teller, found.all.items))
         return true;
