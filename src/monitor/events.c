@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -113,7 +114,8 @@ static void note_alert(struct mg_monitor *monitor, struct mg_watched_process *pr
         mg_process_sample(process, now_ms);
         if (process->record->death.kind != MG_DEATH_NONE) {
             /* This rank is still waiting, so a launcher that has gone did not end because of it. */
-            if (monitor->first_death_ms == MG_NEVER && !process->gone)
+            if (monitor->first_death_ms == MG_NEVER && !process->gone &&
+                !monitor->watch.launcher_remark)
                 monitor->watch.launcher_remark = mg_launcher_describe_end(&monitor->launcher);
             note_death(monitor);
             return;
@@ -151,6 +153,27 @@ static void note_changes(struct mg_monitor *monitor)
     }
 }
 
+/* If ranks have died already, the launcher is leaving because of them. */
+static void note_launcher_exit(struct mg_monitor *monitor)
+{
+    mg_watch_sample(&monitor->watch, true);
+    note_changes(monitor);
+    if (monitor->log.closed || monitor->first_death_ms != MG_NEVER || mg_events_all_ended(monitor))
+        return;
+    monitor->watch.launcher_remark = MG_REMARK_DESERTED;
+    note_death(monitor);
+}
+
+void mg_events_hold_launcher(struct mg_monitor *monitor, bool hold)
+{
+    char mark[MG_SEGMENT_NAME_BYTES];
+    snprintf(mark, sizeof mark, MG_SEGMENT_LAUNCHER "%d", monitor->launcher.pid);
+    if (!hold)
+        unlinkat(monitor->watch.segment_fd, mark, 0);
+    else if (monitor->launcher.announces_exit)
+        mknodat(monitor->watch.segment_fd, mark, S_IFREG | 0600, 0);
+}
+
 /* An alert only needs to wake the monitor: note_changes finds it in the rank's record. */
 static void read_bell(struct mg_monitor *monitor)
 {
@@ -158,6 +181,8 @@ static void read_bell(struct mg_monitor *monitor)
     ssize_t count = read(MG_SEGMENT_BELL_FD, rings, sizeof rings);
     if (count > 0 && memchr(rings, MG_RING_JOIN, (size_t)count))
         mg_events_adopt(monitor);
+    if (count > 0 && memchr(rings, MG_RING_LAUNCHER_EXIT, (size_t)count))
+        note_launcher_exit(monitor);
     if (count > 0 && memchr(rings, MG_RING_QUESTION, (size_t)count)) {
         struct mg_store questions = mg_question_folder(MG_SEGMENT_ROOT);
         mg_answers_poll(monitor, &questions);

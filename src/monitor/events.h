@@ -16,6 +16,9 @@ void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms);
 /* Wakes every rank that waits for its alert to be served. */
 void mg_events_serve_all(struct mg_monitor *monitor);
 
+/* While it is held, a launcher that exits with an error first waits for the report. */
+void mg_events_hold_launcher(struct mg_monitor *monitor, bool hold);
+
 /* Whether every rank is gone or has finalized and is leaving. */
 bool mg_events_all_ended(const struct mg_monitor *monitor);
 

@@ -328,6 +328,9 @@ static void watch_job(struct mg_monitor *monitor)
             look_if_due(monitor, &schedule);
             gather_stacks(monitor);
         }
+        if (monitor->log.closed ||
+            (monitor->watch.launcher_remark && monitor->first_death_ms == MG_NEVER))
+            mg_events_hold_launcher(monitor, false);
         mg_abort_if_due(monitor);
         wait_ms = schedule.finished ? MG_NEVER : idle_ms(monitor);
     }
@@ -344,6 +347,7 @@ int mg_monitor_main(int argc, char **argv)
     if (!mg_setup_monitor(&monitor, argv[1], argv[2]))
         return 2;
     mg_watch_sample(&monitor.watch, false);
+    mg_events_hold_launcher(&monitor, true);
     mg_watch_sweep();
     watch_job(&monitor);
     mg_lookout_rest(&monitor.watch.lookout);

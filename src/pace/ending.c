@@ -13,7 +13,7 @@ enum {
     LATEST_MS = 5000, /* over which the final pace is taken */
     LEAST_LOOP_CALLS = 100,
     MOST_LOOP_SITES = 8,
-    MOST_NAMED_SITES = 3,
+    NAMES_WIDTH = 80, /* no further site is named once the list is this long */
 };
 
 /* "640", "12 thousand", "2.1 million". */
@@ -47,22 +47,26 @@ static const char *loop_phrase(struct mg_arena *arena, const struct mg_job *job)
 {
     const struct mg_rank *rank = find_looping_rank(job);
     const char *names = "";
-    size_t count = 0;
+    size_t count = 0, named = 0;
 
     if (!rank)
         return NULL;
-    MG_EACH (share, rank->process.shares)
-        if (share->in_loop && count++ < MOST_NAMED_SITES)
-            names = mg_arena_printf(arena, "%s%s%s at %s", names, *names ? ", " : "",
-                                    mg_call_name(share->call),
-                                    mg_locations_phrase(arena, &job->locations, share->site));
+    MG_EACH (share, rank->process.shares) {
+        count += share->in_loop != 0;
+        if (!share->in_loop || strlen(names) >= NAMES_WIDTH)
+            continue;
+        named++;
+        names = mg_arena_printf(arena, "%s%s%s at %s", names, *names ? ", " : "",
+                                mg_call_name(share->call),
+                                mg_locations_phrase(arena, &job->locations, share->site));
+    }
     if (count == 0 || count > MOST_LOOP_SITES)
         return NULL;
     return mg_arena_printf(arena, "the last %s calls of rank %" PRId32 " repeat the same %s: %s%s",
                            amount_phrase(arena, (double)rank->process.pace->loop_calls),
                            rank->world_rank,
                            count == 1 ? "one" : mg_arena_printf(arena, "%zu", count), names,
-                           count > MOST_NAMED_SITES ? ", ..." : "");
+                           count > named ? ", ..." : "");
 }
 
 static const char *pace_phrase(struct mg_arena *arena, const struct mg_timeline *timeline)

@@ -8,6 +8,7 @@
 #include "findings/phrases.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum {
     MOST_SPOTS = 256, /* of all culprits together */
@@ -217,7 +218,7 @@ static void add_causes(const struct evidence *evidence, const struct mg_slowness
                              "%s %s more work: it computes %.0f%% of the time, and the others at "
                              "most %.0f%%",
                              who, has_cause ? "also has" : "has a core to itself, and",
-                             100 * slowness->busy * running, 100 * slowness->others_busy);
+                             100 * slowness->busy * running, fmax(100 * slowness->others_busy, 1));
 }
 
 void mg_slowness_explain(const struct mg_job *job, const struct mg_slowness *slowness,

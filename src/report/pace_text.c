@@ -55,10 +55,13 @@ static void print_sites(struct mg_printer *printer, const struct mg_profile *pro
     MG_EACH (site, profile->sites) {
         if (table.rows.count == most || site->share < LEAST_SITE_SHARE)
             break;
+        const struct mg_locations *locations = &printer->job->locations;
+        bool has_line = mg_locations_source(locations, site->location)->line > 0;
         struct mg_row row = {
             .cells = { table.rows.count ? NULL : "waits most ",
                        mg_arena_printf(&printer->arena, "%3s", percent(printer, site->share)),
-                       mg_call_name(site->call), mg_print_function(printer, site->location),
+                       mg_call_name(site->call),
+                       has_line ? mg_print_function(printer, site->location) : NULL,
                        mg_path_phrase(&printer->arena, &printer->job->locations, site->location,
                                       0) }
         };
@@ -126,13 +129,18 @@ static void print_memory(struct mg_printer *printer, const struct mg_profile *pr
 /* Its first site and its first note share a line. */
 static void print_straggler(struct mg_printer *printer, const struct mg_finding *finding)
 {
-    uint64_t location = finding->sites.count ? finding->sites.items[0].location : 0;
-    const char *function = mg_print_function(printer, location);
-    const char *where = function && !finding->sites.items[0].call
-                            ? mg_arena_printf(&printer->arena, "mostly in %s at %s; ", function,
-                                              mg_print_place(printer, location))
-                            : "";
+    const struct mg_site *site = finding->sites.count ? finding->sites.items : NULL;
+    const char *where = "";
 
+    if (site && !site->call) {
+        const struct mg_source *source =
+            mg_locations_source(&printer->job->locations, site->location);
+        const char *place = mg_print_place(printer, site->location);
+        where = source->function && source->line
+                    ? mg_arena_printf(&printer->arena, "mostly in %s at %s; ",
+                                      mg_print_function(printer, site->location), place)
+                    : mg_arena_printf(&printer->arena, "mostly in %s; ", place);
+    }
     mg_print_line(printer, MG_STYLE_WARY, "  %-12s %s", mg_kinds[finding->kind].headline,
                   finding->summary);
     if (finding->notes.count)

@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,6 +25,21 @@ static bool runs_one_of(int32_t pid, const char *names)
     return name && mg_text_is_one_of(mg_text_of(name + 1), names);
 }
 
+static bool has_library(int32_t pid)
+{
+    char path[32], *line = NULL;
+    snprintf(path, sizeof path, "/proc/%d/maps", pid);
+    FILE *maps = fopen(path, "re");
+    bool found = false;
+
+    for (size_t capacity = 0; maps && !found && getline(&line, &capacity, maps) > 0;)
+        found = strstr(line, "/libmpiguard.so") != NULL;
+    free(line);
+    if (maps)
+        fclose(maps);
+    return found;
+}
+
 struct mg_launcher mg_launcher_find(int32_t rank_pid)
 {
     struct mg_proc_stat process;
@@ -35,7 +51,7 @@ struct mg_launcher mg_launcher_find(int32_t rank_pid)
         known = mg_proc_stat(pid, 0, &process);
         if (known && (is_head || runs_one_of(pid, "orted prted hydra_pmi_proxy")))
             return (struct mg_launcher){ pid, process.start_ticks, is_head,
-                                         mg_proc_open_pidfd(pid) };
+                                         is_head && has_library(pid), mg_proc_open_pidfd(pid) };
     }
     return (struct mg_launcher){ 0 };
 }
@@ -54,14 +70,15 @@ bool mg_launcher_has_died(const struct mg_launcher *launcher)
 }
 
 /* Open MPI's mpirun exits at a second signal without waiting for its ranks. That is far more common
-   than its crash, so it is assumed where the kernel keeps no status. */
+   than its crash, so it is assumed where the kernel keeps no status, unless mpirun would have
+   announced it. */
 const char *mg_launcher_describe_end(const struct mg_launcher *launcher)
 {
     if (!mg_launcher_has_died(launcher))
         return NULL;
     int status = mg_proc_wait_status(launcher->pid, launcher->start_ticks, launcher->pidfd);
     int signal_number = WIFSIGNALED(status) ? WTERMSIG(status) : SIGTERM;
-    bool left = status == -1 ? launcher->is_open_mpi_head
+    bool left = status == -1 ? launcher->is_open_mpi_head && !launcher->announces_exit
                              : signal_number == SIGTERM || signal_number == SIGINT ||
                                    signal_number == SIGHUP;
     return left ? MG_REMARK_DESERTED : MG_REMARK_ORPHANED;

@@ -1,13 +1,12 @@
 """Jobs that fail inside MPI_Init, and launchers that die under their ranks."""
 
 import os
-import re
 import signal
+import time
 
 import pytest
 
 RANK = "${PMI_RANK:-$OMPI_COMM_WORLD_RANK}"
-KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 def launch(mpi, first="true", second="true"):
@@ -39,8 +38,6 @@ def test_one_rank_fails_before_the_other_has_a_record(jobs, mpi):
 
 
 def kill_launcher(job):
-    if "openmpi" in job.command[0] and KERNEL < (6, 15):
-        pytest.skip("this kernel does not say how a process ended once its parent has asked")
     with open(f"/proc/{job.rank_pid(0)}/stat") as stat:
         os.kill(int(stat.read().rpartition(")")[2].split()[1]), signal.SIGKILL)
     (finding,) = job.wait().report.findings
@@ -56,8 +53,24 @@ def test_the_launcher_dies_during_the_start(jobs, mpi):
     assert "before any rank had got past MPI_Init" in kill_launcher(job).summary
 
 
-def test_the_launcher_dies_later(jobs, openmpi):
-    job = jobs.start(launch(openmpi))
+@pytest.mark.parametrize("env", [{}, {"MPIGUARD_INTERNAL_NO_PIDFD": "1"}], ids=["new", "old_kernel"])
+def test_the_launcher_dies_later(jobs, openmpi, env):
+    job = jobs.start(launch(openmpi), env=env)
     job.wait_for_output("running")
     finding = kill_launcher(job)
     assert finding.victims == {0, 1} and finding.summary in job.stderr
+
+
+def test_the_report_is_there_when_the_launcher_leaves_at_a_second_signal(jobs, openmpi):
+    job = jobs.start(launch(openmpi))
+    job.wait_for_output("running")
+    job.wait_for(lambda: "running" in jobs.mpiguard("status", dir=job.report_dir).stdout,
+                 "the monitor to answer")
+    launcher = job.pid
+    os.kill(launcher, signal.SIGTERM)
+    time.sleep(0.1)
+    os.kill(launcher, signal.SIGTERM)
+    job.wait_for(lambda: job.status is not None, "the launcher to leave")
+    (finding,) = job.report.findings
+    assert finding.summary.startswith("the job was ended from outside")
+    assert job.wait().stderr.count(finding.summary) == 1

@@ -26,7 +26,7 @@ def status_once(jobs, pattern, *arguments):
 def test_it_shows_who_holds_the_others_up_and_leaves_no_trace(jobs, mpi, tmp_path):
     app, job = mpi.compile(SCENES), start(jobs, mpi, 3, "late", tmp_path / "go")
     shown = status_once(jobs, "rank 1 is holding the others up")
-    row = rf"ranks 0,2 +in MPI_Allreduce.*{app.where('SUM')} +[\d.]+ s +\d+ .*MiB"
+    row = rf"ranks 0,2 +in MPI_Allreduce.*{app.where('SUM')} .*[\d.]+ s +\d+ .*MiB"
     assert re.search(row, shown) and "outside MPI" in shown and "after the call at" in shown
     assert "Stacks" not in shown
     assert app.where("LATE") in jobs.mpiguard("status", "--stacks").stdout
