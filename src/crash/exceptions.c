@@ -6,6 +6,7 @@
 #include "crash/exceptions.h"
 
 #include "base/demangle.h"
+#include "base/hash.h"
 #include "rank/loader/dynamic.h"
 #include "rank/maps.h"
 #include "rank/rank.h"
@@ -13,11 +14,11 @@
 
 #include <errno.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { THROW_FRAMES = 8, MOST_BASE_DEPTH = 8, VIRTUAL_BASE = 1, BASE_OFFSET_SHIFT = 8 };
+enum { THROW_FRAMES = 8, PLACE_BITS = 10, MOST_UNWINDS = 64 };
+enum { MOST_BASE_DEPTH = 8, VIRTUAL_BASE = 1, BASE_OFFSET_SHIFT = 8 };
 
 /* std::type_info, and what follows it for a class with bases. */
 struct type {
@@ -85,16 +86,15 @@ static void write_message(struct mg_clue *clue, const void *object, const struct
 static void write_type(struct mg_clue *clue, const struct type *type)
 {
     const char *mangled = type->name + (type->name[0] == '*');
-    char symbol[2 * MG_CLUE_WHAT_BYTES], name[MG_CLUE_WHAT_BYTES / 2];
+    char symbol[2 * MG_CLUE_WHAT_BYTES] = "_Z", name[MG_CLUE_WHAT_BYTES / 2];
     const char *shown = strcmp(mangled, "i") == 0     ? "an int"
                         : strcmp(mangled, "PKc") == 0 ? "a string"
                                                       : "an exception";
 
-    snprintf(symbol, sizeof symbol, "_Z%s", mangled);
+    strncat(symbol, mangled, sizeof symbol - sizeof "_Z");
     if (strchr("NS123456789", *mangled) && mg_demangle_cxx(symbol, name, sizeof name))
         shown = name;
-    snprintf(clue->what, sizeof clue->what, "%s is unwinding or being handled; it was thrown",
-             shown);
+    stpcpy(stpcpy(clue->what, shown), " is unwinding or being handled; it was thrown");
 }
 
 static bool is_any_under_way(void)
@@ -104,18 +104,31 @@ static bool is_any_under_way(void)
     return exceptions->caught || exceptions->uncaught;
 }
 
+/* The callers matter where a library throws, as for vector::at. But to unwind costs about as much
+   as the throw, so a place that throws again and again is known by its own line alone. */
+static bool is_worth_unwinding(uint64_t caller, const void *frame)
+{
+    static uint8_t counts[1 << PLACE_BITS]; /* for the thread that holds the clue */
+    uint8_t *count = &counts[mg_hash_extend(caller, (uintptr_t)frame) >> (64 - PLACE_BITS)];
+
+    return *count < MOST_UNWINDS && ++*count;
+}
+
 /* An exception that is thrown while another is under way follows from that one. */
-static MG_NOINLINE void note_throw(const void *object, const struct type *type)
+static MG_NOINLINE void note_throw(const void *object, const struct type *type, uint64_t caller)
 {
     struct mg_record *record = mg_rank_record();
 
     if (!record || (holds_clue ? is_any_under_way() : atomic_exchange(&is_taken, true)))
         return;
     int saved_errno = errno;
-    struct mg_clue clue = { .tid = (uint32_t)gettid(), .kind = MG_CLUE_EXCEPTION };
+    struct mg_clue clue = { .sites = { caller },
+                            .tid = (uint32_t)gettid(),
+                            .kind = MG_CLUE_EXCEPTION };
 
     holds_clue = true;
-    mg_unwind_here(clue.sites, THROW_FRAMES);
+    if (is_worth_unwinding(caller, &clue))
+        mg_unwind_here(clue.sites, THROW_FRAMES);
     write_type(&clue, type);
     write_message(&clue, object, type);
     mg_clue_write(record->clues, &clue);
@@ -125,7 +138,7 @@ static MG_NOINLINE void note_throw(const void *object, const struct type *type)
 /* It ends in a jump, so that the runtime sees the program as its caller. */
 static void on_throw(void *object, const struct type *type, void *destructor)
 {
-    note_throw(object, type);
+    note_throw(object, type, (uintptr_t)__builtin_return_address(0));
     real_throw(object, type, destructor);
 }
 
