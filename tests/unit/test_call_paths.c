@@ -147,7 +147,7 @@ TEST(a_path_survives_storing_and_being_carried_to_another_job)
     mg_arena_free(&loaded.arena);
     assert_int_equal(mg_path_key(&other.locations, site), mg_path_key(&job->locations, site));
     assert_string_equal(mg_path_phrase(&other.arena, &other.locations, site, 0),
-                        "app.c:9 from app.c:14");
+                        "app.c:9 from app.c:14 (total_mass)");
     mg_arena_free(&other.arena);
 }
 

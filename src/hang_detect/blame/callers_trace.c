@@ -54,17 +54,21 @@ static const char *name_divergence(struct mg_analysis *analysis, const struct mg
                                    const struct mg_divergence *divergence)
 {
     int shown = !divergence->calls[0].kind;
-    const char *start = mg_words(analysis, "the cause may lie earlier, at #%" PRIu64 "%s: %s",
-                                 divergence->seq, divergence->may_be_earlier ? " or before" : "",
-                                 name_call(analysis, ranks, divergence, shown));
+    const char *first = name_call(analysis, ranks, divergence, shown);
 
+    if (divergence->kind == MG_DIVERGENCE_COUNTS)
+        return mg_words(analysis,
+                        "the cause may lie earlier: %s %" PRIu64 " times, and rank %" PRId32
+                        " did %" PRIu64 " times",
+                        first, divergence->counts[0], ranks[1]->world_rank, divergence->counts[1]);
+
+    const char *start =
+        mg_words(analysis, "the cause may lie earlier, at #%" PRIu64 "%s: %s", divergence->seq,
+                 divergence->may_be_earlier ? " or before" : "", first);
     if (divergence->kind == MG_DIVERGENCE_CALLS)
         return mg_words(analysis, "%s, and %s", start, name_call(analysis, ranks, divergence, 1));
-    if (divergence->kind == MG_DIVERGENCE_LINE)
-        return mg_words(analysis, "%s, which rank %" PRId32 " never did", start,
-                        ranks[!shown]->world_rank);
-    return mg_words(analysis, "%s %" PRIu64 " times, and rank %" PRId32 " did %" PRIu64 " times",
-                    start, divergence->counts[0], ranks[1]->world_rank, divergence->counts[1]);
+    return mg_words(analysis, "%s, which rank %" PRId32 " never did", start,
+                    ranks[!shown]->world_rank);
 }
 
 /* Those of the ranks that had called by this path by then. */

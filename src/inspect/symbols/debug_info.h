@@ -33,7 +33,8 @@ void mg_debug_info_add_sources(struct mg_debug_info *info, uint64_t address, str
 /* The name of a function's symbol as DWARF gives it, or null. */
 const char *mg_debug_info_symbol_name(Dwarf_Die *function);
 
-/* If the call at the location went to a function that then jumped to `location->callee`, and only
-   one chain of such tail calls is possible, appends the sources of that chain, innermost first. */
+/* If the call at the location went to a function that then jumped to its callee or its inner frame,
+   and only one chain of such tail calls is possible, appends the sources of that chain, innermost
+   first. */
 void mg_tail_calls_add_sources(struct mg_debug_info *info, struct mg_arena *arena,
                                struct mg_location *location);

@@ -5,6 +5,7 @@
    in. */
 #include "inspect/symbols/debug_info.h"
 
+#include "base/demangle.h"
 #include "inspect/symbols/symbol_name.h"
 
 #include <dwarf.h>
@@ -19,7 +20,8 @@ struct chain {
 struct search {
     struct mg_debug_info *info;
     uint16_t callee;
-    uint64_t return_address; /* of the call to start from; 0 once that is found */
+    const struct mg_symbol *inner; /* the function to reach, if it is in this binary; or null */
+    uint64_t return_address;       /* of the call to start from; 0 once that is found */
     struct chain path, found;
     unsigned chains_found, functions_seen;
     bool unsure; /* some jump could not be followed */
@@ -60,7 +62,24 @@ static bool find_definition(struct mg_debug_info *info, Dwarf_Die *function)
 
 static bool is_callee(const char *name, uint16_t callee)
 {
-    return callee == MG_CALLEE_OTHER_MODULE || (name && mg_symbol_name_is_call(name, callee));
+    return callee == MG_CALLEE_OTHER_MODULE ||
+           (callee != MG_CALLEE_UNKNOWN && name && mg_symbol_name_is_call(name, callee));
+}
+
+/* A clone, such as "relax.constprop.0" or "relax.cold", is the same function. */
+static bool is_inner(const struct search *search, Dwarf_Die *function)
+{
+    const char *name = search->inner ? mg_debug_info_symbol_name(function) : NULL;
+    size_t length = name ? mg_demangle_stem_length(search->inner->name) : 0;
+
+    return name && ((strncmp(name, search->inner->name, length) == 0 && !name[length]) ||
+                    dwarf_haspc(function, search->inner->range.start) > 0);
+}
+
+static void note_chain(struct search *search)
+{
+    search->found = search->path;
+    search->chains_found++;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MOST_JUMPS */
@@ -73,11 +92,12 @@ static void follow(struct search *search, Dwarf_Die *call)
                            &target) ||
         ++search->functions_seen > MOST_FUNCTIONS) {
         search->unsure = true;
+    } else if (is_inner(search, &target)) {
+        note_chain(search);
     } else if (find_definition(search->info, &target)) {
         search_scope(search, &target, 0);
     } else if (is_callee(mg_debug_info_symbol_name(&target), search->callee)) {
-        search->found = search->path;
-        search->chains_found++;
+        note_chain(search);
     }
 }
 
@@ -130,7 +150,10 @@ void mg_tail_calls_add_sources(struct mg_debug_info *info, struct mg_arena *aren
                              .return_address = location->offset + 1 };
     Dwarf_Die caller;
 
-    if (location->callee == MG_CALLEE_UNKNOWN ||
+    if (location->inner_distance)
+        search.inner = mg_symbol_table_at(info->symbols,
+                                          location->offset + (uint64_t)location->inner_distance);
+    if ((location->callee == MG_CALLEE_UNKNOWN && !search.inner) ||
         !mg_debug_info_function(info, location->offset, &caller))
         return;
     search_scope(&search, &caller, 0);

@@ -72,7 +72,8 @@ struct mg_stored_thread {
 struct mg_stored_location {
     uint64_t id, offset, file_stamp;
     uint16_t callee;
-    uint8_t owner, reserved[5];
+    uint8_t owner, reserved;
+    int32_t inner_distance;
 };
 
 struct mg_stored_source {

@@ -53,6 +53,7 @@
     FIELD(offset, offset)                                   \
     FIELD(file_stamp, file_stamp)                           \
     FIELD(callee, callee)                                   \
+    FIELD(inner_distance, inner_distance)                   \
     FIELD(owner, owner)
 
 #define SOURCE_FIELDS(FIELD) FIELD(line, line)

@@ -51,6 +51,8 @@ struct mg_location {
     uint64_t file_stamp;  /* without a build id, mg_modules_file_stamp of the module; or 0 */
     uint64_t offset;      /* as addr2line takes it */
     uint16_t callee;
+    int32_t
+        inner_distance; /* of a caller: from `offset` to the next frame, if in its module; or 0 */
     enum mg_owner owner;
     MG_LIST(struct mg_source) sources; /* innermost first; more than one where code was inlined */
     struct mg_stack callers;           /* of a site, without those in MPI, mpiguard and runtimes */

@@ -219,9 +219,14 @@ const char *mg_path_route(struct mg_arena *arena, const struct mg_path *path, si
     const char *from = mg_path_level_phrase(arena, &path->frames[parting]);
     if (parting < shown)
         return mg_arena_printf(arena, "through %s", from);
+
+    const struct mg_source *caller = path->frames[parting].source;
     const char *via = parting > shown + 1 ? path->frames[parting - 1].source->function : NULL;
-    return via ? mg_arena_printf(arena, "via %s from %s", name_of(arena, via), from)
-               : mg_arena_printf(arena, "from %s", from);
+    if (via)
+        return mg_arena_printf(arena, "via %s from %s", name_of(arena, via), from);
+    if (has_line(caller) && caller->function && parting + 1 < path->count)
+        return mg_arena_printf(arena, "from %s (%s)", from, name_of(arena, caller->function));
+    return mg_arena_printf(arena, "from %s", from);
 }
 
 const char *mg_locations_phrase(struct mg_arena *arena, const struct mg_locations *table,

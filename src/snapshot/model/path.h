@@ -53,8 +53,8 @@ const char *mg_path_place(struct mg_arena *arena, const struct mg_location *loca
 const char *mg_path_level_phrase(struct mg_arena *arena, const struct mg_path_level *frame);
 
 /* How the program came to the frame `shown`, as far as that tells the path from `other`:
-   "from main.c:30", "via total_energy from main.c:30" or "through H5Dwrite". Without `other` it
-   names the nearest caller. Null if there is nothing to add. */
+   "from step.c:8 (advance)", "via total_energy from main.c:30" or "through H5Dwrite". Without
+   `other` it names the nearest caller. Null if there is nothing to add. */
 const char *mg_path_route(struct mg_arena *arena, const struct mg_path *path, size_t shown,
                           const struct mg_path *other);
 

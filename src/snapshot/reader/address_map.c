@@ -270,8 +270,8 @@ static uint64_t identity_of(const struct mg_mapped_module *mapped)
     return mg_hash_bytes(0, mapped->path, strlen(mapped->path));
 }
 
-uint64_t mg_address_map_locate(struct mg_address_map *map, struct mg_job *job, uint64_t address,
-                               uint16_t callee)
+static uint64_t locate(struct mg_address_map *map, struct mg_job *job, uint64_t address,
+                       uint16_t callee, int32_t inner_distance)
 {
     struct mg_python_source line;
     if (map->python && mg_python_lines_read(map->python, address, &line))
@@ -279,7 +279,9 @@ uint64_t mg_address_map_locate(struct mg_address_map *map, struct mg_job *job, u
 
     const struct mg_mapped_module *mapped = mg_address_map_find(map, address);
     uint64_t offset = mapped ? address - mapped->module.bias : address;
-    uint64_t id = mg_hash_extend(mg_hash_extend(identity_of(mapped), offset), callee) | 1;
+    uint64_t id = mg_hash_extend(mg_hash_extend(identity_of(mapped), offset),
+                                 (uint64_t)inner_distance << 16 | callee) |
+                  1;
 
     if (!mg_locations_find(&job->locations, id)) {
         struct mg_location location = { .owner = MG_OWNER_RUNTIME };
@@ -288,9 +290,26 @@ uint64_t mg_address_map_locate(struct mg_address_map *map, struct mg_job *job, u
         location.id = id;
         location.offset = offset;
         location.callee = callee;
+        location.inner_distance = inner_distance;
         mg_locations_merge(&job->arena, &job->locations, &location);
     }
     return id;
+}
+
+uint64_t mg_address_map_locate(struct mg_address_map *map, struct mg_job *job, uint64_t address,
+                               uint16_t callee)
+{
+    return locate(map, job, address, callee, 0);
+}
+
+uint64_t mg_address_map_locate_caller(struct mg_address_map *map, struct mg_job *job,
+                                      uint64_t address, uint64_t inner)
+{
+    uint16_t callee = mg_address_map_callee(map, address, inner);
+    bool is_near = callee == MG_CALLEE_UNKNOWN && inner - address - INT32_MIN <= UINT32_MAX &&
+                   mg_address_map_find(map, address) && mg_address_map_find(map, inner);
+
+    return locate(map, job, address, callee, is_near ? (int32_t)(inner - address) : 0);
 }
 
 uint16_t mg_address_map_callee(struct mg_address_map *map, uint64_t address, uint64_t inner)

@@ -48,6 +48,10 @@ struct mg_location mg_address_map_describe(struct mg_address_map *map,
 uint64_t mg_address_map_locate(struct mg_address_map *map, struct mg_job *job, uint64_t address,
                                uint16_t callee);
 
+/* The same for a frame of a call path, given the frame that it has called. */
+uint64_t mg_address_map_locate_caller(struct mg_address_map *map, struct mg_job *job,
+                                      uint64_t address, uint64_t inner);
+
 /* For the frames of a stack, innermost first: what the one at `address` is known to have called,
    given the address of the one before it. */
 uint16_t mg_address_map_callee(struct mg_address_map *map, uint64_t address, uint64_t inner);

@@ -19,9 +19,10 @@ static uint64_t read_frame(struct mg_site_reader *reader, uint64_t address, uint
 
     if (*number)
         return reader->ids.items[*number - 1];
-    uint16_t callee = inner ? mg_address_map_callee(reader->map, address, inner) : call;
-    return remember(reader, number,
-                    mg_address_map_locate(reader->map, reader->job, address - 1, callee));
+    return remember(
+        reader, number,
+        inner ? mg_address_map_locate_caller(reader->map, reader->job, address - 1, inner - 1)
+              : mg_address_map_locate(reader->map, reader->job, address - 1, call));
 }
 
 uint64_t mg_sites_read(struct mg_site_reader *reader, uint64_t site, uint16_t call)
