@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-enum { MG_INQUIRY_REGISTERS = 32, MG_INQUIRY_PIECES = 16, MG_INQUIRY_NAME_BYTES = 48 };
+enum { MG_INQUIRY_REGISTERS = 32, MG_INQUIRY_PIECES = 32, MG_INQUIRY_NAME_BYTES = 48 };
 
 enum mg_inquiry_kind {
     MG_INQUIRY_STACK,   /* which variable of this frame holds the buffer? */
