@@ -15,10 +15,13 @@ enum {
 
     /* Warnings and notices leave the rest of the entries to errors. */
     MOST_MILD_ENTRIES = MG_USAGE_ENTRIES / 2,
+
+    /* A helper may have many callers. Further ones are counted with the last of these. */
+    MOST_PATHS_PER_LINE = 3,
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t keys[MG_USAGE_ENTRIES];
+static uint64_t keys[MG_USAGE_ENTRIES], sites[MG_USAGE_ENTRIES];
 static uint32_t used, mild_entries;
 static MG_THREAD_LOCAL bool in_batch, batch_has_news;
 
@@ -29,7 +32,8 @@ static bool is_mild(const struct mg_fault *fault)
 
 static uint64_t key_of(const struct mg_fault *fault)
 {
-    uint64_t key = mg_hash_extend(fault->at.site, (uint64_t)fault->check << 16 | fault->at.call);
+    uint64_t line = mg_site_address(&mg_rank_record()->paths, fault->at.site);
+    uint64_t key = mg_hash_extend(line, (uint64_t)fault->check << 16 | fault->at.call);
 
     return mg_hash_extend(key, fault->variant);
 }
@@ -39,8 +43,8 @@ static struct mg_usage_entry *claim_entry(struct mg_usage *usage, const struct m
 {
     uint64_t key = key_of(fault);
 
-    for (uint32_t i = 0; i < used; i++) {
-        if (keys[i] == key) {
+    for (uint32_t i = 0, paths = 0; i < used; i++) {
+        if (keys[i] == key && (sites[i] == fault->at.site || ++paths == MOST_PATHS_PER_LINE)) {
             usage->entries[i].count++;
             return NULL;
         }
@@ -51,6 +55,7 @@ static struct mg_usage_entry *claim_entry(struct mg_usage *usage, const struct m
     }
     mild_entries += is_mild(fault);
     keys[used] = key;
+    sites[used] = fault->at.site;
     return &usage->entries[used++];
 }
 

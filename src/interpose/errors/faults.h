@@ -4,7 +4,7 @@
 #include "rank/context.h"
 #include "record/usage.h"
 
-/* A call and its return address. All zero is unknown. */
+/* A call and its site, which is a call path or a return address. All zero is unknown. */
 struct mg_fault_place {
     uint64_t site;
     unsigned call;
@@ -21,7 +21,7 @@ struct mg_fault {
 
 static inline struct mg_fault_place mg_place_of(const struct mg_frame *frame)
 {
-    return (struct mg_fault_place){ frame->site, frame->call };
+    return (struct mg_fault_place){ frame->path, frame->call };
 }
 
 /* The text continues "MPI_Send at solver.c:24 ". Keeps errno, and never calls MPI. */
