@@ -3,9 +3,9 @@
 
     LD_PRELOAD=libmpiguard.so mpirun --bind-to core -n 2 python3 python_cost.py
 
-Short batches alternate between mpi4py's import of the call as mpiguard has redirected it, and the
-MPI library's own definition. So a noisy machine slows both alike. The output is that of
-call_cost.c.
+Short batches alternate between mpi4py's imports as mpiguard has redirected them, and the MPI
+library's own definitions. So a noisy machine slows both alike. That includes the local calls with
+which mpi4py examines its arguments. The output is that of call_cost.c.
 """
 
 import ctypes
@@ -36,12 +36,12 @@ def loaded_files() -> dict[str, int]:
 
 
 def find_imports() -> list[tuple[ctypes.c_size_t, tuple[int, int]]]:
-    """mpi4py's slots for the call, each with its bare and its guarded value."""
+    """mpi4py's slots for MPI's functions, each with its bare and its guarded value."""
     starts = loaded_files()
     own = {row[7].split("@")[0]: start + int(row[1], 16)
            for path, start in starts.items() if "/libmpi" in path and "guard.so" not in path
            for row in readelf("--dyn-syms", path)
-           if len(row) > 7 and row[7].startswith("MPI_Allreduce") and row[6] != "UND"}
+           if len(row) > 7 and row[7].startswith("MPI_") and row[3] == "FUNC" and row[6] != "UND"}
     binding = os.path.realpath(str(MPI.__file__))
     imports = []
     for row in readelf("--relocs", binding):
@@ -53,7 +53,7 @@ def find_imports() -> list[tuple[ctypes.c_size_t, tuple[int, int]]]:
             slot = ctypes.c_size_t.from_address(address)
             imports.append((slot, (own[name], slot.value)))
     if all(bare == guarded for _, (bare, guarded) in imports):
-        raise SystemExit("python_cost.py: mpi4py's MPI_Allreduce is not guarded")
+        raise SystemExit("python_cost.py: mpi4py's calls are not guarded")
     return imports
 
 

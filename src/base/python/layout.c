@@ -14,13 +14,13 @@ enum { FIRST_WITH_OFFSETS = 13, FREE_THREADED_AT = 16 };
 /* clang-format off */
 static const struct mg_python_layout layouts[] = {
     /*     runtime  interp.  thread              frame                 code                       string    exceptions */
-    {  8,  32,      0,  8,     8, 176,  24, 0,    24,  32, 104,   0,   104, 112, 120,  40,   0,   48, 72,   144, 8, 24, 40 },
-    {  9,  32,      0,  8,     8, 176,  24, 0,    24,  32, 104,   0,   104, 112, 120,  40,   0,   48, 72,   144, 8, 24, 40 },
-    { 10,  32,      0,  8,     8, 176,  24, 0,    24,  32,  96,   0,   104, 112, 120,  40,   0,   48, 72,   144, 8, 24, 40 },
-    { 11,  40,      0, 16,     8, 160,  56, 8,    48,  32,  56,  68,   112, 128, 136,  72, 184,   48, 72,   120, 0,  8, 48 },
-    { 12,  40,      0, 72,     8, 144,  56, 0,     8,   0,  56,  70,   112, 128, 136,  68, 192,   40, 56,   104, 0,  8, 48 },
-    { 13,  40,     64, 72,   168, 200, 184, 0,   232, 240, 248, 264,   280, 296, 304, 312, 344,   40, 56,   120, 0,  8, 48 },
-    { 14,  40,     64, 72,   192, 224, 208, 0,   256, 264, 272, 288,   320, 336, 344, 352, 384,   40, 56,   120, 0,  8, 48 },
+    {  8,  16, 32,  0,  8,     8, 176,  24, 0,    24,  32, 104,   0,   104, 112, 120,  40,   0,   48, 72,   144, 8, 24, 40 },
+    {  9,  16, 32,  0,  8,     8, 176,  24, 0,    24,  32, 104,   0,   104, 112, 120,  40,   0,   48, 72,   144, 8, 24, 40 },
+    { 10,  16, 32,  0,  8,     8, 176,  24, 0,    24,  32,  96,   0,   104, 112, 120,  40,   0,   48, 72,   144, 8, 24, 40 },
+    { 11,  24, 40,  0, 16,     8, 160,  56, 8,    48,  32,  56,  68,   112, 128, 136,  72, 184,   48, 72,   120, 0,  8, 48 },
+    { 12,  24, 40,  0, 72,     8, 144,  56, 0,     8,   0,  56,  70,   112, 128, 136,  68, 192,   40, 56,   104, 0,  8, 48 },
+    { 13,  32, 40, 64, 72,   168, 200, 184, 0,   232, 240, 248, 264,   280, 296, 304, 312, 344,   40, 56,   120, 0,  8, 48 },
+    { 14,  32, 40, 64, 72,   192, 224, 208, 0,   256, 264, 272, 288,   320, 336, 344, 352, 384,   40, 56,   120, 0,  8, 48 },
 };
 /* clang-format on */
 
@@ -38,11 +38,12 @@ static bool read_offsets(struct mg_python_layout *layout, struct mg_python_memor
                          uint64_t runtime)
 {
     uint64_t *offsets[] = {
-        &layout->runtime_interpreters, &layout->interpreter_next, &layout->interpreter_threads,
-        &layout->thread_next,          &layout->thread_id,        &layout->thread_frame,
-        &layout->frame_previous,       &layout->frame_code,       &layout->frame_instruction,
-        &layout->frame_entry,          &layout->code_file,        &layout->code_name,
-        &layout->code_lines,           &layout->code_first_line,  &layout->code_instructions,
+        &layout->runtime_finalizing,  &layout->runtime_interpreters, &layout->interpreter_next,
+        &layout->interpreter_threads, &layout->thread_next,          &layout->thread_id,
+        &layout->thread_frame,        &layout->frame_previous,       &layout->frame_code,
+        &layout->frame_instruction,   &layout->frame_entry,          &layout->code_file,
+        &layout->code_name,           &layout->code_lines,           &layout->code_first_line,
+        &layout->code_instructions,
     };
     const char *cookie = memory->view(memory, runtime, strlen("xdebugpy"));
 

@@ -8,7 +8,9 @@
 /* Offsets of fields, each named after its structure. */
 struct mg_python_layout {
     unsigned minor; /* version; 0 for none */
-    uint64_t runtime_interpreters, interpreter_next, interpreter_threads;
+    uint64_t runtime_finalizing;
+    uint64_t runtime_interpreters; /* the newest; the next field is the main one */
+    uint64_t interpreter_next, interpreter_threads;
     uint64_t thread_next;
     uint64_t thread_id;    /* a pthread_t before 3.11, then the kernel's number */
     uint64_t thread_frame; /* in 3.11 and 3.12, leads to the _PyCFrame that has `cframe_frame` */

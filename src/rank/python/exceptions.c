@@ -8,12 +8,10 @@
    this also works where frames cannot be read. */
 #include "rank/python/interpreter.h"
 
-#include "base/python/command.h"
 #include "rank/loader/dynamic.h"
 #include "rank/rank.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -224,15 +222,6 @@ static int start_auditing(void *unused)
     return 0;
 }
 
-/* A program that embeds Python gets each exception back as a status, and may well go on. */
-static bool is_embedded(void)
-{
-    char program[PATH_MAX] = "";
-
-    return readlink("/proc/self/exe", program, sizeof program - 1) < 0 ||
-           !mg_python_is_command(program);
-}
-
 /* A pending call can be added without the GIL. The main thread then runs it with the GIL. */
 void mg_python_watch_exceptions(void)
 {
@@ -240,6 +229,6 @@ void mg_python_watch_exceptions(void)
 
 #define RESOLVE(result, name, ...) is_whole &= (api.name = mg_dynamic_first_symbol(#name)) != NULL;
     EACH_FUNCTION(RESOLVE)
-    if (is_whole && !is_embedded() && api.Py_IsInitialized())
+    if (is_whole && api.Py_IsInitialized())
         api.Py_AddPendingCall(start_auditing, NULL);
 }

@@ -44,27 +44,39 @@ void mg_python_forget_code(const void *code)
 
 /* It follows the pointers unchecked. They are sound while a thread is in a call that its own Python
    code has made, and finalization does not free a running thread's frames. */
-MG_HOT uint64_t mg_python_fingerprint(void)
+MG_INLINE uint64_t hash_frames(uintptr_t thread)
 {
     const struct mg_python_layout *layout = &mg_interpreter.layout;
-    uintptr_t thread = mg_interpreter_own_thread();
-    if (!thread)
-        return 0;
-
-    uintptr_t frame = *(const uintptr_t *)(thread + layout->thread_frame);
-    if (MG_UNLIKELY(mg_interpreter.is_finalizing()))
+    uintptr_t frame =
+        __atomic_load_n((const uintptr_t *)(thread + layout->thread_frame), __ATOMIC_ACQUIRE);
+    if (MG_UNLIKELY(mg_interpreter_is_finalizing()))
         return 0; /* the state may have been freed before it was read */
     if (mg_python_has_cframe(layout))
         frame = *(const uintptr_t *)(frame + layout->cframe_frame);
 
-    uint64_t hash =
-        (atomic_load_explicit(&generation, memory_order_acquire) + 1) * MG_HASH_MULTIPLIER;
+    uint64_t hash = generation * MG_HASH_MULTIPLIER;
     for (unsigned left = MG_PYTHON_CALL_FRAMES; frame && left; left--) {
         hash = (hash ^ *(const uint64_t *)(frame + layout->frame_instruction)) * MG_HASH_MULTIPLIER;
         hash = (hash << 32 | hash >> 32) + *(const uint64_t *)(frame + layout->frame_code);
         frame = *(const uintptr_t *)(frame + layout->frame_previous);
     }
     return hash + !frame;
+}
+
+static MG_NOINLINE uint64_t hash_any_thread(void)
+{
+    uintptr_t thread = mg_interpreter_own_thread();
+
+    return thread ? hash_frames(thread) : 0;
+}
+
+MG_HOT uint64_t mg_python_fingerprint(void)
+{
+    uintptr_t thread = mg_interpreter_lasting_thread;
+
+    if (MG_UNLIKELY(!thread || mg_interpreter_is_finalizing() || !mg_interpreter_is_alone()))
+        return hash_any_thread();
+    return hash_frames(thread);
 }
 
 static bool has_hash(uint64_t slot, uint64_t hash)

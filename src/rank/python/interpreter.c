@@ -6,15 +6,19 @@
    takes one store into the type, and the interpreter calls them with the GIL held. */
 #include "rank/python/interpreter.h"
 
+#include "base/python/command.h"
 #include "rank/loader/dynamic.h"
 #include "rank/maps.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { PAGE_BYTES = 4096 };
 
 struct mg_interpreter mg_interpreter;
+MG_THREAD_LOCAL uintptr_t mg_interpreter_lasting_thread;
 
 static mg_python_dealloc_fn *dealloc_code, *dealloc_memory_error;
 
@@ -105,21 +109,36 @@ static void learn_layout(uintptr_t runtime)
     const char *(*version)(void) = mg_dynamic_first_symbol("Py_GetVersion");
     const uintptr_t *memory_error = mg_dynamic_first_symbol("PyExc_MemoryError");
 
-    found->runtime = runtime;
     found->code_type = (uintptr_t)mg_dynamic_first_symbol("PyCode_Type");
     found->none = (uintptr_t)mg_dynamic_first_symbol("_Py_NoneStruct");
     found->this_thread = mg_dynamic_first_symbol("PyGILState_GetThisThreadState");
-    found->is_finalizing = mg_dynamic_first_symbol("Py_IsFinalizing");
-    if (!found->is_finalizing)
-        found->is_finalizing = mg_dynamic_first_symbol("_Py_IsFinalizing");
-    if (!version || !memory_error || !found->this_thread || !found->is_finalizing ||
+    if (!version || !memory_error || !found->this_thread ||
         !has_usual_objects(&own.memory, found->code_type) || !find_own_code(found) ||
         !mg_python_layout_find(&found->layout, mg_python_minor(version()), &own.memory, runtime))
         return;
+    found->finalizing = (void *)(runtime + found->layout.runtime_finalizing);
+    found->interpreters = (void *)(runtime + found->layout.runtime_interpreters);
     found->memory_error_type = *memory_error;
     wrap_destructor(found->code_type, &dealloc_code, free_code);
     wrap_destructor(found->memory_error_type, &dealloc_memory_error, free_memory_error);
     found->is_readable = true;
+}
+
+static bool is_embedded(void)
+{
+    char program[PATH_MAX] = "";
+
+    return readlink("/proc/self/exe", program, sizeof program - 1) < 0 ||
+           !mg_python_is_command(program);
+}
+
+/* A program that embeds Python may replace any thread's state. It also gets each exception back as
+   a status, and may well go on. */
+static void follow_command(void)
+{
+    if (mg_interpreter.is_readable && gettid() == getpid() && mg_interpreter_is_alone())
+        mg_interpreter_lasting_thread = mg_interpreter_own_thread();
+    mg_python_watch_exceptions();
 }
 
 void mg_python_look(void)
@@ -135,7 +154,8 @@ void mg_python_look(void)
     seen_loads = loads;
     if (runtime && !atomic_exchange(&is_found, true)) {
         learn_layout(runtime);
-        mg_python_watch_exceptions();
+        if (!is_embedded())
+            follow_command();
     }
     errno = saved_errno;
 }

@@ -15,25 +15,35 @@ struct mg_interpreter {
     atomic_bool is_readable; /* the other fields are set, and never change */
     struct mg_python_layout layout;
     void *(*this_thread)(void); /* PyGILState_GetThisThreadState, which needs no GIL */
-    int (*is_finalizing)(void);
-    uintptr_t runtime, code_type, memory_error_type, none;
+    const _Atomic uintptr_t *finalizing, *interpreters; /* in _PyRuntime */
+    uintptr_t code_type, memory_error_type, none;
     uintptr_t code_start, code_bytes; /* its own machine code */
 };
 
 extern struct mg_interpreter mg_interpreter __attribute__((visibility("hidden")));
 
-/* The calling thread's PyThreadState, or 0 if it has none that can be trusted.
+/* On the first thread of the interpreter's own command, its PyThreadState in the main interpreter,
+   which lasts until finalization. Otherwise 0. */
+extern MG_THREAD_LOCAL uintptr_t mg_interpreter_lasting_thread
+    __attribute__((visibility("hidden")));
 
-   Finalization frees the states of threads that are still running. Before 3.12, a thread that runs
-   a sub-interpreter is still given its state in the main one. The list of interpreters then does
-   not start with the main one, which is the next field. */
+/* Finalization frees the states of threads that are still running. */
+MG_INLINE bool mg_interpreter_is_finalizing(void)
+{
+    return *mg_interpreter.finalizing != 0;
+}
+
+MG_INLINE bool mg_interpreter_is_alone(void)
+{
+    return mg_interpreter.interpreters[0] == mg_interpreter.interpreters[1];
+}
+
+/* The calling thread's PyThreadState, or 0 if it has none that can be trusted. Before 3.12, a
+   thread that runs a sub-interpreter is still given its state in the main one. */
 MG_INLINE uintptr_t mg_interpreter_own_thread(void)
 {
-    const volatile uintptr_t *first =
-        (const uintptr_t *)(mg_interpreter.runtime + mg_interpreter.layout.runtime_interpreters);
-
-    if (mg_interpreter.is_finalizing() ||
-        (mg_interpreter.layout.minor < 12 && first[0] != first[1]))
+    if (mg_interpreter_is_finalizing() ||
+        (mg_interpreter.layout.minor < 12 && !mg_interpreter_is_alone()))
         return 0;
     return (uintptr_t)mg_interpreter.this_thread();
 }
