@@ -197,7 +197,7 @@ TEST(in_a_loop_the_changed_rank_is_blamed_alone)
 
     assert_true(score.hung > PROGRAMS / 4);
     assert_true(score.named * 100 >= score.hung * 97);
-    assert_true(score.alone * 100 >= score.hung * 65);
+    assert_true(score.alone * 100 >= score.hung * 75);
 }
 
 static void scramble_op(struct mg_op *op, uint64_t *seed)

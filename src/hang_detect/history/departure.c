@@ -70,7 +70,7 @@ static void consider(struct finder *finder, struct mg_departure departure, int s
     uint32_t distance = departure.past->count - departure.index;
 
     /* The more places are tried, the likelier it is that one looks odd by chance. */
-    int doubt = worth_of(distance / 32) *
+    int doubt = mg_habit_worth(distance / 32) *
                     (departure.stream->ends[departure.side].total > departure.number + 1 ? 1 : 2) -
                 departure.mended;
 
@@ -88,6 +88,10 @@ static void consider(struct finder *finder, struct mg_departure departure, int s
         doubt > 0 ? doubt : 0);
     departure.weight = departure.habit.gain + starved +
                        (departure.mended < MOST_MENDED ? departure.mended : MOST_MENDED);
+
+    /* Every loop ends once. A rank that went on to finish may be the one that ended it in time. */
+    if (!departure.habit.resumes && mg_analysis_has_finished(departure.past->rank))
+        return;
     if (!departure.habit.past || departure.habit.gain < LEAST_GAIN)
         return;
     MG_EACH (known, finder->found.all) {
@@ -114,7 +118,15 @@ static void try_skips(struct finder *finder, struct mg_departure departure, int 
 static int mend(const struct finder *finder, const struct mg_stream *stream, int short_side,
                 uint64_t number)
 {
-    return mg_streams_misfit(finder->streams, stream, number, number) -
+    const struct mg_stream_end *near = &stream->ends[short_side], *far = &stream->ends[!short_side];
+    uint64_t site = near->past->steps[mg_stream_index(near, number)].site;
+
+    /* After a long shift the wrong sites are known to meet, but the right ones are still equal. */
+    bool reunites = stream->is_collective && site &&
+                    site != far->past->steps[mg_stream_index(far, number)].site &&
+                    site == far->past->steps[mg_stream_index(far, number + 1)].site;
+
+    return reunites + mg_streams_misfit(finder->streams, stream, number, number) -
            mg_streams_misfit(finder->streams, stream, number + (short_side == 1),
                              number + (short_side == 0));
 }
@@ -188,8 +200,7 @@ static void ask_other_members(const struct finder *finder, struct mg_departure *
         int short_side = departure->kind == MG_DEPARTURE_SKIPPED ? side : !side;
         if (!stream->is_collective || stream->comm_id != departure->stream->comm_id ||
             stream->ends[side].past != departure->past || stream == departure->stream ||
-            !mg_stream_index(&stream->ends[0], departure->number) ||
-            !mg_stream_index(&stream->ends[1], departure->number))
+            !mg_stream_index(&stream->ends[!side], departure->number))
             continue;
         for (uint64_t number = departure->number; number < stream->ends[side].total; number++)
             mended += mend(finder, stream, short_side, number);

@@ -1,7 +1,18 @@
 /* Searches the pasts of a scene for precedents. Monitor or offline. */
 #include "hang_detect/history/habit.h"
 
-enum { LONGEST_MATCH = 127, MOST_PEERS = 6, ONE_SIDED = 4, UNSURE_FIT = 2 };
+enum {
+    LONGEST_MATCH = 127, /* on either side of a place */
+    MOST_PEERS = 6,
+    LONG_PAST = 256,
+};
+
+/* On the scale of mg_habit_worth. */
+enum {
+    ONE_SIDED = 4,  /* the most that a precedent is worth if it agrees on one side only */
+    UNSURE_FIT = 2, /* taken off if its step is not known to be the wanted one */
+    UNHEARD_OF = 3, /* for two steps that have never followed each other in a long past */
+};
 
 struct search {
     struct mg_scene *scene;
@@ -16,6 +27,7 @@ struct search {
     int changed;           /* the same worth for the changed past, whose precedent is: */
     const struct mg_past *best;
     uint32_t best_index;
+    bool resumes;
 };
 
 /* How many steps agree before `own` in the rank's past and before `at` in the other. */
@@ -49,6 +61,12 @@ static uint32_t agree_from(struct search *search, uint32_t from, const struct mg
     return length;
 }
 
+static uint32_t agree_after_change(struct search *search, const struct mg_past *other, uint32_t at)
+{
+    return search->wanted ? agree_from(search, search->index, other, at + 1)
+                          : agree_from(search, search->index + 1, other, at);
+}
+
 /* The worth of the other past at `at`, as a precedent for the changed one; or 0. One that agrees
    on one side only says little. If that is the side before, and in another rank, it says nothing:
    ranks often have the same past and then different roles. */
@@ -59,8 +77,8 @@ static int weigh_change(struct search *search, const struct mg_past *other, uint
                    *its = other->keys[search->likeness];
     uint32_t index = search->index;
     bool skipped = search->wanted;
-    uint32_t after = agree_from(search, index + !skipped, other, at + skipped);
-    int worth = worth_of(before) + worth_of(after + skipped);
+    uint32_t after = agree_after_change(search, other, at);
+    int worth = mg_habit_worth(before) + mg_habit_worth(after + skipped);
 
     if (!after && (!before || other != search->past || its[at] == own[index]))
         return 0;
@@ -94,8 +112,8 @@ static void search_in(struct search *search, const struct mg_past *other)
             continue;
         uint32_t before = agree_before(search, other, at);
         uint32_t after = before ? agree_from(search, search->index, other, at) : 0;
-        if (after && worth_of(before) + worth_of(after) > search->as_it_is)
-            search->as_it_is = worth_of(before) + worth_of(after);
+        if (after && mg_habit_worth(before) + mg_habit_worth(after) > search->as_it_is)
+            search->as_it_is = mg_habit_worth(before) + mg_habit_worth(after);
         if (after && before > search->usual_before)
             search->usual_before = before;
         int worth = weigh_change(search, other, at, before);
@@ -103,6 +121,7 @@ static void search_in(struct search *search, const struct mg_past *other)
             search->changed = worth;
             search->best = other;
             search->best_index = at;
+            search->resumes = agree_after_change(search, other, at);
         }
     }
 }
@@ -113,14 +132,21 @@ static uint32_t count_times(struct search *search)
 {
     const uint32_t *keys = search->past->keys[search->likeness];
     uint32_t usual = search->best->keys[search->likeness][search->best_index], times = 0;
+    uint32_t earliest = search->index;
 
     for (uint32_t at = search->index; at-- > 1;) {
         if (agree_before(search, search->past, at) <= search->usual_before)
             continue;
         if (keys[at] != usual)
-            break;
+            return times;
         times++;
+        earliest = at;
     }
+
+    /* A loop's first round comes after other steps than its later rounds do. */
+    for (uint32_t at = 1; times && at < earliest; at++)
+        if (keys[at] == usual)
+            return times + 1;
     return times;
 }
 
@@ -128,7 +154,7 @@ struct mg_habit mg_habit_weigh(struct mg_scene *scene, const struct mg_past *pas
                                const struct mg_past *partner, uint32_t index,
                                const struct mg_wanted *wanted, int doubt)
 {
-    int enough = 2 * worth_of(LONGEST_MATCH) - doubt / 2;
+    int enough = 2 * mg_habit_worth(LONGEST_MATCH) - doubt / 2;
     struct search own = { scene, past, index, wanted, MG_LIKE_PEER, .enough = enough };
     struct search all = { scene, past, index, wanted, MG_LIKE_SITE, .enough = INT32_MAX };
 
@@ -145,11 +171,16 @@ struct mg_habit mg_habit_weigh(struct mg_scene *scene, const struct mg_past *pas
     struct mg_habit habit = { own.changed - own.as_it_is + all.changed - all.as_it_is, all.best,
                               all.best_index, .times = 0 };
     habit.gain -= doubt;
+    habit.resumes = own.resumes || all.resumes;
+
+    /* In a short past, everything is new. */
+    if (habit.resumes && habit.gain > 0 && !own.as_it_is && past->count >= LONG_PAST)
+        habit.gain += UNHEARD_OF;
     if (own.best && own.changed >= own.as_it_is) {
         habit.past = past;
         habit.index = own.best_index;
         habit.times = count_times(&own);
-        habit.gain += worth_of(habit.times);
+        habit.gain += mg_habit_worth(habit.times);
     }
     return habit;
 }

@@ -20,11 +20,12 @@ struct mg_habit {
     const struct mg_past *past; /* that has it; null if there is none */
     uint32_t index;             /* there, of the step that the rank would have made */
     uint32_t times;             /* how often in a row the rank itself had done so before */
+    bool resumes;               /* after the place, the rank went on as a precedent does */
 };
 
 /* The scale of all evidence: about twice the binary logarithm of 1 + count, for up to a trail's
    length. Each further step of agreement says less than the one before. */
-static inline int worth_of(uint32_t count)
+static inline int mg_habit_worth(uint32_t count)
 {
     return 63 - __builtin_clzll((count + UINT64_C(1)) * (count + UINT64_C(1)));
 }

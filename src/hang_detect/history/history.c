@@ -19,6 +19,7 @@ struct teller {
     struct mg_finding *finding;
     struct mg_scene scene;
     struct mg_streams streams;
+    struct mg_truncation truncation;
     size_t notes, sites; /* that have been put ahead of the finding's own */
 };
 
@@ -86,6 +87,18 @@ static const char *name_step(struct mg_analysis *analysis, const struct mg_step 
                     mg_words_place(analysis, step->site));
 }
 
+/* The same, with the callers if both steps go through one line. */
+static const char *name_apart(struct mg_analysis *analysis, const struct mg_step *step,
+                              const struct mg_step *other)
+{
+    const struct mg_locations *locations = &analysis->job->locations;
+
+    if (step->site == other->site || !mg_locations_same_line(locations, step->site, other->site))
+        return name_step(analysis, step);
+    return mg_words(analysis, "%s at %s", mg_call_name(step->call),
+                    mg_path_phrase(&analysis->arena, locations, step->site, other->site));
+}
+
 static const struct mg_step *step_of(const struct mg_departure *departure)
 {
     return departure->kind == MG_DEPARTURE_SKIPPED
@@ -134,16 +147,30 @@ static const char *name_departure(struct mg_analysis *analysis,
             rank->world_rank, name_address(analysis, rank, step, usual), name_step(analysis, step),
             name_address(analysis, rank, usual, step), departure->habit.times);
 
-    /* Calls through one helper differ only in their callers. */
-    const struct mg_locations *locations = &analysis->job->locations;
-    bool skipped = departure->kind == MG_DEPARTURE_SKIPPED;
-    uint64_t other = (skipped ? &departure->past->steps[departure->index] : usual)->site;
-    const char *place = other != step->site && mg_locations_same_line(locations, step->site, other)
-                            ? mg_path_phrase(&analysis->arena, locations, step->site, other)
-                            : mg_words_place(analysis, step->site);
-    return mg_words(analysis, "rank %" PRId32 " %s %s at %s, which %s", rank->world_rank,
-                    skipped ? "skipped the" : "made an extra", mg_call_name(step->call), place,
-                    name_habit(analysis, departure));
+    const struct mg_step *made = &departure->past->steps[departure->index];
+    const char *habit = name_habit(analysis, departure);
+
+    /* A rank that is stuck in the odd call has yet to show whether it only added that one. */
+    if (!departure->habit.resumes && made->site && made->site != usual->site) {
+        struct mg_departure skip = { MG_DEPARTURE_SKIPPED, departure->past,
+                                     .habit = departure->habit };
+        return mg_words(analysis, "rank %" PRId32 " called %s instead of the %s, which %s",
+                        rank->world_rank, name_apart(analysis, made, usual),
+                        name_apart(analysis, usual, made), name_habit(analysis, &skip));
+    }
+    if (departure->kind == MG_DEPARTURE_SKIPPED)
+        return mg_words(analysis, "rank %" PRId32 " skipped the %s, which %s", rank->world_rank,
+                        name_apart(analysis, usual, made), habit);
+    if (made->site == departure->past->steps[departure->index - 1].site ||
+        made->site == usual->site)
+        return mg_words(
+            analysis, "rank %" PRId32 " made the %s once more than %s", rank->world_rank,
+            name_step(analysis, made),
+            departure->habit.past == departure->past
+                ? "usual"
+                : mg_words(analysis, "rank %" PRId32, departure->habit.past->rank->world_rank));
+    return mg_words(analysis, "rank %" PRId32 " made an extra %s, which %s", rank->world_rank,
+                    name_apart(analysis, made, usual), habit);
 }
 
 static void add_departure_site(struct teller *teller, const struct mg_departure *departure)
@@ -284,7 +311,8 @@ static bool tell_cause(struct teller *teller, const struct mg_departure *cause)
         mg_arena_printf(&teller->findings->arena, "%s", name_departure(analysis, cause));
     set_culprits(teller, culprits);
     add_departure_site(teller, cause);
-    note_shift(teller, cause);
+    if (!teller->truncation.sender)
+        note_shift(teller, cause);
     add_note(teller, "the culprit is inferred from the ranks' earlier calls, which is not a proof");
     return true;
 }
@@ -326,21 +354,19 @@ static void tell_other_ends(struct teller *teller)
             add_culprit(teller, mg_analysis_rank(&teller->analysis, at));
 }
 
-/* After an old shift, the rank that is ahead leaves its loop while the others have calls to make.
-   That looks as if it had skipped the last of them. */
-static void drop_ends_of_loops(const struct mg_finding *finding, struct mg_departures *found)
+/* The culprits are the two ends of a message that one waits for and the other has not sent. If each
+   waits for the other, they may both be wrong. */
+static bool are_both_ends_blamed(const struct teller *teller)
 {
-    bool is_shifted = false;
-    size_t kept = 0;
+    const struct mg_rankset *culprits = &teller->finding->culprits;
+    size_t messages = 0;
 
-    MG_EACH (site, finding->sites)
-        is_shifted |= site->role == MG_SITE_SHIFT;
-    MG_EACH (departure, found->all)
-        if (!is_shifted || !departure->stream->is_collective ||
-            departure->kind != MG_DEPARTURE_SKIPPED ||
-            departure->index + 2 < departure->past->count)
-            found->all.items[kept++] = *departure;
-    found->all.count = kept;
+    MG_EACH (stream, teller->streams.all)
+        messages += stream->starved.kind && stream->ends[0].past != stream->ends[1].past &&
+                    mg_rankset_has(culprits, stream->ends[0].past->rank->world_rank) &&
+                    mg_rankset_has(culprits, stream->ends[1].past->rank->world_rank);
+    return messages == 1 && mg_rankset_count(culprits) == 2 &&
+           mg_finding_is(teller->finding, MG_KIND_HANG);
 }
 
 /* Returns whether one departure is the cause. */
@@ -355,19 +381,21 @@ static bool tell_departures(struct teller *teller)
     mg_streams_build(&teller->streams, &teller->scene);
     struct mg_departures found =
         mg_departures_find(&teller->scene, &teller->streams, is_hung(finding));
-    drop_ends_of_loops(finding, &found);
     if (found.all.count == 1 && found.all.items[0].weight >= MG_WEIGHT_ENOUGH &&
         tell_cause(teller, found.all.items))
         return true;
+    size_t notes = finding->notes.count;
     if (is_hung(finding))
         tell_other_ends(teller);
     tell_leads(teller, &found);
+    if (finding->notes.count == notes && are_both_ends_blamed(teller))
+        mg_findings_add_note(teller->findings, teller->finding, MG_PHRASE_BOTH_ENDS);
     return false;
 }
 
-static void tell_truncation(struct teller *teller, const struct mg_rank *failed,
-                            const struct mg_truncation *found, bool is_decided)
+static void tell_truncation(struct teller *teller, const struct mg_rank *failed, bool is_decided)
 {
+    const struct mg_truncation *found = &teller->truncation;
     struct mg_analysis *analysis = &teller->analysis;
     struct mg_step receive = mg_step_of(found->receive);
 
@@ -396,15 +424,14 @@ void mg_history_blame(const struct mg_job *job, const struct mg_rank *failed,
           mg_finding_is(finding, MG_KIND_AFTER_MISUSE)))
         return;
     struct teller teller = { { .job = job, .as_last_seen = true }, findings, .finding = finding };
-    struct mg_truncation truncation = { 0 };
 
     /* An MPI library may write past the end of the buffer before it notices the length. */
     if (failed && !is_hung(finding) &&
         (finding->kind == MG_FINDING_CRASH ||
          (failed->death && (failed->death->flags & MG_DEATH_TRUNCATED))))
-        truncation = mg_truncation_find(&teller.analysis, failed);
+        teller.truncation = mg_truncation_find(&teller.analysis, failed);
     bool is_decided = tell_departures(&teller);
-    if (truncation.sender)
-        tell_truncation(&teller, failed, &truncation, is_decided);
+    if (teller.truncation.sender)
+        tell_truncation(&teller, failed, is_decided);
     mg_arena_free(&teller.analysis.arena);
 }

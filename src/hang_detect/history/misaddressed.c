@@ -71,6 +71,17 @@ static bool is_missed(const struct mg_streams *streams, struct mg_departure *dep
     return departure->stream;
 }
 
+/* For the second round of a loop, whose first came after other steps. */
+static bool has_been_made(const struct mg_past *past, uint32_t index)
+{
+    enum { LONGEST_ROUND = 256 };
+
+    for (uint32_t at = index; at-- > 1 && index - at < LONGEST_ROUND;)
+        if (past->keys[MG_LIKE_SITE][at] == past->keys[MG_LIKE_SITE][index])
+            return have_same_address(&past->steps[at], &past->steps[index]);
+    return false;
+}
+
 /* Compares each step with the last time that the same call came after the same step. */
 static void add_changes(const struct mg_past *past, const struct mg_streams *streams,
                         struct mg_arena *arena, struct mg_departures *found)
@@ -85,7 +96,7 @@ static void add_changes(const struct mg_past *past, const struct mg_streams *str
             mg_hash_extend(past->keys[MG_LIKE_PEER][at - 1], past->keys[MG_LIKE_SITE][at]));
         bool is_same = have_same_address(&past->steps[at], &past->steps[*last]);
 
-        runs[at] = is_same ? runs[*last] + 1 : 1;
+        runs[at] = is_same ? runs[*last] + 1 : 1U + (!*last && has_been_made(past, at));
         if (!is_same)
             habits[at] = (struct mg_habit){ .past = past, .index = *last, .times = runs[*last] };
         *last = at;
@@ -94,8 +105,8 @@ static void add_changes(const struct mg_past *past, const struct mg_streams *str
         if (habits[at].times < LEAST_TIMES)
             continue;
         struct mg_departure departure = { MG_DEPARTURE_MISADDRESSED, past, at, .habit = habits[at],
-                                          .weight =
-                                              MG_WEIGHT_ENOUGH + 2 * worth_of(habits[at].times) };
+                                          .weight = MG_WEIGHT_ENOUGH +
+                                                    2 * mg_habit_worth(habits[at].times) };
         tried++;
         if (is_missed(streams, &departure))
             *MG_PUSH(arena, found->all) = departure;
