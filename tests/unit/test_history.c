@@ -90,7 +90,7 @@ TEST(peers_stand_in_for_a_past)
 {
     start_job(4);
     for (int32_t world_rank = 0; world_rank < 4; world_rank++)
-        for (uint32_t at = 1; at < 9; at++)
+        for (uint32_t at = 100; at < 100 + STEPS; at++)
             build_call(job, world_rank, barrier_op(WORLD, line(at)));
     talk(2, 3, 1);
     skip_question(0, 1);

@@ -369,6 +369,21 @@ static bool are_both_ends_blamed(const struct teller *teller)
            mg_finding_is(teller->finding, MG_KIND_HANG);
 }
 
+/* After a shift that is older than the trails, the rank that is ahead leaves its loop while the
+   others have calls to make. That looks as if it had skipped the last of them. */
+static void drop_ends_of_loops(const struct mg_finding *finding, struct mg_departures *found)
+{
+    bool is_shifted = false;
+    size_t kept = 0;
+
+    MG_EACH (site, finding->sites)
+        is_shifted |= site->role == MG_SITE_SHIFT;
+    MG_EACH (departure, found->all)
+        if (!is_shifted || !departure->stream->is_collective || departure->habit.resumes)
+            found->all.items[kept++] = *departure;
+    found->all.count = kept;
+}
+
 /* Returns whether one departure is the cause. */
 static bool tell_departures(struct teller *teller)
 {
@@ -381,6 +396,7 @@ static bool tell_departures(struct teller *teller)
     mg_streams_build(&teller->streams, &teller->scene);
     struct mg_departures found =
         mg_departures_find(&teller->scene, &teller->streams, is_hung(finding));
+    drop_ends_of_loops(finding, &found);
     if (found.all.count == 1 && found.all.items[0].weight >= MG_WEIGHT_ENOUGH &&
         tell_cause(teller, found.all.items))
         return true;
