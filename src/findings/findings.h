@@ -19,8 +19,9 @@ enum mg_site_role {
     MG_SITE_WAITING,   /* in an MPI call */
     MG_SITE_ELSEWHERE, /* outside MPI */
     MG_SITE_FAILED,    /* crashed, exited or misused MPI here */
-    MG_SITE_ORIGIN, /* the earlier line: the allocation, the posted request, the diverging call */
-    MG_SITE_SHIFT,  /* an origin long before the recent calls, which are all out of step since */
+    MG_SITE_ORIGIN,  /* the earlier line: the allocation, the posted request, the diverging call */
+    MG_SITE_PARTING, /* an origin at which the ranks' call paths parted */
+    MG_SITE_SHIFT,   /* a parting long before the recent calls, which are out of step since */
 };
 
 /* A line of the program that the user should look at. */

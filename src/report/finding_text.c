@@ -115,6 +115,7 @@ static void print_paths(struct mg_printer *printer, const struct mg_finding *fin
                                                                         : MG_STYLE_FAINT,
                 .cells = { table.rows.count ? NULL : "call paths:",
                            depth ? NULL : mg_rankset_phrase(arena, &site->ranks),
+                           depth ? NULL : site->state,
                            mg_print_name(printer, frame->source->function),
                            mg_path_place(arena, frame->location, frame->source) }
             };

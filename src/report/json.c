@@ -184,11 +184,11 @@ static void put_process(struct builder *builder, json_t *object, const struct mg
 static json_t *add_site(struct builder *builder, json_t *array, const struct mg_site *site,
                         const struct mg_spot *spot)
 {
-    static const char *const roles[] = { [MG_SITE_WAITING] = "waiting",
-                                         [MG_SITE_ELSEWHERE] = "elsewhere",
-                                         [MG_SITE_FAILED] = "failed",
-                                         [MG_SITE_ORIGIN] = "origin",
-                                         [MG_SITE_SHIFT] = "origin" };
+    static const char *const roles[] = {
+        [MG_SITE_WAITING] = "waiting", [MG_SITE_ELSEWHERE] = "elsewhere",
+        [MG_SITE_FAILED] = "failed",   [MG_SITE_ORIGIN] = "origin",
+        [MG_SITE_PARTING] = "origin",  [MG_SITE_SHIFT] = "origin"
+    };
     json_t *object = append(builder, array, json_object());
     put_ranks(builder, object, "ranks", &site->ranks);
     put_text(builder, object, "role", roles[site->role]);

@@ -163,7 +163,10 @@ TEST(a_site_is_named_by_the_frames_that_say_most)
     uint64_t blacs = compiled(library, 0x10, NULL), solver = compiled(library, 0x20, "pdlarfb");
     assert_string_equal(phrase(PATH(blacs, solver, line(5)), 0), "app.c:5 through pdlarfb");
     assert_string_equal(phrase(PATH(blacs, solver, compiled("/opt/xdqr", 0xb7dd, NULL)), 0),
-                        "pdlarfb (libscalapack.so.2+0x20)");
+                        "pdlarfb");
+    assert_string_equal(phrase(PATH(blacs, solver, line(5)),
+                               PATH(blacs, compiled(library, 0x28, "pdlarfb"), line(5))),
+                        "app.c:5 through pdlarfb (libscalapack.so.2+0x20)");
 
     uint64_t binding = compiled("/usr/lib/python3/dist-packages/mpi4py/MPI.so", 0x30, NULL);
     assert_int_equal(PATH(binding, line(5)), line(5));

@@ -104,7 +104,9 @@ static void fill_every_field(struct mg_host *host, struct mg_rank *rank)
     struct mg_arena *arena = &written.arena;
     struct mg_thread *thread = rank->threads.items;
 
-    *host = (struct mg_host){ "n\"1\n\xff", true, true, 15, 21, 22, 23, { 0 } };
+    *host = (struct mg_host){ "n\"1\n\xff", true, true,  15,   21,
+                              22,           23,   "now", "me", .executable = "/opt/app" };
+    (void)MG_PUSH(arena, host->intervals);
     *MG_PUSH(arena, host->remarks) = "ptrace is denied";
     *MG_PUSH(arena, host->remarks) = "";
     rank->life = MG_LIFE_STOPPED;
@@ -112,7 +114,13 @@ static void fill_every_field(struct mg_host *host, struct mg_rank *rank)
     rank->still_ms = 31;
     rank->gaps = MG_GAP_SITE_TOTALS;
     rank->thread_level = MG_THREAD_MULTIPLE;
-    rank->process = (struct mg_process){ 41, 42, 43, 44, 45, 46, UINT64_MAX, { 0 }, "/opt/app" };
+    rank->process =
+        (struct mg_process){ 41, 42, 43, 44, 45, 46, UINT64_MAX, .program = "/opt/app" };
+    rank->process.pace = MG_NEW(arena, struct mg_rank_pace, 1);
+    rank->process.sightings = MG_NEW(arena, struct mg_sightings, 1);
+    (void)MG_PUSH(arena, rank->process.shares);
+    (void)MG_PUSH(arena, rank->clues);
+    (void)MG_PUSH(arena, rank->trail);
     *MG_PUSH(arena, rank->process.samples) = (struct mg_memory_sample){ 51, 52, 53 };
     *MG_PUSH(arena, rank->requests) = (struct mg_request){ thread->call, 61, 0 };
     MG_PUSH(arena, rank->channels)->count = 62;
@@ -134,6 +142,7 @@ static void fill_every_field(struct mg_host *host, struct mg_rank *rank)
     location->module = "/opt/app";
     location->build_id = "c0de";
     location->file_stamp = 81;
+    location->inner_distance = -84;
     *MG_PUSH(arena, location->callers.frames) = 83;
     location->owner = MG_OWNER_LIBRARY;
     *MG_PUSH(arena, location->sources) = (struct mg_source){ "inner", "/src/a.h", 82 };
@@ -176,6 +185,7 @@ TEST(everything_survives_the_round_trip)
     assert_string_equal(
         mg_locations_phrase(&loaded.arena, &loaded.locations, thread->stack.frames.items[0]),
         "a.h:82");
+    assert_int_equal(mg_locations_find(&loaded.locations, thread->call.site)->inner_distance, -84);
     assert_null(mg_job_rank(&loaded, 3)->memory);
     assert_null(mg_job_rank(&loaded, 3)->threads.items[0].doing);
 }
@@ -266,6 +276,8 @@ TEST(a_section_without_its_owner_is_refused)
     for (unsigned tag = MG_STORED_JOB + 1; tag < mg_section_count; tag++) {
         struct mg_section_writer writer = { 0 };
 
+        if (!mg_sections[tag].shape)
+            continue;
         assert_in_range(mg_sections[tag].owner, MG_STORED_JOB, tag - 1);
         assert_int_equal(mg_sections[mg_sections[tag].owner].shape, MG_SHAPE_OBJECTS);
         if (mg_sections[tag].owner != MG_STORED_JOB)
@@ -296,7 +308,7 @@ TEST(the_round_trip_has_every_section_of_the_table)
     assert_null(merge(store(&written)));
     struct file again = store(&loaded);
     for (unsigned tag = MG_STORED_JOB; tag < mg_section_count; tag++)
-        if (!has_section(again, tag))
+        if (mg_sections[tag].shape && !has_section(again, tag))
             fail_msg("section %u is lost, or fill_every_field does not fill it", tag);
 }
 

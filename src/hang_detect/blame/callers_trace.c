@@ -127,7 +127,7 @@ struct mg_trace mg_callers_trace(struct mg_analysis *analysis, const struct mg_r
         if (call->kind && call->site)
             *MG_PUSH(&analysis->arena, trace.origins) = (struct mg_site){
                 .ranks = callers_of(analysis, sides[side], ranks[side], call),
-                .role = is_old ? MG_SITE_SHIFT : MG_SITE_ORIGIN,
+                .role = is_old ? MG_SITE_SHIFT : MG_SITE_PARTING,
                 .call = call->call,
                 .location = call->site,
                 .state = name_state(analysis, &divergence, call),

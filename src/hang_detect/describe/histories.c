@@ -44,6 +44,20 @@ static bool is_skipped(const struct mg_op *op, const struct mg_rank *other)
     return comm && comm->digest.seq < op->seq;
 }
 
+/* Both have made the same number of collectives on the communicator, and are done with them. */
+static bool are_even(const struct mg_place *sides[2], uint64_t comm_id)
+{
+    const struct mg_comm *own[2];
+
+    for (int side = 0; side < 2; side++) {
+        const struct mg_thread *thread = sides[side]->thread;
+        own[side] = mg_rank_comm(sides[side]->rank, comm_id);
+        if (thread->activity == MG_ACTIVITY_IN_CALL && thread->call.comm_id == comm_id)
+            return false;
+    }
+    return !own[0] || !own[1] || own[0]->digest.seq == own[1]->digest.seq;
+}
+
 /* Two calls may match and still not be meant for each other, which only their paths show. That
    counts as a divergence only between a culprit and another rank. */
 static bool diverge_here(struct mg_analysis *analysis, const struct mg_place *sides[2],
@@ -55,7 +69,7 @@ static bool diverge_here(struct mg_analysis *analysis, const struct mg_place *si
 
     if (comm && mg_disagreement_between(comm, op, twin))
         return true;
-    if (op->site == twin->site || sides[0]->part == sides[1]->part)
+    if (op->site == twin->site || sides[0]->part == sides[1]->part || are_even(sides, op->comm_id))
         return false;
 
     /* By communicator: the index of the call at which the paths part, plus one. */

@@ -45,8 +45,31 @@ static void fill_window(struct comparison *comparison, int side, uint64_t comm_i
         if (!op)
             break;
         window->ops[window->count] = op;
-        window->routes[window->count] = mg_routes_find(&comparison->routes, op->site, op->call);
     }
+}
+
+static bool agree(const struct comparison *comparison, const struct mg_op *a, const struct mg_op *b)
+{
+    return !comparison->comm || !mg_disagreement_between(comparison->comm, a, b);
+}
+
+/* The recent calls show which of a root's branches belongs to which of the others'. */
+static void find_routes(struct comparison *comparison)
+{
+    struct mg_routes *routes = &comparison->routes;
+    struct window *windows = comparison->windows;
+
+    for (size_t first = 0; first < windows[0].count; first++) {
+        uint64_t second = windows[1].entered - (windows[0].entered - first);
+        const struct mg_op *a = windows[0].ops[first];
+        const struct mg_op *b = second < windows[1].count ? windows[1].ops[second] : NULL;
+        if (b && agree(comparison, a, b))
+            mg_routes_join_branches(mg_routes_find(routes, a->site, a->call),
+                                    mg_routes_find(routes, b->site, b->call));
+    }
+    for (struct window *window = windows; window < windows + 2; window++)
+        for (size_t i = 0; i < window->count; i++)
+            window->routes[i] = mg_routes_find(routes, window->ops[i]->site, window->ops[i]->call);
 }
 
 /* How many more calls the first rank has made by the route. 0 if a full table hides that. */
@@ -80,8 +103,7 @@ static bool are_alike(const struct comparison *comparison, size_t first, size_t 
     const struct window *windows = comparison->windows;
 
     return windows[0].routes[first] == windows[1].routes[second] &&
-           !(comparison->comm && mg_disagreement_between(comparison->comm, windows[0].ops[first],
-                                                         windows[1].ops[second]));
+           agree(comparison, windows[0].ops[first], windows[1].ops[second]);
 }
 
 /* Of two equal distances, the later place in the program counts. */
@@ -96,10 +118,25 @@ static void consider(struct alignment *best, size_t first, size_t second, uint64
         best->ambiguous = true;
 }
 
-/* Leaves the counts as they were at the best alignment. */
+static uint64_t aligned_seq(const struct comparison *comparison, int side)
+{
+    return comparison->windows[side].entered - comparison->alignment.back[side];
+}
+
+/* Whether one rank has made all the extra calls, and they account for the whole shift. */
+static bool is_clear(const struct comparison *comparison)
+{
+    uint64_t shift = magnitude((int64_t)(aligned_seq(comparison, 0) - aligned_seq(comparison, 1)));
+
+    return comparison->alignment.found && comparison->alignment.distance == shift;
+}
+
+/* Leaves the counts as they were at the best alignment. Ranks with different tasks never have equal
+   counts, so a shift that is not clear counts only if the ranks are nowhere in step. */
 static void align(struct comparison *comparison)
 {
-    struct alignment *best = &comparison->alignment;
+    struct alignment *best = &comparison->alignment, in_step = { 0 };
+    const struct window *windows = comparison->windows;
     size_t counts[2] = { comparison->windows[0].count, comparison->windows[1].count };
     uint64_t distance = 0;
 
@@ -107,23 +144,23 @@ static void align(struct comparison *comparison)
         distance += magnitude(excess_of(comparison, *route));
     for (size_t first = 0; first < counts[0]; first++) {
         for (size_t second = 0; second < counts[1]; second++) {
-            if (are_alike(comparison, first, second))
+            if (are_alike(comparison, first, second)) {
                 consider(best, first, second, distance);
+                if (windows[0].entered - first == windows[1].entered - second)
+                    consider(&in_step, first, second, distance);
+            }
             distance += recount(comparison, 1, second, -1);
         }
         for (size_t second = 0; second < counts[1]; second++)
             distance += recount(comparison, 1, second, 1);
         distance += recount(comparison, 0, first, -1);
     }
+    if (in_step.found && !is_clear(comparison))
+        *best = in_step;
     for (size_t first = best->back[0]; first < counts[0]; first++)
         recount(comparison, 0, first, 1);
     for (size_t second = 0; second < best->back[1]; second++)
         recount(comparison, 1, second, -1);
-}
-
-static uint64_t aligned_seq(const struct comparison *comparison, int side)
-{
-    return comparison->windows[side].entered - comparison->alignment.back[side];
 }
 
 /* The first number after `since` for which the windows have different routes. */
@@ -205,19 +242,17 @@ static uint64_t last_use_of(const struct mg_route *route)
 }
 
 /* Looks for a route that both ranks have used, but not equally often. If it is still in use, the
-   counts mean something only at a clear alignment where one rank has made all the extra calls. */
+   counts mean something only at a clear alignment. */
 static void diverge_in_counts(const struct comparison *comparison, struct mg_divergence *divergence)
 {
-    const struct alignment *alignment = &comparison->alignment;
     uint64_t seqs[2] = { aligned_seq(comparison, 0), aligned_seq(comparison, 1) };
     uint64_t now = seqs[0] < seqs[1] ? seqs[0] : seqs[1];
-    bool is_clear = alignment->found && !alignment->ambiguous &&
-                    alignment->distance == magnitude((int64_t)(seqs[0] - seqs[1]));
+    bool is_sure = is_clear(comparison) && !comparison->alignment.ambiguous;
     const struct mg_route *earliest = NULL;
 
     MG_EACH (route, comparison->routes.all)
         if (mg_route_owner(*route) < 0 && excess_of(comparison, *route) &&
-            (is_clear || last_use_of(*route) + MG_RECORD_RING / 2 < now) &&
+            (is_sure || last_use_of(*route) + MG_RECORD_RING / 2 < now) &&
             (!earliest || last_use_of(*route) < last_use_of(earliest)))
             earliest = *route;
     if (!earliest)
@@ -245,6 +280,7 @@ struct mg_divergence mg_divergence_trace(struct mg_analysis *analysis,
 
     fill_window(&comparison, 0, comm_id);
     fill_window(&comparison, 1, comm_id);
+    find_routes(&comparison);
     align(&comparison);
 
     uint64_t seq = aligned_seq(&comparison, 0);

@@ -61,6 +61,12 @@ static void join(struct mg_route *route, struct mg_route *partner)
     route->partner = partner;
 }
 
+void mg_routes_join_branches(struct mg_route *a, struct mg_route *b)
+{
+    if (a->by_root != a->by_others && b->by_root != b->by_others && a->by_root != b->by_root)
+        join(a->by_root ? a : b, a->by_root ? b : a);
+}
+
 /* Whether the other rank's calls by `other` may be what matched the calls of `side` by `route`. */
 static bool may_have_matched(const struct mg_route *route, int side, const struct mg_route *other)
 {

@@ -35,6 +35,10 @@ struct mg_routes mg_routes_list(const struct mg_job *job, const struct mg_rank *
 /* The route of a call. One that the site totals lack is added, without uses. */
 struct mg_route *mg_routes_find(struct mg_routes *routes, uint64_t site, uint16_t call);
 
+/* For two routes whose calls have matched: joins them if only roots use one, and only the other
+   members the other. */
+void mg_routes_join_branches(struct mg_route *a, struct mg_route *b);
+
 /* The side that alone has used the route, or -1. */
 static inline int mg_route_owner(const struct mg_route *route)
 {

@@ -196,6 +196,8 @@ const char *mg_path_level_phrase(struct mg_arena *arena, const struct mg_path_le
     if (has_line(frame->source) || !frame->source->function ||
         frame->location->owner > MG_OWNER_LIBRARY)
         return place;
+    if (frame->location->owner == MG_OWNER_LIBRARY)
+        return name_of(arena, frame->source->function);
     return mg_arena_printf(arena, "%s (%s)", name_of(arena, frame->source->function), place);
 }
 
@@ -204,6 +206,20 @@ const char *mg_path_route_inwards(struct mg_arena *arena, const struct mg_path *
     const char *function = shown > 0 ? path->frames[shown - 1].source->function : NULL;
 
     return function ? mg_arena_printf(arena, "through %s", name_of(arena, function)) : NULL;
+}
+
+/* The name of a library's routine is not enough if the other path runs through it too. */
+static const char *name_parting(struct mg_arena *arena, const struct mg_path_level *frame,
+                                const struct mg_path *other)
+{
+    const char *phrase = mg_path_level_phrase(arena, frame);
+    bool is_bare = frame->location->owner == MG_OWNER_LIBRARY && !has_line(frame->source);
+
+    for (size_t i = 0; is_bare && other && i < other->count; i++)
+        if (other->frames[i].key != frame->key && are_in_one_function(frame, &other->frames[i]))
+            return mg_arena_printf(arena, "%s (%s)", phrase,
+                                   mg_path_place(arena, frame->location, frame->source));
+    return phrase;
 }
 
 const char *mg_path_route(struct mg_arena *arena, const struct mg_path *path, size_t shown,
@@ -216,7 +232,7 @@ const char *mg_path_route(struct mg_arena *arena, const struct mg_path *path, si
     if (parting == shown || parting == path->count)
         return mg_path_route_inwards(arena, path, shown);
 
-    const char *from = mg_path_level_phrase(arena, &path->frames[parting]);
+    const char *from = name_parting(arena, &path->frames[parting], other);
     if (parting < shown)
         return mg_arena_printf(arena, "through %s", from);
 

@@ -49,7 +49,8 @@ size_t mg_path_parting(const struct mg_path *path, const struct mg_path *other);
 const char *mg_path_place(struct mg_arena *arena, const struct mg_location *location,
                           const struct mg_source *source);
 
-/* A frame for a sentence: "solver.c:24", else "relax (app+0x12f4)", else as mg_path_place. */
+/* A frame for a sentence: "solver.c:24", else "relax (app+0x12f4)" or in a library "pdlarfb", else
+ * as mg_path_place. */
 const char *mg_path_level_phrase(struct mg_arena *arena, const struct mg_path_level *frame);
 
 /* How the program came to the frame `shown`, as far as that tells the path from `other`:
