@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "monitor/answers.h"
 #include "monitor/death_order.h"
+#include "monitor/inquiries.h"
 #include "monitor/publish.h"
 #include "pace/rhythm.h"
 #include "sampler/candidates.h"
@@ -281,4 +282,5 @@ void mg_events_wait(struct mg_monitor *monitor, uint64_t most_ms)
             learn_timeout(watch);
     }
     note_changes(monitor);
+    mg_inquiries_serve(monitor);
 }

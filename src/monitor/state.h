@@ -59,8 +59,10 @@ struct mg_monitor {
     struct mg_finding_log log;
     struct mg_hosts hosts;
     struct mg_handshake_state handshake;
-    uint64_t release_token;         /* of the latest release that another host asked for */
-    struct mg_inspector *inspector; /* null until needed */
+    uint64_t release_token;               /* of the latest release that another host asked for */
+    struct mg_inspector *inspector;       /* null until needed */
+    struct mg_declarations *declarations; /* likewise; see inquiries.h */
+    uint64_t inquired_ms;
 
     int epoll_fd, signal_fd;
     int launcher_stderr_fd; /* see output.h */
