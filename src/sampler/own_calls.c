@@ -81,7 +81,7 @@ void mg_own_calls_review(struct mg_own_calls *seen, struct mg_job *job, struct m
     uint64_t dealings = example ? 2 * hash_dealings(rank) : 0;
     if (!dealings || dealings != seen->dealings)
         *seen = (struct mg_own_calls){ dealings, now_ms };
-    if (now_ms - seen->since_ms < MG_STEADY_MS)
+    if (!example || now_ms - seen->since_ms < MG_STEADY_MS)
         return;
     thread->activity = MG_ACTIVITY_OUTSIDE;
     rank->still_ms = thread->still_ms = now_ms - seen->since_ms;

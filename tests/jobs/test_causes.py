@@ -5,6 +5,7 @@ import pytest
 from harness import MPIS
 
 LIBRARY = "MPI library or the network"
+ALWAYS_SLOW = {"empty_pair", "wrong_root", "empty_share_across", "polls_itself", "small_buffer"}
 
 
 def verdict(jobs, command, **options):
@@ -17,7 +18,7 @@ def verdict(jobs, command, **options):
 def in_turns(cases):
     """Each case on both MPIs, of which one is left to the slow tests."""
     return [pytest.param(mpi, *case, id=f"{case[0]}-{mpi.name}",
-                         marks=[pytest.mark.slow] * ((index + turn) % 2))
+                         marks=[pytest.mark.slow] * (case[0] in ALWAYS_SLOW or (index + turn) % 2))
             for index, case in enumerate(cases) for turn, mpi in enumerate(MPIS)]
 
 
@@ -40,8 +41,9 @@ def test_a_misfit_is_found_without_a_timeout(jobs, library, name, culprits, word
     finding.site_at(app, name.upper())
 
 
-def test_arguments_that_fit_and_errors_that_are_handled_are_no_finding(jobs, mpi):
-    job = jobs.run(mpi.launch(3, mpi.compile("causes/misfits.c"), "correct"),
+@pytest.mark.parametrize("library, mode", in_turns([("correct",)]))
+def test_arguments_that_fit_and_handled_errors_are_no_finding(jobs, library, mode):
+    job = jobs.run(library.launch(3, library.require().compile("causes/misfits.c"), mode),
                    on_hang="abort-deadlock")
     job.assert_silent()
     assert job.stdout.count("done") == 9
@@ -84,6 +86,7 @@ def test_a_fortran_runtime_error_is_no_early_exit(jobs, any_mpi, name, kind, wor
     job.report.first.site_at(app, name.upper())
 
 
+@pytest.mark.slow
 def test_8_byte_counts_are_pointed_out(jobs, mpi):
     app = mpi.compile("causes/mistakes.f90", flags=["-fcheck=bounds"])
     finding, said = verdict(jobs, mpi.launch(3, app, "wide"))
@@ -97,11 +100,13 @@ def test_an_exit_before_init_is_named(jobs, mpi):
     assert "before MPI_Init, where the others wait" in finding.summary
 
 
+@pytest.mark.slow
 def test_a_rank_that_left_no_record_is_missed_in_init(jobs, mpich):
     finding, _ = verdict(jobs, mpich.launch(3, mpich.compile("causes/late_start.c"), "vanishes"))
     assert (finding.kind, finding.culprits) == ("early_exit", {1})
 
 
+@pytest.mark.slow
 def test_a_rank_that_blocks_before_init_is_shown(jobs, mpi):
     app = mpi.compile("causes/late_start.c")
     finding, _ = verdict(jobs, mpi.launch(3, app, "blocks"), timeout=2)
