@@ -182,6 +182,19 @@ static bool place(struct mg_disagreement *found, struct mg_op calls[2])
     return found->sides[0].op;
 }
 
+/* Calls may differ because an earlier one was added or skipped. `sides` has the suspects first. */
+static void add_trace(struct reporter *reporter, struct mg_finding *finding,
+                      const struct mg_rankset *sides[2], const struct mg_rank *ranks[2],
+                      uint64_t comm_id, uint64_t seq)
+{
+    struct mg_trace trace = mg_callers_trace(reporter->analysis, sides, ranks, comm_id, seq);
+
+    if (trace.note)
+        mg_findings_add_note(reporter->findings, finding, "%s", trace.note);
+    MG_EACH (origin, trace.origins)
+        mg_findings_add_site(reporter->findings, finding, origin);
+}
+
 static void report_disagreement(struct reporter *reporter, struct mg_disagreement *found)
 {
     struct mg_analysis *analysis = reporter->analysis;
@@ -201,6 +214,10 @@ static void report_disagreement(struct reporter *reporter, struct mg_disagreemen
         else if (!named && number < 2 && calls[number].kind)
             add_side(reporter, finding, &side->ranks, side->first, &calls[number], MG_ASPECT_NONE);
     }
+    add_trace(reporter, finding,
+              (const struct mg_rankset *[]){ &found->sides[1].ranks, &found->sides[0].ranks },
+              (const struct mg_rank *[]){ found->sides[1].first, found->sides[0].first },
+              found->comm->sample->id, found->seq);
     note_sides(reporter, finding, found, named);
 }
 
@@ -292,13 +309,8 @@ static bool check_counts(struct reporter *reporter, struct mg_job_comm *comm)
     if (!finding)
         return true;
     int few = callers > rest;
-    struct mg_trace trace = mg_callers_trace(
-        analysis, (const struct mg_rankset *[]){ &sides[few], &sides[!few] },
-        (const struct mg_rank *[]){ ranks[few], ranks[!few] }, comm->sample->id, least + 1);
-    if (trace.note)
-        mg_findings_add_note(reporter->findings, finding, "%s", trace.note);
-    MG_EACH (origin, trace.origins)
-        mg_findings_add_site(reporter->findings, finding, origin);
+    add_trace(reporter, finding, (const struct mg_rankset *[]){ &sides[few], &sides[!few] },
+              (const struct mg_rank *[]){ ranks[few], ranks[!few] }, comm->sample->id, least + 1);
     if (op)
         add_side(reporter, finding, &sides[0], ranks[0], op, MG_ASPECT_CALL);
     return true;

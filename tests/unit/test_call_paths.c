@@ -247,6 +247,22 @@ TEST(a_call_that_is_skipped_the_only_time_is_traced)
                    "MPI_Allreduce at app.c:9 from app.c:21");
 }
 
+TEST(a_mismatch_is_traced_to_the_extra_call_before_it)
+{
+    start_job(3);
+    sum(1, norm());
+    for (int32_t world_rank = 0; world_rank < 3; world_rank++) {
+        for (int32_t step = 0; step < 3; step++)
+            sum(world_rank, mass());
+        struct mg_op wider = allreduce_op(WORLD, energy());
+        wider.bytes *= 2;
+        for (int32_t step = world_rank == 1; step < 2; step++)
+            build_call(job, world_rank, wider);
+    }
+    assert_verdict("mismatch culprits=1 ");
+    assert_verdict("at #1: rank 1 called MPI_Allreduce at app.c:9 via debug_norm from app.c:28");
+}
+
 TEST(copies_of_one_call_are_one_path)
 {
     start_job(3);
@@ -370,6 +386,7 @@ int main(void)
         HANG_TEST(an_extra_call_is_traced_to_its_caller_in_every_format),
         HANG_TEST(a_skipped_call_is_traced_although_its_path_is_still_in_use),
         HANG_TEST(a_call_that_is_skipped_the_only_time_is_traced),
+        HANG_TEST(a_mismatch_is_traced_to_the_extra_call_before_it),
         HANG_TEST(copies_of_one_call_are_one_path),
         HANG_TEST(a_master_and_its_workers_are_no_suspects),
         HANG_TEST(a_root_that_changes_is_no_suspect),
