@@ -38,11 +38,12 @@ uint64_t mg_finding_key(const struct mg_finding *finding)
         return hash_ranks(key, &finding->culprits) & KEY_MASK;
 
     /* The minority's site comes first, and that can change as more ranks arrive. So a symmetric
-       finding is identified by its highest location. */
+       finding is identified by its highest location. Where the paths parted may be unknown at
+       first. */
     uint64_t location = finding->sites.count ? finding->sites.items[0].location : 0;
     MG_EACH (site, finding->sites)
         if (mg_finding_is(finding, MG_KIND_SYMMETRIC) && !finding->check &&
-            site->location > location)
+            site->role < MG_SITE_PARTING && site->location > location)
             location = site->location;
     if (finding->check)
         key = mg_hash_bytes(key, finding->check, strlen(finding->check));
