@@ -292,10 +292,15 @@ static void list_awaited(struct description *description)
     }
 }
 
-static void remove_rank(struct mg_arena *arena, struct mg_rankset *ranks, int32_t world_rank)
+/* If `lone` is one rank, takes it out of `ranks`. */
+static void remove_lone(struct mg_arena *arena, struct mg_rankset *ranks,
+                        const struct mg_rankset *lone)
 {
     struct mg_rankset rest = { 0 };
 
+    if (!lone->spans.count || mg_rankset_count(lone) > 1)
+        return;
+    int32_t world_rank = lone->spans.items[0].first;
     MG_EACH (span, ranks->spans) {
         mg_rankset_add_span(arena, &rest, span->first,
                             span->last < world_rank ? span->last : world_rank - 1);
@@ -316,10 +321,10 @@ static void drop_waits_for_self(struct description *description)
         const struct reason *reason = &description->drafts[edge - findings->edges.items].first;
         bool is_own_peer = reason->need.whom == MG_WHOM_RANK && reason->need.rank == reason->rank;
 
-        if (!is_own_peer && mg_rankset_count(&edge->waiters) == 1)
-            remove_rank(&findings->arena, &edge->awaited, edge->waiters.spans.items->first);
-        if (!is_own_peer && mg_rankset_count(&edge->awaited) == 1)
-            remove_rank(&findings->arena, &edge->waiters, edge->awaited.spans.items->first);
+        if (!is_own_peer) {
+            remove_lone(&findings->arena, &edge->awaited, &edge->waiters);
+            remove_lone(&findings->arena, &edge->waiters, &edge->awaited);
+        }
         if (edge->awaited.spans.count)
             findings->edges.items[kept++] = *edge;
     }
