@@ -9,6 +9,9 @@ enum { MG_JOB_ID_BYTES = 64 };
 /* Set in the launcher, whose own names for its jobs recur. */
 #define MG_LAUNCH_VARIABLE "MPIGUARD_INTERNAL_LAUNCH"
 
+/* Followed by that variable's value, it names a verdict that is left for the launcher to print. */
+#define MG_LAUNCH_VERDICT "verdict-"
+
 /* A general launcher, such as srun, may start processes that are not meant to be one MPI job. */
 enum mg_launcher_kind { MG_LAUNCHER_GENERAL, MG_LAUNCHER_OPEN_MPI, MG_LAUNCHER_MPICH };
 
