@@ -9,6 +9,7 @@
 #include "crash/dispositions.h"
 
 #include "base/compiler.h"
+#include "base/mpi_family.h"
 #include "crash/handler.h"
 #include "crash/machine/machine.h"
 #include "crash/process.h"
@@ -92,6 +93,8 @@ static enum mg_handler_kind classify(sighandler_t handler)
     for (size_t i = 0; i < MG_LENGTH(runtimes); i++)
         if (strncmp(name, runtimes[i], strlen(runtimes[i])) == 0)
             return MG_HANDLER_RUNTIME;
+    if (mg_mpi_family_of_library(name))
+        return MG_HANDLER_RUNTIME;
     return strstr(name, "libasan") || strstr(name, "libclang_rt.asan") ? MG_HANDLER_SANITIZER
                                                                        : MG_HANDLER_PROGRAM;
 }

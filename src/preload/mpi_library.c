@@ -1,6 +1,7 @@
 /* Recognises MPI libraries, and starts the back end for one of them. Application thread. */
 #include "preload/mpi_library.h"
 
+#include "base/mpi_family.h"
 #include "preload/stubs.h"
 #include "rank/rank.h"
 
@@ -9,11 +10,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum abi { ABI_UNKNOWN, ABI_OPEN_MPI, ABI_MPICH, ABI_STANDARD, ABIS };
-
-static const char abi_names[ABIS][8] = { "", "openmpi", "mpich", "abi" };
-
-static mg_backend_start_fn *_Atomic starts[ABIS];
+static mg_backend_start_fn *_Atomic starts[MG_FAMILIES];
 static const struct mg_backend *_Atomic backend;
 static _Atomic bool chosen;
 static struct mg_dynamic guarded;
@@ -26,45 +23,62 @@ static void *find_function(const char *name)
     return mg_stub_bare_function(&guarded, name);
 }
 
-/* The program comes first: a copy relocation puts the live object there. */
+static bool is_core_of(const struct mg_dynamic *module, const void *library)
+{
+    return mg_mpi_family_of_library(module->soname) && mg_dynamic_needs(library, module);
+}
+
+/* The program comes first: a copy relocation puts the live object there. A library may also keep
+   its objects in a second one, its core. */
 static void *find_data(const char *name)
 {
-    struct mg_dynamic program;
-    void *copy = mg_dynamic_by_index(0, &program) ? mg_dynamic_symbol(&program, name) : NULL;
+    struct mg_dynamic module;
+    void *found = mg_dynamic_by_index(0, &module) ? mg_dynamic_symbol(&module, name) : NULL;
 
-    return copy ? copy : mg_dynamic_symbol(&guarded, name);
+    if (!found)
+        found = mg_dynamic_symbol(&guarded, name);
+    if (!found && mg_dynamic_find(is_core_of, &guarded, &module))
+        found = mg_dynamic_symbol(&module, name);
+    return found;
 }
 
-/* By symbols alone, since the library's constructors may not have run yet. */
-static enum abi guess_abi(const struct mg_dynamic *library)
+/* Without calling it, since the library's constructors may not have run yet. */
+static enum mg_family guess_abi(const struct mg_dynamic *library)
 {
+    enum mg_family by_name = mg_mpi_family_of_library(library->soname);
+    struct mg_dynamic core;
+
     if (mg_dynamic_symbol(library, "ompi_mpi_comm_world"))
-        return ABI_OPEN_MPI;
+        return MG_FAMILY_OPEN_MPI;
     if (mg_dynamic_symbol(library, "MPIR_Dup_fn"))
-        return ABI_MPICH;
-    return mg_dynamic_symbol(library, "PMPI_Abi_get_version") ? ABI_STANDARD : ABI_UNKNOWN;
+        return MG_FAMILY_MPICH;
+    if (by_name != MG_FAMILY_STANDARD && mg_dynamic_find(is_core_of, library, &core) &&
+        !mg_dynamic_is_mpi(&core) && mg_dynamic_symbol(&core, "ompi_mpi_comm_world"))
+        return MG_FAMILY_OPEN_MPI;
+    return mg_dynamic_symbol(library, "PMPI_Abi_get_version") ? MG_FAMILY_STANDARD
+                                                              : MG_FAMILY_UNKNOWN;
 }
 
-static enum abi detect_abi(const struct mg_dynamic *library)
+static enum mg_family detect_abi(const struct mg_dynamic *library)
 {
     int (*get_abi_version)(int *, int *) = mg_stub_bare_function(library, "PMPI_Abi_get_version");
     int major = 0, minor = 0;
 
     /* A library with an ABI of its own may have the function too, and answers -1. */
     if (get_abi_version && get_abi_version(&major, &minor) == 0 && major > 0)
-        return major == 1 ? ABI_STANDARD : ABI_UNKNOWN;
-    enum abi abi = guess_abi(library);
-    return abi == ABI_STANDARD ? ABI_UNKNOWN : abi;
+        return major == 1 ? MG_FAMILY_STANDARD : MG_FAMILY_UNKNOWN;
+    enum mg_family abi = guess_abi(library);
+    return abi == MG_FAMILY_STANDARD ? MG_FAMILY_UNKNOWN : abi;
 }
 
-static void load_backend(enum abi abi)
+static void load_backend(enum mg_family abi)
 {
-    static _Atomic bool tried[ABIS];
+    static _Atomic bool tried[MG_FAMILIES];
     char name[64], path[PATH_MAX];
 
-    if (abi == ABI_UNKNOWN || tried[abi])
+    if (abi == MG_FAMILY_UNKNOWN || tried[abi])
         return;
-    snprintf(name, sizeof name, "mpiguard/backend-%s.so", abi_names[abi]);
+    snprintf(name, sizeof name, "mpiguard/backend-%s.so", mg_mpi_families[abi].back_end);
     if (mg_rank_locate(name, path, sizeof path)) {
         void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
         starts[abi] = module ? dlsym(module, "mg_backend_start") : NULL;
@@ -84,7 +98,7 @@ void mg_mpi_library_prepare(const struct mg_dynamic *library)
         load_backend(guess_abi(library));
 }
 
-static void start_backend(const struct mg_dynamic *library, enum abi abi)
+static void start_backend(const struct mg_dynamic *library, enum mg_family abi)
 {
     static const struct mg_front front = { MG_VERSION, sizeof(struct mg_record), find_function,
                                            find_data };
@@ -94,7 +108,7 @@ static void start_backend(const struct mg_dynamic *library, enum abi abi)
     backend = starts[abi](&front);
     if (!backend)
         snprintf(trouble, sizeof trouble, "the back end for %s is from another version of mpiguard",
-                 abi_names[abi]);
+                 mg_mpi_families[abi].back_end);
     chosen = true;
 }
 
@@ -104,7 +118,7 @@ const struct mg_backend *mg_mpi_library_backend(const void *function)
     struct mg_dynamic library;
 
     if (!chosen && mg_dynamic_by_address(function, &library)) {
-        enum abi abi = detect_abi(&library);
+        enum mg_family abi = detect_abi(&library);
 
         load_backend(abi);
         pthread_mutex_lock(&lock);
@@ -147,7 +161,7 @@ void mg_mpi_library_give_up(const char *why)
 static bool is_known_library(const struct mg_dynamic *module, const void *unused)
 {
     (void)unused;
-    return mg_dynamic_is_mpi(module) && guess_abi(module) != ABI_UNKNOWN;
+    return mg_dynamic_is_mpi(module) && guess_abi(module) != MG_FAMILY_UNKNOWN;
 }
 
 /* An unknown library may be only a layer over a known one. */

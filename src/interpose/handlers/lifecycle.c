@@ -3,6 +3,7 @@
 #include "interpose/handlers/handlers.h"
 #include "interpose/handlers/point_to_point.h"
 #include "interpose/objects/members.h"
+#include "rank/ptrace_grant.h"
 #include "rank/rank.h"
 
 #include <stdio.h>
@@ -57,6 +58,7 @@ static bool finish_start(int32_t *world_rank, int32_t *world_size)
     if (identified)
         mg_rank_identify(*world_rank, *world_size);
     note_library();
+    mg_ptrace_grant_renew();
     mg_rank_note_modules();
     mg_crash_after_mpi_init();
     mg_record_set_phase(MG_PHASE_RUNNING);
