@@ -122,6 +122,10 @@ static void adopt(struct mg_watch *watch, struct mg_watched_process *process)
     mg_watch_probe(watch, process);
     mg_process_sample(process, job_info->clock_ms);
     mg_cgroups_add(&watch->cgroups, process->pid);
+    if (watch->passive)
+        return;
+    mg_group_kill_prepare(&job_info->group_kill, &watch->cgroups);
+    job_info->cgroup_limit_bytes = watch->cgroups.limit_bytes;
 }
 
 size_t mg_watch_adopt(struct mg_watch *watch)
@@ -223,10 +227,8 @@ void mg_watch_sample(struct mg_watch *watch, bool thorough)
             mg_process_sample(process, watch->job_info->clock_ms);
     }
     count_ranks(watch);
-    if (thorough && !watch->passive) {
+    if (thorough && !watch->passive)
         watch->job_info->oom_kills = mg_cgroups_oom_kills(&watch->cgroups);
-        watch->job_info->cgroup_limit_bytes = watch->cgroups.limit_bytes;
-    }
 }
 
 bool mg_watch_has_rank(const struct mg_watch *watch, int32_t world_rank)
@@ -291,6 +293,19 @@ static void add_stacks(struct mg_job *job, struct mg_inspector *inspector)
     }
 }
 
+static void add_group_kills(struct mg_job *job, const struct mg_job_info *job_info)
+{
+    uint64_t resident_bytes = 0, limit_bytes = job_info->cgroup_limit_bytes;
+    MG_EACH (rank, job->ranks)
+        if (rank->process.samples.count)
+            resident_bytes +=
+                rank->process.samples.items[rank->process.samples.count - 1].resident_bytes;
+    uint64_t kills = mg_group_kill_count(&job_info->group_kill,
+                                         limit_bytes && resident_bytes >= limit_bytes / 2);
+    if (kills)
+        job->hosts.items[0].oom_kills = kills;
+}
+
 void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, enum mg_detail detail,
                       struct mg_inspector *inspector)
 {
@@ -316,6 +331,8 @@ void mg_watch_capture(struct mg_watch *watch, struct mg_job *job, enum mg_detail
     }
     if (detail != MG_DETAIL_NONE)
         mg_pacer_capture(&job_info->pacer, job);
+    if (watch->passive && mg_watch_all_gone(watch))
+        add_group_kills(job, job_info);
     mg_provenance_note(job, watch);
     if (watch->passive)
         mg_provenance_name_user(job);

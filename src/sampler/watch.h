@@ -3,6 +3,7 @@
 
 #include "inspect/inspect.h"
 #include "record/identity.h"
+#include "sampler/group_kill.h"
 #include "sampler/lookout.h"
 #include "sampler/pacer.h"
 #include "sampler/process.h"
@@ -21,6 +22,7 @@ struct mg_job_info {
     uint64_t age_ms;     /* since the monitor started */
     uint64_t clock_ms; /* the job's clock: the same, less the times when the monitor was held up */
     uint64_t oom_kills, cgroup_limit_bytes;
+    struct mg_group_kill group_kill;
     int32_t world_size;
     int32_t ending_signal;
     uint32_t spans_hosts;
