@@ -44,6 +44,12 @@ static const struct {
     { "__mpi_f08_link_constants_MOD_mpi_weights_empty", 0, MG_SENTINEL_WEIGHTS_EMPTY },
     { "__mpi_f08_link_constants_MOD_mpi_argv_null", 0, MG_SENTINEL_ARGV_NULL },
     { "__mpi_f08_link_constants_MOD_mpi_argvs_null", 0, MG_SENTINEL_ARGVS_NULL },
+    /* The same, as Intel's compilers name them. */
+    { "mpi_f08_link_constants_mp_mpi_errcodes_ignore_", 0, MG_SENTINEL_ERRCODES_IGNORE },
+    { "mpi_f08_link_constants_mp_mpi_unweighted_", 0, MG_SENTINEL_UNWEIGHTED },
+    { "mpi_f08_link_constants_mp_mpi_weights_empty_", 0, MG_SENTINEL_WEIGHTS_EMPTY },
+    { "mpi_f08_link_constants_mp_mpi_argv_null_", 0, MG_SENTINEL_ARGV_NULL },
+    { "mpi_f08_link_constants_mp_mpi_argvs_null_", 0, MG_SENTINEL_ARGVS_NULL },
 };
 
 /* Only ever appended to, so threads need no lock to read it. */
