@@ -22,6 +22,9 @@
 /* At the job's end, a wait this long is worth a mention even if it is not yet a stall. */
 enum { NOTABLE_WAIT_MS = 2000 };
 
+/* No proof holds for ranks that have stood still for less. */
+enum { SHORTEST_HANG_MS = 1000 };
+
 /* Register a new analysis here. Each appends its findings to those of deaths, hangs and mismatches,
    which depend on each other and therefore run first. */
 static void (*const analyses[])(const struct mg_job *, struct mg_findings *) = { mg_usage_find };
@@ -51,10 +54,23 @@ static void mention_long_wait(const struct mg_job *job, struct mg_findings *find
     mg_arena_free(&waits.arena);
 }
 
+/* Then there is no need for the wait graph, which is costly in a large job. */
+static bool is_moving(const struct mg_job *job)
+{
+    MG_EACH (rank, job->ranks)
+        MG_EACH (thread, rank->threads)
+            if (rank->steady || thread->still_ms >= SHORTEST_HANG_MS ||
+                thread->still_ms >= job->timeout_ms)
+                return false;
+    return true;
+}
+
 /* The job was ended from outside, and that is the only finding so far. Checks whether it was
    hung. */
 static void look_behind_ending(const struct mg_job *job, struct mg_findings *findings)
 {
+    if (is_moving(job))
+        return;
     struct mg_finding ending = findings->all.items[0];
     findings->all.count = 0;
     uint64_t timeout_ms = mg_finding_is(&ending, MG_KIND_NOT_A_CAUSE)
