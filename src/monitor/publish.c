@@ -10,6 +10,7 @@
 #include "monitor/monitor.h"
 #include "monitor/on_report.h"
 #include "monitor/output.h"
+#include "monitor/relay.h"
 #include "report/pace.h"
 #include "verdict/verdict.h"
 
@@ -152,9 +153,10 @@ void mg_publish_verdict(struct mg_monitor *monitor, struct mg_report *report, co
         return;
     }
     mg_verdict_describe(&report->job, &report->findings);
-    if (occasion == MG_OCCASION_DEATH &&
-        mg_finding_is(report->findings.all.items,
-                      MG_KIND_FROM_OUTSIDE | MG_KIND_HANG | MG_KIND_EXPLAINS_END))
+    bool was_ended = occasion == MG_OCCASION_DEATH &&
+                     mg_finding_is(report->findings.all.items,
+                                   MG_KIND_FROM_OUTSIDE | MG_KIND_HANG | MG_KIND_EXPLAINS_END);
+    if (was_ended)
         mg_output_swap(monitor->launcher_stderr_fd);
     size_t printed = print_news(log, report);
 
@@ -168,6 +170,8 @@ void mg_publish_verdict(struct mg_monitor *monitor, struct mg_report *report, co
     int error = round ? 0 : store_snapshot(monitor, &report->job, log->round);
     if (!error && !(error = mg_compose_write(report, &monitor->folder)) && printed)
         mg_message("full report in %s", mg_publish_path(monitor, "report.txt"));
+    if (!error && printed && was_ended)
+        mg_relay_verdict(monitor, report);
     if (log->abort)
         mg_message("ending the job, as MPIGUARD_ON_HANG asks");
     else if (printed && !log->closed && mg_findings_have(&report->findings, MG_KIND_PROVEN))

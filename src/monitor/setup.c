@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "monitor/events.h"
 #include "monitor/output.h"
+#include "monitor/relay.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -127,7 +128,9 @@ static void place_folder(struct mg_monitor *monitor)
                     mg_arena_printf(&monitor->arena, MG_FOLDER_PREFIX "%s", job_info->job_id));
     monitor->question_folder = mg_question_folder(job_info->directory);
 
-    const char *mark = mg_arena_printf(&monitor->arena, "%06x", (uint32_t)mg_identity_token() >> 8);
+    /* The launcher knows its own monitors on the host list by the launch's token. */
+    const char *mark = mg_arena_printf(&monitor->arena, "%06x%s",
+                                       (uint32_t)mg_identity_token() >> 8, mg_relay_token(monitor));
     monitor->author = mg_round_author(&monitor->arena, monitor->watch.host_name, mark);
 }
 

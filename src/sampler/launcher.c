@@ -50,8 +50,12 @@ struct mg_launcher mg_launcher_find(int32_t rank_pid)
         bool is_head = runs_one_of(pid, "orterun prte");
         known = mg_proc_stat(pid, 0, &process);
         if (known && (is_head || runs_one_of(pid, "orted prted hydra_pmi_proxy")))
-            return (struct mg_launcher){ pid, process.start_ticks, is_head,
-                                         is_head && has_library(pid), mg_proc_open_pidfd(pid) };
+            return (struct mg_launcher){ pid,
+                                         process.start_ticks,
+                                         is_head,
+                                         is_head && has_library(pid),
+                                         runs_one_of(pid, "orted prted"),
+                                         mg_proc_open_pidfd(pid) };
     }
     return (struct mg_launcher){ 0 };
 }

@@ -11,7 +11,8 @@ struct mg_launcher {
     uint64_t start_ticks;
     bool is_open_mpi_head; /* the user's own mpirun, and not one of its daemons */
     bool announces_exit;   /* it is that, and has the library loaded: see preload/launcher_exit.h */
-    int pidfd;             /* or -1; kept for as long as the monitor runs */
+    bool is_open_mpi_daemon;
+    int pidfd; /* or -1; kept for as long as the monitor runs */
 };
 
 /* The nearest of the rank's ancestors that is a known launcher. */

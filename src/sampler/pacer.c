@@ -24,7 +24,7 @@ enum {
    that the monitor's cost does not. */
 static const struct rate {
     uint64_t shortest_ms, longest_ms, part, us_per_rank;
-} usual_rate = { 20, 125, 500, 800 }, thorough_rate = { 4, 50, 20000, 200 };
+} usual_rate = { 20, 125, 500, 1000 }, thorough_rate = { 4, 50, 20000, 200 };
 
 static uint64_t next_gap_ms(const struct mg_pacer *pacer, size_t ranks)
 {

@@ -1,6 +1,7 @@
 """Jobs that crawl, or that are ended while they are stuck: stragglers, rhythm and the summary."""
 
 import os
+import signal
 import subprocess
 import time
 
@@ -44,6 +45,11 @@ def quiet_for(duration_ms):
     return lambda state: min(group["still_ms"] for group in state.groups) >= duration_ms
 
 
+def skip_without_cluster():
+    if obstacle():
+        pytest.skip(f"no cluster can be made of namespaces here: {obstacle()}")
+
+
 def summary_of(job):
     (path,) = job.report_dir.glob("*/summary.json")
     return path.parent, Report(path.read_text())
@@ -66,6 +72,19 @@ def test_a_straggler_is_in_status_and_first_in_the_report(jobs, mpi):
 
 
 @pytest.mark.slow
+def test_the_straggler_of_a_job_on_other_hosts_reaches_the_user(jobs, mpi):
+    skip_without_cluster()
+    job = start(jobs, mpi, "slow", launch=spread)
+    state_once(jobs, job, names_chemistry)
+    (launcher,) = [pid for pid, words in job.processes().items() if words[0] == str(mpi.mpirun)]
+    os.kill(launcher, signal.SIGTERM)
+    straggler = job.wait().report.first
+    assert (straggler.kind, straggler.culprits) == ("straggler", {1})
+    assert job.stderr.count(straggler.summary) == 1
+    assert not list(job.report.folder.glob("verdict-*"))
+
+
+@pytest.mark.slow
 def test_an_uneven_job_that_finishes_leaves_nothing(jobs, mpi):
     job = start(jobs, mpi, "slow")
     state_once(jobs, job, names_chemistry)
@@ -82,8 +101,8 @@ def test_an_even_job_that_is_ended_says_how_it_moved(jobs, mpi):
 
 @pytest.mark.parametrize("hosts", [1, pytest.param(3, marks=pytest.mark.slow)])
 def test_the_summary(jobs, any_mpi, hosts):
-    if hosts > 1 and obstacle():
-        pytest.skip(f"no cluster can be made of namespaces here: {obstacle()}")
+    if hosts > 1:
+        skip_without_cluster()
     job = start(jobs, any_mpi, "slow", launch=spread if hosts > 1 else None, summary=1)
     state_once(jobs, job, names_chemistry)
     assert finish(jobs, job).status == 0
