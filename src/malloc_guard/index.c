@@ -10,7 +10,10 @@
 #include "malloc_guard/index.h"
 
 #include "base/hash.h"
+#include "malloc_guard/heap_blocks.h"
 #include "malloc_guard/state.h"
+#include "rank/context.h"
+#include "rank/unwind/unwind.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -19,6 +22,7 @@
 #include <unistd.h>
 
 enum { SLAB_BYTES = 256 << 10, FIRST_BUCKETS = 1 << 10 };
+enum { PAGE_BYTES = 4096, SMALLEST_CHUNK_BYTES = 32 };
 
 /* Blocks that start in one granule of addresses share a bucket. Adjacent granules form a
    district and have adjacent buckets, so the table has the same locality as the program's use of
@@ -32,12 +36,18 @@ struct node {
     };
     struct node *higher;
     struct mg_heap_block block;
+    bool is_watched;
 };
 
 static struct node *first_buckets[FIRST_BUCKETS], **buckets = first_buckets;
 static size_t bucket_count = FIRST_BUCKETS, small_blocks;
 static struct node *root, *spare_nodes;
 static uint64_t serials;
+
+static struct {
+    uint64_t serial, site;
+} watched_frees[16];
+static size_t watched_free_count;
 
 /* Every malloc and free takes this lock, so it costs one atomic operation where a mutex has two. */
 static bool is_locked;
@@ -244,6 +254,7 @@ void mg_index_add(const void *start, size_t bytes, uint64_t site)
 
         spare_nodes = node->next;
         node->block = (struct mg_heap_block){ (uintptr_t)start, bytes, site, ++serials };
+        node->is_watched = false;
         if (bytes > SMALL_BYTES) {
             add_large(node);
         } else {
@@ -255,6 +266,22 @@ void mg_index_add(const void *start, size_t bytes, uint64_t site)
     unlock();
 }
 
+/* The first return address outside this library. Within MPI_Free_mem it is that of the call. */
+static MG_COLD void note_watched_free(uint64_t serial)
+{
+    extern const char __ehdr_start[] __attribute__((visibility("hidden"))); // NOLINT: the linker's
+    extern const char _etext[] __attribute__((visibility("hidden")));       // NOLINT: likewise
+    uint64_t frames[12], site = mg_context.frame ? mg_context.frame->site : 0;
+    size_t count = mg_unwind_here(frames, MG_LENGTH(frames));
+    size_t index = watched_free_count++ % MG_LENGTH(watched_frees);
+
+    for (size_t i = 0; i < count && !site; i++)
+        if (frames[i] < (uintptr_t)__ehdr_start || frames[i] > (uintptr_t)_etext)
+            site = frames[i];
+    watched_frees[index].serial = serial;
+    watched_frees[index].site = site;
+}
+
 void mg_index_take(const void *start, struct mg_heap_block *known)
 {
     lock();
@@ -264,6 +291,8 @@ void mg_index_take(const void *start, struct mg_heap_block *known)
         node = remove_large((uintptr_t)start);
     if (node && known)
         *known = node->block;
+    if (node && MG_UNLIKELY(node->is_watched))
+        note_watched_free(node->block.serial);
     unlock();
 }
 
@@ -272,29 +301,93 @@ static bool holds(const struct node *node, uintptr_t address)
     return node->block.start <= address && address <= last_address(&node->block);
 }
 
-static const struct node *find(uintptr_t address)
+static struct node *find(uintptr_t address)
 {
     struct node **link = link_at_or_before(address);
-    const struct node *latest = link && holds(*link, address) ? *link : NULL;
+    struct node *latest = link && holds(*link, address) ? *link : NULL;
 
     for (uintptr_t back = 0; back <= SMALL_BYTES; back += 1 << GRANULE_BITS)
-        for (const struct node *node = *bucket_of(address - back); node; node = node->next)
+        for (struct node *node = *bucket_of(address - back); node; node = node->next)
             if (holds(node, address) && (!latest || node->block.serial > latest->block.serial))
                 latest = node;
     return latest;
 }
 
-bool mg_malloc_find_block(const void *address, struct mg_heap_block *block)
+static bool enter(void)
 {
     if (!mg_guard.indexes_blocks || !mg_guard_enter())
         return false;
-
     lock();
-    const struct node *node = find((uintptr_t)address);
+    return true;
+}
 
+/* Copies the node's block, if there is one, and returns whether there is. */
+static bool leave_with(const struct node *node, struct mg_heap_block *block)
+{
     if (node)
         *block = node->block;
     unlock();
     mg_guard_leave();
     return node != NULL;
+}
+
+bool mg_malloc_find_block(const void *address, struct mg_heap_block *block)
+{
+    return enter() && leave_with(find((uintptr_t)address), block);
+}
+
+/* glibc rounds a block up, and has the next one's size after it. A block that is a mapping may end
+   a word sooner. Other allocators put blocks side by side, and the index may lack the next. */
+static bool is_in_padding(const struct mg_heap_block *block, uintptr_t address)
+{
+    extern void *__libc_malloc(size_t bytes); // NOLINT: glibc's name
+    size_t chunk_bytes = (block->bytes + sizeof(size_t) + 15) & ~(size_t)15;
+
+    return mg_next_allocator.malloc == __libc_malloc && address % PAGE_BYTES >= sizeof(size_t) &&
+           address - block->start <
+               (chunk_bytes > SMALLEST_CHUNK_BYTES ? chunk_bytes : SMALLEST_CHUNK_BYTES);
+}
+
+bool mg_malloc_find_neighbour(uintptr_t start, uintptr_t end, struct mg_heap_block *block)
+{
+    if (!enter())
+        return false;
+    const struct node *node = NULL;
+
+    for (uintptr_t back = 1; back <= SMALLEST_CHUNK_BYTES && !node; back += sizeof(size_t))
+        node = find(start - back);
+    if (node && !is_in_padding(&node->block, start))
+        node = NULL;
+
+    /* A word before a block is also the padding of the one before it, which is the less likely. */
+    const struct node *next = find(end - 1);
+
+    for (uintptr_t at = (start | 15) + 1; at < end && at - start <= SMALLEST_CHUNK_BYTES && !next;
+         at += 16)
+        next = find(at);
+    return leave_with(
+        next && !(node && node->block.start + node->block.bytes == start) ? next : node, block);
+}
+
+void mg_malloc_watch_block(uintptr_t address)
+{
+    if (!enter())
+        return;
+    struct node *node = find(address);
+
+    if (node)
+        node->is_watched = true;
+    leave_with(NULL, NULL);
+}
+
+uint64_t mg_malloc_find_free(uint64_t serial)
+{
+    uint64_t site = 0;
+
+    if (!enter())
+        return 0;
+    for (size_t i = 0; i < MG_LENGTH(watched_frees); i++)
+        site = watched_frees[i].serial == serial ? watched_frees[i].site : site;
+    leave_with(NULL, NULL);
+    return site;
 }

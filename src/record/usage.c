@@ -34,6 +34,18 @@ const char *mg_usage_check_name(unsigned check)
         [MG_USAGE_EPOCH] = "epoch",
         [MG_USAGE_WINDOW_RANGE] = "window-range",
         [MG_USAGE_REQUEST_STATE] = "request-state",
+        [MG_USAGE_ARGUMENT] = "invalid-argument",
+        [MG_USAGE_VARIABLE_TYPE] = "variable-type",
+        [MG_USAGE_RECEIVE_BUFFER_CHANGED] = "receive-buffer-changed",
+        [MG_USAGE_BUFFER_IN_USE] = "buffer-in-use",
+        [MG_USAGE_OVERLAPPING_TYPE] = "overlapping-type",
+        [MG_USAGE_FREED_RECEIVE] = "freed-receive",
+        [MG_USAGE_ACCESS_CONFLICT] = "access-conflict",
+        [MG_USAGE_WINDOW_MEMORY] = "window-memory",
+        [MG_USAGE_FALSE_ASSERTION] = "false-assertion",
+        [MG_USAGE_WILDCARD_RACE] = "wildcard-race",
+        [MG_USAGE_CONCURRENT_COLLECTIVES] = "concurrent-collectives",
+        [MG_USAGE_NAN] = "nan",
     };
     return check < MG_USAGE_CHECKS ? names[check] : NULL;
 }
@@ -41,7 +53,8 @@ const char *mg_usage_check_name(unsigned check)
 bool mg_usage_is_error(unsigned check, unsigned flags)
 {
     return check != MG_USAGE_SENTINEL && check != MG_USAGE_HANDLE_LEAK &&
-           check != MG_USAGE_BYTE_MISMATCH && !(flags & (MG_USAGE_SILENCED | MG_USAGE_TOLERATED));
+           check != MG_USAGE_BYTE_MISMATCH && check != MG_USAGE_FREED_RECEIVE &&
+           check != MG_USAGE_NAN && !(flags & (MG_USAGE_SILENCED | MG_USAGE_TOLERATED));
 }
 
 bool mg_usage_is_used(const struct mg_usage *usage)

@@ -36,6 +36,18 @@ enum mg_usage_check {
     MG_USAGE_EPOCH,
     MG_USAGE_WINDOW_RANGE,
     MG_USAGE_REQUEST_STATE,
+    MG_USAGE_ARGUMENT,
+    MG_USAGE_VARIABLE_TYPE,
+    MG_USAGE_RECEIVE_BUFFER_CHANGED,
+    MG_USAGE_BUFFER_IN_USE,
+    MG_USAGE_OVERLAPPING_TYPE,
+    MG_USAGE_FREED_RECEIVE,
+    MG_USAGE_ACCESS_CONFLICT,
+    MG_USAGE_WINDOW_MEMORY,
+    MG_USAGE_FALSE_ASSERTION,
+    MG_USAGE_WILDCARD_RACE,
+    MG_USAGE_CONCURRENT_COLLECTIVES,
+    MG_USAGE_NAN,
     MG_USAGE_CHECKS
 };
 
@@ -45,6 +57,7 @@ enum mg_usage_flag {
     MG_USAGE_SILENCED = 1 << 2,    /* kept only so that other analyses are silent about it too */
     MG_USAGE_TOLERATED = 1 << 3,   /* outside the standard, but MPI libraries define it */
     MG_USAGE_PRESUMED = 1 << 4,    /* a fault only if no rank ever calls MPI from a second thread */
+    MG_USAGE_SECOND_PEER = 1 << 5, /* adds the peer, at `other_site`, to a fault of another peer */
 };
 
 /* Why a rank gives up a wait that strict mode added. */

@@ -10,7 +10,9 @@
 #include "strict/checks/collectives.h"
 #include "strict/checks/lifetime.h"
 #include "strict/checks/messages.h"
-#include "strict/checks/windows.h"
+#include "strict/checks/window_memory.h"
+#include "strict/tracking/contacts.h"
+#include "strict/tracking/freed_receives.h"
 #include "strict/tracking/objects.h"
 #include "strict/tracking/pending.h"
 #include "strict/tracking/sites.h"
@@ -46,14 +48,21 @@ static int run_by_class(struct mg_checked_call *call)
         return mg_pending_free(call);
     case MG_CLASS_CANCEL:
         return mg_pending_cancel(call);
+    case MG_CLASS_PROBE:
+    case MG_CLASS_IPROBE:
+        if (call->comm && MG_UNLIKELY(mg_races_may_be_open))
+            mg_races_note_probe(call->comm);
+        break;
     default:
         break;
     }
     if (mg_call_has(call, MG_ROLE_MESSAGE))
         return call->traits->mode == MG_MODE_MATCH ? mg_messages_probe(call)
                                                    : mg_messages_receive_probed(call);
-    if (call->family == MG_CALL_Comm_disconnect || call->family == MG_CALL_Session_finalize)
+    if (call->family == MG_CALL_Comm_disconnect || call->family == MG_CALL_Session_finalize) {
         mg_copied_sends_finish_all();
+        mg_freed_receives_finish_all();
+    }
     return call->window ? mg_windows_run(call) : mg_objects_forward(call);
 }
 
@@ -72,23 +81,62 @@ static void mark_ignored_buffers(struct mg_checked_call *call)
         call->buffers[0].is_significant = false;
 }
 
-static int check_and_run(struct mg_checked_call *call)
+/* The data of a collective is checked later, once it is known which buffers are significant. */
+static MG_NOINLINE void check_arguments(struct mg_checked_call *call)
 {
-    mg_copied_sends_tend();
-    if (MG_LIKELY(call->is_repeat)) {
-        mg_buffers_check_again(call);
-        return call->traits->call_class == MG_CLASS_COLLECTIVE ? mg_collectives_repeat(call)
-                                                               : run_by_class(call);
-    }
     call->is_repeatable = true;
     mg_call_list_buffers(call);
     mg_arguments_check_addressing(call);
+    if (call->traits->call_class == MG_CLASS_COLLECTIVE || mg_call_has(call, MG_ROLE_DEST) ||
+        mg_call_has(call, MG_ROLE_SOURCE))
+        mg_windows_check_memory(call);
     if (call->traits->call_class == MG_CLASS_COLLECTIVE)
-        return mg_collectives_run(call);
+        return;
     mark_ignored_buffers(call);
     mg_arguments_check_data(call);
     mg_buffers_check(call);
-    return run_by_class(call);
+    if (mg_window_memory_is_given(call))
+        mg_window_memory_check_arguments(call);
+}
+
+MG_INLINE int run(struct mg_checked_call *call)
+{
+    if (call->traits->call_class != MG_CLASS_COLLECTIVE)
+        return run_by_class(call);
+    return call->is_repeat ? mg_collectives_repeat(call) : mg_collectives_run(call);
+}
+
+static MG_NOINLINE int run_among_threads(struct mg_checked_call *call)
+{
+    enum mg_class call_class = call->traits->call_class;
+    struct mg_communicator *comm = call->comm;
+    bool is_marked = (call_class == MG_CLASS_COLLECTIVE || call_class == MG_CLASS_COMM_NEW ||
+                      call_class == MG_CLASS_HANDLE_NEW) &&
+                     mg_lifetime_enter_collective(call);
+    int result = run(call);
+
+    if (is_marked)
+        mg_lifetime_leave_collective(comm);
+    return result;
+}
+
+static int check_and_run(struct mg_checked_call *call)
+{
+    mg_contacts.count += call->is_contact;
+    mg_copied_sends_tend();
+    if (MG_LIKELY(call->is_repeat))
+        mg_buffers_check_again(call);
+    else
+        check_arguments(call);
+    int result = mg_tables_need_lock() ? run_among_threads(call) : run(call);
+
+    if (MG_UNLIKELY(call->loans)) {
+        MG_TABLES_LOCKED;
+        mg_loans_drop(call->loans);
+        call->loans = NULL;
+    }
+    mg_freed_receives_tend();
+    return result;
 }
 
 /* Variadic, so that it reads no more of the stack than the wrapper has passed. */
@@ -116,8 +164,8 @@ static int check_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintpt
         open_call = outer;
         mg_lifetime_leave();
     } else {
-        call->is_repeatable = false;
         result = mg_lifetime_run(call);
+        call->is_repeatable = false;
     }
     call->is_in_use = false;
     if (MG_UNLIKELY(mg_tables_are_incomplete))

@@ -93,6 +93,10 @@ static int by_severity_and_time(const void *left, const void *right)
     const struct occurrence *b = ((const struct fault *)right)->occurrences;
     int order = compare_words(severity_of(a->entry), severity_of(b->entry));
 
+    /* A wrong datatype often shows as a mismatch too, which says more since it names both ranks. */
+    order = order ? order
+                  : compare_words(a->entry->check == MG_USAGE_VARIABLE_TYPE,
+                                  b->entry->check == MG_USAGE_VARIABLE_TYPE);
     return order ? order : compare_times(a, b);
 }
 
@@ -124,6 +128,12 @@ static void add_culprit(const struct mg_job *job, const struct occurrence *occur
     int32_t world_rank = culprit_of(job, occurrence);
     const char *state = mg_arena_printf(&findings->arena, "called %s", mg_call_name(entry->call));
 
+    if (entry->flags & MG_USAGE_SECOND_PEER) {
+        if (has_peer(job, entry))
+            mg_rankset_add(&findings->arena, &finding->culprits, entry->peer_world_rank);
+        return;
+    }
+
     /* Other callers of the line get sites of their own, while half of the room is free. */
     uint64_t own = entry->site;
     MG_EACH (known, finding->sites)
@@ -145,9 +155,10 @@ static void add_other_line(const struct mg_job *job, const struct occurrence *oc
                            struct mg_findings *findings, struct mg_finding *finding)
 {
     const struct mg_usage_entry *entry = occurrence->entry;
-    const char *state = "allocated the block";
+    const char *state =
+        entry->check == MG_USAGE_WINDOW_MEMORY ? "freed the block" : "allocated the block";
 
-    if (entry->other_site == 0)
+    if (entry->other_site == 0 || entry->flags & MG_USAGE_AT_PEER)
         return;
     if (entry->other_call)
         state = mg_arena_printf(&findings->arena, "%s %s", mg_usage_advice[entry->check].other,

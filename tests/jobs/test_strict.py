@@ -2,38 +2,14 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, ROOT, rank_set
+from harness import PROGRAMS, ROOT
+from strict_marks import assert_found_as_marked, finding_at
 from test_cluster import obstacle, spread
 
-MARK = re.compile(r"(WARNING )?EXPECT ([a-z-]+) ([\d,-]+): (.*?)(?: \*/)?$")
 FATAL = {"ERRORS_ARE_FATAL": "1"}
-
-
-def marks(source):
-    """What a program's comments say must be found, by line."""
-    lines = enumerate(Path(source).read_text().splitlines(), 1)
-    return {number: found for number, line in lines if (found := MARK.search(line))}
-
-
-def assert_found_as_marked(job, app):
-    assert job.status == 0 and "OK" in job.stdout
-    expected = marks(app.source)
-    findings = job.report.findings
-    assert (sorted((each.sites[0].line, each.get("check", each.kind)) for each in findings)
-            == [(line, mark[2]) for line, mark in expected.items()])
-    for finding in findings:
-        is_warning, _, culprits, words = expected[finding.sites[0].line].groups()
-        assert words in finding.summary
-        assert finding.culprits == rank_set(culprits), finding.summary
-        assert finding.severity == ("warning" if is_warning else "error"), finding.summary
-
-
-def finding_at(job, app, mark):
-    return next(each for each in job.report.findings if each.sites[0].line == app.line(mark))
 
 
 def test_survivable_misuse(jobs, mpi):
@@ -44,7 +20,7 @@ def test_survivable_misuse(jobs, mpi):
     repeated = finding_at(job, app, "REPEATED")
     assert repeated["count"] == 2000 and job.stderr.count(repeated.summary) == 1
     copied = finding_at(job, app, "COPIED")
-    assert copied["count"] == 4 and len(copied.sites) == 1
+    assert copied["count"] == 4 and {site.line for site in copied.sites} == {app.line("COPIED")}
     assert job.stderr.count(copied.summary) == 1
     assert finding_at(job, app, "TWICE_IN_A_RUN")["count"] == 2
     assert finding_at(job, app, "THRICE_IN_A_BACKLOG")["count"] == 3

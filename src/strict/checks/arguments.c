@@ -115,6 +115,27 @@ MG_INLINE void check_tag(struct mg_checked_call *call, enum mg_role role)
                    mg_call_param_name(call, index), largest_tag);
 }
 
+/* Where there are no requests, there is no place for their indices either. */
+void mg_arguments_check_outputs(struct mg_checked_call *call)
+{
+    for (int i = 0; i < (int)call->params.count; i++) {
+        if (MG_LIKELY(call->args[i]))
+            continue;
+        unsigned role = call->params.items[i].role;
+        bool is_array = role == MG_ROLE_STATUSES ||
+                        (role == MG_ROLE_INT_OUT && call->traits->mode == MG_MODE_SOME &&
+                         i != call->prototype->first[role]);
+        bool is_status = role == MG_ROLE_STATUS || role == MG_ROLE_STATUSES;
+
+        if ((role == MG_ROLE_OUT || role == MG_ROLE_INT_OUT || role == MG_ROLE_MESSAGE ||
+             (is_status && MG_WORD(MPI_STATUS_IGNORE) != 0)) &&
+            !(is_array && MG_ARG(call, LENGTH, int) <= 0))
+            MG_INVALID(call, MG_USAGE_ARGUMENT,
+                       "passes a null pointer as '%s', where MPI stores a result",
+                       mg_call_param_name(call, i));
+    }
+}
+
 void mg_arguments_check_addressing(struct mg_checked_call *call)
 {
     check_handles(call);
@@ -133,6 +154,12 @@ void mg_arguments_check_addressing(struct mg_checked_call *call)
                 (MG_ARG(call, ROOT, int) == MPI_ROOT || MG_ARG(call, ROOT, int) == MPI_PROC_NULL));
     check_tag(call, MG_ROLE_TAG);
     check_tag(call, MG_ROLE_RECVTAG);
+    mg_arguments_check_outputs(call);
+    if (call->family == MG_CALL_Comm_split && MG_ARG(call, INT, int) < 0 &&
+        MG_ARG(call, INT, int) != MPI_UNDEFINED)
+        MG_INVALID(call, MG_USAGE_ARGUMENT,
+                   "passes %d as 'color', which must be MPI_UNDEFINED if it is negative",
+                   MG_ARG(call, INT, int));
 }
 
 MG_INLINE bool check_count(struct mg_checked_call *call, int index)

@@ -6,8 +6,12 @@
 /* Reads the largest tag. */
 void mg_arguments_learn_limits(void);
 
-/* Checks handles, ranks and tags, and finds the call's communicator and window. */
+/* Checks handles, ranks, tags, colours and outputs, and finds the call's communicator and window.
+ */
 void mg_arguments_check_addressing(struct mg_checked_call *call);
+
+/* Checks that the pointers through which MPI returns values are not null. */
+void mg_arguments_check_outputs(struct mg_checked_call *call);
 
 /* Checks counts, datatypes, addresses and the reduction, and describes each buffer. Call it once it
    is known which buffers are significant. */

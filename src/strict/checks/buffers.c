@@ -1,27 +1,28 @@
-/* Aliased, overlapping, overrun and changed buffers. Application thread. */
+/* Aliased, overlapping and overrun buffers. Application thread. */
 #include "strict/checks/buffers.h"
 
-#include "malloc_guard/malloc_guard.h"
+#include "malloc_guard/heap_blocks.h"
+#include "strict/checks/declared.h"
+#include "strict/tracking/loans.h"
 
 #include <inttypes.h>
 #include <link.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-/* Interleaved receives all overlap in their bounds, and comparing every pair would be quadratic. */
-enum { MOST_COMPARISONS = 256 };
-
 enum { SURELY_STACK_BYTES = 1 << 20, HEAP_GAP_BYTES = 4096 };
 
-#define NOWHERE ((struct mg_bounds){ UINT64_MAX, 0 })
+/* Blocks of one call that are not in rising order are compared pair by pair, up to this many. */
+enum { MOST_UNSORTED_BLOCKS = 256 };
 
-struct search {
-    const struct mg_region *region;
-    struct mg_fault_place place;
-    int comparisons;
+/* What a region does not fit in. */
+struct overrun {
+    struct mg_variable holder; /* empty if a wrong type has been reported in its place */
+    uint64_t bytes, site;
+    bool is_before;
 };
 
-static struct mg_span_node *claims;
 static bool has_devices;
 
 /* The program's static data and the top of the main stack. Addresses in them need no look-up in the
@@ -64,25 +65,51 @@ void mg_buffers_survey_memory(void)
     has_devices = dl_iterate_phdr(is_device_library, NULL);
 }
 
-MG_INLINE bool may_be_on_heap(uint64_t address)
+MG_INLINE bool holds(struct mg_bounds bounds, uint64_t address)
 {
-    return (address < off_heap[0].start || address >= off_heap[0].end) &&
-           (address < off_heap[1].start || address >= off_heap[1].end);
+    return address >= bounds.start && address < bounds.end;
 }
 
-static bool find_block(const struct mg_region *region, struct mg_heap_block *block)
+MG_INLINE bool may_be_on_heap(uint64_t address)
 {
-    uint64_t start = mg_region_bounds(region).start;
+    return !holds(off_heap[0], address) && !holds(off_heap[1], address);
+}
 
-    return may_be_on_heap(start) && mg_malloc_find_block((const void *)start, block);
+MG_INLINE bool find_block(uint64_t address, struct mg_heap_block *block)
+{
+    return may_be_on_heap(address) && mg_malloc_find_block((const void *)address, block);
+}
+
+bool mg_buffers_is_main_stack(uint64_t address)
+{
+    return holds(off_heap[1], address);
+}
+
+struct mg_bounds mg_buffers_static_data(void)
+{
+    return off_heap[0];
+}
+
+uint64_t mg_buffers_block_serial(uint64_t address)
+{
+    struct mg_heap_block block;
+
+    return find_block(address, &block) ? block.serial : 0;
+}
+
+bool mg_buffers_is_plain_memory(struct mg_bounds bounds)
+{
+    struct mg_heap_block block;
+
+    for (size_t i = 0; i < MG_LENGTH(off_heap); i++)
+        if (holds(off_heap[i], bounds.start))
+            return bounds.end <= off_heap[i].end;
+    return find_block(bounds.start, &block) && bounds.end <= block.start + block.bytes;
 }
 
 bool mg_buffers_can_read(const struct mg_region *region)
 {
-    struct mg_heap_block block;
-
-    return !has_devices || (find_block(region, &block) &&
-                            mg_region_bounds(region).end <= block.start + block.bytes);
+    return !has_devices || mg_buffers_is_plain_memory(mg_region_bounds(region));
 }
 
 /* An irregular type may lead from one block into another, unless one item of it stays inside. */
@@ -107,80 +134,73 @@ static bool find_block_left_behind(const struct mg_buffer *buffer, const struct 
            mg_region_bounds(region).start - (block->start + block->bytes) < HEAP_GAP_BYTES;
 }
 
-/* Returns false, after reporting it, if the region overruns its heap block. */
-static MG_NOINLINE bool check_heap_block(struct mg_checked_call *call,
-                                         const struct mg_buffer *buffer,
-                                         const struct mg_region *region)
+static bool describe_overrun(const struct mg_heap_block *block, struct mg_bounds bounds,
+                             struct overrun *overrun)
 {
-    struct mg_heap_block block;
-
-    if (find_block(region, &block) ? !overruns(region, &block)
-                                   : !find_block_left_behind(buffer, region, &block))
-        return true;
-    struct mg_bounds bounds = mg_region_bounds(region);
-
-    mg_fault_report(
-        &(struct mg_fault){
-            .check = MG_USAGE_BUFFER_OVERRUN, .at = call->place, .other = { block.site, 0 } },
-        "%s %s in '%s', which ends %" PRIu64 " bytes past a heap block of %zu bytes",
-        buffer->is_written ? "may write" : "reads", mg_amount_text(mg_region_amount(region)).text,
-        mg_call_param_name(call, buffer->params->address), bounds.end - block.start - block.bytes,
-        block.bytes);
-    return false;
-}
-
-static bool report_if_shared(const struct mg_span_node *node, void *context)
-{
-    const struct mg_claim *claim = (const struct mg_claim *)node;
-    struct search *search = context;
-    uint64_t shared = mg_region_find_overlap(search->region, &claim->region);
-
-    if (shared)
-        mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_OVERLAPPING_RECEIVES,
-                                            .at = search->place,
-                                            .other = claim->place },
-                        "receives into memory that a pending %s also writes, from byte %" PRIu64
-                        " of its buffer",
-                        mg_call_name(claim->place.call),
-                        shared - mg_region_bounds(search->region).start);
-    return shared || ++search->comparisons == MOST_COMPARISONS;
-}
-
-static bool accept_any(const struct mg_span_node *node, void *context)
-{
-    (void)node, (void)context;
+    overrun->is_before = bounds.start < block->start;
+    overrun->bytes =
+        overrun->is_before ? block->start - bounds.start : bounds.end - block->start - block->bytes;
+    overrun->site = block->site;
+    (void)snprintf(overrun->holder.text, sizeof overrun->holder.text, "a heap block of %zu bytes",
+                   block->bytes);
     return true;
 }
 
-static bool search_claims(struct search *search,
-                          bool (*accept)(const struct mg_span_node *node, void *context))
+/* `buffer` may be null. A repeated call can have gone wrong only on the heap. */
+static bool find_overrun(struct mg_checked_call *call, const struct mg_buffer *buffer,
+                         const struct mg_region *region, int parameter, struct overrun *overrun)
 {
-    struct mg_bounds bounds = mg_region_bounds(search->region);
-    MG_TABLES_LOCKED;
+    struct mg_bounds bounds = mg_region_bounds(region);
+    struct mg_heap_block block;
+    bool is_on_heap = find_block(bounds.start, &block);
 
-    return mg_spans_search(claims, bounds.start, bounds.end, accept, search);
+    call->uses_heap |= is_on_heap;
+    if (is_on_heap && overruns(region, &block))
+        return describe_overrun(&block, bounds, overrun);
+    if (call->is_repeat)
+        return false;
+    if (!is_on_heap && may_be_on_heap(bounds.start) &&
+        ((buffer && find_block_left_behind(buffer, region, &block)) ||
+         (!region->type->irregular && mg_region_is_dense(region) &&
+          mg_malloc_find_neighbour(bounds.start, bounds.end, &block))))
+        return describe_overrun(&block, bounds, overrun);
+    overrun->is_before = false;
+    overrun->site = 0;
+    overrun->bytes = mg_declared_check(call, region, parameter, is_on_heap, &overrun->holder);
+    return overrun->bytes > 0;
 }
 
-void mg_buffers_check_unclaimed(const struct mg_region *region, struct mg_fault_place place)
+static MG_NOINLINE void check_bounds(struct mg_checked_call *call, struct mg_buffer *buffer,
+                                     const struct mg_region *region)
 {
-    struct search search = { region, place, 0 };
+    struct overrun overrun;
 
-    if (!mg_tables_are_incomplete && search_claims(&search, accept_any)) {
-        mg_region_prepare(region);
-        search_claims(&search, report_if_shared);
-    }
+    if (buffer->overruns || !find_overrun(call, buffer, region, buffer->params->address, &overrun))
+        return;
+    buffer->overruns = true;
+    call->is_repeatable = false;
+    if (overrun.holder.text[0])
+        mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_BUFFER_OVERRUN,
+                                            .at = call->place,
+                                            .other = { overrun.site, 0 } },
+                        "%s %s in '%s', which %s %" PRIu64 " bytes %s %s",
+                        buffer->is_written ? "may write" : "reads",
+                        mg_amount_text(mg_region_amount(region)).text,
+                        mg_call_param_name(call, buffer->params->address),
+                        overrun.is_before ? "starts" : "ends", overrun.bytes,
+                        overrun.is_before ? "before" : "past", overrun.holder.text);
 }
 
-/* A split buffer has one stretch of memory for each block. Any other buffer is a single stretch. */
-static int32_t count_stretches(const struct mg_buffer *buffer)
+void mg_buffers_check_exposed(struct mg_checked_call *call, const struct mg_region *region,
+                              int parameter)
 {
-    return buffer->is_split ? buffer->blocks : 1;
-}
+    struct overrun overrun;
 
-static struct mg_region stretch_at(const struct mg_checked_call *call,
-                                   const struct mg_buffer *buffer, int32_t index)
-{
-    return buffer->is_split ? mg_buffer_block(call, buffer, index) : mg_buffer_whole(buffer);
+    if (region->type && find_overrun(call, NULL, region, parameter, &overrun))
+        MG_FAULT(MG_USAGE_WINDOW_MEMORY, call->place,
+                 "exposes %" PRId64 " bytes, which %s %" PRIu64 " bytes %s %s", region->count,
+                 overrun.is_before ? "start" : "end", overrun.bytes,
+                 overrun.is_before ? "before" : "past", overrun.holder.text);
 }
 
 static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
@@ -201,11 +221,11 @@ static bool share_bytes(const struct mg_region *a, const struct mg_region *b)
 static MG_NOINLINE void check_aliasing(struct mg_checked_call *call, const struct mg_buffer *read,
                                        const struct mg_buffer *written)
 {
-    int32_t reads = count_stretches(read), writes = count_stretches(written);
+    int32_t reads = mg_buffer_stretches(read), writes = mg_buffer_stretches(written);
 
     for (int32_t i = 0; i < reads || i < writes; i++) {
-        struct mg_region from = stretch_at(call, read, i < reads ? i : reads - 1);
-        struct mg_region into = stretch_at(call, written, i < writes ? i : writes - 1);
+        struct mg_region from = mg_buffer_stretch(call, read, i < reads ? i : reads - 1);
+        struct mg_region into = mg_buffer_stretch(call, written, i < writes ? i : writes - 1);
 
         if (share_bytes(&from, &into)) {
             MG_INVALID(call, MG_USAGE_ALIASED_BUFFERS, "passes %s as '%s' and '%s'",
@@ -218,58 +238,127 @@ static MG_NOINLINE void check_aliasing(struct mg_checked_call *call, const struc
     }
 }
 
-static bool receives_now(const struct mg_checked_call *call)
+static MG_COLD void report_self_overlap(struct mg_checked_call *call,
+                                        const struct mg_buffer *buffer,
+                                        const struct mg_region *region)
 {
-    return call->family == MG_CALL_Mrecv ||
-           (mg_call_has(call, MG_ROLE_COMM) && !(call->number & MG_FORM_PERSISTENT) &&
-            call->family != MG_CALL_Precv_init);
+    call->is_repeatable = false;
+    call->has_conflict = true;
+    mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_OVERLAPPING_TYPE,
+                                        .at = call->place,
+                                        .other = region ? region->type->handle.made
+                                                        : (struct mg_fault_place){ 0 } },
+                    "writes some bytes of %s%s%s twice, because %s overlap",
+                    buffer->params->address == MG_ABSENT ? "the window" : "'",
+                    buffer->params->address == MG_ABSENT
+                        ? ""
+                        : mg_call_param_name(call, buffer->params->address),
+                    buffer->params->address == MG_ABSENT ? "" : "'",
+                    region ? "entries of the datatype" : "its blocks");
 }
 
-/* Returns its bounds, which are empty if it has no data. */
-MG_INLINE struct mg_bounds check_stretch(struct mg_checked_call *call, struct mg_buffer *buffer,
-                                         const struct mg_region *region)
+static bool blocks_overlap(const struct mg_checked_call *call, const struct mg_buffer *buffer)
 {
-    if (!mg_region_has_data(region))
-        return NOWHERE;
-    struct mg_bounds bounds = mg_region_bounds(region);
+    for (int32_t i = 0; i < buffer->blocks && i < MOST_UNSORTED_BLOCKS; i++) {
+        struct mg_region block = mg_buffer_block(call, buffer, i);
 
-    if (may_be_on_heap(bounds.start) && !buffer->overruns) {
-        buffer->overruns = !check_heap_block(call, buffer, region);
-        call->is_repeatable &= !buffer->overruns;
-        call->uses_heap = true;
+        for (int32_t j = 0; j < i && mg_region_has_data(&block); j++) {
+            struct mg_region other = mg_buffer_block(call, buffer, j);
+
+            if (share_bytes(&block, &other))
+                return true;
+        }
     }
-    if (claims && buffer->is_written && receives_now(call))
-        mg_buffers_check_unclaimed(region, call->place);
-    return bounds;
+    return false;
 }
 
-/* Returns the bounds of them all. */
+static bool uses_buffers_now(const struct mg_checked_call *call)
+{
+    return !(call->number & MG_FORM_PERSISTENT) && call->traits->call_class != MG_CLASS_PARTITIONED;
+}
+
+MG_INLINE void check_stretch(struct mg_checked_call *call, struct mg_buffer *buffer,
+                             const struct mg_region *region)
+{
+    if (!call->is_repeat || call->uses_heap)
+        check_bounds(call, buffer, region);
+    if (buffer->overruns)
+        return;
+    if (!call->is_repeat && buffer->is_written && !region->type->handle.permanent &&
+        mg_region_overlaps_itself(region))
+        report_self_overlap(call, buffer, region);
+    if (mg_loans_are_active && uses_buffers_now(call))
+        call->has_conflict |= !mg_loans_check_use(region, buffer->is_written, call->place);
+}
+
+/* A block of a v form may lie wholly in the next variable. So if the blocks are close together,
+   they are first checked as one. Returns the bounds of them all. */
 static MG_NOINLINE struct mg_bounds check_stretches(struct mg_checked_call *call,
                                                     struct mg_buffer *buffer)
 {
-    struct mg_bounds all = NOWHERE;
+    struct mg_region hull = { UINT64_MAX, 0, buffer->region.type };
+    struct mg_bounds all = MG_NOWHERE;
+    uint64_t last = 0, items = 0;
+    bool is_sorted = true;
 
     for (int32_t i = 0; i < buffer->blocks; i++) {
-        struct mg_region region = mg_buffer_block(call, buffer, i);
-        struct mg_bounds bounds = check_stretch(call, buffer, &region);
+        struct mg_region block = mg_buffer_block(call, buffer, i);
 
-        all.start = bounds.start < all.start ? bounds.start : all.start;
-        all.end = bounds.end > all.end ? bounds.end : all.end;
+        if (!mg_region_has_data(&block))
+            continue;
+        uint64_t end = block.address + (uint64_t)(block.count * block.type->extent);
+
+        is_sorted = is_sorted && mg_region_bounds(&block).start >= all.end;
+        all = mg_bounds_join(all, mg_region_bounds(&block));
+        hull.address = block.address < hull.address ? block.address : hull.address;
+        last = end > last ? end : last;
+        items += (uint64_t)block.count;
     }
+    hull.count = items && hull.type && hull.type->extent > 0
+                     ? (int64_t)(last - hull.address) / hull.type->extent
+                     : 0;
+    if (hull.count > 0 && (uint64_t)hull.count <= 2 * items && !mg_buffers_block_serial(all.start))
+        check_bounds(call, buffer, &hull);
+    for (int32_t i = 0; i < buffer->blocks; i++) {
+        struct mg_region block = mg_buffer_block(call, buffer, i);
+
+        if (mg_region_has_data(&block))
+            check_stretch(call, buffer, &block);
+    }
+    if (!is_sorted && buffer->is_written && blocks_overlap(call, buffer))
+        report_self_overlap(call, buffer, NULL);
     return all;
+}
+
+/* The target of a one-sided call has no address, and is written if the call has an input. */
+static struct mg_bounds check_buffer(struct mg_checked_call *call, struct mg_buffer *buffer)
+{
+    struct mg_region whole = mg_buffer_whole(buffer);
+
+    if (buffer->moves_data && buffer->is_split)
+        return check_stretches(call, buffer);
+    if (!buffer->moves_data || !mg_region_has_data(&whole))
+        return MG_NOWHERE;
+    if (buffer->params->address != MG_ABSENT) {
+        check_stretch(call, buffer, &whole);
+        return mg_region_bounds(&whole);
+    }
+    whole.address = HEAP_GAP_BYTES;
+    if (!call->is_repeat && !call->buffers[0].is_written && call->buffers[0].is_significant &&
+        mg_region_overlaps_itself(&whole))
+        report_self_overlap(call, buffer, &whole);
+    return MG_NOWHERE;
 }
 
 void mg_buffers_check(struct mg_checked_call *call)
 {
     struct mg_bounds bounds[MG_MOST_BUFFERS];
 
+    call->has_conflict = false;
     for (unsigned i = 0; i < call->prototype->buffer_count; i++) {
         struct mg_buffer *buffer = &call->buffers[i];
-        struct mg_region whole = mg_buffer_whole(buffer);
 
-        bounds[i] = !buffer->moves_data || buffer->params->address == MG_ABSENT ? NOWHERE
-                    : buffer->is_split ? check_stretches(call, buffer)
-                                       : check_stretch(call, buffer, &whole);
+        bounds[i] = check_buffer(call, buffer);
         for (unsigned j = 0; j < i; j++)
             if (bounds[j].start < bounds[i].end && bounds[i].start < bounds[j].end &&
                 buffer->is_written && !call->buffers[j].is_written && !call->buffers[j].overruns &&
@@ -280,57 +369,7 @@ void mg_buffers_check(struct mg_checked_call *call)
 
 void mg_buffers_check_again(struct mg_checked_call *call)
 {
-    if (call->uses_heap || claims)
+    if (call->uses_heap || call->has_conflict ||
+        (mg_loans_are_active && call->prototype->buffer_count > 0))
         mg_buffers_check(call);
-}
-
-void mg_buffers_stake(struct mg_claim *claim)
-{
-    if (claim->is_staked || !mg_region_has_data(&claim->region))
-        return;
-    struct mg_bounds bounds = mg_region_bounds(&claim->region);
-
-    claim->span.start = bounds.start;
-    claim->span.end = bounds.end;
-    claim->is_staked = true;
-    claims = mg_spans_add(claims, &claim->span);
-}
-
-void mg_buffers_unstake(struct mg_claim *claim)
-{
-    if (claim->is_staked)
-        claims = mg_spans_remove(claims, &claim->span);
-    claim->is_staked = false;
-}
-
-void mg_buffers_seal(struct mg_seal *seal)
-{
-    struct mg_heap_block block;
-
-    seal->is_set = mg_region_has_data(&seal->region) && mg_buffers_can_read(&seal->region) &&
-                   mg_region_hash(&seal->region, &seal->hash);
-    seal->is_on_heap = seal->is_set && find_block(&seal->region, &block);
-}
-
-void mg_buffers_unseal(struct mg_seal *seal, struct mg_fault_place posted,
-                       struct mg_fault_place completed)
-{
-    struct mg_fault fault = { .check = MG_USAGE_SEND_BUFFER_CHANGED,
-                              .at = posted,
-                              .other = completed };
-    struct mg_heap_block block;
-    uint64_t hash = 0;
-
-    if (!seal->is_set)
-        return;
-    seal->is_set = false;
-
-    /* A freed block may no longer be mapped. */
-    bool is_freed =
-        seal->is_on_heap && (!find_block(&seal->region, &block) || overruns(&seal->region, &block));
-
-    if (is_freed || (mg_region_hash(&seal->region, &hash) && hash != seal->hash))
-        mg_fault_report(&fault, "had its send buffer of %s %s while the request was pending",
-                        mg_amount_text(mg_region_amount(&seal->region)).text,
-                        is_freed ? "freed" : "changed");
 }

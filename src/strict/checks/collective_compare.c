@@ -2,8 +2,7 @@
    thread. */
 #include "strict/checks/collective_compare.h"
 
-#include "base/clock.h"
-#include "strict/tracking/regions.h"
+#include "strict/checks/nan.h"
 #include "strict/tracking/sites.h"
 #include "strict/transport/added_waits.h"
 
@@ -262,6 +261,8 @@ static enum phase conclude_comparison(struct mg_comparison *comparison)
     const struct mg_announcement *sum = &comparison->sum;
     bool is_whole = !(sum->flags & MG_COMPARISON_PARTIAL) && !comparison->is_flushed;
 
+    if (MG_UNLIKELY(sum->flags & MG_COMPARISON_HAS_NAN))
+        mg_nan_note_elsewhere();
     if (comparison->comm->out_of_step || mg_tables_are_incomplete)
         return DONE;
     if (comparison->went_ahead && !(sum->flags & MG_COMPARISON_DISAGREES))

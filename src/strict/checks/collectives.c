@@ -6,6 +6,9 @@
 #include "interpose/objects/members.h"
 #include "strict/checks/arguments.h"
 #include "strict/checks/collective_compare.h"
+#include "strict/checks/nan.h"
+#include "strict/checks/windows.h"
+#include "strict/tracking/contacts.h"
 #include "strict/tracking/pending.h"
 #include "strict/tracking/sites.h"
 
@@ -170,6 +173,7 @@ MG_INLINE struct mg_announcement announcement_of(const struct mg_checked_call *c
                                      .call = (uint16_t)call->number,
                                      .root = call->root,
                                      .reduction = call->reduction,
+                                     .flags = call->has_nan ? MG_COMPARISON_HAS_NAN : 0,
                                      .amount = call->share };
 }
 
@@ -198,7 +202,7 @@ static struct mg_comparison *start_comparison(const struct collective *it)
     }
     struct mg_announcement own = announcement_of(call);
 
-    own.flags = (uint8_t)flags;
+    own.flags |= (uint8_t)flags;
     call->is_repeatable &= !transfers && !flags;
     return mg_comparison_start(it->comm, &own, transfers, count, call->place);
 }
@@ -211,6 +215,8 @@ static bool can_compare(const struct mg_communicator *comm)
 
 static int forward(struct mg_checked_call *call)
 {
+    if (call->number & MG_FORM_NONBLOCKING)
+        mg_loans_offer_shadow(call);
     int result = mg_call_forward(call);
 
     if (result == MPI_SUCCESS && !mg_call_is_blocking(call))
@@ -287,13 +293,28 @@ static bool may_be_refused(const struct collective *it)
            (compares && sent->region.address && sent->region.address == received->region.address);
 }
 
+/* If it also has data, no member can leave the call before all have entered it. */
+static bool may_be_barrier(const struct mg_checked_call *call)
+{
+    return call->number == MG_CALL_Barrier || mg_call_matches(call->number, MG_CALL_Allreduce);
+}
+
+static int forward_uncompared(struct mg_checked_call *call)
+{
+    if (may_be_barrier(call)) {
+        mg_windows_miss_barrier();
+        mg_contacts.meetings++;
+    }
+    return forward(call);
+}
+
 /* A call counts only if MPI accepts it, so here the comparison comes after the call. */
 static MG_COLD int forward_in_doubt(const struct collective *it)
 {
     it->call->is_repeatable = false;
     if (mg_call_is_blocking(it->call))
         mg_comparison_waive(it->comm, MG_ANNOUNCEMENT_WAIVER);
-    int result = forward(it->call);
+    int result = forward_uncompared(it->call);
 
     if (mg_call_was_refused(it->call, result)) {
         it->comm->refused = it->comm->collectives + 1;
@@ -310,20 +331,45 @@ static MG_COLD int forward_in_doubt(const struct collective *it)
     return result;
 }
 
+static int forward_barrier(struct mg_checked_call *call, struct mg_comparison *comparison)
+{
+    bool is_meeting = call->comm->size == mg_announcements.world_size;
+    const struct mg_communicator *comm = is_meeting ? NULL : call->comm;
+
+    mg_windows_before_barrier(comm);
+    int result = forward_after_comparison(call, comparison);
+
+    if (result != MPI_SUCCESS)
+        return result;
+    mg_windows_after_barrier(comm);
+    if (is_meeting) {
+        mg_contacts.meetings++;
+        mg_contacts.deaf_until = mg_contacts.count;
+    }
+    return result;
+}
+
 static int compare_and_forward(struct mg_checked_call *call, struct mg_comparison *comparison)
 {
     if (mg_tables_are_incomplete)
         mg_announcements_spread_incompleteness();
-    int result = comparison ? forward_after_comparison(call, comparison) : forward(call);
+    if (!comparison)
+        return forward_uncompared(call);
+    bool is_barrier = may_be_barrier(call) &&
+                      (call->number == MG_CALL_Barrier || call->share.bytes > 0) &&
+                      !call->comm->is_inter;
+    int result =
+        is_barrier ? forward_barrier(call, comparison) : forward_after_comparison(call, comparison);
 
     /* It has been counted, and MPI may have taken it on the other members. */
-    if (MG_UNLIKELY(result != MPI_SUCCESS) && comparison && mg_call_was_refused(call, result))
+    if (MG_UNLIKELY(result != MPI_SUCCESS) && mg_call_was_refused(call, result))
         mg_comparison_waive(call->comm, MG_ANNOUNCEMENT_OUT_OF_STEP);
     return result;
 }
 
 int mg_collectives_repeat(struct mg_checked_call *call)
 {
+    call->has_nan = call->summands && mg_nan_check(call);
     struct mg_announcement own = announcement_of(call);
 
     return compare_and_forward(
@@ -354,7 +400,9 @@ int mg_collectives_run(struct mg_checked_call *call)
         if (call->traits->mode == MG_MODE_REDUCE_SCATTER)
             join_scattered_blocks(&it);
         mg_buffers_check(call);
+        mg_nan_prepare(call, it.sent->is_in_place ? it.received : it.sent);
     }
+    call->has_nan = call->summands && mg_nan_check(call);
     call->is_repeatable &= !it.neighbours.sources;
     int result = !can_compare(it.comm) ? compare_and_forward(call, NULL)
                  : may_be_refused(&it) ? forward_in_doubt(&it)

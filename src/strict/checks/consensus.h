@@ -15,6 +15,7 @@ enum mg_comparison_flag {
     MG_COMPARISON_PARTIAL = 1 << 3, /* a member went ahead without waiting, so nothing is known */
     MG_COMPARISON_UNSIZED = 1 << 4, /* neither sum means anything */
     MG_COMPARISON_UNTYPED = 1 << 5, /* the sum over types means nothing */
+    MG_COMPARISON_HAS_NAN = 1 << 6, /* a member has put one into the reduction */
 };
 
 /* What this rank sends to one member, or expects from it. */

@@ -7,6 +7,9 @@
 #include "strict/checks/collective_compare.h"
 #include "strict/checks/collectives.h"
 #include "strict/checks/messages.h"
+#include "strict/checks/races.h"
+#include "strict/tracking/contacts.h"
+#include "strict/tracking/freed_receives.h"
 #include "strict/tracking/objects.h"
 #include "strict/tracking/pending.h"
 #include "strict/tracking/suppress.h"
@@ -21,6 +24,9 @@
 #else
 #define LAST_TO_GO MPI_COMM_WORLD
 #endif
+
+MG_THREAD_LOCAL struct mg_contacts mg_contacts;
+_Atomic bool mg_contacts_are_unknown;
 
 static bool is_running, has_used_sessions;
 static struct mg_fault_place started, ended;
@@ -60,10 +66,12 @@ static MG_COLD void count_thread(void)
     static uint32_t threads;
 
     is_counted = true;
-    if (__atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED) == 2)
-        mg_fault_report(
-            &(struct mg_fault){ .check = MG_USAGE_THREAD_LEVEL, .flags = MG_USAGE_SILENCED },
-            "is called by a second thread");
+    if (__atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED) != 2)
+        return;
+    mg_contacts_are_unknown = true;
+    mg_fault_report(
+        &(struct mg_fault){ .check = MG_USAGE_THREAD_LEVEL, .flags = MG_USAGE_SILENCED },
+        "is called by a second thread");
 }
 
 bool mg_lifetime_enter(const struct mg_checked_call *call)
@@ -90,6 +98,36 @@ void mg_lifetime_leave(void)
                                     __ATOMIC_RELAXED);
 }
 
+/* Alone in a communicator, a rank has nobody to disagree with. Below MPI_THREAD_MULTIPLE any two
+   calls at once are a fault already. */
+bool mg_lifetime_enter_collective(const struct mg_checked_call *call)
+{
+    struct mg_communicator *comm = call->comm;
+    struct mg_fault fault = { .check = MG_USAGE_CONCURRENT_COLLECTIVES, .at = call->place };
+
+    if (!comm || comm->members == 1 || thread_level != MPI_THREAD_MULTIPLE)
+        return false;
+    MG_TABLES_LOCKED;
+    if (!comm->collective_thread) {
+        comm->collective_thread = &is_main_thread;
+        comm->collective_place = call->place;
+        return mg_handles_hold(comm);
+    }
+    fault.other = comm->collective_place;
+    if (comm->collective_thread != &is_main_thread)
+        mg_fault_report(&fault, "is called while another thread is in %s on the same communicator",
+                        mg_call_name(fault.other.call));
+    return false;
+}
+
+void mg_lifetime_leave_collective(struct mg_communicator *comm)
+{
+    MG_TABLES_LOCKED;
+
+    comm->collective_thread = NULL;
+    mg_handles_drop(comm);
+}
+
 /* Runs inside MPI_Finalize. The last barrier comes after the reports, so that no host exits before
    they are written. While a session is open, objects and messages need not be finished yet. */
 static int end_checks(MPI_Comm comm, int keyval, void *value, void *state)
@@ -105,6 +143,8 @@ static int end_checks(MPI_Comm comm, int keyval, void *value, void *state)
     }
     mg_faults_begin_batch();
     mg_copied_sends_finish_all();
+    mg_freed_receives_finish_all();
+    mg_races_report();
     if (!has_used_sessions) {
         mg_matching_report_unreceived();
         mg_objects_report_leaks(false);
@@ -176,6 +216,15 @@ int mg_lifetime_run(struct mg_checked_call *call)
     enum mg_class call_class = call->traits->call_class;
 
     check_moment(call);
+    if (call_class == MG_CLASS_INIT)
+        mg_arguments_check_outputs(call);
+    if (call_class == MG_CLASS_FINALIZE && is_running && !is_main_thread &&
+        thread_level >= MPI_THREAD_SERIALIZED)
+        mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_THREAD_LEVEL,
+                                            .at = call->place,
+                                            .other = started },
+                        "is called outside the main thread, which is the one that called %s",
+                        mg_call_name(started.call));
     if (call_class == MG_CLASS_FINALIZE && is_running)
         ended = call->place;
     if (call_class == MG_CLASS_SESSION_INIT) {

@@ -1,7 +1,8 @@
 /* Queues announcements and receives by channel, and compares each pair. Application thread. */
 #include "strict/checks/matching.h"
 
-#include "base/clock.h"
+#include "strict/checks/receives.h"
+#include "strict/tracking/contacts.h"
 #include "strict/tracking/sites.h"
 
 #include <inttypes.h>
@@ -9,69 +10,24 @@
 /* If this many receives lack an announcement, their sends are made where no wrapper sees them. */
 enum { MOST_UNSETTLED = 1 << 18 };
 
-/* An announcement leaves before its message, but nothing makes it arrive first. */
-enum { LATE_ANNOUNCEMENT_WAIT_MS = 50 };
-
-enum state {
-    POSTING, /* its call has not returned, so another thread's may get ahead of it */
-    POSTED,
-    RECEIVED,
-    WITHDRAWN,
-};
-
-struct mg_posted_receive {
-    TAILQ_ENTRY(mg_posted_receive)
-    link; /* in its channel, or else among its communicator's wildcards */
-    struct channel *channel;
-    struct mg_envelope from;
-    struct mg_region into;
-    struct mg_fault_place place;
-    uint64_t order;
-    int64_t received_bytes; /* once it has ended; -1: unknown */
-    enum state state;
-    bool was_wildcard;
-};
-
-struct queued {
-    STAILQ_ENTRY(queued) link;
-    struct mg_announcement announcement;
-};
-
-struct channel {
-    struct mg_node node;
-    LIST_ENTRY(channel) link;
-    TAILQ_HEAD(posted_receives, mg_posted_receive) posted_receives;
-    STAILQ_HEAD(, queued) announcements;
-    uint64_t comm_id;
-    uint32_t posting;
-    bool unordered; /* its announcements and receives still count alike, but may not line up */
-    bool uncounted;
-    struct channel *next_blocked;
-    bool is_blocked; /* by an earlier wildcard, which may turn out to belong here */
-};
+struct mg_receives mg_receives;
 
 static struct mg_map channels_by_key = MG_MAP_EMPTY(channels_by_key);
-static LIST_HEAD(, channel) channels;
-static struct channel *blocked;
+static struct mg_receive_channel *blocked;
 static uint64_t receives;
 static uint32_t unsettled;
-static bool has_lost_wildcard;
 
-/* The communicator of the latest wildcard receive. A pending wildcard is in no channel, so after a
-   truncation it is found through this. */
-static struct mg_communicator *latest_wildcard_comm;
-
-static struct channel *find_channel(uint64_t comm_id, int source, int tag)
+static struct mg_receive_channel *find_channel(uint64_t comm_id, int source, int tag)
 {
     uint64_t key = mg_hash_extend(comm_id, (uint64_t)(uint32_t)source << 32 | (uint32_t)tag);
-    struct channel *channel = mg_map_find(&channels_by_key, key);
+    struct mg_receive_channel *channel = mg_map_find(&channels_by_key, key);
 
     if (channel || !(channel = mg_pool_alloc(sizeof *channel)))
         return channel;
-    *channel = (struct channel){ .comm_id = comm_id };
+    *channel = (struct mg_receive_channel){ .comm_id = comm_id };
     TAILQ_INIT(&channel->posted_receives);
     STAILQ_INIT(&channel->announcements);
-    LIST_INSERT_HEAD(&channels, channel, link);
+    LIST_INSERT_HEAD(&mg_receives.channels, channel, link);
     mg_map_add(&channels_by_key, &channel->node, key);
     return channel;
 }
@@ -83,13 +39,13 @@ MG_INLINE void free_receive(struct mg_posted_receive *receive)
     mg_pool_free(receive);
 }
 
-static MG_COLD void report_misfit(const struct mg_posted_receive *receive,
-                                  const struct mg_announcement *announcement, enum mg_fit fit)
+void mg_receives_report_misfit(const struct mg_posted_receive *receive,
+                               const struct mg_announcement *announcement, enum mg_fit fit)
 {
     struct mg_fault fault = { .check = fit == MG_TOO_LARGE      ? MG_USAGE_TRUNCATION
                                        : fit == MG_TYPES_DIFFER ? MG_USAGE_TYPE_MISMATCH
                                                                 : MG_USAGE_BYTE_MISMATCH,
-                              .at = receive->place,
+                              .at = receive->receipt.place,
                               .other = { mg_sites_localise(announcement->site),
                                          announcement->call },
                               .has_peer = true,
@@ -101,7 +57,7 @@ static MG_COLD void report_misfit(const struct mg_posted_receive *receive,
                     mg_amount_text(announcement->amount).text, announcement->tag);
 }
 
-static void compare(struct channel *channel, const struct mg_posted_receive *receive,
+static void compare(struct mg_receive_channel *channel, const struct mg_posted_receive *receive,
                     const struct mg_announcement *announcement)
 {
     bool sized = receive->received_bytes >= 0 && !(announcement->amount.flags & MG_OP_UNSIZED);
@@ -118,39 +74,42 @@ static void compare(struct channel *channel, const struct mg_posted_receive *rec
     enum mg_fit fit = mg_region_fit(&receive->into, &announcement->amount);
 
     if (MG_UNLIKELY(fit != MG_FITS))
-        report_misfit(receive, announcement, fit);
+        mg_receives_report_misfit(receive, announcement, fit);
+    if (MG_UNLIKELY(receive->from.comm->wildcard.order) && receive->receipt.ended_at &&
+        !receive->receipt.takes_any_source)
+        mg_races_check(receive->from.comm, &receive->receipt, announcement);
 }
 
-static bool accepts(const struct mg_envelope *wildcard, int source, int tag)
+bool mg_receives_accepts(const struct mg_envelope *wildcard, int source, int tag)
 {
     return (wildcard->peer == MPI_ANY_SOURCE || wildcard->peer == source) &&
            (wildcard->tag == MPI_ANY_TAG || wildcard->tag == tag);
 }
 
-static bool has_earlier_rival(const struct mg_posted_receive *receive)
+bool mg_receives_has_earlier_rival(const struct mg_posted_receive *receive)
 {
     const struct mg_posted_receive *rival;
 
     TAILQ_FOREACH(rival, &receive->from.comm->wildcards, link)
     {
-        if (rival->order > receive->order)
+        if (rival->receipt.order > receive->receipt.order)
             break;
-        if (accepts(&rival->from, receive->from.peer, receive->from.tag))
+        if (mg_receives_accepts(&rival->from, receive->from.peer, receive->from.tag))
             return true;
     }
     return false;
 }
 
 /* Returns false if the channel's first receive has to stay. */
-static bool settle_first(struct channel *channel)
+static bool settle_first(struct mg_receive_channel *channel)
 {
     struct mg_posted_receive *receive = TAILQ_FIRST(&channel->posted_receives);
-    struct queued *queued = STAILQ_FIRST(&channel->announcements);
+    struct mg_queued *queued = STAILQ_FIRST(&channel->announcements);
 
-    if (!receive || receive->state < RECEIVED)
+    if (!receive || receive->state < MG_RECEIVE_RECEIVED)
         return false;
-    if (receive->state == RECEIVED && queued) {
-        if (has_earlier_rival(receive)) {
+    if (receive->state == MG_RECEIVE_RECEIVED && queued) {
+        if (mg_receives_has_earlier_rival(receive)) {
             if (!channel->is_blocked) {
                 channel->next_blocked = blocked;
                 blocked = channel;
@@ -163,17 +122,18 @@ static bool settle_first(struct channel *channel)
             STAILQ_REMOVE_HEAD(&channel->announcements, link);
             mg_pool_free(queued);
         }
-    } else if (receive->state == RECEIVED && !channel->uncounted) {
+    } else if (receive->state == MG_RECEIVE_RECEIVED && !channel->uncounted) {
         return false;
     }
-    __atomic_store_n(&unsettled, unsettled - (receive->state == RECEIVED), __ATOMIC_RELAXED);
+    __atomic_store_n(&unsettled, unsettled - (receive->state == MG_RECEIVE_RECEIVED),
+                     __ATOMIC_RELAXED);
     TAILQ_REMOVE(&channel->posted_receives, receive, link);
     free_receive(receive);
     return true;
 }
 
 /* The channel may be gone afterwards: programs that never use a tag twice must not fill memory. */
-static void settle(struct channel *channel)
+static void settle(struct mg_receive_channel *channel)
 {
     while (settle_first(channel))
         continue;
@@ -187,10 +147,10 @@ static void settle(struct channel *channel)
 
 static void settle_blocked(void)
 {
-    struct channel *next = blocked;
+    struct mg_receive_channel *next = blocked;
 
     blocked = NULL;
-    for (struct channel *channel; (channel = next);) {
+    for (struct mg_receive_channel *channel; (channel = next);) {
         next = channel->next_blocked;
         channel->is_blocked = false;
         settle(channel);
@@ -199,12 +159,14 @@ static void settle_blocked(void)
 
 void mg_matching_take_announcement(const struct mg_announcement *announcement)
 {
-    struct channel *channel =
+    struct mg_receive_channel *channel =
         find_channel(announcement->comm_id, announcement->sender, announcement->tag);
-    struct queued *queued;
+    struct mg_queued *queued;
 
     if (!channel)
         return;
+    if (mg_call_family(announcement->call) == MG_CALL_Ssend)
+        mg_races_note_synchronous_send();
     if (announcement->kind == MG_ANNOUNCEMENT_DISORDER) {
         channel->unordered = channel->uncounted = true;
     } else if (!channel->uncounted && !mg_tables_are_incomplete &&
@@ -218,14 +180,14 @@ void mg_matching_take_announcement(const struct mg_announcement *announcement)
 MG_INLINE bool join_channel(struct mg_posted_receive *receive)
 {
     const struct mg_envelope *from = &receive->from;
-    struct channel *channel = receive->channel =
+    struct mg_receive_channel *channel = receive->channel =
         find_channel(from->comm->id, from->peer, from->tag);
 
     if (!channel)
         return false;
     struct mg_posted_receive *before = TAILQ_LAST(&channel->posted_receives, posted_receives);
 
-    while (before && before->order > receive->order)
+    while (before && before->receipt.order > receive->receipt.order)
         before = TAILQ_PREV(before, posted_receives, link);
     if (before)
         TAILQ_INSERT_AFTER(&channel->posted_receives, before, receive, link);
@@ -249,9 +211,9 @@ static void begin_posting(struct mg_posted_receive *receive)
 
 static void end_posting(struct mg_posted_receive *receive)
 {
-    if (receive->state != POSTING)
+    if (receive->state != MG_RECEIVE_POSTING)
         return;
-    receive->state = POSTED;
+    receive->state = MG_RECEIVE_POSTED;
     receive->from.comm->posting--;
     if (receive->was_wildcard)
         receive->from.comm->posting_wildcards--;
@@ -274,17 +236,21 @@ struct mg_posted_receive *mg_matching_post(const struct mg_envelope *from,
     receive->channel = NULL;
     receive->from = *from;
     receive->into = into ? *into : (struct mg_region){ .count = -1 };
-    receive->place = place;
-    receive->order = ++receives;
-    receive->state = POSTING;
+    receive->receipt.place = place;
+    receive->receipt.order = ++receives;
+    receive->receipt.posted_at = mg_contacts.count;
+    receive->receipt.ended_at = 0;
+    receive->receipt.wanted_tag = from->tag;
+    receive->receipt.takes_any_source = from->peer == MPI_ANY_SOURCE;
+    receive->state = MG_RECEIVE_POSTING;
     receive->was_wildcard = from->peer == MPI_ANY_SOURCE || from->tag == MPI_ANY_TAG;
     mg_handles_hold(from->comm);
     mg_handles_hold(receive->into.type);
     if (receive->was_wildcard) {
         TAILQ_INSERT_TAIL(&from->comm->wildcards, receive, link);
         mg_handles_hold(from->comm);
-        mg_handles_drop(latest_wildcard_comm);
-        latest_wildcard_comm = from->comm;
+        mg_handles_drop(mg_receives.latest_wildcard_comm);
+        mg_receives.latest_wildcard_comm = from->comm;
     } else if (!join_channel(receive)) {
         free_receive(receive);
         return NULL;
@@ -308,7 +274,7 @@ MG_INLINE void resolve(struct mg_posted_receive *receive, const MPI_Status *stat
 
     end_posting(receive);
     if (receive->channel || status->MPI_SOURCE < 0 || status->MPI_TAG < 0 ||
-        !accepts(&receive->from, status->MPI_SOURCE, status->MPI_TAG))
+        !mg_receives_accepts(&receive->from, status->MPI_SOURCE, status->MPI_TAG))
         return;
     TAILQ_REMOVE(&comm->wildcards, receive, link);
     receive->from.peer = status->MPI_SOURCE;
@@ -333,11 +299,12 @@ void mg_matching_aim(struct mg_posted_receive *receive, const struct mg_region *
     if (!receive)
         return;
     receive->into = *into;
-    receive->place = place;
+    receive->receipt.place = place;
     mg_handles_hold(into->type);
 }
 
-MG_INLINE void finish(struct mg_posted_receive *receive, enum state state, int64_t received_bytes)
+MG_INLINE void finish(struct mg_posted_receive *receive, enum mg_receive_state state,
+                      int64_t received_bytes)
 {
     bool was_wildcard = receive->was_wildcard;
 
@@ -345,13 +312,13 @@ MG_INLINE void finish(struct mg_posted_receive *receive, enum state state, int64
     receive->state = state;
     receive->received_bytes = received_bytes;
     if (receive->channel) {
-        __atomic_store_n(&unsettled, unsettled + (state == RECEIVED), __ATOMIC_RELAXED);
+        __atomic_store_n(&unsettled, unsettled + (state == MG_RECEIVE_RECEIVED), __ATOMIC_RELAXED);
         if (unsettled > MOST_UNSETTLED)
             mg_tables_are_incomplete = true;
         settle(receive->channel);
     } else {
-        receive->from.comm->unordered |= state == RECEIVED;
-        has_lost_wildcard |= state == RECEIVED;
+        receive->from.comm->unordered |= state == MG_RECEIVE_RECEIVED;
+        mg_receives.has_lost_wildcard |= state == MG_RECEIVE_RECEIVED;
         TAILQ_REMOVE(&receive->from.comm->wildcards, receive, link);
         free_receive(receive);
     }
@@ -359,7 +326,7 @@ MG_INLINE void finish(struct mg_posted_receive *receive, enum state state, int64
         settle_blocked();
 }
 
-static void finish_locking(struct mg_posted_receive *receive, enum state state)
+static void finish_locking(struct mg_posted_receive *receive, enum mg_receive_state state)
 {
     MG_TABLES_LOCKED;
 
@@ -369,12 +336,12 @@ static void finish_locking(struct mg_posted_receive *receive, enum state state)
 
 void mg_matching_withdraw(struct mg_posted_receive *receive)
 {
-    finish_locking(receive, WITHDRAWN);
+    finish_locking(receive, MG_RECEIVE_WITHDRAWN);
 }
 
 void mg_matching_abandon(struct mg_posted_receive *receive)
 {
-    finish_locking(receive, RECEIVED);
+    finish_locking(receive, MG_RECEIVE_RECEIVED);
 }
 
 static bool is_truncation(int result)
@@ -385,7 +352,30 @@ static bool is_truncation(int result)
     return error_class == MPI_ERR_TRUNCATE;
 }
 
-void mg_matching_complete(struct mg_posted_receive *receive, const MPI_Status *status, int result)
+/* A matching probe has shown the program its message, as a status does. */
+static void write_receipt(struct mg_posted_receive *receive, const struct mg_checked_call *call)
+{
+    struct mg_receipt *receipt = &receive->receipt;
+    enum mg_class call_class = call->traits->call_class;
+
+    receipt->ended_at = mg_contacts.count;
+    receipt->meetings = mg_contacts.meetings;
+    receipt->source = receive->from.peer;
+    receipt->is_awaited = call_class == MG_CLASS_RECV ||
+                          (call_class == MG_CLASS_WAIT && (call->traits->mode == MG_MODE_ONE ||
+                                                           call->traits->mode == MG_MODE_ALL));
+    if (MG_LIKELY(!receipt->takes_any_source) || !receive->channel)
+        return;
+    uint64_t status = mg_call_has(call, MG_ROLE_STATUS) ? MG_ARG(call, STATUS, uint64_t)
+                                                        : MG_ARG(call, STATUSES, uint64_t);
+    bool is_probed = mg_call_family(receipt->place.call) == MG_CALL_Mrecv;
+
+    receipt->status_site = status != MG_WORD(MPI_STATUS_IGNORE) || is_probed ? call->place.site : 0;
+    mg_races_note_wildcard(receive->from.comm, receipt);
+}
+
+void mg_matching_complete(struct mg_posted_receive *receive, const MPI_Status *status, int result,
+                          const struct mg_checked_call *call)
 {
     int cancelled = 0, bytes = -1;
 
@@ -393,7 +383,7 @@ void mg_matching_complete(struct mg_posted_receive *receive, const MPI_Status *s
         return;
     if (result == MPI_SUCCESS) {
         /* A receive that ends within the call that posts it had no request to cancel. */
-        if (receive->state != POSTING)
+        if (receive->state != MG_RECEIVE_POSTING)
             MG_REAL(Test_cancelled)((void *)status, &cancelled);
         MG_REAL(Get_count)((void *)status, MPI_BYTE, &bytes);
     }
@@ -408,87 +398,9 @@ void mg_matching_complete(struct mg_posted_receive *receive, const MPI_Status *s
     {
         MG_TABLES_LOCKED;
         resolve(receive, status);
-        finish(receive, RECEIVED, bytes >= 0 ? bytes : -1);
+        write_receipt(receive, call);
+        finish(receive, MG_RECEIVE_RECEIVED, bytes >= 0 ? bytes : -1);
     }
     while (__atomic_load_n(&unsettled, __ATOMIC_RELAXED) > 0 && mg_announcements_read())
         continue;
-}
-
-static void explain_by_channel(const struct channel *channel)
-{
-    const struct queued *queued = STAILQ_FIRST(&channel->announcements);
-    const struct mg_posted_receive *receive;
-    unsigned used = 0;
-
-    TAILQ_FOREACH(receive, &channel->posted_receives, link)
-    {
-        if (receive->state == WITHDRAWN)
-            continue;
-        if (!queued || receive->from.comm->unordered || has_earlier_rival(receive))
-            return;
-        if (mg_region_fit(&receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
-            report_misfit(receive, &queued->announcement, MG_TOO_LARGE);
-        used = (used + 1) % queued->announcement.messages;
-        if (used == 0)
-            queued = STAILQ_NEXT(queued, link);
-    }
-
-    /* What is left over goes to a wildcard. It is certain which only if there is just one. */
-    receive = latest_wildcard_comm ? TAILQ_FIRST(&latest_wildcard_comm->wildcards) : NULL;
-    if (queued && receive && !TAILQ_NEXT(receive, link) &&
-        latest_wildcard_comm->id == channel->comm_id &&
-        accepts(&receive->from, queued->announcement.sender, queued->announcement.tag) &&
-        mg_region_fit(&receive->into, &queued->announcement.amount) == MG_TOO_LARGE)
-        report_misfit(receive, &queued->announcement, MG_TOO_LARGE);
-}
-
-void mg_matching_explain_truncation(void)
-{
-    const struct channel *channel;
-
-    for (uint64_t until_ms = mg_clock_ms() + LATE_ANNOUNCEMENT_WAIT_MS; mg_clock_ms() < until_ms;)
-        mg_announcements_poll();
-    MG_TABLES_LOCKED;
-    LIST_FOREACH(channel, &channels, link)
-    if (!channel->unordered && !mg_tables_are_incomplete)
-        explain_by_channel(channel);
-}
-
-static void report_unreceived(const struct mg_announcement *announcement)
-{
-    struct mg_fault fault = { .check = MG_USAGE_UNRECEIVED_MESSAGE,
-                              .at = { mg_sites_localise(announcement->site), announcement->call },
-                              .flags = MG_USAGE_AT_PEER,
-                              .has_peer = true,
-                              .peer_world_rank = announcement->world_rank,
-                              .variant = (uint64_t)announcement->world_rank };
-
-    mg_fault_report(
-        &fault,
-        "sent %s with tag %" PRId32 " that rank %" PRId32 " had not received by MPI_Finalize",
-        announcement->amount.bytes ? mg_amount_text(announcement->amount).text : "an empty message",
-        announcement->tag, mg_announcements.world_rank);
-}
-
-/* A message that has a receive, however unfinished, is left to the check of requests. */
-void mg_matching_report_unreceived(void)
-{
-    MG_TABLES_LOCKED;
-    const struct channel *channel;
-    const struct queued *queued;
-    const struct mg_communicator *comm = latest_wildcard_comm;
-
-    if (has_lost_wildcard || mg_tables_are_incomplete)
-        return;
-    LIST_FOREACH(channel, &channels, link)
-    {
-        bool is_awaited = !TAILQ_EMPTY(&channel->posted_receives) ||
-                          (comm && comm->id == channel->comm_id && !TAILQ_EMPTY(&comm->wildcards));
-
-        if (channel->uncounted || is_awaited)
-            continue;
-        STAILQ_FOREACH(queued, &channel->announcements, link)
-        for (unsigned i = 0; i < queued->announcement.messages; i++)
-            report_unreceived(&queued->announcement);
-    }
 }

@@ -6,8 +6,7 @@
    waits for an announcement: whichever of the two comes second makes the comparison. */
 #pragma once
 
-#include "strict/tracking/communicators.h"
-#include "strict/tracking/regions.h"
+#include "strict/tracking/call.h"
 #include "strict/transport/announcements.h"
 
 /* One receive, from its posting until it has been compared. Functions that take one accept null. */
@@ -33,11 +32,11 @@ void mg_matching_probed(struct mg_posted_receive *posted_receive, const MPI_Stat
 void mg_matching_aim(struct mg_posted_receive *posted_receive, const struct mg_region *into,
                      struct mg_fault_place place);
 
-/* Each of these three ends the caller's use of the posted receive. Complete: it has ended with this
-   result. Withdraw: it took no message. Abandon: it takes a message, but its status will not be
-   seen. */
+/* Each of these three ends the caller's use of the posted receive. Complete: `call` has ended it
+   with this result. Withdraw: it took no message. Abandon: it takes a message, but its status will
+   not be seen. */
 void mg_matching_complete(struct mg_posted_receive *posted_receive, const MPI_Status *status,
-                          int result);
+                          int result, const struct mg_checked_call *call);
 void mg_matching_withdraw(struct mg_posted_receive *posted_receive);
 void mg_matching_abandon(struct mg_posted_receive *posted_receive);
 

@@ -1,6 +1,7 @@
 /* Sends, receives and matching probes. Application thread. */
 #include "strict/checks/messages.h"
 
+#include "strict/tracking/contacts.h"
 #include "strict/tracking/sites.h"
 
 enum { SENDER_BITS = 12, RUN_BITS = 6, LONGEST_RUN = 16 };
@@ -116,7 +117,13 @@ static MG_NOINLINE void send_announcement(const struct mg_envelope *to,
     announcement.amount = *amount;
     if (run->owed > 0)
         send_owed(run);
+    if (mg_contacts.deaf_until + 1 == mg_contacts.count && !mg_contacts_are_unknown) {
+        announcement.flags = MG_MESSAGE_FROM_DEAF;
+        mg_contacts.deaf_until += mg_call_traits(place.call)->call_class == MG_CLASS_SEND &&
+                                  mg_call_family(place.call) != MG_CALL_Ssend;
+    }
     mg_announcements_send(world_rank_of(to), &announcement);
+    announcement.flags = 0;
     if (!mg_tables_need_lock())
         *run = (struct run){ announcement, place.site, to->peer, world_rank_of(to), 0, 0 };
 }
@@ -249,10 +256,11 @@ static void describe(const struct mg_checked_call *call, struct mg_posting *post
     }
 }
 
-static int finish_blocking(struct mg_posting *posting, const MPI_Status *status, int result)
+static int finish_blocking(const struct mg_checked_call *call, struct mg_posting *posting,
+                           const MPI_Status *status, int result)
 {
     if (posting->posted_receive)
-        mg_matching_complete(posting->posted_receive, status, result);
+        mg_matching_complete(posting->posted_receive, status, result, call);
     if (!posting->copied_send)
         return result;
     struct mg_added_wait added_wait = { 0 };
@@ -274,12 +282,14 @@ int mg_messages_transfer(struct mg_checked_call *call)
         mg_messages_announce(&posting.to, &posting.amount, call->place);
     if (happens_now && posting.from.comm)
         posting.posted_receive = mg_matching_post(&posting.from, &posting.into, call->place);
+    if (call->traits->call_class == MG_CLASS_RECV && !status)
+        mg_loans_offer_shadow(call);
     int result = hand_to_mpi(call, &posting);
 
     if (happens_now && posting.to.comm)
         mg_messages_posted(&posting.to, result == MPI_SUCCESS);
     if (mg_call_is_blocking(call))
-        return finish_blocking(&posting, status, result);
+        return finish_blocking(call, &posting, status, result);
     if (result == MPI_SUCCESS) {
         mg_matching_posted(posting.posted_receive);
         mg_pending_adopt(call, &posting);
@@ -336,10 +346,12 @@ int mg_messages_receive_probed(struct mg_checked_call *call)
 
     mg_region_prepare(&call->buffers[0].region);
     mg_matching_aim(posting.posted_receive, &call->buffers[0].region, call->place);
+    if (!status)
+        mg_loans_offer_shadow(call);
     int result = mg_call_forward(call);
 
     if (mg_call_is_blocking(call))
-        mg_matching_complete(posting.posted_receive, status, result);
+        mg_matching_complete(posting.posted_receive, status, result, call);
     else if (result == MPI_SUCCESS)
         mg_pending_adopt(call, &posting);
     else

@@ -18,9 +18,17 @@ static MG_THREAD_LOCAL struct mg_checked_call *remembered;
 
 void mg_call_start_remembering(void)
 {
-    static struct mg_checked_call calls[1 << REMEMBERED_BITS];
+    remembered = mg_tables_alloc(sizeof *remembered << REMEMBERED_BITS);
+}
 
-    remembered = calls;
+/* MPI_Win_sync shows what other ranks have stored in shared memory. */
+static bool is_contact(const struct mg_checked_call *call)
+{
+    enum mg_class call_class = call->traits->call_class;
+
+    return call->family == MG_CALL_Win_sync ||
+           (call_class != MG_CLASS_LOCAL && call_class != MG_CLASS_TYPE_NEW &&
+            call_class != MG_CLASS_TYPE_FREE && call_class != MG_CLASS_RENAME);
 }
 
 static MG_NOINLINE void describe(struct mg_checked_call *call, const struct mg_frame *frame)
@@ -31,7 +39,9 @@ static MG_NOINLINE void describe(struct mg_checked_call *call, const struct mg_f
     call->traits = mg_call_traits(frame->call);
     call->prototype = &prototypes[prototype_of_call[frame->call]];
     call->params = mg_call_params(frame->call);
+    call->is_contact = is_contact(call);
     call->is_repeatable = false;
+    call->loans = NULL;
 }
 
 /* Whether the call's buffers have this one count, and a count at least as large has passed. */
@@ -67,6 +77,7 @@ static bool take_arguments(struct mg_checked_call *call, const uint64_t *args)
     }
     memcpy(call->args, args, call->params.count * sizeof *args);
     call->generation = generation;
+    call->summands = NULL;
     call->comm = NULL;
     call->window = NULL;
     call->reduction = MG_REDUCTION_NONE;
@@ -77,12 +88,12 @@ static bool take_arguments(struct mg_checked_call *call, const uint64_t *args)
 /* A line in a loop over neighbours has another buffer for each, which is its first argument. */
 struct mg_checked_call *mg_call_begin(const struct mg_frame *frame, struct mg_checked_call *room)
 {
-    uint64_t hash = (frame->site * MG_HASH_MULTIPLIER + frame->args[0]) * MG_HASH_MULTIPLIER;
+    uint64_t hash = (frame->path * MG_HASH_MULTIPLIER + frame->args[0]) * MG_HASH_MULTIPLIER;
     struct mg_checked_call *call = remembered ? &remembered[hash >> (64 - REMEMBERED_BITS)] : room;
 
     if (call == room || call->is_in_use)
         describe(call = room, frame);
-    else if (call->place.site != frame->site || call->number != frame->call)
+    else if (call->place.site != frame->path || call->number != frame->call)
         describe(call, frame);
     call->is_in_use = true;
     call->is_repeat = take_arguments(call, frame->args);

@@ -48,7 +48,7 @@ struct mg_buffer {
     bool is_written;
     bool is_in_place;
     bool moves_data; /* its arguments are valid, and there is a peer */
-    bool overruns;   /* it runs past its heap block, so it must not be read */
+    bool overruns;   /* it runs past its heap block or variable, so it must not be read */
 };
 
 struct mg_checked_call {
@@ -69,7 +69,11 @@ struct mg_checked_call {
     uint8_t reduction;      /* enum mg_reduction, once it has been checked */
     bool is_invalid;        /* a check has failed, so MPI may refuse the call */
     bool in_callback;       /* where MPI itself may pass handles that the program has freed */
-    bool uses_heap;
+    bool uses_heap, has_nan;
+    bool is_contact;                  /* see contacts.h */
+    bool has_conflict;                /* with a pending operation, over a buffer */
+    const struct mg_buffer *summands; /* the input of a floating-point reduction, or null */
+    struct mg_loans *loans;           /* until a request takes them over; mostly null */
 
     /* A call whose arguments passed the checks in the last call from its line is a repeat, and
        skips them. Its count may be smaller. */
@@ -138,6 +142,18 @@ MG_INLINE struct mg_region mg_buffer_whole(const struct mg_buffer *buffer)
 {
     return (struct mg_region){ buffer->region.address, buffer->region.count * buffer->blocks,
                                buffer->region.type };
+}
+
+/* A split buffer has one stretch of memory for each block. Any other buffer is a single stretch. */
+MG_INLINE int32_t mg_buffer_stretches(const struct mg_buffer *buffer)
+{
+    return buffer->is_split ? buffer->blocks : 1;
+}
+
+MG_INLINE struct mg_region mg_buffer_stretch(const struct mg_checked_call *call,
+                                             const struct mg_buffer *buffer, int32_t index)
+{
+    return buffer->is_split ? mg_buffer_block(call, buffer, index) : mg_buffer_whole(buffer);
 }
 
 /* Reports a fault for which MPI may refuse the call. */

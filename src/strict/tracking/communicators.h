@@ -4,6 +4,7 @@
    intercommunicator, the indices run through one group and then through the other. */
 #pragma once
 
+#include "strict/checks/races.h"
 #include "strict/tracking/handles.h"
 
 #include <sys/queue.h>
@@ -17,6 +18,7 @@ struct mg_communicator {
     uint64_t id;
     uint64_t collectives; /* how many have started */
     uint64_t refused;     /* the number that the last refused collective would have had */
+    uint64_t windows;     /* how many have been made on it */
     int32_t comm_rank, size;
     int32_t peers; /* the size of the remote group, or else `size` */
     int32_t members, own_index, first_peer_index;
@@ -26,6 +28,12 @@ struct mg_communicator {
 
     /* Members have made different collectives, so later ones cannot be paired. */
     _Atomic bool out_of_step;
+
+    /* The thread that is in a collective on it, if any, and that call. Under the lock. */
+    const void *collective_thread;
+    struct mg_fault_place collective_place;
+
+    struct mg_receipt wildcard; /* its latest receive from MPI_ANY_SOURCE, unless `order` is 0 */
 
     /* Receives, for matching.c. */
     TAILQ_HEAD(, mg_posted_receive) wildcards;

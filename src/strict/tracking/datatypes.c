@@ -283,6 +283,10 @@ static struct mg_layout *make_layout(const struct pieces *list)
         layout->by_offset = memcpy(layout->in_order + list->count, list->items, bytes);
         qsort(layout->in_order + list->count, list->count, sizeof *list->items, by_offset);
     }
+    layout->overlaps = false;
+    for (const struct mg_piece *piece = layout->by_offset;
+         piece + 1 < layout->by_offset + list->count; piece++)
+        layout->overlaps |= piece->offset + piece->bytes > piece[1].offset;
     return layout;
 }
 

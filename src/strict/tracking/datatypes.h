@@ -10,9 +10,20 @@ struct mg_piece {
     uint32_t bytes, unit; /* `unit` as in struct mg_signature */
 };
 
+static inline uint32_t mg_unit_bytes(uint32_t unit)
+{
+    return unit & 0xff;
+}
+
+static inline uint32_t mg_unit_reading(uint32_t unit)
+{
+    return unit >> 8;
+}
+
 /* One item of a type, piece by piece. */
 struct mg_layout {
     size_t count;
+    bool overlaps; /* some two of its pieces do */
     const struct mg_piece *by_offset;
     struct mg_piece in_order[]; /* as they are sent */
 };

@@ -32,7 +32,7 @@ static const struct {
 static struct {
     uint64_t key;
     const struct mg_handle *handle;
-} freed_lately[REMEMBERED_FREES];
+} * freed_lately;
 static uint32_t frees;
 
 MG_INLINE void note_change(const struct mg_handle *handle)
@@ -100,14 +100,17 @@ void mg_handles_note_free(struct mg_handle *handle, struct mg_fault_place freed)
 {
     if (handle->permanent || handle->copies == 0 || --handle->copies > 0)
         return;
+    note_change(handle);
+    handle->freed = freed;
+    if (MG_UNLIKELY(!freed_lately) &&
+        !(freed_lately = mg_tables_alloc(REMEMBERED_FREES * sizeof *freed_lately)))
+        return;
     uint32_t index = frees++ % REMEMBERED_FREES;
     struct mg_handle *oldest = mg_map_find(&mg_handles, freed_lately[index].key);
 
     if (oldest && oldest == freed_lately[index].handle && oldest != handle &&
         mg_handles_is_freed(oldest))
         mg_handles_forget(oldest);
-    note_change(handle);
-    handle->freed = freed;
     freed_lately[index].key = handle->node.key;
     freed_lately[index].handle = handle;
 }

@@ -2,61 +2,27 @@
 #include "strict/tracking/pending.h"
 
 #include "strict/checks/messages.h"
+#include "strict/tracking/freed_receives.h"
 #include "strict/tracking/objects.h"
-#include "strict/tracking/sites.h"
 
 static void destroy(struct mg_handle *handle)
 {
     struct mg_pending *pending = (struct mg_pending *)handle;
 
-    mg_buffers_unstake(&pending->claim);
+    mg_loans_drop(pending->loans);
     mg_handles_drop(pending->posting.to.comm);
     mg_handles_drop(pending->posting.from.comm);
     mg_handles_drop(pending->posting.into.type);
-    mg_handles_drop(pending->claim.region.type);
-    mg_handles_drop(pending->seal.region.type);
 }
 
-/* Whether the program must leave the call's buffers alone until its request completes. That is not
-   so for a one-sided call, which a flush also ends, or a partitioned one, whose buffer is filled
-   while its request is active. */
-static bool guards_its_buffers(const struct mg_checked_call *call)
+/* For an operation that was over as soon as it was posted. */
+static void end_unseen(struct mg_loans *loans)
 {
-    return !mg_call_has(call, MG_ROLE_WIN) && call->traits->call_class != MG_CLASS_PARTITIONED;
-}
-
-/* The first unbroken row of blocks, in a buffer whose blocks for MPI_PROC_NULL are skipped. */
-static struct mg_region leading_blocks(const struct mg_checked_call *call,
-                                       const struct mg_buffer *buffer)
-{
-    int32_t first = 0, end;
-
-    while (first < buffer->blocks && mg_buffer_skips(buffer, first))
-        first++;
-    for (end = first; end < buffer->blocks && !mg_buffer_skips(buffer, end);)
-        end++;
-    struct mg_region region =
-        end > first ? mg_buffer_block(call, buffer, first) : (struct mg_region){ 0 };
-
-    region.count *= end - first;
-    return region;
-}
-
-/* The first buffer that the call reads, and the first that it writes. */
-static void find_buffers(const struct mg_checked_call *call, struct mg_region *read,
-                         struct mg_region *written)
-{
-    *read = *written = (struct mg_region){ 0 };
-    for (unsigned i = guards_its_buffers(call) ? call->prototype->buffer_count : 0; i-- > 0;) {
-        const struct mg_buffer *buffer = &call->buffers[i];
-        struct mg_region *region = buffer->is_written ? written : read;
-
-        if (buffer->moves_data && !(buffer->is_split && mg_buffer_varies(buffer)) &&
-            !buffer->overruns) {
-            *region = buffer->is_split ? leading_blocks(call, buffer) : mg_buffer_whole(buffer);
-            mg_region_prepare(region);
-        }
-    }
+    if (!loans)
+        return;
+    mg_loans_begin(loans);
+    loans->is_excused = true;
+    mg_loans_end(loans, 0, loans->place);
 }
 
 /* If MPI returns the value of a live request again, it uses that value for all operations that
@@ -67,61 +33,78 @@ static struct mg_pending *add(MPI_Request value, bool is_unique, struct mg_fault
     struct mg_pending *old = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
 
     if (old && !mg_handles_is_freed(&old->handle) && !old->is_taken) {
-        mg_buffers_unstake(&old->claim);
+        if (old->is_active)
+            end_unseen(old->loans);
         old->handle.permanent = true;
     }
-    if (mg_abi_request_is_born_complete(value) || (old && old->handle.permanent && !is_unique))
+    if (old && old->handle.permanent && !is_unique)
         return NULL;
     return mg_handles_add(MG_HANDLE_REQUEST, MG_WORD(value), sizeof *old, place);
 }
 
-static struct mg_pending *enter(const struct mg_checked_call *call,
-                                const struct mg_posting *posting)
+/* A shadow must not be delivered early, so MPI is asked whether a value that is known is shared. */
+static bool needs_own_request(MPI_Request value, const struct mg_posting *posting,
+                              const struct mg_loans *loans)
 {
-    struct mg_region read, written;
+    int done = 0;
 
-    find_buffers(call, &read, &written);
+    if (posting->copied_send || posting->posted_receive || !loans || !loans->shadow)
+        return posting->copied_send || posting->posted_receive;
+    {
+        MG_TABLES_LOCKED;
+        const struct mg_handle *old = mg_handles_find(MG_HANDLE_REQUEST, MG_WORD(value));
+
+        if (!old || mg_handles_is_freed(old))
+            return true;
+    }
+    MG_REAL(Request_get_status)(value, &done, MPI_STATUS_IGNORE);
+    return !done || loans->place.call & MG_FORM_PERSISTENT;
+}
+
+/* The buffer of a partitioned operation is filled while its request is active, so it is no loan. */
+static bool enter(struct mg_checked_call *call, MPI_Request value, const struct mg_posting *posting)
+{
+    bool is_one_sided = mg_call_has(call, MG_ROLE_WIN),
+         is_partitioned = call->traits->call_class == MG_CLASS_PARTITIONED;
+
+    if (!call->loans && !is_one_sided && !is_partitioned)
+        call->loans = mg_loans_make(call);
+    bool is_unique = needs_own_request(value, posting, call->loans);
     MG_TABLES_LOCKED;
-    struct mg_pending *pending = add(*MG_ARG(call, REQUEST, MPI_Request *),
-                                     posting->copied_send || posting->posted_receive, call->place);
+    struct mg_pending *pending = add(value, is_unique, call->place);
 
     if (!pending)
-        return NULL;
+        return false;
     pending->handle.destroy = destroy;
     pending->posting = *posting;
-    pending->claim.region = written;
-    pending->claim.place = call->place;
-    pending->seal.region = read;
-    pending->is_persistent =
-        call->number & MG_FORM_PERSISTENT || call->traits->call_class == MG_CLASS_PARTITIONED;
+    pending->posting.is_standard &= call->loans || posting->amount.bytes == 0;
+    pending->loans = call->loans;
+    call->loans = NULL;
+    pending->is_receive =
+        call->traits->call_class == MG_CLASS_RECV || call->family == MG_CALL_Mrecv;
+    pending->is_one_sided = is_one_sided;
+    pending->is_persistent = call->number & MG_FORM_PERSISTENT || is_partitioned;
+    pending->is_active = !pending->is_persistent;
     if (mg_call_has(call, MG_ROLE_NEWCOMM))
         pending->duplicate = *MG_ARG(call, NEWCOMM, MPI_Comm *);
     mg_handles_hold(posting->to.comm);
     mg_handles_hold(posting->from.comm);
     mg_handles_hold(posting->into.type);
-    mg_handles_hold(written.type);
-    mg_handles_hold(read.type);
-    return pending;
+    if (pending->is_active && !is_one_sided)
+        mg_loans_begin(pending->loans);
+    return true;
 }
 
-static void activate(struct mg_pending *pending)
+void mg_pending_adopt(struct mg_checked_call *call, const struct mg_posting *posting)
 {
-    if (pending->seal.region.type &&
-        !mg_sites_silence(mg_sites_find(pending->handle.made.site), MG_USAGE_SEND_BUFFER_CHANGED))
-        mg_buffers_seal(&pending->seal);
-    MG_TABLES_LOCKED;
-    pending->is_active = true;
-    mg_buffers_stake(&pending->claim);
-}
+    MPI_Request value = *MG_ARG(call, REQUEST, MPI_Request *);
 
-void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_posting *posting)
-{
-    struct mg_pending *pending = enter(call, posting);
-
-    if (pending && !pending->is_persistent)
-        activate(pending);
-    if (pending)
+    if (!mg_abi_request_is_born_complete(value) && enter(call, value, posting))
         return;
+    if (call->loans) {
+        MG_TABLES_LOCKED;
+        end_unseen(call->loans);
+    }
     mg_matching_abandon(posting->posted_receive);
 
     /* The request has no state, because it is complete already or because memory ran out. In the
@@ -193,17 +176,19 @@ void mg_pending_put_back(struct mg_pending *pending)
 }
 
 void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *status, int result,
-                              struct mg_fault_place place)
+                              const struct mg_checked_call *call)
 {
     struct mg_posting *posting = &pending->posting;
+    uint64_t written_bytes = result == MPI_SUCCESS ? MG_ALL_BYTES : 0;
 
     /* Libraries differ in what the status of MPI_Isendrecv holds. */
     if (posting->to.comm || !status)
         mg_matching_abandon(posting->posted_receive);
     else
-        mg_matching_complete(posting->posted_receive, status, result);
+        mg_matching_complete(posting->posted_receive, status, result, call);
     posting->posted_receive = NULL;
-    mg_buffers_unseal(&pending->seal, pending->handle.made, place);
+    if (pending->is_receive && pending->loans && pending->loans->shadow)
+        written_bytes = mg_received_bytes(status, result);
     MG_TABLES_LOCKED;
 
     /* A communicator that was never made need not be freed. */
@@ -213,20 +198,20 @@ void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *stat
 
     if (unmade)
         unmade->permanent = true;
-    mg_buffers_unstake(&pending->claim);
+    mg_loans_end(pending->loans, written_bytes, call->place);
 }
 
 void mg_pending_complete(struct mg_pending *pending, const MPI_Status *status, int result,
-                         struct mg_fault_place place)
+                         const struct mg_checked_call *call)
 {
-    mg_pending_end_operation(pending, status, result, place);
+    mg_pending_end_operation(pending, status, result, call);
     MG_TABLES_LOCKED;
     pending->is_active = pending->is_cancelled = false;
     if (pending->is_persistent)
         return;
     if (pending->handle.attached_at)
         unmark_tracked(pending);
-    mg_handles_note_free(&pending->handle, place);
+    mg_handles_note_free(&pending->handle, call->place);
 }
 
 /* For the calls that allow no null request. */
@@ -257,6 +242,22 @@ static bool check_startable(const struct mg_checked_call *call, const struct mg_
     return !pending->is_active;
 }
 
+static void check_loans(const struct mg_checked_call *call, struct mg_loans *loans)
+{
+    for (uint32_t i = 0; loans && i < loans->count; i++)
+        mg_loans_check_use(&loans->items[i].region, loans->items[i].is_written, call->place);
+    MG_TABLES_LOCKED;
+    mg_loans_fill_shadow(loans);
+}
+
+static void activate(struct mg_pending *pending)
+{
+    MG_TABLES_LOCKED;
+
+    pending->is_active = true;
+    mg_loans_begin(pending->loans);
+}
+
 static int start_one(struct mg_checked_call *call, MPI_Request *request)
 {
     struct mg_pending *pending = take_existing(call, request);
@@ -265,12 +266,13 @@ static int start_one(struct mg_checked_call *call, MPI_Request *request)
     int result = MPI_SUCCESS;
 
     if (posting) {
-        if (mg_region_has_data(&pending->claim.region))
-            mg_buffers_check_unclaimed(&pending->claim.region, call->place);
+        check_loans(call, pending->loans);
         mg_messages_announce(&posting->to, &posting->amount, pending->handle.made);
         posting->posted_receive =
             mg_matching_post(&posting->from, &posting->into, pending->handle.made);
-        result = mg_messages_send_copy(posting, &pending->seal.region, pending->handle.made);
+        result = mg_messages_send_copy(
+            posting, pending->loans ? &pending->loans->items->region : &(struct mg_region){ 0 },
+            pending->handle.made);
     } else if (pending && pending->posting.copied_send) {
         /* MPI would not know that the request is active. */
         result = MPI_ERR_REQUEST;
@@ -340,29 +342,59 @@ int mg_pending_cancel(struct mg_checked_call *call)
     if (pending)
         mg_messages_retract(&pending->posting.to);
     MG_TABLES_LOCKED;
+    if (pending && pending->is_receive && pending->loans)
+        pending->loans->is_excused = true;
     mg_handles_drop(pending);
     return result;
 }
 
 /* The buffers of a freed request are not checked, since the program learns by other means when it
-   may use them again. */
+   may use them again. Returns whether the request must live on, for the sake of its shadow. */
+static bool give_up_loans(const struct mg_checked_call *call, struct mg_pending *pending,
+                          MPI_Request request)
+{
+    struct mg_loans *loans = pending->loans;
+    MG_TABLES_LOCKED;
+    bool is_under_way = loans && loans->is_active && !pending->is_one_sided;
+
+    if (is_under_way && pending->is_receive && !loans->is_excused)
+        mg_fault_report(
+            &(struct mg_fault){
+                .check = MG_USAGE_FREED_RECEIVE, .at = call->place, .other = pending->handle.made },
+            "frees the request of an active %s", mg_call_name(pending->handle.made.call));
+    pending->loans = NULL;
+    if (is_under_way && loans->shadow && request != MPI_REQUEST_NULL &&
+        mg_freed_receives_adopt(request, loans))
+        return true;
+    mg_loans_drop(loans);
+    return false;
+}
+
 int mg_pending_free(struct mg_checked_call *call)
 {
     MPI_Request *request = MG_ARG(call, REQUESTS, MPI_Request *);
     struct mg_pending *pending = take_existing(call, request);
     int result = MPI_SUCCESS;
 
-    if (pending && pending->posting.copied_send && !pending->is_persistent)
+    /* MPI may refuse to free that of a collective, and then the program can still wait for it. */
+    bool may_be_refused =
+        pending && mg_call_traits(pending->handle.made.call)->call_class == MG_CLASS_COLLECTIVE;
+
+    if (pending && !may_be_refused &&
+        (give_up_loans(call, pending, *request) ||
+         (pending->posting.copied_send && !pending->is_persistent)))
         *request = MPI_REQUEST_NULL;
     else
         result = mg_call_forward(call);
     if (pending && result == MPI_SUCCESS) {
+        if (may_be_refused)
+            give_up_loans(call, pending, MPI_REQUEST_NULL);
         mg_copied_sends_let_go(pending->posting.copied_send);
         pending->posting.copied_send = NULL;
         mg_matching_abandon(pending->posting.posted_receive);
         pending->posting.posted_receive = NULL;
-        pending->seal.is_set = pending->is_persistent = false;
-        mg_pending_complete(pending, NULL, result, call->place);
+        pending->is_persistent = false;
+        mg_pending_complete(pending, NULL, result, call);
     }
     mg_pending_put_back(pending);
     return result;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "strict/checks/buffers.h"
+#include "strict/tracking/loans.h"
 #include "strict/transport/copied_sends.h"
 
 /* The point-to-point side of a call. What it lacks is zero. */
@@ -18,19 +19,19 @@ struct mg_posting {
 struct mg_pending {
     struct mg_handle handle;
     struct mg_posting posting;
-    struct mg_claim claim;
-    struct mg_seal seal;
-    MPI_Comm duplicate; /* what MPI_Comm_idup is making, or 0 */
-    bool is_persistent, is_active;
+    struct mg_loans *loans; /* or null */
+    MPI_Comm duplicate;     /* what MPI_Comm_idup is making, or 0 */
+    bool is_persistent, is_active, is_receive;
+    bool is_one_sided; /* its window also holds its loans, and a flush ends them too */
     bool is_taken;     /* a call is completing it, so MPI may already have reused its value */
-    bool is_cancelled; /* its copied send must not keep a wait from returning */
+    bool is_cancelled; /* if it has a copied send, that must not keep a wait from returning */
 };
 
 /* Call this after a call has made a request. It takes over the posting's posted receive and copied
-   send.
+   send, and the call's loans.
 
    While a copied send replaces a persistent send, the program's request is inactive for MPI. */
-void mg_pending_adopt(const struct mg_checked_call *call, const struct mg_posting *posting);
+void mg_pending_adopt(struct mg_checked_call *call, const struct mg_posting *posting);
 
 /* Under the lock, once it has been attached. Tells the recorder what strict mode needs of it. */
 void mg_pending_mark_tracked(const struct mg_pending *pending);
@@ -42,11 +43,11 @@ void mg_pending_put_back(struct mg_pending *pending);
 
 /* Ends the request's operation, though the request may live on. Harmless if repeated. */
 void mg_pending_end_operation(struct mg_pending *pending, const MPI_Status *status, int result,
-                              struct mg_fault_place place);
+                              const struct mg_checked_call *call);
 
 /* A wait or test has completed it. */
 void mg_pending_complete(struct mg_pending *pending, const MPI_Status *status, int result,
-                         struct mg_fault_place place);
+                         const struct mg_checked_call *call);
 
 int mg_pending_start(struct mg_checked_call *call);
 int mg_pending_cancel(struct mg_checked_call *call);

@@ -7,29 +7,21 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LANES = 4, DISJOINT_BITS = 10, UNIT_BYTES_MASK = 0xff };
-
-/* Goes through a region's pieces, item by item, and in each by rising offset. */
-struct walk {
-    const struct mg_region *region;
-    const struct mg_layout *layout; /* null for a dense region, which is one piece */
-    int64_t item;
-    size_t piece;
-};
+enum { LANES = 4, DISJOINT_BITS = 10 };
 
 /* Hashes of pairs of regions that were walked and found apart. A halo exchange repeats them. */
 static uint64_t disjoint[1 << DISJOINT_BITS];
 
-static bool begin_walk(struct walk *walk, const struct mg_region *region)
+bool mg_region_walk_begin(struct mg_region_walk *walk, const struct mg_region *region)
 {
-    *walk = (struct walk){ .region = region };
+    *walk = (struct mg_region_walk){ .region = region };
     if (mg_region_is_dense(region))
         return true;
     walk->layout = __atomic_load_n(&region->type->layout, __ATOMIC_ACQUIRE);
     return walk->layout != NULL;
 }
 
-static bool step(struct walk *walk, struct mg_bounds *bounds)
+bool mg_region_walk_step(struct mg_region_walk *walk, struct mg_bounds *bounds)
 {
     const struct mg_region *region = walk->region;
 
@@ -83,27 +75,32 @@ static uint64_t hash_memory(uint64_t hash, const char *bytes, size_t length)
 bool mg_region_hash(const struct mg_region *region, uint64_t *hash)
 {
     struct mg_bounds piece;
-    struct walk walk;
+    struct mg_region_walk walk;
 
-    if (!begin_walk(&walk, region))
+    if (!mg_region_walk_begin(&walk, region))
         return false;
-    for (*hash = 1; step(&walk, &piece);)
+    for (*hash = 1; mg_region_walk_step(&walk, &piece);)
         *hash = hash_memory(*hash, (const char *)piece.start, piece.end - piece.start);
     return true;
 }
 
+uint64_t mg_region_hash_bounds(struct mg_bounds bounds)
+{
+    return hash_memory(1, (const char *)bounds.start, bounds.end - bounds.start);
+}
+
 /* Returns an address in both, or 0. It finds every overlap if the addresses of each walk only
    rise. */
-static uint64_t merge_walks(struct walk a, struct walk b)
+static uint64_t merge_walks(struct mg_region_walk a, struct mg_region_walk b)
 {
     struct mg_bounds in_a, in_b;
-    bool more = step(&a, &in_a) && step(&b, &in_b);
+    bool more = mg_region_walk_step(&a, &in_a) && mg_region_walk_step(&b, &in_b);
 
     while (more) {
         if (in_a.end <= in_b.start)
-            more = step(&a, &in_a);
+            more = mg_region_walk_step(&a, &in_a);
         else if (in_b.end <= in_a.start)
-            more = step(&b, &in_b);
+            more = mg_region_walk_step(&b, &in_b);
         else
             return in_a.start > in_b.start ? in_a.start : in_b.start;
     }
@@ -117,7 +114,8 @@ static int64_t count_rising_parts(const struct mg_region *region)
     return region->type->extent < region->type->true_extent ? region->count : 1;
 }
 
-static struct walk rising_part(struct walk whole, int64_t index, struct mg_region *part)
+static struct mg_region_walk rising_part(struct mg_region_walk whole, int64_t index,
+                                         struct mg_region *part)
 {
     *part = *whole.region;
     if (count_rising_parts(part) > 1) {
@@ -128,7 +126,7 @@ static struct walk rising_part(struct walk whole, int64_t index, struct mg_regio
     return whole;
 }
 
-static uint64_t walk_both(struct walk a, struct walk b)
+static uint64_t walk_both(struct mg_region_walk a, struct mg_region_walk b)
 {
     enum { MOST_PAIRS = 4096 };
     int64_t parts_a = count_rising_parts(a.region), parts_b = count_rising_parts(b.region);
@@ -150,11 +148,11 @@ static uint64_t walk_both(struct walk a, struct walk b)
 uint64_t mg_region_find_overlap(const struct mg_region *a, const struct mg_region *b)
 {
     struct mg_bounds of_a = mg_region_bounds(a), of_b = mg_region_bounds(b);
-    struct walk walk_a, walk_b;
+    struct mg_region_walk walk_a, walk_b;
 
     if (of_a.end <= of_b.start || of_b.end <= of_a.start)
         return 0;
-    if (!begin_walk(&walk_a, a) || !begin_walk(&walk_b, b))
+    if (!mg_region_walk_begin(&walk_a, a) || !mg_region_walk_begin(&walk_b, b))
         return a->type == b->type && a->address == b->address ? of_a.start : 0;
 
     const uint64_t pair[] = { a->type->serial, (uint64_t)a->count, b->type->serial,
@@ -168,6 +166,27 @@ uint64_t mg_region_find_overlap(const struct mg_region *a, const struct mg_regio
     return shared;
 }
 
+/* The items are all alike, so if any two overlap, then the first overlaps another. */
+bool mg_region_overlaps_itself(const struct mg_region *region)
+{
+    struct mg_datatype *type = region->type;
+    struct mg_bounds bounds = mg_region_bounds(region);
+    bool interleaves =
+        region->count > 1 && type->extent < type->true_extent && -type->extent < type->true_extent;
+
+    if ((uint64_t)(region->count * type->bytes) > bounds.end - bounds.start)
+        return true;
+    if (!type->irregular && !interleaves)
+        return false;
+    mg_datatypes_lay_out(type);
+    const struct mg_layout *layout = __atomic_load_n(&type->layout, __ATOMIC_ACQUIRE);
+    struct mg_region first = { region->address, 1, type };
+    struct mg_region rest = { region->address + (uint64_t)type->extent, region->count - 1, type };
+    MG_TABLES_LOCKED;
+
+    return layout && (layout->overlaps || (interleaves && mg_region_find_overlap(&first, &rest)));
+}
+
 /* The signature of the first `elements` of one item. Returns false if it is not known. */
 static bool sign_start(const struct mg_datatype *type, uint64_t elements,
                        struct mg_signature *start)
@@ -178,9 +197,9 @@ static bool sign_start(const struct mg_datatype *type, uint64_t elements,
     for (size_t i = 0; layout && i < layout->count && elements > 0; i++) {
         const struct mg_piece *piece = &layout->in_order[i];
 
-        if (!(piece->unit & UNIT_BYTES_MASK))
+        if (!mg_unit_bytes(piece->unit))
             return false;
-        uint64_t taken = piece->bytes / (piece->unit & UNIT_BYTES_MASK);
+        uint64_t taken = piece->bytes / mg_unit_bytes(piece->unit);
 
         taken = taken < elements ? taken : elements;
         elements -= taken;

@@ -132,6 +132,14 @@ struct mg_call_site *mg_sites_find(uint64_t address)
     return MG_LIKELY(site && site->node.key == address) ? site : load(slot, address);
 }
 
+uint64_t mg_sites_module(uint64_t address)
+{
+    struct search search = { .address = address };
+
+    dl_iterate_phdr(match_address, &search);
+    return search.portable & ~OFFSET_MASK;
+}
+
 void mg_sites_relax(uint64_t address, enum mg_release release, uint64_t since_ms)
 {
     struct mg_call_site *site = mg_sites_find(address)->line;
@@ -179,7 +187,8 @@ static int names_bypass(struct dl_phdr_info *module, size_t bytes, void *context
         if (begins_with(name, "PMPI_Init"))
             return false;
         found |= (begins_with(name, "MPIX_") && !strcasestr(name, "query")) ||
-                 begins_with(name, "MPI_T_event_") || begins_with(name, "MPI_T_source_");
+                 begins_with(name, "MPI_T_event_") || begins_with(name, "MPI_T_source_") ||
+                 begins_with(name, "PMPI_Wait") || begins_with(name, "PMPI_Test");
     }
     return found;
 }

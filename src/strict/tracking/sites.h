@@ -12,6 +12,7 @@ struct mg_call_site {
     uint64_t portable; /* names the line in any process that has the same module; 0: unknown */
     uint64_t silenced; /* a bit for each check */
     _Atomic uint64_t relaxed_until_ms; /* no wait is added to it before then */
+    uint64_t shadow_offers;
 };
 
 _Static_assert(MG_USAGE_CHECKS <= 64, "a check needs a bit in `silenced`");
@@ -22,11 +23,15 @@ struct mg_call_site *mg_sites_find(uint64_t address);
 /* The address here of another rank's line, or 0. */
 uint64_t mg_sites_localise(uint64_t portable);
 
+/* Names the module that holds an address of code or data, in its upper bits. 0 if there is none. */
+uint64_t mg_sites_module(uint64_t address);
+
 /* Stops adding waits at this line, after one that began at `since_ms` has been given up. The pause
    lasts for good if the wait was a proven deadlock. */
 void mg_sites_relax(uint64_t address, enum mg_release release, uint64_t since_ms);
 
-/* Whether the program can call functions of MPI that make handles and have no wrapper. */
+/* Whether the program can call functions of MPI that make or complete handles where no wrapper sees
+ * it. */
 bool mg_sites_may_bypass(void);
 
 static inline bool mg_sites_is_relaxed(const struct mg_call_site *site)

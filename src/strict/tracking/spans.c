@@ -73,7 +73,7 @@ bool mg_spans_search(const struct mg_span_node *root, uint64_t start, uint64_t e
         return false;
     if (mg_spans_search(root->below[0], start, end, accept, context))
         return true;
-    return root->start < end && ((root->end > start && accept(root, context)) ||
+    return root->start < end && ((root->end > start && (!accept || accept(root, context))) ||
                                  mg_spans_search(root->below[1], start, end, accept, context));
 }
 

@@ -15,6 +15,7 @@ struct mg_span_node {
 struct mg_span_node *mg_spans_add(struct mg_span_node *root, struct mg_span_node *node);
 struct mg_span_node *mg_spans_remove(struct mg_span_node *root, const struct mg_span_node *node);
 
-/* Offers each node that overlaps the range until `accept` returns true. Returns whether it did. */
+/* Offers each node that overlaps the range until `accept` returns true. Returns whether it did. If
+ * it is null, any node is accepted. */
 bool mg_spans_search(const struct mg_span_node *root, uint64_t start, uint64_t end,
                      bool (*accept)(const struct mg_span_node *node, void *context), void *context);

@@ -180,12 +180,14 @@ static void complete(const struct wait *wait, int index, int status_index, int r
         return;
     if (result != MPI_SUCCESS && status && mg_call_has(wait->call, MG_ROLE_STATUSES))
         result = status->MPI_ERROR;
-    if (result == MPI_ERR_PENDING)
+    if (result == MPI_ERR_PENDING ||
+        (result != MPI_SUCCESS && !status && !wait->taken[index]->is_persistent &&
+         wait->requests[index] != MPI_REQUEST_NULL))
         return;
     if (wait->only_looks)
-        mg_pending_end_operation(wait->taken[index], status, result, wait->call->place);
+        mg_pending_end_operation(wait->taken[index], status, result, wait->call);
     else
-        mg_pending_complete(wait->taken[index], status, result, wait->call->place);
+        mg_pending_complete(wait->taken[index], status, result, wait->call);
 }
 
 /* A call that was refused outright has left its results unset. */
@@ -275,16 +277,21 @@ int mg_pending_wait(struct mg_checked_call *call)
 
     if (wait.count > 0 && !wait.requests)
         MG_INVALID(call, MG_USAGE_NULL_BUFFER, "passes a null pointer as its requests");
-    if (wait.count > FEW_REQUESTS) {
-        wait.taken = mg_pool_alloc((size_t)wait.count * (sizeof(void *) + sizeof(MPI_Request)));
-        wait.passed = wait.taken ? (MPI_Request *)(wait.taken + wait.count) : NULL;
+    size_t bytes =
+        wait.count > FEW_REQUESTS ? (size_t)wait.count * (sizeof(void *) + sizeof(MPI_Request)) : 0;
+    void *memory = bytes ? mg_pool_alloc(bytes) : NULL;
+
+    /* The requests must be followed even without memory, or a shadow would not be delivered. */
+    if (bytes) {
+        wait.taken = memory ? memory : __builtin_alloca(bytes);
+        wait.passed = (MPI_Request *)(wait.taken + wait.count);
     }
     if (mg_comparison_any_is_open())
         while (mg_announcements_read())
             continue;
-    int result = wait.count > 0 && wait.requests && wait.taken ? run(&wait) : mg_call_forward(call);
+    int result = wait.count > 0 && wait.requests ? run(&wait) : mg_call_forward(call);
 
-    if (wait.taken != few)
-        mg_pool_free(wait.taken);
+    if (memory)
+        mg_pool_free(memory);
     return result;
 }

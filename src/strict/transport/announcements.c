@@ -5,6 +5,7 @@
 #include "interpose/objects/tables.h"
 #include "rank/rank.h"
 #include "strict/checks/collective_compare.h"
+#include "strict/checks/conflicts.h"
 #include "strict/checks/matching.h"
 #include "strict/transport/mailboxes.h"
 
@@ -39,9 +40,15 @@ static MPI_Request inbox;
 static struct mg_announcement incoming;
 static bool is_reading; /* one thread at a time, which keeps the announcements in order */
 
-/* Announcements of messages, counted so that the last of them can be awaited at the end. */
+/* Announcements of messages and accesses, counted so that the last of them can be awaited at the
+ * end. */
 static uint32_t *sent_to, read_count;
 static _Atomic bool has_spread_incompleteness;
+
+static bool is_counted(const struct mg_announcement *announcement)
+{
+    return announcement->kind <= MG_ANNOUNCEMENT_ACCESS;
+}
 
 void mg_announcements_open(void)
 {
@@ -128,7 +135,7 @@ void mg_announcements_send(int32_t world_rank, const struct mg_announcement *ann
 {
     struct letter *letter = write_letter(world_rank, announcement);
 
-    if (mg_announcement_is_about_messages(announcement)) {
+    if (is_counted(announcement)) {
         MG_TABLES_LOCKED;
         sent_to[world_rank]++;
     }
@@ -140,6 +147,7 @@ void mg_announcements_queue(int32_t world_rank, const struct mg_announcement *an
 {
     struct letter *letter = write_letter(world_rank, announcement);
 
+    sent_to[world_rank] += is_counted(announcement);
     if (!letter)
         return;
     STAILQ_INSERT_TAIL(&queued, letter, link);
@@ -157,8 +165,10 @@ void mg_announcements_flush(void)
 
 static void deliver(const struct mg_announcement *announcement)
 {
-    if (mg_announcement_is_about_messages(announcement)) {
-        read_count++;
+    read_count += is_counted(announcement);
+    if (announcement->kind == MG_ANNOUNCEMENT_ACCESS) {
+        mg_conflicts_take_announcement(announcement);
+    } else if (is_counted(announcement)) {
         mg_matching_take_announcement(announcement);
     } else if (announcement->kind == MG_ANNOUNCEMENT_GIVE_UP) {
         mg_tables_are_incomplete = has_spread_incompleteness = true;

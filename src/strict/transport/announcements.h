@@ -14,6 +14,7 @@ enum mg_announcement_kind {
     MG_ANNOUNCEMENT_MESSAGE,     /* goes ahead of a point-to-point message */
     MG_ANNOUNCEMENT_DISORDER,    /* the announcements of this channel no longer line up with its
                                     messages */
+    MG_ANNOUNCEMENT_ACCESS,      /* of a window, or an assertion about one; see conflicts.h */
     MG_ANNOUNCEMENT_STEP,        /* one step of the comparison of a collective */
     MG_ANNOUNCEMENT_PAIR,        /* what a collective sends to this very rank */
     MG_ANNOUNCEMENT_WAIVER,      /* do not wait for the sender in this comparison */
@@ -52,11 +53,8 @@ struct mg_announcement {
 
 enum { MG_SHORT_ANNOUNCEMENT_BYTES = offsetof(struct mg_announcement, size_balance) };
 
-static inline bool mg_announcement_is_about_messages(const struct mg_announcement *announcement)
-{
-    return announcement->kind == MG_ANNOUNCEMENT_MESSAGE ||
-           announcement->kind == MG_ANNOUNCEMENT_DISORDER;
-}
+/* In `flags` of a message's announcement: the sender has heard nothing since the last meeting. */
+enum { MG_MESSAGE_FROM_DEAF = 1 };
 
 struct mg_announcements {
     bool is_open;
@@ -85,6 +83,7 @@ bool mg_announcements_poll(void);
 /* Tells the other ranks, once, if the tables have become incomplete. */
 void mg_announcements_spread_incompleteness(void);
 
-/* Both are collective over the job. After the first, all announcements of messages are read. */
+/* Both are collective over the job. After the first, all announcements of messages and accesses are
+ * read. */
 void mg_announcements_drain(void);
 void mg_announcements_close(void);

@@ -1,7 +1,8 @@
 /* Collectives on which 3 ranks disagree, in ways that MPI survives. See guilty.c for the marks. */
 #include "scenarios.h"
 
-static int ints[64], more_ints[64];
+UNTYPED(int, ints, 64);
+UNTYPED(int, more_ints, 64);
 static const int displs[3] = { 0, 4, 8 };
 
 static void regular(void)

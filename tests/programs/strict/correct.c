@@ -3,7 +3,8 @@
 
 enum { MANY = 300, MOST_RANKS = 8 };
 
-static int ints[MANY * 4], more_ints[MANY * 4];
+UNTYPED(int, ints, MANY * 4);
+UNTYPED(int, more_ints, MANY * 4);
 
 static MPI_Datatype committed(MPI_Datatype type)
 {
@@ -210,7 +211,7 @@ static void other_endings(void)
     int value = me, theirs = -1, done = 0;
     void *detached;
 
-    MPI_Irecv(&theirs, 1, MPI_FLOAT, previous, 5, WORLD, &requests[0]);
+    MPI_Irecv(ints, 1, MPI_FLOAT, previous, 5, WORLD, &requests[0]);
     MPI_Cancel(&requests[0]);
     MPI_Wait(&requests[0], &status);
     MPI_Test_cancelled(&status, &done);

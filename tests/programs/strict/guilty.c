@@ -4,8 +4,9 @@
 
 #include <pthread.h>
 
-static int ints[64], more_ints[64];
-static double doubles[64];
+UNTYPED(int, ints, 64);
+UNTYPED(int, more_ints, 64);
+UNTYPED(double, doubles, 64);
 
 static void handles(void)
 {

@@ -27,7 +27,7 @@ static void on_one_rank(void)
 
 static void on_all_ranks(void)
 {
-    int word = 0;
+    union { int whole; float real; } word = { 0 };
 
     EXPECT(MPI_Bcast(&word, 1, MPI_INT, 8, WORLD)); /* EXPECT invalid-rank 0-2: 8 as 'root' */
     MPI_Bcast(&word, 1, me == 2 ? MPI_FLOAT : MPI_INT, 0, WORLD); /* EXPECT collective-mismatch 2: MPI_FLOAT */

@@ -11,6 +11,11 @@
 #define SCENARIO(name) { #name, name }
 #define EXPECT(condition) ((condition) ? (void)0 : fail(__LINE__))
 
+/* An array that may be passed with any datatype, since it lies in a union. */
+#define UNTYPED(type, name, count)                                                                 \
+    static union { type items[count]; char byte; } name##_room;                                    \
+    static type *const name = name##_room.items
+
 struct scenario {
     const char *name;
     void (*run)(void);

@@ -25,6 +25,7 @@ static void *exchange(void *argument)
     int id = (int)(long)argument, values[THREADS] = { 0 }, got[THREADS], sum;
 
     for (int round = 0; round < ROUNDS; round++) {
+        union { int whole; float real; } either = { 0 };
         MPI_Request request;
         MPI_Datatype type;
 
@@ -34,7 +35,7 @@ static void *exchange(void *argument)
         MPI_Type_free(&type);
         MPI_Recv(got, THREADS, MPI_INT, round % 2 ? previous : MPI_ANY_SOURCE, 0, WORLD, IGNORE);
         MPI_Wait(&request, IGNORE);
-        MPI_Sendrecv_replace(got, 1, id % 2 ? MPI_FLOAT : MPI_INT, next, 0, previous, 0, comms[id],
+        MPI_Sendrecv_replace(&either, 1, id % 2 ? MPI_FLOAT : MPI_INT, next, 0, previous, 0, comms[id],
                              IGNORE);
         MPI_Allreduce(&id, &sum, 1, MPI_INT, MPI_SUM, comms[id]);
         EXPECT(sum == size * id);

@@ -1,0 +1,81 @@
+"""Strict mode: declared buffers, pending buffers, one-sided calls, wildcards and threads.
+
+Each program has its faults beside correct look-alikes, and only the marked lines may be reported.
+"""
+
+import pytest
+
+from strict_marks import assert_found_as_marked, finding_at
+
+FORTRAN = ["-ffree-line-length-none"]
+
+
+@pytest.mark.parametrize("source, flags", [
+    ("declared.c", []), ("declared.F90", FORTRAN),
+    pytest.param("declared.F90", [*FORTRAN, "-DF08"], marks=pytest.mark.slow),
+], ids=["c", "mpi", "mpi_f08"])
+def test_declared_buffers(jobs, mpi, source, flags):
+    app = mpi.compile(f"strict/{source}", flags=["-w", *flags])
+    assert_found_as_marked(jobs.run(mpi.launch(2, app), check="strict"), app)
+
+
+@pytest.mark.parametrize("source, flags", [
+    ("declared.cc", []), ("declared.c", ["-O2"]), ("declared.F90", ["-O2", *FORTRAN]),
+    pytest.param("declared.cc", ["-O2"], marks=pytest.mark.slow),
+    pytest.param("declared.c", ["-gdwarf-4", "-fstack-protector-all"], marks=pytest.mark.slow),
+], ids=["c++", "c-O2", "fortran-O2", "c++-O2", "protected"])
+def test_declared_buffers_in_other_builds(jobs, any_mpi, source, flags):
+    app = any_mpi.compile(f"strict/{source}", flags=["-w", *flags])
+    job = jobs.run(any_mpi.launch(2, app), check="strict")
+    assert_found_as_marked(job, app, optimised="-O2" in flags)
+
+
+def test_stripped_program_gets_no_guess(jobs, any_mpi):
+    app = any_mpi.compile("strict/declared.c", flags=["-w", "-s"])
+    job = jobs.run(any_mpi.launch(2, app, "overruns", "types", "legal"), check="strict")
+    job.assert_silent()
+    assert "OK" in job.stdout
+
+
+def test_pending_buffers_arguments_and_nan(jobs, mpi):
+    app = mpi.compile("strict/pending.c", flags=["-w", "-lm"])
+    job = jobs.run(mpi.launch(2, app), check="strict")
+    assert_found_as_marked(job, app)
+    finding_at(job, app, "SENDS_ON").site_at(app, "STILL_PENDING")
+    finding_at(job, app, "CHANGES_GHOST").site_at(app, "COMPLETES_GHOST")
+    assert finding_at(job, app, "THREE_TYPES")["count"] == 6
+
+
+def test_one_sided_communication(jobs, mpi):
+    app = mpi.compile("strict/one_sided.c", flags=["-w"])
+    job = jobs.run(mpi.launch(3, app), check="strict", limit_s=300)
+    assert_found_as_marked(job, app)
+    conflict = finding_at(job, app, "SECOND_OF_TWO")
+    conflict.site_at(app, "SECOND_OF_TWO", world_rank=2)
+    conflict.site_at(app, "FIRST_OF_TWO", world_rank=1)
+    finding_at(job, app, "EXPOSES").site_at(app, "FREES_MEMORY")
+
+
+def test_wildcard_races(jobs, mpi):
+    app = mpi.compile("strict/wildcards.c")
+    job = jobs.run(mpi.launch(3, app), check="strict")
+    assert_found_as_marked(job, app)
+    finding_at(job, app, "WILD").site_at(app, "LOSES")
+
+
+def test_wildcards_that_cannot_lose(jobs, any_mpi):
+    job = jobs.run(any_mpi.launch(3, any_mpi.compile("strict/adaptive.c")), check="strict")
+    job.assert_silent()
+    assert "OK" in job.stdout
+
+
+def test_finalize_belongs_to_the_main_thread(jobs, openmpi):
+    app = openmpi.compile("strict/thread_rules.c")
+    assert_found_as_marked(jobs.run(openmpi.launch(2, app), check="strict"), app)
+
+
+def test_concurrent_collectives(jobs, any_mpi):
+    app = any_mpi.compile("strict/thread_rules.c")
+    finding = jobs.start(any_mpi.launch(2, app, "at_once"), check="strict").wait_for_report().first
+    assert finding.check == "concurrent-collectives" and finding.culprits == {0}
+    finding.site_at(app, "AT_ONCE")
