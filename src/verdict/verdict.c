@@ -200,13 +200,15 @@ static void join_failure_to_usage(const struct mg_job *job, struct mg_findings *
 }
 
 /* Errors of strict checks come first: they happened before the job stopped, and are the likely
-   cause. Warnings and notices come last. */
+   cause. Warnings and notices come last, but a NaN may be why a job had to be ended. */
 static int precedence(const struct mg_finding *finding)
 {
-    if (finding->severity != MG_SEVERITY_ERROR)
-        return finding->severity == MG_SEVERITY_WARNING ? 3 : 4;
-    if (mg_finding_is(finding, MG_KIND_NOT_A_CAUSE))
+    if (finding->check && strcmp(finding->check, mg_usage_check_name(MG_USAGE_NAN)) == 0)
         return 2;
+    if (finding->severity != MG_SEVERITY_ERROR)
+        return finding->severity == MG_SEVERITY_WARNING ? 4 : 5;
+    if (mg_finding_is(finding, MG_KIND_NOT_A_CAUSE))
+        return 3;
     return finding->check ? 0 : 1;
 }
 
