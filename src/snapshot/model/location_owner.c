@@ -5,6 +5,8 @@
    the application's. */
 #include "snapshot/model/location.h"
 
+#include "base/mpi_family.h"
+
 #include <fnmatch.h>
 #include <string.h>
 
@@ -14,8 +16,8 @@ static const char *const guard_names[] = { "libmpiguard*.so*", NULL };
 
 /* clang-format off */
 static const char *const mpi_names[] = {
-    "libmpi.so*", "libmpi_abi.so*", "libmpi_mpifh*", "libmpi_usempi*", "libmpi_cxx*",
-    "libmpi_cray*", "libmpi_gnu*", "libmpi_intel*", "libmpi_ibm*", "libmpi_gtl*", "libmpi_ilp64*",
+    "libmpi.so*", "libmpi_mpifh*", "libmpi_usempi*", "libmpi_cxx*",
+    "libmpi_ibm*", "libmpi_gtl*", "libmpi_ilp64*",
     "libmpich*", "libmpifort*", "libmpicxx*", "libmpl.so*", "libopen-pal*", "libopen-rte*",
     "libmca_common_*", "mca_*.so", "libpmi.so*", "libpmi2.so*", "libpmix.so*", "libuc[mpstc].so*",
     "libuc[mtc]_*.so*", "libfabric.so*", "lib*-fi.so*", "libpsm2.so*", "libpsm_infinipath*",
@@ -80,7 +82,7 @@ enum mg_owner mg_locations_module_owner(const char *module, const char *program)
 
     if (matches(guard_names, name) || matches(guard_paths, module))
         return MG_OWNER_GUARD;
-    if (matches(mpi_names, name) || matches(mpi_paths, module))
+    if (mg_mpi_family_of_library(name) || matches(mpi_names, name) || matches(mpi_paths, module))
         return MG_OWNER_MPI;
     if (matches(runtime_names, name) || matches(interpreter_names, name) ||
         matches(runtime_paths, module))
