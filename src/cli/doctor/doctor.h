@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/mpi_family.h"
 #include "base/options.h"
 #include "cli/installation.h"
 
@@ -37,14 +38,6 @@ void mg_doctor_quote(const char *output);
 /* Returns all that a command prints. It gets SIGTERM after `limit_s`, and SIGKILL if need be. */
 const char *mg_doctor_capture(struct mg_doctor *doctor, const char *const *command,
                               unsigned limit_s);
-
-/* MPI libraries that share a binary interface, and so a back end. */
-struct mg_mpi_family {
-    const char *title;
-    const char *back_end;
-    const char *libraries[8];      /* file names; null-terminated, as the next is */
-    const char *launcher_words[4]; /* in what its launcher prints for --version */
-};
 
 /* The family whose library or launcher `text` names, or null. */
 const struct mg_mpi_family *mg_doctor_family(const char *text, bool of_launcher);

@@ -5,35 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct mg_mpi_family families[] = {
-    {
-        .title = "the MPI standard ABI",
-        .back_end = "abi",
-        .libraries = { "libmpi_abi.so" },
-    },
-    {
-        .title = "Open MPI",
-        .back_end = "openmpi",
-        .libraries = { "libmpi.so.40" },
-        .launcher_words = { "Open MPI", "OpenRTE", "open-mpi" },
-    },
-    {
-        .title = "the MPICH family",
-        .back_end = "mpich",
-        .libraries = { "libmpi.so.12", "libmpich.so.12", "libmpi.so.0" },
-        .launcher_words = { "HYDRA", "Intel(R) MPI" },
-    },
-};
-
 const struct mg_mpi_family *mg_doctor_family(const char *text, bool of_launcher)
 {
-    for (size_t i = 0; i < MG_LENGTH(families); i++)
-        for (const char *const *word = of_launcher ? families[i].launcher_words
-                                                   : families[i].libraries;
-             *word; word++)
-            if (strstr(text, *word))
-                return &families[i];
-    return NULL;
+    enum mg_family family =
+        of_launcher ? mg_mpi_family_of_launcher(text) : mg_mpi_family_of_library(text);
+
+    return family ? &mg_mpi_families[family] : NULL;
 }
 
 static bool has_back_end(struct mg_doctor *doctor, const struct mg_mpi_family *family)
@@ -56,10 +33,10 @@ static bool check_back_ends(struct mg_doctor *doctor)
 {
     doctor->topic = "back ends";
     const char *titles = "";
-    for (size_t i = 0; i < MG_LENGTH(families); i++)
-        if (has_back_end(doctor, &families[i]))
+    for (size_t i = MG_FAMILY_UNKNOWN + 1; i < MG_FAMILIES; i++)
+        if (has_back_end(doctor, &mg_mpi_families[i]))
             titles = mg_arena_printf(&doctor->arena, "%s%s%s", titles, *titles ? ", " : "",
-                                     families[i].title);
+                                     mg_mpi_families[i].title);
     if (*titles)
         mg_doctor_pass(doctor, "%s", titles);
     else
