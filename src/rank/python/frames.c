@@ -9,6 +9,9 @@
 #include "rank/rank.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { INDEX_SLOTS = 16384, MOST_PROBES = 64, KNOWN_SLOTS = 1024, CODE_MARKS = 16384 };
 
@@ -16,20 +19,31 @@ enum { INDEX_SLOTS = 16384, MOST_PROBES = 64, KNOWN_SLOTS = 1024, CODE_MARKS = 1
  */
 #define NUMBER_BITS UINT64_C(0xfffff)
 
-/* The names and the lines that are in the record, with their places there. */
-static _Atomic uint64_t entered[INDEX_SLOTS];
-static _Atomic uint32_t lines_used, text_used;
+/* Mapped only in a process that has Python. */
+static struct tables {
+    _Atomic uint64_t entered[INDEX_SLOTS]; /* the names and the lines that are in the record */
+    _Atomic uint64_t known[KNOWN_SLOTS];   /* the lines of instructions that were seen lately */
+    atomic_bool code_marks[CODE_MARKS];
+} * tables;
 
-/* The lines of instructions that were seen lately. */
-static _Atomic uint64_t known[KNOWN_SLOTS];
+static _Atomic uint32_t lines_used, text_used;
 
 /* It rises when a code object is freed that may be marked as seen. */
 static _Atomic uint64_t generation;
-static atomic_bool code_marks[CODE_MARKS];
+
+/* Not through mmap, which MPI libraries patch. */
+bool mg_python_map_tables(void)
+{
+    long memory = syscall(SYS_mmap, NULL, sizeof *tables, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+
+    tables = memory == -1 ? NULL : (struct tables *)memory;
+    return tables != NULL;
+}
 
 static atomic_bool *mark_of(uint64_t code)
 {
-    return &code_marks[mg_hash_word(code) % CODE_MARKS];
+    return &tables->code_marks[mg_hash_word(code) % CODE_MARKS];
 }
 
 void mg_python_forget_code(const void *code)
@@ -89,7 +103,7 @@ static bool has_hash(uint64_t slot, uint64_t hash)
 static _Atomic uint64_t *find_slot(uint64_t hash)
 {
     for (size_t i = 0; i < MOST_PROBES; i++) {
-        _Atomic uint64_t *slot = &entered[(hash + i) % INDEX_SLOTS];
+        _Atomic uint64_t *slot = &tables->entered[(hash + i) % INDEX_SLOTS];
         uint64_t content = *slot;
         if (!content || has_hash(content, hash))
             return slot;
@@ -157,7 +171,7 @@ static uint64_t name_frame(struct mg_python_memory *memory, const struct mg_pyth
 {
     uint64_t hash =
         mg_hash_extend(mg_hash_extend(generation, frame->code), (uint64_t)frame->instruction);
-    uint64_t content = known[hash % KNOWN_SLOTS];
+    uint64_t content = tables->known[hash % KNOWN_SLOTS];
     struct mg_python_source source;
 
     *mark_of(frame->code) = true;
@@ -170,7 +184,7 @@ static uint64_t name_frame(struct mg_python_memory *memory, const struct mg_pyth
 
     uint64_t named = add_line(&source, half);
     if (named)
-        known[hash % KNOWN_SLOTS] = (hash & ~NUMBER_BITS) | mg_python_index(named);
+        tables->known[hash % KNOWN_SLOTS] = (hash & ~NUMBER_BITS) | mg_python_index(named);
     return named;
 }
 

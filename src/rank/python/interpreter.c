@@ -152,7 +152,7 @@ void mg_python_look(void)
     int saved_errno = errno;
     uintptr_t runtime = (uintptr_t)mg_dynamic_first_symbol("_PyRuntime");
     seen_loads = loads;
-    if (runtime && !atomic_exchange(&is_found, true)) {
+    if (runtime && !atomic_exchange(&is_found, true) && mg_python_map_tables()) {
         learn_layout(runtime);
         if (!is_embedded())
             follow_command();

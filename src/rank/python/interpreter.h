@@ -59,6 +59,9 @@ struct mg_own_memory mg_interpreter_memory(void);
 /* Like mg_interpreter_own_thread, but also where there is no interpreter, or it was unloaded. */
 uintptr_t mg_interpreter_checked_thread(struct mg_python_memory *memory);
 
+/* frames.c: call it once, before any other function here. Returns false without memory. */
+bool mg_python_map_tables(void);
+
 /* frames.c: the interpreter calls this as it frees a code object. */
 void mg_python_forget_code(const void *code);
 
