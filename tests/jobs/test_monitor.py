@@ -72,6 +72,7 @@ def test_a_deadlock_of_some_ranks_is_proven_without_a_timeout(jobs, any_mpi, sta
     job = jobs.start(any_mpi.launch(4, *stage.scene("partial_deadlock")), timeout="off")
     finding = job.wait_for_report().first
     assert (finding.kind, finding.culprits) == ("deadlock", {0, 1})
+    job.wait_for_output("the job is left running")
 
     # Ending the job is no news.
     job.terminate()
@@ -242,6 +243,9 @@ def test_a_stalled_folder_holds_up_neither_rank_nor_verdict(jobs, any_mpi, stage
     (folder,) = job.folder.glob("tmp/mpiguard-*")
     assert f"full report in {folder}/report.txt instead" in job.stderr
     assert rebuilt(jobs, folder).first.kind == "crash"
+    for operands, place in ([], job.report_dir), ([folder.name.partition("-")[2]], jobs.folder):
+        found = jobs.mpiguard("report", *operands, dir=place, env={"TMPDIR": folder.parent})
+        assert found.status == 1 and "SIGSEGV" in found.stdout
 
 
 @pytest.mark.slow
