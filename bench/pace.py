@@ -67,11 +67,12 @@ def count_false_stalls(library: Path, root: Path) -> None:
         return edited_lammps(10, 500 * (CHECKPOINTS), "${steps}",
                              f'${{steps}} pre no post no every 500 "shell sleep {seconds}"')
 
+    settings = {"LD_PRELOAD": str(library), "MPIGUARD_TIMEOUT": "auto"}
     workloads = {"LAMMPS": lammps(16, 3000), "Quantum ESPRESSO": espresso(30, 4, cubic=True),
                  "LAMMPS with checkpoints of 5 s": with_checkpoints(5),
                  "LAMMPS with checkpoints of 20 s": with_checkpoints(20)}
     for name, workload in workloads.items():
-        errors = run(workload, root / name, {"LD_PRELOAD": str(library), "MPIGUARD_TIMEOUT": "auto"})
+        errors = run(workload, root / name, settings)
         print(f"{name}: {errors.count('mpiguard: STALL')} stalls, "
               f"{errors.count('is resolved')} resolved", flush=True)
 

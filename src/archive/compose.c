@@ -68,11 +68,12 @@ static void carry_finding(struct mg_report *report, const struct mg_finding_log_
     mg_arena_free(&earlier.job.arena);
 }
 
+/* An end from outside keeps its place among the warnings, some of which explain it. */
 static int open_errors_first(const struct mg_finding *finding)
 {
-    return mg_finding_is_open_error(finding) || mg_finding_is(finding, MG_KIND_EXPLAINS_END) ? 0
-           : finding->resolved                                                               ? 2
-                                                                                             : 1;
+    if (finding->resolved)
+        return 2;
+    return !mg_finding_is_open_error(finding) || mg_finding_is(finding, MG_KIND_NOT_A_CAUSE);
 }
 
 static bool is_replaced_by_deadlock(const struct mg_finding_log_entry *entry,

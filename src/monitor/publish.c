@@ -154,8 +154,7 @@ void mg_publish_verdict(struct mg_monitor *monitor, struct mg_report *report, co
     }
     mg_verdict_describe(&report->job, &report->findings);
     bool was_ended = occasion == MG_OCCASION_DEATH &&
-                     mg_finding_is(report->findings.all.items,
-                                   MG_KIND_FROM_OUTSIDE | MG_KIND_HANG | MG_KIND_EXPLAINS_END);
+                     mg_findings_have(&report->findings, MG_KIND_FROM_OUTSIDE | MG_KIND_HANG);
     if (was_ended)
         mg_output_swap(monitor->launcher_stderr_fd);
     size_t printed = print_news(log, report);

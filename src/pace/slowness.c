@@ -233,7 +233,7 @@ void mg_slowness_explain(const struct mg_job *job, const struct mg_slowness *slo
         add_functions(&evidence, findings, finding);
     else
         add_latest_call(job, findings, finding);
-    if (evidence.span_ms >= LEAST_SERVICE_MS)
+    if (evidence.most_seen && evidence.span_ms >= LEAST_SERVICE_MS)
         add_causes(&evidence, slowness, findings, finding);
     if (finding->notes.count == 0)
         mg_findings_add_note(

@@ -53,7 +53,7 @@ def test_the_launcher_dies_during_the_start(jobs, mpi):
     assert "before any rank had got past MPI_Init" in kill_launcher(job).summary
 
 
-@pytest.mark.parametrize("env", [{}, {"MPIGUARD_INTERNAL_NO_PIDFD": "1"}], ids=["new", "old_kernel"])
+@pytest.mark.parametrize("env", [{}, {"MPIGUARD_INTERNAL_NO_PIDFD": "1"}], ids=["pidfd", "none"])
 def test_the_launcher_dies_later(jobs, openmpi, env):
     job = jobs.start(launch(openmpi), env=env)
     job.wait_for_output("running")
