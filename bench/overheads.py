@@ -41,7 +41,7 @@ def run(command: list[str], settings: Settings) -> str:
 
 def build(mpi: str, source: str) -> str:
     program = f"./{Path(source).stem}.{mpi}"
-    run([f"mpicc.{mpi}", "-O2", "-g", str(BENCH / source), "-o", program], {})
+    run([f"mpicc.{mpi}", "-O2", "-g", "-pthread", str(BENCH / source), "-o", program], {})
     return program
 
 
@@ -118,7 +118,12 @@ def measure(parts: list[str], guarded: Settings, runs: int) -> None:
         program = build(mpi, "call_cost.c")
         command = [*two_ranks(mpi), program]
         measure_calls(f"{mpi}, mpiguard", command, guarded, runs)
-        measure_calls(f"{mpi}, MPI_THREAD_MULTIPLE", command, {**guarded, **ALL_THREADS}, 3)
+        measure_calls(f"{mpi}, MPI_THREAD_MULTIPLE", command, {**guarded, **ALL_THREADS}, runs)
+        two_threads = [*LAUNCHERS[mpi], "--bind-to", "none", "-n", "1", program, "threads"]
+        measure_calls(f"{mpi}, two threads", two_threads, guarded, runs)
+        if mpi == "openmpi":  # Debian builds mpi4py for this MPI only
+            script = [*two_ranks(mpi), "/usr/bin/python3", str(BENCH / "python_cost.py")]
+            measure_calls(f"{mpi}, mpi4py", script, guarded, runs)
         measure_calls(f"{mpi}, strict", command, {**guarded, "MPIGUARD_CHECK": "strict"}, 5)
         if shutil.which("eztrace"):
             traced = [*two_ranks(mpi), "eztrace", "-t", mpi, program]
