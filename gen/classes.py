@@ -11,9 +11,6 @@ LOCAL = "local"
 NOTHING_BEFORE = ("arrived", "comm_parent", "rename", "type_new", "type_contents")
 NOTHING_AFTER = ("request_free", "type_free")
 
-# These find their call path only when they record something, and get the field `caller` for it.
-PATH_LATER = ("iprobe",)
-
 _MESSAGE = "count datatype dest source tag comm status request"
 _COMPLETION = "count requests request_value flag index indices outcount status statuses"
 _OBJECT = "comm win file"

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from classes import FIELDS, LOCAL, NOTHING_AFTER, NOTHING_BEFORE, PASS, PATH_LATER
+from classes import FIELDS, LOCAL, NOTHING_AFTER, NOTHING_BEFORE, PASS
 from roles import ROLES
 from table import Call
 
 # A handler may put a status of its own in place of an ignored one.
 REPLACEABLE = ("status", "statuses")
 
-# The arguments that a cache entry's fingerprint covers, and those that give its count.
-FINGERPRINTED = ("comm", "datatype", "recvtype", "op", "dest", "source", "root", "tag")
-COUNTS = ("count", "recvcount")
+# The roles of the arguments that a fast wrapper compares with those of its cache entry.
+COMPARED = ("comm", "type", "op", "dest", "source", "root", "tag", "recvtag")
 
 
 def declare_parameters(call: Call) -> str:
@@ -52,8 +51,6 @@ def given_fields(call: Call) -> list[str]:
 def declare_given(call: Call) -> str:
     described = [f".call = MG_CALL_{call.name}", f".mode = MG_MODE_{call.mode.upper() or 'PLAIN'}"]
     described += [f".{field} = {field}" for field in given_fields(call)]
-    if call.call_class in PATH_LATER:
-        described.append(".caller = caller")
     return f"    struct mg_arguments given = {{ {', '.join(described)} }};"
 
 
@@ -66,6 +63,10 @@ def emit_recording(call: Call) -> Iterator[str]:
     yield f"    int result = {forward(call, replaced)};"
     if call.call_class not in NOTHING_AFTER:
         yield f"    mg_{call.call_class}_after(&active, &given, result);"
+    if call.is_hot:
+        yield "    if (!(result | active.frame.duties))"
+        yield f"        mg_fast_offer(&active, MG_CLASS_{call.call_class.upper()}, caller,"
+        yield "                      generation, MG_LENGTH(args));"
     yield "    return mg_call_leave(&active.frame, result);"
 
 
@@ -76,48 +77,60 @@ def emit_general_body(call: Call) -> Iterator[str]:
         yield f"    {name} = MG_FILTER_{kind}({name}, {number}, {index}, caller.return_address);"
     yield declare_args(call)
     yield "    struct mg_active active;"
+    if call.is_hot:
+        yield "    uint64_t generation = mg_cache_generation_now();"
     if call.call_class == LOCAL:
-        yield f"    mg_call_enter(&active, {number}, args, caller, MG_ENTER_UNRECORDED);"
+        yield f"    mg_call_enter(&active, {number}, args, caller, false);"
         yield f"    return mg_call_leave(&active.frame, {forward(call)});"
     else:
-        entry = "MG_ENTER_PATH_LATER" if call.call_class in PATH_LATER else "MG_ENTER_WITH_PATH"
-        yield f"    if (!mg_call_enter(&active, {number}, args, caller, {entry}))"
+        yield f"    if (!mg_call_enter(&active, {number}, args, caller, true))"
         yield f"        return mg_call_leave(&active.frame, {forward(call)});"
         yield from emit_recording(call)
 
 
-def emit_reloads(call: Call, kept: tuple[str, ...] = ()) -> Iterator[str]:
+def cached_arg(call: Call, index: int) -> str:
+    return f"({call.c_type(call.parameters[index])})(intptr_t)cached->args[{index}]"
+
+
+def emit_reloads(call: Call) -> Iterator[str]:
     """The cache entry holds this call's arguments, so they need not stay in registers."""
     yield "    MG_FORGET_REGISTERS();"
     for index, parameter in enumerate(call.parameters):
-        if parameter.name not in kept:
-            value = f"({call.c_type(parameter)})(intptr_t)cached->args[{index}]"
-            yield f"    {parameter.name} = {value};"
+        yield f"    {parameter.name} = {cached_arg(call, index)};"
+
+
+def emit_resizing(call: Call) -> Iterator[str]:
+    """A call with two counts has a cache entry only if it has one amount, which the last gives."""
+    *others, last = [index for index, each in enumerate(call.parameters) if each.role == "count"]
+    count = call.parameters[last].name
+    for index in others:
+        yield f"    cached->args[{index}] = MG_WORD({call.parameters[index].name});"
+    yield f"    if (MG_UNLIKELY({cached_arg(call, last)} != {count})) {{"
+    yield f"    if (!mg_cache_can_resize(cached, {count})) goto general;"
+    yield f"    cached->args[{last}] = MG_WORD({count});"
+    yield f"    mg_cache_resize(cached, {count});"
+    yield "    }"
 
 
 def emit_fast_finding(call: Call) -> Iterator[str]:
-    """Leaves the call's entry in `cached`, with this call's arguments and count."""
-    yield "    struct mg_recorder *recorder = mg_context.recorder;"
-    yield "    uint64_t place_hash;"
-    yield "    if (MG_UNLIKELY(!recorder)) goto general;"
-    yield f"    if (!mg_fast_place(recorder, MG_CALL_{call.name}, MG_CALLER, &place_hash)) goto general;"
-    yield declare_given(call)
-    yield "    struct mg_cache_entry *cached ="
-    yield f"        mg_{call.call_class}_fast_find(&recorder->cache, place_hash, &given);"
+    """Leaves the call's entry in `cached`, with this call's arguments."""
+    yield f"    struct mg_cache_entry *cached = mg_fast_find(MG_CALL_{call.name}, MG_CALLER);"
     yield "    if (MG_UNLIKELY(!cached)) goto general;"
+    if call.call_class == "collective":
+        yield "    {"
+        yield declare_given(call)
+        yield "    if (MG_UNLIKELY(!mg_collective_is_uniform(&given))) goto general;"
+        yield "    }"
+    for index, parameter in enumerate(call.parameters):
+        if parameter.role in COMPARED:
+            yield f"    if (MG_UNLIKELY({cached_arg(call, index)} != {parameter.name})) goto general;"
     for index, parameter in enumerate(call.parameters):
         if ROLES[parameter.role].filter:
             yield f"    if (!mg_fast_admit(cached, {index}, {parameter.name})) goto general;"
-        elif parameter.name not in FINGERPRINTED:
+        elif parameter.role not in (*COMPARED, "count"):
             yield f"    cached->args[{index}] = MG_WORD({parameter.name});"
-    for count in COUNTS:
-        if count in given_fields(call) and call.call_class != "wait":
-            yield f"    if (MG_UNLIKELY(cached->count != {count})) {{"
-            yield f"    if (!mg_cache_can_resize(cached, {count})) goto general;"
-            yield f"    mg_cache_resize(cached, {count});"
-            yield from emit_reloads(call)
-            yield "    recorder = mg_context.recorder;"
-            yield "    }"
+    if any(parameter.role == "count" for parameter in call.parameters):
+        yield from emit_resizing(call)
 
 
 def emit_fast_body(call: Call) -> Iterator[str]:
@@ -125,20 +138,25 @@ def emit_fast_body(call: Call) -> Iterator[str]:
     handler = f"mg_{call.call_class}_fast"
     names = ", ".join(parameter.name for parameter in call.parameters)
     yield from emit_fast_finding(call)
-    yield "    struct mg_frame frame;"
-    yield "    mg_fast_begin(&frame, cached);"
-    yield f"    if (MG_UNLIKELY(!{handler}_before(recorder, cached, &given))) {{"
-    yield "    mg_context.frame = NULL;"
+    fits = "mg_fast_poll_fits" if call.call_class == "iprobe" else "mg_fast_path_fits"
+    yield f"    if (MG_UNLIKELY(!{fits}(cached))) goto give_up;"
+    yield "    mg_fast_begin(cached);"
     yield from emit_reloads(call)
-    yield "    goto general;"
+    yield declare_given(call)
+    yield f"    if (MG_UNLIKELY(!{handler}_before(cached, &given))) {{"
+    yield "    mg_context.frame = NULL;"
+    yield "    goto give_up;"
     yield "    }"
+    yield "    mg_context.latest = cached;"
     yield from emit_reloads(call)
     yield f"    int result = ((mg_fn_{call.name} *)mg_next[MG_CALL_{call.name}])({names});"
-    yield "    if (MG_UNLIKELY(result | frame.duties))"
-    yield "        return mg_fast_end_slowly(&frame, result);"
-    yield f"    {handler}_after(&frame, MG_CALL_{call.name});"
+    yield "    if (MG_UNLIKELY(result | cached->frame.duties))"
+    yield "        return mg_fast_end_slowly(&cached->frame, result);"
+    yield f"    {handler}_after(cached, MG_CALL_{call.name});"
     yield "    mg_context.frame = NULL;"
     yield "    return MPI_SUCCESS;"
+    yield "give_up:"
+    yield from emit_reloads(call)
     yield "general:"
     yield "    MG_FORGET_REGISTERS();"
     yield f"    result = general_{call.name}({names}, MG_CALLER);"

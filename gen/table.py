@@ -13,7 +13,7 @@ LARGE, NONBLOCKING, PERSISTENT = 1, 2, 4
 FORMS = 8
 
 # These can take so little time that each gets a fast wrapper too, for calls that repeat.
-HOT_CALLS = """Send Ssend Isend Issend Recv Irecv Wait Waitall
+HOT_CALLS = """Send Ssend Isend Issend Recv Irecv Iprobe Wait Waitall
                Barrier Bcast Reduce Allreduce Allgather Alltoall"""
 
 

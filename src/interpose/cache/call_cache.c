@@ -4,8 +4,6 @@
 #include "interpose/objects/digest.h"
 #include "interpose/objects/types.h"
 
-#include <string.h>
-
 MG_HOT_DATA uint64_t mg_cache_generation = MG_HASH_MULTIPLIER;
 MG_HOT_DATA uint64_t mg_cache_factors[] = { 0xbf58476d1ce4e5b9, 0x94d049bb133111eb };
 
@@ -22,26 +20,20 @@ static struct mg_cache_entry *choose(struct mg_cache *cache, uint64_t fingerprin
     return ++cache->evictions * MG_HASH_MULTIPLIER >> 62 ? first : second;
 }
 
-struct mg_cache_entry *mg_cache_claim(struct mg_cache *cache, uint64_t fingerprint, int64_t count,
-                                      const struct mg_frame *frame)
+struct mg_cache_entry *mg_cache_claim(struct mg_cache *cache, uint64_t fingerprint, int64_t count)
 {
     struct mg_cache_entry *cached = choose(cache, fingerprint);
-    size_t arg_count = mg_call_params(frame->call).count;
 
-    if (MG_UNLIKELY(cached->holds || cache->is_closed))
+    if (MG_UNLIKELY(cached->frame.duties))
         cached = &cache->unkept;
     cached->fingerprint = fingerprint;
     cached->count = count;
-    cached->type = NULL;
-    cached->frame = *frame;
-    cached->frame.args = cached->args;
-    cached->frame.duties = 0;
-    if (arg_count <= MG_CACHE_ARGS)
-        memcpy(cached->args, frame->args, arg_count * sizeof *cached->args);
+    cached->guard = 0;
+    cached->successor = cached;
     return cached;
 }
 
-MG_HOT void mg_cache_resize(struct mg_cache_entry *cached, int64_t count)
+MG_INLINE void resize(struct mg_cache_entry *cached, int64_t count)
 {
     const struct mg_type *type = cached->type;
     struct mg_amount amount = mg_amount_of((uint64_t)count, type->bytes, &type->signature);
@@ -54,9 +46,16 @@ MG_HOT void mg_cache_resize(struct mg_cache_entry *cached, int64_t count)
     mg_digest_set_amount(cached, amount.bytes, amount.signature);
 }
 
-void mg_cache_close(struct mg_cache *cache)
+/* A mixture of basic types needs a loop, and with it many registers. */
+static MG_NOINLINE void resize_mixture(struct mg_cache_entry *cached, int64_t count)
 {
-    for (size_t i = 0; !cache->is_closed && i < MG_LENGTH(cache->entries); i++)
-        cache->entries[i].fingerprint = 0;
-    cache->is_closed = true;
+    resize(cached, count);
+}
+
+MG_HOT void mg_cache_resize(struct mg_cache_entry *cached, int64_t count)
+{
+    if (MG_LIKELY(cached->type->signature.unit))
+        resize(cached, count);
+    else
+        resize_mixture(cached, count);
 }

@@ -19,38 +19,51 @@
 enum { MG_CACHE_BITS = 8, MG_CACHE_ARGS = 7 };
 
 struct mg_cache_entry {
-    _Alignas(64) uint64_t fingerprint;
-    int64_t count;
-
-    /* A fast wrapper copies this frame, and updates the arguments that are not in the fingerprint.
-       None of them is a Fortran sentinel. */
-    struct mg_frame frame;
-    uint64_t args[MG_CACHE_ARGS];
+    /* Up to `trail`, this is for the fast wrapper; see fast_calls.h. */
+    _Alignas(64) uint64_t guard;
+    struct mg_cache_entry *successor;
+    uint64_t args[MG_CACHE_ARGS];  /* none is a Fortran sentinel */
+    const struct mg_check *checks; /* of its place */
+    const uint64_t *last_slot;     /* of the last check; null if `script` must be compared too */
+    struct mg_thread_record *published;
+    struct mg_trail *trail;
 
     struct mg_comm_state *comm;
     union {
         struct mg_channel *channel; /* null for a wildcard and for MPI_PROC_NULL */
         struct mg_site_total *site_total;
+        struct mg_tracked *awaited; /* the list of a fast wait that is in progress */
     };
-    const struct mg_type *type; /* null unless another count above 0 would change only the amount */
+    union {
+        struct mg_digest *digest; /* a collective's, in the record */
+        uint64_t thread_index;    /* of a wait */
+        uint64_t poll_progress;   /* the thread's `progress` when a probe's miss was recorded */
+    };
 
     struct mg_op op; /* its entry in the ring, except `order` and `seq` */
     struct mg_step step;
-
     struct {
         uint64_t operation, size, type;
     } terms; /* what a collective adds to its communicator's digest, apart from a weight */
+
     uint16_t term_flags;    /* MG_OP_UNTYPED and MG_OP_UNSIZED of any type in the collective */
     uint16_t request_flags; /* enum mg_tracked_flag, if the call makes a request */
-    uint16_t holds;         /* by fast calls that are running a callback, and need it afterwards */
     uint8_t kind;           /* of a collective itself, which a non-blocking call only posts */
+
+    /* That of a fast call while it lasts. An entry whose frame has duties is not replaced. */
+    struct mg_frame frame;
+    uint64_t return_slot; /* what the wrapper's frame record holds meanwhile */
+    uint64_t script;      /* of its place */
+
+    const struct mg_type *type; /* null unless another count above 0 would change only the amount */
+    uint64_t fingerprint;
+    int64_t count;
 };
 
 struct mg_cache {
     struct mg_cache_entry entries[1 << MG_CACHE_BITS];
-    struct mg_cache_entry unkept; /* for a call that finds no room */
+    struct mg_cache_entry unkept; /* for a call that gets no entry */
     uint32_t evictions;
-    bool is_closed;
 };
 
 #pragma GCC visibility push(hidden)
@@ -61,7 +74,7 @@ extern uint64_t mg_cache_generation;
 extern uint64_t mg_cache_factors[2]; /* not constants, which would cost an instruction each */
 #pragma GCC visibility pop
 
-/* The step is large because a fingerprint adds the generation to an address. A small step could be
+/* The step is large because a guard adds the generation to an address. A small step could be
    cancelled by a nearby address. */
 static inline void mg_cache_outdate(void)
 {
@@ -81,14 +94,19 @@ static inline void mg_cache_outdate(void)
 #define MG_CACHE_WORD(argument)                                                                    \
     ((uint64_t)(intptr_t)(argument)&UINT64_MAX >> (64 - 8 * sizeof(__typeof__(argument))))
 
-/* `place_hash` stands for the call and its path, and `detail` is a tag or a reduction. Take the
-   fingerprint before any look-up, so that a change of generation makes the result out of date. */
-MG_INLINE uint64_t mg_cache_fingerprint(uint64_t place_hash, uint64_t comm, uint64_t datatype,
-                                        uint64_t peer, uint64_t detail)
+MG_INLINE uint64_t mg_cache_generation_now(void)
+{
+    return __atomic_load_n(&mg_cache_generation, __ATOMIC_RELAXED);
+}
+
+/* `detail` is a tag or a reduction. Take the fingerprint before any look-up, so that a change of
+   generation makes the result out of date. */
+MG_INLINE uint64_t mg_cache_fingerprint(unsigned call, uint64_t path, uint64_t comm,
+                                        uint64_t datatype, uint64_t peer, uint64_t detail)
 {
     return ((datatype << 32 | datatype >> 32) + comm) * mg_cache_factors[0] +
            ((peer << 32 | peer >> 32) + detail) * mg_cache_factors[1] +
-           __atomic_load_n(&mg_cache_generation, __ATOMIC_RELAXED) + place_hash;
+           path * ((2 * call + 1) * MG_HASH_MULTIPLIER) + mg_cache_generation_now();
 }
 
 /* An entry may be in either of two slots. */
@@ -129,24 +147,20 @@ MG_INLINE struct mg_cache_entry *mg_cache_find_sized(struct mg_cache *cache, uin
     if (!mg_cache_can_resize(cached, count))
         return NULL;
     mg_cache_resize(cached, count);
+    cached->guard = 0; /* its `args` have the old count */
     return cached;
 }
 
-/* Begins an entry for the call of `frame`. The caller fills in the rest. Never null. */
-struct mg_cache_entry *mg_cache_claim(struct mg_cache *cache, uint64_t fingerprint, int64_t count,
-                                      const struct mg_frame *frame);
+/* Begins an entry, and the caller fills in the rest. Never null. */
+struct mg_cache_entry *mg_cache_claim(struct mg_cache *cache, uint64_t fingerprint, int64_t count);
 
-/* Empties the cache for good, and leaves the entries that may be in use as they are. */
-void mg_cache_close(struct mg_cache *cache);
-
-/* The entry from which a fast wrapper has copied this frame. */
 MG_INLINE struct mg_cache_entry *mg_cache_entry_of(const struct mg_frame *frame)
 {
-    return MG_CONTAINER_OF(frame->args, struct mg_cache_entry, args);
+    return MG_CONTAINER_OF(frame, struct mg_cache_entry, frame);
 }
 
-/* Whether the frame is such a copy. */
+/* Whether the frame is that of an entry. */
 static inline bool mg_cache_owns(const struct mg_cache *cache, const struct mg_frame *frame)
 {
-    return (uintptr_t)frame->args - (uintptr_t)cache->entries < sizeof cache->entries;
+    return (uintptr_t)frame - (uintptr_t)cache < sizeof *cache;
 }

@@ -1,6 +1,28 @@
 /* The rare steps of a call that a fast wrapper records. Application thread. */
 #include "interpose/cache/fast_calls.h"
 
+#include "rank/python/python.h"
+
+void mg_fast_bind(struct mg_cache_entry *cached, const struct mg_active *active,
+                  const uint64_t *record, uint64_t guard)
+{
+    cached->guard = guard;
+    cached->checks = active->place->checks;
+    cached->script = active->place->script;
+    cached->last_slot = cached->script ? NULL : &mg_places_end;
+    cached->published = active->recorder->published;
+    cached->trail = active->recorder->trail;
+    cached->frame = active->frame;
+    cached->frame.args = cached->args;
+    cached->frame.record = record;
+    cached->return_slot = record[1];
+}
+
+MG_HOT bool mg_fast_script_fits(const struct mg_cache_entry *cached, const uint64_t *slot)
+{
+    return slot == &mg_places_end && cached->script == (mg_python_fingerprint() | 1);
+}
+
 void mg_fast_put_back(struct mg_tracked *awaited)
 {
     for (struct mg_tracked *next; awaited; awaited = next) {
@@ -10,26 +32,27 @@ void mg_fast_put_back(struct mg_tracked *awaited)
 }
 
 /* Stops following the awaited requests, because we will not learn whether they complete. */
-static void forget_awaited(struct mg_recorder *recorder)
+static void forget_awaited(struct mg_cache_entry *cached)
 {
-    while (recorder->awaited) {
-        struct mg_tracked *slot = recorder->awaited;
+    while (cached->awaited) {
+        struct mg_tracked *slot = cached->awaited;
 
-        recorder->awaited = slot->next;
+        cached->awaited = slot->next;
         mg_message_failed(slot->comm);
         mg_request_slot_vacate(slot);
     }
 }
 
-void mg_fast_interrupt(const struct mg_frame *frame)
+void mg_fast_interrupt(struct mg_frame *frame)
 {
     enum mg_class call_class = mg_call_traits(frame->call)->call_class;
 
     if (frame->duties & MG_FRAME_INTERRUPTED)
         return;
-    mg_cache_entry_of(frame)->holds++;
+    frame->duties |= MG_FRAME_INTERRUPTED;
+    mg_cache_entry_of(frame)->guard = mg_cache_entry_of(frame)->fingerprint = 0;
     if (call_class == MG_CLASS_WAIT)
-        forget_awaited(mg_context.recorder);
+        forget_awaited(mg_cache_entry_of(frame));
 
     /* Collectives in the callback must not overwrite this one's entry in the ring. */
     mg_context.recorder->in_collective = call_class == MG_CLASS_COLLECTIVE;
@@ -52,12 +75,11 @@ int mg_fast_end_slowly(struct mg_frame *frame, int result)
     int entry = mg_thread_find_call(recorder->published);
 
     if (call_class == MG_CLASS_WAIT) {
-        if (was_interrupted)
-            recorder->awaited = NULL;
-        else if (result != MPI_SUCCESS)
-            forget_awaited(recorder);
-        mg_wait_fast_after(frame, frame->call);
-    } else {
+        mg_recorder_leave(recorder);
+        if (result != MPI_SUCCESS)
+            forget_awaited(cached);
+        mg_fast_finish_awaited(cached);
+    } else if (call_class != MG_CLASS_IPROBE) {
         recorder->in_collective = call_class == MG_CLASS_COLLECTIVE && !was_interrupted;
         mg_recorder_leave(recorder);
         if (result != MPI_SUCCESS && call_class == MG_CLASS_COLLECTIVE)
@@ -72,6 +94,6 @@ int mg_fast_end_slowly(struct mg_frame *frame, int result)
                         call_class == MG_CLASS_RECV);
     }
     result = mg_call_leave(frame, result);
-    cached->holds -= was_interrupted;
+    frame->duties = 0;
     return result;
 }

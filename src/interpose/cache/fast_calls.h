@@ -2,9 +2,16 @@
    inlined into the fast wrappers, where the call's number is a constant. Every store and branch
    here shows in the benchmark.
 
-   A reader of the record sees the same as if the general handlers had run. Each class has three
-   steps. `find` gives the cache entry. `before` records the call as in progress. Both may refuse,
-   which passes the call to the general wrapper. `after` records that the call has succeeded. */
+   Programs make their calls in cycles, so the next call is foreseen and not looked up. The thread
+   remembers the cache entry of its latest call, and each entry the one that followed it. The fast
+   wrapper compares that entry's arguments with its own, runs the checks of the entry's place, and
+   compares the guard. That is a sum which shows that the entry is of this generation, this call and
+   this place, and that the call is not nested. Any other call goes to the general wrapper, which
+   finds its entry and afterwards makes it the successor.
+
+   A reader of the record sees the same as if the general handlers had run. Each class has two
+   steps. `before` records the call as in progress, or returns false to pass it to the general
+   wrapper. `after` records that the call has succeeded. */
 #pragma once
 
 #include "fortran_shims/sentinels.h"
@@ -24,7 +31,11 @@ enum { MG_POST_BUFFER = 0, MG_POST_REQUEST = 6 };
 MG_COLD int mg_fast_end_slowly(struct mg_frame *frame, int result);
 
 /* For a callback that is about to run inside a fast call. The callback may call MPI. */
-void mg_fast_interrupt(const struct mg_frame *frame);
+void mg_fast_interrupt(struct mg_frame *frame);
+
+/* Ties an entry to the place of a call. */
+void mg_fast_bind(struct mg_cache_entry *cached, const struct mg_active *active,
+                  const uint64_t *record, uint64_t guard);
 
 /* Gives back the requests that a wait has taken. */
 MG_COLD void mg_fast_put_back(struct mg_tracked *awaited);
@@ -35,19 +46,95 @@ static inline bool mg_fast_owns(const struct mg_frame *frame)
     return mg_context.recorder && mg_cache_owns(&mg_context.recorder->cache, frame);
 }
 
-/* The hash of the call and its path. Returns false if the place is new. A nested call gets another
-   hash, so it finds no cache entry, and neither does a call from Python. */
-MG_INLINE bool mg_fast_place(const struct mg_recorder *recorder, unsigned call,
-                             struct mg_caller caller, uint64_t *hash)
+MG_INLINE uint64_t mg_fast_guard(unsigned call, struct mg_caller caller, uint64_t shim_site,
+                                 uint64_t generation)
 {
-    uint64_t key = mg_place_key(call, &caller, mg_context.shim.fresh_site);
-    size_t checked = 0;
-    const struct mg_place *place = mg_places_search(&recorder->places, &key, &checked);
+    return mg_place_key(&caller, shim_site) + ((uint64_t)call << 20) + generation;
+}
 
-    if (MG_UNLIKELY(!place))
-        return false;
-    *hash = place->hash + MG_WORD(mg_context.frame);
-    return true;
+/* The entry that is foreseen, if its guard holds. */
+MG_INLINE struct mg_cache_entry *mg_fast_find(unsigned call, struct mg_caller caller)
+{
+    if (MG_UNLIKELY(!mg_context.latest))
+        return NULL;
+    struct mg_cache_entry *cached = mg_context.latest->successor;
+    uint64_t guard =
+        mg_fast_guard(call, caller, mg_context.shim.fresh_site, mg_cache_generation_now());
+
+    return MG_LIKELY(cached->guard == guard + MG_WORD(mg_context.frame))
+               ? MG_IN_ONE_REGISTER(cached)
+               : NULL;
+}
+
+/* For a call from Python. `slot` is that of the check that failed. */
+bool mg_fast_script_fits(const struct mg_cache_entry *cached, const uint64_t *slot);
+
+MG_INLINE bool mg_fast_path_fits(const struct mg_cache_entry *cached)
+{
+    const uint64_t *slot;
+
+    mg_checks_run(cached->checks, &slot);
+    return MG_LIKELY(slot == cached->last_slot) || mg_fast_script_fits(cached, slot);
+}
+
+/* A probe takes so little time that its path is not checked. Its entry serves while the record
+   shows its poll, which is until the thread makes progress. The same helper may come to poll for
+   another caller, so every 256th miss goes to the general wrapper. */
+MG_INLINE bool mg_fast_poll_fits(const struct mg_cache_entry *cached)
+{
+    return MG_LIKELY(cached->poll_progress == cached->published->progress) &&
+           MG_LIKELY((uint8_t)cached->published->polls);
+}
+
+/* The entry of a call that has succeeded, completed for its class; null if it must not be repeated
+   by a fast wrapper. */
+MG_INLINE struct mg_cache_entry *mg_fast_adopt(const struct mg_active *active,
+                                               enum mg_class call_class)
+{
+    struct mg_recorder *recorder = active->recorder;
+    struct mg_cache_entry *cached = active->cached;
+
+    if (call_class == MG_CLASS_IPROBE) {
+        const uint64_t *args = active->frame.args;
+        uint64_t fingerprint =
+            mg_cache_fingerprint(active->frame.call, active->frame.path, args[MG_IPROBE_COMM], 0,
+                                 (uint32_t)args[MG_IPROBE_SOURCE], (uint32_t)args[MG_IPROBE_TAG]);
+
+        if (*(const int *)(intptr_t)args[MG_IPROBE_FLAG])
+            return NULL;
+        cached = mg_cache_find(&recorder->cache, fingerprint);
+        cached = cached ? cached : mg_cache_claim(&recorder->cache, fingerprint, 0);
+        cached->poll_progress = recorder->published->progress;
+    } else if (call_class == MG_CLASS_WAIT) {
+        cached->thread_index = recorder->index;
+    } else if (call_class != MG_CLASS_COLLECTIVE && !cached->channel) {
+        return NULL;
+    }
+    return cached == &recorder->cache.unkept ? NULL : cached;
+}
+
+/* Lets the fast wrapper repeat a call that has succeeded and has no duties. `generation` is from
+   before the call's look-ups. */
+MG_INLINE void mg_fast_offer(const struct mg_active *active, enum mg_class call_class,
+                             struct mg_caller caller, uint64_t generation, size_t arg_count)
+{
+    const struct mg_frame *frame = &active->frame;
+
+    /* If another fiber has made calls meanwhile, they may have replaced the place or the entry. */
+    struct mg_cache_entry *cached =
+        mg_context.frame == frame ? mg_fast_adopt(active, call_class) : NULL;
+
+    if (!cached)
+        return;
+    uint64_t guard =
+        mg_fast_guard(frame->call, caller, frame->from_shim ? frame->site : 0, generation);
+
+    if (cached->guard != guard || cached->checks != active->place->checks)
+        mg_fast_bind(cached, active, caller.record, guard);
+    __builtin_memcpy(cached->args, frame->args, arg_count * sizeof *cached->args);
+    if (mg_context.latest)
+        mg_context.latest->successor = cached;
+    mg_context.latest = cached;
 }
 
 /* Stores a pointer argument, which may differ from the last call's. Returns false if it may be a
@@ -62,19 +149,17 @@ MG_INLINE bool mg_fast_admit(struct mg_cache_entry *cached, unsigned index, cons
     return true;
 }
 
-MG_INLINE void mg_fast_begin(struct mg_frame *frame, const struct mg_cache_entry *cached)
+MG_INLINE void mg_fast_begin(struct mg_cache_entry *cached)
 {
-    *frame = cached->frame;
-    mg_context.frame = frame;
+    mg_context.frame = &cached->frame;
     MG_FORGET_REGISTERS();
 }
 
 /* A fast call is never inside another call, so `progress` is even here. `seq` is 0 for a call that
    has none. */
-MG_INLINE void mg_fast_enter(const struct mg_recorder *recorder,
-                             const struct mg_cache_entry *cached, bool is_collective, uint64_t seq)
+MG_INLINE void mg_fast_enter(const struct mg_cache_entry *cached, bool is_collective, uint64_t seq)
 {
-    struct mg_thread_record *published = recorder->published;
+    struct mg_thread_record *published = cached->published;
     uint64_t progress = published->progress;
     struct mg_op *op = is_collective ? mg_thread_next_collective(published)
                                      : mg_thread_next_entry(published, progress);
@@ -84,14 +169,14 @@ MG_INLINE void mg_fast_enter(const struct mg_recorder *recorder,
     if (!__builtin_constant_p(seq))
         op->seq = seq;
     __atomic_store_n(&published->progress, progress + 1, __ATOMIC_RELEASE);
-    mg_recorder_add_step(recorder, cached->step);
+    mg_recorder_add_step(cached->trail, &cached->step);
     mg_context.shim.fresh_site = 0;
 }
 
 /* Returns the call's entry in the ring. */
-MG_INLINE const struct mg_op *mg_fast_leave(void)
+MG_INLINE const struct mg_op *mg_fast_leave(const struct mg_cache_entry *cached)
 {
-    struct mg_thread_record *published = mg_context.recorder->published;
+    struct mg_thread_record *published = cached->published;
     uint64_t order = published->progress++;
 
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -108,112 +193,72 @@ MG_INLINE void mg_fast_post(const struct mg_cache_entry *cached, const struct mg
                          receives ? MG_TRACKED_RECEIVES : 0, cached->args[MG_POST_BUFFER]);
 }
 
-/* A wildcard and MPI_PROC_NULL have no channel. */
-MG_INLINE struct mg_cache_entry *mg_fast_find_message(struct mg_cache *cache, uint64_t place_hash,
-                                                      struct mg_message message)
-{
-    struct mg_cache_entry *cached =
-        mg_cache_find(cache, mg_message_fingerprint(place_hash, &message));
-
-    return MG_LIKELY(cached && cached->channel) ? cached : NULL;
-}
-
-MG_INLINE struct mg_cache_entry *mg_send_fast_find(struct mg_cache *cache, uint64_t place_hash,
-                                                   const struct mg_arguments *given)
-{
-    return mg_fast_find_message(cache, place_hash, mg_send_message(given));
-}
-
-MG_INLINE bool mg_send_fast_before(struct mg_recorder *recorder, struct mg_cache_entry *cached,
-                                   const struct mg_arguments *given)
+MG_INLINE bool mg_send_fast_before(struct mg_cache_entry *cached, const struct mg_arguments *given)
 {
     (void)given;
-    mg_fast_enter(recorder, cached, false, mg_channel_count_send(cached->channel, &cached->op));
+    mg_fast_enter(cached, false, mg_channel_count_send(cached->channel, &cached->op));
     return true;
 }
 
-MG_INLINE void mg_send_fast_after(const struct mg_frame *frame, unsigned call)
+MG_INLINE void mg_send_fast_after(const struct mg_cache_entry *cached, unsigned call)
 {
-    const struct mg_op *op = mg_fast_leave();
+    const struct mg_op *op = mg_fast_leave(cached);
 
     if (mg_call_only_posts(call))
-        mg_fast_post(mg_cache_entry_of(frame), op, false);
+        mg_fast_post(cached, op, false);
 }
 
-MG_INLINE struct mg_cache_entry *mg_recv_fast_find(struct mg_cache *cache, uint64_t place_hash,
-                                                   const struct mg_arguments *given)
-{
-    return mg_fast_find_message(cache, place_hash, mg_recv_message(given));
-}
-
-MG_INLINE bool mg_recv_fast_before(struct mg_recorder *recorder, struct mg_cache_entry *cached,
-                                   const struct mg_arguments *given)
+MG_INLINE bool mg_recv_fast_before(struct mg_cache_entry *cached, const struct mg_arguments *given)
 {
     (void)given;
-    mg_fast_enter(recorder, cached, false, 0);
+    mg_fast_enter(cached, false, 0);
     return true;
 }
 
-MG_INLINE void mg_recv_fast_after(const struct mg_frame *frame, unsigned call)
+MG_INLINE void mg_recv_fast_after(const struct mg_cache_entry *cached, unsigned call)
 {
-    const struct mg_op *op = mg_fast_leave();
+    const struct mg_op *op = mg_fast_leave(cached);
 
     if (mg_call_only_posts(call))
-        mg_fast_post(mg_cache_entry_of(frame), op, true);
+        mg_fast_post(cached, op, true);
     else
-        mg_channel_count_receive(mg_cache_entry_of(frame)->channel);
+        mg_channel_count_receive(cached->channel);
 }
 
 /* The general wrapper sets the digest's marks. */
-MG_INLINE struct mg_cache_entry *mg_collective_fast_find(struct mg_cache *cache,
-                                                         uint64_t place_hash,
-                                                         const struct mg_arguments *given)
-{
-    struct mg_cache_entry *cached =
-        mg_collective_is_uniform(given)
-            ? mg_cache_find(cache, mg_collective_fingerprint(place_hash, given))
-            : NULL;
-
-    return MG_LIKELY(cached && (cached->comm->seq + 1) % MG_DIGEST_MARK_STEP) ? cached : NULL;
-}
-
-MG_INLINE bool mg_collective_fast_before(struct mg_recorder *recorder,
-                                         struct mg_cache_entry *cached,
+MG_INLINE bool mg_collective_fast_before(struct mg_cache_entry *cached,
                                          const struct mg_arguments *given)
 {
+    (void)given;
     uint64_t seq = mg_digest_begin(cached);
 
-    (void)given;
-    mg_digest_end(cached->comm, seq);
-    mg_fast_enter(recorder, cached, true, seq);
+    __atomic_store_n(&cached->digest->seq, seq, __ATOMIC_RELEASE);
+    mg_fast_enter(cached, true, seq);
+    mg_digest_mark_if_due(cached, seq);
     return true;
 }
 
-MG_INLINE void mg_collective_fast_after(const struct mg_frame *frame, unsigned call)
+MG_INLINE void mg_collective_fast_after(const struct mg_cache_entry *cached, unsigned call)
 {
-    struct mg_thread_record *published = mg_context.recorder->published;
+    struct mg_thread_record *published = cached->published;
 
-    (void)frame, (void)call;
+    (void)call;
     published->collectives++;
     __atomic_thread_fence(__ATOMIC_RELEASE);
     published->progress += MG_RECORD_ROUND - 1;
 }
 
-MG_INLINE struct mg_cache_entry *mg_wait_fast_find(struct mg_cache *cache, uint64_t place_hash,
-                                                   const struct mg_arguments *given)
-{
-    return given->requests ? mg_cache_find(cache, mg_wait_fingerprint(place_hash)) : NULL;
-}
-
 /* If this refuses, some requests are already marked as awaited. That does no harm, because the
    general handler gives them the same mark. */
-MG_INLINE bool mg_wait_fast_before(struct mg_recorder *recorder, struct mg_cache_entry *cached,
-                                   const struct mg_arguments *given)
+MG_INLINE bool mg_wait_fast_before(struct mg_cache_entry *cached, const struct mg_arguments *given)
 {
-    uint64_t token = mg_await_token(recorder->index, recorder->published->progress + 1);
+    uint64_t token =
+        mg_await_token((uint32_t)cached->thread_index, cached->published->progress + 1);
     struct mg_tracked *awaited = NULL;
     int count = given->mode == MG_MODE_ONE ? 1 : (int)given->count;
 
+    if (MG_UNLIKELY(!given->requests))
+        return false;
     for (const MPI_Request *next = given->requests; count > 0; count--, next++) {
         MPI_Request handle = *next;
 
@@ -232,19 +277,39 @@ MG_INLINE bool mg_wait_fast_before(struct mg_recorder *recorder, struct mg_cache
             return false;
         }
     }
-    recorder->awaited = awaited;
-    mg_fast_enter(recorder, cached, false, 0);
+    cached->awaited = awaited;
+    mg_fast_enter(cached, false, 0);
     return true;
 }
 
-MG_INLINE void mg_wait_fast_after(const struct mg_frame *frame, unsigned call)
+MG_INLINE void mg_fast_finish_awaited(const struct mg_cache_entry *cached)
 {
-    (void)frame, (void)call;
-    mg_fast_leave();
-    for (struct mg_tracked *slot = mg_context.recorder->awaited, *next; slot; slot = next) {
+    for (struct mg_tracked *slot = cached->awaited, *next; slot; slot = next) {
         next = slot->next;
         if (slot->channel)
             mg_channel_count_receive(slot->channel);
         mg_request_slot_vacate(slot);
     }
+}
+
+MG_INLINE void mg_wait_fast_after(const struct mg_cache_entry *cached, unsigned call)
+{
+    (void)call;
+    mg_fast_leave(cached);
+    mg_fast_finish_awaited(cached);
+}
+
+MG_INLINE bool mg_iprobe_fast_before(struct mg_cache_entry *cached,
+                                     const struct mg_arguments *given)
+{
+    (void)cached, (void)given;
+    mg_context.shim.fresh_site = 0;
+    return true;
+}
+
+MG_INLINE void mg_iprobe_fast_after(const struct mg_cache_entry *cached, unsigned call)
+{
+    (void)call;
+    if (MG_LIKELY(!*(const int *)(intptr_t)cached->args[MG_IPROBE_FLAG]))
+        cached->published->polls++;
 }

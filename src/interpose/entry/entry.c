@@ -27,9 +27,11 @@ static bool encloses(const struct mg_frame *outer, const struct mg_frame *inner)
 {
     const uint64_t reach = 4 * sizeof(struct mg_active);
 
-    if (MG_WORD(outer) <= MG_WORD(inner) || !mg_call_exists(outer->call))
-        return false;
-    return MG_WORD(outer->args) - MG_WORD(outer) + reach < 2 * reach || mg_fast_owns(outer);
+    if (mg_fast_owns(outer))
+        return MG_WORD(outer->record) > MG_WORD(inner) &&
+               outer->record[1] == mg_cache_entry_of(outer)->return_slot;
+    return MG_WORD(outer) > MG_WORD(inner) && mg_call_exists(outer->call) &&
+           MG_WORD(outer->args) - MG_WORD(outer) + reach < 2 * reach;
 }
 
 static void open_record(unsigned call)
@@ -46,23 +48,26 @@ void mg_call_suspend(struct mg_frame *frame, struct mg_suspended *saved)
 {
     if (frame && mg_fast_owns(frame))
         mg_fast_interrupt(frame);
-    if (frame)
+    else if (frame)
         frame->duties |= MG_FRAME_INTERRUPTED;
     mg_recorder_suspend(saved);
 }
 
 /* A frame that looks abandoned may still be live on another stack, and be using its cache entry. Or
    an error handler without a trampoline has thrown, as those of Open MPI's C++ bindings do. */
-static void doubt_abandoned_call(struct mg_recorder *recorder)
+static void doubt_abandoned_call(struct mg_recorder *recorder, struct mg_frame *frame)
 {
     int index = mg_thread_find_call(recorder->published);
 
-    mg_cache_close(&recorder->cache);
-    if (index >= 0)
+    if (mg_fast_owns(frame))
+        mg_fast_interrupt(frame);
+    if (index >= 0) {
         mg_errors_doubt_call(&recorder->published->ring[index]);
+        mg_recorder_leave(recorder);
+    }
 }
 
-bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, enum mg_entry entry)
+bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, bool recorded)
 {
     struct mg_frame *frame = &active->frame, *outer = mg_context.frame;
 
@@ -74,7 +79,7 @@ bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, enu
         mg_shim_site_take(frame);
     active->outer = outer && encloses(outer, frame) ? outer : NULL;
     if (outer && !active->outer && mg_context.recorder)
-        doubt_abandoned_call(mg_context.recorder);
+        doubt_abandoned_call(mg_context.recorder, outer);
 
     /* MPI never calls its own Fortran symbols. A call from Fortran is therefore from a callback of
        the program, which Open MPI's bindings registered without passing through a wrapper. */
@@ -87,14 +92,14 @@ bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, enu
 
     if (MG_UNLIKELY(!mg_record))
         open_record(frame->call);
-    active->recorder = entry == MG_ENTER_UNRECORDED ? mg_recorder_peek() : mg_recorder_get();
-    if (active->recorder && (entry == MG_ENTER_WITH_PATH || mg_backend_is_strict))
+    active->recorder = recorded ? mg_recorder_get() : mg_recorder_peek();
+    if (active->recorder && (recorded || mg_backend_is_strict))
         mg_call_find_path(active, &caller);
     if (mg_backend_is_strict)
         active->next = mg_hooks.intercept(active->next);
     else
         mg_context.recorder = active->recorder;
-    return active->recorder && entry != MG_ENTER_UNRECORDED;
+    return active->recorder && recorded;
 }
 
 int mg_call_leave_slowly(struct mg_frame *frame, int result)

@@ -19,14 +19,15 @@ struct mg_active {
     struct mg_frame frame;
     void *next; /* the function to forward to */
     struct mg_recorder *recorder;
+    const struct mg_place *place; /* valid until a callback runs, as is `cached` */
 
     /* What a class's `before` handler leaves for its `after` handler. */
     struct mg_op *op;
+    struct mg_cache_entry *cached;
     enum mg_op_kind kind;
     uint32_t flags;
     struct mg_comm_state *comm;
-    const struct mg_cache_entry *cached; /* these three for mg_collective_correct */
-    uint64_t size_balance, type_balance;
+    uint64_t size_balance, type_balance; /* for mg_collective_correct */
     struct mg_channel *channel, *second_channel;
     struct mg_comm made; /* described before the call, whose callbacks may use the parent */
     MPI_Status status;
@@ -55,14 +56,7 @@ uint64_t mg_call_site(unsigned call, uint64_t caller);
 /* For user code that is about to run within the call of `frame`, which may be null. */
 void mg_call_suspend(struct mg_frame *frame, struct mg_suspended *saved);
 
-/* What a wrapper needs on entry. */
-enum mg_entry {
-    MG_ENTER_UNRECORDED, /* it gives its thread no slot, and has a path only in strict mode */
-    MG_ENTER_PATH_LATER, /* its handlers call mg_call_find_path if they record anything */
-    MG_ENTER_WITH_PATH,
-};
-
-bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, enum mg_entry entry);
+bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, bool recorded);
 
 /* Does the frame's duties, notes an error, and then puts back the frame from before the call. */
 int mg_call_leave_slowly(struct mg_frame *frame, int result);
@@ -114,24 +108,26 @@ MG_INLINE void mg_call_find_path(struct mg_active *active, const struct mg_calle
 {
     struct mg_frame *frame = &active->frame;
 
-    frame->path = mg_places_find_path(&active->recorder->places, caller->record,
-                                      caller->return_address, caller->sp, frame);
+    active->place = mg_places_find(&active->recorder->places, caller->record,
+                                   caller->return_address, caller->sp, frame);
+    frame->path = active->place->site;
 }
 
-/* Returns whether to record the call. Either way, forward it to `next` and then leave. */
+/* Returns whether to record the call. Either way, forward it to `next` and then leave. A call that
+   is not `recorded` gives its thread no slot, and has a path only in strict mode. */
 MG_INLINE bool mg_call_enter(struct mg_active *active, unsigned call, const uint64_t *args,
-                             struct mg_caller caller, enum mg_entry entry)
+                             struct mg_caller caller, bool recorded)
 {
     active->frame = (struct mg_frame){ caller.return_address, caller.return_address, args,
                                        .call = (uint16_t)call };
     if (!mg_call_is_quick(&active->frame))
-        return mg_call_enter_slowly(active, caller, entry);
+        return mg_call_enter_slowly(active, caller, recorded);
     active->recorder = mg_context.recorder;
     active->next = mg_next[call];
     mg_context.frame = &active->frame;
-    if (entry == MG_ENTER_WITH_PATH)
+    if (recorded)
         mg_call_find_path(active, &caller);
-    return entry != MG_ENTER_UNRECORDED;
+    return recorded;
 }
 
 MG_INLINE int mg_call_leave(struct mg_frame *frame, int result)

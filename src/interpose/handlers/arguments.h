@@ -9,7 +9,6 @@
 struct mg_arguments {
     unsigned call;
     enum mg_mode mode;
-    struct mg_caller caller; /* only for a class that finds its path itself */
 
     MPI_Comm comm, peer_comm;
     MPI_Win win;

@@ -53,7 +53,7 @@ static struct mg_cache_entry *claim(struct mg_active *active, const struct mg_pa
         count > 0 && !(comm->remote_size && given->root == MPI_PROC_NULL)
             ? mg_type_find_for_cache(is_two_sided ? given->recvtype : given->datatype)
             : NULL;
-    struct mg_cache_entry *cached = mg_cache_claim(cache, fingerprint, count, &active->frame);
+    struct mg_cache_entry *cached = mg_cache_claim(cache, fingerprint, count);
 
     cached->type = comm->remote_size ? NULL : type;
     return cached;
@@ -65,6 +65,7 @@ void mg_collective_record(struct mg_active *active, const struct mg_pattern *giv
     struct mg_comm_state *comm = mg_comm_lookup(MG_WORD(given->comm));
 
     if (!comm->id) {
+        active->cached = &active->recorder->cache.unkept;
         mg_collective_enter(active, comm, MG_OP_OTHER, MG_PEER_NONE);
         return;
     }
@@ -106,7 +107,7 @@ void mg_collective_enter(struct mg_active *active, struct mg_comm_state *comm, e
     op->flags = MG_OP_UNSIZED;
     if (comm->id) {
         mg_digest_number(comm, op, &(struct mg_agreement){ .operation = (uint32_t)root });
-        mg_recorder_add_step(active->recorder, mg_step_of(op));
+        mg_recorder_add_op(active->recorder, op);
     }
     mg_recorder_enter(active->recorder);
 }

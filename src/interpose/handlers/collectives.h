@@ -59,22 +59,8 @@ MG_INLINE bool mg_collective_is_uniform(const struct mg_arguments *given)
            mode == MG_MODE_REDUCE || mode == MG_MODE_SCAN;
 }
 
-/* These two are for a uniform collective. */
-MG_INLINE MPI_Count mg_collective_count(const struct mg_arguments *given)
-{
-    return given->mode == MG_MODE_ALLGATHER ? given->recvcount : given->count;
-}
-
-MG_INLINE uint64_t mg_collective_fingerprint(uint64_t place_hash, const struct mg_arguments *given)
-{
-    MPI_Datatype datatype = given->mode == MG_MODE_ALLGATHER ? given->recvtype : given->datatype;
-
-    return mg_cache_fingerprint(place_hash, MG_CACHE_WORD(given->comm), MG_CACHE_WORD(datatype),
-                                MG_CACHE_WORD(given->root), MG_CACHE_WORD(given->op));
-}
-
 /* Records the collective of a cache entry as in progress. See mg_digest_add for `balances`. */
-MG_INLINE void mg_collective_follow(struct mg_active *active, const struct mg_cache_entry *cached,
+MG_INLINE void mg_collective_follow(struct mg_active *active, struct mg_cache_entry *cached,
                                     const struct mg_agreement *balances)
 {
     active->comm = cached->comm;
@@ -84,7 +70,7 @@ MG_INLINE void mg_collective_follow(struct mg_active *active, const struct mg_ca
     active->type_balance = balances ? balances->type_balance : 0;
     active->op = mg_recorder_follow(active->recorder, true, cached);
     active->op->seq = mg_digest_add(cached, balances);
-    mg_recorder_add_step(active->recorder, cached->step);
+    mg_recorder_add_step(active->recorder->trail, &cached->step);
     mg_recorder_enter(active->recorder);
 }
 
@@ -93,10 +79,14 @@ MG_INLINE void mg_collective_before(struct mg_active *active, struct mg_argument
     uint64_t fingerprint = 0;
 
     if (mg_collective_is_uniform(given)) {
-        fingerprint =
-            mg_collective_fingerprint(mg_place_hash(given->call, active->frame.path), given);
-        const struct mg_cache_entry *cached =
-            mg_cache_find_sized(&active->recorder->cache, fingerprint, mg_collective_count(given));
+        bool is_two_sided = given->mode == MG_MODE_ALLGATHER;
+        MPI_Datatype datatype = is_two_sided ? given->recvtype : given->datatype;
+
+        fingerprint = mg_cache_fingerprint(given->call, active->frame.path,
+                                           MG_CACHE_WORD(given->comm), MG_CACHE_WORD(datatype),
+                                           MG_CACHE_WORD(given->root), MG_CACHE_WORD(given->op));
+        struct mg_cache_entry *cached = mg_cache_find_sized(
+            &active->recorder->cache, fingerprint, is_two_sided ? given->recvcount : given->count);
 
         if (MG_LIKELY(cached)) {
             mg_collective_follow(active, cached, NULL);

@@ -23,11 +23,11 @@ MPI_Status *mg_completion_lend_statuses(struct mg_active *active)
     return active->statuses ? active->statuses : MPI_STATUSES_IGNORE;
 }
 
-const struct mg_cache_entry *mg_wait_describe(const struct mg_active *active, uint64_t fingerprint,
-                                              enum mg_op_kind kind)
+struct mg_cache_entry *mg_wait_describe(const struct mg_active *active, uint64_t fingerprint,
+                                        enum mg_op_kind kind)
 {
     const struct mg_frame *frame = &active->frame;
-    struct mg_cache_entry *cached = mg_cache_claim(&active->recorder->cache, fingerprint, 0, frame);
+    struct mg_cache_entry *cached = mg_cache_claim(&active->recorder->cache, fingerprint, 0);
 
     mg_op_clear(&cached->op, frame->path, 0, frame->call, kind);
     cached->step = mg_step_of(&cached->op);

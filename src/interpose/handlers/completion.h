@@ -127,24 +127,20 @@ MG_INLINE void mg_completion_settle(struct mg_active *active, const struct mg_ar
 }
 
 /* A wait has no arguments that need looking up. Its cache entry is for the fast wrapper. */
-MG_INLINE uint64_t mg_wait_fingerprint(uint64_t place_hash)
-{
-    return mg_cache_fingerprint(place_hash, 0, 0, 0, 0);
-}
-
-const struct mg_cache_entry *mg_wait_describe(const struct mg_active *active, uint64_t fingerprint,
-                                              enum mg_op_kind kind);
+struct mg_cache_entry *mg_wait_describe(const struct mg_active *active, uint64_t fingerprint,
+                                        enum mg_op_kind kind);
 
 MG_INLINE void mg_wait_before(struct mg_active *active, struct mg_arguments *given)
 {
-    uint64_t fingerprint = mg_wait_fingerprint(mg_place_hash(given->call, active->frame.path));
-    const struct mg_cache_entry *cached = mg_cache_find(&active->recorder->cache, fingerprint);
+    uint64_t fingerprint = mg_cache_fingerprint(given->call, active->frame.path, 0, 0, 0, 0);
+    struct mg_cache_entry *cached = mg_cache_find(&active->recorder->cache, fingerprint);
 
     if (MG_UNLIKELY(!cached))
         cached = mg_wait_describe(active, fingerprint, mg_completion_kind(given));
     struct mg_op *op = mg_recorder_follow(active->recorder, false, cached);
 
-    mg_recorder_add_step(active->recorder, cached->step);
+    active->cached = cached;
+    mg_recorder_add_step(active->recorder->trail, &cached->step);
     mg_completion_gather(active, given, mg_recorder_next_order(active->recorder));
     if (MG_UNLIKELY(active->unknown))
         op->flags = MG_OP_UNKNOWN_REQUEST;

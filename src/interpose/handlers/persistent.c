@@ -18,7 +18,7 @@ static void start(const struct mg_recorder *recorder, MPI_Request handle)
     op.order = recorder->published->progress;
     if (mg_op_is_collective(op.kind))
         mg_digest_number(tracked->comm, &op, &(struct mg_agreement){ 0 });
-    mg_recorder_add_step(recorder, mg_step_of(&op));
+    mg_recorder_add_op(recorder, &op);
     locked = mg_tables_lock();
     tracked->persistent->ready = 0;
     if (mg_op_is_send(op.kind) && !(op.flags & MG_OP_UNREADY))

@@ -39,14 +39,14 @@ static uint32_t address_recv(struct mg_op *op, enum mg_op_kind kind,
     return MG_TRACKED_RECEIVES | (source < 0 || tag < 0 ? MG_TRACKED_WILDCARD : 0);
 }
 
-const struct mg_cache_entry *mg_message_describe(const struct mg_active *active,
-                                                 uint64_t fingerprint, struct mg_message message)
+struct mg_cache_entry *mg_message_describe(const struct mg_active *active, uint64_t fingerprint,
+                                           struct mg_message message)
 {
     const struct mg_frame *frame = &active->frame;
     const struct mg_type *type =
         message.count > 0 ? mg_type_find_for_cache(message.datatype) : NULL;
     struct mg_cache_entry *cached =
-        mg_cache_claim(&active->recorder->cache, fingerprint, message.count, frame);
+        mg_cache_claim(&active->recorder->cache, fingerprint, message.count);
     struct mg_comm_state *comm = cached->comm = mg_comm_lookup(MG_WORD(message.comm));
     struct mg_op *op = &cached->op;
 
@@ -121,14 +121,14 @@ static uint32_t record_both(struct mg_active *active, const struct mg_arguments 
                                   given->dest,
                                   given->sendtag,
                                   MG_OP_SEND };
-    const struct mg_cache_entry *cached = mg_message_find(active, given->call, message);
+    struct mg_cache_entry *cached = mg_message_find(active, given->call, message);
 
     *send = cached->op;
     send->order = order;
     active->second_channel = cached->channel;
     if (cached->channel) {
         send->seq = mg_channel_count_send(cached->channel, send);
-        mg_recorder_add_step(recorder, cached->step);
+        mg_recorder_add_step(recorder->trail, &cached->step);
     }
 
     message = (struct mg_message){ given->comm,
@@ -143,7 +143,7 @@ static uint32_t record_both(struct mg_active *active, const struct mg_arguments 
     *recv = cached->op;
     recv->order = order;
     if (flags)
-        mg_recorder_add_step(recorder, cached->step);
+        mg_recorder_add_step(recorder->trail, &cached->step);
     else if (recv != send)
         recv->kind = MG_OP_NONE;
     active->comm = cached->comm;
@@ -184,7 +184,7 @@ void mg_probe_before(struct mg_active *active, struct mg_arguments *given)
     address_recv(op, matches ? MG_OP_RECV : MG_OP_PROBE, active->comm, given->source, given->tag);
     if (matches) {
         mg_recv_want_status(active, given, MG_TRACKED_WILDCARD);
-        mg_recorder_add_step(active->recorder, mg_step_of(op));
+        mg_recorder_add_op(active->recorder, op);
     }
     mg_recorder_enter(active->recorder);
 }
@@ -206,29 +206,22 @@ static struct mg_comm_state *describe_iprobe(struct mg_op *op, enum mg_op_kind k
     return comm;
 }
 
-void mg_iprobe_record_miss(struct mg_active *active, struct mg_caller caller)
+void mg_iprobe_record_miss(struct mg_recorder *recorder, const struct mg_frame *frame, uint64_t key)
 {
-    const struct mg_frame *frame = &active->frame;
-
-    mg_call_find_path(active, &caller);
-    struct mg_op *missed = mg_recorder_add_poll(
-        active->recorder, mg_iprobe_key(active, frame->path), frame, MG_OP_OTHER);
+    struct mg_op *missed = mg_recorder_add_poll(recorder, key, frame, MG_OP_OTHER);
 
     if (missed)
         describe_iprobe(missed, MG_OP_PROBE, frame->args);
 }
 
-void mg_iprobe_record_match(struct mg_active *active, struct mg_caller caller,
-                            const MPI_Status *status)
+void mg_iprobe_record_match(const struct mg_active *active, const MPI_Status *status)
 {
     const struct mg_frame *frame = &active->frame;
-
-    mg_call_find_path(active, &caller);
     struct mg_op *op =
         mg_recorder_prepare(active->recorder, false, frame->path, frame->call, MG_OP_OTHER);
     struct mg_comm_state *comm = describe_iprobe(op, MG_OP_RECV, frame->args);
 
-    mg_recorder_add_step(active->recorder, mg_step_of(op));
+    mg_recorder_add_op(active->recorder, op);
     mg_recorder_leave(active->recorder);
     mg_recv_count(comm, NULL, (int)frame->args[MG_IPROBE_SOURCE], status);
 }

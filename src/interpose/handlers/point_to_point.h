@@ -50,57 +50,38 @@ struct mg_message {
     enum mg_op_kind kind;
 };
 
-MG_INLINE uint64_t mg_message_fingerprint(uint64_t place_hash, const struct mg_message *message)
-{
-    return mg_cache_fingerprint(place_hash, MG_CACHE_WORD(message->comm),
-                                MG_CACHE_WORD(message->datatype), MG_CACHE_WORD(message->peer),
-                                MG_CACHE_WORD(message->tag));
-}
-
-MG_INLINE struct mg_message mg_send_message(const struct mg_arguments *given)
-{
-    enum mg_op_kind kind = given->mode == MG_MODE_SYNCHRONOUS ? MG_OP_SSEND
-                           : given->mode == MG_MODE_BUFFERED  ? MG_OP_BSEND
-                                                              : MG_OP_SEND;
-
-    return (struct mg_message){ given->comm, given->datatype, given->count,
-                                given->dest, given->tag,      kind };
-}
-
-MG_INLINE struct mg_message mg_recv_message(const struct mg_arguments *given)
-{
-    return (struct mg_message){ given->comm,   given->datatype, given->count,
-                                given->source, given->tag,      MG_OP_RECV };
-}
-
 /* Makes the cache entry of a message. */
-const struct mg_cache_entry *mg_message_describe(const struct mg_active *active,
-                                                 uint64_t fingerprint, struct mg_message message);
+struct mg_cache_entry *mg_message_describe(const struct mg_active *active, uint64_t fingerprint,
+                                           struct mg_message message);
 
 /* The cache entry of a message. A call with two messages gives each its own `call` here. */
-MG_INLINE const struct mg_cache_entry *mg_message_find(const struct mg_active *active,
-                                                       unsigned call, struct mg_message message)
+MG_INLINE struct mg_cache_entry *mg_message_find(const struct mg_active *active, unsigned call,
+                                                 struct mg_message message)
 {
-    uint64_t fingerprint =
-        mg_message_fingerprint(mg_place_hash(call, active->frame.path), &message);
-    const struct mg_cache_entry *cached =
+    uint64_t fingerprint = mg_cache_fingerprint(
+        call, active->frame.path, MG_CACHE_WORD(message.comm), MG_CACHE_WORD(message.datatype),
+        MG_CACHE_WORD(message.peer), MG_CACHE_WORD(message.tag));
+    struct mg_cache_entry *cached =
         mg_cache_find_sized(&active->recorder->cache, fingerprint, message.count);
 
     return MG_LIKELY(cached) ? cached : mg_message_describe(active, fingerprint, message);
 }
 
 /* Starts the call's entry in the ring, and copies the rest of its cache entry to `active`. */
-MG_INLINE void mg_message_prepare(struct mg_active *active, unsigned call,
-                                  struct mg_message message)
+MG_INLINE void mg_message_prepare(struct mg_active *active, const struct mg_arguments *given,
+                                  enum mg_op_kind kind, int peer)
 {
-    const struct mg_cache_entry *cached = mg_message_find(active, call, message);
+    struct mg_message message = {
+        given->comm, given->datatype, given->count, peer, given->tag, kind
+    };
+    struct mg_cache_entry *cached = active->cached = mg_message_find(active, given->call, message);
 
     active->comm = cached->comm;
     active->channel = cached->channel;
     active->flags = cached->request_flags;
     active->op = mg_recorder_follow(active->recorder, false, cached);
-    if (!(call & MG_FORM_PERSISTENT))
-        mg_recorder_add_step(active->recorder, cached->step);
+    if (!(given->call & MG_FORM_PERSISTENT))
+        mg_recorder_add_step(active->recorder->trail, &cached->step);
 }
 
 /* Follows the request that the call has made. */
@@ -108,7 +89,11 @@ void mg_message_post(const struct mg_active *active, MPI_Request handle);
 
 MG_INLINE void mg_send_before(struct mg_active *active, struct mg_arguments *given)
 {
-    mg_message_prepare(active, given->call, mg_send_message(given));
+    enum mg_op_kind kind = given->mode == MG_MODE_SYNCHRONOUS ? MG_OP_SSEND
+                           : given->mode == MG_MODE_BUFFERED  ? MG_OP_BSEND
+                                                              : MG_OP_SEND;
+
+    mg_message_prepare(active, given, kind, given->dest);
     if (!(given->call & MG_FORM_PERSISTENT) && MG_LIKELY(active->channel))
         active->op->seq = mg_channel_count_send(active->channel, active->op);
     mg_recorder_enter(active->recorder);
@@ -125,7 +110,7 @@ MG_INLINE void mg_send_after(struct mg_active *active, struct mg_arguments *give
 
 MG_INLINE void mg_recv_before(struct mg_active *active, struct mg_arguments *given)
 {
-    mg_message_prepare(active, given->call, mg_recv_message(given));
+    mg_message_prepare(active, given, MG_OP_RECV, given->source);
     if (!mg_call_only_posts(given->call))
         mg_recv_want_status(active, given, active->flags);
     mg_recorder_enter(active->recorder);
@@ -144,28 +129,20 @@ MG_INLINE void mg_recv_after(struct mg_active *active, struct mg_arguments *give
 
 /* These take the source, tag and communicator from the frame, so that the wrapper need not keep
    them in registers across the call. */
-void mg_iprobe_record_miss(struct mg_active *active, struct mg_caller caller);
-void mg_iprobe_record_match(struct mg_active *active, struct mg_caller caller,
-                            const MPI_Status *status);
+void mg_iprobe_record_miss(struct mg_recorder *recorder, const struct mg_frame *frame,
+                           uint64_t key);
+void mg_iprobe_record_match(const struct mg_active *active, const MPI_Status *status);
 
-enum { MG_IPROBE_SOURCE, MG_IPROBE_TAG, MG_IPROBE_COMM };
+enum { MG_IPROBE_SOURCE, MG_IPROBE_TAG, MG_IPROBE_COMM, MG_IPROBE_FLAG };
 
-MG_INLINE uint64_t mg_iprobe_key(const struct mg_active *active, uint64_t place)
+MG_INLINE void mg_iprobe_miss(struct mg_recorder *recorder, const struct mg_frame *frame)
 {
-    const uint64_t *args = active->frame.args;
+    const uint64_t *args = frame->args;
+    uint64_t key = mg_recorder_poll_key(recorder, frame->path + args[MG_IPROBE_COMM] * 0x2545f491,
+                                        args[MG_IPROBE_SOURCE], args[MG_IPROBE_TAG]);
 
-    return mg_recorder_poll_key(active->recorder, place + args[MG_IPROBE_COMM],
-                                args[MG_IPROBE_SOURCE], args[MG_IPROBE_TAG]);
-}
-
-/* A probe takes so little time that its path is sought only when the poll is new. The same helper
-   may come to poll for another caller, so every 256th miss counts as new. */
-MG_INLINE void mg_iprobe_miss(struct mg_active *active, const struct mg_arguments *given)
-{
-    uint64_t place = active->frame.site + (active->recorder->published->polls >> 8);
-
-    if (MG_UNLIKELY(mg_recorder_miss(active->recorder, mg_iprobe_key(active, place))))
-        mg_iprobe_record_miss(active, given->caller);
+    if (MG_UNLIKELY(mg_recorder_miss(recorder, key)))
+        mg_iprobe_record_miss(recorder, frame, key);
 }
 
 MG_INLINE void mg_iprobe_before(struct mg_active *active, struct mg_arguments *given)
@@ -181,9 +158,9 @@ MG_INLINE void mg_iprobe_after(struct mg_active *active, struct mg_arguments *gi
     if (MG_UNLIKELY(result != MPI_SUCCESS))
         return;
     if (!*given->flag)
-        mg_iprobe_miss(active, given);
+        mg_iprobe_miss(active->recorder, &active->frame);
     else if (given->mode == MG_MODE_MATCH)
-        mg_iprobe_record_match(active, given->caller, given->status);
+        mg_iprobe_record_match(active, given->status);
 }
 
 MG_DECLARE_HANDLERS(sendrecv);

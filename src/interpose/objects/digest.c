@@ -83,6 +83,7 @@ void mg_digest_cached(struct mg_cache_entry *cached, struct mg_comm_state *comm,
 {
     cached->site_total = lookup(comm, &cached->op);
     cached->comm = comm;
+    cached->digest = &comm->published->digest;
     cached->op.comm_id = comm->id;
     cached->step = mg_step_of(&cached->op);
     cached->terms.operation =
@@ -91,7 +92,7 @@ void mg_digest_cached(struct mg_cache_entry *cached, struct mg_comm_state *comm,
     mg_digest_set_amount(cached, agreement->size, agreement->type);
 }
 
-static void mark(struct mg_comm_state *comm)
+void mg_digest_mark(struct mg_comm_state *comm)
 {
     struct mg_digest unnumbered = comm->published->digest;
 
@@ -116,8 +117,7 @@ uint64_t mg_digest_add(const struct mg_cache_entry *cached, const struct mg_agre
         comm->published->type_balance += balances->type_balance;
     }
     mg_digest_end(comm, seq);
-    if (seq % MG_DIGEST_MARK_STEP == 0)
-        mark(comm);
+    mg_digest_mark_if_due(cached, seq);
     return seq;
 }
 

@@ -53,7 +53,7 @@ MG_INLINE uint64_t mg_digest_weight(uint64_t seq)
 /* The first half of mg_digest_add. A reader sees the digest as busy until mg_digest_end. */
 MG_INLINE uint64_t mg_digest_begin(const struct mg_cache_entry *cached)
 {
-    struct mg_digest *digest = &cached->comm->published->digest;
+    struct mg_digest *digest = cached->digest;
     struct mg_site_total *total = cached->site_total;
     uint64_t seq = ++cached->comm->seq, weight = mg_digest_weight(seq);
     uint64_t operation = cached->terms.operation * weight, size = cached->terms.size * weight,
@@ -77,9 +77,18 @@ MG_INLINE uint64_t mg_digest_begin(const struct mg_cache_entry *cached)
     return seq;
 }
 
+/* Copies the digest to the communicator's marks. */
+MG_COLD void mg_digest_mark(struct mg_comm_state *comm);
+
 MG_INLINE void mg_digest_end(const struct mg_comm_state *comm, uint64_t seq)
 {
     __atomic_store_n(&comm->published->digest.seq, seq, __ATOMIC_RELEASE);
+}
+
+MG_INLINE void mg_digest_mark_if_due(const struct mg_cache_entry *cached, uint64_t seq)
+{
+    if (MG_UNLIKELY(seq % MG_DIGEST_MARK_STEP == 0))
+        mg_digest_mark(cached->comm);
 }
 
 void mg_digest_release(struct mg_comm_state *comm);

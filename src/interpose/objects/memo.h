@@ -15,11 +15,16 @@ MG_INLINE struct mg_memo *mg_memo_find(enum mg_memo_kind kind, uint64_t first, u
 {
     if (MG_LIKELY(!mg_tables_need_lock()) || !mg_context.recorder)
         return NULL;
-    uint64_t key = mg_cache_fingerprint(mg_place_hash(kind, first), second, 0, 0, third);
-    struct mg_memo *memo = &mg_context.recorder->memos[key >> (64 - MG_MEMO_BITS)];
+    uint64_t key = mg_cache_fingerprint(kind, first, second, 0, 0, third);
+    struct mg_memo *memo = &mg_context.recorder->memos[key >> (64 - MG_MEMO_BITS) & ~1U];
 
-    if (memo->key != key)
+    /* A key may be in either slot of a pair. A new one pushes out the older. */
+    if (memo[1].key == key)
+        return &memo[1];
+    if (memo->key != key) {
+        memo[1] = *memo;
         *memo = (struct mg_memo){ key, NULL };
+    }
     return memo;
 }
 

@@ -42,6 +42,7 @@ static void release(void *value)
     struct mg_recorder *recorder = value;
 
     own = mg_context.recorder = NULL;
+    mg_context.latest = NULL;
     pthread_mutex_lock(&slots_mutex);
     live_threads--;
     if (recorder->index < MG_RECORD_THREADS) {
@@ -147,7 +148,7 @@ struct mg_op *mg_recorder_add_poll(struct mg_recorder *recorder, uint64_t key,
 {
     struct mg_op *missed = recorder->published->missed;
 
-    for (uint32_t i = 0; i < MG_RECORD_POLLS; i++)
+    for (uint32_t i = 1; i < MG_RECORD_POLLS; i++)
         if (recorder->polled[i] == key)
             return NULL;
     if (missed[0].order != recorder->published->progress)

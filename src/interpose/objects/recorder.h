@@ -9,17 +9,16 @@
 #include "rank/context.h"
 #include "record/layout.h"
 
-enum { MG_MEMO_BITS = 7 };
+enum { MG_MEMO_BITS = 8 };
 
 /* A thread's private state. No other thread reads it. */
 struct mg_recorder {
     struct mg_thread_record *published; /* in the record, unless the thread found no slot */
     struct mg_trail *trail;             /* null except in the first thread */
-    struct mg_tracked *awaited;         /* the list of a fast wait that is in progress */
     uint32_t index;
     bool in_collective;
     uint32_t next_missed;
-    uint64_t latest_poll, polled[MG_RECORD_POLLS]; /* a key for each entry of `missed` */
+    uint64_t polled[MG_RECORD_POLLS]; /* a key for each entry of `missed` */
 
     struct mg_memo {
         uint64_t key;
@@ -110,10 +109,22 @@ MG_INLINE struct mg_op *mg_recorder_follow(struct mg_recorder *recorder, bool co
     return op;
 }
 
-MG_INLINE void mg_recorder_add_step(const struct mg_recorder *recorder, struct mg_step step)
+/* `trail` is a recorder's, and may be null. */
+MG_INLINE void mg_recorder_add_step(struct mg_trail *trail, const struct mg_step *step)
 {
-    if (MG_LIKELY(recorder->trail))
-        mg_trail_add(recorder->trail, step);
+    if (MG_UNLIKELY(!trail))
+        return;
+    uint64_t count = trail->count;
+
+    __builtin_memcpy(&trail->steps[count % MG_TRAIL_STEPS], step, sizeof *step);
+    __atomic_store_n(&trail->count, count + 1, __ATOMIC_RELEASE);
+}
+
+static inline void mg_recorder_add_op(const struct mg_recorder *recorder, const struct mg_op *op)
+{
+    struct mg_step step = mg_step_of(op);
+
+    mg_recorder_add_step(recorder->trail, &step);
 }
 
 MG_INLINE void mg_recorder_enter(struct mg_recorder *recorder)
@@ -145,8 +156,5 @@ MG_INLINE uint64_t mg_recorder_poll_key(const struct mg_recorder *recorder, uint
 MG_INLINE bool mg_recorder_miss(struct mg_recorder *recorder, uint64_t key)
 {
     recorder->published->polls++;
-    if (MG_LIKELY(recorder->latest_poll == key))
-        return false;
-    recorder->latest_poll = key;
-    return true;
+    return recorder->polled[0] != key;
 }

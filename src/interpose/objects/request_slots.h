@@ -55,6 +55,13 @@ MG_INLINE bool mg_request_slot_seize(struct mg_tracked *slot, uint64_t expected)
     return true;
 }
 
+/* The same for a free slot. A rank's only thread fills it before anything else can look. */
+MG_INLINE bool mg_request_slot_claim(struct mg_tracked *slot)
+{
+    return MG_UNLIKELY(mg_tables_need_lock()) ? mg_request_slot_seize(slot, 0)
+                                              : !mg_request_slot_key(slot);
+}
+
 /* Null if the request is not in its slot, or is taken. */
 MG_INLINE struct mg_tracked *mg_request_slot_take(MPI_Request handle)
 {
@@ -102,7 +109,7 @@ MG_INLINE void mg_request_slot_post(MPI_Request handle, const struct mg_op *op,
     if (is_complete && !(flags & MG_TRACKED_WILDCARD)) {
         if (channel)
             mg_channel_count_receive(channel);
-    } else if (MG_UNLIKELY(is_complete || !mg_request_slot_seize(slot, 0))) {
+    } else if (MG_UNLIKELY(is_complete || !mg_request_slot_claim(slot))) {
         mg_request_post_locking(handle, op, comm, channel, flags, buffer);
     } else {
         slot->flags = flags;

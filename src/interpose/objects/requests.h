@@ -34,7 +34,7 @@ struct mg_tracked {
     struct mg_request_record *published; /* null while inactive, or if the record had no room */
     struct mg_comm_state *comm;          /* holds a reference */
     struct mg_channel *channel;          /* null for a wildcard, and for what is no message */
-    struct mg_tracked *next;             /* among the unused, or in a recorder's `awaited` */
+    struct mg_tracked *next;             /* among the unused, or in a cache entry's `awaited` */
     struct mg_tracked *partner;          /* completes together with this one */
     struct mg_persistent *persistent;
     struct mg_origin *origin; /* where it is counted while the record has no room for it */
@@ -83,7 +83,6 @@ MG_INLINE uint64_t mg_request_next_posted(void)
 MG_INLINE void mg_request_show(struct mg_request_record *published, const struct mg_op *op,
                                uint64_t posted, uint64_t buffer)
 {
-    published->awaited = 0;
     published->posted = posted;
     published->buffer = buffer;
     published->op = *op;

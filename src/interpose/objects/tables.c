@@ -31,7 +31,8 @@ static size_t chunk_left_bytes;
 
 void mg_tables_share(void)
 {
-    __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
+    if (!mg_tables_are_shared)
+        __atomic_store_n(&mg_tables_are_shared, true, __ATOMIC_SEQ_CST);
 }
 
 static void *map(size_t bytes)

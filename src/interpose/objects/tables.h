@@ -18,14 +18,14 @@ extern bool mg_tables_are_shared; /* false while only one thread can be in MPI *
 extern _Atomic bool mg_tables_are_incomplete;
 #pragma GCC visibility pop
 
-/* Makes the tables use their lock. */
+/* Makes the tables use their lock. A correct program has no other thread in MPI at that moment. */
 void mg_tables_share(void);
 
 /* Only a rank with several threads in MPI pays for the lock. It is not recursive. Never call MPI
    while holding it: MPI may hold a lock of its own around a callback that needs this one. */
 MG_INLINE bool mg_tables_need_lock(void)
 {
-    return __atomic_load_n(&mg_tables_are_shared, __ATOMIC_RELAXED);
+    return mg_tables_are_shared;
 }
 
 /* Adds 1 to a counter that the threads share, and returns the sum. It needs no lock. */

@@ -5,8 +5,8 @@
    values at a later call, that call has the same path.
 
    Where a helper has several callers, one slot differs. Its value then leads to a further place,
-   which checks the remaining slots. So a call compares each slot once, however many callers there
-   are. */
+   where the comparing goes on. So a call compares each slot once, however many callers there are.
+ */
 #pragma once
 
 #include "base/hash.h"
@@ -17,68 +17,41 @@ enum { MG_PLACES_BUCKET_BITS = 10, MG_PLACES_ROOM_WORDS = 16 * 1024 };
 
 struct mg_place {
     uint64_t key;
-    uint64_t hash;               /* mg_place_hash of the call and `site` */
-    uint64_t site;               /* 0 if the thread's stack in Python chooses a further place */
-    const struct mg_place *next; /* in the bucket */
-    struct mg_check checks[];    /* up to one whose slot is null */
+    struct mg_place *next; /* in the bucket */
+    uint64_t site;         /* 0 if the thread's stack in Python chooses a further place */
+    uint64_t script;       /* in such a further place, 1 | the fingerprint of that stack */
+    size_t first_check;    /* those before it have been compared on the way here */
+
+    /* The last one always fails, and its slot is mg_places_end. */
+    struct mg_check checks[];
 };
 
-/* When the room is used up, all places are forgotten. */
+extern __attribute__((visibility("hidden"))) const uint64_t mg_places_end;
+
+/* When the room is used up, all places are forgotten, and the call cache is out of date. */
 struct mg_places {
-    const struct mg_place *buckets[1 << MG_PLACES_BUCKET_BITS];
+    struct mg_place *buckets[1 << MG_PLACES_BUCKET_BITS];
     uint32_t used_words;
     uint32_t loads; /* how many modules had been loaded when the oldest was made */
     uint64_t room[MG_PLACES_ROOM_WORDS];
     struct mg_walker walker;
 };
 
-/* The factor is odd, and a constant in a wrapper. */
-MG_INLINE uint64_t mg_place_hash(unsigned call, uint64_t word)
-{
-    return word * ((2 * call + 1) * MG_HASH_MULTIPLIER);
-}
-
 /* `shim_site` is 0 unless the call came through a shim. */
-MG_INLINE uint64_t mg_place_key(unsigned call, const struct mg_caller *caller, uint64_t shim_site)
+MG_INLINE uint64_t mg_place_key(const struct mg_caller *caller, uint64_t shim_site)
 {
-    uint64_t stack = (uintptr_t)caller->record;
-
-    return mg_place_hash(call, (stack << 32 | stack >> 32) + caller->return_address + shim_site);
+    return (uintptr_t)caller->record * -0x61c88647 + caller->return_address + shim_site;
 }
 
-/* The key of the place that follows from finding this value. */
-MG_INLINE uint64_t mg_place_branch(uint64_t key, uint64_t value)
+/* The first check that fails. The slots after it are not read, since they may be anybody's. */
+MG_INLINE const struct mg_check *mg_checks_run(const struct mg_check *check, const uint64_t **slot)
 {
-    return ((key << 32 | key >> 32) + value) * UINT64_C(0xbf58476d1ce4e5b9);
-}
-
-MG_INLINE const struct mg_place *mg_places_look_up(const struct mg_places *places, uint64_t key)
-{
-    const struct mg_place *place = places->buckets[key >> (64 - MG_PLACES_BUCKET_BITS)];
-
-    while (MG_LIKELY(place) && MG_UNLIKELY(place->key != key))
-        place = place->next;
-    return place;
-}
-
-/* Null if the call's place is new. `key` is then the key that it needs, and `checked` has risen by
-   the number of slots that it need not check again. */
-MG_INLINE const struct mg_place *mg_places_search(const struct mg_places *places, uint64_t *key,
-                                                  size_t *checked)
-{
-    for (const struct mg_place *place; MG_LIKELY(place = mg_places_look_up(places, *key));) {
-        const struct mg_check *check = place->checks;
-
-        for (;; check++) {
-            if (!check->slot)
-                return place;
-            if (MG_UNLIKELY(*check->slot != check->value))
-                break;
-        }
-        *key = mg_place_branch(place->key, *check->slot);
-        *checked += (size_t)(check - place->checks) + 1;
+    for (;; check += 8) {
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; i++)
+            if (*(*slot = check[i].slot) != check[i].value)
+                return &check[i];
     }
-    return NULL;
 }
 
 /* Call this once, before any thread has places. */
@@ -87,7 +60,9 @@ void mg_places_start(void);
 /* Makes the places the calling thread's. */
 void mg_places_adopt(struct mg_places *places);
 
-/* The path of the call of `frame`, or its `site` if no path can be had. The three arguments before
-   it are a struct mg_caller, passed in registers. */
-uint64_t mg_places_find_path(struct mg_places *places, const uint64_t *record,
-                             uint64_t return_address, uint64_t sp, const struct mg_frame *frame);
+/* The place of the call of `frame`. Its site is the frame's if no path can be had. The place lasts
+   until the next call of this function. The three arguments before `frame` are a struct mg_caller,
+   passed in registers. */
+const struct mg_place *mg_places_find(struct mg_places *places, const uint64_t *record,
+                                      uint64_t return_address, uint64_t sp,
+                                      const struct mg_frame *frame);
