@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, compile_program
 
 RECORD_HEADERS = [f"-I{ROOT / 'src'}", f"-I{BUILD / 'generated'}", "-w"]
 
@@ -42,3 +42,23 @@ def test_a_fortran_call_counts_once_at_its_own_line(jobs, mpi, binding):
     app = mpi.compile("bindings/counted_once.F90", "recorder/expect.c",
                       flags=[*RECORD_HEADERS, f"-DBINDING={binding}", *large])
     assert_all_ok(jobs.run(mpi.launch(1, app)), 1)
+
+
+@pytest.mark.parametrize("optimisation", ["-O0", "-O2"])
+def test_a_recorded_path_is_the_backtrace_of_its_call(jobs, mpi, optimisation):
+    app = mpi.compile("recorder/call_paths.c", flags=[*RECORD_HEADERS, optimisation, "-rdynamic"])
+    plugins = [compile_program("recorder/path_plugin.c", shared=True, flags=["-O2", *flags])
+               for flags in (["-DROOM=1000"], ["-DROOM=2000"],
+                             ["-DROOM=8", "-g0", "-fno-asynchronous-unwind-tables",
+                              "-fno-unwind-tables"])]
+    assert_all_ok(jobs.run(mpi.launch(1, app, *plugins), limit_s=120), 1)
+
+
+def test_a_repeated_call_takes_no_lock(jobs, mpi):
+    app = mpi.compile("recorder/no_lock.c", flags=[*RECORD_HEADERS, "-rdynamic"])
+    assert_all_ok(jobs.run(mpi.launch(1, app, "locks")), 1)
+
+
+def test_threads_that_share_channels_and_requests_leave_exact_counts(jobs, mpi):
+    app = mpi.compile("recorder/no_lock.c", flags=[*RECORD_HEADERS, "-DONLY_COUNTS"])
+    assert_all_ok(jobs.run(mpi.launch(1, app, "counts"), limit_s=120), 1)
