@@ -94,11 +94,21 @@ def measure_instructions(name: str, workload: Workload, modes: Modes) -> None:
               flush=True)
 
 
+def measure_times(guarded: Modes, rounds: int) -> None:
+    strict = {"strict": {**guarded["guarded"], "MPIGUARD_CHECK": "strict"}}
+    print(f"{'program':16} {'mode':11} rounds {'bare':>8}  time")
+    measure_time("LAMMPS", lammps(cells=12, steps=800), {**guarded, **strict}, rounds)
+    measure_time("pw.x, 2 atoms", espresso(cutoff_ry=40, points=5), guarded, rounds)
+    measure_time("pw.x, 8 atoms", espresso(cutoff_ry=40, points=2, cubic=True), guarded, rounds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--library", type=Path, default=ROOT / "build/lib/libmpiguard.so")
     parser.add_argument("--rounds", type=int, default=12, help="(default: %(default)s)")
+    parser.add_argument("--only-instructions", action="store_true",
+                        help="measure no time, for a machine that is not quiet")
     options = parser.parse_args()
     if options.rounds < 2:
         parser.error("--rounds must be 2 or more")
@@ -109,12 +119,8 @@ def main() -> None:
             parser.error(f"{program} is not installed; bench/run installs it")
 
     guarded = {"guarded": {"LD_PRELOAD": str(options.library.resolve())}}
-    strict = {"strict": {**guarded["guarded"], "MPIGUARD_CHECK": "strict"}}
-    print(f"{'program':16} {'mode':11} rounds {'bare':>8}  time")
-    measure_time("LAMMPS", lammps(cells=12, steps=800), {**guarded, **strict}, options.rounds)
-    measure_time("pw.x, 2 atoms", espresso(cutoff_ry=40, points=5), guarded, options.rounds)
-    measure_time("pw.x, 8 atoms", espresso(cutoff_ry=40, points=2, cubic=True), guarded,
-                 options.rounds)
+    if not options.only_instructions:
+        measure_times(guarded, options.rounds)
     print(f"\n{'program':16} {'mode':11} {'bare':>15}  instructions")
     measure_instructions("LAMMPS", lammps(cells=12, steps=100), guarded)
     measure_instructions("pw.x, 2 atoms", espresso(cutoff_ry=40, points=2), guarded)
