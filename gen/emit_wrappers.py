@@ -48,6 +48,10 @@ def given_fields(call: Call) -> list[str]:
     return [p.name for p in call.parameters if p.name in FIELDS[call.call_class].split()]
 
 
+def replaced_fields(call: Call) -> tuple[str, ...]:
+    return tuple(field for field in given_fields(call) if field in REPLACEABLE)
+
+
 def declare_given(call: Call) -> str:
     described = [f".call = MG_CALL_{call.name}", f".mode = MG_MODE_{call.mode.upper() or 'PLAIN'}"]
     described += [f".{field} = {field}" for field in given_fields(call)]
@@ -58,9 +62,8 @@ def emit_recording(call: Call) -> Iterator[str]:
     yield declare_given(call)
     if call.call_class not in NOTHING_BEFORE:
         yield f"    mg_{call.call_class}_before(&active, &given);"
-    replaced = tuple(field for field in given_fields(call) if field in REPLACEABLE)
     yield "    MG_FORGET_REGISTERS();"
-    yield f"    int result = {forward(call, replaced)};"
+    yield f"    int result = {forward(call, replaced_fields(call))};"
     if call.call_class not in NOTHING_AFTER:
         yield f"    mg_{call.call_class}_after(&active, &given, result);"
     if call.is_hot:
@@ -70,13 +73,37 @@ def emit_recording(call: Call) -> Iterator[str]:
     yield "    return mg_call_leave(&active.frame, result);"
 
 
-def emit_general_body(call: Call) -> Iterator[str]:
+def emit_opening(call: Call) -> Iterator[str]:
     """It needs a variable `caller`."""
-    number = f"MG_CALL_{call.name}"
     for index, name, kind in filtered(call):
-        yield f"    {name} = MG_FILTER_{kind}({name}, {number}, {index}, caller.return_address);"
+        yield (f"    {name} = MG_FILTER_{kind}({name}, MG_CALL_{call.name}, {index}, "
+               "caller.return_address);")
     yield declare_args(call)
     yield "    struct mg_active active;"
+
+
+def emit_compact_body(call: Call) -> Iterator[str]:
+    is_recorded = call.call_class != LOCAL
+    enter = (f"mg_call_enter_compactly(&active, MG_CALL_{call.name}, args, caller.record, "
+             f"caller.sp, {str(is_recorded).lower()})")
+    yield from emit_opening(call)
+    if not is_recorded:
+        yield f"    {enter};"
+        yield f"    return mg_call_leave_slowly(&active.frame, {forward(call)});"
+        return
+    yield f"    bool recorded = {enter};"
+    yield declare_given(call)
+    if call.call_class not in NOTHING_BEFORE:
+        yield f"    if (recorded) mg_{call.call_class}_before(&active, &given);"
+    yield f"    int result = {forward(call, replaced_fields(call))};"
+    if call.call_class not in NOTHING_AFTER:
+        yield f"    if (recorded) mg_{call.call_class}_after(&active, &given, result);"
+    yield "    return mg_call_leave_slowly(&active.frame, result);"
+
+
+def emit_general_body(call: Call) -> Iterator[str]:
+    number = f"MG_CALL_{call.name}"
+    yield from emit_opening(call)
     if call.is_hot:
         yield "    uint64_t generation = mg_cache_generation_now();"
     if call.call_class == LOCAL:
@@ -172,8 +199,9 @@ def emit_wrapper(call: Call) -> Iterator[str]:
         yield f"MG_FAST_WRAPPER static int wrap_{call.name}({parameters})"
         yield from ("{", *emit_fast_body(call), "}")
     else:
-        yield f"static int wrap_{call.name}({parameters})"
-        yield from ("{", "    struct mg_caller caller = MG_CALLER;", *emit_general_body(call), "}")
+        body = emit_general_body(call) if call.is_common else emit_compact_body(call)
+        yield f"{'' if call.is_common else 'MG_COLD '}static int wrap_{call.name}({parameters})"
+        yield from ("{", "    struct mg_caller caller = MG_CALLER;", *body, "}")
 
 
 def emit_wrappers(calls: list[Call]) -> Iterator[str]:

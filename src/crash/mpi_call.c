@@ -108,7 +108,7 @@ static bool is_live(const struct mg_death *death, const struct mg_frame *frame, 
         !mg_maps_can_read((uintptr_t)frame->args))
         return false;
     return is_on_stack(death, frame->site) ||
-           (death->kind != MG_DEATH_EXIT && (uintptr_t)frame > sp);
+           (death->kind != MG_DEATH_EXIT && mg_frame_stack(frame) > sp);
 }
 
 void mg_mpi_call_note(struct mg_record *record, uintptr_t sp)

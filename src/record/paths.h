@@ -13,7 +13,7 @@
 #include <stdint.h>
 
 enum {
-    MG_PATHS_FRAMES = 16384,
+    MG_PATHS_FRAMES = 8192,
     MG_PATH_DEPTH = 64, /* no path has more frames */
 };
 

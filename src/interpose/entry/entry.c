@@ -6,6 +6,7 @@
 #include "interpose/errors/errors.h"
 #include "malloc_guard/malloc_guard.h"
 #include "rank/rank.h"
+#include "rank/unwind/registers.h"
 
 struct mg_hooks mg_hooks;
 
@@ -100,6 +101,15 @@ bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, boo
     else
         mg_context.recorder = active->recorder;
     return active->recorder && recorded;
+}
+
+bool mg_call_enter_compactly(struct mg_active *active, unsigned call, const uint64_t *args,
+                             const uint64_t *record, uint64_t sp, bool recorded)
+{
+    uint64_t site = mg_machine_code_address(record[1]);
+
+    active->frame = (struct mg_frame){ site, site, args, .call = (uint16_t)call };
+    return mg_call_enter_slowly(active, (struct mg_caller){ record, site, sp }, recorded);
 }
 
 int mg_call_leave_slowly(struct mg_frame *frame, int result)

@@ -58,6 +58,10 @@ void mg_call_suspend(struct mg_frame *frame, struct mg_suspended *saved);
 
 bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, bool recorded);
 
+/* Enters by the slow path in any case, which takes the least code. Leave by that path too. */
+bool mg_call_enter_compactly(struct mg_active *active, unsigned call, const uint64_t *args,
+                             const uint64_t *record, uint64_t sp, bool recorded);
+
 /* Does the frame's duties, notes an error, and then puts back the frame from before the call. */
 int mg_call_leave_slowly(struct mg_frame *frame, int result);
 

@@ -3,7 +3,7 @@
 
 #include "interpose/objects/recorder.h"
 
-enum { INDEX_BITS = 15 };
+enum { INDEX_BITS = 14 };
 
 _Static_assert(1 << INDEX_BITS >= 2 * MG_PATHS_FRAMES, "the index must never fill up");
 

@@ -75,7 +75,7 @@ MG_INLINE const struct mg_place *search(struct mg_places *places, uint64_t *key,
 
         if (MG_LIKELY(slot == &mg_places_end))
             return place;
-        *key = branch(*key, *slot);
+        *key = branch(branch(*key, (uintptr_t)slot), *slot);
         *checked = (size_t)(failed - place->checks) + 1;
     }
     return NULL;

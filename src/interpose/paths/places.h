@@ -13,7 +13,7 @@
 #include "interpose/paths/walk.h"
 #include "rank/context.h"
 
-enum { MG_PLACES_BUCKET_BITS = 10, MG_PLACES_ROOM_WORDS = 16 * 1024 };
+enum { MG_PLACES_BUCKET_BITS = 9, MG_PLACES_ROOM_WORDS = 8 * 1024 };
 
 struct mg_place {
     uint64_t key;

@@ -10,7 +10,7 @@
 
 #include <stddef.h>
 
-enum { MG_WALK_RULE_BITS = 11, MG_WALK_CHECKS = 3 * MG_PATH_DEPTH };
+enum { MG_WALK_RULE_BITS = 10, MG_WALK_CHECKS = 3 * MG_PATH_DEPTH };
 
 /* Where a wrapper was called from. Taking it makes the compiler give the wrapper a frame record. */
 struct mg_caller {
