@@ -9,6 +9,7 @@
 #include "base/message.h"
 #include "monitor/abort.h"
 #include "monitor/answers.h"
+#include "monitor/checkpoint.h"
 #include "monitor/crowding.h"
 #include "monitor/events.h"
 #include "monitor/handshake.h"
@@ -308,6 +309,8 @@ static void watch_job(struct mg_monitor *monitor)
     struct schedule schedule = { 0 };
     for (uint64_t wait_ms = 0; !schedule.finished || !mg_watch_all_gone(&monitor->watch);) {
         mg_events_wait(monitor, wait_ms);
+        if (mg_checkpoint_attend(monitor) && clear_segment(monitor))
+            return;
         bool ended = mg_events_all_ended(monitor);
         if (ended || monitor->first_death_ms != MG_NEVER)
             mg_setup_resume_if_stopped();

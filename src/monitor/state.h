@@ -63,6 +63,7 @@ struct mg_monitor {
     struct mg_inspector *inspector;       /* null until needed */
     struct mg_declarations *declarations; /* likewise; see inquiries.h */
     uint64_t inquired_ms;
+    struct mg_gates *gates; /* see checkpoint.c */
 
     int epoll_fd, signal_fd;
     int launcher_stderr_fd; /* see output.h */

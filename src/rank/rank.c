@@ -7,10 +7,11 @@
 
 #include "base/clock.h"
 #include "base/message.h"
-#include "base/proc.h"
+#include "rank/gate.h"
 #include "rank/loader/modules.h"
 #include "rank/origin.h"
 #include "rank/python/python.h"
+#include "rank/record_file.h"
 #include "rank/spawn_monitor.h"
 #include "rank/wrong_launcher.h"
 #include "record/identity.h"
@@ -23,6 +24,7 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -30,8 +32,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -45,6 +45,7 @@ enum {
     JOIN_WAIT_MS = 2000,
     JOIN_ATTEMPTS = 64,
     SLICE_MS = 100,
+    REJOIN_WAIT_MS = 5000,
     LEAVE_WAIT_MS = 1000,
     HANDSHAKE_WAIT_MS = 10000,
     BOUND_WAIT_MS = 120000,
@@ -58,7 +59,8 @@ static struct {
     pid_t pid;
     struct mg_identity identity;
     char segment[MG_SEGMENT_PATH_BYTES];
-    char record_name[MG_SEGMENT_NAME_BYTES];
+    struct mg_record_file file;
+    bool has_gate;
 } this_rank;
 
 /* Returns true to the one caller that must do the work. The others wait for it, but not for ever:
@@ -133,47 +135,6 @@ static void leave_segment(int folder_fd, bool failed)
     close(folder_fd);
 }
 
-/* Growing a file past `ulimit -f` would raise SIGXFSZ. */
-static int reserve_record(int fd)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(struct mg_record))
-        return EFBIG;
-    int error;
-    do
-        error = posix_fallocate(fd, 0, sizeof(struct mg_record));
-    while (error == EINTR);
-    return error;
-}
-
-/* Returns null with errno set. */
-static struct mg_record *create_record(int folder_fd)
-{
-    struct mg_proc_stat self = { 0 };
-    mg_proc_stat(this_rank.pid, 0, &self);
-    snprintf(this_rank.record_name, sizeof this_rank.record_name, MG_SEGMENT_RECORD "%llu-%d-%llu",
-             (unsigned long long)mg_proc_pid_namespace(), this_rank.pid,
-             (unsigned long long)self.start_ticks);
-
-    unlinkat(folder_fd, this_rank.record_name, 0); /* from before an exec */
-    int fd = openat(folder_fd, this_rank.record_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return NULL;
-    void *mapping = MAP_FAILED;
-    int error = reserve_record(fd);
-    if (!error) {
-        mapping = mmap(NULL, sizeof(struct mg_record), PROT_READ | PROT_WRITE,
-                       MAP_SHARED | MAP_POPULATE, fd, 0);
-        error = errno;
-    }
-    close(fd);
-    if (mapping != MAP_FAILED)
-        return mapping;
-    unlinkat(folder_fd, this_rank.record_name, 0);
-    errno = error;
-    return NULL;
-}
-
 static void write_header(struct mg_record_header *header)
 {
     header->version = MG_RECORD_VERSION;
@@ -209,26 +170,12 @@ static void start_monitor(int folder_fd, int bell_fd)
                           command, strerror(error));
 }
 
-/* Yama lets only ancestors take stacks, unless a process names a tracer. Only the latest such
-   call counts, and MPI_Init may open the process to everybody for its own transfers. So this
-   must come before MPI_Init. */
-static void admit_monitor(void)
+/* A rank that comes just as another starts the monitor finds no socket yet, and tries again later.
+ */
+static void offer_gate(void)
 {
-    char text[sizeof(int32_t) + 1];
-    if (!mg_proc_read(text, sizeof text, "/proc/sys/kernel/yama/ptrace_scope") || text[0] != '1')
-        return;
-    for (int waited_ms = 0; waited_ms < SLICE_MS; waited_ms++) {
-        int32_t pid;
-        if (mg_proc_read(text, sizeof text, "%s/" MG_SEGMENT_MONITOR, this_rank.segment) ==
-            sizeof pid) {
-            memcpy(&pid, text, sizeof pid);
-            prctl(PR_SET_PTRACER, pid, 0, 0, 0);
-            return;
-        }
-        if (!mg_segment_has_monitor(this_rank.segment))
-            return;
-        poll(NULL, 0, 1);
-    }
+    if (!this_rank.has_gate)
+        this_rank.has_gate = mg_gate_offer(this_rank.record, this_rank.segment);
 }
 
 /* The rank that can lock the bell starts the monitor, which inherits the lock. */
@@ -244,6 +191,8 @@ static void summon_monitor(int folder_fd)
     if (flock(bell_fd, LOCK_EX | LOCK_NB) == 0)
         start_monitor(folder_fd, bell_fd);
     close(bell_fd);
+    this_rank.has_gate = false;
+    offer_gate();
     mg_segment_ring(this_rank.segment, MG_RING_JOIN);
 }
 
@@ -252,13 +201,14 @@ static void open_rank(void (*find_identity)(struct mg_identity *))
     this_rank.pid = getpid();
     find_identity(&this_rank.identity);
     int folder_fd = enter_segment();
-    struct mg_record *record = folder_fd < 0 ? NULL : create_record(folder_fd);
+    struct mg_record *record =
+        folder_fd < 0 ? NULL : mg_record_file_create(&this_rank.file, folder_fd);
     int error = errno;
     if (record) {
         write_header(&record->header);
         this_rank.record = record;
         summon_monitor(folder_fd);
-        admit_monitor();
+        mg_spawn_admit_monitor(this_rank.segment);
 
         /* A process under a wrapper script may be reported after it has gone from /proc, so its
            modules are noted now. This takes the loader's lock, as unwinding a crash does too. */
@@ -273,6 +223,55 @@ static void open_rank(void (*find_identity)(struct mg_identity *))
     }
 }
 
+static void rejoin(struct mg_record *record)
+{
+    /* Otherwise a wild store has marked it as recalled. */
+    bool is_unlinked = !mg_record_file_is_linked(&this_rank.file, this_rank.segment);
+    int folder_fd = is_unlinked ? enter_segment() : -1;
+    bool renewed = folder_fd >= 0 && mg_record_file_renew(&this_rank.file, folder_fd, record);
+    int error = errno;
+    for (int i = 0; i < MG_RECORD_THREADS; i++)
+        record->threads[i].recalled = 0;
+    if (renewed) {
+        if (record->header.had_job_error)
+            mg_spawn_note_standard_error();
+        record->header.has_rejoined = true;
+        write_header(&record->header);
+        summon_monitor(folder_fd);
+        mg_spawn_admit_monitor(this_rank.segment);
+    }
+    if (folder_fd >= 0)
+        leave_segment(folder_fd, !renewed);
+    if (renewed) {
+        mg_rank_alert(REJOIN_WAIT_MS); /* the monitor may still be reading the old files */
+        offer_gate();
+    } else if (is_unlinked && !mg_segment_has_monitor(this_rank.segment)) {
+        mg_rank_warn_once("record", "cannot keep a record in %s: %s; running unguarded",
+                          this_rank.segment, strerror(error));
+    }
+}
+
+void mg_rank_rejoin(void)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    struct mg_record *record = this_rank.record;
+    if (!record || getpid() != this_rank.pid)
+        return;
+
+    /* No handler can run in the thread that holds the mutex, so a handler may take it too. */
+    int saved_errno = errno, cancel_state;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_mutex_lock(&mutex);
+    rejoin(record);
+    pthread_mutex_unlock(&mutex);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved_errno;
+}
+
 static struct mg_record *open_once(void (*find_identity)(struct mg_identity *))
 {
     int saved_errno = errno;
@@ -280,6 +279,8 @@ static struct mg_record *open_once(void (*find_identity)(struct mg_identity *))
         open_rank(find_identity);
         this_rank.opened = ONCE_DONE;
     }
+    if (this_rank.record && this_rank.record->threads[0].recalled)
+        mg_rank_rejoin();
     errno = saved_errno;
     return this_rank.record;
 }
@@ -310,7 +311,7 @@ static void move_out(struct mg_record *record)
     mg_identity_set_alone(&this_rank.identity);
     this_rank.identity.lineage.is_worker = is_worker;
     int old_fd = mg_segment_open(old_segment), new_fd = enter_segment();
-    bool moved = renameat(old_fd, this_rank.record_name, new_fd, this_rank.record_name) == 0;
+    bool moved = mg_parts_move(old_fd, new_fd, this_rank.file.name);
     write_header(&record->header);
     if (moved)
         summon_monitor(new_fd);
@@ -334,6 +335,7 @@ void mg_rank_identify(int32_t world_rank, int32_t world_size)
     identity->world_size = world_size;
     identity->lineage.is_worker &= world_size == 1;
     write_header(&record->header);
+    offer_gate();
     errno = saved_errno;
 }
 
@@ -473,9 +475,12 @@ static void leave_job(int status, void *unused)
     if (!record || record->mpi.phase != MG_PHASE_FINALIZED || getpid() != this_rank.pid)
         return;
     if (!mg_segment_has_monitor(this_rank.segment)) {
-        char path[MG_SEGMENT_PATH_BYTES + MG_SEGMENT_NAME_BYTES];
-        snprintf(path, sizeof path, "%s/%s", this_rank.segment, this_rank.record_name);
-        if (unlink(path) == 0)
+        int folder_fd = mg_segment_open(this_rank.segment);
+        if (folder_fd < 0)
+            return;
+        bool removed = mg_parts_remove(folder_fd, this_rank.file.name);
+        close(folder_fd);
+        if (removed)
             mg_segment_remove(this_rank.segment, true);
     } else {
         record->header.leaving = 1;

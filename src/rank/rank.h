@@ -24,6 +24,11 @@ MG_EXPORT struct mg_record *mg_rank_open_alone(void);
    private memory so that stale pointers into it stay harmless. Async-signal-safe. */
 MG_EXPORT struct mg_record *mg_rank_record(void);
 
+/* Call this when the record says that it has been recalled. A checkpoint has then unlinked it, and
+   the process may have been restored anywhere. This puts the record back into the job's folder, and
+   sees to it that a monitor runs. Keeps errno. Async-signal-safe. */
+MG_EXPORT void mg_rank_rejoin(void);
+
 /* Gives the rank's identity as MPI has it. */
 MG_EXPORT void mg_rank_identify(int32_t world_rank, int32_t world_size);
 

@@ -10,12 +10,14 @@
 #include "rank/spawn_monitor.h"
 
 #include "base/compiler.h"
+#include "base/proc.h"
 #include "record/segment.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -30,6 +32,7 @@
 
 enum {
     STACK_BYTES = 16 << 10,
+    PID_WAIT_MS = 100,
     MOST_VARIABLES = 96,
     MOST_CLOSED_SINGLY = 1 << 16,
     MOST_SEARCHED = 1024
@@ -42,6 +45,8 @@ struct launch {
     const char *const *argv;
     const char *environment[MOST_VARIABLES + 1];
     char segment[MG_SEGMENT_PATH_BYTES];
+    struct sockaddr_un gates;
+    bool has_gates;
     int bell_fd, pid_fd, error_fd, spare_fd;
     int *starting; /* null, or a futex that a go-between which stays clears */
     volatile int error;
@@ -52,12 +57,17 @@ static _Alignas(16) char stacks[2][STACK_BYTES];
 /* As the process started; st_ino is 0 for one that was closed. */
 static struct stat first_output, first_error;
 
+void mg_spawn_note_standard_error(void)
+{
+    fstat(STDERR_FILENO, &first_error);
+}
+
 /* Early, since other constructors may start the monitor or redirect a stream. */
 __attribute__((constructor(101))) static void note_streams(void)
 {
     int saved_errno = errno;
     fstat(STDOUT_FILENO, &first_output);
-    fstat(STDERR_FILENO, &first_error);
+    mg_spawn_note_standard_error();
     errno = saved_errno;
 }
 
@@ -132,6 +142,17 @@ static void place_waker(const char *segment, int32_t pid)
         place(fd, MG_SEGMENT_WAKER_FD);
 }
 
+/* The socket is made here, so that ranks need not wait for the monitor to load. */
+static void place_gates(const struct sockaddr_un *address)
+{
+    int fd = (int)syscall(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    syscall(SYS_unlinkat, AT_FDCWD, address->sun_path, 0); /* of a monitor that was killed */
+    if (fd >= 0 && syscall(SYS_fchmod, fd, 0600) == 0 &&
+        syscall(SYS_bind, fd, address, sizeof *address) == 0 &&
+        syscall(SYS_listen, fd, SOMAXCONN) == 0)
+        place(fd, MG_SEGMENT_GATES_FD);
+}
+
 static int become_monitor(void *argument)
 {
     struct launch *launch = argument;
@@ -147,6 +168,8 @@ static int become_monitor(void *argument)
     place(-1, STDIN_FILENO);
     close_from(MG_SEGMENT_BELL_FD + 1);
     place_waker(launch->segment, pid);
+    if (launch->has_gates)
+        place_gates(&launch->gates);
     syscall(SYS_execve, launch->argv[0], launch->argv, launch->environment);
     launch->error = errno;
     return 127;
@@ -213,6 +236,7 @@ int mg_spawn_monitor(const char *const *argv, int bell_fd, int pid_fd)
 {
     struct launch launch = { .argv = argv, .bell_fd = bell_fd, .pid_fd = pid_fd };
     mg_segment_path(launch.segment, argv[2]);
+    launch.has_gates = mg_segment_gates_address(&launch.gates, launch.segment);
     choose_environment(&launch);
     choose_streams(&launch);
 
@@ -226,4 +250,22 @@ int mg_spawn_monitor(const char *const *argv, int bell_fd, int pid_fd)
         spawn_orphan(&launch);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return launch.error;
+}
+
+void mg_spawn_admit_monitor(const char *segment)
+{
+    char text[sizeof(int32_t) + 1];
+    if (!mg_proc_read(text, sizeof text, "/proc/sys/kernel/yama/ptrace_scope") || text[0] != '1')
+        return;
+    for (int waited_ms = 0; waited_ms < PID_WAIT_MS; waited_ms++) {
+        int32_t pid;
+        if (mg_proc_read(text, sizeof text, "%s/" MG_SEGMENT_MONITOR, segment) == sizeof pid) {
+            memcpy(&pid, text, sizeof pid);
+            prctl(PR_SET_PTRACER, pid, 0, 0, 0);
+            return;
+        }
+        if (!mg_segment_has_monitor(segment))
+            return;
+        poll(NULL, 0, 1);
+    }
 }

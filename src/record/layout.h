@@ -71,8 +71,9 @@ struct mg_thread_record {
     uint64_t progress;
     uint64_t polls;
     uint64_t collectives; /* that have ended; it chooses the next one's place in the ring */
+    uint64_t recalled;    /* set by the monitor at a checkpoint: the next call must enter slowly */
     uint32_t tid;         /* 0 marks a free slot */
-    uint8_t reserved[36];
+    uint8_t reserved[28];
 
     /* The other half of the call in progress, if its `order` is that call's: the receive of a
        Sendrecv, or a leader's MG_OP_OTHER towards the remote leader in MPI_Intercomm_create. */

@@ -108,6 +108,13 @@ void mg_segment_ring(const char *path, enum mg_ring ring)
     close(fd);
 }
 
+bool mg_segment_gates_address(struct sockaddr_un *address, const char *path)
+{
+    *address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+    return snprintf(address->sun_path, sizeof address->sun_path, "%s/gates", path) <
+           (int)sizeof address->sun_path;
+}
+
 bool mg_segment_has_monitor(const char *path)
 {
     int fd = open_bell(path, O_WRONLY); /* fails unless somebody reads */

@@ -3,7 +3,9 @@
 
    /dev/shm/mpiguard-<uid>-<job>/ is open to its owner only, and holds:
      rank-<pid namespace>-<pid>-<start ticks>   a record; a wild store cannot damage its name
+     tail-<the same>                            the rest of that record: see parts.h
      bell                                       a FIFO that wakes the monitor, which keeps it locked
+     gates                                      a socket, to which ranks send their gates
      monitor                                    the monitor's pid
      launcher-<pid>                             that launcher's exit waits until this is removed
      warned-<topic>                             marks a warning as given
@@ -14,17 +16,22 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #define MG_SEGMENT_ROOT "/dev/shm"
 #define MG_SEGMENT_BELL "bell"
 #define MG_SEGMENT_MONITOR "monitor"
 #define MG_SEGMENT_LAUNCHER "launcher-"
 #define MG_SEGMENT_RECORD "rank-"
+#define MG_SEGMENT_TAIL "tail-"
 
 enum {
     MG_SEGMENT_PATH_BYTES = 128,
     MG_SEGMENT_NAME_BYTES = 80,
     MG_SEGMENT_BELL_FD = 3, /* where a new monitor finds the bell, already locked */
+    MG_SEGMENT_WAKER_FD, /* where it may have a descriptor that sends it SIGCONT when a rank ends */
+    MG_SEGMENT_GATES_FD, /* where it may have the socket, already listening */
 };
 
 /* The byte that is written to the bell. */
@@ -48,11 +55,11 @@ bool mg_segment_lock(int folder_fd, int operation, uint32_t wait_ms);
 
 void mg_segment_ring(const char *path, enum mg_ring ring);
 
+/* Returns false if the path is too long for a socket. */
+bool mg_segment_gates_address(struct sockaddr_un *address, const char *path);
+
 /* In doubt, as when descriptors have run out, the answer is yes. */
 bool mg_segment_has_monitor(const char *path);
 
 /* Removes the folder with its files; with `if_unused`, only if it holds no record. */
 void mg_segment_remove(const char *path, bool if_unused);
-
-/* Where the monitor may have a descriptor that sends it SIGCONT when a rank ends. */
-enum { MG_SEGMENT_WAKER_FD = 4 };

@@ -3,7 +3,9 @@
 
 #include "base/proc.h"
 #include "base/python/command.h"
+#include "record/parts.h"
 #include "sampler/persistent_map.h"
+#include "sampler/restored.h"
 #include "snapshot/reader/reader.h"
 
 #include <errno.h>
@@ -16,7 +18,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -60,29 +61,6 @@ bool mg_process_name_is_alive(const char *name)
            find_process(&process, &stat) != PRESENCE_GONE;
 }
 
-static struct mg_record *map_record(int folder_fd, const char *name, bool passive, ino_t *inode)
-{
-    int fd = openat(folder_fd, name,
-                    (passive ? O_RDONLY : O_RDWR) | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return NULL;
-    struct stat status;
-    struct mg_record *record = MAP_FAILED;
-    if (fstat(fd, &status) == 0 && status.st_size == sizeof *record) {
-        *inode = status.st_ino;
-        record =
-            mmap(NULL, sizeof *record, PROT_READ | (passive ? 0 : PROT_WRITE), MAP_SHARED, fd, 0);
-    }
-    close(fd);
-    if (record == MAP_FAILED)
-        return NULL;
-    if (LOAD(record->header.magic) == MG_RECORD_MAGIC &&
-        record->header.version == MG_RECORD_VERSION)
-        return record;
-    munmap(record, sizeof *record);
-    return NULL;
-}
-
 static void sanitize_samples(struct mg_samples *samples, uint64_t now_ms)
 {
     if (samples->thread_count > MG_RECORD_THREADS ||
@@ -94,13 +72,17 @@ static void sanitize_samples(struct mg_samples *samples, uint64_t now_ms)
             samples->threads[i] = (struct mg_motion){ .since_ms = now_ms };
 }
 
-struct mg_watched_process *mg_process_open(int folder_fd, const char *name, bool passive,
-                                           uint64_t now_ms)
+struct mg_watched_process *mg_process_of_record(struct mg_record *record, int folder_fd,
+                                                const char *name, bool passive, uint64_t now_ms)
 {
-    struct mg_watched_process found = { .pidfd = -1, .wait_status = -1, .world_rank = -1 };
-    if (!parse_name(name, &found) ||
-        !(found.record = map_record(folder_fd, name, passive, &found.inode)))
+    struct mg_watched_process found = {
+        .pidfd = -1, .record = record, .wait_status = -1, .world_rank = -1
+    };
+    if (!parse_name(name, &found) || LOAD(record->header.magic) != MG_RECORD_MAGIC ||
+        record->header.version != MG_RECORD_VERSION) {
+        munmap(record, sizeof *record);
         return NULL;
+    }
     char companion[NAME_MAX];
     snprintf(companion, sizeof companion, "seen-%s", name + strlen(MG_SEGMENT_RECORD));
     found.samples = passive ? mg_persistent_map_copy(folder_fd, companion, sizeof *found.samples)
@@ -121,6 +103,24 @@ struct mg_watched_process *mg_process_open(int folder_fd, const char *name, bool
     /* The first probe compares start times, and so shows that this is the right process. */
     if (!process->foreign && !passive)
         process->pidfd = mg_proc_open_pidfd(process->pid);
+    return process;
+}
+
+struct mg_watched_process *mg_process_open(int folder_fd, const char *name, bool passive,
+                                           uint64_t now_ms)
+{
+    struct mg_watched_process named;
+    struct mg_record *record = parse_name(name, &named) ? mg_parts_reserve(sizeof *record) : NULL;
+    if (!record)
+        return NULL;
+    if (!mg_parts_map(folder_fd, name, passive ? O_RDONLY : O_RDWR, record, &named.inode)) {
+        munmap(record, sizeof *record);
+        return NULL;
+    }
+    struct mg_watched_process *process =
+        mg_process_of_record(record, folder_fd, name, passive, now_ms);
+    if (process)
+        process->inode = named.inode;
     return process;
 }
 
@@ -208,6 +208,8 @@ static void sample_thread(struct mg_watched_process *process, uint32_t index, ui
 
 void mg_process_sample(struct mg_watched_process *process, uint64_t now_ms)
 {
+    if (process->copied_from)
+        mg_restored_refresh(process);
     struct mg_samples *samples = process->samples;
     uint32_t used = LOAD(process->record->mpi.threads_used),
              phase = LOAD(process->record->mpi.phase);

@@ -32,6 +32,8 @@ struct mg_watched_process {
     int pidfd; /* or -1 */
     struct mg_record *record;
     struct mg_samples *samples;
+    bool recalled;        /* a checkpoint has unlinked its record: see restored.h */
+    uint64_t copied_from; /* if `record` is only a copy, the original's address in the rank */
 
     /* From the last header that was intact. */
     int32_t world_rank, world_size, host_size;
@@ -61,6 +63,10 @@ struct mg_watched_process {
    `passive`, nothing is written to the record or the folder. */
 struct mg_watched_process *mg_process_open(int folder_fd, const char *name, bool passive,
                                            uint64_t now_ms);
+
+/* The same for a record that is already mapped, and which this takes over. */
+struct mg_watched_process *mg_process_of_record(struct mg_record *record, int folder_fd,
+                                                const char *name, bool passive, uint64_t now_ms);
 void mg_process_close(struct mg_watched_process *process);
 
 /* Whether the process that a record's name stands for may still exist. */

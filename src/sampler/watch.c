@@ -9,6 +9,7 @@
 #include "sampler/lost_buffers.h"
 #include "sampler/persistent_map.h"
 #include "sampler/provenance.h"
+#include "sampler/restored.h"
 #include "sampler/unstarted.h"
 #include "snapshot/file/file.h"
 
@@ -133,13 +134,15 @@ size_t mg_watch_adopt(struct mg_watch *watch)
     size_t before = watch->processes.count;
     MG_FOLDER folder = mg_folder_at(watch->segment_fd, ".");
     MG_EACH_ENTRY (entry, folder) {
-        if (entry->d_name[0] != MG_SEGMENT_RECORD[0] || is_adopted(watch, entry->d_ino))
+        if (entry->d_name[0] != MG_SEGMENT_RECORD[0] || is_adopted(watch, entry->d_ino) ||
+            mg_restored_follow(watch, entry->d_name))
             continue;
         struct mg_watched_process *process = mg_process_open(
             watch->segment_fd, entry->d_name, watch->passive, watch->job_info->clock_ms);
         if (process)
             adopt(watch, process);
     }
+    mg_restored_find(watch, adopt);
     mg_candidates_review(watch);
     return watch->processes.count - before;
 }

@@ -51,6 +51,7 @@ struct mg_watch {
     bool suspended;         /* every living rank is stopped */
     uint64_t suspended_ms;
     const char *launcher_remark; /* if the launcher had gone by the time of the first failure */
+    bool has_sought_restored;    /* see restored.h */
     struct mg_cgroups cgroups;
     struct mg_lookout lookout;
 };

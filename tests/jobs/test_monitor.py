@@ -178,7 +178,6 @@ def test_a_job_that_outlives_term_is_not_called_terminated(jobs, any_mpi, stage)
 
 
 def test_ranks_run_on_without_their_records_and_monitor(jobs, any_mpi, stage):
-    """As after a restart from a checkpoint."""
     job = jobs.start(any_mpi.launch(2, *stage.scene("busy")))
     rank_pids(job, 2)
     monitor = monitor_of(job)
@@ -222,8 +221,9 @@ def test_a_recycled_pid_is_not_taken_for_the_rank(jobs, any_mpi, stage):
     job.wait(check_segments=False)
     (segment,) = segments()
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
-        (record,) = segment.glob(f"rank-*-{pids[1]}-*")
-        record.rename(segment / record.name.replace(f"-{pids[1]}-", f"-{stranger.pid}-"))
+        head, tail = segment.glob(f"[rt]*-{pids[1]}-*")
+        for part in head, tail:
+            part.rename(segment / part.name.replace(f"-{pids[1]}-", f"-{stranger.pid}-"))
         report = jobs.mpiguard("report", segment, check_segments=False)
     assert report.status == 1 and "reading stdin" not in report.stdout
     assert "TERMINATED" in report.stdout

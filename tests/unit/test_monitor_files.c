@@ -3,6 +3,7 @@
 
 #include "archive/finding_log.h"
 #include "base/proc.h"
+#include "record/parts.h"
 #include "sampler/watch.h"
 
 #include <errno.h>
@@ -191,10 +192,12 @@ static void join(struct mg_watch *watch, int32_t world_rank, enum mg_phase phase
                                                 .job = mg_header_job(watch->job_info->job_id) };
     record->header.seal = mg_header_seal(&record->header);
     record->mpi.phase = phase;
-    put_bytes("",
-              mg_arena_printf(&arena, MG_SEGMENT_RECORD "%llu-%d-%u",
-                              (unsigned long long)pid_namespace, getpid(), ++start_ticks),
-              record, sizeof *record);
+    const char *name = mg_arena_printf(&arena, MG_SEGMENT_RECORD "%llu-%d-%u",
+                                       (unsigned long long)pid_namespace, getpid(), ++start_ticks);
+    for (int i = 0; i < MG_RECORD_PARTS; i++) {
+        struct mg_part part = mg_part_of(name, i);
+        put_bytes("", part.name, (char *)record + part.offset, part.bytes);
+    }
     free(record);
     assert_int_equal(mg_watch_adopt(watch), 1);
 }

@@ -1,0 +1,262 @@
+/* Sees a job through a checkpoint by CRIU. Monitor only.
+
+   The monitor is no part of the dumped tree, so each rank's image must hold all that it needs. CRIU
+   stops the ranks, and then waits at a rank's gate (rank/gate.h). Meanwhile the monitor unlinks the
+   records, which makes CRIU save their contents. It also marks them as recalled, so that each rank
+   joins the job again at its next MPI call, whether it runs on or is restored. */
+#include "monitor/checkpoint.h"
+
+#include "base/folder.h"
+#include "base/proc.h"
+#include "monitor/events.h"
+#include "monitor/hosts.h"
+#include "record/parts.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+enum { POLL_MS = 10, FLAG_EXITING = 0x4 /* the kernel's PF_EXITING */ };
+
+struct gate {
+    int32_t pid;
+    int socket_fd; /* until the gate has come through it; then -1 */
+    int fd;        /* or -1 */
+};
+
+struct mg_gates {
+    MG_LIST(struct gate) all;
+    bool is_listening;
+    bool lacks_lease; /* a gate is still open elsewhere, so its lease must be taken later */
+};
+
+typedef MG_LIST(struct mg_watched_process *) process_list;
+
+/* A new connection, a gate that arrives and a broken lease all raise SIGIO, which stays blocked. */
+static void ask_for_signals(int socket_fd)
+{
+    fcntl(socket_fd, F_SETOWN, getpid());
+    fcntl(socket_fd, F_SETFL, O_ASYNC | O_NONBLOCK);
+}
+
+static bool has_signal(void)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGIO);
+    return sigtimedwait(&only, NULL, &(struct timespec){ 0 }) == SIGIO;
+}
+
+/* If the rank could make no socket, the monitor has used the number for something else. */
+static bool start_listening(void)
+{
+    int listens = 0;
+    socklen_t bytes = sizeof listens;
+    if (getsockopt(MG_SEGMENT_GATES_FD, SOL_SOCKET, SO_ACCEPTCONN, &listens, &bytes) != 0 ||
+        !listens)
+        return false;
+    fcntl(MG_SEGMENT_GATES_FD, F_SETFD, FD_CLOEXEC);
+    ask_for_signals(MG_SEGMENT_GATES_FD);
+    return true;
+}
+
+static void replace(int *fd, int new_fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = new_fd;
+}
+
+static struct gate *gate_of(struct mg_monitor *monitor, int32_t pid)
+{
+    MG_EACH (gate, monitor->gates->all)
+        if (gate->pid == pid)
+            return gate;
+    struct gate *gate = MG_PUSH(&monitor->arena, monitor->gates->all);
+    *gate = (struct gate){ pid, -1, -1 };
+    return gate;
+}
+
+static void receive(struct gate *gate)
+{
+    int fd;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)];
+    struct msghdr message = { .msg_iov = &(struct iovec){ &(char){ 0 }, 1 },
+                              .msg_iovlen = 1,
+                              .msg_control = control,
+                              .msg_controllen = sizeof control };
+    ssize_t count = recvmsg(gate->socket_fd, &message, MSG_CMSG_CLOEXEC);
+    if (count < 0 && errno == EAGAIN)
+        return;
+    replace(&gate->socket_fd, -1);
+    const struct cmsghdr *header = count > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+    if (!header || header->cmsg_type != SCM_RIGHTS || header->cmsg_len != CMSG_LEN(sizeof fd))
+        return;
+    memcpy(&fd, CMSG_DATA(header), sizeof fd);
+    fcntl(fd, F_SETOWN, getpid());
+    replace(&gate->fd, fd);
+}
+
+static void accept_gates(struct mg_monitor *monitor)
+{
+    MG_EACH (gate, monitor->gates->all)
+        if (gate->socket_fd >= 0)
+            receive(gate);
+    for (int fd; (fd = accept4(MG_SEGMENT_GATES_FD, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+        struct ucred peer = { 0 };
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer });
+        ask_for_signals(fd);
+
+        /* A rank in another pid namespace may have no number here. */
+        struct gate *gate =
+            gate_of(monitor, peer.pid ? peer.pid : -1 - (int32_t)monitor->gates->all.count);
+        replace(&gate->socket_fd, fd);
+        receive(gate);
+    }
+}
+
+static bool is_traced(int32_t pid)
+{
+    static const char label[] = "\nTracerPid:";
+    char text[1024];
+    const char *field =
+        mg_proc_read(text, sizeof text, "/proc/%d/status", pid) ? strstr(text, label) : NULL;
+    return field && strtol(field + strlen(label), NULL, 10) != 0;
+}
+
+static bool has_ended(const struct mg_watched_process *process)
+{
+    struct mg_proc_stat stat;
+    return !mg_proc_stat(process->pid, 0, &stat) || stat.start_ticks != process->start_ticks ||
+           ((stat.flags & FLAG_EXITING) && (stat.threads <= 1 || stat.wait_status));
+}
+
+static bool has_our_standard_error(int32_t pid)
+{
+    char link[32];
+    struct stat ours, theirs;
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", pid, STDERR_FILENO);
+    return fstat(STDERR_FILENO, &ours) == 0 && stat(link, &theirs) == 0 &&
+           ours.st_ino == theirs.st_ino && ours.st_dev == theirs.st_dev;
+}
+
+/* Returns false if the process has no record in the folder. */
+static bool find_name(const struct mg_watch *watch, const struct mg_watched_process *process,
+                      char name[MG_SEGMENT_NAME_BYTES])
+{
+    mg_parts_name(name, process->pid, process->start_ticks);
+    return faccessat(watch->segment_fd, name, F_OK, 0) == 0;
+}
+
+/* To restore a file, CRIU creates it for a moment under its last name. That name is put beside the
+   job's folder, which may be missing by then, or be removed just then. */
+static void unlink_record(const struct mg_watch *watch, const char *name)
+{
+    for (int i = 0; i < MG_RECORD_PARTS; i++) {
+        char last_name[PATH_MAX + MG_SEGMENT_NAME_BYTES];
+        struct mg_part part = mg_part_of(name, i);
+        snprintf(last_name, sizeof last_name, "%s.%s", watch->segment, part.name);
+        if (renameat(watch->segment_fd, part.name, AT_FDCWD, last_name) == 0)
+            unlink(last_name);
+    }
+    mg_parts_remove(watch->segment_fd, name);
+}
+
+static void recall(const struct mg_watch *watch, struct mg_watched_process *process)
+{
+    char name[MG_SEGMENT_NAME_BYTES];
+    if (find_name(watch, process, name))
+        unlink_record(watch, name);
+    process->recalled = true;
+    process->record->header.had_job_error = has_our_standard_error(process->pid);
+    for (int i = 0; i < MG_RECORD_THREADS; i++)
+        process->record->threads[i].recalled = 1;
+}
+
+static bool is_broken(const struct gate *gate)
+{
+    return gate->fd >= 0 && fcntl(gate->fd, F_GETLEASE) != F_WRLCK;
+}
+
+static bool has_broken_gate(const struct mg_gates *gates)
+{
+    MG_EACH (gate, gates->all)
+        if (is_broken(gate))
+            return true;
+    return false;
+}
+
+static void open_gates(const struct mg_gates *gates)
+{
+    MG_EACH (gate, gates->all)
+        if (gate->fd >= 0)
+            fcntl(gate->fd, F_SETLEASE, F_UNLCK);
+}
+
+static void close_gates(struct mg_gates *gates)
+{
+    gates->lacks_lease = false;
+    MG_EACH (gate, gates->all)
+        if (gate->fd >= 0 && fcntl(gate->fd, F_SETLEASE, F_WRLCK) != 0)
+            gates->lacks_lease = true;
+}
+
+/* The monitor does nothing else meanwhile, since CRIU notes the size of the job's output files. If
+   the next dump follows at once, this waits for that too. Returns whether the dump killed a rank.
+ */
+static bool await_dump(const struct mg_watch *watch, const process_list *held)
+{
+    bool killed = false;
+    MG_EACH (slot, *held) {
+        struct mg_watched_process *process = *slot;
+        char name[MG_SEGMENT_NAME_BYTES];
+        while (is_traced(process->pid) && !has_ended(process) && !find_name(watch, process, name))
+            poll(NULL, 0, POLL_MS);
+        if (has_ended(process) && !find_name(watch, process, name))
+            killed = process->retired = true;
+    }
+    return killed;
+}
+
+/* CRIU stops the whole tree before it reads any of it. Whoever else opens a gate is let through. */
+static bool see_through(struct mg_monitor *monitor)
+{
+    struct mg_watch *watch = &monitor->watch;
+    struct mg_arena scratch = { 0 };
+    process_list held = { 0 };
+
+    mg_events_adopt(monitor);
+    MG_EACH (process, watch->processes)
+        if (!(*process)->gone && !(*process)->foreign && is_traced((*process)->pid))
+            *MG_PUSH(&scratch, held) = *process;
+    MG_EACH (process, held)
+        recall(watch, *process);
+    open_gates(monitor->gates);
+    bool killed = await_dump(watch, &held);
+    close_gates(monitor->gates);
+    mg_arena_free(&scratch);
+    return killed;
+}
+
+bool mg_checkpoint_attend(struct mg_monitor *monitor)
+{
+    if (!monitor->gates) {
+        monitor->gates = MG_NEW(&monitor->arena, struct mg_gates, 1);
+        monitor->gates->is_listening = start_listening();
+    } else if (!has_signal() && !monitor->gates->lacks_lease) {
+        return false;
+    }
+    if (!monitor->gates->is_listening)
+        return false;
+    accept_gates(monitor);
+    if (!has_broken_gate(monitor->gates) || !see_through(monitor) ||
+        !mg_watch_all_gone(&monitor->watch))
+        return false;
+    if (mg_monitor_is_shared(monitor) && mg_hosts_leave(monitor))
+        mg_store_prune(&monitor->folder, "");
+    return true;
+}
