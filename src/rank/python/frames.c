@@ -212,6 +212,67 @@ size_t mg_python_describe(uint64_t *frames, size_t most, bool *whole)
     return walk(frames, most, MG_PYTHON_CALL_FRAMES, false, whole);
 }
 
+/* A portable line is a hash of its file, one of its function, and its number. */
+#define FILE_BITS UINT64_C(0xfffffff000000000)
+#define LINE_BITS UINT64_C(0xfffff)
+
+static uint64_t read_portable(uint64_t frame, struct mg_python_source *source)
+{
+    const struct mg_record *record = mg_rank_record();
+    if (!record || !mg_python_lines_read(&record->python, frame, source) ||
+        source->line > LINE_BITS)
+        return 0;
+
+    uint64_t file = mg_hash_bytes(0, source->file, strlen(source->file));
+    uint64_t function = mg_hash_bytes(0, source->function, strlen(source->function));
+    return (file & FILE_BITS) | (function & ~FILE_BITS & ~LINE_BITS) | source->line;
+}
+
+uint64_t mg_python_portable(uint64_t frame)
+{
+    struct mg_python_source source;
+
+    return read_portable(frame, &source);
+}
+
+static uint64_t add_portable(uint64_t portable, uint32_t count)
+{
+    struct mg_python_source source;
+    uint64_t nearest = 0, difference = UINT64_MAX;
+
+    for (uint32_t i = 0; i < count && difference > LINE_BITS; i++) {
+        uint64_t other = read_portable(mg_python_frame(i), &source) ^ portable;
+        if (!(other & FILE_BITS)) {
+            nearest = mg_python_frame(i);
+            difference = other;
+        }
+    }
+    if (!read_portable(nearest, &source))
+        return 0;
+    if (difference > LINE_BITS)
+        strcpy(source.function, "?");
+    source.line = portable & LINE_BITS;
+    return add_line(&source, false);
+}
+
+uint64_t mg_python_localise(uint64_t portable)
+{
+    uint32_t count = lines_used / sizeof(struct mg_python_line);
+    if (!count || !portable)
+        return 0;
+
+    /* The answer may change with each new line. All ones stand for none. */
+    uint64_t hash = mg_hash_extend(~portable, count);
+    _Atomic uint64_t *slot = &tables->known[hash % KNOWN_SLOTS];
+    uint64_t content = *slot;
+    if (!has_hash(content, hash)) {
+        uint64_t frame = add_portable(portable, count);
+        *slot = content = (hash & ~NUMBER_BITS) | (frame ? mg_python_index(frame) : NUMBER_BITS);
+    }
+    content &= NUMBER_BITS;
+    return content == NUMBER_BITS ? 0 : mg_python_frame((uint32_t)content);
+}
+
 static bool is_installed(uint64_t frame)
 {
     const struct mg_record *record = mg_rank_record();

@@ -29,6 +29,12 @@ MG_EXPORT uint64_t mg_python_fingerprint(void);
    says whether the last is the outermost. */
 MG_EXPORT size_t mg_python_describe(uint64_t *frames, size_t most, bool *whole);
 
+/* Strict mode tells other ranks of a line in one word. The first function gives that word, or 0 for
+   a native frame. The second gives its frame here, or 0 if this rank has met no line of that file.
+   A function that it has not met is named "?". */
+MG_EXPORT uint64_t mg_python_portable(uint64_t frame);
+MG_EXPORT uint64_t mg_python_localise(uint64_t portable);
+
 /* For any context, also in malloc and in a signal handler: */
 
 /* `frames` holds the thread's `count` native frames, and has room for `most`. Puts the frames of
