@@ -1,6 +1,8 @@
 /* Blame by history: who departed, and when the past must not decide. */
 #include "hang_check.h"
 
+#include "snapshot/reader/trail.h"
+
 enum { STEPS = 40 };
 
 static const char *explain(const struct mg_rank *failed)
@@ -240,6 +242,32 @@ TEST(a_wildcard_names_the_member_that_has_not_sent)
     assert_contains(blame(), "rank 3 may be the other end: rank 3 has sent rank 0 fewer messages");
 }
 
+/* Reads a trail whose steps have their numbers as tags. */
+static const struct mg_rank *read_trail(int32_t world_size, uint64_t count, uint64_t count_before)
+{
+    static struct mg_trail trail;
+
+    start_job(1);
+    job->world_size = world_size;
+    for (trail.count = 0; trail.count < count;)
+        mg_trail_add(&trail, (struct mg_step){ .tag = (int32_t)trail.count });
+    mg_trail_read(&(struct mg_site_reader){ .job = job }, job->ranks.items, &trail, count_before);
+    return job->ranks.items;
+}
+
+TEST(a_snapshot_keeps_the_latest_steps_of_a_rank_that_stands_still)
+{
+    const struct mg_rank *rank = read_trail(4, 10000, 10000);
+
+    assert_int_equal(rank->trail.count, MG_TRAIL_STEPS - 1);
+    assert_int_equal(rank->trail.items[0].tag, 10000 - rank->trail.count);
+    assert_int_equal(rank->trail.items[rank->trail.count - 1].tag, 9999);
+    assert_int_equal(read_trail(4, 3, 3)->trail.count, 3);
+    assert_int_equal(read_trail(4, 10000, 9999)->trail.count, 0);
+    assert_int_equal(read_trail(32768, 10000, 10000)->trail.count, 64);
+    assert_int_equal(read_trail(1000000, 10000, 10000)->trail.count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -256,6 +284,7 @@ int main(void)
         HANG_TEST(a_crash_is_blamed_on_the_sender_only_if_the_wrong_message_arrived),
         HANG_TEST(a_near_miss_counts_for_a_wildcard),
         HANG_TEST(a_wildcard_names_the_member_that_has_not_sent),
+        HANG_TEST(a_snapshot_keeps_the_latest_steps_of_a_rank_that_stands_still),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
