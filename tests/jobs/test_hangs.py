@@ -41,7 +41,7 @@ HANGS = [
     Case("messages", "wrong_source", "deadlock", {0, 1},
          "rank 2 sent tag 6; rank 0 waits for it from rank 1"),
     Case("messages", "wildcard", "deadlock", {0}, "from any rank with any tag"),
-    Case("messages", "wildcard_requests", "deadlock", {0}, "from any rank with tag 1"),
+    Case("messages", "wildcard_requests", "deadlock", {0, 2}, "rank 2 may be the other end"),
     Case("messages", "waitany", "deadlock", {0, 1, 2}, "MPI_Waitany", "ONE_OF_TWO"),
     Case("messages", "waitsome", "deadlock", {0, 1, 2}, "MPI_Waitsome", "ONE_OF_TWO"),
     Case("messages", "unreceived_isend", "deadlock", {1, 2}, "only while MPI buffers"),

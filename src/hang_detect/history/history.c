@@ -173,12 +173,12 @@ static const char *name_departure(struct mg_analysis *analysis,
                     name_apart(analysis, made, usual), habit);
 }
 
-static void add_departure_site(struct teller *teller, const struct mg_departure *departure)
+static void add_departure_site(struct teller *teller, const struct mg_departure *departure,
+                               size_t position)
 {
     static const char *const verbs[] = { "skipped", "made an extra", "misaddressed" };
 
-    add_origin(teller, departure->past->rank, step_of(departure), verbs[departure->kind],
-               teller->sites++);
+    add_origin(teller, departure->past->rank, step_of(departure), verbs[departure->kind], position);
 }
 
 /* Tells of the first two steps that met by mistake. */
@@ -301,8 +301,8 @@ static bool tell_cause(struct teller *teller, const struct mg_departure *cause)
         return false;
     if (mg_rankset_equals(&culprits, &finding->culprits)) {
         add_note(teller, name_departure(analysis, cause));
-        if (cause->kind == MG_DEPARTURE_SKIPPED)
-            add_origin(teller, cause->past->rank, step_of(cause), "skipped", 1);
+        if (cause->kind == MG_DEPARTURE_SKIPPED || cause->index + 1 < cause->past->count)
+            add_departure_site(teller, cause, 1);
         return true;
     }
     drop_doubts(finding);
@@ -310,7 +310,7 @@ static bool tell_cause(struct teller *teller, const struct mg_departure *cause)
     finding->summary =
         mg_arena_printf(&teller->findings->arena, "%s", name_departure(analysis, cause));
     set_culprits(teller, culprits);
-    add_departure_site(teller, cause);
+    add_departure_site(teller, cause, teller->sites++);
     if (!teller->truncation.sender)
         note_shift(teller, cause);
     add_note(teller, "the culprit is inferred from the ranks' earlier calls, which is not a proof");
