@@ -265,16 +265,18 @@ TEST(waiting_in_finalize_for_ranks_that_communicate_is_no_stall)
     assert_verdict("stall culprits= victims=0-2: all ranks have entered MPI_Finalize");
 }
 
-TEST(mpi_init_gets_five_minutes)
+TEST(mpi_init_gets_five_minutes_unless_the_late_rank_is_known)
 {
     start_job(3);
     job->timeout_ms = 2000;
     enter_all_but(2, plain_op(MG_CALL_Init, MG_OP_INIT, line(2)));
     build_rank(job, 2)->phase = MG_PHASE_BEFORE_INIT;
     build_still(job, 0, 299 * 1000);
+    assert_verdict("stall culprits=2 victims=0-1: rank 2 has not called MPI_Init");
+    build_forget(job, 2);
     assert_healthy();
     build_still(job, 0, 301 * 1000);
-    assert_verdict("stall culprits=2 victims=0-1: rank 2 has not called MPI_Init");
+    assert_verdict("stall culprits= victims=0-1: ");
 }
 
 TEST(a_call_that_is_not_described_is_a_stall_once_nothing_moves)
@@ -439,7 +441,7 @@ int main(void)
         HANG_TEST(members_are_known_from_their_own_claims),
         HANG_TEST(finalize_is_no_proof_while_its_callbacks_run_or_with_sessions),
         HANG_TEST(waiting_in_finalize_for_ranks_that_communicate_is_no_stall),
-        HANG_TEST(mpi_init_gets_five_minutes),
+        HANG_TEST(mpi_init_gets_five_minutes_unless_the_late_rank_is_known),
         HANG_TEST(a_call_that_is_not_described_is_a_stall_once_nothing_moves),
         HANG_TEST(an_extra_or_skipped_call_is_placed_however_long_ago),
         HANG_TEST(a_root_that_always_calls_from_its_own_line_is_no_clue),

@@ -180,6 +180,7 @@ TEST(pairwise_amounts_must_balance_over_all_members)
     start_job(3);
     struct mg_op op = collective_op(MG_CALL_Alltoallv, MG_OP_COLL_LOOSE, WORLD, line(5));
     op.flags = MG_OP_UNSIZED;
+    op.elements = op.signature = 0; /* the call's own shares fit, so only the sums can tell */
     play(op, op, 2);
     build_rank_comm(job, 0, WORLD)->size_balance = 77;
     build_rank_comm(job, 2, WORLD)->size_balance = -UINT64_C(77);

@@ -227,6 +227,23 @@ TEST(a_near_miss_counts_for_a_wildcard)
     }
 }
 
+TEST(a_send_whose_peer_varies_has_no_habit)
+{
+    start_job(3);
+    for (int step = 0; step <= STEPS; step++) {
+        int32_t to = step / 4 % 2;
+        build_call(job, 2, send_op(WORLD, to, 1, line(5)));
+        build_call(job, 2, send_op(WORLD, 2, 2, line(7)));
+        build_call(job, 2, recv_op(WORLD, 2, 2, line(8)));
+        if (step < STEPS)
+            build_call(job, to, recv_op(WORLD, 2, 1, line(6)));
+    }
+    build_enter(job, 1, recv_op(WORLD, 2, 1, line(6)));
+    build_finalize(job, 0, line(9));
+    build_finalize(job, 2, line(9));
+    assert_contains(blame(), "culprits=0-2: rank 1 waits for");
+}
+
 TEST(a_wildcard_names_the_member_that_has_not_sent)
 {
     start_job(4);
@@ -283,6 +300,7 @@ int main(void)
         HANG_TEST(a_first_truncation_names_both_ends),
         HANG_TEST(a_crash_is_blamed_on_the_sender_only_if_the_wrong_message_arrived),
         HANG_TEST(a_near_miss_counts_for_a_wildcard),
+        HANG_TEST(a_send_whose_peer_varies_has_no_habit),
         HANG_TEST(a_wildcard_names_the_member_that_has_not_sent),
         HANG_TEST(a_snapshot_keeps_the_latest_steps_of_a_rank_that_stands_still),
     };

@@ -208,9 +208,9 @@ static void note_shift(struct teller *teller, const struct mg_departure *departu
 static bool is_held(const struct teller *teller, const struct mg_rank *rank, int weight)
 {
     MG_EACH (thread, rank->threads)
-        if (thread->activity == MG_ACTIVITY_OUTSIDE
-                ? thread->missed.count && weight >= MG_WEIGHT_SURE
-                : mg_thread_waiting_call(thread)->kind != MG_OP_OTHER)
+        if (thread->activity == MG_ACTIVITY_POLLING ||
+            (mg_analysis_blocks_on_call(thread) && thread->call.kind != MG_OP_OTHER) ||
+            (thread->missed.count && weight >= MG_WEIGHT_SURE))
             return rank->life != MG_LIFE_STOPPED;
     return mg_analysis_has_finished(rank) || teller->finding->kind == MG_FINDING_MISMATCH;
 }
@@ -447,7 +447,7 @@ void mg_history_blame(const struct mg_job *job, const struct mg_rank *failed,
          (failed->death && (failed->death->flags & MG_DEATH_TRUNCATED))))
         teller.truncation = mg_truncation_find(&teller.analysis, failed);
     bool is_decided = tell_departures(&teller);
-    if (teller.truncation.sender)
+    if (failed && teller.truncation.sender)
         tell_truncation(&teller, failed, is_decided);
     mg_arena_free(&teller.analysis.arena);
 }

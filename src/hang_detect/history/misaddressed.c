@@ -6,7 +6,8 @@
 
 #include "base/hash.h"
 
-enum { LEAST_TIMES = 2, LATEST_CHANGES = 16 };
+/* A call whose address has changed before needs a much longer run to have a habit. */
+enum { LEAST_TIMES = 2, LEAST_TIMES_AFTER_CHANGE = 32, LATEST_CHANGES = 16 };
 
 static bool have_same_address(const struct mg_step *a, const struct mg_step *b)
 {
@@ -89,6 +90,7 @@ static void add_changes(const struct mg_past *past, const struct mg_streams *str
     struct mg_idmap latest = { 0 };
     struct mg_habit *habits = MG_NEW(arena, struct mg_habit, past->count);
     uint32_t *runs = MG_NEW(arena, uint32_t, past->count);
+    struct mg_idmap changes = { 0 }; /* by site */
 
     for (uint32_t at = 1; at < past->count; at++) {
         uint32_t *last = mg_idmap_at(
@@ -97,7 +99,9 @@ static void add_changes(const struct mg_past *past, const struct mg_streams *str
         bool is_same = have_same_address(&past->steps[at], &past->steps[*last]);
 
         runs[at] = is_same ? runs[*last] + 1 : 1U + (!*last && has_been_made(past, at));
-        if (!is_same)
+        if (!is_same && *last &&
+            (!(*mg_idmap_at(arena, &changes, mg_hash_word(past->keys[MG_LIKE_SITE][at])))++ ||
+             runs[*last] >= LEAST_TIMES_AFTER_CHANGE))
             habits[at] = (struct mg_habit){ .past = past, .index = *last, .times = runs[*last] };
         *last = at;
     }

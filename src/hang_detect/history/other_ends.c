@@ -25,8 +25,10 @@ static bool is_stuck(const struct finder *finder, const struct mg_stream *stream
 {
     const struct mg_rank *rank = stream->ends[side].past->rank;
 
-    return mg_rankset_has(finder->culprits, rank->world_rank) &&
-           mg_analysis_is_in_mpi(finder->analysis, rank);
+    MG_EACH (thread, rank->threads)
+        if (thread->activity == MG_ACTIVITY_POLLING || mg_analysis_blocks_on_call(thread))
+            return mg_rankset_has(finder->culprits, rank->world_rank);
+    return false;
 }
 
 /* Returns whether this is the first rank, which needs a reason. */
@@ -87,7 +89,7 @@ static void add_if_silent(struct finder *finder, const struct mg_stream *starved
         silent += other->ends[0].total <= sent;
         most = other->ends[0].total > most ? other->ends[0].total : most;
     }
-    if ((senders > 1 && (most == sent || silent > MOST_SILENT)) ||
+    if ((senders > 1 && (most != sent + 1 || silent > MOST_SILENT)) ||
         !add(finder, rank_at(starved, 0)))
         return;
     finder->found.reason = senders == 1 ? "no other rank could send that message"

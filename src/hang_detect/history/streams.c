@@ -14,8 +14,8 @@ struct builder {
     struct mg_analysis *analysis;
     struct mg_streams *streams;
     struct mg_idmap index;
-    struct mg_idmap strangers; /* by receiver and communicator: it has senders outside the scene */
-    MG_LIST(struct mg_stream *) accepted; /* scratch */
+    struct mg_idmap strangers;  /* by receiver and communicator: it has senders outside the scene */
+    MG_LIST(uint32_t) accepted; /* scratch: indices of streams */
 };
 
 static uint64_t key_of(const struct mg_past *from, const struct mg_past *to, uint64_t comm_id,
@@ -91,11 +91,13 @@ static struct mg_stream *list_accepted(struct builder *builder, const struct mg_
         for (; number; number = step->tag == MG_TAG_ANY
                                     ? builder->streams->all.items[number - 1].other_tag
                                     : 0)
-            *MG_PUSH(arena, builder->accepted) = &builder->streams->all.items[number - 1];
+            *MG_PUSH(arena, builder->accepted) = number - 1;
     }
     bool is_known =
         source || !mg_idmap_get(&builder->strangers, key_of(past, past, step->comm_id, 0));
-    return builder->accepted.count == 1 && is_known ? builder->accepted.items[0] : NULL;
+    return builder->accepted.count == 1 && is_known
+               ? &builder->streams->all.items[builder->accepted.items[0]]
+               : NULL;
 }
 
 /* The trail does not say from which of several streams a wildcard took its message, so only later
@@ -111,9 +113,9 @@ static void add_receives(struct builder *builder, const struct mg_past *past)
             *MG_PUSH(&builder->analysis->arena, only->ends[1].steps) = at;
             continue;
         }
-        MG_EACH (stream, builder->accepted) {
-            (*stream)->ends[1].steps.count = 0;
-            (*stream)->wildcard = at;
+        MG_EACH (number, builder->accepted) {
+            builder->streams->all.items[*number].ends[1].steps.count = 0;
+            builder->streams->all.items[*number].wildcard = at;
         }
     }
 }
@@ -131,8 +133,8 @@ static void starve(struct builder *builder, const struct mg_past *past, const st
         stream->is_loose |= stream->ends[0].total >= stream->ends[1].total;
     }
     list_accepted(builder, past, step);
-    MG_EACH (stream, builder->accepted)
-        (*stream)->starved = *step;
+    MG_EACH (number, builder->accepted)
+        builder->streams->all.items[*number].starved = *step;
 }
 
 /* Counts a receive that has not completed. */
@@ -146,8 +148,8 @@ static void add_pending(struct builder *builder, const struct mg_past *past, con
     if (only)
         only->ends[1].total++;
     else
-        MG_EACH (stream, builder->accepted)
-            (*stream)->is_loose = true;
+        MG_EACH (number, builder->accepted)
+            builder->streams->all.items[*number].is_loose = true;
 }
 
 static void add_all_pending(struct builder *builder, const struct mg_past *past)
