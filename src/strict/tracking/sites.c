@@ -2,6 +2,7 @@
 #include "strict/tracking/sites.h"
 
 #include "interpose/objects/tables.h"
+#include "rank/python/python.h"
 #include "rank/rank.h"
 #include "strict/tracking/suppress.h"
 
@@ -91,6 +92,7 @@ static struct mg_call_site *describe_frame(uint64_t address)
 
     if (known)
         return known;
+    search.portable = mg_python_portable(address);
     dl_iterate_phdr(match_address, &search);
     return add(address, NULL, search.portable,
                mg_suppress_in_frame(address, search.path, search.portable & OFFSET_MASK));
@@ -225,5 +227,5 @@ uint64_t mg_sites_localise(uint64_t portable)
         last_portable = portable;
         last_address = search.address;
     }
-    return last_address;
+    return last_address ? last_address : mg_python_localise(portable);
 }
