@@ -23,7 +23,7 @@
 enum {
     /* A longer gap between samples means that the monitor was suspended, and the job with it. */
     LONGEST_STEP_MS = 1000,
-    PROBES_PER_SAMPLE = 16,
+    PROBES_PER_SAMPLE = 8,
     ARRIVAL_MS = 30000, /* for a host's ranks to start, if nothing else tells how many there are */
     STACKS_BUDGET_MS = 15000,
     KEEP_ABANDONED_S = 24 * 3600,
