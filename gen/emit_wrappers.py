@@ -150,7 +150,8 @@ def emit_fast_finding(call: Call) -> Iterator[str]:
         yield "    }"
     for index, parameter in enumerate(call.parameters):
         if parameter.role in COMPARED:
-            yield f"    if (MG_UNLIKELY({cached_arg(call, index)} != {parameter.name})) goto general;"
+            differs = f"{cached_arg(call, index)} != {parameter.name}"
+            yield f"    if (MG_UNLIKELY({differs})) goto general;"
     for index, parameter in enumerate(call.parameters):
         if ROLES[parameter.role].filter:
             yield f"    if (!mg_fast_admit(cached, {index}, {parameter.name})) goto general;"

@@ -18,10 +18,10 @@ HOT_CALLS = """Send Ssend Isend Issend Recv Irecv Iprobe Wait Waitall
 
 # Programs make these often too, so their wrappers are made for speed. All others are made small,
 # since a rank maps them all.
-COMMON_CALLS = """Send_c Isend_c Recv_c Irecv_c Bcast_c Allreduce_c Rsend Bsend Sendrecv Probe Improbe
-                  Mprobe Waitany Waitsome Test Testall Testany Testsome Start Startall Gather Gatherv
-                  Scatter Scatterv Allgatherv Alltoallv Iallreduce Put Get Comm_rank Comm_size
-                  Comm_test_inter Get_count Type_size Type_get_extent Type_get_extent_x
+COMMON_CALLS = """Send_c Isend_c Recv_c Irecv_c Bcast_c Allreduce_c Rsend Bsend Sendrecv Probe
+                  Improbe Mprobe Waitany Waitsome Test Testall Testany Testsome Start Startall
+                  Gather Gatherv Scatter Scatterv Allgatherv Alltoallv Iallreduce Put Get Comm_rank
+                  Comm_size Comm_test_inter Get_count Type_size Type_get_extent Type_get_extent_x
                   Type_get_extent_c Pack Unpack"""
 
 
