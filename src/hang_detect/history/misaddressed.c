@@ -69,7 +69,11 @@ static bool is_missed(const struct mg_streams *streams, struct mg_departure *dep
             departure->side = side;
         }
     }
-    return departure->stream;
+
+    /* A wildcard waits for everybody, which says little about this rank. */
+    return departure->stream && (departure->stream->starved.peer != MG_PEER_ANY ||
+                                 departure->stream->starved.tag != MG_TAG_ANY ||
+                                 departure->habit.times >= LEAST_TIMES_AFTER_CHANGE);
 }
 
 /* For the second round of a loop, whose first came after other steps. */

@@ -114,6 +114,7 @@ static void add_receives(struct builder *builder, const struct mg_past *past)
             continue;
         }
         MG_EACH (number, builder->accepted) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an accepted stream exists */
             builder->streams->all.items[*number].ends[1].steps.count = 0;
             builder->streams->all.items[*number].wildcard = at;
         }
