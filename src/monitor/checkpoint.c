@@ -20,7 +20,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-enum { POLL_MS = 10, FLAG_EXITING = 0x4 /* the kernel's PF_EXITING */ };
+enum { POLL_MS = 10 };
 
 struct gate {
     int32_t pid;
@@ -119,20 +119,27 @@ static void accept_gates(struct mg_monitor *monitor)
     }
 }
 
-static bool is_traced(int32_t pid)
+/* A number in /proc/<pid>/status; 0 if it cannot be read. */
+static uint64_t read_status(int32_t pid, const char *label, int base)
 {
-    static const char label[] = "\nTracerPid:";
-    char text[1024];
+    char text[8192];
     const char *field =
         mg_proc_read(text, sizeof text, "/proc/%d/status", pid) ? strstr(text, label) : NULL;
-    return field && strtol(field + strlen(label), NULL, 10) != 0;
+    return field ? strtoull(field + strlen(label), NULL, base) : 0;
 }
 
-static bool has_ended(const struct mg_watched_process *process)
+static bool is_traced(int32_t pid)
+{
+    return read_status(pid, "\nTracerPid:", 10) != 0;
+}
+
+/* A SIGKILL stays pending for the whole process until that has been reaped. */
+static bool is_killed(const struct mg_watched_process *process)
 {
     struct mg_proc_stat stat;
-    return !mg_proc_stat(process->pid, 0, &stat) || stat.start_ticks != process->start_ticks ||
-           ((stat.flags & FLAG_EXITING) && (stat.threads <= 1 || stat.wait_status));
+    return (read_status(process->pid, "\nShdPnd:", 16) & 1U << (SIGKILL - 1)) ||
+           !mg_proc_stat(process->pid, 0, &stat) || stat.start_ticks != process->start_ticks ||
+           (stat.state == 'Z' && stat.threads <= 1);
 }
 
 static bool has_our_standard_error(int32_t pid)
@@ -214,9 +221,9 @@ static bool await_dump(const struct mg_watch *watch, const process_list *held)
     MG_EACH (slot, *held) {
         struct mg_watched_process *process = *slot;
         char name[MG_SEGMENT_NAME_BYTES];
-        while (is_traced(process->pid) && !has_ended(process) && !find_name(watch, process, name))
+        while (is_traced(process->pid) && !is_killed(process) && !find_name(watch, process, name))
             poll(NULL, 0, POLL_MS);
-        if (has_ended(process) && !find_name(watch, process, name))
+        if (is_killed(process) && !find_name(watch, process, name))
             killed = process->retired = true;
     }
     return killed;

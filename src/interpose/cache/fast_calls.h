@@ -74,7 +74,8 @@ MG_INLINE bool mg_fast_path_fits(const struct mg_cache_entry *cached)
     const uint64_t *slot;
 
     mg_checks_run(cached->checks, &slot);
-    return MG_LIKELY(slot == cached->last_slot) || mg_fast_script_fits(cached, slot);
+    return (MG_LIKELY(slot == cached->last_slot) || mg_fast_script_fits(cached, slot)) &&
+           MG_LIKELY(!cached->published->recalled);
 }
 
 /* A probe takes so little time that its path is not checked. Its entry serves while the record

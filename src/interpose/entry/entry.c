@@ -94,6 +94,8 @@ bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, boo
     if (MG_UNLIKELY(!mg_record))
         open_record(frame->call);
     active->recorder = recorded ? mg_recorder_get() : mg_recorder_peek();
+    if (active->recorder && MG_UNLIKELY(active->recorder->published->recalled))
+        mg_rank_rejoin();
     if (active->recorder && (recorded || mg_backend_is_strict))
         mg_call_find_path(active, &caller);
     if (mg_backend_is_strict)

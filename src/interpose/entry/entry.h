@@ -98,7 +98,8 @@ MG_INLINE void mg_shim_site_take(struct mg_frame *frame)
 /* Whether the call can enter inline. If so, the frame has taken the shim site, if there is one. */
 MG_INLINE bool mg_call_is_quick(struct mg_frame *frame)
 {
-    if (MG_UNLIKELY(!mg_context.recorder || mg_context.frame))
+    if (MG_UNLIKELY(!mg_context.recorder || mg_context.frame ||
+                    mg_context.recorder->published->recalled))
         return false;
     if (mg_context.shim.fresh_site) {
         if (MG_UNLIKELY(!mg_shim_site_is_for(frame->call, frame)))

@@ -1,0 +1,126 @@
+"""Checkpoints, with a stand-in for CRIU that saves nothing. vm_criu.py has real ones."""
+
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import compile_program, segments, wait_until
+from scenes import signal_all
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, as CRIU does")
+
+
+class Phases:
+    """A job of phases.c with two ranks, which is waiting for its first cue."""
+
+    def __init__(self, jobs, mpi, *arguments, **options):
+        self.program = mpi.compile("checkpoint/phases.c")
+        self.job = jobs.start(mpi.launch(2, self.program, *arguments), **options)
+        self.job.wait_for((self.job.cwd / "ready").exists, "the first steps")
+        self.pids = [self.job.rank_pid(0), self.job.rank_pid(1)]
+
+    def cue(self, word):
+        (self.job.cwd / "ready").unlink()
+        (self.job.cwd / "cue").write_text(word)
+
+    def step(self):
+        self.cue("step")
+        self.job.wait_for((self.job.cwd / "ready").exists, "a step")
+
+    def dump(self, ending):
+        subprocess.run([compile_program("checkpoint/fake_dump.c"), ending, *map(str, self.pids)],
+                       check=True, timeout=30)
+
+    def lose_monitor(self):
+        """After a dump, this leaves the ranks as they are when restored on another host."""
+        signal_all(self.job.monitor_pids(), signal.SIGKILL)
+        wait_until(lambda: not self.job.monitor_pids(), "the monitor to die")
+        for segment in self.segments:
+            shutil.rmtree(segment)
+
+    @property
+    def segments(self):
+        return [segment for segment in segments() if list(segment.glob(f"seen-*-{self.pids[0]}-*"))]
+
+
+def test_a_dump_that_ends_the_job_gets_no_verdict(jobs, mpi):
+    phases = Phases(jobs, mpi, summary=1)
+    phases.dump("kill")
+    job = phases.job.wait()
+    assert "mpiguard:" not in job.output and not job.report_folders()
+
+
+def test_a_kill_after_a_dump_gets_its_verdict(jobs, any_mpi):
+    phases = Phases(jobs, any_mpi)
+    phases.dump("leave")
+    assert jobs.mpiguard("status", check_segments=False).status == 0
+    os.kill(phases.pids[1], signal.SIGKILL)
+    assert phases.job.wait().report.first.culprits == {1}
+
+
+def test_dumps_do_not_disturb_a_job_with_threads(jobs, mpi):
+    phases = Phases(jobs, mpi, "threads")
+    (monitor,) = phases.job.monitor_pids()
+    for _ in range(3):
+        phases.dump("leave")
+        phases.step()
+    assert monitor in phases.job.monitor_pids()
+    phases.cue("end")
+    phases.job.wait().assert_silent()
+
+
+def test_a_job_that_has_rejoined_can_be_recovered_without_its_monitor(jobs, any_mpi):
+    phases = Phases(jobs, any_mpi)
+    phases.dump("leave")
+    phases.dump("leave")
+    phases.step()
+    (segment,) = phases.segments
+    signal_all([*phases.job.monitor_pids(), *phases.pids], signal.SIGKILL)
+    phases.job.wait(check_segments=False)
+    assert "TERMINATED" in jobs.mpiguard("report", segment, check_segments=False).stdout
+    shutil.rmtree(segment, ignore_errors=True)
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_a_deadlock_with_a_rank_that_has_made_no_call_since_is_proven(jobs, mpi, restored):
+    phases = Phases(jobs, mpi, on_hang="abort")
+    phases.dump("leave")
+    if restored:
+        phases.lose_monitor()
+    phases.cue("hang")
+    finding = phases.job.wait().report.first
+    assert finding.kind == "deadlock"
+    assert finding.site_at(phases.program, "HANG", 0) and finding.site_at(phases.program, "HANG", 1)
+
+
+def test_a_restored_rank_that_crashes_before_any_call_gets_its_verdict(jobs, any_mpi):
+    phases = Phases(jobs, any_mpi)
+    phases.dump("leave")
+    phases.lose_monitor()
+    phases.cue("crash")
+    assert phases.job.wait().report.first.site_at(phases.program, "CRASH", 0)
+
+
+def test_a_restored_job_that_is_correct_stays_silent(jobs, mpi):
+    phases = Phases(jobs, mpi, check="strict")
+    phases.dump("leave")
+    phases.lose_monitor()
+    phases.step()
+    assert phases.job.monitor_pids()
+    phases.cue("end")
+    phases.job.wait().assert_silent()
+
+
+def test_whoever_reads_a_running_ranks_mappings_is_let_through(jobs, any_mpi):
+    phases = Phases(jobs, any_mpi)
+    (gate,) = [link for link in Path(f"/proc/{phases.pids[0]}/map_files").iterdir()
+               if os.readlink(link).startswith("/dev/shm/#")]
+    subprocess.run(["cat", gate], check=True, timeout=30)
+    assert len(list(phases.segments[0].glob("rank-*"))) == 2
+    phases.dump("leave")
+    phases.cue("end")
+    phases.job.wait().assert_silent()

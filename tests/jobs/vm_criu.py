@@ -1,0 +1,108 @@
+"""Checkpoints and restarts under CRIU. scripts/test-vm runs this.
+
+A boot is slow, so one guest plays all the scenes of a job, and the tests read what it has kept.
+"""
+
+import shutil
+
+import pytest
+
+from harness import MPICH, OPENMPI, PROGRAMS, Report
+from harness.vm import X86_64
+
+SOURCE = PROGRAMS / "checkpoint/phases.c"
+GUARDED = "env LD_PRELOAD=$GUARD MPIGUARD_ON_HANG=abort"
+
+
+def play(folder, mpi, script):
+    shutil.copy(mpi.require().compile(SOURCE), folder / "app")
+    X86_64.run(folder, f"source {PROGRAMS}/checkpoint/scenes.sh\n{script}", limit_s=1800)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    """CRIU gets no option. Each restore finds /dev/shm empty, as on another host."""
+    return play(tmp_path_factory.mktemp("alone"), MPICH, f"""
+        start job {GUARDED} UCX_TLS=self /run/app
+        dump first; keep dumped
+        for word in end hang crash pipe; do restore first; cue $word; keep $word; done
+
+        restore first; step
+        dump running --leave-running; dump again --leave-running; step
+        dump moved; restore moved
+        dump unmoved; restore unmoved; step
+        cue end; keep chain
+        restore running; cue end; keep running
+        restore again; cue hang; keep again
+    """)
+
+
+@pytest.fixture(scope="module", params=[MPICH, OPENMPI], ids=str)
+def launched(request, tmp_path_factory):
+    """The launcher is dumped with its ranks, which belong to an ordinary user."""
+    command = " ".join(map(str, request.param.launch(3, "/run/app")))
+    return play(tmp_path_factory.mktemp("launched"), request.param, f"""
+        echo 0 >/proc/sys/kernel/yama/ptrace_scope
+        cp -r "${{GUARD%/lib/*}}"/{{bin,lib}} /run
+        GUARD=/run/lib/libmpiguard.so
+        flags=(--tcp-established --network-lock nftables --ghost-limit 64M --file-locks)
+        start job setpriv --reuid 65534 --regid 65534 --clear-groups \\
+            {GUARDED} HOME=/run/job UCX_TLS=self,posix {command}
+        dump running --leave-running; step
+        dump first; keep dumped
+        for word in hang crash end; do restore first; cue $word; keep $word; done
+        echo 1 >/proc/sys/kernel/yama/ptrace_scope
+        restore first; step; cue hang; keep yama
+    """)
+
+
+def assert_silent(scene, output):
+    assert (scene / "out").read_text() == output
+    assert (scene / "err").read_text() == ""
+    assert "mpiguard" not in (scene / "shm").read_text()
+    assert not (scene / "report").exists()
+
+
+def verdict(scene):
+    assert "mpiguard: full report in" in (scene / "err").read_text()
+    return Report(scene / "report").first
+
+
+def test_the_dump_leaves_no_word_and_no_file(alone):
+    assert_silent(alone / "dumped", "")
+
+
+@pytest.mark.parametrize("scene, steps", [("end", 1), ("chain", 4), ("running", 2)])
+def test_a_restored_job_ends_well(alone, scene, steps):
+    assert_silent(alone / scene, f"ended after {steps} steps\n")
+
+
+@pytest.mark.parametrize("scene", ["hang", "again"])
+def test_a_later_hang_is_proven(alone, scene):
+    finding = verdict(alone / scene)
+    assert finding.kind == "deadlock" and finding.site_at(SOURCE, "HANG")
+
+
+def test_the_report_has_the_calls_from_before_the_dump(alone):
+    assert "MPI_Barrier #4" in Report(alone / "hang/report").text
+
+
+def test_a_later_crash_gets_its_verdict(alone):
+    assert verdict(alone / "crash").site_at(SOURCE, "CRASH")
+
+
+def test_a_later_sigpipe_gets_its_verdict(alone):
+    assert "SIGPIPE" in verdict(alone / "pipe").summary
+
+
+def test_several_ranks_are_dumped_and_restored_in_silence(launched):
+    assert_silent(launched / "dumped", "")
+    assert_silent(launched / "end", "ended after 2 steps\n")
+
+
+def test_several_ranks_are_guarded_again(launched):
+    assert verdict(launched / "crash").site_at(SOURCE, "CRASH", 0)
+    for scene in "hang", "yama":
+        finding = verdict(launched / scene)
+        assert finding.kind == "deadlock" and finding.site_at(SOURCE, "HANG", 2)
