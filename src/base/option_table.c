@@ -123,7 +123,6 @@ const struct mg_option mg_option_table[MG_OPTION_COUNT] = {
         .flag = "on-report",
         .type = MG_OPTION_PROGRAM,
         .offset = FIELD(on_report),
-        .values = { "a program" },
         .default_text = "none",
         .summary = "a program to run for each new finding",
         .meaning = "A program that is run once for each new finding, with the path of "

@@ -80,11 +80,11 @@ static uint64_t mark_victims(struct mg_blame *blame, struct search *search)
     return waited_ms == UINT64_MAX ? 0 : waited_ms;
 }
 
-static struct mg_places list_places(const struct mg_blame *blame, struct mg_findings *findings,
-                                    struct mg_finding *finding)
+static struct mg_rank_places list_places(const struct mg_blame *blame, struct mg_findings *findings,
+                                         struct mg_finding *finding)
 {
     struct mg_analysis *analysis = blame->analysis;
-    struct mg_places places = { 0 };
+    struct mg_rank_places places = { 0 };
 
     MG_EACH (rank, analysis->job->ranks) {
         enum mg_part part = blame->parts[mg_analysis_index(analysis, rank)];
@@ -104,8 +104,8 @@ static struct mg_places list_places(const struct mg_blame *blame, struct mg_find
 }
 
 /* Culprits and victims at one line stay apart, which mg_findings_add_site alone would not do. */
-static void add_place(struct mg_analysis *analysis, const struct mg_places *places, size_t index,
-                      struct mg_findings *findings, struct mg_finding *finding)
+static void add_place(struct mg_analysis *analysis, const struct mg_rank_places *places,
+                      size_t index, struct mg_findings *findings, struct mg_finding *finding)
 {
     struct mg_site site = mg_places_site(analysis, places, index);
     struct mg_finding apart = { 0 };
@@ -114,7 +114,7 @@ static void add_place(struct mg_analysis *analysis, const struct mg_places *plac
     *MG_PUSH(&findings->arena, finding->sites) = apart.sites.items[0];
 }
 
-static void add_sites(const struct mg_blame *blame, const struct mg_places *places,
+static void add_sites(const struct mg_blame *blame, const struct mg_rank_places *places,
                       struct mg_findings *findings, struct mg_finding *finding)
 {
     size_t next = 0;
@@ -155,7 +155,7 @@ static const char *name_free_thread(struct mg_analysis *analysis, const struct m
 }
 
 /* Why the cycle does not prove a deadlock, or null. The reason names one culprit. */
-static const char *name_doubt(struct mg_analysis *analysis, const struct mg_places *places)
+static const char *name_doubt(struct mg_analysis *analysis, const struct mg_rank_places *places)
 {
     const struct mg_rank *open = NULL;
 
@@ -181,7 +181,7 @@ static void add_finding(const struct mg_blame *blame, uint64_t waited_ms,
 {
     struct mg_finding *finding = mg_findings_add(
         findings, blame->proven ? MG_FINDING_DEADLOCK : MG_FINDING_STALL, "%s", blame->summary);
-    struct mg_places places = list_places(blame, findings, finding);
+    struct mg_rank_places places = list_places(blame, findings, finding);
     const char *doubt = blame->proven ? NULL : name_doubt(blame->analysis, &places);
     size_t untold = blame->causes - 1 - blame->further_causes.count;
 

@@ -72,7 +72,7 @@ static const char *loop_phrase(struct mg_arena *arena, const struct mg_job *job)
 static const char *pace_phrase(struct mg_arena *arena, const struct mg_timeline *timeline)
 {
     const struct mg_job *job = timeline->job;
-    struct mg_window window = mg_timeline_latest(timeline, LATEST_MS);
+    struct mg_time_window window = mg_timeline_latest(timeline, LATEST_MS);
     struct mg_rankset all = { 0 };
 
     mg_rankset_add_span(arena, &all, 0, job->world_size - 1);

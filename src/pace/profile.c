@@ -124,7 +124,7 @@ struct mg_profile mg_profile_of(struct mg_arena *arena, const struct mg_job *job
             add_rank(&profile, &job->ranks.items[i], waiting[i]);
     if (profile.ranks > 0) {
         profile.waiting /= (double)profile.ranks;
-        profile.samples = mg_window_sum((struct mg_window){ 0, profile.timeline.count },
+        profile.samples = mg_window_sum((struct mg_time_window){ 0, profile.timeline.count },
                                         profile.timeline.samples);
         profile.error =
             DEVIATIONS_FOR_95_PERCENT * mg_share_deviation(profile.waiting, profile.samples);

@@ -24,12 +24,12 @@ enum { SHORTEST_WINDOW_MS = 3000, AMPLE_WINDOW_MS = 60000, WINDOW_PART = 10 };
 
 struct judgement {
     struct mg_timeline timeline;
-    struct mg_window window;
+    struct mg_time_window window;
     struct mg_root root;
     struct mg_series holders, waiters;
 };
 
-static double duration_of(const struct mg_timeline *timeline, struct mg_window window)
+static double duration_of(const struct mg_timeline *timeline, struct mg_time_window window)
 {
     return mg_window_sum(window, timeline->durations_ms);
 }
@@ -45,14 +45,14 @@ bool mg_straggler_can_be_judged(const struct mg_job *job)
 }
 
 /* The window in which the most time was lost beyond what is usual; empty if there is none. */
-static struct mg_window choose_window(const struct mg_timeline *timeline, float *waiting)
+static struct mg_time_window choose_window(const struct mg_timeline *timeline, float *waiting)
 {
-    struct mg_window best = { 0 };
+    struct mg_time_window best = { 0 };
     double most_lost_ms = 0;
 
     for (int halvings = 0; ldexp(timeline->duration_ms, -halvings) >= shortest_window_ms(timeline);
          halvings++) {
-        struct mg_window window =
+        struct mg_time_window window =
             mg_timeline_latest(timeline, ldexp(timeline->duration_ms, -halvings));
         double duration_ms = duration_of(timeline, window);
         if (duration_ms <= most_lost_ms)
@@ -70,7 +70,7 @@ static struct mg_window choose_window(const struct mg_timeline *timeline, float 
     return best;
 }
 
-static double gap_in(const struct judgement *judgement, struct mg_window window)
+static double gap_in(const struct judgement *judgement, struct mg_time_window window)
 {
     float holders = mg_timeline_mean(&judgement->timeline, &judgement->holders, window);
     float waiters = mg_timeline_mean(&judgement->timeline, &judgement->waiters, window);
@@ -85,7 +85,7 @@ static void find_onset(struct judgement *judgement)
     double half_gap = gap_in(judgement, judgement->window) / 2, sum = 0, most = 0;
 
     for (size_t i = timeline->count; i-- > 0;) {
-        sum += (gap_in(judgement, (struct mg_window){ i, i + 1 }) - half_gap) *
+        sum += (gap_in(judgement, (struct mg_time_window){ i, i + 1 }) - half_gap) *
                timeline->durations_ms[i];
         if (sum > most) {
             most = sum;
@@ -159,7 +159,7 @@ static bool judge(struct mg_arena *arena, struct judgement *judgement)
 static const char *slowdown_phrase(struct mg_arena *arena, const struct judgement *judgement)
 {
     const struct mg_timeline *timeline = &judgement->timeline;
-    struct mg_window before = { 0, judgement->window.first };
+    struct mg_time_window before = { 0, judgement->window.first };
     double calls = mg_window_sum(judgement->window, timeline->calls);
 
     if (duration_of(timeline, before) <= 0 || calls <= 0)

@@ -66,16 +66,16 @@ struct mg_timeline mg_timeline_of(const struct mg_job *job)
     return timeline;
 }
 
-struct mg_window mg_timeline_latest(const struct mg_timeline *timeline, double duration_ms)
+struct mg_time_window mg_timeline_latest(const struct mg_timeline *timeline, double duration_ms)
 {
-    struct mg_window window = { timeline->count, timeline->count };
+    struct mg_time_window window = { timeline->count, timeline->count };
 
     while (window.first > 0 && duration_ms > 0)
         duration_ms -= timeline->durations_ms[--window.first];
     return window;
 }
 
-double mg_window_sum(struct mg_window window, const double *values)
+double mg_window_sum(struct mg_time_window window, const double *values)
 {
     double sum = 0;
 
@@ -133,7 +133,7 @@ struct mg_series mg_timeline_series(const struct mg_timeline *timeline,
 }
 
 float mg_timeline_mean(const struct mg_timeline *timeline, const struct mg_series *series,
-                       struct mg_window window)
+                       struct mg_time_window window)
 {
     double waited_ms = 0, seen_ms = 0;
 

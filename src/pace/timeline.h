@@ -24,7 +24,7 @@ struct mg_series {
 };
 
 /* The intervals from `first` up to, but without, `end`. */
-struct mg_window {
+struct mg_time_window {
     size_t first, end;
 };
 
@@ -32,17 +32,17 @@ struct mg_window {
 struct mg_timeline mg_timeline_of(const struct mg_job *job);
 
 /* The shortest window at the end that lasts this long, or else the whole run. */
-struct mg_window mg_timeline_latest(const struct mg_timeline *timeline, double duration_ms);
+struct mg_time_window mg_timeline_latest(const struct mg_timeline *timeline, double duration_ms);
 
 /* Sums one of the timeline's arrays. */
-double mg_window_sum(struct mg_window window, const double *values);
+double mg_window_sum(struct mg_time_window window, const double *values);
 
 /* The mean share of waiting of these ranks. */
 struct mg_series mg_timeline_series(const struct mg_timeline *timeline,
                                     const struct mg_rankset *ranks);
 
 float mg_timeline_mean(const struct mg_timeline *timeline, const struct mg_series *series,
-                       struct mg_window window);
+                       struct mg_time_window window);
 
 /* Gives each of the job's ranks, by index, its share of waiting in the last `duration_ms`. */
 void mg_timeline_waiting(const struct mg_job *job, double duration_ms, float *waiting);

@@ -144,7 +144,8 @@ TEST(a_scribbled_slot_is_safe_to_read)
         for (uint32_t kind = MG_DEATH_SIGNAL; kind < MG_DEATH_KINDS; kind++) {
             memset(death, fill, sizeof *death);
             death->kind = kind;
-            death->flags = (death->flags | MG_DEATH_COMPLETE) & ~(uint32_t)MG_DEATH_HANDLERS_OFF;
+            death->flags = (death->flags | MG_DEATH_COMPLETE) &
+                           ~(uint32_t)(MG_DEATH_HANDLERS_OFF | MG_DEATH_IF_AWAITED);
             mg_death_sanitize(death);
             assert_true(death->frame_count <= MG_DEATH_FRAMES);
             assert_says(" [1] ");

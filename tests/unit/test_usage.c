@@ -64,7 +64,7 @@ TEST(scribbled_entries_are_survived)
     struct mg_usage *usage = usage_of(job, 1);
     struct mg_findings findings = { 0 };
 
-    memset(usage, 0x63, sizeof *usage); /* without the flags that hide an entry */
+    memset(usage, 0x43, sizeof *usage); /* without the flags that hide an entry */
     for (unsigned check = 1; check < MG_USAGE_CHECKS; check++)
         usage->entries[2 * check].check = check;
     mg_usage_sanitize(usage);

@@ -17,7 +17,7 @@ struct description {
     struct mg_analysis *analysis;
     const struct mg_wait_graph *waits;
     struct mg_findings *findings;
-    struct mg_places places;
+    struct mg_rank_places places;
     uint32_t
         *place_of;    /* for each thread's node, or a threadless rank's: the place's id plus one */
     uint64_t *groups; /* for each node: the groups that it stands for */
@@ -72,7 +72,7 @@ static void add_groups(struct description *description)
     size_t count = description->places.all.count, left_out = 0;
 
     for (size_t i = 0; i < count; i++) {
-        const struct mg_place *place = &description->places.all.items[i];
+        const struct mg_rank_place *place = &description->places.all.items[i];
         if (i >= MOST_GROUPS) {
             left_out += place->count;
             continue;

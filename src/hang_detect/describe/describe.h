@@ -8,5 +8,5 @@ void mg_describe_queues(struct mg_analysis *analysis, const bool *culprit,
                         struct mg_findings *findings);
 
 /* Fills `histories` for the first few of the sorted places. */
-void mg_describe_histories(struct mg_analysis *analysis, const struct mg_places *places,
+void mg_describe_histories(struct mg_analysis *analysis, const struct mg_rank_places *places,
                            struct mg_findings *findings);

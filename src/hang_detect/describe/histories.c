@@ -45,7 +45,7 @@ static bool is_skipped(const struct mg_op *op, const struct mg_rank *other)
 }
 
 /* Both have made the same number of collectives on the communicator, and are done with them. */
-static bool are_even(const struct mg_place *sides[2], uint64_t comm_id)
+static bool are_even(const struct mg_rank_place *sides[2], uint64_t comm_id)
 {
     const struct mg_comm *own[2];
 
@@ -60,7 +60,7 @@ static bool are_even(const struct mg_place *sides[2], uint64_t comm_id)
 
 /* Two calls may match and still not be meant for each other, which only their paths show. That
    counts as a divergence only between a culprit and another rank. */
-static bool diverge_here(struct mg_analysis *analysis, const struct mg_place *sides[2],
+static bool diverge_here(struct mg_analysis *analysis, const struct mg_rank_place *sides[2],
                          const struct mg_op *op, const struct mg_op *twin,
                          struct mg_idmap *partings)
 {
@@ -86,7 +86,7 @@ static bool diverge_here(struct mg_analysis *analysis, const struct mg_place *si
 /* Sends and receives always differ between ranks, so only collectives are compared. Two histories
    diverge at the first collective that differs, or else where one rank made a call that the other
    has not. Returns an index in the first side's calls, or their count. */
-static size_t find_divergence(struct mg_analysis *analysis, const struct mg_place *sides[2])
+static size_t find_divergence(struct mg_analysis *analysis, const struct mg_rank_place *sides[2])
 {
     const struct mg_thread *thread = sides[0]->thread, *other = sides[1]->thread;
     size_t count = thread->recent.count, at = 0, other_at = 0;
@@ -110,17 +110,17 @@ static size_t find_divergence(struct mg_analysis *analysis, const struct mg_plac
     return is_skipped(mine, sides[1]->rank) || is_skipped(theirs, sides[0]->rank) ? at : count;
 }
 
-static bool has_history(const struct mg_place *place)
+static bool has_history(const struct mg_rank_place *place)
 {
     return place->thread && place->thread->recent.count;
 }
 
 /* The group to compare with: for a culprit the largest innocent one, and the reverse. Failing that,
    any other. */
-static const struct mg_place *pick_comparison(const struct mg_places *places,
-                                              const struct mg_place *place)
+static const struct mg_rank_place *pick_comparison(const struct mg_rank_places *places,
+                                                   const struct mg_rank_place *place)
 {
-    const struct mg_place *compared = NULL;
+    const struct mg_rank_place *compared = NULL;
 
     MG_EACH (other, places->all) {
         if (other->rank == place->rank || !has_history(other))
@@ -133,8 +133,8 @@ static const struct mg_place *pick_comparison(const struct mg_places *places,
 }
 
 /* Whether the thread's latest calls read as the last `shown` of the example. */
-static bool ends_alike(struct mg_analysis *analysis, const struct mg_place *example, size_t shown,
-                       const struct mg_rank *rank, const struct mg_thread *thread)
+static bool ends_alike(struct mg_analysis *analysis, const struct mg_rank_place *example,
+                       size_t shown, const struct mg_rank *rank, const struct mg_thread *thread)
 {
     if (thread->recent.count < shown)
         return false;
@@ -149,7 +149,7 @@ static bool ends_alike(struct mg_analysis *analysis, const struct mg_place *exam
     return true;
 }
 
-static void sort_members(struct mg_analysis *analysis, const struct mg_place *place,
+static void sort_members(struct mg_analysis *analysis, const struct mg_rank_place *place,
                          struct mg_arena *arena, struct mg_history *history)
 {
     MG_EACH (span, place->ranks.spans) {
@@ -164,13 +164,15 @@ static void sort_members(struct mg_analysis *analysis, const struct mg_place *pl
     }
 }
 
-static struct mg_history *add_history(struct mg_analysis *analysis, const struct mg_place *place,
-                                      const struct mg_place *compared, struct mg_findings *findings)
+static struct mg_history *add_history(struct mg_analysis *analysis,
+                                      const struct mg_rank_place *place,
+                                      const struct mg_rank_place *compared,
+                                      struct mg_findings *findings)
 {
     struct mg_history *history = MG_PUSH(&findings->arena, findings->histories);
     size_t count = place->thread->recent.count;
     size_t divergence =
-        compared ? find_divergence(analysis, (const struct mg_place *[]){ place, compared })
+        compared ? find_divergence(analysis, (const struct mg_rank_place *[]){ place, compared })
                  : count;
     size_t first = count > CALLS_SHOWN ? count - CALLS_SHOWN : 0;
 
@@ -188,7 +190,7 @@ static struct mg_history *add_history(struct mg_analysis *analysis, const struct
 }
 
 /* Narrows the place down to some of its ranks. False if the first of them has no history. */
-static bool narrow(const struct mg_analysis *analysis, struct mg_place *place,
+static bool narrow(const struct mg_analysis *analysis, struct mg_rank_place *place,
                    struct mg_rankset ranks)
 {
     const struct mg_rank *rank = mg_analysis_rank(analysis, ranks.spans.items[0].first);
@@ -205,8 +207,8 @@ static bool narrow(const struct mg_analysis *analysis, struct mg_place *place,
 }
 
 /* Culprits that differ get a history each, if the `spare` ones are enough for all of them. */
-static void add_histories(struct mg_analysis *analysis, struct mg_place place,
-                          const struct mg_place *compared, size_t *spare,
+static void add_histories(struct mg_analysis *analysis, struct mg_rank_place place,
+                          const struct mg_rank_place *compared, size_t *spare,
                           struct mg_findings *findings)
 {
     struct mg_history *history = add_history(analysis, &place, compared, findings);
@@ -220,7 +222,7 @@ static void add_histories(struct mg_analysis *analysis, struct mg_place place,
     }
 }
 
-void mg_describe_histories(struct mg_analysis *analysis, const struct mg_places *places,
+void mg_describe_histories(struct mg_analysis *analysis, const struct mg_rank_places *places,
                            struct mg_findings *findings)
 {
     size_t spare = MOST_HISTORIES;

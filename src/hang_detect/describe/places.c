@@ -31,7 +31,7 @@ static uint64_t hash_state(const struct mg_rank *rank, const struct mg_thread *t
                                    : hash;
 }
 
-static const struct mg_op *collective_of(const struct mg_place *place)
+static const struct mg_op *collective_of(const struct mg_rank_place *place)
 {
     bool in_call = place->thread && place->thread->activity == MG_ACTIVITY_IN_CALL;
     return in_call && mg_op_is_collective(place->thread->call.kind) ? &place->thread->call : NULL;
@@ -39,7 +39,7 @@ static const struct mg_op *collective_of(const struct mg_place *place)
 
 /* Notes where another thread's call differs from the first's, so that the text says only what all
    have in common. */
-static void compare_calls(struct mg_analysis *analysis, struct mg_place *place,
+static void compare_calls(struct mg_analysis *analysis, struct mg_rank_place *place,
                           struct mg_operation other)
 {
     struct mg_operation first = { place->rank, collective_of(place) };
@@ -52,7 +52,7 @@ static void compare_calls(struct mg_analysis *analysis, struct mg_place *place,
         place->varying |= !mg_words_same_value(first.op, other.op, aspect) << aspect;
 }
 
-uint32_t mg_places_add(struct mg_analysis *analysis, struct mg_places *places,
+uint32_t mg_places_add(struct mg_analysis *analysis, struct mg_rank_places *places,
                        const struct mg_rank *rank, const struct mg_thread *thread,
                        enum mg_part part)
 {
@@ -63,16 +63,16 @@ uint32_t mg_places_add(struct mg_analysis *analysis, struct mg_places *places,
 
     if (!*number) {
         *number = (uint32_t)places->all.count + 1;
-        *MG_PUSH(&analysis->arena, places->all) = (struct mg_place){ .part = part,
-                                                                     .rank = rank,
-                                                                     .thread = thread,
-                                                                     .location = location,
-                                                                     .still_ms = still_ms,
-                                                                     .one_number = true,
-                                                                     .one_comm = true,
-                                                                     .id = *number - 1 };
+        *MG_PUSH(&analysis->arena, places->all) = (struct mg_rank_place){ .part = part,
+                                                                          .rank = rank,
+                                                                          .thread = thread,
+                                                                          .location = location,
+                                                                          .still_ms = still_ms,
+                                                                          .one_number = true,
+                                                                          .one_comm = true,
+                                                                          .id = *number - 1 };
     }
-    struct mg_place *place = &places->all.items[*number - 1];
+    struct mg_rank_place *place = &places->all.items[*number - 1];
     mg_rankset_add(&analysis->arena, &place->ranks, rank->world_rank);
     place->count++;
     if (still_ms < place->still_ms)
@@ -82,7 +82,7 @@ uint32_t mg_places_add(struct mg_analysis *analysis, struct mg_places *places,
     return place->id;
 }
 
-bool mg_places_has(const struct mg_analysis *analysis, const struct mg_place *place,
+bool mg_places_has(const struct mg_analysis *analysis, const struct mg_rank_place *place,
                    const struct mg_rank *rank, const struct mg_thread *thread)
 {
     return hash_state(rank, thread, mg_job_thread_location(analysis->job, thread), place->part) ==
@@ -108,7 +108,7 @@ bool mg_places_is_relevant(const struct mg_analysis *analysis, const struct mg_r
 
 /* Whether the place is in a collective or MPI_Finalize. The summary names the rank that waits for a
    message before such a one, and the sites keep that order. */
-static bool has_gone_on(const struct mg_place *place)
+static bool has_gone_on(const struct mg_rank_place *place)
 {
     return place->thread && place->thread->activity == MG_ACTIVITY_IN_CALL &&
            (mg_op_is_collective(place->thread->call.kind) ||
@@ -116,14 +116,14 @@ static bool has_gone_on(const struct mg_place *place)
 }
 
 /* A thread that sleeps in a lock or a pool only follows from the one that waits in MPI. */
-static bool calls_mpi(const struct mg_place *place)
+static bool calls_mpi(const struct mg_rank_place *place)
 {
     return !place->thread || (place->thread->progress && place->thread->hold <= MG_HOLD_IN_CALL);
 }
 
 static int by_interest(const void *a, const void *b)
 {
-    const struct mg_place *x = a, *y = b;
+    const struct mg_rank_place *x = a, *y = b;
     bool x_calls_mpi = calls_mpi(x);
     bool y_calls_mpi = calls_mpi(y);
 
@@ -140,13 +140,13 @@ static int by_interest(const void *a, const void *b)
     return (x->id > y->id) - (x->id < y->id);
 }
 
-void mg_places_sort(struct mg_places *places)
+void mg_places_sort(struct mg_rank_places *places)
 {
     if (places->all.count)
         qsort(places->all.items, places->all.count, sizeof *places->all.items, by_interest);
 }
 
-static const char *name_value(struct mg_analysis *analysis, const struct mg_place *place,
+static const char *name_value(struct mg_analysis *analysis, const struct mg_rank_place *place,
                               enum mg_aspect aspect)
 {
     if (!(place->varying >> aspect & 1))
@@ -157,7 +157,7 @@ static const char *name_value(struct mg_analysis *analysis, const struct mg_plac
 }
 
 /* For the communicators of a place, which have one origin. */
-static const char *name_comms(struct mg_analysis *analysis, const struct mg_place *place)
+static const char *name_comms(struct mg_analysis *analysis, const struct mg_rank_place *place)
 {
     const struct mg_comm *comm = mg_rank_comm(place->rank, collective_of(place)->comm_id);
 
@@ -167,13 +167,13 @@ static const char *name_comms(struct mg_analysis *analysis, const struct mg_plac
 }
 
 /* Two places at one line would read the same without the argument in which they differ. */
-static const char *tell_apart(struct mg_analysis *analysis, const struct mg_places *places,
-                              const struct mg_place *place, const char *state)
+static const char *tell_apart(struct mg_analysis *analysis, const struct mg_rank_places *places,
+                              const struct mg_rank_place *place, const char *state)
 {
     const struct mg_op *op = collective_of(place);
 
     for (size_t i = 0; op && i < places->all.count && i < MG_FINDING_MOST_SITES; i++) {
-        const struct mg_place *compared = &places->all.items[i];
+        const struct mg_rank_place *compared = &places->all.items[i];
         const struct mg_op *other = collective_of(compared);
         if (!other || compared->location != place->location || other->call != op->call)
             continue;
@@ -191,10 +191,10 @@ static const char *tell_apart(struct mg_analysis *analysis, const struct mg_plac
     return state;
 }
 
-struct mg_site mg_places_site(struct mg_analysis *analysis, const struct mg_places *places,
+struct mg_site mg_places_site(struct mg_analysis *analysis, const struct mg_rank_places *places,
                               size_t index)
 {
-    const struct mg_place *place = &places->all.items[index];
+    const struct mg_rank_place *place = &places->all.items[index];
     bool in_mpi = place->thread && place->thread->activity != MG_ACTIVITY_OUTSIDE;
     const char *state = mg_words_state(analysis, place->rank, place->thread, place->one_number);
 

@@ -12,7 +12,7 @@ enum mg_part {
     MG_PART_CULPRIT
 };
 
-struct mg_place {
+struct mg_rank_place {
     struct mg_rankset ranks;
     size_t count;
     enum mg_part part;
@@ -26,18 +26,18 @@ struct mg_place {
 };
 
 /* All zero is empty. */
-struct mg_places {
-    MG_LIST(struct mg_place) all;
+struct mg_rank_places {
+    MG_LIST(struct mg_rank_place) all;
     struct mg_idmap index;
 };
 
 /* Ranks must come in ascending order. The thread is null for a rank that has none. */
-uint32_t mg_places_add(struct mg_analysis *analysis, struct mg_places *places,
+uint32_t mg_places_add(struct mg_analysis *analysis, struct mg_rank_places *places,
                        const struct mg_rank *rank, const struct mg_thread *thread,
                        enum mg_part part);
 
 /* Whether mg_places_add would put the thread there, if its rank has the place's part. */
-bool mg_places_has(const struct mg_analysis *analysis, const struct mg_place *place,
+bool mg_places_has(const struct mg_analysis *analysis, const struct mg_rank_place *place,
                    const struct mg_rank *rank, const struct mg_thread *thread);
 
 /* Whether the thread says something about its rank, unlike an MPI library's idle helper. */
@@ -45,8 +45,8 @@ bool mg_places_is_relevant(const struct mg_analysis *analysis, const struct mg_r
                            const struct mg_thread *thread, enum mg_part part);
 
 /* Puts the most interesting first, and among equals the largest. Add nothing afterwards. */
-void mg_places_sort(struct mg_places *places);
+void mg_places_sort(struct mg_rank_places *places);
 
 /* Its ranks and state are in the analysis's arena. */
-struct mg_site mg_places_site(struct mg_analysis *analysis, const struct mg_places *places,
+struct mg_site mg_places_site(struct mg_analysis *analysis, const struct mg_rank_places *places,
                               size_t index);

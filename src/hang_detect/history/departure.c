@@ -33,8 +33,8 @@ struct missing {
     const struct mg_departure *departure;
 };
 
-static enum mg_fit fit_missing(const struct mg_wanted *wanted, const struct mg_past *past,
-                               uint32_t index)
+static enum mg_habit_fit fit_missing(const struct mg_wanted *wanted, const struct mg_past *past,
+                                     uint32_t index)
 {
     const struct missing *missing = MG_CONTAINER_OF(wanted, struct missing, wanted);
     const struct mg_departure *departure = missing->departure;

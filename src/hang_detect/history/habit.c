@@ -84,7 +84,8 @@ static int weigh_change(struct search *search, const struct mg_past *other, uint
         return 0;
     if (!skipped && (!before || (!after && index + 1 < search->past->count)))
         return 0;
-    enum mg_fit fit = skipped ? search->wanted->fit(search->wanted, other, at) : MG_FIT_SURELY;
+    enum mg_habit_fit fit =
+        skipped ? search->wanted->fit(search->wanted, other, at) : MG_FIT_SURELY;
     if (before && after)
         return fit == MG_FIT_SURELY ? worth : fit == MG_FIT_PERHAPS ? worth - UNSURE_FIT : 0;
     if (index == 1)

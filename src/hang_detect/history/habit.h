@@ -8,11 +8,12 @@
 
 #include "hang_detect/history/scene.h"
 
-enum mg_fit { MG_FIT_NOT, MG_FIT_PERHAPS, MG_FIT_SURELY };
+enum mg_habit_fit { MG_FIT_NOT, MG_FIT_PERHAPS, MG_FIT_SURELY };
 
 /* The step that the caller looks for in precedents. */
 struct mg_wanted {
-    enum mg_fit (*fit)(const struct mg_wanted *wanted, const struct mg_past *past, uint32_t index);
+    enum mg_habit_fit (*fit)(const struct mg_wanted *wanted, const struct mg_past *past,
+                             uint32_t index);
 };
 
 struct mg_habit {

@@ -40,7 +40,7 @@ static uint32_t address_recv(struct mg_op *op, enum mg_op_kind kind,
 }
 
 struct mg_cache_entry *mg_message_describe(const struct mg_active *active, uint64_t fingerprint,
-                                           struct mg_message message)
+                                           struct mg_message_args message)
 {
     const struct mg_frame *frame = &active->frame;
     const struct mg_type *type =
@@ -115,12 +115,12 @@ static uint32_t record_both(struct mg_active *active, const struct mg_arguments 
     struct mg_op *send = active->op, *recv = given->dest < 0 ? send : &recorder->published->second;
     uint64_t order = send->order;
     bool replaces = given->mode == MG_MODE_REPLACE;
-    struct mg_message message = { given->comm,
-                                  replaces ? given->datatype : given->sendtype,
-                                  replaces ? given->count : given->sendcount,
-                                  given->dest,
-                                  given->sendtag,
-                                  MG_OP_SEND };
+    struct mg_message_args message = { given->comm,
+                                       replaces ? given->datatype : given->sendtype,
+                                       replaces ? given->count : given->sendcount,
+                                       given->dest,
+                                       given->sendtag,
+                                       MG_OP_SEND };
     struct mg_cache_entry *cached = mg_message_find(active, given->call, message);
 
     *send = cached->op;
@@ -131,12 +131,12 @@ static uint32_t record_both(struct mg_active *active, const struct mg_arguments 
         mg_recorder_add_step(recorder->trail, &cached->step);
     }
 
-    message = (struct mg_message){ given->comm,
-                                   replaces ? given->datatype : given->recvtype,
-                                   replaces ? given->count : given->recvcount,
-                                   given->source,
-                                   given->recvtag,
-                                   MG_OP_RECV };
+    message = (struct mg_message_args){ given->comm,
+                                        replaces ? given->datatype : given->recvtype,
+                                        replaces ? given->count : given->recvcount,
+                                        given->source,
+                                        given->recvtag,
+                                        MG_OP_RECV };
     cached = mg_message_find(active, MG_CALLS + given->call, message);
     uint32_t flags = cached->request_flags;
 

@@ -42,7 +42,7 @@ MG_INLINE void mg_recv_count(struct mg_comm_state *comm, struct mg_channel *chan
 }
 
 /* A send or a receive, as the program gave it. */
-struct mg_message {
+struct mg_message_args {
     MPI_Comm comm;
     MPI_Datatype datatype;
     MPI_Count count;
@@ -52,11 +52,11 @@ struct mg_message {
 
 /* Makes the cache entry of a message. */
 struct mg_cache_entry *mg_message_describe(const struct mg_active *active, uint64_t fingerprint,
-                                           struct mg_message message);
+                                           struct mg_message_args message);
 
 /* The cache entry of a message. A call with two messages gives each its own `call` here. */
 MG_INLINE struct mg_cache_entry *mg_message_find(const struct mg_active *active, unsigned call,
-                                                 struct mg_message message)
+                                                 struct mg_message_args message)
 {
     uint64_t fingerprint = mg_cache_fingerprint(
         call, active->frame.path, MG_CACHE_WORD(message.comm), MG_CACHE_WORD(message.datatype),
@@ -71,9 +71,8 @@ MG_INLINE struct mg_cache_entry *mg_message_find(const struct mg_active *active,
 MG_INLINE void mg_message_prepare(struct mg_active *active, const struct mg_arguments *given,
                                   enum mg_op_kind kind, int peer)
 {
-    struct mg_message message = {
-        given->comm, given->datatype, given->count, peer, given->tag, kind
-    };
+    struct mg_message_args message = { given->comm, given->datatype, given->count,
+                                       peer,        given->tag,      kind };
     struct mg_cache_entry *cached = active->cached = mg_message_find(active, given->call, message);
 
     active->comm = cached->comm;
