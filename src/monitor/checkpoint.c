@@ -10,6 +10,7 @@
 #include "base/proc.h"
 #include "monitor/events.h"
 #include "monitor/hosts.h"
+#include "monitor/output.h"
 #include "record/parts.h"
 
 #include <poll.h>
@@ -18,9 +19,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
-enum { POLL_MS = 10 };
+enum { POLL_MS = 10, CLOSE_WAIT_MS = 250 };
 
 struct gate {
     int32_t pid;
@@ -142,15 +142,6 @@ static bool is_killed(const struct mg_watched_process *process)
            (stat.state == 'Z' && stat.threads <= 1);
 }
 
-static bool has_our_standard_error(int32_t pid)
-{
-    char link[32];
-    struct stat ours, theirs;
-    snprintf(link, sizeof link, "/proc/%d/fd/%d", pid, STDERR_FILENO);
-    return fstat(STDERR_FILENO, &ours) == 0 && stat(link, &theirs) == 0 &&
-           ours.st_ino == theirs.st_ino && ours.st_dev == theirs.st_dev;
-}
-
 /* Returns false if the process has no record in the folder. */
 static bool find_name(const struct mg_watch *watch, const struct mg_watched_process *process,
                       char name[MG_SEGMENT_NAME_BYTES])
@@ -173,13 +164,14 @@ static void unlink_record(const struct mg_watch *watch, const char *name)
     mg_parts_remove(watch->segment_fd, name);
 }
 
-static void recall(const struct mg_watch *watch, struct mg_watched_process *process)
+static void recall(const struct mg_monitor *monitor, struct mg_watched_process *process)
 {
+    const struct mg_watch *watch = &monitor->watch;
     char name[MG_SEGMENT_NAME_BYTES];
     if (find_name(watch, process, name))
         unlink_record(watch, name);
     process->recalled = true;
-    process->record->header.had_job_error = has_our_standard_error(process->pid);
+    process->record->header.had_job_error = mg_output_is_the_jobs(&monitor->launcher, process->pid);
     for (int i = 0; i < MG_RECORD_THREADS; i++)
         process->record->threads[i].recalled = 1;
 }
@@ -204,12 +196,16 @@ static void open_gates(const struct mg_gates *gates)
             fcntl(gate->fd, F_SETLEASE, F_UNLCK);
 }
 
+/* A dump would pass a gate without a lease, so this waits briefly for an opener to close it. */
 static void close_gates(struct mg_gates *gates)
 {
+    int patience_ms = gates->lacks_lease ? 0 : CLOSE_WAIT_MS;
     gates->lacks_lease = false;
-    MG_EACH (gate, gates->all)
-        if (gate->fd >= 0 && fcntl(gate->fd, F_SETLEASE, F_WRLCK) != 0)
-            gates->lacks_lease = true;
+    MG_EACH (gate, gates->all) {
+        while (gate->fd >= 0 && fcntl(gate->fd, F_SETLEASE, F_WRLCK) != 0 && patience_ms-- > 0)
+            poll(NULL, 0, 1);
+        gates->lacks_lease |= is_broken(gate);
+    }
 }
 
 /* The monitor does nothing else meanwhile, since CRIU notes the size of the job's output files. If
@@ -241,7 +237,7 @@ static bool see_through(struct mg_monitor *monitor)
         if (!(*process)->gone && !(*process)->foreign && is_traced((*process)->pid))
             *MG_PUSH(&scratch, held) = *process;
     MG_EACH (process, held)
-        recall(watch, *process);
+        recall(monitor, *process);
     open_gates(monitor->gates);
     bool killed = await_dump(watch, &held);
     close_gates(monitor->gates);

@@ -35,19 +35,42 @@ static bool leads_somewhere(int fd)
     return fstat(fd, &status) == 0 && (!S_ISCHR(status.st_mode) || isatty(fd));
 }
 
-/* Whether the launcher has our standard error open too: as a pipe that it reads, or as its own
-   stream. A wrapper script may have redirected the rank's. Returns true if it cannot be told. */
-static bool is_the_launchers(const struct mg_launcher *launcher)
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
+}
+
+/* Whether the launcher has the stream open too: as a pipe that it reads, or as its own stream. A
+   wrapper script may have redirected the rank's. Returns `in_doubt` if it cannot be told. */
+static bool is_the_launchers(const struct mg_launcher *launcher, const struct stat *stream,
+                             bool in_doubt)
 {
     char path[32];
-    struct stat ours, theirs;
+    struct stat theirs;
     snprintf(path, sizeof path, "/proc/%d/fd", launcher->pid);
-    MG_FOLDER descriptors = fstat(STDERR_FILENO, &ours) == 0 ? opendir(path) : NULL;
+    MG_FOLDER descriptors = opendir(path);
     MG_EACH_ENTRY (entry, descriptors)
         if (fstatat(dirfd(descriptors), entry->d_name, &theirs, 0) == 0 &&
-            theirs.st_ino == ours.st_ino && theirs.st_dev == ours.st_dev)
+            is_same_file(&theirs, stream))
             return true;
-    return !descriptors;
+    return !descriptors && in_doubt;
+}
+
+static bool reaches_launcher(const struct mg_launcher *launcher)
+{
+    struct stat ours;
+    return leads_somewhere(STDERR_FILENO) && fstat(STDERR_FILENO, &ours) == 0 &&
+           is_the_launchers(launcher, &ours, true);
+}
+
+bool mg_output_is_the_jobs(const struct mg_launcher *launcher, int32_t pid)
+{
+    char link[32];
+    struct stat ours, theirs;
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", pid, STDERR_FILENO);
+    return stat(link, &theirs) == 0 &&
+           ((fstat(STDERR_FILENO, &ours) == 0 && is_same_file(&ours, &theirs)) ||
+            is_the_launchers(launcher, &theirs, false));
 }
 
 /* Makes `fd` standard error, unless it leads nowhere. Returns whether it did. */
@@ -70,7 +93,7 @@ void mg_output_choose(const struct mg_launcher *launcher, const struct mg_watche
         rank && launcher->pid && (rank->world_size > 1 || process.parent_pid == launcher->pid);
     int32_t script_pid = rank && !rank->lineage.under_mpi_program ? rank->lineage.elder_pid : 0;
     int32_t source_pid = 0;
-    if (launched && !(leads_somewhere(STDERR_FILENO) && is_the_launchers(launcher)))
+    if (launched && !reaches_launcher(launcher))
         source_pid = launcher->pid;
     else if (!launched && script_pid) /* we wait for the script, so must not hold its pipe */
         source_pid = script_pid;

@@ -49,7 +49,7 @@ struct mg_record_header {
     /* The monitor stores an mg_release_word to make a strict rank give up a wait that it added. */
     uint32_t releases;
 
-    /* At a checkpoint, the monitor notes whether the rank's descriptor 2 is its own. */
+    /* At a checkpoint, the monitor notes whether the rank's descriptor 2 is the job's stream. */
     uint32_t had_job_error;
     uint32_t has_rejoined; /* after a checkpoint */
 

@@ -1,6 +1,7 @@
 """Checkpoints, with a stand-in for CRIU that saves nothing. vm_criu.py has real ones."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -120,6 +121,8 @@ def test_whoever_reads_a_running_ranks_mappings_is_let_through(jobs, any_mpi):
     (gate,) = [link for link in Path(f"/proc/{phases.pids[0]}/map_files").iterdir()
                if os.readlink(link).startswith("/dev/shm/#")]
     subprocess.run(["cat", gate], check=True, timeout=30)
+    lease = rf"LEASE +ACTIVE +WRITE .*:{gate.stat().st_ino} "
+    wait_until(lambda: re.search(lease, Path("/proc/locks").read_text()), "the lease")
     assert len(list(phases.segments[0].glob("rank-*"))) == 2
     phases.dump("leave")
     phases.cue("end")
