@@ -96,10 +96,12 @@ build_target() {
     quietly cmake --build "$BUILD" --parallel "$(nproc)" --target "$1" || die "the build failed"
 }
 
+# Arguments go to ctest.
+# shellcheck disable=SC2120
 run_unit_tests() {
     say "Running the unit tests in $BUILD"
     build_target unit_tests
-    (cd "$BUILD" && ctest --output-on-failure --no-tests=error --parallel "$(nproc)" |
+    (cd "$BUILD" && ctest --output-on-failure --no-tests=error --parallel "$(nproc)" "$@" |
         sed -E '/^ *Start +[0-9]+:/d')
 }
 
