@@ -75,7 +75,8 @@ static struct mg_record *build_record(int32_t world_rank)
     recv.peer = 1;
     if (world_rank == 0)
         record->requests[0] =
-            (struct mg_request_record){ recv, mg_await_token(0, record->threads[0].progress), 1, 0 };
+            (struct mg_request_record){ recv, mg_await_token(0, record->threads[0].progress), 1,
+                                        0 };
     if (world_rank == 1)
         record->channels[0] = (struct mg_channel){ MG_COMM_ID_WORLD, .tag = 7, .count = 1 };
     return record;

@@ -16,7 +16,8 @@ def launch(jobs, case, ranks):
     source, program = ROOT / "tests/cases" / case, jobs.folder / "program"
     subprocess.run([PREFIX / "bin/mpicc", f"-cc={os.environ['CC']}", "-g", "-O0", source, "-o",
                     program, "-pthread", *os.environ["MG_OLD_LINK_FLAGS"].split()], check=True)
-    return source, [PREFIX / "bin/mpiexec", "-genv", "LD_PRELOAD", jobs.library, "-n", ranks, program]
+    return source, [PREFIX / "bin/mpiexec", "-genv", "LD_PRELOAD", jobs.library, "-n", ranks,
+                    program]
 
 
 def assert_names_the_line(finding, source):

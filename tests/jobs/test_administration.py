@@ -212,5 +212,5 @@ def test_the_recipes_for_ctest(jobs, mpich, guarded_by):
         add_executable(app IMPORTED)
         set_target_properties(app PROPERTIES IMPORTED_LOCATION {mpich.compile(HANG)})
         {blocks("recipes.md", "cmake")[0] if guarded_by == "cmake" else plain}""")
-    command = "ctest --output-on-failure" if guarded_by == "cmake" else blocks("recipes.md", "sh")[2]
+    command = "ctest -V" if guarded_by == "cmake" else blocks("recipes.md", "sh")[2]
     run_recipe(jobs, f"cmake . && {command}", mpich, folder)

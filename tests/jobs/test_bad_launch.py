@@ -58,7 +58,8 @@ def test_ranks_on_one_core(jobs, mpich):
         for name in started:
             idle = 0 if name == "no-idle-core" else ticks
             with open(jobs.folder / name, "r+") as stat:
-                stat.write(f"cpu{CORES[0]} {ticks} 0 0 0\ncpu{CORES[1]} {ticks - idle} 0 0 {idle}\n")
+                stat.write(f"cpu{CORES[0]} {ticks} 0 0 0\n"
+                           f"cpu{CORES[1]} {ticks - idle} 0 0 {idle}\n")
         return "mpiguard:" in started["guilty"].stderr
 
     started["guilty"].wait_for(let_time_pass, "the warning")

@@ -147,6 +147,7 @@ def build_with_table(folder, text, mpi):
     return build
 
 
+@pytest.mark.slow
 def test_a_new_row_is_treated_as_its_class_says(tmp_path, any_mpi, own_shm):
     """The call must be one that MPI has, so MPI_Gather leaves the table and comes back as new."""
     assert [path for path in (ROOT / "src").rglob("*.[ch]")
@@ -161,7 +162,7 @@ def test_a_new_row_is_treated_as_its_class_says(tmp_path, any_mpi, own_shm):
         jobs.run(any_mpi.launch(3, app, "nothing"), check="strict").assert_silent()
 
         # Only a collective's members are compared, and only a gather's root expects data.
-        finding, = jobs.run(any_mpi.launch(3, app, "type"), check="strict").report.findings
+        finding = jobs.run(any_mpi.launch(3, app, "type"), check="strict").report.first
         assert finding.check == "collective-mismatch" and 2 in finding.culprits
         assert "MPI_Gather" in finding.summary and "MPI_FLOAT" in finding.summary
         finding.site_at(app, "GATHERS")

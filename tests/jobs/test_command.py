@@ -8,7 +8,7 @@ import pytest
 
 from harness import ROOT
 
-VERBS = ["run", "report", "status", "doctor", "options"]
+VERBS = ["run", "report", "list", "status", "doctor", "options"]
 
 
 def test_help_lists_the_verbs_and_each_has_its_own(jobs):

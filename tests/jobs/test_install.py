@@ -129,7 +129,7 @@ def test_the_man_pages_render(unpacked, page, words):
 
 @pytest.mark.parametrize("typed, offered", [
     ("r", "run report"),
-    ("run --on", "--on-hang --on-crash"),
+    ("run --on", "--on-hang --on-crash --on-report"),
     ("run --verbose --on-hang ab", "abort-deadlock abort"),
     ("run --check = s", "strict"),
     ("run --timeout 5 --mem", "--mem-limit"),

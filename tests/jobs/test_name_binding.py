@@ -73,7 +73,8 @@ def plugin_without_its_library(mpi):
             "library": mpi.compile("front/plugin.c", shared=True, flags=ONLY_MPI)}
 
 
-@pytest.mark.parametrize("script", ["open l plugin open ng library", "open ng library open l plugin"],
+@pytest.mark.parametrize("script",
+                         ["open l plugin open ng library", "open ng library open l plugin"],
                          ids=["before", "after"])
 def test_a_plug_in_that_does_not_link_to_its_mpi_is_guarded(jobs, mpich, script):
     plugins = plugin_without_its_library(mpich)
@@ -101,7 +102,8 @@ def test_a_constructor_that_goes_unseen_brings_no_finding(jobs, mpich, flags, af
     plugins = {"plugin": mpich.compile("front/plugin.c", shared=True),
                "unseen": mpich.compile("front/plugin.c", shared=True, flags=flags)}
     host = compile_program("front/host.c")
-    first, second = (steps(f"open l plugin call start call sum {own} call sum call finish", **plugins)
+    first, second = (steps(f"open l plugin call start call sum {own} call sum call finish",
+                           **plugins)
                      for own in ("call sum", f"open l unseen {after}"))
     assert_as_bare(jobs, mpich.launch(1, host, *first, ":", "-n", "1", host, *second),
                    "total 2\n" * 3)

@@ -1,4 +1,4 @@
-"""Mocks of MPI libraries that cannot be installed here: Open MPI 6, Cray MPICH and Intel's mpi_f08."""
+"""Mocks of what cannot be installed here: Open MPI 6, Cray MPICH and Intel's mpi_f08."""
 
 import re
 import subprocess
@@ -41,12 +41,13 @@ def test_a_library_that_is_split_as_in_open_mpi_6(jobs, openmpi):
     folder, real = jobs.make_dir("mock"), library_of(openmpi)
     core = altered_copy(real, folder / real.name, b"MPI_Group_compare", b"MPI_Group_hidden")
     names = re.findall(r" [TW] P(MPI_\w+)", subprocess.check_output(["nm", "-D", real], text=True))
-    (folder / "front.c").write_text("#define _GNU_SOURCE\n#include <dlfcn.h>\n" + "".join(f"""
+    jumps = "".join(f"""
         __attribute__((used)) static void *to_{name};
         __asm__(".text; .globl {name}, P{name}; .type {name}, @function; .type P{name}, @function;"
-                "{name}: P{name}: jmp *to_{name}(%rip)");""" for name in names) + """
-        __attribute__((constructor)) static void bind(void) {"""
-        + "".join(f'to_{name} = dlsym(RTLD_NEXT, "P{name}");' for name in names) + "}")
+                "{name}: P{name}: jmp *to_{name}(%rip)");""" for name in names)
+    binds = "".join(f'to_{name} = dlsym(RTLD_NEXT, "P{name}");' for name in names)
+    (folder / "front.c").write_text(f"""#define _GNU_SOURCE\n#include <dlfcn.h>{jumps}
+        __attribute__((constructor)) static void bind(void) {{ {binds} }}""")
     front = folder / "libmpi.so.80"
     subprocess.run(["gcc", "-shared", "-fPIC", folder / "front.c", "-Wl,--no-as-needed", core,
                     f"-Wl,-soname,{front.name},-rpath,{folder}", "-o", front], check=True)

@@ -330,7 +330,9 @@ def test_planted_segment_is_not_used_and_the_job_is_guarded(user_jobs, mpich, ki
     private = private_dir(user_jobs)
     with planted(kind, segment, private), planted(kind, SHM / f"{segment.name}~1", private):
         job = start(user_jobs, [app, "init", "gate=stall"], env=SLURM_STEP)
-        job.wait_for(lambda: "81723.0" in user_jobs.mpiguard("status", "81723").stdout, "its status")
+        job.wait_for(lambda: "81723.0" in user_jobs.mpiguard("status", "81723",
+                                                             check_segments=False).stdout,
+                     "its status")
         os.kill(job.pid, signal.SIGSEGV)
         assert job.wait(check_segments=False).report.first.kind == "crash"
     assert not segments()

@@ -112,7 +112,8 @@ class Machine:
         steps = subprocess.check_output(
             ["modprobe", "-d", self.unpacked, "-S", kernel.name.removeprefix("vmlinuz-"),
              "--show-depends", "-a", *BOOT_MODULES], text=True).splitlines()
-        modules = dict.fromkeys(Path(step.split()[1]) for step in steps if step.startswith("insmod"))
+        modules = dict.fromkeys(Path(step.split()[1]) for step in steps
+                                if step.startswith("insmod"))
         for module in modules:
             shutil.copy(module, tree / "modules")
         shutil.copy(self.unpacked / "bin/busybox", tree)
