@@ -3,12 +3,12 @@
 #include "preload/launcher_exit.h"
 
 #include "base/clock.h"
+#include "base/listing.h"
 #include "rank/origin.h"
 #include "rank/rank.h"
 #include "record/identity.h"
 #include "record/segment.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
@@ -43,22 +43,16 @@ static uint64_t waited_ms(void)
 static bool find_entry(int parent_fd, const char *path,
                        bool (*visit)(int folder_fd, const char *name))
 {
-    _Alignas(struct dirent64) char entries[2048];
-    int fd = openat(parent_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool found = false;
+    struct mg_listing folder = { .fd =
+                                     openat(parent_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) };
+    const char *name;
 
-    if (fd < 0)
+    if (folder.fd < 0)
         return false;
-    for (long bytes;
-         !found && (bytes = syscall(SYS_getdents64, fd, entries, sizeof entries)) > 0;) {
-        for (long at = 0; !found && at < bytes;) {
-            const struct dirent64 *entry = (const void *)(entries + at);
-            found = visit(fd, entry->d_name);
-            at += entry->d_reclen;
-        }
-    }
-    close(fd);
-    return found;
+    while ((name = mg_listing_next(&folder)) && !visit(folder.fd, name))
+        continue;
+    close(folder.fd);
+    return name;
 }
 
 /* The monitor removes the mark when it has nothing more to report. */

@@ -2,6 +2,8 @@
    async-signal-safe. */
 #include "record/segment.h"
 
+#include "base/listing.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +12,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static bool is_own(const struct stat *status)
@@ -24,26 +25,19 @@ static bool find_renamed(char path[MG_SEGMENT_PATH_BYTES])
 {
     const char *name = path + sizeof MG_SEGMENT_ROOT;
     size_t length = strlen(name);
-    int fd = open(MG_SEGMENT_ROOT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    _Alignas(struct dirent64) char entries[1024];
-    const char *suffix = NULL;
+    struct mg_listing root = { .fd = open(MG_SEGMENT_ROOT, O_RDONLY | O_DIRECTORY | O_CLOEXEC) };
+    const char *entry;
     struct stat status;
 
-    for (long count;
-         !suffix && (count = syscall(SYS_getdents64, fd, entries, sizeof entries)) > 0;) {
-        const struct dirent64 *entry;
-        for (long at = 0; !suffix && at < count; at += entry->d_reclen) {
-            entry = (const void *)(entries + at);
-            if (strncmp(entry->d_name, name, length) == 0 && entry->d_name[length] == '~' &&
-                fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && is_own(&status))
-                suffix = entry->d_name + length;
-        }
-    }
-    if (suffix)
-        strncat(path, suffix, MG_SEGMENT_PATH_BYTES - 1 - strlen(path));
-    if (fd >= 0)
-        close(fd);
-    return suffix;
+    while ((entry = mg_listing_next(&root)))
+        if (strncmp(entry, name, length) == 0 && entry[length] == '~' &&
+            fstatat(root.fd, entry, &status, AT_SYMLINK_NOFOLLOW) == 0 && is_own(&status))
+            break;
+    if (entry)
+        strncat(path, entry + length, MG_SEGMENT_PATH_BYTES - 1 - strlen(path));
+    if (root.fd >= 0)
+        close(root.fd);
+    return entry;
 }
 
 /* The other user may give a name up again at any time, so a folder that exists comes first. */

@@ -1,6 +1,7 @@
 /* The processes that one launcher has started on this host. Any context. */
 #pragma once
 
+#include "base/listing.h"
 #include "base/proc.h"
 
 /* Goes through the living children of a process. Set `parent_pid` and leave the rest zero. */
@@ -9,9 +10,7 @@ struct mg_siblings {
     int32_t pid;              /* the present one */
     struct mg_proc_stat stat; /* its state */
 
-    int folder_fd;
-    size_t at, filled;
-    _Alignas(8) char entries[2048];
+    struct mg_listing listing;
 };
 
 /* Returns false at the end. A walk that stops before then needs mg_siblings_end. */
