@@ -98,11 +98,13 @@ static struct arena_allocator {
 /* The line that needs a new arena is a fair sample of the lines that fill them. */
 static void *map_arena(void *context, size_t bytes)
 {
-    static _Atomic uint64_t mapped_bytes;
+    static uint64_t mapped_bytes;
     void *arena = python_arenas.map(context, bytes);
 
     if (arena && bytes >= MG_MEMORY_LARGE_BYTES &&
-        (mapped_bytes += bytes) % MG_HEAP_PROFILE_SAMPLE_BYTES < bytes && mg_guard_enter()) {
+        __atomic_add_fetch(&mapped_bytes, bytes, __ATOMIC_RELAXED) % MG_HEAP_PROFILE_SAMPLE_BYTES <
+            bytes &&
+        mg_guard_enter()) {
         mg_heap_profile_add(arena, bytes, MG_HEAP_PROFILE_SAMPLE, __builtin_return_address(0));
         mg_guard_leave();
     }

@@ -47,7 +47,9 @@ MG_INLINE uint64_t mg_place_key(const struct mg_caller *caller, uint64_t shim_si
 MG_INLINE const struct mg_check *mg_checks_run(const struct mg_check *check, const uint64_t **slot)
 {
     for (;; check += 8) {
+#if __GNUC__ >= 8 || defined(__clang__)
 #pragma GCC unroll 8
+#endif
         for (int i = 0; i < 8; i++)
             if (*(*slot = check[i].slot) != check[i].value)
                 return &check[i];

@@ -244,11 +244,10 @@ static MG_COLD void report_self_overlap(struct mg_checked_call *call,
 {
     call->is_repeatable = false;
     call->has_conflict = true;
-    mg_fault_report(&(struct mg_fault){ .check = MG_USAGE_OVERLAPPING_TYPE,
-                                        .at = call->place,
-                                        .other = region ? region->type->handle.made
-                                                        : (struct mg_fault_place){ 0 } },
-                    "writes some bytes of %s%s%s twice, because %s overlap",
+    struct mg_fault fault = { .check = MG_USAGE_OVERLAPPING_TYPE, .at = call->place };
+    if (region)
+        fault.other = region->type->handle.made;
+    mg_fault_report(&fault, "writes some bytes of %s%s%s twice, because %s overlap",
                     buffer->params->address == MG_ABSENT ? "the window" : "'",
                     buffer->params->address == MG_ABSENT
                         ? ""
