@@ -146,28 +146,52 @@ float mg_timeline_mean(const struct mg_timeline *timeline, const struct mg_serie
     return seen_ms > 0 ? (float)(waited_ms / seen_ms) : MG_SHARE_UNKNOWN;
 }
 
+/* How much of each of the host's intervals lies in the latest `duration_ms`. */
+struct parts {
+    const struct mg_host *host;
+    size_t first, end;
+    uint64_t ms[MG_PACE_INTERVALS];
+};
+
+static void find_parts(struct parts *parts, const struct mg_host *host, double duration_ms)
+{
+    const double longest_ms = 1e12;
+    uint64_t left_ms =
+        duration_ms > 0 ? (uint64_t)(duration_ms < longest_ms ? duration_ms : longest_ms) : 0;
+
+    parts->host = host;
+    parts->first = parts->end = interval_count(host);
+    while (parts->first > 0 && left_ms > 0) {
+        uint64_t whole_ms = host->intervals.items[--parts->first].duration_ms;
+        left_ms -= parts->ms[parts->first] = whole_ms < left_ms ? whole_ms : left_ms;
+    }
+}
+
 /* A rank that was seen for less than half of the time cannot be compared with the others. */
-static float latest_waiting(const struct mg_host *host, const struct mg_rank_pace *pace,
+static float latest_waiting(const struct parts *parts, const struct mg_rank_pace *pace,
                             double duration_ms)
 {
-    double waited = 0, seen_ms = 0, left_ms = duration_ms;
+    uint64_t waited = 0, seen_ms = 0;
 
-    for (size_t i = pace ? interval_count(host) : 0; i-- > 0 && left_ms > 0;) {
-        double part_ms = (double)host->intervals.items[i].duration_ms;
-        part_ms = part_ms < left_ms ? part_ms : left_ms;
-        left_ms -= part_ms;
+    for (size_t i = parts->first; pace && i < parts->end; i++) {
         if (pace->waiting[i] <= PERCENT) {
-            waited += part_ms * pace->waiting[i];
-            seen_ms += part_ms;
+            waited += parts->ms[i] * pace->waiting[i];
+            seen_ms += parts->ms[i];
         }
     }
-    return seen_ms > duration_ms / 2 ? (float)(waited / seen_ms / PERCENT) : MG_SHARE_UNKNOWN;
+    return (double)seen_ms > duration_ms / 2 ? (float)((double)waited / (double)seen_ms / PERCENT)
+                                             : MG_SHARE_UNKNOWN;
 }
 
 void mg_timeline_waiting(const struct mg_job *job, double duration_ms, float *waiting)
 {
-    MG_EACH (rank, job->ranks)
-        *waiting++ = latest_waiting(&job->hosts.items[rank->host], rank->process.pace, duration_ms);
+    struct parts parts = { 0 };
+
+    MG_EACH (rank, job->ranks) {
+        if (parts.host != &job->hosts.items[rank->host])
+            find_parts(&parts, &job->hosts.items[rank->host], duration_ms);
+        *waiting++ = latest_waiting(&parts, rank->process.pace, duration_ms);
+    }
 }
 
 /* With two samples added to each side, so that a share of 0 or 1 is not taken for exact. */

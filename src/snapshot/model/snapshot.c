@@ -14,7 +14,11 @@ const struct mg_rank *mg_job_rank(const struct mg_job *job, int32_t world_rank)
 
     if (world_rank < 0 || job->ranks.count == 0)
         return NULL;
-    if ((size_t)world_rank < job->ranks.count && ranks[world_rank].world_rank == world_rank)
+
+    /* If no rank is absent, the index is known without a look at the rank, which is far away. */
+    size_t count = job->ranks.count;
+    if ((size_t)world_rank < count && ((size_t)ranks[count - 1].world_rank == count - 1 ||
+                                       ranks[world_rank].world_rank == world_rank))
         return &ranks[world_rank];
     return bsearch(&world_rank, ranks, job->ranks.count, sizeof *ranks, compare_with_rank);
 }
