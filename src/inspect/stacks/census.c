@@ -121,27 +121,15 @@ bool mg_census_is_in_region(struct mg_target *target, const struct mg_native_sta
     return !is_complete(stack) || (in_openmp && !is_worker(target, stack));
 }
 
-/* MPICH and its relatives catch SIGUSR1 themselves. There it is expected only from a child. */
-static bool expects_usr1(const struct mg_target *target, const struct mg_task *task)
-{
-    char children[16];
-
-    return has_module(target, "libopen-pal") ||
-           mg_proc_read(children, sizeof children, "/proc/%d/task/%d/children", task->pid,
-                        task->tid) > 0;
-}
-
 /* Python's main thread leaves a lock or a join to run the program's signal handlers. SIGINT,
    SIGTERM and their like are somebody's intervention, but these signals come by themselves. */
-static bool expects_signal(const struct mg_target *target, const struct mg_task *task)
+static bool expects_signal(const struct mg_task *task)
 {
-    static const int signals[] = { SIGALRM, SIGVTALRM, SIGPROF, SIGCHLD, SIGIO, SIGUSR2 };
+    static const int signals[] = { SIGALRM, SIGVTALRM, SIGPROF, SIGCHLD, SIGIO, SIGUSR1, SIGUSR2 };
     uint64_t mask = UINT64_MAX << (SIGRTMIN - 1);
 
     for (size_t i = 0; i < MG_LENGTH(signals); i++)
         mask |= UINT64_C(1) << (signals[i] - 1);
-    if (expects_usr1(target, task))
-        mask |= UINT64_C(1) << (SIGUSR1 - 1);
     return task->tid == task->pid && (task->caught_signals & mask);
 }
 
@@ -164,7 +152,7 @@ static enum mg_hold judge_sleeper(struct mg_target *target, const struct mg_nati
     if (futex.holder || (depth > 0 && is_named(shared_locks, target, stack->addresses[depth - 1])))
         return MG_HOLD_LOCK;
     if (is_in(pythons, target, caller))
-        return expects_signal(target, &entry->task) ? MG_HOLD_NONE : MG_HOLD_LOCK;
+        return expects_signal(&entry->task) ? MG_HOLD_NONE : MG_HOLD_LOCK;
     if (is_in(openmp_libraries, target, caller) || is_in(pool_libraries, target, caller) ||
         is_named(pool_functions, target, caller))
         return MG_HOLD_POOL;
