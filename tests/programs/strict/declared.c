@@ -68,7 +68,11 @@ static void blocks(void)
 
 static void heap(void)
 {
-    double *block = calloc(4, sizeof *block);
+    double *block;
+
+    /* What starts on a page boundary may be another mapping, and is not reported. */
+    while ((size_t)((block = calloc(4, sizeof *block)) + 4) % 4096 == 0)
+        continue;
     float *values = calloc(8, sizeof *values);
     void *untyped = values;
 
