@@ -29,6 +29,7 @@ def test_they_live_on_by_default(jobs, openmpi):
 
 
 @pytest.mark.parametrize("scene", ["early_exit_beside_a_sleeper", "early_exit_beside_a_writer"])
+@pytest.mark.slow
 def test_a_thread_at_work_may_finish_first(jobs, openmpi, scene):
     stage = Stage(jobs, openmpi)
     job = start(jobs, openmpi, stage, scene, on_hang="abort-deadlock")
