@@ -317,6 +317,15 @@ static bool tell_cause(struct teller *teller, const struct mg_departure *cause)
     return true;
 }
 
+/* Whether the call paths show where the culprits first differed from the others. */
+static bool is_traced(const struct mg_finding *finding)
+{
+    MG_EACH (site, finding->sites)
+        if (site->role == MG_SITE_SHIFT && mg_rankset_equals(&site->ranks, &finding->culprits))
+            return true;
+    return false;
+}
+
 /* Departures that are too weak or too close to decide clear nobody. They name the other end of a
    wildcard, or give the reader a lead. */
 static void tell_leads(struct teller *teller, const struct mg_departures *found)
@@ -325,6 +334,8 @@ static void tell_leads(struct teller *teller, const struct mg_departures *found)
     const char *text = NULL;
     size_t count = 0;
 
+    if (is_traced(teller->finding))
+        return;
     MG_EACH (lead, found->all) {
         if ((lead->weight < (lead->stream->starved.peer == MG_PEER_ANY ? MG_WEIGHT_ENOUGH / 2
                                                                        : MG_WEIGHT_ENOUGH)) ||
