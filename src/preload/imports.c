@@ -104,12 +104,19 @@ static void *find_replacement(const struct mg_dynamic *module, const struct mg_i
     return NULL;
 }
 
+/* A large C++ program has tens of thousands. Of those only operator new and delete are wanted. */
+static bool is_other_cxx_name(const char *name)
+{
+    return name[0] == '_' && name[1] == 'Z' && name[2] != 'n' && name[2] != 'd';
+}
+
 void mg_imports_redirect(const struct mg_dynamic *module)
 {
     struct mg_import import;
 
     for (size_t position = 0; mg_dynamic_next_import(module, &position, &import);) {
-        if (import.kind == MG_IMPORT_COPY || (uintptr_t)import.slot % sizeof *import.slot != 0)
+        if (import.kind == MG_IMPORT_COPY || is_other_cxx_name(import.name) ||
+            (uintptr_t)import.slot % sizeof *import.slot != 0)
             continue;
         void *value = (void *)__atomic_load_n(import.slot, __ATOMIC_RELAXED);
         void *stub = find_replacement(module, &import, value);
