@@ -1,14 +1,14 @@
-/* Connects a rank to its job: creates its record, and talks to its host's monitor. Runs in the
-   rank.
+/* Connects a rank to its job: creates its record, sees to it that a monitor runs, and leaves at the
+   end. Runs in the rank.
 
    No descriptor is kept, so the program may close any that it likes. The async-signal-safe parts
    format with snprintf, which neither locks nor allocates for plain strings and integers. */
 #include "rank/rank.h"
 
-#include "base/clock.h"
-#include "base/message.h"
 #include "rank/gate.h"
 #include "rank/loader/modules.h"
+#include "rank/membership.h"
+#include "rank/once.h"
 #include "rank/origin.h"
 #include "rank/python/python.h"
 #include "rank/record_file.h"
@@ -21,20 +21,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/futex.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #ifndef MG_COMMAND_FROM_LIBRARY
@@ -44,18 +38,13 @@
 enum {
     JOIN_WAIT_MS = 2000,
     JOIN_ATTEMPTS = 64,
-    SLICE_MS = 100,
     REJOIN_WAIT_MS = 5000,
     LEAVE_WAIT_MS = 1000,
-    HANDSHAKE_WAIT_MS = 10000,
-    BOUND_WAIT_MS = 120000,
 };
-
-enum once { ONCE_NOT_BEGUN, ONCE_BEGUN, ONCE_DONE };
 
 static struct {
     struct mg_record *_Atomic record;
-    _Atomic enum once opened;
+    _Atomic enum mg_once opened;
     pid_t pid;
     struct mg_identity identity;
     char segment[MG_SEGMENT_PATH_BYTES];
@@ -63,37 +52,24 @@ static struct {
     bool has_gate;
 } this_rank;
 
-/* Returns true to the one caller that must do the work. The others wait for it, but not for ever:
-   one may be a signal handler that has interrupted the worker. */
-static bool begin_once(_Atomic enum once *state)
-{
-    enum once expected = ONCE_NOT_BEGUN;
-    if (atomic_compare_exchange_strong(state, &expected, ONCE_BEGUN))
-        return true;
-    for (int waited_ms = 0; *state != ONCE_DONE && waited_ms < JOIN_WAIT_MS; waited_ms++)
-        poll(NULL, 0, 1);
-    return false;
-}
-
-const struct mg_options *mg_rank_options(void)
-{
-    static struct mg_options options;
-    static _Atomic enum once parsed;
-    if (MG_UNLIKELY(parsed != ONCE_DONE) && begin_once(&parsed)) {
-        int saved_errno = errno;
-        static char *const none[] = { NULL };
-        mg_options_parse(&options, environ ? environ : none, NULL, NULL);
-
-        /* The loader can allocate before libc has set `environ`. */
-        parsed = environ ? ONCE_DONE : ONCE_NOT_BEGUN;
-        errno = saved_errno;
-    }
-    return &options;
-}
-
 struct mg_record *mg_rank_record(void)
 {
     return this_rank.record;
+}
+
+const struct mg_identity *mg_rank_identity(void)
+{
+    return &this_rank.identity;
+}
+
+const char *mg_rank_segment(void)
+{
+    return this_rank.segment;
+}
+
+bool mg_rank_is_this_process(void)
+{
+    return getpid() == this_rank.pid;
 }
 
 /* Returns the job's folder, made if need be and locked against removal; or -1 with errno set. */
@@ -255,7 +231,7 @@ void mg_rank_rejoin(void)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     struct mg_record *record = this_rank.record;
-    if (!record || getpid() != this_rank.pid)
+    if (!record || !mg_rank_is_this_process())
         return;
 
     /* No handler can run in the thread that holds the mutex, so a handler may take it too. */
@@ -275,9 +251,9 @@ void mg_rank_rejoin(void)
 static struct mg_record *open_once(void (*find_identity)(struct mg_identity *))
 {
     int saved_errno = errno;
-    if (this_rank.opened != ONCE_DONE && begin_once(&this_rank.opened)) {
+    if (this_rank.opened != MG_ONCE_DONE && mg_once_begin(&this_rank.opened)) {
         open_rank(find_identity);
-        this_rank.opened = ONCE_DONE;
+        this_rank.opened = MG_ONCE_DONE;
     }
     if (this_rank.record && this_rank.record->threads[0].recalled)
         mg_rank_rejoin();
@@ -292,9 +268,9 @@ struct mg_record *mg_rank_open(void)
 
 struct mg_record *mg_rank_open_alone(void)
 {
-    if (this_rank.opened == ONCE_DONE && this_rank.pid != getpid()) {
+    if (this_rank.opened == MG_ONCE_DONE && !mg_rank_is_this_process()) {
         this_rank.record = NULL;
-        this_rank.opened = ONCE_NOT_BEGUN;
+        this_rank.opened = MG_ONCE_NOT_BEGUN;
     }
     return open_once(mg_identity_set_alone);
 }
@@ -350,111 +326,6 @@ void mg_rank_note_modules(void)
     errno = saved_errno;
 }
 
-/* Returns false if the word still holds `seen` at the deadline, or there is no monitor to change
- * it. */
-static bool await_change(uint32_t *word, uint32_t seen, uint64_t deadline_ms)
-{
-    while (__atomic_load_n(word, __ATOMIC_ACQUIRE) == seen) {
-        uint64_t now_ms = mg_clock_ms();
-        if (now_ms >= deadline_ms || !mg_segment_has_monitor(this_rank.segment))
-            return false;
-        struct timespec slice = { 0, (long)mg_clamp(deadline_ms - now_ms, 0, SLICE_MS) * 1000000 };
-        syscall(SYS_futex, word, FUTEX_WAIT, seen, &slice, NULL, 0);
-    }
-    return true;
-}
-
-static bool await_service(uint32_t *served, uint32_t ticket, uint32_t wait_ms)
-{
-    for (uint64_t deadline_ms = mg_clock_ms() + wait_ms;;) {
-        uint32_t seen = __atomic_load_n(served, __ATOMIC_ACQUIRE);
-        if ((int32_t)(seen - ticket) >= 0)
-            return true;
-        if (!await_change(served, seen, deadline_ms))
-            return false;
-    }
-}
-
-static bool ask_monitor(uint32_t *asked, uint32_t *served, uint32_t wait_ms)
-{
-    if (getpid() != this_rank.pid)
-        return false;
-    int saved_errno = errno;
-    uint32_t ticket = __atomic_add_fetch(asked, 1, __ATOMIC_SEQ_CST);
-    mg_segment_ring(this_rank.segment, MG_RING_ALERT);
-    bool is_served = await_service(served, ticket, wait_ms);
-    errno = saved_errno;
-    return is_served;
-}
-
-bool mg_rank_alert(uint32_t wait_ms)
-{
-    struct mg_record *record = this_rank.record;
-    return record && ask_monitor(&record->header.alerts, &record->header.alerts_served, wait_ms);
-}
-
-bool mg_rank_inquire(uint32_t wait_ms)
-{
-    struct mg_record *record = this_rank.record;
-    return record && ask_monitor(&record->inquiry.asked, &record->inquiry.answered, wait_ms);
-}
-
-bool mg_rank_handshake(void)
-{
-    struct mg_record *record = this_rank.record;
-    if (!record)
-        return false;
-    int saved_errno = errno;
-    uint32_t *word = &record->header.handshake, state = MG_HANDSHAKE_ASKED;
-    __atomic_store_n(word, state, __ATOMIC_SEQ_CST);
-    mg_segment_ring(this_rank.segment, MG_RING_ALERT);
-    await_change(word, MG_HANDSHAKE_ASKED, mg_clock_ms() + HANDSHAKE_WAIT_MS);
-    if (!__atomic_compare_exchange_n(word, &state, MG_HANDSHAKE_INCOMPLETE, false, __ATOMIC_SEQ_CST,
-                                     __ATOMIC_SEQ_CST))
-        await_change(word, MG_HANDSHAKE_BOUND, mg_clock_ms() + BOUND_WAIT_MS);
-    errno = saved_errno;
-    return __atomic_load_n(word, __ATOMIC_ACQUIRE) == MG_HANDSHAKE_COMPLETE;
-}
-
-/* The rank that creates a mark in the job's folder gives the warning. If nobody would remove
-   that folder afterwards, no mark is made, and the host's first rank warns. */
-static bool is_first_to_warn(const char *topic)
-{
-    struct mg_identity identity = this_rank.identity;
-    if (!identity.job_id[0])
-        mg_identity_find(&identity);
-    char segment[MG_SEGMENT_PATH_BYTES], name[MG_SEGMENT_NAME_BYTES];
-    mg_segment_path(segment, identity.job_id);
-    snprintf(name, sizeof name, "warned-%s", topic);
-
-    int folder_fd = -1;
-    if (this_rank.record || mg_segment_has_monitor(segment))
-        folder_fd = mg_segment_open(segment);
-    if (folder_fd >= 0) {
-        int error = mknodat(folder_fd, name, S_IFREG | 0600, 0) == 0 ? 0 : errno;
-        close(folder_fd);
-        if (!error || error == EEXIST)
-            return !error;
-    }
-    static _Atomic uint64_t last_topic;
-    uint64_t hash = mg_hash_bytes(0, topic, strlen(topic));
-    return identity.host_rank <= 0 && atomic_exchange(&last_topic, hash) != hash;
-}
-
-void mg_rank_warn_once(const char *topic, const char *format, ...)
-{
-    int saved_errno = errno;
-    if (is_first_to_warn(topic)) {
-        char text[1024];
-        va_list values;
-        va_start(values, format);
-        vsnprintf(text, sizeof text, format, values);
-        va_end(values);
-        mg_message("%s", text);
-    }
-    errno = saved_errno;
-}
-
 static void detach_forked_child(void)
 {
     struct mg_record *record = atomic_exchange(&this_rank.record, NULL);
@@ -472,7 +343,7 @@ static void leave_job(int status, void *unused)
 {
     (void)status, (void)unused;
     struct mg_record *record = this_rank.record;
-    if (!record || record->mpi.phase != MG_PHASE_FINALIZED || getpid() != this_rank.pid)
+    if (!record || record->mpi.phase != MG_PHASE_FINALIZED || !mg_rank_is_this_process())
         return;
     if (!mg_segment_has_monitor(this_rank.segment)) {
         int folder_fd = mg_segment_open(this_rank.segment);
