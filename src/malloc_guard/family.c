@@ -1,7 +1,7 @@
 /* The allocator family that the front library exports, and its fast path. Application thread,
    from the dynamic loader's start-up on.
 
-   A small request costs two comparisons and a subtraction in the thread's own memory. A free
+   A small request costs a comparison and a subtraction in the thread's own memory. A free
    reads one byte of the heap profile. Neither writes anything that another thread reads. */
 #include "malloc_guard/heap_profile.h"
 #include "malloc_guard/serve.h"
@@ -12,6 +12,9 @@
 #include <stdlib.h>
 
 #define CALLER __builtin_return_address(0)
+
+/* The fast path then lies in one cache line, wherever the linker puts the function. */
+#define IN_ONE_LINE __attribute__((aligned(64)))
 
 /* A thread that never gets credit comes here on every call. When the guard steps aside, the call
    is a jump, which leaves no frame of ours on the stack. */
@@ -29,13 +32,13 @@ static MG_COLD void *failed(enum mg_allocator allocator, size_t items, size_t it
  * `mg_next_allocator`. */
 MG_INLINE bool spend_credit(size_t bytes)
 {
-    if (MG_UNLIKELY(bytes >= mg_guard_thread.credit_bytes || bytes >= MG_MEMORY_LARGE_BYTES))
+    if (MG_UNLIKELY(bytes >= mg_guard_thread.credit_bytes))
         return false;
     mg_guard_thread.credit_bytes -= bytes;
     return true;
 }
 
-MG_EXPORT MG_HOT void *malloc(size_t bytes)
+MG_EXPORT MG_HOT IN_ONE_LINE void *malloc(size_t bytes)
 {
     if (!spend_credit(bytes))
         return ASIDE_OR(malloc(bytes),
@@ -44,7 +47,7 @@ MG_EXPORT MG_HOT void *malloc(size_t bytes)
     return MG_LIKELY(block) ? block : failed(MG_ALLOCATOR_MALLOC, 1, bytes, CALLER);
 }
 
-MG_EXPORT MG_HOT void free(void *block)
+MG_EXPORT MG_HOT IN_ONE_LINE void free(void *block)
 {
     if (MG_UNLIKELY(mg_heap_profile_may_list(block)))
         mg_serve_free(block);

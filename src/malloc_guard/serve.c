@@ -123,7 +123,9 @@ static bool reaches_sample(size_t bytes)
 
     bool gets_credit = mg_guard.has_fast_path && !thread->allocations_to_watch;
     thread->credit_bytes = gets_credit ? (size_t)left_bytes : 0;
-    thread->unsampled_bytes = gets_credit ? 0 : left_bytes;
+    if (thread->credit_bytes > MG_MEMORY_LARGE_BYTES)
+        thread->credit_bytes = MG_MEMORY_LARGE_BYTES;
+    thread->unsampled_bytes = left_bytes - (int64_t)thread->credit_bytes;
     return reached;
 }
 

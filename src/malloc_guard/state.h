@@ -40,10 +40,11 @@ struct mg_guard {
 
 struct mg_guard_thread {
     /* A request smaller than this goes straight to the allocator, and is subtracted from it. It
-       is the number of bytes until the next sample, or 0 while the guard must see every request. */
+       never covers a large block or the next sample, and is 0 while the guard must see every
+       request. */
     size_t credit_bytes;
 
-    int64_t unsampled_bytes; /* until the next sample, while there is no credit */
+    int64_t unsampled_bytes; /* until the next sample, beyond the credit */
     uint64_t draws;          /* of random gaps between samples; 0 in a new thread */
     uint64_t large_blocks;   /* that it has allocated */
 
