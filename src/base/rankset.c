@@ -1,6 +1,8 @@
 /* Sets of world ranks, kept as sorted spans. Monitor or offline. */
 #include "base/rankset.h"
 
+#include "base/bisect.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -9,20 +11,13 @@ enum { MOST_SPANS_IN_PHRASE = 6, SPANS_BEFORE_ELLIPSIS = 4 };
 /* The index of the first span that ends at or after `world_rank`, or the number of spans. */
 static size_t first_reaching(const struct mg_rankset *set, int64_t world_rank)
 {
-    size_t low = 0, high = set->spans.count;
-    if (high == 0 || set->spans.items[high - 1].last < world_rank)
-        return high;
-    if (set->spans.items[high - 1].first <= world_rank + 1 &&
-        (high == 1 || set->spans.items[high - 2].last < world_rank))
-        return high - 1;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (set->spans.items[middle].last < world_rank)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t count = set->spans.count;
+    if (count == 0 || set->spans.items[count - 1].last < world_rank)
+        return count;
+    if (set->spans.items[count - 1].first <= world_rank + 1 &&
+        (count == 1 || set->spans.items[count - 2].last < world_rank))
+        return count - 1;
+    return MG_BISECT(i, count, set->spans.items[i].last < world_rank);
 }
 
 void mg_rankset_add(struct mg_arena *arena, struct mg_rankset *set, int32_t world_rank)

@@ -4,6 +4,8 @@
    epoch makes its rank a suspect, and only one that has been flushed surely holds the lock. */
 #include "hang_detect/graph/needs.h"
 
+#include "base/bisect.h"
+
 #include <stdlib.h>
 
 /* Past this many holders, the rest are left out and nothing is proven. */
@@ -68,16 +70,8 @@ static const struct mg_epochs *epochs_of(struct mg_analysis *analysis)
 
 static size_t first_from(const struct mg_epochs *epochs, const struct mg_op *key)
 {
-    size_t low = 0, high = epochs->all.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (compare(&epochs->all.items[middle], &(struct epoch){ .op = key }) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return MG_BISECT(i, epochs->all.count,
+                     compare(&epochs->all.items[i], &(struct epoch){ .op = key }) < 0);
 }
 
 /* Adds the holders of epochs of one type whose targets lie between the two given. */

@@ -7,6 +7,7 @@
    is written straight to its place among its receiver's. */
 #include "hang_detect/matching/backlog.h"
 
+#include "base/bisect.h"
 #include "base/hash.h"
 #include "hang_detect/matching/comms.h"
 
@@ -276,17 +277,10 @@ void mg_backlog_collect(struct mg_analysis *analysis, struct mg_backlogs *backlo
 struct mg_backlog *mg_backlog_find(const struct mg_backlogs *backlogs, uint32_t receiver,
                                    struct mg_channel_key key)
 {
-    size_t low = backlogs->first[receiver], high = backlogs->first[receiver + 1];
+    size_t first = backlogs->first[receiver], end = backlogs->first[receiver + 1];
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        int order = compare_backlog(&backlogs->items[middle], key);
-        if (order == 0)
-            return &backlogs->items[middle];
-        if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    first += MG_BISECT(i, end - first, compare_backlog(&backlogs->items[first + i], key) < 0);
+    return first < end && compare_backlog(&backlogs->items[first], key) == 0
+               ? &backlogs->items[first]
+               : NULL;
 }

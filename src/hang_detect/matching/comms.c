@@ -4,6 +4,8 @@
    communicator on which some rank waits gets a list with an entry for each member. */
 #include "hang_detect/matching/comms.h"
 
+#include "base/bisect.h"
+
 #include <stdlib.h>
 
 /* Every rank has an MPI_COMM_SELF, and hardly any waits on it. */
@@ -139,18 +141,11 @@ int32_t mg_comms_world_rank(const struct mg_comm_group *group, int32_t comm_rank
 {
     if (!group || comm_rank < 0 || comm_rank >= group->size)
         return -1;
-    size_t low = 0, high = group->runs.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (group->runs.items[middle].start <= comm_rank)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (!low)
+    size_t begun = MG_BISECT(i, group->runs.count, group->runs.items[i].start <= comm_rank);
+    if (!begun)
         return -1;
 
-    const struct mg_member_run *member_run = &group->runs.items[low - 1];
+    const struct mg_member_run *member_run = &group->runs.items[begun - 1];
     int64_t step = comm_rank - member_run->start;
     if (step >= member_run->run.count || member_run->run.first < 0)
         return -1;
@@ -256,14 +251,5 @@ struct mg_membership *mg_comms_membership(struct mg_analysis *analysis,
 
 size_t mg_comms_behind(const struct mg_membership *membership, uint64_t seq)
 {
-    size_t low = 0, high = membership->members.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (membership->members.items[middle].entered < seq)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return MG_BISECT(i, membership->members.count, membership->members.items[i].entered < seq);
 }

@@ -1,6 +1,8 @@
 /* Sorted address ranges. The inspector's child. */
 #include "inspect/symbols/ranges.h"
 
+#include "base/bisect.h"
+
 #include <stdlib.h>
 
 /* Ranges seldom nest, and then not deeply: a function with several entry points. */
@@ -26,17 +28,10 @@ static struct mg_range *range_at(void *items, size_t item_bytes, size_t index)
 
 void *mg_ranges_find(void *items, size_t count, size_t item_bytes, uint64_t address)
 {
-    size_t low = 0, high = count;
+    size_t begun = MG_BISECT(i, count, range_at(items, item_bytes, i)->start <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (range_at(items, item_bytes, middle)->start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (size_t back = 1; back <= low && back <= MOST_NESTED; back++)
-        if (address < range_at(items, item_bytes, low - back)->end)
-            return range_at(items, item_bytes, low - back);
+    for (size_t back = 1; back <= begun && back <= MOST_NESTED; back++)
+        if (address < range_at(items, item_bytes, begun - back)->end)
+            return range_at(items, item_bytes, begun - back);
     return NULL;
 }
