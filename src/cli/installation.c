@@ -6,8 +6,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 struct mg_installation mg_installation_find(struct mg_arena *arena)
 {
@@ -20,17 +18,4 @@ struct mg_installation mg_installation_find(struct mg_arena *arena)
         .library_dir = library_dir,
         .library = mg_arena_printf(arena, "%s/libmpiguard.so", library_dir),
     };
-}
-
-const char *mg_installation_search_path(struct mg_arena *arena, const char *name)
-{
-    for (const char *rest = getenv("PATH"); rest && *rest;) {
-        int length = (int)strcspn(rest, ":");
-        const char *path = mg_arena_printf(arena, "%.*s/%s", length, rest, name);
-        struct stat file;
-        if (length && stat(path, &file) == 0 && S_ISREG(file.st_mode) && access(path, X_OK) == 0)
-            return path;
-        rest += length + (rest[length] == ':');
-    }
-    return NULL;
 }

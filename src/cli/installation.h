@@ -11,6 +11,3 @@ struct mg_installation {
 };
 
 struct mg_installation mg_installation_find(struct mg_arena *arena);
-
-/* The first executable file of that name on PATH, or null. */
-const char *mg_installation_search_path(struct mg_arena *arena, const char *name);

@@ -5,12 +5,12 @@
 #include "monitor/on_report.h"
 
 #include "base/message.h"
+#include "base/programs.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define DEADLINE_S "60"
@@ -39,33 +39,15 @@ static int spawn_detached(const char *const *command)
     return error;
 }
 
-/* Its own messages go nowhere, so the monitor must notice a wrong name. Returns null if so. */
-static const char *find_program(struct mg_arena *arena, const char *name,
-                                const char *start_directory)
-{
-    if (strchr(name, '/')) {
-        const char *path =
-            *name == '/' ? name : mg_arena_printf(arena, "%s/%s", start_directory, name);
-        return access(path, X_OK) == 0 ? path : NULL;
-    }
-    char *folders = mg_arena_text(arena, getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin");
-    for (const char *folder; (folder = strsep(&folders, ":"));) {
-        const char *path = find_program(
-            arena, mg_arena_printf(arena, "%s/%s", *folder ? folder : ".", name), start_directory);
-        if (path)
-            return path;
-    }
-    errno = ENOENT;
-    return NULL;
-}
-
 void mg_on_report_run(struct mg_monitor *monitor, size_t count)
 {
     const char *name = monitor->options.on_report;
 
     if (!*name || count == 0)
         return;
-    const char *program = find_program(&monitor->arena, name, monitor->start_directory);
+
+    /* Its own messages go nowhere, so the monitor must notice a wrong name. */
+    const char *program = mg_program_find(&monitor->arena, name, monitor->start_directory);
     const char *command[] = { "timeout",
                               "--signal=KILL",
                               DEADLINE_S,

@@ -1,5 +1,6 @@
 /* The doctor's last check: a real two-rank deadlock, which the guard must find. Offline. */
 #include "archive/store.h"
+#include "base/programs.h"
 #include "cli/doctor/doctor.h"
 
 #include <errno.h>
@@ -33,8 +34,7 @@ static void add_libraries(struct mg_arena *arena, struct command *command, const
 {
     static const char *const folders[] = { "lib", "lib64", "lib/release" };
     char resolved[PATH_MAX];
-    const char *path =
-        strchr(launcher, '/') ? launcher : mg_installation_search_path(arena, launcher);
+    const char *path = mg_program_find(arena, launcher, ".");
     const char *prefix = path && realpath(path, resolved) ? dirname(dirname(resolved)) : NULL;
     for (size_t i = 0; prefix && i < MG_LENGTH(folders); i++) {
         for (const char *const *name = family->libraries; *name; name++) {
@@ -196,7 +196,7 @@ void mg_doctor_check_jobs(struct mg_doctor *doctor, const char *launcher, const 
     char tried[MG_LENGTH(names)][PATH_MAX];
     size_t count = 0;
     for (size_t i = 0; i < MG_LENGTH(names) && !(mpi_library && count); i++) {
-        const char *path = mg_installation_search_path(&doctor->arena, names[i]);
+        const char *path = mg_program_find(&doctor->arena, names[i], ".");
         bool is_new = path && realpath(path, tried[count]);
         for (size_t j = 0; is_new && j < count; j++)
             is_new = strcmp(tried[j], tried[count]) != 0;

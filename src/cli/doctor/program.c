@@ -1,6 +1,8 @@
 /* The doctor's check of a program: can it be guarded, and will reports name its lines? Offline. */
 #include "cli/doctor/doctor.h"
 
+#include "base/programs.h"
+
 #include <elfutils/libdwfl.h>
 #include <errno.h>
 #include <gelf.h>
@@ -106,7 +108,7 @@ void mg_doctor_check_program(struct mg_doctor *doctor, const char *program)
 {
     const char *path = program;
     if (!strchr(program, '/') && access(program, F_OK) != 0)
-        path = mg_installation_search_path(&doctor->arena, program);
+        path = mg_program_find(&doctor->arena, program, ".");
 
     struct stat file;
     doctor->topic = "program";
