@@ -77,13 +77,13 @@ static int store_snapshot(struct mg_monitor *monitor, const struct mg_job *job, 
 }
 
 /* The finding log is written last: other hosts wake or end their ranks when they see it. */
-static int store_report(struct mg_monitor *monitor, const struct mg_report *report)
+static int store_report(struct mg_monitor *monitor, struct mg_report *report)
 {
     int error = mg_compose_write(report, &monitor->folder);
     return error ? error : mg_finding_log_write(&monitor->log, &monitor->folder);
 }
 
-static void store_elsewhere(struct mg_monitor *monitor, const struct mg_report *report, int error)
+static void store_elsewhere(struct mg_monitor *monitor, struct mg_report *report, int error)
 {
     mg_message("cannot write the report to %s: %s", mg_publish_path(monitor, ""), strerror(error));
     if (mg_monitor_is_shared(monitor)) {
