@@ -183,7 +183,7 @@ bool mg_archive_load(struct mg_report *report, const struct mg_archive_source *s
     return loaded;
 }
 
-int mg_archive_save(const struct mg_report *report, const char *folder)
+int mg_archive_save(struct mg_report *report, const char *folder)
 {
     /* The job chose this path, not the user, so the owner is checked and no link is followed. */
     struct mg_arena scratch = { 0 };

@@ -39,4 +39,4 @@ bool mg_archive_load(struct mg_report *report, const struct mg_archive_source *s
 
 /* Writes the snapshot and the report of a recovered job to `folder`. Returns 0 or an errno
    value. */
-int mg_archive_save(const struct mg_report *report, const char *folder);
+int mg_archive_save(struct mg_report *report, const char *folder);

@@ -111,8 +111,9 @@ int mg_compose_render(const struct mg_report *report, struct mg_store *store, co
     return error;
 }
 
-int mg_compose_write(const struct mg_report *report, struct mg_store *store)
+int mg_compose_write(struct mg_report *report, struct mg_store *store)
 {
+    mg_report_add_profile(report);
     int error = mg_compose_render(report, store, "report.txt", mg_report_write_text);
     return error ? error : mg_compose_render(report, store, "report.json", mg_report_write_json);
 }

@@ -26,7 +26,7 @@ int mg_compose_render(const struct mg_report *report, struct mg_store *store, co
                       bool (*render)(FILE *, const struct mg_report *));
 
 /* Writes report.txt, and then report.json. Returns 0 or an errno value. */
-int mg_compose_write(const struct mg_report *report, struct mg_store *store);
+int mg_compose_write(struct mg_report *report, struct mg_store *store);
 
 /* The first finding with this key, or null. */
 struct mg_finding *mg_compose_find(const struct mg_findings *findings, uint64_t key);

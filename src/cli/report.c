@@ -115,7 +115,7 @@ static bool write_report(struct request *request, struct mg_report *report)
     return written;
 }
 
-static bool save(const struct request *request, const struct mg_report *report)
+static bool save(const struct request *request, struct mg_report *report)
 {
     const char *folder = request->paths.all.items[0];
     struct mg_store store = mg_store_offline(folder);
@@ -138,6 +138,8 @@ static int analyse(struct request *request)
                                         .context = &progress };
     struct mg_report report = { 0 };
     bool loaded = mg_archive_load(&report, &source);
+    if (loaded)
+        mg_report_add_profile(&report);
     mg_progress_clear(&progress);
 
     int status = mg_findings_have_unresolved_error(&report.findings) ? MG_EXIT_FOUND : MG_EXIT_OK;

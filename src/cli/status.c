@@ -171,6 +171,7 @@ static bool print_list(struct request *request, size_t running)
 static bool print_job(struct request *request, struct mg_report *report)
 {
     report->colour = mg_cli_wants_colour(stdout);
+    mg_report_add_profile(report);
     if (request->json)
         return print_json(request, mg_document_build(report));
     begin_screen(request);

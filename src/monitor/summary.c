@@ -64,6 +64,7 @@ void mg_summary_publish(struct mg_monitor *monitor)
         mg_inspect_symbols(mg_look_inspector(monitor), &report.job);
         mg_straggler_find(&report.job, &report.findings);
         mg_verdict_describe(&report.job, &report.findings);
+        mg_report_add_profile(&report);
         mg_publish_print(&report, NULL);
 
         int error = write_files(monitor, &report);

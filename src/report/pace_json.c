@@ -10,7 +10,7 @@ enum { MOST_ROWS = 32 };
 
 struct builder {
     struct mg_arena arena;
-    struct mg_profile profile;
+    const struct mg_profile *profile;
     bool failed;
 };
 
@@ -22,7 +22,7 @@ static json_int_t count_of(double amount)
 /* A share of the run, as the time of an average rank. */
 static json_int_t time_ms(const struct builder *builder, double share)
 {
-    return count_of(share * builder->profile.timeline.duration_ms);
+    return count_of(share * builder->profile->timeline.duration_ms);
 }
 
 static void append(struct builder *builder, json_t *array, json_t *value)
@@ -34,7 +34,7 @@ static json_t *sites_of(struct builder *builder, mg_put_location_fn *put_locatio
 {
     json_t *sites = json_array();
 
-    MG_EACH (site, builder->profile.sites) {
+    MG_EACH (site, builder->profile->sites) {
         json_t *object =
             json_pack("{ss sI sI}", "call", mg_call_name(site->call), "mpi_ms",
                       time_ms(builder, site->share), "rank_count", (json_int_t)site->ranks);
@@ -48,8 +48,8 @@ static json_t *roots_of(struct builder *builder)
 {
     json_t *roots = json_array();
 
-    for (size_t i = 0; i < builder->profile.roots.count; i++) {
-        const struct mg_root *root = &builder->profile.roots.all[i];
+    for (size_t i = 0; i < builder->profile->roots.count; i++) {
+        const struct mg_root *root = &builder->profile->roots.all[i];
         append(builder, roots,
                json_pack("{ss ss sI}", "ranks", mg_rankset_format(&builder->arena, &root->holders),
                          "waiters", mg_rankset_format(&builder->arena, &root->waiters), "lost_ms",
@@ -60,7 +60,7 @@ static json_t *roots_of(struct builder *builder)
 
 static json_t *intervals_of(struct builder *builder)
 {
-    const struct mg_timeline *timeline = &builder->profile.timeline;
+    const struct mg_timeline *timeline = &builder->profile->timeline;
     json_t *intervals = json_array();
 
     for (size_t i = 0; i < timeline->count; i++)
@@ -73,7 +73,7 @@ static json_t *intervals_of(struct builder *builder)
 static void add_row(struct builder *builder, json_t *rows, const struct mg_rankset *ranks,
                     bool waited_for)
 {
-    const struct mg_timeline *timeline = &builder->profile.timeline;
+    const struct mg_timeline *timeline = &builder->profile->timeline;
     float waiting = mg_profile_waiting(timeline->job, ranks);
     if (waiting < 0)
         return;
@@ -92,8 +92,8 @@ static void add_row(struct builder *builder, json_t *rows, const struct mg_ranks
 /* One slow rank would vanish in a block of thousands, so it gets a row of its own. */
 static json_t *rows_of(struct builder *builder, const struct mg_findings *findings)
 {
-    const struct mg_roots *roots = &builder->profile.roots;
-    int64_t world_size = builder->profile.timeline.job->world_size;
+    const struct mg_roots *roots = &builder->profile->roots;
+    int64_t world_size = builder->profile->timeline.job->world_size;
     int64_t block = (world_size + MOST_ROWS - 1) / MOST_ROWS;
     struct mg_rankset notable = { 0 };
     json_t *rows = json_array();
@@ -117,10 +117,9 @@ static json_t *rows_of(struct builder *builder, const struct mg_findings *findin
 bool mg_document_add_pace(json_t *root, const struct mg_report *report,
                           mg_put_location_fn *put_location, void *context)
 {
-    struct builder builder = { 0 };
-    const struct mg_profile *profile = &builder.profile;
+    const struct mg_profile *profile = &report->profile;
+    struct builder builder = { .profile = profile };
 
-    builder.profile = mg_profile_of(&builder.arena, &report->job);
     if (profile->ranks > 0) {
         /* clang-format off */
         json_t *pace = json_pack(

@@ -108,11 +108,11 @@ void mg_section_pace(struct mg_printer *printer)
         if (mg_finding_is_open_error(finding) && !mg_finding_is(finding, MG_KIND_NOT_A_CAUSE))
             return;
 
-    struct mg_profile profile = mg_profile_of(&printer->arena, printer->job);
-    if (profile.samples < LEAST_SAMPLES)
+    const struct mg_profile *profile = &printer->report->profile;
+    if (profile->samples < LEAST_SAMPLES)
         return;
     mg_print_heading(printer, "Where the time went");
-    print_time(printer, &profile, SECTION_SITES);
+    print_time(printer, profile, SECTION_SITES);
 }
 
 static void print_memory(struct mg_printer *printer, const struct mg_profile *profile)
@@ -151,17 +151,17 @@ static void print_straggler(struct mg_printer *printer, const struct mg_finding 
 bool mg_report_write_summary(FILE *out, const struct mg_report *report)
 {
     struct mg_printer printer = mg_print_begin(out, report);
-    struct mg_profile profile = mg_profile_of(&printer.arena, &report->job);
+    const struct mg_profile *profile = &report->profile;
     const struct mg_finding *first = report->findings.all.count ? report->findings.all.items : NULL;
     bool has_straggler = first && mg_finding_is(first, MG_KIND_EXPLAINS_END);
 
     mg_print_line(&printer, MG_STYLE_STRONG, "mpiguard: summary of job %s: %s", report->job.id,
                   mg_print_job_size(&printer));
-    if (profile.samples < LEAST_SAMPLES)
+    if (profile->samples < LEAST_SAMPLES)
         print_fact(&printer, "in MPI", "the job was too short to measure");
     else
-        print_time(&printer, &profile, SUMMARY_SITES - has_straggler);
-    print_memory(&printer, &profile);
+        print_time(&printer, profile, SUMMARY_SITES - has_straggler);
+    print_memory(&printer, profile);
     if (has_straggler)
         print_straggler(&printer, first);
     return mg_print_end(&printer);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "findings/findings.h"
+#include "pace/profile.h"
 #include "snapshot/model/snapshot.h"
 
 #include <stdio.h>
@@ -12,6 +13,7 @@
 struct mg_report {
     struct mg_job job;
     struct mg_findings findings;
+    struct mg_profile profile; /* empty until mg_report_add_profile */
     bool colour;
     struct timespec left_at; /* when the snapshots were written, or 0; see excerpts.c */
 };
@@ -22,6 +24,13 @@ static inline void mg_report_free(struct mg_report *report)
     mg_arena_free(&report->job.arena);
     mg_arena_free(&report->findings.arena);
     *report = (struct mg_report){ 0 };
+}
+
+/* Works out where the time went, once for all writers. The job must have its symbols by then. */
+static inline void mg_report_add_profile(struct mg_report *report)
+{
+    if (!report->profile.ranks)
+        report->profile = mg_profile_of(&report->findings.arena, &report->job);
 }
 
 /* About ten lines on one finding, for standard error; one or two for a notice or a resolved stall.

@@ -116,7 +116,8 @@ void mg_fuzz_exercise(const struct mg_job *job)
     mg_verdict_find(job, &findings);
     mg_verdict_describe(job, &findings);
     require_within_groups(&findings);
-    const struct mg_report report = { .job = *job, .findings = findings };
+    const struct mg_profile profile = mg_profile_of(&findings.arena, job);
+    const struct mg_report report = { .job = *job, .findings = findings, .profile = profile };
     MG_EACH (finding, findings.all) {
         mg_fuzz_require(!lacks_a_word(finding->summary, job), "a summary lacks a word");
         require_in_job(&finding->culprits, job);

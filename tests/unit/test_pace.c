@@ -302,6 +302,7 @@ TEST(the_summary_of_a_stored_job_has_its_shares)
     build_free(job);
 
     mg_straggler_find(&report.job, &report.findings);
+    mg_report_add_profile(&report);
     FILE *out = fmemopen(text, sizeof text - 1, "w");
     assert_true(mg_report_write_summary(out, &report));
     fclose(out);
@@ -361,6 +362,7 @@ TEST(impossible_samples_name_only_ranks_of_the_job)
         mg_verdict_find(&report.job, &report.findings);
         MG_EACH (span, report.findings.all.items[0].culprits.spans)
             assert_in_range(span->last, 0, 3);
+        mg_report_add_profile(&report);
         assert_true(mg_report_write_summary(nowhere, &report) &&
                     mg_report_write_json(nowhere, &report));
         mg_report_free(&report);
