@@ -128,7 +128,9 @@ static void run(enum shape shape, struct grid grid, FILE *files, struct result *
     mg_verdict_describe(&job, &findings);
     if (!findings.all.count)
         give_up("nothing was found");
-    render(&(struct mg_report){ .job = job, .findings = findings }, result);
+    struct mg_report report = { .job = job, .findings = findings };
+    mg_report_add_profile(&report);
+    render(&report, result);
     result->analyse_s = now_s() - start_s;
     result->diagnosed = shape_is_diagnosed(shape, grid, findings.all.items);
 }
