@@ -21,7 +21,7 @@ static const struct verb verbs[] = {
     { "doctor", mg_cli_doctor, "check this machine, and prove the guard with a real job" },
     { "options", mg_cli_options, "list the variables with their defaults and current values" },
     { "doctor-rank", mg_cli_doctor_rank, NULL },
-    { "monitor", mg_monitor_main, NULL },
+    { "steward", mg_steward_main, NULL },
 };
 
 static void print_help(FILE *out)

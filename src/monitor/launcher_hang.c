@@ -37,7 +37,7 @@ static bool has_rank_here(const struct mg_monitor *monitor)
     MG_EACH_ENTRY (entry, processes) {
         int32_t pid = (int32_t)strtol(entry->d_name, NULL, 10);
         struct mg_proc_stat process;
-        if (pid > 0 && pid != getpid() && mg_proc_stat(pid, 0, &process) &&
+        if (pid > 0 && pid != getpid() && pid != getppid() && mg_proc_stat(pid, 0, &process) &&
             process.parent_pid == monitor->launcher.pid &&
             (process.state != 'Z' || process.threads > 1) &&
             (!monitor->watch.job_info->spans_hosts || may_be_rank(pid)))

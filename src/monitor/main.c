@@ -6,7 +6,6 @@
 #include "archive/compose.h"
 #include "archive/round.h"
 #include "base/clock.h"
-#include "base/message.h"
 #include "monitor/abort.h"
 #include "monitor/answers.h"
 #include "monitor/checkpoint.h"
@@ -239,14 +238,6 @@ static void leave_other_hosts(struct mg_monitor *monitor)
     mg_store_prune(&monitor->folder, "");
 }
 
-static bool ended_well(const struct mg_watch *watch)
-{
-    MG_EACH_RANK (process, watch)
-        if (!mg_process_is_done(process))
-            return false;
-    return true;
-}
-
 static void finish(struct mg_monitor *monitor)
 {
     uint64_t deadline_ms = mg_monitor_now_ms(monitor) + RESOLVE_PATIENCE_MS;
@@ -257,11 +248,11 @@ static void finish(struct mg_monitor *monitor)
             break;
         mg_events_wait(monitor, 20);
     }
-    if (ended_well(&monitor->watch) || monitor->log.closed) {
+    if (mg_watch_ended_well(&monitor->watch) || monitor->log.closed) {
         mg_publish_withdraw(monitor);
         mg_look_at_job(monitor, MG_OCCASION_END);
     }
-    monitor->options.summary &= ended_well(&monitor->watch);
+    monitor->options.summary &= mg_watch_ended_well(&monitor->watch);
     mg_summary_contribute(monitor);
     if (mg_monitor_is_shared(monitor))
         leave_other_hosts(monitor);
@@ -312,8 +303,6 @@ static void watch_job(struct mg_monitor *monitor)
         if (mg_checkpoint_attend(monitor) && clear_segment(monitor))
             return;
         bool ended = mg_events_all_ended(monitor);
-        if (ended || monitor->first_death_ms != MG_NEVER)
-            mg_setup_resume_if_stopped();
         schedule.greeted = schedule.greeted || mg_setup_greet(monitor, ended);
         if (!schedule.finished && (!ended || monitor->first_death_ms != MG_NEVER))
             poll_folders(monitor, &schedule);
@@ -339,15 +328,10 @@ static void watch_job(struct mg_monitor *monitor)
     }
 }
 
-int mg_monitor_main(int argc, char **argv)
+int mg_monitor_main(const char *job_id, const char *start_directory)
 {
     static struct mg_monitor monitor;
-    struct stat bell;
-    if (argc != 3 || fstat(MG_SEGMENT_BELL_FD, &bell) != 0 || !S_ISFIFO(bell.st_mode)) {
-        mg_message("the monitor is started by a guarded job, not by hand");
-        return 2;
-    }
-    if (!mg_setup_monitor(&monitor, argv[1], argv[2]))
+    if (!mg_setup_monitor(&monitor, job_id, start_directory))
         return 2;
     mg_watch_sample(&monitor.watch, false);
     mg_events_hold_launcher(&monitor, true);

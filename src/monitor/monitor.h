@@ -8,6 +8,9 @@
    file. */
 #define MG_OUTCOME_VARIABLE MG_INTERNAL_PREFIX "OUTCOME"
 
-/* The hidden verb `mpiguard monitor`; `argv[0]` is "monitor". It reads the MPIGUARD_* variables
-   itself and warns of mistakes in them, so the caller must not refuse those. */
-int mg_monitor_main(int argc, char **argv);
+/* The hidden verb `mpiguard steward JOB DIRECTORY`, which starts the monitor as its child. */
+int mg_steward_main(int argc, char **argv);
+
+/* It reads the MPIGUARD_* variables itself and warns of mistakes in them, so the command must not
+   refuse those. */
+int mg_monitor_main(const char *job_id, const char *start_directory);

@@ -3,7 +3,6 @@
 
 #include "archive/question.h"
 #include "archive/round.h"
-#include "archive/thread.h"
 #include "base/message.h"
 #include "monitor/events.h"
 #include "monitor/output.h"
@@ -18,7 +17,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-enum { MOST_PROCESSORS = 8192, LONGEST_STOP_S = 2, SLICE_NS = 100000 };
+enum { MOST_PROCESSORS = 8192, SLICE_NS = 100000 };
 
 /* All signals stay blocked, as the rank left them, but for faults: a scheduler sends SIGUSR1 and
    the like to every process of a job. */
@@ -30,7 +29,6 @@ static void reset_signals(void)
     for (size_t i = 0; i < MG_LENGTH(faults); i++)
         sigdelset(&blocked, faults[i]);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
-    signal(SIGCHLD, SIG_DFL);
 }
 
 void mg_setup_deadline(unsigned seconds)
@@ -42,32 +40,6 @@ void mg_setup_deadline(unsigned seconds)
     signal(SIGALRM, SIG_DFL);
     sigprocmask(seconds ? SIG_UNBLOCK : SIG_BLOCK, &alarm_only, NULL);
     alarm(seconds);
-}
-
-static const struct itimerspec stop_limit = { .it_value.tv_sec = LONGEST_STOP_S };
-
-static void *keep_resetting(void *timer)
-{
-    while (timer_settime(timer, 0, &stop_limit, NULL) == 0)
-        sleep(LONGEST_STOP_S / 2);
-    return NULL;
-}
-
-/* A thread keeps resetting a SIGCONT timer, so the timer fires only while the process is
-   stopped. */
-void mg_setup_resume_if_stopped(void)
-{
-    static bool begun;
-    if (begun)
-        return;
-    begun = true;
-
-    struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
-    timer_t timer;
-    if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0)
-        return;
-    timer_settime(timer, 0, &stop_limit, NULL);
-    mg_thread_start(NULL, keep_resetting, timer);
 }
 
 /* Since Linux 6.12 a thread with a short time slice runs as soon as it wakes, even beside ranks
@@ -137,8 +109,6 @@ static void place_folder(struct mg_monitor *monitor)
 bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char *start_directory)
 {
     reset_inherited_state();
-    if (fcntl(MG_SEGMENT_WAKER_FD, F_SETFD, FD_CLOEXEC) != 0)
-        mg_setup_resume_if_stopped();
     monitor->start_directory = start_directory;
     monitor->started_at = time(NULL);
     monitor->first_death_ms = monitor->look_ms = monitor->ask_ms = monitor->deferred_ms = MG_NEVER;

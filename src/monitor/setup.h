@@ -10,10 +10,5 @@ bool mg_setup_monitor(struct mg_monitor *monitor, const char *job_id, const char
    set. Returns false if it should be called again. */
 bool mg_setup_greet(const struct mg_monitor *monitor, bool now);
 
-/* From here on, SIGCONT soon resumes this process if it is stopped. This is needed when the
-   launcher may be waiting for the monitor and no rank is left to wake it: see
-   MG_SEGMENT_WAKER_FD. */
-void mg_setup_resume_if_stopped(void);
-
 /* Kills this process after so many seconds, whatever it is doing; 0 cancels that. */
 void mg_setup_deadline(unsigned seconds);

@@ -135,7 +135,7 @@ static void start_monitor(int folder_fd, int bell_fd)
             access(command, X_OK) != 0)
             mg_rank_locate(MG_COMMAND_FROM_LIBRARY, command, sizeof command);
     }
-    const char *argv[] = { command, "monitor", this_rank.identity.job_id, mg_rank_start_directory(),
+    const char *argv[] = { command, "steward", this_rank.identity.job_id, mg_rank_start_directory(),
                            NULL };
     int pid_fd = openat(folder_fd, MG_SEGMENT_MONITOR, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     int error = mg_spawn_monitor(argv, bell_fd, pid_fd);

@@ -21,7 +21,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -44,7 +43,6 @@ extern __typeof__(clone) __clone; // NOLINT: glibc chose the name
 struct launch {
     const char *const *argv;
     const char *environment[MOST_VARIABLES + 1];
-    char segment[MG_SEGMENT_PATH_BYTES];
     struct sockaddr_un gates;
     bool has_gates;
     int bell_fd, pid_fd, error_fd, spare_fd;
@@ -130,18 +128,6 @@ static void place(int fd, int place_fd)
         syscall(SYS_dup3, fd, place_fd, 0);
 }
 
-/* The launcher waits until the monitor closes standard error, which a stopped one never does. A
-   rank closes its record however it ends, and the kernel can turn that into a signal. */
-static void place_waker(const char *segment, int32_t pid)
-{
-    int fd = (int)syscall(SYS_inotify_init1, IN_CLOEXEC);
-    if (fd >= 0 && syscall(SYS_inotify_add_watch, fd, segment, IN_CLOSE_WRITE) >= 0 &&
-        syscall(SYS_fcntl, fd, F_SETFL, O_ASYNC) == 0 &&
-        syscall(SYS_fcntl, fd, F_SETOWN, pid) == 0 &&
-        syscall(SYS_fcntl, fd, F_SETSIG, SIGCONT) == 0)
-        place(fd, MG_SEGMENT_WAKER_FD);
-}
-
 /* The socket is made here, so that ranks need not wait for the monitor to load. */
 static void place_gates(const struct sockaddr_un *address)
 {
@@ -167,7 +153,6 @@ static int become_monitor(void *argument)
     place(STDIN_FILENO, MG_SEGMENT_BELL_FD);
     place(-1, STDIN_FILENO);
     close_from(MG_SEGMENT_BELL_FD + 1);
-    place_waker(launch->segment, pid);
     if (launch->has_gates)
         place_gates(&launch->gates);
     syscall(SYS_execve, launch->argv[0], launch->argv, launch->environment);
@@ -235,8 +220,9 @@ static void spawn_grandchild(struct launch *launch)
 int mg_spawn_monitor(const char *const *argv, int bell_fd, int pid_fd)
 {
     struct launch launch = { .argv = argv, .bell_fd = bell_fd, .pid_fd = pid_fd };
-    mg_segment_path(launch.segment, argv[2]);
-    launch.has_gates = mg_segment_gates_address(&launch.gates, launch.segment);
+    char segment[MG_SEGMENT_PATH_BYTES];
+    mg_segment_path(segment, argv[2]);
+    launch.has_gates = mg_segment_gates_address(&launch.gates, segment);
     choose_environment(&launch);
     choose_streams(&launch);
 

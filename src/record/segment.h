@@ -6,7 +6,7 @@
      tail-<the same>                            the rest of that record: see parts.h
      bell                                       a FIFO that wakes the monitor, which keeps it locked
      gates                                      a socket, to which ranks send their gates
-     monitor                                    the monitor's pid
+     monitor                                    the pid of the monitor's steward
      launcher-<pid>                             that launcher's exit waits until this is removed
      warned-<topic>                             marks a warning as given
    and the monitor's own files. Ranks lock the folder shared while they join. Whoever removes it
@@ -30,7 +30,6 @@ enum {
     MG_SEGMENT_PATH_BYTES = 128,
     MG_SEGMENT_NAME_BYTES = 80,
     MG_SEGMENT_BELL_FD = 3, /* where a new monitor finds the bell, already locked */
-    MG_SEGMENT_WAKER_FD, /* where it may have a descriptor that sends it SIGCONT when a rank ends */
     MG_SEGMENT_GATES_FD, /* where it may have the socket, already listening */
 };
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define NO_LIMIT_BYTES (UINT64_C(1) << 62) /* v1 writes "none" as a number near 2^63 */
 
@@ -171,4 +172,16 @@ bool mg_cgroups_is_frozen(struct mg_cgroups *cgroups, int32_t pid)
         return true;
     return find_group(cgroups, pid, MG_CGROUP_UNIFIED, folder) &&
            mg_proc_read(text, sizeof text, "%s/cgroup.events", folder) && strstr(text, "frozen 1");
+}
+
+void mg_cgroups_let_die(struct mg_cgroups *cgroups, int32_t pid)
+{
+    char folder[PATH_MAX];
+    if (!find_group(cgroups, getpid(), MG_CGROUP_FREEZER, folder))
+        return;
+    FILE *members = fopen(mg_arena_printf(&cgroups->arena, "%s/cgroup.procs", folder), "we");
+    if (members) {
+        fprintf(members, "%d", pid);
+        fclose(members);
+    }
 }

@@ -46,3 +46,7 @@ uint64_t mg_cgroups_oom_kills(struct mg_cgroups *cgroups);
 uint64_t mg_cgroups_throttled_ms(struct mg_cgroups *cgroups, int32_t pid);
 
 bool mg_cgroups_is_frozen(struct mg_cgroups *cgroups, int32_t pid);
+
+/* Under v1, SIGKILL does not end a frozen process. This moves it to the caller's group, where it
+   can die. */
+void mg_cgroups_let_die(struct mg_cgroups *cgroups, int32_t pid);

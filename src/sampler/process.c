@@ -25,13 +25,13 @@ enum { LONG_WAIT_MS = 750, RATE_INTERVAL_MS = 1000, HOT_BYTES = 64 << 10 };
 
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 
+/* All of a rank's files are named alike after their first word. */
 static bool parse_name(const char *name, struct mg_watched_process *process)
 {
-    if (strncmp(name, MG_SEGMENT_RECORD, strlen(MG_SEGMENT_RECORD)) != 0)
+    char *end = strchr(name, '-');
+    if (!end)
         return false;
-    char *end;
-    process->foreign =
-        strtoull(name + strlen(MG_SEGMENT_RECORD), &end, 10) != mg_proc_pid_namespace();
+    process->foreign = strtoull(end + 1, &end, 10) != mg_proc_pid_namespace();
     process->pid = *end == '-' ? (int32_t)strtol(end + 1, &end, 10) : 0;
     process->start_ticks = *end == '-' ? strtoull(end + 1, &end, 10) : 0;
     return process->pid > 0 && !*end;

@@ -69,7 +69,7 @@ struct mg_watched_process *mg_process_of_record(struct mg_record *record, int fo
                                                 const char *name, bool passive, uint64_t now_ms);
 void mg_process_close(struct mg_watched_process *process);
 
-/* Whether the process that a record's name stands for may still exist. */
+/* Whether the process that a file in the job's folder is named after may still exist. */
 bool mg_process_name_is_alive(const char *name);
 
 /* Reads the rank's identity from the header. Returns false if the header is damaged. */

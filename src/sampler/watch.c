@@ -250,6 +250,14 @@ bool mg_watch_all_gone(const struct mg_watch *watch)
     return true;
 }
 
+bool mg_watch_ended_well(const struct mg_watch *watch)
+{
+    MG_EACH_RANK (process, watch)
+        if (!mg_process_is_done(process))
+            return false;
+    return true;
+}
+
 static void remark(struct mg_job *job, const char *text)
 {
     struct mg_host *host = &job->hosts.items[0];

@@ -90,6 +90,7 @@ static inline bool mg_watch_counts(const struct mg_watched_process *process)
 
 bool mg_watch_has_rank(const struct mg_watch *watch, int32_t world_rank);
 bool mg_watch_all_gone(const struct mg_watch *watch);
+bool mg_watch_ended_well(const struct mg_watch *watch);
 
 /* What a snapshot has of the samples. */
 enum mg_detail {

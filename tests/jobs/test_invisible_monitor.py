@@ -1,14 +1,24 @@
 """The program and its launcher do not notice the monitor, and the user still hears it."""
 
+import contextlib
+import ctypes
 import os
+import re
+import shutil
 import signal
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
+from harness import segments, wait_until
 from scenes import Stage, rank_pids, signal_all
 
 UNNOTICED = "monitor/unnoticed.c"
+PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4206, 0x4207
+FREEZERS = {"v1": (r"cgroup \S*freezer", "freezer.state", "FROZEN"),
+            "v2": ("cgroup2", "cgroup.freeze", "1")}
 HANGING_TEST = """
 def test_hangs():
     from mpi4py import MPI
@@ -43,18 +53,91 @@ def test_pid_1_gets_no_child_and_is_watched(jobs, mpich):
     jobs.start([*unshare, app, "hang", "never", "-"]).wait_for_output("mpiguard: DEADLOCK")
 
 
+@contextlib.contextmanager
+def debugged(pid):
+    libc = ctypes.CDLL(None)
+    if libc.ptrace(PTRACE_SEIZE, pid, None, None) != 0:
+        pytest.skip("ptrace is denied here")
+    assert libc.ptrace(PTRACE_INTERRUPT, pid, None, None) == 0
+    os.waitpid(pid, 0)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+
+
+@contextlib.contextmanager
+def frozen(pid, version):
+    kind, control, value = FREEZERS[version]
+    mount = re.search(rf"^\S+ (\S+) {kind}", Path("/proc/mounts").read_text(), re.M)
+    if not mount or not os.access(mount[1], os.W_OK):
+        pytest.skip("no cgroup can be made here")
+    group = Path(mount[1], f"mpiguard-test-{pid}")
+    group.mkdir()
+    try:
+        (group / "cgroup.procs").write_text(str(pid))
+        (group / control).write_text(value)
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            (group.parent / "cgroup.procs").write_text(str(pid))
+        wait_until(lambda: not (group / "cgroup.procs").read_text(), "the group to be empty")
+        group.rmdir()
+
+
+def end_ranks(job, stage, pids, ending):
+    if ending == "kill":
+        signal_all(pids, signal.SIGKILL)
+    else:
+        stage.cue("end")
+    job.wait_for(lambda: job.status is not None, "the launcher to exit")
+
+
 @pytest.mark.parametrize("ending", ["finalize", "kill"])
 def test_a_stopped_monitor_does_not_keep_the_launcher(jobs, mpi, ending):
     stage = Stage(jobs, mpi)
     job = jobs.start(mpi.launch(2, *stage.scene("busy")))
     pids = rank_pids(job, 2)
-    signal_all(job.monitor_pids(), signal.SIGSTOP)
+    job.wait_for(job.monitor_pids, "the monitor")
+    signal_all([pid for pid, words in job.processes().items() if words[0].endswith("/mpiguard")],
+               signal.SIGSTOP)
+    end_ranks(job, stage, pids, ending)
     if ending == "kill":
-        signal_all(pids, signal.SIGKILL)
         assert job.wait().status != 0
     else:
-        stage.cue("end")
         job.wait().assert_silent()
+
+
+@pytest.mark.parametrize("hold, ending", [
+    ("debugger", "finalize"), pytest.param("debugger", "kill", marks=pytest.mark.slow),
+    pytest.param("v1", "finalize", marks=pytest.mark.slow),
+    pytest.param("v2", "finalize", marks=pytest.mark.slow)])
+def test_a_held_monitor_does_not_keep_the_launcher(jobs, mpich, hold, ending):
+    stage = Stage(jobs, mpich)
+    job = jobs.start(mpich.launch(2, *stage.scene("busy")))
+    pids = rank_pids(job, 2)
+    (monitor,) = job.wait_for(job.monitor_pids, "the monitor")
+    (segment,) = job.wait_for(lambda: [each for each in segments()
+                                       if list(each.glob(f"seen-*-{pids[0]}-*"))], "a sample")
+    with debugged(monitor) if hold == "debugger" else frozen(monitor, hold):
+        end_ranks(job, stage, pids, ending)
+    if ending == "kill":
+        assert "TERMINATED" in jobs.mpiguard("report", segment, check_segments=False).stdout
+        shutil.rmtree(segment, ignore_errors=True)
+    else:
+        job.wait().assert_silent()
+
+
+@pytest.mark.slow
+def test_a_held_monitor_is_left_alone_while_its_ranks_live(jobs, mpich):
+    job = jobs.start(mpich.launch(2, *Stage(jobs, mpich).scene("busy")))
+    pids = rank_pids(job, 2)
+    (monitor,) = job.wait_for(job.monitor_pids, "the monitor")
+    with frozen(monitor, "v2"):
+        time.sleep(6)
+    os.kill(pids[1], signal.SIGKILL)
+    assert job.wait().report.errors
 
 
 @pytest.mark.parametrize("when, how", [("before", "saved"), ("before", "lost"), ("before", "both"),
