@@ -82,6 +82,9 @@ void mg_outside_add_launcher_died(const struct mg_postmortem *postmortem,
 /* The same where the launcher left by itself. */
 void mg_outside_add_launcher_left(const struct mg_postmortem *postmortem);
 
+/* The same where it may have done either. */
+void mg_outside_add_launcher_vanished(const struct mg_postmortem *postmortem);
+
 /* last_seen.c: sites for where the culprits were last known to be; and the same for all other
    ranks, who become the finding's victims. */
 void mg_last_seen_add_culprits(const struct mg_postmortem *postmortem, struct mg_finding *finding);

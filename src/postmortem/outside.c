@@ -306,3 +306,13 @@ void mg_outside_add_launcher_left(const struct mg_postmortem *postmortem)
                          "if nobody ended the job, look for the launcher's own message above");
     mg_last_seen_add_others(postmortem, finding, &finding->culprits);
 }
+
+void mg_outside_add_launcher_vanished(const struct mg_postmortem *postmortem)
+{
+    struct mg_finding *finding = mg_findings_add(postmortem->findings, MG_FINDING_TERMINATED,
+                                                 "the launcher ended before its ranks");
+    mg_findings_add_note(postmortem->findings, finding,
+                         "it crashed, was killed, or left at a second signal, as from timeout(1); "
+                         "preload mpiguard into mpirun too, and the report says which");
+    mg_last_seen_add_others(postmortem, finding, &finding->culprits);
+}

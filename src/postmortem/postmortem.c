@@ -183,10 +183,10 @@ static bool has_remark(const struct mg_host *host, const char *text)
     return false;
 }
 
-static bool is_deserted(const struct mg_job *job)
+static bool has_remark_anywhere(const struct mg_job *job, const char *text)
 {
     MG_EACH (host, job->hosts)
-        if (has_remark(host, MG_REMARK_DESERTED))
+        if (has_remark(host, text))
             return true;
     return false;
 }
@@ -214,8 +214,13 @@ static struct mg_outcome conclude(const struct mg_postmortem *postmortem)
         mg_outside_add_launcher_died(postmortem, failure);
         return (struct mg_outcome){ .kind = MG_OUTCOME_OUTSIDE };
     }
-    if ((may_follow || (!failure && !outside)) && is_deserted(postmortem->job)) {
+    if ((may_follow || (!failure && !outside)) &&
+        has_remark_anywhere(postmortem->job, MG_REMARK_DESERTED)) {
         mg_outside_add_launcher_left(postmortem);
+        return (struct mg_outcome){ .kind = MG_OUTCOME_OUTSIDE };
+    }
+    if (may_follow && has_remark_anywhere(postmortem->job, MG_REMARK_VANISHED)) {
+        mg_outside_add_launcher_vanished(postmortem);
         return (struct mg_outcome){ .kind = MG_OUTCOME_OUTSIDE };
     }
     if (failure && !(outside && came_before(outside, failure))) {

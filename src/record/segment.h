@@ -30,7 +30,7 @@ enum {
     MG_SEGMENT_PATH_BYTES = 128,
     MG_SEGMENT_NAME_BYTES = 80,
     MG_SEGMENT_BELL_FD = 3, /* where a new monitor finds the bell, already locked */
-    MG_SEGMENT_GATES_FD, /* where it may have the socket, already listening */
+    MG_SEGMENT_GATES_FD,    /* where it may have the socket, already listening */
 };
 
 /* The byte that is written to the bell. */

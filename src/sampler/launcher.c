@@ -73,18 +73,18 @@ bool mg_launcher_has_died(const struct mg_launcher *launcher)
     return process.start_ticks != launcher->start_ticks || !process.virtual_bytes;
 }
 
-/* Open MPI's mpirun exits at a second signal without waiting for its ranks. That is far more common
-   than its crash, so it is assumed where the kernel keeps no status, unless mpirun would have
-   announced it. */
+/* Open MPI's mpirun exits at a second signal without waiting for its ranks. Before Linux 6.15 the
+   kernel keeps no status, so only mpirun's announcement can tell that from its death. */
 const char *mg_launcher_describe_end(const struct mg_launcher *launcher)
 {
     if (!mg_launcher_has_died(launcher))
         return NULL;
     int status = mg_proc_wait_status(launcher->pid, launcher->start_ticks, launcher->pidfd);
+    if (status == -1)
+        return launcher->is_open_mpi_head && !launcher->announces_exit ? MG_REMARK_VANISHED
+                                                                       : MG_REMARK_ORPHANED;
     int signal_number = WIFSIGNALED(status) ? WTERMSIG(status) : SIGTERM;
-    bool left = status == -1 ? launcher->is_open_mpi_head && !launcher->announces_exit
-                             : signal_number == SIGTERM || signal_number == SIGINT ||
-                                   signal_number == SIGHUP;
+    bool left = signal_number == SIGTERM || signal_number == SIGINT || signal_number == SIGHUP;
     return left ? MG_REMARK_DESERTED : MG_REMARK_ORPHANED;
 }
 

@@ -21,8 +21,8 @@ struct mg_launcher mg_launcher_find(int32_t rank_pid);
 /* False if there is none, or if that cannot be told. */
 bool mg_launcher_has_died(const struct mg_launcher *launcher);
 
-/* Null while it lives; then MG_REMARK_ORPHANED if it crashed or was killed, and MG_REMARK_DESERTED
-   if it left when it was asked to. */
+/* Null while it lives; then MG_REMARK_ORPHANED if it crashed or was killed, MG_REMARK_DESERTED if
+   it left when it was asked to, and MG_REMARK_VANISHED if that cannot be told. */
 const char *mg_launcher_describe_end(const struct mg_launcher *launcher);
 
 /* Whether its main thread waits for another of its threads, rather than for ranks, hosts or a

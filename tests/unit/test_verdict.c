@@ -328,6 +328,14 @@ TEST(what_follows_from_the_launchers_death_is_nobodys_fault)
     expect("terminated []");
 }
 
+TEST(a_launcher_whose_status_is_lost_is_not_said_to_have_died_or_left)
+{
+    begin(2);
+    *MG_PUSH(&job->arena, job->hosts.items[0].remarks) = MG_REMARK_VANISHED;
+    fail_in(1, MG_CALL_Barrier, 0, 0);
+    assert_contains(expect("terminated []"), "the launcher ended before its ranks");
+}
+
 TEST(an_orphans_own_fault_is_still_its_own)
 {
     begin(2);

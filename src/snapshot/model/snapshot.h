@@ -149,6 +149,7 @@ static inline int32_t mg_rank_channel_peer(const struct mg_rank *rank,
    them. */
 #define MG_REMARK_ORPHANED "the launcher had died, so the ranks' last output is lost"
 #define MG_REMARK_DESERTED "the launcher had left, so the ranks' last output is lost"
+#define MG_REMARK_VANISHED "the launcher had ended, so the ranks' last output is lost"
 
 struct mg_host {
     const char *name;
