@@ -6,6 +6,7 @@
    waits end. */
 #include "hang_detect/hangs.h"
 
+#include "base/clock.h"
 #include "base/options.h"
 #include "hang_detect/blame/blame.h"
 #include "hang_detect/describe/words.h"
@@ -15,6 +16,8 @@
 
 /* A large job's start may take this long on a cold file system. */
 enum { LEAST_INIT_TIMEOUT_MS = 5 * 60 * 1000 };
+
+enum { MOST_STALL_MARGIN_MS = 5000 };
 
 enum { MOST_CULPRIT_SITES = 5, MOST_ORIGIN_SITES = 3 };
 
@@ -198,17 +201,20 @@ static void add_finding(const struct mg_blame *blame, uint64_t waited_ms,
         mg_findings_add_note(findings, finding, "not proven: %s", doubt);
 }
 
+static bool is_hung(const struct search *search)
+{
+    for (uint32_t node = search->waits->first_thread[0]; node < search->waits->first_set; node++)
+        if (search->starts[node] && !search->released[node])
+            return true;
+    return false;
+}
+
 static void report(struct search *search, bool proven, struct mg_findings *findings)
 {
     const struct mg_wait_graph *waits = search->waits;
     struct mg_analysis *analysis = waits->analysis;
     struct mg_blame blame = { .analysis = analysis, .waits = waits, .proven = proven };
-    bool hung = false;
 
-    for (uint32_t node = waits->first_thread[0]; node < waits->first_set; node++)
-        hung |= search->starts[node] && !search->released[node];
-    if (!hung)
-        return;
     mg_graph_find_sinks(&waits->graph, search->released, search->starts, &blame.sinks);
     blame.parts = MG_NEW(&analysis->arena, uint8_t, analysis->job->ranks.count);
     blame_sinks(&blame, search->explained);
@@ -266,7 +272,8 @@ static void find_deadlock(struct search *search, struct mg_findings *findings)
         search->starts[node] = true;
     release_free(waits, 0, search->released);
     findings->wants_census = hinges_on_census(waits, search->released);
-    report(search, true, findings);
+    if (is_hung(search))
+        report(search, true, findings);
 }
 
 static bool has_moved(const struct mg_analysis *analysis, const struct mg_rank *rank,
@@ -306,7 +313,9 @@ static bool waits_for_anybody(const struct mg_wait_graph *waits, uint32_t node,
     return mg_needs_are_unrecorded(needs);
 }
 
-static void find_stall(struct search *search, uint64_t timeout_ms, struct mg_findings *findings)
+/* Marks what has made progress within `recent_ms`, or waits only for such. The search starts from
+   the threads that have waited for `timeout_ms`. Returns whether any of those is hung. */
+static bool release_moving(struct search *search, uint64_t timeout_ms, uint64_t recent_ms)
 {
     const struct mg_wait_graph *waits = search->waits;
     struct mg_analysis *analysis = waits->analysis;
@@ -319,14 +328,25 @@ static void find_stall(struct search *search, uint64_t timeout_ms, struct mg_fin
         if (who.thread)
             search->released[node] = !waiting || who.thread->still_ms < timeout_ms;
         else
-            search->released[node] = who.rank && has_moved(analysis, who.rank, timeout_ms);
+            search->released[node] = who.rank && has_moved(analysis, who.rank, recent_ms);
         job_moves |= !who.thread && search->released[node];
         search->starts[node] = waiting && !search->released[node] && !search->explained[node] &&
                                !(job_moves && waits_for_anybody(waits, node, &needs));
     }
     search->released[waits->unstarted] = is_starting(analysis->job, timeout_ms);
     mg_graph_release(&waits->graph, search->released);
-    report(search, false, findings);
+    return is_hung(search);
+}
+
+/* Ranks that get stuck together reach the timeout a moment apart. So once one has made a stall,
+   those that have nearly reached it are named too. */
+static void find_stall(struct search *search, uint64_t timeout_ms, struct mg_findings *findings)
+{
+    uint64_t margin_ms = mg_clamp(timeout_ms / 2, 0, MOST_STALL_MARGIN_MS);
+
+    if (release_moving(search, timeout_ms, timeout_ms) &&
+        release_moving(search, timeout_ms, timeout_ms - margin_ms))
+        report(search, false, findings);
 }
 
 void mg_hangs_find(const struct mg_wait_graph *waits, uint64_t timeout_ms,

@@ -37,6 +37,15 @@ TEST(a_rank_outside_mpi_causes_a_stall_only_after_the_timeout)
     assert_healthy();
 }
 
+TEST(ranks_that_got_stuck_a_moment_apart_are_named_together)
+{
+    start_job(4);
+    build_enter(job, 0, barrier_op(WORLD, line(9)));
+    build_still(job, 2, BUILD_TIMEOUT_MS - 500);
+    build_still(job, 3, BUILD_TIMEOUT_MS / 2);
+    assert_verdict("stall culprits=1-2 victims=0:");
+}
+
 TEST(a_late_arrival_is_a_victim_too)
 {
     start_job(3);
@@ -421,6 +430,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         HANG_TEST(a_job_in_which_nobody_waits_is_not_hung),
         HANG_TEST(a_rank_outside_mpi_causes_a_stall_only_after_the_timeout),
+        HANG_TEST(ranks_that_got_stuck_a_moment_apart_are_named_together),
         HANG_TEST(a_late_arrival_is_a_victim_too),
         HANG_TEST(a_rank_that_makes_progress_does_not_hide_one_that_is_stuck),
         HANG_TEST(a_skipped_collective_is_proven_only_among_steady_ranks),

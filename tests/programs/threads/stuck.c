@@ -121,15 +121,31 @@ static const struct {
     { "processes", exit_without_processes },
 };
 
+/* Rank 0 returns once the others have made their last call. */
+static void arrive(int rank, int size)
+{
+    char name[32];
+
+    for (int other = 1; other < size; other++) {
+        snprintf(name, sizeof name, "arrived%d", other);
+        if (rank == other)
+            mkdir(name, 0700);
+        while (rank == 0 && access(name, F_OK) != 0)
+            usleep(10000);
+    }
+}
+
 int main(int argc, char **argv)
 {
-    int rank;
+    int rank, size;
 
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (rank == 0)
         flock(open("results", O_RDWR | O_CREAT, 0600), LOCK_EX);
     MPI_Barrier(MPI_COMM_WORLD);
+    arrive(rank, size);
     for (size_t mode = 0; rank > 0 && mode < sizeof modes / sizeof *modes; mode++)
         if (strcmp(argv[rank], modes[mode].name) == 0)
             modes[mode].action();
