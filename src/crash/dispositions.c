@@ -190,8 +190,7 @@ static bool disguise(int number, struct sigaction *action)
     return true;
 }
 
-/* Returns false if the action was not ours. */
-static bool reveal(struct sigaction *action)
+bool mg_dispositions_reveal(struct sigaction *action)
 {
     const struct mg_disposition *disposition = behind(action->sa_handler);
     if (!disposition)
@@ -231,7 +230,7 @@ void mg_dispositions_give_back(void)
 {
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        if (mg_libc_sigaction(number, NULL, &action) == 0 && reveal(&action))
+        if (mg_libc_sigaction(number, NULL, &action) == 0 && mg_dispositions_reveal(&action))
             mg_libc_sigaction(number, &action, NULL);
     }
 }
@@ -239,7 +238,7 @@ void mg_dispositions_give_back(void)
 void mg_dispositions_reset(int signal_number)
 {
     struct sigaction action;
-    if (mg_libc_sigaction(signal_number, NULL, &action) != 0 || !reveal(&action))
+    if (mg_libc_sigaction(signal_number, NULL, &action) != 0 || !mg_dispositions_reveal(&action))
         return;
     action.sa_handler = SIG_DFL;
     if (mg_crash_catches_signals())
@@ -247,8 +246,7 @@ void mg_dispositions_reset(int signal_number)
     mg_libc_sigaction(signal_number, &action, NULL);
 }
 
-/* The program's call has gone through unchanged, so any other interposer has seen it. */
-static void after_change(int number)
+void mg_dispositions_note_change(int number)
 {
     int saved_errno = errno;
     if (mg_crash_catches_signals())
@@ -263,9 +261,9 @@ MG_EXPORT int sigaction(int number, const struct sigaction *action, struct sigac
     bool matters = action && concerns_us(number, action);
     int result = next_sigaction()(number, action, old);
     if (result == 0 && old)
-        reveal(old);
+        mg_dispositions_reveal(old);
     if (result == 0 && matters)
-        after_change(number);
+        mg_dispositions_note_change(number);
     return result;
 }
 
@@ -273,7 +271,7 @@ static sighandler_t after_signal(int number, sighandler_t old)
 {
     const struct mg_disposition *disposition = behind(old);
     if (mg_dispositions_is_crash(number))
-        after_change(number);
+        mg_dispositions_note_change(number);
     return disposition ? disposition->handler : old;
 }
 

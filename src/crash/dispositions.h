@@ -29,6 +29,14 @@ void mg_dispositions_take_over(void);
 
 void mg_dispositions_give_back(void);
 
+/* Call this after the program's own call has set an action. That call goes through unchanged, so
+   that any other interposer sees it. Keeps errno. */
+void mg_dispositions_note_change(int signal_number);
+
+/* Turns an action that the kernel gave into what the program believes it to be. Returns false if it
+   was not ours. */
+bool mg_dispositions_reveal(struct sigaction *action);
+
 /* Does what SA_RESETHAND would have done, but stays in front. */
 void mg_dispositions_reset(int signal_number);
 

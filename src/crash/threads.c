@@ -142,16 +142,22 @@ void mg_crash_adopt_thread(void)
     errno = saved_errno;
 }
 
+void mg_threads_note_sigaltstack(const stack_t *stack, stack_t *old)
+{
+    stack_t current;
+
+    if (old && mg_threads_is_lent(old))
+        *old = (stack_t){ .ss_flags = SS_DISABLE };
+    if (stack && own.signal_stack.ss_sp && mg_crash_process.handlers &&
+        next_sigaltstack()(NULL, &current) == 0 && (current.ss_flags & SS_DISABLE))
+        next_sigaltstack()(&own.signal_stack, NULL);
+}
+
 MG_EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
 {
     int result = next_sigaltstack()(stack, old);
-    if (result == 0 && old && mg_threads_is_lent(old))
-        *old = (stack_t){ .ss_flags = SS_DISABLE };
-
-    stack_t current;
-    if (result == 0 && stack && own.signal_stack.ss_sp && mg_crash_process.handlers &&
-        next_sigaltstack()(NULL, &current) == 0 && (current.ss_flags & SS_DISABLE))
-        next_sigaltstack()(&own.signal_stack, NULL);
+    if (result == 0)
+        mg_threads_note_sigaltstack(stack, old);
     return result;
 }
 

@@ -14,6 +14,10 @@ bool mg_threads_is_lent(const stack_t *stack);
 /* Stops using a lent stack, as a forked child must. Returns false if it is still in use. */
 bool mg_threads_give_back(void);
 
+/* Call this after the program's sigaltstack has succeeded. It hides a lent stack from `old`, and
+   lends it again if the program has removed its own. */
+void mg_threads_note_sigaltstack(const stack_t *stack, stack_t *old);
+
 /* If a fault at `address` shows that the calling thread has run out of stack, says so in the slot.
  */
 void mg_threads_note_overflow(struct mg_death *death, uintptr_t address, uintptr_t sp);

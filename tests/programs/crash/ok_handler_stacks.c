@@ -11,6 +11,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/select.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -101,6 +102,28 @@ static void deliver_in_waits(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+/* Sets the action past libc's sigaction, with the return path that libc gave an earlier one. */
+static void deliver_raw(int number)
+{
+    struct {
+        void *handler;
+        unsigned long flags;
+        void *restorer;
+        unsigned long mask;
+    } action;
+    stack_t stack;
+
+    install(number, 0);
+    syscall(SYS_rt_sigaction, number, NULL, &action, sizeof action.mask);
+    action.flags |= SA_ONSTACK;
+    syscall(SYS_rt_sigaction, number, &action, NULL, sizeof action.mask);
+    raise(number);
+    syscall(SYS_rt_sigaction, number, NULL, &action, sizeof action.mask);
+    syscall(SYS_sigaltstack, NULL, &stack);
+    printf("raw %d %#lx %lx %d\n", action.handler == describe, action.flags, action.mask,
+           stack.ss_flags);
+}
+
 static void deliver_all(void)
 {
     const int numbers[] = { SIGUSR1, SIGALRM, SIGTERM, SIGRTMIN, SIGSEGV, SIGXCPU, SIGPIPE };
@@ -111,6 +134,8 @@ static void deliver_all(void)
     deliver_two_at_once(0);
     deliver_two_at_once(SA_ONSTACK);
     deliver_in_waits();
+    deliver_raw(SIGUSR2);
+    deliver_raw(SIGBUS);
 }
 
 static void deliver_on_fiber(void)
