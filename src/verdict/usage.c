@@ -236,11 +236,13 @@ static struct fault gather_occurrences(const struct mg_job *job, struct mg_findi
     return (struct fault){ all.items, all.count };
 }
 
+/* An entry without a site stands for any line that makes its call. */
 static bool points_at(const struct mg_job *job, const struct mg_finding *finding,
                       const struct mg_usage_entry *entry)
 {
     MG_EACH (site, finding->sites)
-        if (mg_locations_same_address(&job->locations, site->location, entry->site) ||
+        if ((!entry->site && entry->flags & MG_USAGE_SILENCED && site->call == entry->call) ||
+            mg_locations_same_address(&job->locations, site->location, entry->site) ||
             (entry->other_site &&
              mg_locations_same_address(&job->locations, site->location, entry->other_site)))
             return true;

@@ -253,6 +253,18 @@ def test_suppression_by_name_module_and_function(jobs, any_mpi):
     assert len(re.findall(r"'epoch@'.*must follow", job.stderr)) == 1
 
 
+@pytest.mark.parametrize("rules", ["all@disagree*", "collective-order"])
+def test_mismatch_in_a_collective_that_does_not_wait(jobs, mpich, rules):
+    app = mpich.compile("strict/excused.c")
+    job = jobs.run(mpich.launch(2, app), check="strict", suppress=rules)
+    assert job.status == 0 and "OK" in job.stdout
+    if rules == "collective-order":
+        assert [each.kind for each in job.report.findings] == ["mismatch"]
+        job.report.first.site_at(app, "DIFFERS")
+    else:
+        job.assert_silent()
+
+
 def test_suppression_by_fortran_procedure(jobs, any_mpi):
     app = any_mpi.compile("strict/bindings.F90", flags=["-w", "-ffree-line-length-none"])
     rules = "type-mismatch@Swap_Counts,handle-leak@bindings"

@@ -2,11 +2,10 @@
    thread. */
 #include "strict/checks/collective_compare.h"
 
+#include "strict/checks/dissent.h"
 #include "strict/checks/nan.h"
 #include "strict/tracking/sites.h"
 #include "strict/transport/added_waits.h"
-
-#include <inttypes.h>
 
 /* After a disagreement, members may also disagree on who sends what to whom. */
 enum { EXPLAINING_WAIT_MS = 10000 };
@@ -41,6 +40,7 @@ struct mg_comparison {
     bool is_flushed; /* all its announcements have left early */
     bool is_awaited; /* a thread waits for it, and will free it */
     bool is_waived, is_out_of_step; /* another member has said so */
+    bool is_deserted; /* a member may be in MPI already, and would not answer a second round */
     struct mg_added_wait added_wait;
     bool went_ahead; /* released from a deadlock, the call returned before all had arrived */
 };
@@ -60,7 +60,7 @@ static struct mg_comparison *find(uint64_t comm_id, uint32_t collective)
     if (comparison || !(comparison = mg_pool_alloc(sizeof *comparison)))
         return comparison;
     comparison->phase = UNSTARTED;
-    comparison->is_waived = comparison->is_out_of_step = false;
+    comparison->is_waived = comparison->is_out_of_step = comparison->is_deserted = false;
     SLIST_INIT(&comparison->early);
     LIST_INSERT_HEAD(&comparisons, comparison, link);
     __atomic_store_n(&any_is_open, true, __ATOMIC_RELAXED);
@@ -106,66 +106,6 @@ MG_INLINE int32_t partner_at(const struct mg_comparison *comparison, int step, b
     if (MG_LIKELY(step > 0 && step <= comparison->doubling_steps))
         return is_beyond ? -1 : own ^ 1 << (step - 1);
     return (is_beyond == (step == 0)) == sends ? comparison->twin : -1;
-}
-
-static struct mg_fault mismatch_with(const struct mg_comparison *comparison,
-                                     const struct mg_announcement *other)
-{
-    return (struct mg_fault){ .check = MG_USAGE_COLLECTIVE_MISMATCH,
-                              .at = comparison->place,
-                              .other = { mg_sites_localise(other->site), other->call },
-                              .has_peer = true,
-                              .peer_world_rank =
-                                  mg_communicator_world_rank(comparison->comm, other->sender) };
-}
-
-static MG_COLD void report_dissent(const struct mg_comparison *comparison)
-{
-    const struct mg_announcement *own = &comparison->own, *other = &comparison->sum;
-    struct mg_fault fault = mismatch_with(comparison, other);
-    int32_t peer = fault.peer_world_rank;
-
-    if (other->votes == 0)
-        fault.flags = MG_USAGE_BLAMES_PEER;
-    if (!mg_call_matches(own->call, other->call))
-        mg_fault_report(&fault, "meets %s on rank %" PRId32, mg_call_name(other->call), peer);
-    else if (own->root != other->root && own->root >= 0 && other->root >= 0)
-        mg_fault_report(&fault,
-                        "takes world rank %" PRId32 " as root, but rank %" PRId32 " takes %" PRId32,
-                        mg_communicator_world_rank(comparison->comm, own->root), peer,
-                        mg_communicator_world_rank(comparison->comm, other->root));
-    else if (own->reduction != other->reduction && own->reduction && other->reduction)
-        mg_fault_report(&fault, "reduces with %s, but rank %" PRId32 " with %s",
-                        mg_reduction_name(own->reduction), peer,
-                        mg_reduction_name(other->reduction));
-    else
-        mg_fault_report(&fault, "passes %s, but rank %" PRId32 " passes %s",
-                        mg_amount_text(own->amount).text, peer, mg_amount_text(other->amount).text);
-}
-
-/* A rank may be a neighbour twice, and then either amount is accepted. */
-static MG_COLD void compare_pair(const struct mg_comparison *comparison,
-                                 const struct mg_announcement *announcement)
-{
-    struct mg_amount expected = { 0 };
-    bool agreed = false;
-
-    for (size_t i = 0; i < comparison->transfer_count; i++) {
-        const struct mg_transfer *transfer = &comparison->transfers[i];
-
-        if (!transfer->is_sent && transfer->member == announcement->sender) {
-            expected = transfer->amount;
-            agreed = agreed || mg_amounts_agree(&expected, &announcement->amount);
-        }
-    }
-    if (agreed || mg_amounts_agree(&expected, &announcement->amount))
-        return;
-    struct mg_fault fault = mismatch_with(comparison, announcement);
-
-    fault.flags = MG_USAGE_BLAMES_PEER;
-    mg_fault_report(&fault, "expects %s from rank %" PRId32 ", which sends %s",
-                    mg_amount_text(expected).text, fault.peer_world_rank,
-                    mg_amount_text(announcement->amount).text);
 }
 
 static MG_COLD void send_pairs(struct mg_comparison *comparison)
@@ -276,7 +216,7 @@ static enum phase conclude_comparison(struct mg_comparison *comparison)
         return DONE;
     if (sum->flags & MG_COMPARISON_DISAGREES) {
         if (!mg_consensus_agrees(&comparison->own, sum))
-            report_dissent(comparison);
+            mg_dissent_report(comparison->comm, comparison->place, &comparison->own, sum);
         comparison->comm->out_of_step = sum->flags & MG_COMPARISON_CALLS_DIFFER;
         return SETTLING;
     }
@@ -300,11 +240,13 @@ static void advance(struct mg_comparison *comparison)
     if (comparison->phase == PAIRING) {
         for (; take_early(comparison, MG_ANNOUNCEMENT_PAIR, 0, &announcement);
              comparison->pairs_due--)
-            compare_pair(comparison, &announcement);
+            mg_dissent_check_pair(comparison->comm, comparison->place, comparison->transfers,
+                                  comparison->transfer_count, &announcement);
         if ((ptrdiff_t)comparison->pairs_due <= 0)
             SET_PHASE(comparison, SETTLING);
     }
-    if (comparison->phase == SETTLING && run_round(comparison))
+    if ((comparison->phase == SETTLING && run_round(comparison)) ||
+        (MG_UNLIKELY(comparison->is_deserted) && comparison->phase > COMPARING))
         SET_PHASE(comparison, DONE);
     if (comparison->phase == DONE && !comparison->is_awaited)
         discard(comparison);
@@ -332,6 +274,9 @@ void mg_comparison_take_announcement(const struct mg_announcement *announcement)
                     announcement->kind == MG_ANNOUNCEMENT_OUT_OF_STEP)) {
         __atomic_store_n(&comparison->is_waived, true, __ATOMIC_RELAXED);
         comparison->is_out_of_step |= announcement->kind == MG_ANNOUNCEMENT_OUT_OF_STEP;
+        comparison->is_deserted = true;
+    } else if (MG_UNLIKELY(announcement->kind == MG_ANNOUNCEMENT_GONE_AHEAD)) {
+        comparison->is_deserted = true;
     } else if (is_due(comparison, announcement)) {
         finish_step(comparison, announcement);
     } else if ((early = mg_pool_alloc(sizeof *early))) {
@@ -363,6 +308,7 @@ struct mg_comparison *mg_comparison_start(struct mg_communicator *comm, struct m
     comparison->step = BEFORE_ROUND;
     comparison->is_awaited = true;
     comparison->is_flushed = comparison->went_ahead = false;
+    comparison->is_deserted |= comm->waived == comm->collectives;
     own->comm_id = comm->id;
     own->collective = (uint32_t)comm->collectives;
     own->kind = MG_ANNOUNCEMENT_STEP;
@@ -375,16 +321,23 @@ struct mg_comparison *mg_comparison_start(struct mg_communicator *comm, struct m
     return comparison;
 }
 
-void mg_comparison_waive(struct mg_communicator *comm, enum mg_announcement_kind kind)
+static void tell_members(const struct mg_communicator *comm, uint32_t collective,
+                         enum mg_announcement_kind kind)
 {
     struct mg_announcement announcement = { .comm_id = comm->id,
-                                            .collective = (uint32_t)comm->collectives + 1,
+                                            .collective = collective,
                                             .kind = (uint8_t)kind };
 
-    comm->out_of_step |= kind == MG_ANNOUNCEMENT_OUT_OF_STEP;
     for (int32_t member = 0; member < comm->members; member++)
         if (member != comm->own_index)
             mg_announcements_send(mg_communicator_world_rank(comm, member), &announcement);
+}
+
+void mg_comparison_waive(struct mg_communicator *comm, enum mg_announcement_kind kind)
+{
+    comm->out_of_step |= kind == MG_ANNOUNCEMENT_OUT_OF_STEP;
+    comm->waived = comm->collectives + 1;
+    tell_members(comm, (uint32_t)comm->waived, kind);
 }
 
 void mg_comparison_leave(struct mg_comparison *comparison)
@@ -440,6 +393,7 @@ bool mg_comparison_await(struct mg_comparison *comparison, bool synchronise)
     struct mg_added_wait *added_wait = &comparison->added_wait;
 
     *added_wait = (struct mg_added_wait){ 0 };
+    synchronise &= !(comparison->own.flags & MG_COMPARISON_PARTIAL);
     mg_announcements_flush();
     while (phase_of(comparison) == COMPARING && !mg_tables_are_incomplete &&
            (mg_announcements_poll() || (synchronise && !is_waived(comparison))) &&
@@ -448,6 +402,8 @@ bool mg_comparison_await(struct mg_comparison *comparison, bool synchronise)
     mg_added_wait_end(added_wait);
     bool released = added_wait->release && phase_of(comparison) == COMPARING;
 
+    if (released)
+        tell_members(comparison->comm, comparison->own.collective, MG_ANNOUNCEMENT_GONE_AHEAD);
     if (phase_of(comparison) == COMPARING) {
         flush(comparison);
         mg_announcements_flush();

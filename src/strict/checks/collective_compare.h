@@ -3,7 +3,10 @@
 
    The members merge their announcements into a consensus, by recursive doubling. If the amounts
    sent and expected do not balance, each pair of members then compares its own. After any
-   disagreement, a second round keeps all members out of MPI until those at fault have reported. */
+   disagreement, a second round keeps all members out of MPI until those at fault have reported.
+
+   A member that is in MPI answers nothing, so the others must know in time that it has gone ahead.
+   One that means to do so starts with MG_COMPARISON_PARTIAL. Any other tells every member. */
 #pragma once
 
 #include "strict/checks/consensus.h"
@@ -21,8 +24,9 @@ struct mg_comparison *mg_comparison_start(struct mg_communicator *comm, struct m
 /* Does not wait. The comparison goes on whenever announcements are read. */
 void mg_comparison_leave(struct mg_comparison *comparison);
 
-/* Waits for all members to arrive, unless the wait is waived or given up. In the last case alone it
-   returns false; then make the program's call, and follow it with mg_comparison_judge. */
+/* Waits for all members to arrive, unless it started as partial, or the wait is waived or given up.
+   In the last case alone it returns false; then make the program's call, and follow it with
+   mg_comparison_judge. */
 bool mg_comparison_await(struct mg_comparison *comparison, bool synchronise);
 void mg_comparison_judge(struct mg_comparison *comparison);
 

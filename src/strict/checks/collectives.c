@@ -6,6 +6,7 @@
 #include "interpose/objects/members.h"
 #include "strict/checks/arguments.h"
 #include "strict/checks/collective_compare.h"
+#include "strict/checks/dissent.h"
 #include "strict/checks/nan.h"
 #include "strict/checks/windows.h"
 #include "strict/tracking/contacts.h"
@@ -167,13 +168,33 @@ static bool is_uniform(const struct collective *it, struct mg_amount *share)
     return true;
 }
 
+static bool waits_for_members(const struct mg_checked_call *call)
+{
+    return mg_call_is_blocking(call) && call->traits->flow != MG_FLOW_AMONG_NEIGHBOURS;
+}
+
+/* A program can rely on an early return only from some calls. The others make every rank wait. */
+MG_INLINE bool is_excused(const struct mg_checked_call *call, const struct mg_call_site *site)
+{
+    enum mg_flow flow = call->traits->flow;
+
+    return mg_sites_is_relaxed(site) || (mg_sites_silence(site, MG_USAGE_COLLECTIVE_ORDER) &&
+                                         (flow == MG_FLOW_FROM_ROOT || flow == MG_FLOW_TO_ROOT ||
+                                          call->traits->mode == MG_MODE_SCAN));
+}
+
 MG_INLINE struct mg_announcement announcement_of(const struct mg_checked_call *call)
 {
-    return (struct mg_announcement){ .site = mg_sites_find(call->place.site)->portable,
+    const struct mg_call_site *site = mg_sites_find(call->place.site);
+    unsigned flags = call->has_nan ? MG_COMPARISON_HAS_NAN : 0;
+
+    if (MG_UNLIKELY(is_excused(call, site)) && waits_for_members(call))
+        flags |= MG_COMPARISON_PARTIAL;
+    return (struct mg_announcement){ .site = site->portable,
                                      .call = (uint16_t)call->number,
                                      .root = call->root,
                                      .reduction = call->reduction,
-                                     .flags = call->has_nan ? MG_COMPARISON_HAS_NAN : 0,
+                                     .flags = (uint8_t)flags,
                                      .amount = call->share };
 }
 
@@ -227,23 +248,13 @@ static int forward(struct mg_checked_call *call)
 /* A neighbourhood collective must not wait for ranks that are not its neighbours. */
 static int forward_after_comparison(struct mg_checked_call *call, struct mg_comparison *comparison)
 {
-    const struct mg_call_site *site = mg_sites_find(call->place.site);
-    enum mg_flow flow = call->traits->flow;
-
-    if (!mg_call_is_blocking(call) || flow == MG_FLOW_AMONG_NEIGHBOURS) {
+    if (!waits_for_members(call)) {
         mg_comparison_leave(comparison);
         while (mg_announcements_read())
             continue;
         return forward(call);
     }
-
-    /* A program can rely on an early return only from these. The others make every rank wait. */
-    bool may_return_early =
-        flow == MG_FLOW_FROM_ROOT || flow == MG_FLOW_TO_ROOT || call->traits->mode == MG_MODE_SCAN;
-    bool is_excused = mg_sites_is_relaxed(site) ||
-                      (may_return_early && mg_sites_silence(site, MG_USAGE_COLLECTIVE_ORDER));
-
-    if (mg_comparison_await(comparison, !is_excused))
+    if (mg_comparison_await(comparison, true))
         return forward(call);
     int result = forward(call);
 
@@ -387,6 +398,8 @@ int mg_collectives_run(struct mg_checked_call *call)
                              .sent = &call->buffers[0],
                              .received = &call->buffers[call->prototype->buffer_count > 1] };
 
+    if (mg_sites_silence(mg_sites_find(call->place.site), MG_USAGE_COLLECTIVE_MISMATCH))
+        mg_dissent_note_silence(call->place);
     if (!it.comm || (it.flow == MG_FLOW_AMONG_NEIGHBOURS &&
                      !mg_members_find_neighbours(it.comm->value, &it.neighbours))) {
         call->is_repeatable = false;

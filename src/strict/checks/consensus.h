@@ -12,7 +12,7 @@ enum mg_comparison_flag {
     MG_COMPARISON_VAGUE = 1 << 0,     /* its arguments were invalid, so only the call counts */
     MG_COMPARISON_DISAGREES = 1 << 1, /* some two members do */
     MG_COMPARISON_CALLS_DIFFER = 1 << 2,
-    MG_COMPARISON_PARTIAL = 1 << 3, /* a member went ahead without waiting, so nothing is known */
+    MG_COMPARISON_PARTIAL = 1 << 3, /* a member does not wait, so nothing is known */
     MG_COMPARISON_UNSIZED = 1 << 4, /* neither sum means anything */
     MG_COMPARISON_UNTYPED = 1 << 5, /* the sum over types means nothing */
     MG_COMPARISON_HAS_NAN = 1 << 6, /* a member has put one into the reduction */

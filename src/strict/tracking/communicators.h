@@ -18,6 +18,7 @@ struct mg_communicator {
     uint64_t id;
     uint64_t collectives; /* how many have started */
     uint64_t refused;     /* the number that the last refused collective would have had */
+    uint64_t waived;      /* the latest comparison for which this rank has sent a waiver */
     uint64_t windows;     /* how many have been made on it */
     int32_t comm_rank, size;
     int32_t peers; /* the size of the remote group, or else `size` */

@@ -13,6 +13,7 @@ struct mg_call_site {
     uint64_t silenced; /* a bit for each check */
     _Atomic uint64_t relaxed_until_ms; /* no wait is added to it before then */
     uint64_t shadow_offers;
+    bool has_noted_silence; /* see dissent.h */
 };
 
 _Static_assert(MG_USAGE_CHECKS <= 64, "a check needs a bit in `silenced`");
