@@ -161,6 +161,11 @@ bool mg_exceptions_want(const char *name)
            (strcmp(name, "__cxa_throw") == 0 || strcmp(name, "__cxa_end_catch") == 0);
 }
 
+void mg_exceptions_add_names(struct mg_name_filter *filter)
+{
+    mg_name_filter_add(filter, "__cxa_");
+}
+
 /* A sanitizer defines only some of the three, and so is not taken for a runtime. */
 static void learn_runtime(const void *function)
 {

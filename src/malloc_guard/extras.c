@@ -87,19 +87,24 @@ static const struct extra *find_extra(const char *name)
     return NULL;
 }
 
+/* How the names of all forms of operator new and delete begin. */
+static const char operators[][8] = { "_Znwm", "_Znam", "_ZdlPv", "_ZdaPv" };
+
 static bool is_new_or_delete(const char *name)
 {
-    return strncmp(name, "_Zn", 3) == 0 || strncmp(name, "_ZdlPv", 6) == 0 ||
-           strncmp(name, "_ZdaPv", 6) == 0;
+    for (size_t i = 0; name[0] == '_' && i < MG_LENGTH(operators); i++)
+        if (strncmp(name, operators[i], strlen(operators[i])) == 0)
+            return true;
+    return false;
 }
 
 /* The C++ library's operators come down to malloc and free, and know how to throw. */
 static void *standard_operator(const char *name)
 {
     struct mg_dynamic module;
-    for (size_t i = 0; mg_dynamic_by_index(i, &module); i++)
-        if (mg_dynamic_symbol(&module, "_ZSt15get_new_handlerv") &&
-            !mg_dynamic_holds(&module, (uintptr_t)mg_next_allocator.malloc))
+    for (size_t i = 0; mg_dynamic_by_symbol(i, "_ZSt15get_new_handlerv", &module);
+         i = module.index + 1)
+        if (!mg_dynamic_holds(&module, (uintptr_t)mg_next_allocator.malloc))
             return mg_dynamic_symbol(&module, name);
     return NULL;
 }
@@ -110,6 +115,21 @@ bool mg_malloc_may_replace(const char *name)
         return false;
     mg_guard_leave();
     return find_extra(name) || is_new_or_delete(name);
+}
+
+bool mg_malloc_add_names(struct mg_name_filter *filter)
+{
+    struct mg_dynamic allocator;
+
+    if (!mg_next_resolve() || !mg_dynamic_by_address((void *)mg_next_allocator.malloc, &allocator))
+        return false;
+    for (size_t i = 0; i < MG_LENGTH(extras); i++)
+        if (mg_dynamic_entry(&allocator, extras[i].name))
+            mg_name_filter_add(filter, extras[i].name);
+    for (size_t i = 0; i < MG_LENGTH(operators); i++)
+        if (mg_dynamic_entry(&allocator, operators[i]))
+            mg_name_filter_add(filter, operators[i]);
+    return true;
 }
 
 void *mg_malloc_replacement(const char *name, void *original)

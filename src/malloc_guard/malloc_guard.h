@@ -45,6 +45,10 @@ MG_EXPORT void mg_malloc_before_window(size_t bytes);
 bool mg_malloc_may_replace(const char *name);
 void *mg_malloc_replacement(const char *name, void *original);
 
+/* Lets those names pass that the allocator has. Returns false if the allocator is not known yet. */
+struct mg_name_filter;
+bool mg_malloc_add_names(struct mg_name_filter *filter);
+
 struct mg_heap_block {
     uintptr_t start;
     size_t bytes;    /* as requested */

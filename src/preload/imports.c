@@ -10,7 +10,10 @@
 #include "preload/stubs.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <string.h>
+
+enum { BATCH_CHANGES = 64 };
 
 /* A slot that waits for its first call points back into the module's linkage table. */
 static bool is_unbound(const struct mg_dynamic *module, const struct mg_import *import, void *value)
@@ -41,12 +44,12 @@ static void redirect_symbols(struct mg_dynamic *library, const char *name)
 {
     do {
         const Elf64_Sym *symbol = mg_dynamic_entry(library, name);
-        void *stub = symbol ? mg_stub_for(name, mg_dynamic_symbol(library, name)) : NULL;
+        void *stub = mg_stub_for(name, mg_dynamic_symbol(library, name));
 
         if (stub)
             mg_dynamic_store(library, (uintptr_t *)&symbol->st_value, symbol->st_value,
                              (uintptr_t)stub - library->base);
-    } while (mg_dynamic_by_index(library->index + 1, library));
+    } while (mg_dynamic_by_symbol(library->index + 1, name, library));
 }
 
 /* To bind an import early keeps its library loaded. So if the library is not certain to outlive the
@@ -56,7 +59,7 @@ static void *bind_early(const struct mg_dynamic *module, const char *name)
 {
     struct mg_dynamic library;
 
-    if (!mg_dynamic_find(mg_dynamic_defines, name, &library))
+    if (!mg_dynamic_by_symbol(0, name, &library))
         return NULL;
     if (mg_loads_is_permanent(&library) || library.index == module->index ||
         mg_dynamic_needs(module, &library))
@@ -66,8 +69,8 @@ static void *bind_early(const struct mg_dynamic *module, const char *name)
 }
 
 /* The loader copied a library's variables into the program before the library's were redirected. */
-static void redirect_copy(const struct mg_dynamic *library, const uintptr_t *slot, void *value,
-                          void *stub)
+static void redirect_copy(const struct mg_dynamic *library, const uintptr_t *slot, uintptr_t value,
+                          uintptr_t stub)
 {
     struct mg_dynamic program;
     struct mg_import copy;
@@ -78,8 +81,7 @@ static void redirect_copy(const struct mg_dynamic *library, const uintptr_t *slo
         uintptr_t offset = (uintptr_t)slot - (uintptr_t)variable;
 
         if (variable && offset < copy.symbol->st_size)
-            mg_dynamic_store(&program, (uintptr_t *)((uintptr_t)copy.slot + offset),
-                             (uintptr_t)value, (uintptr_t)stub);
+            mg_dynamic_store(&program, (uintptr_t *)((uintptr_t)copy.slot + offset), value, stub);
     }
 }
 
@@ -104,32 +106,50 @@ static void *find_replacement(const struct mg_dynamic *module, const struct mg_i
     return NULL;
 }
 
-/* A large C++ program has tens of thousands. Of those only operator new and delete are wanted. */
-static bool is_other_cxx_name(const char *name)
+/* Every name for which find_replacement may have one passes this filter. */
+static const struct mg_name_filter *wanted_names(void)
 {
-    return name[0] == '_' && name[1] == 'Z' && name[2] != 'n' && name[2] != 'd';
+    static struct mg_name_filter filter;
+    static atomic_bool is_filled;
+
+    if (!is_filled) {
+        mg_name_add_calls(&filter);
+        mg_exceptions_add_names(&filter);
+        mg_lookup_add_names(&filter);
+        is_filled = mg_malloc_add_names(&filter);
+    }
+    return &filter;
 }
 
 void mg_imports_redirect(const struct mg_dynamic *module)
 {
+    const struct mg_name_filter *filter = wanted_names();
+    struct mg_dynamic_change changes[BATCH_CHANGES];
+    size_t count = 0;
     struct mg_import import;
 
-    for (size_t position = 0; mg_dynamic_next_import(module, &position, &import);) {
-        if (import.kind == MG_IMPORT_COPY || is_other_cxx_name(import.name) ||
-            (uintptr_t)import.slot % sizeof *import.slot != 0)
+    for (size_t position = 0; mg_dynamic_next_import_among(module, filter, &position, &import);) {
+        if (import.kind == MG_IMPORT_COPY || (uintptr_t)import.slot % sizeof *import.slot != 0)
             continue;
-        void *value = (void *)__atomic_load_n(import.slot, __ATOMIC_RELAXED);
-        void *stub = find_replacement(module, &import, value);
+        uintptr_t value = __atomic_load_n(import.slot, __ATOMIC_RELAXED);
+        uintptr_t stub = (uintptr_t)find_replacement(module, &import, (void *)value);
 
-        if (stub && mg_dynamic_store(module, import.slot, (uintptr_t)value, (uintptr_t)stub) &&
-            import.kind == MG_IMPORT_POINTER)
+        if (stub && import.kind != MG_IMPORT_POINTER)
+            changes[count++] = (struct mg_dynamic_change){ import.slot, value, stub, false };
+        else if (stub && mg_dynamic_store(module, import.slot, value, stub))
             redirect_copy(module, import.slot, value, stub);
+        if (count == BATCH_CHANGES) {
+            mg_dynamic_store_all(module, changes, count);
+            count = 0;
+        }
     }
+    mg_dynamic_store_all(module, changes, count);
 }
 
 bool mg_imports_find_call(const struct mg_dynamic *module, struct mg_import *import)
 {
-    for (size_t position = 0; mg_dynamic_next_import(module, &position, import);)
+    for (size_t position = 0;
+         mg_dynamic_next_import_among(module, wanted_names(), &position, import);)
         if (mg_name_is_call(import->name) && import->symbol->st_shndx == SHN_UNDEF)
             return true;
     return false;

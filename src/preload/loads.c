@@ -52,7 +52,7 @@ static bool find_mpi_libraries(size_t first)
     struct mg_dynamic module;
     bool found = false;
 
-    for (size_t index = first; mg_dynamic_by_index(index, &module); index++) {
+    for (; mg_dynamic_by_symbol(first, MG_MPI_ANCHOR, &module); first = module.index + 1) {
         if (mg_dynamic_is_mpi(&module)) {
             found = true;
 
@@ -146,12 +146,13 @@ static bool calls_the_hook(const struct mg_dynamic *module)
     return module->init && !mg_cfi_find(module->init, &function);
 }
 
-static bool hides_calls(const struct mg_dynamic *module, const void *first)
+static bool hides_calls(const struct mg_dynamic *module, const void *unused)
 {
     struct mg_import import;
 
-    return module->index >= *(const size_t *)first && !mg_loads_is_permanent(module) &&
-           !calls_the_hook(module) && mg_imports_find_call(module, &import) &&
+    (void)unused;
+    return !mg_loads_is_permanent(module) && !calls_the_hook(module) &&
+           mg_imports_find_call(module, &import) &&
            (module->has_constructors || !mg_stub_definition((void *)*import.slot));
 }
 
@@ -163,7 +164,6 @@ void mg_loads_check(void)
     struct mg_record *record = mg_rank_record();
     struct mg_dynamic module;
 
-    if (count && record &&
-        mg_dynamic_find(hides_calls, &(size_t){ first_of_latest(count) }, &module))
+    if (count && record && mg_dynamic_find_from(first_of_latest(count), hides_calls, NULL, &module))
         __atomic_fetch_or(&record->mpi.gaps, MG_GAP_CALLS, __ATOMIC_RELAXED);
 }

@@ -103,6 +103,12 @@ static const struct {
     [DLCLOSE] = { "dlclose", .choose = choose_dlclose },
 };
 
+void mg_lookup_add_names(struct mg_name_filter *filter)
+{
+    for (size_t i = 0; i < FUNCTIONS; i++)
+        mg_name_filter_add(filter, functions[i].name);
+}
+
 void *mg_lookup_replacement(const char *name, const void *definition)
 {
     for (size_t i = 0; i < FUNCTIONS; i++) {

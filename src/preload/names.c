@@ -1,6 +1,7 @@
 /* Tells which symbols name MPI calls. Any context. */
 #include "preload/names.h"
 
+#include "base/compiler.h"
 #include "calls/calls.h"
 #include "fortran_shims/bindings.h"
 
@@ -41,4 +42,12 @@ bool mg_name_is_call(const char *name)
     bool is_fortran;
 
     return mg_name_parse(name, &is_fortran) != 0;
+}
+
+void mg_name_add_calls(struct mg_name_filter *filter)
+{
+    static const char prefixes[][5] = { "MPI_", "MPIX", "PMPI", "mpi_", "mpix" };
+
+    for (size_t i = 0; i < MG_LENGTH(prefixes); i++)
+        mg_name_filter_add(filter, prefixes[i]);
 }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 enum { CHUNK_BYTES = 512, FIELDS_BEFORE_NAME = 5, PAGE_BYTES = 4096, SPARE_BYTES = 1024 };
 
@@ -105,10 +106,22 @@ static bool is_bad_address(long result)
     return result < 0 && errno == EFAULT;
 }
 
+/* Valgrind does not check the source of this call. A container may forbid it. */
+static bool can_copy(uintptr_t address)
+{
+    int saved_errno = errno;
+    char byte;
+    struct iovec to = { &byte, 1 }, from = { (void *)address, 1 };
+    long result = syscall(SYS_process_vm_readv, syscall(SYS_gettid), &to, 1L, &from, 1L, 0L);
+    bool can = result == 1 || (!is_bad_address(result) && is_permitted(address, 'r'));
+    errno = saved_errno;
+    return can;
+}
+
 bool mg_maps_can_read(uintptr_t address)
 {
     if (mg_under_valgrind)
-        return is_permitted(address, 'r');
+        return can_copy(address);
 
     /* The kernel reads the set before it finds that the request makes no sense. */
     int saved_errno = errno;

@@ -4,6 +4,8 @@
    The exception is mg_dynamic_dlsym. */
 #pragma once
 
+#include "rank/loader/name_filter.h"
+
 #include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,6 +21,7 @@ struct mg_dynamic {
     size_t segment_count;
     const Elf64_Sym *symbols;
     const char *names;
+    size_t names_bytes;
     const uint32_t *gnu_hash, *hash;
     const Elf64_Rela *relocations[2]; /* those with a symbol: of data, and of calls */
     size_t relocation_counts[2];
@@ -42,14 +45,22 @@ struct mg_import {
     const Elf64_Sym *symbol;
 };
 
-/* Gives the first module that matches. `matches` runs under a lock of the loader's, and must not
-   call dlopen or dlsym. Like the next two, this returns false if there is no such module,
-   and leaves the index of the last one. */
+/* Gives the first module that matches, from the index `first` on. `matches` runs under a lock of
+   the loader's, and must not call dlopen or dlsym. Like the next four, this returns false if there
+   is no such module, and leaves the index of the last one. */
 typedef bool mg_dynamic_match_fn(const struct mg_dynamic *module, const void *key);
-bool mg_dynamic_find(mg_dynamic_match_fn *matches, const void *key, struct mg_dynamic *module);
+bool mg_dynamic_find_from(size_t first, mg_dynamic_match_fn *matches, const void *key,
+                          struct mg_dynamic *module);
+
+static inline bool mg_dynamic_find(mg_dynamic_match_fn *matches, const void *key,
+                                   struct mg_dynamic *module)
+{
+    return mg_dynamic_find_from(0, matches, key, module);
+}
 
 bool mg_dynamic_by_index(size_t index, struct mg_dynamic *module);
 bool mg_dynamic_by_address(const void *address, struct mg_dynamic *module);
+bool mg_dynamic_by_symbol(size_t first, const char *name, struct mg_dynamic *module);
 
 /* How many modules the process has loaded and unloaded since it started. */
 struct mg_load_counts {
@@ -57,6 +68,10 @@ struct mg_load_counts {
 };
 
 struct mg_load_counts mg_dynamic_count_loads(void);
+
+/* The segment of that type that holds the address, or null. */
+const Elf64_Phdr *mg_dynamic_segment(const struct mg_dynamic *module, uint32_t type,
+                                     uintptr_t address);
 
 bool mg_dynamic_holds(const struct mg_dynamic *module, uintptr_t address);
 
@@ -87,10 +102,24 @@ bool mg_dynamic_is_mpi(const struct mg_dynamic *module);
 bool mg_dynamic_next_import(const struct mg_dynamic *module, size_t *position,
                             struct mg_import *import);
 
+/* The same, but leaves out most imports whose names the filter rules out. */
+bool mg_dynamic_next_import_among(const struct mg_dynamic *module,
+                                  const struct mg_name_filter *filter, size_t *position,
+                                  struct mg_import *import);
+
 /* Changes a word of a module from `expected` to `value`, also where the loader has made it
    read-only. Returns false if it holds something else, or cannot be made writable. */
 bool mg_dynamic_store(const struct mg_dynamic *module, uintptr_t *word, uintptr_t expected,
                       uintptr_t value);
+
+struct mg_dynamic_change {
+    uintptr_t *word, expected, value;
+    bool is_made;
+};
+
+/* The same for several words. Neighbours in one page share the calls to mprotect. */
+void mg_dynamic_store_all(const struct mg_dynamic *module, struct mg_dynamic_change *changes,
+                          size_t count);
 
 /* Calls dlsym as if from the module. RTLD_DEFAULT and RTLD_NEXT then search the module's own
    scope, which only the loader knows. */

@@ -5,6 +5,7 @@
 #include <link.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Positions are kept here, because the rank takes no index from its record. */
@@ -59,9 +60,9 @@ static size_t write_path(const char *loader_name, const struct mg_module *module
         length = ask_kernel_for_path(module->start, first_segment_bytes, path, room);
     if (length < 0 && loader_name[0] == '\0')
         length = readlink("/proc/self/exe", path, room);
-    if (length < 0)
-        length = snprintf(path, room, "%s", loader_name);
-    if (length < 0 || (size_t)length >= room)
+    if (length < 0 && (size_t)(length = (ssize_t)strlen(loader_name)) < room)
+        memcpy(path, loader_name, (size_t)length);
+    if ((size_t)length >= room)
         return 0;
     path[length] = '\0';
     return (size_t)length + 1;
