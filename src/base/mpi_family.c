@@ -41,6 +41,9 @@ static bool names_any(const char *text, const char *const *words)
 
 enum mg_family mg_mpi_family_of_library(const char *text)
 {
+    /* Every prefix has these letters, and few of a program's libraries do. */
+    if (!strstr(text, "mpi"))
+        return MG_FAMILY_UNKNOWN;
     for (enum mg_family family = 0; family < MG_FAMILIES; family++)
         if (names_any(text, mg_mpi_families[family].prefixes))
             return family;

@@ -97,10 +97,23 @@ const char *mg_sentinel_name(enum mg_sentinel sentinel)
     return names[sentinel];
 }
 
+static bool has_symbol(const struct mg_dynamic *module, size_t symbol)
+{
+    static uint32_t hashes[MG_LENGTH(symbols)];
+    struct mg_hashed_name name = { symbols[symbol].symbol,
+                                   __atomic_load_n(&hashes[symbol], __ATOMIC_RELAXED) };
+
+    if (!name.gnu_hash) {
+        name = mg_dynamic_hash(name.text);
+        __atomic_store_n(&hashes[symbol], name.gnu_hash, __ATOMIC_RELAXED);
+    }
+    return mg_dynamic_has(module, &name);
+}
+
 void mg_sentinel_learn(const struct mg_dynamic *module)
 {
     for (size_t i = 0; i < MG_LENGTH(symbols); i++) {
-        if (!mg_dynamic_symbol(module, symbols[i].symbol))
+        if (!has_symbol(module, i))
             continue;
 
         /* The live one is often another module's, such as the program's. */

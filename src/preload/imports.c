@@ -3,6 +3,7 @@
 #include "preload/imports.h"
 
 #include "crash/exceptions.h"
+#include "crash/raw_calls.h"
 #include "malloc_guard/malloc_guard.h"
 #include "preload/loads.h"
 #include "preload/lookups.h"
@@ -100,6 +101,9 @@ static void *find_replacement(const struct mg_dynamic *module, const struct mg_i
         return mg_exceptions_replacement(import->name, is_unbound(module, import, value)
                                                            ? bind_early(module, import->name)
                                                            : value);
+    if (mg_raw_calls_want(import->name))
+        return mg_raw_calls_replacement(
+            is_unbound(module, import, value) ? mg_dynamic_first_symbol(import->name) : value);
     if (strncmp(import->name, "dl", 2) == 0)
         return mg_lookup_replacement(import->name,
                                      is_unbound(module, import, value) ? NULL : value);
@@ -116,6 +120,7 @@ static const struct mg_name_filter *wanted_names(void)
         mg_name_add_calls(&filter);
         mg_exceptions_add_names(&filter);
         mg_lookup_add_names(&filter);
+        mg_name_filter_add(&filter, "syscall");
         is_filled = mg_malloc_add_names(&filter);
     }
     return &filter;

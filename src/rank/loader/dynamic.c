@@ -43,23 +43,17 @@ static bool defines(const struct mg_dynamic *module, uint32_t index, const char 
            type != STT_TLS && strcmp(module->names + symbol->st_name, name) == 0;
 }
 
-/* A name that is hashed once, to be looked for in many modules. */
-struct hashed_name {
-    const char *text;
-    uint32_t gnu_hash;
-};
-
-static struct hashed_name hash_name(const char *name)
+struct mg_hashed_name mg_dynamic_hash(const char *name)
 {
     uint32_t hash = 5381;
 
     for (const char *letter = name; *letter; letter++)
         hash = hash * 33 + (unsigned char)*letter;
-    return (struct hashed_name){ name, hash };
+    return (struct mg_hashed_name){ name, hash };
 }
 
 /* The table has four words of header, a Bloom filter, the buckets, and the chains. */
-static uint32_t search_gnu_hash(const struct mg_dynamic *module, struct hashed_name name)
+static uint32_t search_gnu_hash(const struct mg_dynamic *module, struct mg_hashed_name name)
 {
     const uint32_t *table = module->gnu_hash, *buckets = table + 4 + 2 * (size_t)table[2];
     const uint32_t *chains = buckets + table[0];
@@ -89,7 +83,7 @@ static uint32_t search_hash(const struct mg_dynamic *module, const char *name)
     return index;
 }
 
-static uint32_t search(const struct mg_dynamic *module, struct hashed_name name)
+static uint32_t search(const struct mg_dynamic *module, struct mg_hashed_name name)
 {
     return module->gnu_hash ? search_gnu_hash(module, name)
            : module->hash   ? search_hash(module, name.text)
@@ -98,7 +92,7 @@ static uint32_t search(const struct mg_dynamic *module, struct hashed_name name)
 
 const Elf64_Sym *mg_dynamic_entry(const struct mg_dynamic *module, const char *name)
 {
-    uint32_t index = search(module, hash_name(name));
+    uint32_t index = search(module, mg_dynamic_hash(name));
 
     return index ? &module->symbols[index] : NULL;
 }
@@ -115,16 +109,16 @@ bool mg_dynamic_defines(const struct mg_dynamic *module, const void *name)
     return mg_dynamic_entry(module, name);
 }
 
-static bool has_name(const struct mg_dynamic *module, const void *name)
+bool mg_dynamic_has(const struct mg_dynamic *module, const void *hashed_name)
 {
-    return search(module, *(const struct hashed_name *)name);
+    return search(module, *(const struct mg_hashed_name *)hashed_name);
 }
 
 bool mg_dynamic_by_symbol(size_t first, const char *name, struct mg_dynamic *module)
 {
-    struct hashed_name hashed = hash_name(name);
+    struct mg_hashed_name hashed = mg_dynamic_hash(name);
 
-    return mg_dynamic_find_from(first, has_name, &hashed, module);
+    return mg_dynamic_find_from(first, mg_dynamic_has, &hashed, module);
 }
 
 void *mg_dynamic_first_symbol(const char *name)

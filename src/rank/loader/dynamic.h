@@ -86,6 +86,15 @@ const Elf64_Sym *mg_dynamic_entry(const struct mg_dynamic *module, const char *n
 /* For mg_dynamic_find. */
 bool mg_dynamic_defines(const struct mg_dynamic *module, const void *name);
 
+/* For a name that is looked for in many modules. */
+struct mg_hashed_name {
+    const char *text;
+    uint32_t gnu_hash;
+};
+
+struct mg_hashed_name mg_dynamic_hash(const char *name);
+bool mg_dynamic_has(const struct mg_dynamic *module, const void *hashed_name);
+
 /* The first definition in the order of loading, whatever its scope; or null. */
 void *mg_dynamic_first_symbol(const char *name);
 
