@@ -20,6 +20,8 @@ void mg_blocking_after(struct mg_active *active, struct mg_arguments *given, int
     mg_recorder_leave(active->recorder);
     if (result != MPI_SUCCESS || !given->request)
         return;
-    MG_TABLES_LOCKED;
-    mg_request_post(*given->request, active->op, active->comm, NULL, 0);
+    if (mg_backend_is_strict)
+        mg_request_post_locking(*given->request, active->op, active->comm, NULL, 0, 0);
+    else
+        mg_request_slot_post(*given->request, active->op, active->comm, NULL, 0, 0);
 }

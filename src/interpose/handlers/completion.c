@@ -2,6 +2,8 @@
    Application thread. */
 #include "interpose/handlers/completion.h"
 
+#include "interpose/objects/residents.h"
+
 void mg_completion_make_room(struct mg_active *active)
 {
     struct mg_tracked **room = mg_tables_alloc((size_t)active->count * sizeof(struct mg_tracked *));
@@ -37,9 +39,16 @@ struct mg_cache_entry *mg_wait_describe(const struct mg_active *active, uint64_t
 struct mg_tracked *mg_completion_await(struct mg_active *active, MPI_Request handle, uint64_t token,
                                        uint32_t *flags)
 {
-    MG_TABLES_LOCKED;
-    struct mg_tracked *tracked = mg_map_find(&mg_requests.by_handle, MG_WORD(handle));
+    struct mg_tracked *tracked = mg_resident_find(handle);
 
+    if (tracked && !(mg_resident_flags(tracked) & MG_TRACKED_ACTIVE))
+        return NULL;
+    if (tracked) {
+        *flags |= mg_resident_await(tracked, token);
+        return tracked;
+    }
+    MG_TABLES_LOCKED;
+    tracked = mg_map_find(&mg_requests.by_handle, MG_WORD(handle));
     if (!tracked)
         active->unknown = true;
     if (!tracked || !(tracked->flags & MG_TRACKED_ACTIVE))
@@ -52,6 +61,8 @@ struct mg_tracked *mg_completion_await(struct mg_active *active, MPI_Request han
 
 void mg_completion_release(struct mg_tracked *tracked, bool is_done, const MPI_Status *status)
 {
+    if (mg_resident_release(tracked, is_done, status))
+        return;
     bool locked = mg_tables_lock();
 
     if (is_done)
@@ -128,8 +139,8 @@ void mg_cancel_before(struct mg_active *active, struct mg_arguments *given)
     bool locked = mg_tables_lock();
     struct mg_tracked *tracked = given->requests ? mg_request_find(*given->requests) : NULL;
 
-    if (tracked && tracked->flags & MG_TRACKED_ACTIVE) {
-        tracked->flags |= MG_TRACKED_CANCELLING;
+    if (tracked && mg_resident_flags(tracked) & MG_TRACKED_ACTIVE) {
+        __atomic_fetch_or(&tracked->flags, MG_TRACKED_CANCELLING, __ATOMIC_RELAXED);
         add_op_flag(tracked, MG_OP_CANCELLING);
     } else if (!tracked && given->requests) {
         mg_request_slot_lose_count(*given->requests);

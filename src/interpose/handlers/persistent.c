@@ -2,16 +2,28 @@
 #include "interpose/handlers/completion.h"
 #include "interpose/handlers/handlers.h"
 #include "interpose/objects/digest.h"
+#include "interpose/objects/residents.h"
+
+/* Null unless it is a persistent request, and its flag MG_TRACKED_ACTIVE is `active`. */
+static struct mg_tracked *find_persistent(MPI_Request handle, uint32_t active)
+{
+    struct mg_tracked *tracked = mg_resident_find(handle);
+
+    if (MG_LIKELY(tracked))
+        return (mg_resident_flags(tracked) & MG_TRACKED_ACTIVE) == active ? tracked : NULL;
+    MG_TABLES_LOCKED;
+    tracked = mg_request_find(handle);
+    return tracked && tracked->persistent && (tracked->flags & MG_TRACKED_ACTIVE) == active
+               ? tracked
+               : NULL;
+}
 
 /* The pending operation keeps the call and line that made the request, which show its arguments. */
 static void start(const struct mg_recorder *recorder, MPI_Request handle)
 {
-    bool locked = mg_tables_lock();
-    struct mg_tracked *tracked = mg_request_find(handle);
-    bool startable = tracked && tracked->persistent && !(tracked->flags & MG_TRACKED_ACTIVE);
+    struct mg_tracked *tracked = find_persistent(handle, 0);
 
-    mg_tables_unlock(locked);
-    if (!startable)
+    if (!tracked)
         return;
     struct mg_op op = tracked->persistent->op;
 
@@ -19,12 +31,16 @@ static void start(const struct mg_recorder *recorder, MPI_Request handle)
     if (mg_op_is_collective(op.kind))
         mg_digest_number(tracked->comm, &op, &(struct mg_agreement){ 0 });
     mg_recorder_add_op(recorder, &op);
-    locked = mg_tables_lock();
-    tracked->persistent->ready = 0;
+    __atomic_store_n(&tracked->persistent->ready, 0, __ATOMIC_RELAXED);
     if (mg_op_is_send(op.kind) && !(op.flags & MG_OP_UNREADY))
         op.seq = mg_channel_count_send(tracked->channel, &op);
+    if (MG_LIKELY(mg_resident_flags(tracked) & MG_TRACKED_RESIDENT)) {
+        mg_resident_activate(tracked, &op);
+        return;
+    }
+    MG_TABLES_LOCKED;
     mg_request_activate(tracked, &op);
-    mg_tables_unlock(locked);
+    mg_resident_admit(tracked, handle);
 }
 
 /* Before the call: another thread may mark partitions ready as soon as it has begun. */
@@ -79,26 +95,30 @@ void mg_partitioned_after(struct mg_active *active, struct mg_arguments *given, 
         tracked->persistent->partitions = channel && sends ? given->partitions : 0;
 }
 
+/* Whether these are the partitions that were still missing. Several threads may add some at once.
+ */
+static bool add_ready(struct mg_persistent *persistent, int count)
+{
+    int64_t before = __atomic_fetch_add(&persistent->ready, count, __ATOMIC_ACQ_REL);
+
+    return before < persistent->partitions && before + count >= persistent->partitions;
+}
+
 /* The message counts as sent once its last partition is ready. */
 void mg_ready_before(struct mg_active *active, struct mg_arguments *given)
 {
     int count = given->mode == MG_MODE_ONE    ? 1
                 : given->mode == MG_MODE_LIST ? given->length
                                               : given->partition_high - given->partition_low + 1;
-    bool locked = mg_tables_lock();
-    struct mg_tracked *tracked = mg_request_find(given->request_value);
-    struct mg_persistent *persistent =
-        tracked && tracked->flags & MG_TRACKED_ACTIVE ? tracked->persistent : NULL;
+    struct mg_tracked *tracked = find_persistent(given->request_value, MG_TRACKED_ACTIVE);
 
-    if (persistent && persistent->ready < persistent->partitions &&
-        (persistent->ready += count) >= persistent->partitions) {
-        struct mg_op hidden = persistent->op,
+    if (tracked && add_ready(tracked->persistent, count)) {
+        struct mg_op hidden = tracked->persistent->op,
                      *op = tracked->published ? &tracked->published->op : &hidden;
 
         op->seq = mg_channel_count_send(tracked->channel, op);
         op->flags &= ~MG_OP_UNREADY;
     }
-    mg_tables_unlock(locked);
     mg_active_enter_plainly(active, given);
 }
 
@@ -112,13 +132,12 @@ void mg_arrived_after(struct mg_active *active, struct mg_arguments *given, int 
 {
     if (result != MPI_SUCCESS || *given->flag)
         return;
-    bool locked = mg_tables_lock();
-    struct mg_tracked *tracked = mg_request_find(given->request_value);
+    struct mg_tracked *tracked = find_persistent(given->request_value, MG_TRACKED_ACTIVE);
     struct mg_recorder *recorder = active->recorder;
+    uint64_t token = mg_await_token(recorder->index, recorder->published->progress);
 
-    active->unknown =
-        !tracked ||
-        !mg_request_await(tracked, mg_await_token(recorder->index, recorder->published->progress));
-    mg_tables_unlock(locked);
+    active->unknown = !tracked || !tracked->published;
+    if (!active->unknown)
+        __atomic_store_n(&tracked->published->awaited, token, __ATOMIC_RELAXED);
     mg_completion_miss(active, MG_OP_WAIT_ALL);
 }

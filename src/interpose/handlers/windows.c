@@ -4,13 +4,8 @@
    post, until any later call of the epoch, so each of those is recorded as waiting for it. */
 #include "interpose/handlers/completion.h"
 #include "interpose/handlers/handlers.h"
+#include "interpose/objects/lock_epochs.h"
 #include "interpose/objects/members.h"
-
-/* Lock epochs, by window and target. */
-static struct mg_map locks = MG_MAP_EMPTY(locks);
-
-/* A flag of a lock epoch, beside enum mg_tracked_flag: MPI may skip the lock if nothing uses it. */
-enum { LOCK_WAS_USED = 1 << 16 };
 
 static struct mg_op *prepare_on_window(struct mg_active *active, const struct mg_arguments *given,
                                        enum mg_op_kind kind)
@@ -158,19 +153,6 @@ static int32_t target_of(const struct mg_arguments *given)
     return given->target >= 0 ? given->target : MG_PEER_NONE;
 }
 
-static uint64_t lock_key(const struct mg_comm_state *window, int32_t target)
-{
-    return window->id + (uint32_t)target;
-}
-
-/* The epoch that covers a target, or null. Under the tables' lock. */
-static struct mg_tracked *find_lock(const struct mg_comm_state *window, int32_t target)
-{
-    struct mg_tracked *epoch = mg_map_find(&locks, lock_key(window, target));
-
-    return epoch ? epoch : mg_map_find(&locks, lock_key(window, MG_PEER_ANY));
-}
-
 void mg_lock_before(struct mg_active *active, struct mg_arguments *given)
 {
     struct mg_op *op = prepare_on_window(active, given, MG_OP_OTHER);
@@ -186,8 +168,6 @@ void mg_lock_before(struct mg_active *active, struct mg_arguments *given)
 
 void mg_lock_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
-    uint64_t key = lock_key(active->comm, target_of(given));
-
     mg_recorder_leave(active->recorder);
     if (result != MPI_SUCCESS || active->kind != MG_OP_LOCK)
         return;
@@ -195,31 +175,16 @@ void mg_lock_after(struct mg_active *active, struct mg_arguments *given, int res
     /* A lock on the rank's own memory must be held when the call returns. */
     if (target_of(given) == active->comm->comm_rank)
         active->op->flags |= MG_OP_ACQUIRED;
-    MG_TABLES_LOCKED;
-    struct mg_tracked *epoch =
-        mg_map_find(&locks, key) ? NULL : mg_request_new(active->comm, NULL, 0);
-    if (epoch) {
-        mg_request_activate(epoch, active->op);
-        mg_map_add(&locks, &epoch->node, key);
-    }
+    mg_lock_epoch_open(active->comm, active->op);
 }
 
 /* Records a call within a lock epoch. It waits for the lock unless that is known to be held. */
 static void enter_under_lock(struct mg_active *active, const struct mg_arguments *given, bool uses)
 {
     struct mg_op *op = prepare_on_window(active, given, MG_OP_OTHER);
-    bool locked = mg_tables_lock();
-    struct mg_tracked *epoch = find_lock(active->comm, target_of(given));
 
     op->peer = target_of(given);
-    if (epoch && uses)
-        epoch->flags |= LOCK_WAS_USED;
-    if (epoch && epoch->published && !(epoch->published->op.flags & MG_OP_ACQUIRED) &&
-        op->peer != MG_PEER_NONE) {
-        op->kind = MG_OP_LOCK;
-        op->flags |= epoch->published->op.flags & MG_OP_EXCLUSIVE;
-    }
-    mg_tables_unlock(locked);
+    mg_lock_epoch_enter(active->comm, op, uses);
     mg_recorder_enter(active->recorder);
 }
 
@@ -232,12 +197,7 @@ void mg_unlock_after(struct mg_active *active, struct mg_arguments *given, int r
 {
     (void)result;
     mg_recorder_leave(active->recorder);
-    MG_TABLES_LOCKED;
-    struct mg_tracked *epoch = mg_map_find(&locks, lock_key(active->comm, target_of(given)));
-    if (epoch) {
-        mg_map_remove(&locks, &epoch->node);
-        mg_request_drop(epoch);
-    }
+    mg_lock_epoch_close(active->comm, target_of(given));
 }
 
 void mg_flush_before(struct mg_active *active, struct mg_arguments *given)
@@ -249,12 +209,8 @@ void mg_flush_before(struct mg_active *active, struct mg_arguments *given)
 void mg_flush_after(struct mg_active *active, struct mg_arguments *given, int result)
 {
     mg_recorder_leave(active->recorder);
-    if (result != MPI_SUCCESS || given->mode != MG_MODE_ONE)
-        return;
-    MG_TABLES_LOCKED;
-    struct mg_tracked *epoch = mg_map_find(&locks, lock_key(active->comm, target_of(given)));
-    if (epoch && epoch->published && epoch->flags & LOCK_WAS_USED)
-        epoch->published->op.flags |= MG_OP_ACQUIRED;
+    if (result == MPI_SUCCESS && given->mode == MG_MODE_ONE)
+        mg_lock_epoch_confirm(active->comm, target_of(given));
 }
 
 void mg_access_before(struct mg_active *active, struct mg_arguments *given)

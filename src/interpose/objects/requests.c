@@ -4,6 +4,7 @@
 #include "interpose/entry/hooks.h"
 #include "interpose/objects/origins.h"
 #include "interpose/objects/request_slots.h"
+#include "interpose/objects/residents.h"
 
 enum { RESTOCK = 64 };
 
@@ -64,8 +65,7 @@ struct mg_tracked *mg_request_new(struct mg_comm_state *comm, struct mg_channel 
     return tracked;
 }
 
-/* Null if the record is full. */
-static struct mg_request_record *take_slot(void)
+struct mg_request_record *mg_request_take_entry(void)
 {
     if (free_count == 0)
         break_up_ready();
@@ -81,7 +81,7 @@ static void activate(struct mg_tracked *tracked, const struct mg_op *op, uint64_
                      uint64_t buffer)
 {
     tracked->flags |= MG_TRACKED_ACTIVE;
-    tracked->published = take_slot();
+    tracked->published = mg_request_take_entry();
     if (tracked->published) {
         mg_request_show(tracked->published, op, posted, buffer);
         return;
@@ -99,7 +99,9 @@ void mg_request_activate(struct mg_tracked *tracked, const struct mg_op *op)
 
 static void deactivate(struct mg_tracked *tracked)
 {
-    if (tracked->published) {
+    if (tracked->flags & MG_TRACKED_RESIDENT) {
+        tracked->published->op.kind = MG_OP_NONE;
+    } else if (tracked->published) {
         hide(tracked);
     } else if (tracked->flags & MG_TRACKED_ACTIVE) {
         mg_origin_remove(tracked->origin);
@@ -122,6 +124,7 @@ void mg_request_drop(struct mg_tracked *tracked)
 {
     for (struct mg_tracked *next; tracked; tracked = next) {
         next = tracked->partner;
+        mg_resident_remove(tracked);
         deactivate(tracked);
         if (tracked->persistent) {
             mg_origin_remove(tracked->persistent->origin);
@@ -143,6 +146,7 @@ static bool may_share_handle(const struct mg_tracked *tracked)
 /* Returns whether `tracked` is to have the handle that `old` has. */
 static bool settle_reuse(struct mg_tracked *old, struct mg_tracked *tracked)
 {
+    mg_resident_remove(old);
     if (old->flags & MG_TRACKED_AWAITED) {
         /* The old request has completed, and the thread that waits for it is about to learn
            that. */

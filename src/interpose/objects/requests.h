@@ -18,6 +18,7 @@ enum mg_tracked_flag {
     MG_TRACKED_SHARED = 1 << 6, /* no request, but a handle that MPI gives to many completed ones */
     MG_TRACKED_SINGLE = 1 << 7, /* active, in the record, not persistent, with no partner */
     MG_TRACKED_COMPARED = 1 << 8, /* a receive whose status strict mode reads */
+    MG_TRACKED_RESIDENT = 1 << 9, /* see residents.h */
     MG_TRACKED_NEEDS_STATUS = MG_TRACKED_WILDCARD | MG_TRACKED_CANCELLING | MG_TRACKED_COMPARED,
 };
 
@@ -31,7 +32,7 @@ struct mg_persistent {
 struct mg_tracked {
     struct mg_node node;
     uint32_t flags;
-    struct mg_request_record *published; /* null while inactive, or if the record had no room */
+    struct mg_request_record *published; /* null without room; or inactive, and no resident */
     struct mg_comm_state *comm;          /* holds a reference */
     struct mg_channel *channel;          /* null for a wildcard, and for what is no message */
     struct mg_tracked *next;             /* among the unused, or in a cache entry's `awaited` */
@@ -59,6 +60,9 @@ void mg_request_finish_slowly(struct mg_tracked *tracked, const MPI_Status *stat
 /* Null without memory, and then the communicator is flagged. */
 struct mg_tracked *mg_request_new(struct mg_comm_state *comm, struct mg_channel *channel,
                                   uint32_t flags);
+
+/* An unused entry of the record, or null if that is full. */
+struct mg_request_record *mg_request_take_entry(void);
 
 /* Marks the request as pending, and shows it in the record if there is room. */
 void mg_request_activate(struct mg_tracked *tracked, const struct mg_op *op);

@@ -6,11 +6,13 @@
 
 #define WORLD MPI_COMM_WORLD
 
-enum { THREADS = 3, ROUNDS = 200, SHARED_TAG = 9, HANDED_TAG = 10 };
+enum { THREADS = 3, ROUNDS = 200, SHARED_TAG = 9, HANDED_TAG = 10, KEPT_TAG = 11 };
+enum { PAIRS = 40, WINDOWS = 72 };
 
 static __thread int is_counting, locks;
 static MPI_Request handed[THREADS];
 static pthread_barrier_t barrier;
+static MPI_Win windows[WINDOWS];
 
 /* A sanitizer needs this function for itself. */
 #ifndef ONLY_COUNTS
@@ -76,14 +78,103 @@ static void takes_no_lock(void)
     MPI_Request_free(&pending);
 }
 
+/* The first receive has a wildcard. */
+static void make_pairs(MPI_Request *requests, int pairs, int *in)
+{
+    static const int out = 0;
+
+    for (int i = 0; i < pairs; i++) {
+        MPI_Recv_init(&in[i], 1, MPI_INT, i ? 0 : MPI_ANY_SOURCE, KEPT_TAG, WORLD, &requests[i]);
+        MPI_Send_init(&out, 1, MPI_INT, 0, KEPT_TAG, WORLD, &requests[pairs + i]);
+    }
+}
+
+static void free_pairs(MPI_Request *requests, int pairs)
+{
+    for (int i = 0; i < 2 * pairs; i++)
+        MPI_Request_free(&requests[i]);
+}
+
+static void access_window(MPI_Win window, int at)
+{
+    int one = 1, got;
+
+    MPI_Put(&one, 1, MPI_INT, 0, at, 1, MPI_INT, window);
+    MPI_Win_flush(0, window);
+    MPI_Accumulate(&one, 1, MPI_INT, 0, at, 1, MPI_INT, MPI_SUM, window);
+    MPI_Win_flush_all(window);
+    MPI_Get(&got, 1, MPI_INT, 0, at, 1, MPI_INT, window);
+    MPI_Win_flush_local(0, window);
+    CHECK(got == 2);
+}
+
+static void lock_and_access(MPI_Win window)
+{
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+    access_window(window, 0);
+    MPI_Win_unlock(0, window);
+}
+
+static void persistent_and_one_sided_calls_take_no_lock(void)
+{
+    MPI_Request requests[2 * PAIRS];
+    int in[PAIRS], flag;
+
+    make_pairs(requests, PAIRS, in);
+    for (int round = 0; round < 10; round++) {
+        is_counting = round >= 5;
+        MPI_Startall(PAIRS, requests);
+        MPI_Testall(PAIRS, requests, &flag, MPI_STATUSES_IGNORE);
+        CHECK(pending() == PAIRS);
+        for (int i = 0; i < PAIRS; i++)
+            MPI_Start(&requests[PAIRS + i]);
+        MPI_Waitall(2 * PAIRS, requests, MPI_STATUSES_IGNORE);
+        lock_and_access(windows[0]);
+        MPI_Win_lock_all(0, windows[0]);
+        access_window(windows[0], 0);
+        CHECK(pending() == 1);
+        MPI_Win_unlock_all(windows[0]);
+    }
+    is_counting = 0;
+    CHECK(locks == 0 && pending() == 0);
+
+    MPI_Start(&requests[1]);
+    MPI_Cancel(&requests[1]);
+    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    CHECK(messages(MG_CHANNEL_RECEIVED, 0, KEPT_TAG) == 10 * PAIRS && pending() == 0);
+    free_pairs(requests, PAIRS);
+}
+
+/* More epochs than there are slots for. */
+static void shows_every_epoch(void)
+{
+    for (int i = 0; i < WINDOWS; i++) {
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, windows[i]);
+        access_window(windows[i], 0);
+    }
+    for (int i = 0; i < WINDOWS; i++) {
+        CHECK(pending() == WINDOWS - i);
+        MPI_Win_unlock(0, windows[i]);
+    }
+}
+
 /* All threads use one channel, and each completes a receive that its neighbour has posted. */
 static void *share(void *number)
 {
     int me = (int)(intptr_t)number, out = 0, in;
     static int handed_in[THREADS];
-    MPI_Request requests[2];
+    MPI_Request requests[2], kept[4];
+    int kept_in[2];
 
     for (int round = 0; round < ROUNDS; round++) {
+        if (round % 10 == 0)
+            make_pairs(kept, 2, kept_in);
+        MPI_Startall(4, kept);
+        MPI_Waitall(4, kept, MPI_STATUSES_IGNORE);
+        if (round % 10 == 9)
+            free_pairs(kept, 2);
+        lock_and_access(windows[me]);
+        access_window(windows[THREADS], me);
         MPI_Irecv(&in, 1, MPI_INT, 0, SHARED_TAG, WORLD, &requests[0]);
         MPI_Isend(&out, 1, MPI_INT, 0, SHARED_TAG, WORLD, &requests[1]);
         MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
@@ -106,12 +197,15 @@ static void counts_exactly(void)
     pthread_t threads[THREADS];
 
     pthread_barrier_init(&barrier, NULL, THREADS);
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, windows[THREADS]);
     for (intptr_t i = 0; i < THREADS; i++)
         CHECK(pthread_create(&threads[i], NULL, share, (void *)i) == 0);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
+    MPI_Win_unlock(0, windows[THREADS]);
     for (enum mg_channel_kind kind = MG_CHANNEL_SENT; kind <= MG_CHANNEL_RECEIVED; kind++)
         CHECK(messages(kind, 0, SHARED_TAG) == THREADS * ROUNDS &&
+              messages(kind, 0, KEPT_TAG) == THREADS * ROUNDS * 2 &&
               messages(kind, 0, HANDED_TAG) == THREADS * ROUNDS / 20);
     CHECK(world_collectives() == collectives + ROUNDS / 20);
     CHECK(pending() == 0 && record()->mpi.gaps == 0);
@@ -119,13 +213,20 @@ static void counts_exactly(void)
 
 int main(int argc, char **argv)
 {
-    int level;
+    int level, *memory;
 
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
-    if (strcmp(argv[1], "locks") == 0)
+    for (int i = 0; i < WINDOWS; i++)
+        MPI_Win_allocate(64, sizeof(int), MPI_INFO_NULL, WORLD, &memory, &windows[i]);
+    if (strcmp(argv[1], "locks") == 0) {
         takes_no_lock();
-    else
+        persistent_and_one_sided_calls_take_no_lock();
+        shows_every_epoch();
+    } else {
         counts_exactly();
+    }
+    for (int i = 0; i < WINDOWS; i++)
+        MPI_Win_free(&windows[i]);
     MPI_Finalize();
     puts("OK");
     return 0;
