@@ -85,10 +85,11 @@ static MG_PRINTF(3, 0) bool write_entry(struct mg_usage *usage, const struct mg_
     return entry != NULL;
 }
 
-/* Where two ranks disagree, either line may be the one that cannot be changed. */
+/* Where two ranks disagree, either call may be the one that cannot be changed. */
 static bool is_silenced(const struct mg_fault *fault)
 {
-    return mg_hooks.is_suppressed(fault->at.site, fault->check) ||
+    return fault->silenced_by_peer >> fault->check & 1 ||
+           mg_hooks.is_suppressed(fault->at.site, fault->check) ||
            (fault->has_peer && fault->other.site &&
             mg_hooks.is_suppressed(fault->other.site, fault->check));
 }

@@ -16,6 +16,7 @@ struct mg_fault {
     unsigned flags; /* enum mg_usage_flag */
     bool has_peer;
     int32_t peer_world_rank;
+    uint64_t silenced_by_peer; /* a bit for each check that another rank's callers have silenced */
     uint64_t variant; /* tells apart faults of one check at one line that each deserve an entry */
 };
 

@@ -213,7 +213,8 @@ size_t mg_python_describe(uint64_t *frames, size_t most, bool *whole)
 }
 
 /* A portable line is a hash of its file, one of its function, and its number. */
-#define FILE_BITS UINT64_C(0xfffffff000000000)
+#define FILE_BITS UINT64_C(0x01fffff000000000)
+#define FUNCTION_BITS UINT64_C(0xffff00000)
 #define LINE_BITS UINT64_C(0xfffff)
 
 static uint64_t read_portable(uint64_t frame, struct mg_python_source *source)
@@ -225,7 +226,7 @@ static uint64_t read_portable(uint64_t frame, struct mg_python_source *source)
 
     uint64_t file = mg_hash_bytes(0, source->file, strlen(source->file));
     uint64_t function = mg_hash_bytes(0, source->function, strlen(source->function));
-    return (file & FILE_BITS) | (function & ~FILE_BITS & ~LINE_BITS) | source->line;
+    return (file & FILE_BITS) | (function & FUNCTION_BITS) | source->line;
 }
 
 uint64_t mg_python_portable(uint64_t frame)

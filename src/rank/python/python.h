@@ -31,7 +31,7 @@ MG_EXPORT size_t mg_python_describe(uint64_t *frames, size_t most, bool *whole);
 
 /* Strict mode tells other ranks of a line in one word. The first function gives that word, or 0 for
    a native frame. The second gives its frame here, or 0 if this rank has met no line of that file.
-   A function that it has not met is named "?". */
+   A function that it has not met is named "?". The word's upper 7 bits are 0. */
 MG_EXPORT uint64_t mg_python_portable(uint64_t frame);
 MG_EXPORT uint64_t mg_python_localise(uint64_t portable);
 
