@@ -114,7 +114,7 @@ static int answer(struct mg_monitor *monitor, const struct request *request)
 
     /* The round's folder is not created here: if it has gone, the answer is too late. */
     int error = mg_round_write(&monitor->folder, request->round, monitor->author, &job,
-                               request->depth == MG_DEPTH_BARE ? 0 : MG_STORE_DURABLE);
+                               request->depth <= MG_DEPTH_CENSUS ? 0 : MG_STORE_DURABLE);
     mg_arena_free(&job.arena);
     return error;
 }

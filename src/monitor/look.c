@@ -216,6 +216,16 @@ static bool investigate(struct mg_monitor *monitor, const struct mg_findings *ba
     return done;
 }
 
+/* The first of a proof's two rounds cannot show that a rank is steady. But it shows whether the
+   second will need a census, which then needs no round of its own. */
+static enum mg_depth depth_of_proof(struct mg_report *first)
+{
+    MG_EACH (rank, first->job.ranks)
+        rank->steady = rank->still_ms >= MG_STEADY_MS;
+    mg_verdict_find(&first->job, &first->findings);
+    return first->findings.wants_census ? MG_DEPTH_CENSUS : MG_DEPTH_BARE;
+}
+
 static bool look_at_all_hosts(struct mg_monitor *monitor, const struct mg_findings *local,
                               enum mg_occasion occasion)
 {
@@ -224,10 +234,9 @@ static bool look_at_all_hosts(struct mg_monitor *monitor, const struct mg_findin
         return investigate(monitor, local, round, occasion);
 
     struct mg_report bare = { 0 };
-    bool done = true;
-    for (int rounds = 0; rounds < MG_PROOF_ROUNDS && done; rounds++)
-        done = judge(monitor, &bare, round, MG_DEPTH_BARE, occasion);
-    done = done && !mg_release_if_hung(monitor, &bare.job, true);
+    bool done = mg_hosts_gather(monitor, &bare.job, round, MG_DEPTH_BARE, occasion) &&
+                judge(monitor, &bare, round, depth_of_proof(&bare), occasion) &&
+                !mg_release_if_hung(monitor, &bare.job, true);
     struct news news = find_news(monitor, &bare.findings, false);
     if (done && news.any) {
         done = !defer(monitor, &bare.job, news);

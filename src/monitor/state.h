@@ -8,7 +8,7 @@
 
 #define MG_NEVER UINT64_MAX
 
-enum { MG_PROOF_ROUNDS = 2, MG_ROUND_BYTES = 32, MG_REMEMBERED_QUESTIONS = 32 };
+enum { MG_ROUND_BYTES = 32, MG_REMEMBERED_QUESTIONS = 32 };
 
 /* How much a snapshot holds. */
 enum mg_depth {

@@ -1,5 +1,8 @@
 """Deadlocks under MPI_THREAD_MULTIPLE, and the threads that keep a cycle from being one."""
 
+import os
+import signal
+
 import pytest
 
 from harness import PROGRAMS, compile_program, marked_line
@@ -41,7 +44,8 @@ def assert_only_slow(jobs, job):
 
 def test_threads_in_mpi_in_locks_in_joins_and_in_an_idle_pool_cannot_help(jobs, mpi):
     app = mpi.compile(CYCLE, flags=["-fopenmp"])
-    job = start(jobs, mpi.launch(2, app, "mutex", "rwlock", "join", "receiver", "pool"))
+    job = start(jobs, mpi.launch(2, app, "mutex", "rwlock", "join", "receiver", "pool", "once",
+                                 "once"))
     finding = assert_proven(job)
     finding.site_at(app, "RECEIVE", world_rank=1)
     finding.site_at(app, "MUTEX", world_rank=0)
@@ -103,6 +107,21 @@ def test_without_ptrace_no_thread_is_taken_to_be_held(jobs, mpich):
 def test_python_threads_that_wait_for_a_lock_or_a_join_cannot_help(jobs, openmpi):
     pytest.importorskip("mpi4py")
     assert_proven(start(jobs, openmpi.launch(2, SYSTEM_PYTHON, SCRIPT, "locks")))
+
+
+@pytest.mark.slow
+def test_a_python_handler_in_place_of_that_of_mpich_means_a_stall(jobs, mpich):
+    job = start(jobs, mpich.launch(2, SYSTEM_PYTHON, SCRIPT, "ctypes", "usr1"), timeout=2)
+    assert job.wait_for_report().first.kind == "stall"
+    open_gate(jobs)
+    os.kill(int((jobs.folder / "pid").read_text()), signal.SIGUSR1)
+    job.wait()
+    assert job.status == 0 and all(finding.kind == "stall" for finding in job.report.findings)
+
+
+@pytest.mark.slow
+def test_a_thread_that_waits_for_a_static_variable_cannot_help(jobs, any_mpi):
+    assert_proven(start(jobs, any_mpi.launch(2, any_mpi.compile("threads/lazy.cc"))))
 
 
 @pytest.mark.slow

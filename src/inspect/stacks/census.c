@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/proc.h"
 #include "inspect/stacks/futex.h"
+#include "record/signal_handlers.h"
 
 #include <fnmatch.h>
 #include <poll.h>
@@ -28,6 +29,9 @@ static const char *const pool_functions[] = { "gomp_*barrier_wait*", "gomp_threa
                                               "__kmp_suspend*", "blas_thread_server", NULL };
 static const char *const shared_locks[] = { "*pthread_rwlock_rdlock*", "*pthread_rwlock_wrlock*",
                                             NULL };
+
+static const char *const static_guards[] = { "__cxa_guard_acquire", NULL };
+static const char *const once_functions[] = { "*pthread_once*", NULL };
 
 static bool matches(const char *const *patterns, const char *text)
 {
@@ -121,16 +125,63 @@ bool mg_census_is_in_region(struct mg_target *target, const struct mg_native_sta
     return !is_complete(stack) || (in_openmp && !is_worker(target, stack));
 }
 
-/* Python's main thread leaves a lock or a join to run the program's signal handlers. SIGINT,
-   SIGTERM and their like are somebody's intervention, but these signals come by themselves. */
-static bool expects_signal(const struct mg_task *task)
+/* All zero if the rank's table cannot be read. */
+static struct mg_signal_handlers read_handlers(struct mg_target *target)
 {
-    static const int signals[] = { SIGALRM, SIGVTALRM, SIGPROF, SIGCHLD, SIGIO, SIGUSR1, SIGUSR2 };
-    uint64_t mask = UINT64_MAX << (SIGRTMIN - 1);
+    struct mg_signal_handlers handlers;
 
-    for (size_t i = 0; i < MG_LENGTH(signals); i++)
-        mask |= UINT64_C(1) << (signals[i] - 1);
-    return task->tid == task->pid && (task->caught_signals & mask);
+    mg_address_map_add_live(&target->map);
+    MG_EACH (mapped, target->map.modules) {
+        if (mg_locations_module_owner(mapped->path, NULL) != MG_OWNER_GUARD ||
+            !mg_address_map_read_headers(&target->map, mapped))
+            continue;
+        const struct mg_symbol *table = mg_symbol_table_named(
+            mg_binary_symbols(target->binaries, mg_target_binary(target, mapped)),
+            MG_SIGNAL_HANDLERS_NAME);
+        if (table && mg_peek_read(&target->peek, table->range.start + mapped->module.bias,
+                                  &handlers, sizeof handlers))
+            return handlers;
+    }
+    return (struct mg_signal_handlers){ 0 };
+}
+
+/* SIGINT, SIGTERM and their like are somebody's intervention. */
+static bool comes_by_itself(int number)
+{
+    return number == SIGALRM || number == SIGVTALRM || number == SIGPROF || number == SIGCHLD ||
+           number == SIGIO || number == SIGUSR1 || number == SIGUSR2 || number >= SIGRTMIN;
+}
+
+/* Python's main thread leaves a lock or a join to run the program's signal handlers. After a
+   handler of MPI's own, it only waits again. */
+static bool expects_signal(struct mg_target *target, const struct mg_task *task)
+{
+    if (task->tid != task->pid)
+        return false;
+    struct mg_signal_handlers handlers = read_handlers(target);
+
+    for (int number = 1; number < NSIG; number++)
+        if (task->caught_signals >> (number - 1) & 1 && comes_by_itself(number) &&
+            owner_at(target, handlers.addresses[number]) != MG_OWNER_MPI)
+            return true;
+    return false;
+}
+
+/* Whether it waits while another thread runs an initialiser: that of a C++ function's static
+   variable, or of pthread_once. The stack has `depth` frames of the C library. */
+static bool awaits_initialiser(struct mg_target *target, const struct mg_native_stack *stack,
+                               size_t depth, const struct mg_task *task)
+{
+    uint64_t bias;
+
+    if (is_named(static_guards, target, stack->addresses[depth]))
+        return true;
+    if (depth == 0 || !mg_futex_is_like_once(task))
+        return false;
+
+    /* A stripped C library names only what a program can call, and pthread_once ends in a jump. */
+    return is_named(once_functions, target, stack->addresses[depth - 1]) ||
+           !mg_target_symbol(target, stack->addresses[depth - 1], &bias);
 }
 
 static enum mg_hold judge_sleeper(struct mg_target *target, const struct mg_native_stack *stack,
@@ -143,8 +194,12 @@ static enum mg_hold judge_sleeper(struct mg_target *target, const struct mg_nati
         depth++;
 
     /* A thread in MPI releases MPI's own locks while it waits, and mpiguard's. */
-    if (!futex.is_private || depth == stack->count || has_frame_of(MG_OWNER_MPI, target, stack) ||
+    if (depth == stack->count || has_frame_of(MG_OWNER_MPI, target, stack) ||
         owner_at(target, stack->addresses[depth]) == MG_OWNER_GUARD)
+        return MG_HOLD_NONE;
+    if (awaits_initialiser(target, stack, depth, &entry->task))
+        return MG_HOLD_LOCK;
+    if (!futex.is_private)
         return MG_HOLD_NONE;
 
     uint64_t caller = stack->addresses[depth];
@@ -152,7 +207,7 @@ static enum mg_hold judge_sleeper(struct mg_target *target, const struct mg_nati
     if (futex.holder || (depth > 0 && is_named(shared_locks, target, stack->addresses[depth - 1])))
         return MG_HOLD_LOCK;
     if (is_in(pythons, target, caller))
-        return expects_signal(&entry->task) ? MG_HOLD_NONE : MG_HOLD_LOCK;
+        return expects_signal(target, &entry->task) ? MG_HOLD_NONE : MG_HOLD_LOCK;
     if (is_in(openmp_libraries, target, caller) || is_in(pool_libraries, target, caller) ||
         is_named(pool_functions, target, caller))
         return MG_HOLD_POOL;

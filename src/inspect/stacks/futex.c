@@ -7,11 +7,18 @@
 #include <sys/syscall.h>
 
 enum { ADDRESS, OPERATION, VALUE, TIMEOUT }; /* the arguments */
+enum { ONCE_STATE = 3, ONCE_IN_PROGRESS = 1 };
 enum { CONTENDED = 2, CONTROL_BLOCK_BYTES = 4096 };
 
 bool mg_futex_is_endless(const struct mg_task *task)
 {
     return task->state == 'S' && task->syscall == SYS_futex && !task->arguments[TIMEOUT];
+}
+
+bool mg_futex_is_like_once(const struct mg_task *task)
+{
+    return (int)task->arguments[OPERATION] == FUTEX_WAIT_PRIVATE &&
+           (task->arguments[VALUE] & ONCE_STATE) == ONCE_IN_PROGRESS;
 }
 
 /* A join waits on the id in the other thread's descriptor, which the kernel clears at its end. */

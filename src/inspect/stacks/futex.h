@@ -14,5 +14,8 @@ struct mg_futex {
 /* Whether the thread sleeps on a futex, with no time limit. Reads nothing. */
 bool mg_futex_is_endless(const struct mg_task *task);
 
+/* Whether it sleeps as pthread_once makes it. A program's own futex may look the same. */
+bool mg_futex_is_like_once(const struct mg_task *task);
+
 /* For a thread in the futex system call. */
 struct mg_futex mg_futex_read(const struct mg_task *task, struct mg_peek *peek);

@@ -48,6 +48,21 @@ static void *wants_shared_lock(void *unused)
     return unused;
 }
 
+static void *receives_too(void *unused);
+
+static void receive_once(void)
+{
+    receives_too(NULL);
+}
+
+static void *initialises(void *unused)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, receive_once);
+    return unused;
+}
+
 static void *joins_main(void *unused)
 {
     pthread_join(main_thread, NULL);
@@ -155,6 +170,7 @@ static const struct {
 } modes[] = {
     { "mutex", wants_mutex },
     { "rwlock", wants_shared_lock },
+    { "once", initialises },
     { "join", joins_main },
     { "receiver", receives_too },
     { "pool", leaves_idle_pool },
