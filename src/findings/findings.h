@@ -34,6 +34,7 @@ struct mg_site {
 
     /* Where it stands for a caller on the location's path: that frame's index plus one. Else 0. */
     uint8_t frame;
+    bool is_in_note; /* a note says the same, so a verdict with that note leaves out its row */
 };
 
 /* A short name that sentences use for a communicator or window, and what it stands for. */

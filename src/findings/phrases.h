@@ -5,6 +5,8 @@
 #include "snapshot/model/snapshot.h"
 
 #define MG_PHRASE_OUTSIDE_MPI "outside MPI"
+#define MG_PHRASE_EARLIER "the cause may lie earlier"
+#define MG_PHRASE_LAST_CALL "last call made by all"
 #define MG_PHRASE_NO_MAJORITY "neither side is in the majority, so both are named"
 
 /* `one` for a single rank and `many` for more: "is" and "are". */

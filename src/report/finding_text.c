@@ -68,14 +68,18 @@ static const char *full_place(struct mg_printer *printer, const struct mg_spot *
     return mg_arena_printf(&printer->arena, "%s:%" PRIu32, spot->source->file, spot->source->line);
 }
 
+enum rows { ROWS_FULL, ROWS_SHORT, ROWS_BESIDE_NOTES };
+
 static void print_sites(struct mg_printer *printer, const struct mg_finding *finding, size_t count,
-                        bool full_paths)
+                        enum rows rows)
 {
     struct mg_table table = { 0 };
     struct mg_rankset located = { 0 };
     const struct mg_spot *spots = mg_spots_of_finding(&printer->arena, printer->job, finding);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < finding->sites.count && table.rows.count < count; i++) {
         const struct mg_site *site = &finding->sites.items[i];
+        if (rows == ROWS_BESIDE_NOTES && site->is_in_note)
+            continue;
         bool blamed = mg_rankset_overlaps(&site->ranks, &finding->culprits);
         const char *process = blamed && !mg_rankset_overlaps(&site->ranks, &located)
                                   ? mg_print_process(printer, &site->ranks)
@@ -88,7 +92,8 @@ static void print_sites(struct mg_printer *printer, const struct mg_finding *fin
         const struct mg_spot *spot = &spots[i];
         struct mg_row row = {
             .cells = { ranks, site->state, mg_print_name(printer, spot->source->function),
-                       full_paths ? full_place(printer, spot) : spot->place, spot->route, process }
+                       rows == ROWS_FULL ? full_place(printer, spot) : spot->place, spot->route,
+                       process }
         };
         mg_print_add_row(printer, &table, row);
     }
@@ -184,7 +189,7 @@ void mg_section_finding(struct mg_printer *printer, const struct mg_finding *fin
     mg_print_line(printer, style_of(finding), "%s%s", mg_section_finding_title(arena, finding),
                   extent_of(printer, finding));
     mg_print_line(printer, MG_STYLE_STRONG, "%s", finding->summary);
-    print_sites(printer, finding, finding->sites.count, true);
+    print_sites(printer, finding, finding->sites.count, ROWS_FULL);
     print_notes(printer, finding, finding->notes.count);
 
     struct mg_frames frames = mg_frames_of_finding(&printer->arena, printer->job, finding);
@@ -246,9 +251,14 @@ static void print_verdict(struct mg_printer *printer, const struct mg_finding *f
     size_t labels = least(finding->labels.all.count, MOST_LABELS_IN_VERDICT);
     struct shares wanted = { finding->sites.count, finding->notes.count,
                              frames_add ? frames.all.count : 0 };
-    struct shares given = share_lines(wanted, VERDICT_BODY_LINES - labels - (unknowns > 0));
+    size_t lines = VERDICT_BODY_LINES - labels - (unknowns > 0);
+    struct shares fewer = wanted;
+    MG_EACH (site, finding->sites)
+        fewer.sites -= site->is_in_note;
+    bool has_all_notes = share_lines(fewer, lines).notes == wanted.notes;
+    struct shares given = share_lines(has_all_notes ? fewer : wanted, lines);
 
-    print_sites(printer, finding, given.sites, false);
+    print_sites(printer, finding, given.sites, has_all_notes ? ROWS_BESIDE_NOTES : ROWS_SHORT);
     print_notes(printer, finding, given.notes);
     for (size_t i = 0; i < labels; i++)
         print_label(printer, &finding->labels.all.items[i]);
@@ -278,7 +288,7 @@ static void print_resolved(struct mg_printer *printer, const struct mg_finding *
 static void print_notice(struct mg_printer *printer, const struct mg_finding *finding)
 {
     mg_print_line(printer, MG_STYLE_WARY, "mpiguard: notice: %s", finding->summary);
-    print_sites(printer, finding, least(finding->sites.count, 1), false);
+    print_sites(printer, finding, least(finding->sites.count, 1), ROWS_SHORT);
 }
 
 bool mg_report_write_verdict(FILE *out, const struct mg_report *report,

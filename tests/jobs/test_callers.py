@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness import LIBRARY, PROGRAMS, marked_line, sanitizers
+
 
 def run(jobs, mpi, scenario, faulty, level="-O2", **settings):
     app = mpi.compile("callers/helpers.c", flags=[level])
@@ -26,9 +28,52 @@ def test_an_old_fault_is_traced_to_its_caller(jobs, mpi, scenario, faulty, mark,
     assert (finding.kind, finding.culprits) == ("deadlock", {faulty})
     origin = finding.site_at(app, mark, world_rank=faulty)
     assert origin.role == "origin" and origin.callees[0]["function"] == function
-    assert f"{app.where(mark)} " in job.stderr and f"through {function}" in job.stderr
+    assert job.stderr.count(f"via {function} from {app.where(mark)}") == 1
+    assert "through" not in job.stderr, "a row repeats the note"
     waiting = next(site for site in finding.sites if site.state.startswith("in MPI_Allreduce"))
     assert waiting.line == app.line("HELPER") and waiting.callers[-1]["function"] == "main"
+
+
+@pytest.mark.parametrize("order, flags", [
+    ("before", []),
+    pytest.param("after", [], marks=pytest.mark.slow),
+    pytest.param("before", ["-DSYNCHRONIZES"], marks=pytest.mark.slow),
+])
+def test_paths_lead_through_another_tool(jobs, mpi, order, flags):
+    app = mpi.compile("callers/helpers.c", flags=["-O2"])
+    tools = [mpi.compile("callers/tool.c", shared=True, flags=["-O2", *flags]), LIBRARY]
+    preload = "LD_PRELOAD=" + sanitizers.preload(*(tools if order == "before" else tools[::-1]))
+    job = jobs.run(mpi.launch(3, "env", preload, app, "extra", "1", "20"), on_hang="abort",
+                   preload=False)
+    assert job.report.first.culprits == {1}
+    job.report.first.site_at(app, "HELPER", world_rank=1)
+    assert f"via debug_norm from {app.where('EXTRA')}" in job.stderr
+    assert "tool.c" not in job.stderr and "skipped" not in job.stderr
+
+
+@pytest.mark.parametrize("level", ["-O2", pytest.param("-O0", marks=pytest.mark.slow)])
+def test_a_route_names_no_function_of_the_standard_library(jobs, any_mpi, level):
+    app = any_mpi.compile("callers/hooks.cc", flags=[level])
+    job = jobs.run(any_mpi.launch(3, app), on_hang="abort")
+    assert job.report.first.culprits == {1}
+    assert f"via Solver::log from {app.where('HOOK')}" in job.stderr and "std::" not in job.stderr
+
+
+@pytest.mark.slow
+def test_copies_of_a_call_are_no_extra_call(jobs, mpi):
+    app = mpi.compile("callers/copied.f90", flags=["-O2"])
+    job = jobs.run(mpi.launch(3, app), on_hang="abort")
+    assert job.report.first.culprits == {2}
+    assert f"via physics::courant from {app.where('SKIPS')}" in job.stderr
+    assert "extra" not in job.stderr
+
+
+def test_an_extra_call_is_traced_on_the_private_communicator_of_mpi4py(jobs, openmpi):
+    pytest.importorskip("mpi4py")
+    script = PROGRAMS / "callers/objects.py"
+    job = jobs.run(openmpi.launch(3, "/usr/bin/python3", script), on_hang="abort")
+    assert job.report.first.culprits == {1}
+    assert f"via check from objects.py:{marked_line(script, 'EXTRA')}" in job.stderr
 
 
 def test_different_paths_are_no_fault(jobs, mpi):

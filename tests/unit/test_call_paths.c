@@ -210,7 +210,9 @@ TEST(an_extra_call_is_traced_to_its_caller_in_every_format)
     assert_verdict("at #15: rank 1 called MPI_Allreduce at app.c:9 via debug_norm from app.c:28");
 
     const char *text = written_by(write_verdict);
-    assert_contains(text, "main    app.c:28  through debug_norm");
+    assert_contains(text, "via debug_norm from app.c:28");
+    assert_null(strstr(text, "first differed"));
+    assert_contains(written_by(mg_report_write_text), "app.c:28  through debug_norm");
     assert_contains(text, "reduce  app.c:9   via total_energy from app.c:30");
     assert_contains(written_by(mg_report_write_text), "app.c:9 via total_mass from app.c:29");
     assert_contains(written_by(mg_report_write_status), "via total_energy from app.c:30");
@@ -232,7 +234,7 @@ TEST(a_skipped_call_is_traced_although_its_path_is_still_in_use)
     play_loop(false, true);
     assert_verdict("rank 1 called MPI_Allreduce at app.c:9 via total_mass from app.c:29 99 times, "
                    "and rank 0 did 100 times");
-    assert_contains(written_by(write_verdict), "app.c:29  through total_mass");
+    assert_contains(written_by(mg_report_write_text), "app.c:29  through total_mass");
 }
 
 TEST(a_call_that_is_skipped_the_only_time_is_traced)

@@ -58,12 +58,12 @@ static const char *name_divergence(struct mg_analysis *analysis, const struct mg
 
     if (divergence->kind == MG_DIVERGENCE_COUNTS)
         return mg_words(analysis,
-                        "the cause may lie earlier: %s %" PRIu64 " times, and rank %" PRId32
-                        " did %" PRIu64 " times",
+                        MG_PHRASE_EARLIER ": %s %" PRIu64 " times, and rank %" PRId32
+                                          " did %" PRIu64 " times",
                         first, divergence->counts[0], ranks[1]->world_rank, divergence->counts[1]);
 
     const char *start =
-        mg_words(analysis, "the cause may lie earlier, at #%" PRIu64 "%s: %s", divergence->seq,
+        mg_words(analysis, MG_PHRASE_EARLIER ", at #%" PRIu64 "%s: %s", divergence->seq,
                  divergence->may_be_earlier ? " or before" : "", first);
     if (divergence->kind == MG_DIVERGENCE_CALLS)
         return mg_words(analysis, "%s, and %s", start, name_call(analysis, ranks, divergence, 1));
@@ -133,6 +133,7 @@ struct mg_trace mg_callers_trace(struct mg_analysis *analysis, const struct mg_r
                 .state = name_state(analysis, &divergence, call),
                 .frame =
                     parting_frame(&analysis->job->locations, call->site, divergence.rivals[side]),
+                .is_in_note = true,
             };
     }
     return trace;

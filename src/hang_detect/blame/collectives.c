@@ -36,8 +36,19 @@ static void note_last_common_call(struct mg_blame *blame, const struct mg_rank *
             whose = mg_words(blame->analysis, " on rank %" PRId32 ", and at other lines on others",
                              rank->world_rank);
     }
-    mg_blame_note(blame, "last call made by all: %s #%" PRIu64 " at %s%s", mg_call_name(op->call),
+    mg_blame_note(blame, MG_PHRASE_LAST_CALL ": %s #%" PRIu64 " at %s%s", mg_call_name(op->call),
                   op->seq, mg_path_phrase(&blame->analysis->arena, locations, op->site, 0), whose);
+}
+
+/* The collective in which the rank waits on another communicator that the witness has; or null. */
+static const struct mg_op *wait_elsewhere(const struct mg_rank *rank, const struct mg_rank *witness,
+                                          uint64_t comm_id)
+{
+    MG_EACH (thread, rank->threads)
+        if (mg_analysis_blocks_on_call(thread) && mg_op_is_collective(thread->call.kind) &&
+            thread->call.comm_id != comm_id && mg_rank_comm(witness, thread->call.comm_id))
+            return &thread->call;
+    return NULL;
 }
 
 /* The culprits come first in `sides`, and `ranks` has one of each. */
@@ -47,7 +58,11 @@ static void trace_history(struct mg_blame *blame, const struct mg_rankset *sides
     if (blame->causes != 1)
         return;
     struct mg_trace trace = mg_callers_trace(blame->analysis, sides, ranks, op->comm_id, op->seq);
+    const struct mg_op *other = wait_elsewhere(ranks[0], ranks[1], op->comm_id);
 
+    /* Libraries make their collectives on a copy of the communicator, as mpi4py does. */
+    if (!trace.note && other)
+        trace = mg_callers_trace(blame->analysis, sides, ranks, other->comm_id, other->seq);
     if (trace.note)
         mg_blame_note(blame, "%s", trace.note);
     else
@@ -196,6 +211,9 @@ static void list_present_and_missing(struct mg_blame *blame, struct mg_nodes cyc
     struct mg_job_comm *comm = collective->need.comm;
     MG_LIST(struct mg_member) members = { 0 };
 
+    /* Then only the root is in the cycle, although others may be missing just as it is. */
+    bool needs_one_rank = collective->need.op->kind == MG_OP_COLL_FROM_ROOT;
+
     for (int side = 0; side < 2; side++)
         MG_EACH (member, mg_comms_membership(analysis, comm, &comm->groups[side])->members)
             *MG_PUSH(&analysis->arena, members) = *member;
@@ -207,7 +225,7 @@ static void list_present_and_missing(struct mg_blame *blame, struct mg_nodes cyc
             collective->passed |= has_gone_on(member->rank, comm->sample->id);
         } else if (mg_analysis_has_finished(member->rank) ||
                    mg_comms_has_freed(analysis, member->rank, comm->sample->id) ||
-                   (mg_blame_in_cycle(blame, cycle, member->rank) &&
+                   ((needs_one_rank || mg_blame_in_cycle(blame, cycle, member->rank)) &&
                     mg_blame_waits_for(blame, member->rank, collective->waiter))) {
             mg_rankset_add(&analysis->arena, &collective->missing, member->rank->world_rank);
         }

@@ -35,7 +35,8 @@ static void add_note(struct teller *teller, const char *text)
 }
 
 static void add_origin(struct teller *teller, const struct mg_rank *rank,
-                       const struct mg_step *step, const char *verb, size_t position)
+                       const struct mg_step *step, const char *verb, size_t position,
+                       bool is_in_note)
 {
     struct mg_arena *arena = &teller->findings->arena;
     struct mg_finding *finding = teller->finding;
@@ -47,12 +48,13 @@ static void add_origin(struct teller *teller, const struct mg_rank *rank,
     position = position < finding->sites.count ? position : finding->sites.count - 1;
     struct mg_site *at = &finding->sites.items[position];
     memmove(at + 1, at, (finding->sites.count - 1 - position) * sizeof *at);
-    *at = (struct mg_site){ .ranks = mg_rankset_of(arena, rank->world_rank),
-                            .role = MG_SITE_ORIGIN,
-                            .call = step->call,
-                            .location = step->site,
-                            .state =
-                                mg_arena_printf(arena, "%s %s", verb, mg_call_name(step->call)) };
+    *at =
+        (struct mg_site){ .ranks = mg_rankset_of(arena, rank->world_rank),
+                          .role = MG_SITE_ORIGIN,
+                          .call = step->call,
+                          .location = step->site,
+                          .state = mg_arena_printf(arena, "%s %s", verb, mg_call_name(step->call)),
+                          .is_in_note = is_in_note };
 }
 
 /* Former culprits become victims. */
@@ -87,16 +89,19 @@ static const char *name_step(struct mg_analysis *analysis, const struct mg_step 
                     mg_words_place(analysis, step->site));
 }
 
-/* The same, with the callers if both steps go through one line. */
+/* The same, with the callers if both steps go through one line, or if no row shows them. */
 static const char *name_apart(struct mg_analysis *analysis, const struct mg_step *step,
-                              const struct mg_step *other)
+                              const struct mg_step *other, bool has_row)
 {
     const struct mg_locations *locations = &analysis->job->locations;
+    bool shares_line =
+        step->site != other->site && mg_locations_same_line(locations, step->site, other->site);
 
-    if (step->site == other->site || !mg_locations_same_line(locations, step->site, other->site))
+    if (has_row && !shares_line)
         return name_step(analysis, step);
-    return mg_words(analysis, "%s at %s", mg_call_name(step->call),
-                    mg_path_phrase(&analysis->arena, locations, step->site, other->site));
+    return mg_words(
+        analysis, "%s at %s", mg_call_name(step->call),
+        mg_path_phrase(&analysis->arena, locations, step->site, shares_line ? other->site : 0));
 }
 
 static const struct mg_step *step_of(const struct mg_departure *departure)
@@ -134,18 +139,19 @@ static const char *name_address(struct mg_analysis *analysis, const struct mg_ra
 }
 
 static const char *name_departure(struct mg_analysis *analysis,
-                                  const struct mg_departure *departure)
+                                  const struct mg_departure *departure, bool has_row)
 {
     const struct mg_rank *rank = departure->past->rank;
     const struct mg_step *step = step_of(departure);
     const struct mg_step *usual = &departure->habit.past->steps[departure->habit.index];
 
     if (departure->kind == MG_DEPARTURE_MISADDRESSED)
-        return mg_words(
-            analysis,
-            "rank %" PRId32 " passed %s to the %s, but %s in each of the %" PRIu32 " steps before",
-            rank->world_rank, name_address(analysis, rank, step, usual), name_step(analysis, step),
-            name_address(analysis, rank, usual, step), departure->habit.times);
+        return mg_words(analysis,
+                        "rank %" PRId32 " passed %s to the %s, but %s in each of the %" PRIu32
+                        " steps before",
+                        rank->world_rank, name_address(analysis, rank, step, usual),
+                        name_apart(analysis, step, step, has_row),
+                        name_address(analysis, rank, usual, step), departure->habit.times);
 
     const struct mg_step *made = &departure->past->steps[departure->index];
     const char *habit = name_habit(analysis, departure);
@@ -155,30 +161,31 @@ static const char *name_departure(struct mg_analysis *analysis,
         struct mg_departure skip = { MG_DEPARTURE_SKIPPED, departure->past,
                                      .habit = departure->habit };
         return mg_words(analysis, "rank %" PRId32 " called %s instead of the %s, which %s",
-                        rank->world_rank, name_apart(analysis, made, usual),
-                        name_apart(analysis, usual, made), name_habit(analysis, &skip));
+                        rank->world_rank, name_apart(analysis, made, usual, has_row),
+                        name_apart(analysis, usual, made, has_row), name_habit(analysis, &skip));
     }
     if (departure->kind == MG_DEPARTURE_SKIPPED)
         return mg_words(analysis, "rank %" PRId32 " skipped the %s, which %s", rank->world_rank,
-                        name_apart(analysis, usual, made), habit);
+                        name_apart(analysis, usual, made, has_row), habit);
     if (made->site == departure->past->steps[departure->index - 1].site ||
         made->site == usual->site)
         return mg_words(
             analysis, "rank %" PRId32 " made the %s once more than %s", rank->world_rank,
-            name_step(analysis, made),
+            name_apart(analysis, made, made, has_row),
             departure->habit.past == departure->past
                 ? "usual"
                 : mg_words(analysis, "rank %" PRId32, departure->habit.past->rank->world_rank));
     return mg_words(analysis, "rank %" PRId32 " made an extra %s, which %s", rank->world_rank,
-                    name_apart(analysis, made, usual), habit);
+                    name_apart(analysis, made, usual, has_row), habit);
 }
 
 static void add_departure_site(struct teller *teller, const struct mg_departure *departure,
-                               size_t position)
+                               size_t position, bool is_in_note)
 {
     static const char *const verbs[] = { "skipped", "made an extra", "misaddressed" };
 
-    add_origin(teller, departure->past->rank, step_of(departure), verbs[departure->kind], position);
+    add_origin(teller, departure->past->rank, step_of(departure), verbs[departure->kind], position,
+               is_in_note);
 }
 
 /* Tells of the first two steps that met by mistake. */
@@ -279,16 +286,63 @@ static struct mg_rankset narrow(const struct teller *teller, const struct mg_dep
     return left;
 }
 
-/* Takes back what the finding said about naming both sides. */
-static void drop_doubts(struct mg_finding *finding)
+static void drop_notes(struct mg_finding *finding, const char *start)
 {
     size_t kept = 0;
 
     MG_EACH (note, finding->notes)
-        if (strcmp(*note, MG_PHRASE_NO_MAJORITY) != 0 && strcmp(*note, MG_PHRASE_BOTH_ENDS) != 0 &&
-            strncmp(*note, MG_PHRASE_NOBODY, strlen(MG_PHRASE_NOBODY)) != 0)
+        if (strncmp(*note, start, strlen(start)) != 0)
             finding->notes.items[kept++] = *note;
     finding->notes.count = kept;
+}
+
+/* Takes back what the finding said about naming both sides. */
+static void drop_doubts(struct mg_finding *finding)
+{
+    drop_notes(finding, MG_PHRASE_NO_MAJORITY);
+    drop_notes(finding, MG_PHRASE_BOTH_ENDS);
+    drop_notes(finding, MG_PHRASE_NOBODY);
+}
+
+/* The site at which the culprits' call paths first differed from the others', long ago; or null. */
+static const struct mg_site *find_trace(const struct mg_finding *finding)
+{
+    MG_EACH (site, finding->sites)
+        if (site->role == MG_SITE_SHIFT && mg_rankset_equals(&site->ranks, &finding->culprits))
+            return site;
+    return NULL;
+}
+
+/* A departure is one step. Where a helper has added several, the paths' counts know better. */
+static bool is_overruled(const struct teller *teller, const struct mg_departure *cause)
+{
+    const struct mg_site *trace = find_trace(teller->finding);
+
+    return trace && cause->stream->is_collective && cause->kind != MG_DEPARTURE_MISADDRESSED &&
+           !mg_path_reads_as(&teller->analysis.job->locations, trace->location,
+                             step_of(cause)->site);
+}
+
+/* Takes back the leads that the departure makes needless. The row of a trace stays if `sentence`
+   lacks the line at which the paths parted. */
+static void drop_leads(struct teller *teller, const struct mg_departure *cause,
+                       const char *sentence)
+{
+    const struct mg_locations *locations = &teller->analysis.job->locations;
+    struct mg_path path;
+
+    drop_notes(teller->finding, MG_PHRASE_LAST_CALL);
+    MG_EACH (site, teller->finding->sites) {
+        if (site->role < MG_SITE_PARTING ||
+            !mg_path_reads_as(locations, site->location, step_of(cause)->site))
+            continue;
+        drop_notes(teller->finding, MG_PHRASE_EARLIER);
+        mg_path_read(locations, site->location, &path);
+        if (site->frame && site->frame <= path.count)
+            site->is_in_note =
+                strstr(sentence, mg_path_level_phrase(&teller->analysis.arena,
+                                                      &path.frames[site->frame - 1]));
+    }
 }
 
 static bool tell_cause(struct teller *teller, const struct mg_departure *cause)
@@ -299,31 +353,27 @@ static bool tell_cause(struct teller *teller, const struct mg_departure *cause)
 
     if (!culprits.spans.count)
         return false;
-    if (mg_rankset_equals(&culprits, &finding->culprits)) {
-        add_note(teller, name_departure(analysis, cause));
+    bool is_news = !mg_rankset_equals(&culprits, &finding->culprits);
+    if (!is_news && is_overruled(teller, cause))
+        return true;
+    const char *sentence = name_departure(analysis, cause, is_news);
+
+    drop_leads(teller, cause, sentence);
+    if (!is_news) {
+        add_note(teller, sentence);
         if (cause->kind == MG_DEPARTURE_SKIPPED || cause->index + 1 < cause->past->count)
-            add_departure_site(teller, cause, 1);
+            add_departure_site(teller, cause, 1, true);
         return true;
     }
     drop_doubts(finding);
     add_note(teller, mg_words(analysis, "as a result, %s", finding->summary));
-    finding->summary =
-        mg_arena_printf(&teller->findings->arena, "%s", name_departure(analysis, cause));
+    finding->summary = mg_arena_printf(&teller->findings->arena, "%s", sentence);
     set_culprits(teller, culprits);
-    add_departure_site(teller, cause, teller->sites++);
+    add_departure_site(teller, cause, teller->sites++, false);
     if (!teller->truncation.sender)
         note_shift(teller, cause);
     add_note(teller, "the culprit is inferred from the ranks' earlier calls, which is not a proof");
     return true;
-}
-
-/* Whether the call paths show where the culprits first differed from the others. */
-static bool is_traced(const struct mg_finding *finding)
-{
-    MG_EACH (site, finding->sites)
-        if (site->role == MG_SITE_SHIFT && mg_rankset_equals(&site->ranks, &finding->culprits))
-            return true;
-    return false;
 }
 
 /* Departures that are too weak or too close to decide clear nobody. They name the other end of a
@@ -334,7 +384,7 @@ static void tell_leads(struct teller *teller, const struct mg_departures *found)
     const char *text = NULL;
     size_t count = 0;
 
-    if (is_traced(teller->finding))
+    if (find_trace(teller->finding))
         return;
     MG_EACH (lead, found->all) {
         if ((lead->weight < (lead->stream->starved.peer == MG_PEER_ANY ? MG_WEIGHT_ENOUGH / 2
@@ -342,7 +392,7 @@ static void tell_leads(struct teller *teller, const struct mg_departures *found)
             !narrow(teller, lead).spans.count)
             continue;
         add_culprit(teller, lead->past->rank);
-        const char *name = name_departure(&teller->analysis, lead);
+        const char *name = name_departure(&teller->analysis, lead, true);
         if (++count <= MOST_TOLD)
             text = text ? mg_words(&teller->analysis, "%s; or %s", text, name) : name;
     }
@@ -434,7 +484,7 @@ static void tell_truncation(struct teller *teller, const struct mg_rank *failed,
             found->sender->world_rank, mg_units_bytes(&analysis->arena, found->send.bytes),
             name_step(analysis, &found->send), failed->world_rank, name_step(analysis, &receive),
             mg_units_bytes(&analysis->arena, found->receive->bytes)));
-    add_origin(teller, found->sender, &found->send, "sent with", teller->sites + 1);
+    add_origin(teller, found->sender, &found->send, "sent with", teller->sites + 1, false);
     if (is_decided || found->sender == failed)
         return;
     add_culprit(teller, found->sender);

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "calls/calls.h"
 #include "hang_detect/matching/comms.h"
+#include "snapshot/model/path.h"
 
 /* The suspects must leave room for the ranks that they have dealt with. */
 enum { MOST_SUSPECTS = MG_SCENE_MOST_RANKS / 2 };
@@ -14,6 +15,27 @@ const struct mg_past *mg_scene_past(const struct mg_scene *scene, int32_t world_
         if (scene->pasts[i].rank->world_rank == world_rank)
             return &scene->pasts[i];
     return NULL;
+}
+
+/* An optimiser copies calls, so steps whose paths read the same all get the site of the first. */
+static struct mg_step with_original_site(struct mg_scene *scene, struct mg_step step)
+{
+    struct mg_arena *arena = &scene->analysis->arena;
+
+    if (!step.site)
+        return step;
+    uint32_t *number = mg_idmap_at(arena, &scene->copies, step.site);
+    if (!*number) {
+        uint32_t *first = mg_idmap_at(arena, &scene->paths,
+                                      mg_path_key(&scene->analysis->job->locations, step.site));
+        if (!*first) {
+            *MG_PUSH(arena, scene->sites) = step.site;
+            *first = (uint32_t)scene->sites.count;
+        }
+        *number = *first;
+    }
+    step.site = scene->sites.items[*number - 1];
+    return step;
 }
 
 static void append(struct mg_analysis *analysis, struct mg_past *past, struct mg_step step)
@@ -105,9 +127,11 @@ static void add_rank(struct mg_scene *scene, const struct mg_rank *rank)
     for (int likeness = 0; likeness < MG_LIKENESSES; likeness++)
         past->keys[likeness] = MG_NEW(&analysis->arena, uint32_t, room);
     append(analysis, past, (struct mg_step){ .peer = MG_PEER_NONE });
-    MG_EACH (step, rank->trail)
-        if (is_telling(step, &past->steps[past->count - 1]))
-            append(analysis, past, *step);
+    MG_EACH (recorded, rank->trail) {
+        struct mg_step step = with_original_site(scene, *recorded);
+        if (is_telling(&step, &past->steps[past->count - 1]))
+            append(analysis, past, step);
+    }
 
     /* These show that the rank has gone beyond its last step. */
     const struct mg_thread *thread = rank->threads.items;

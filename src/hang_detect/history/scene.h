@@ -26,6 +26,8 @@ struct mg_past {
 };
 
 struct mg_scene {
+    struct mg_idmap copies, paths; /* by a site and by its path's key: 1 + an index in `sites` */
+    MG_LIST(uint64_t) sites;
     struct mg_analysis *analysis;
     size_t count;
     struct mg_past pasts[MG_SCENE_MOST_RANKS];

@@ -201,9 +201,23 @@ const char *mg_path_level_phrase(struct mg_arena *arena, const struct mg_path_le
     return mg_arena_printf(arena, "%s (%s)", name_of(arena, frame->source->function), place);
 }
 
+/* The function that a frame has called. C++ reaches a lambda through frames of its own library. */
+static const char *callee_of(const struct mg_path *path, size_t frame, size_t innermost)
+{
+    while (frame-- > innermost) {
+        const struct mg_source *source = path->frames[frame].source;
+
+        if (!source->function || !(strncmp(source->function, "std::", 5) == 0 ||
+                                   strncmp(source->function, "operator()", 10) == 0 ||
+                                   strstr(source->function, "{lambda")))
+            return source->function;
+    }
+    return NULL;
+}
+
 const char *mg_path_route_inwards(struct mg_arena *arena, const struct mg_path *path, size_t shown)
 {
-    const char *function = shown > 0 ? path->frames[shown - 1].source->function : NULL;
+    const char *function = callee_of(path, shown, 0);
 
     return function ? mg_arena_printf(arena, "through %s", name_of(arena, function)) : NULL;
 }
@@ -229,7 +243,8 @@ const char *mg_path_route(struct mg_arena *arena, const struct mg_path *path, si
 
     if (parting == path->count && shown + 1 < path->count && is_readable(&path->frames[shown + 1]))
         parting = shown + 1;
-    if (parting == shown || parting == path->count)
+    if (parting == shown || parting == path->count ||
+        (parting < shown && mg_locations_is_system_header(path->frames[parting].source->file)))
         return mg_path_route_inwards(arena, path, shown);
 
     const char *from = name_parting(arena, &path->frames[parting], other);
@@ -237,7 +252,7 @@ const char *mg_path_route(struct mg_arena *arena, const struct mg_path *path, si
         return mg_arena_printf(arena, "through %s", from);
 
     const struct mg_source *caller = path->frames[parting].source;
-    const char *via = parting > shown + 1 ? path->frames[parting - 1].source->function : NULL;
+    const char *via = callee_of(path, parting, shown + 1);
     if (via)
         return mg_arena_printf(arena, "via %s from %s", name_of(arena, via), from);
     if (has_line(caller) && caller->function && parting + 1 < path->count)

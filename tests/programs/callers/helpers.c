@@ -133,6 +133,42 @@ APART static void strict(void)
     total++;
 }
 
+APART static void put(int tag)
+{
+    float value = 1;
+
+    total += MPI_Send(&value, 1, MPI_FLOAT, 0, tag, comm); /* PUT */
+}
+
+APART static void vendor_put(int tag)
+{
+    put(tag);
+    total++;
+}
+
+APART static void vendor_maximum(void)
+{
+    total += reduce(1, MPI_MAX);
+}
+
+/* Other ranks see these faults: two floats that are taken for an int, one that is never received,
+   and a reduction that differs. */
+APART static void peers(void)
+{
+    int value;
+
+    if (faulty) {
+        vendor_put(1);
+        put(2);
+        vendor_put(3);
+        vendor_maximum();
+        return;
+    }
+    for (int tag = 1; tag <= 2 && me == 0; tag++)
+        MPI_Recv(&value, 1, MPI_INT, 1, tag, comm, MPI_STATUS_IGNORE);
+    total_mass();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -140,7 +176,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = { { "extra", extra },       { "skipped", skipped }, { "master", master },
                       { "mismatch", mismatch }, { "pending", pending }, { "killed", killed },
-                      { "strict", strict } };
+                      { "strict", strict },     { "peers", peers } };
 
     MPI_Init(&argc, &argv);
     comm = MPI_COMM_WORLD;
