@@ -14,7 +14,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { PATIENCE_S = 4, BYTES_PER_EXTRA_S = 4 << 20, MOST_FILE_BYTES = 1 << 30 };
+enum { BYTES_PER_EXTRA_S = 4 << 20, MOST_FILE_BYTES = 1 << 30 };
 
 struct mg_store_task {
     struct mg_store store;
@@ -25,7 +25,10 @@ struct mg_store_task {
     struct mg_bytes bytes; /* in or out */
     int error;
     pthread_t thread;
+    struct mg_store_task *next;
 };
+
+static struct mg_store_task *stalled_tasks; /* those that have timed out and not been joined */
 
 struct mg_store mg_store_at(const char *directory, const char *name)
 {
@@ -143,18 +146,35 @@ static void free_task(struct mg_store_task *task)
 /* Returns false if the task has not finished in time. Without a thread, it is run directly. */
 static bool run_with_timeout(struct mg_store_task *task)
 {
-    time_t patience_s = PATIENCE_S + (time_t)(task->bytes.count / BYTES_PER_EXTRA_S);
     if (task->store.offline || !mg_thread_start(&task->thread, run_task, task)) {
         run_task(task);
         return true;
     }
-    /* In steps, so that a suspension of this process uses up only one of them. */
-    for (; patience_s > 0; patience_s--) {
-        struct timespec deadline;
-        clock_gettime(CLOCK_REALTIME, &deadline);
-        deadline.tv_sec++;
-        if (pthread_timedjoin_np(task->thread, NULL, &deadline) == 0)
+    return mg_thread_join_within(task->thread, MG_FILE_SYSTEM_PATIENCE_S +
+                                                   (time_t)(task->bytes.count / BYTES_PER_EXTRA_S));
+}
+
+static size_t length_without_end_slashes(const char *path)
+{
+    size_t length = strlen(path);
+    while (length && path[length - 1] == '/')
+        length--;
+    return length;
+}
+
+static bool is_stalled(const char *directory)
+{
+    size_t length = length_without_end_slashes(directory);
+    for (struct mg_store_task **link = &stalled_tasks, *task; (task = *link);) {
+        if (pthread_tryjoin_np(task->thread, NULL) == 0) {
+            *link = task->next;
+            free_task(task);
+        } else if (length_without_end_slashes(task->store.directory) == length &&
+                   !memcmp(task->store.directory, directory, length)) {
             return true;
+        } else {
+            link = &task->next;
+        }
     }
     return false;
 }
@@ -163,11 +183,8 @@ static bool run_with_timeout(struct mg_store_task *task)
 static int dispatch(struct mg_store *store, const char *path, const struct mg_store_task *wanted,
                     struct mg_bytes *result)
 {
-    if (store->stalled && pthread_tryjoin_np(store->stalled->thread, NULL) != 0)
+    if (!store->offline && is_stalled(store->directory))
         return ETIMEDOUT;
-    if (store->stalled)
-        free_task(store->stalled);
-    store->stalled = NULL;
 
     struct mg_store_task *task = malloc(sizeof *task);
     char *copy = wanted->bytes.count ? malloc(wanted->bytes.count) : NULL;
@@ -181,7 +198,8 @@ static int dispatch(struct mg_store *store, const char *path, const struct mg_st
     task->bytes.data = copy ? memcpy(copy, wanted->bytes.data, wanted->bytes.count) : NULL;
     snprintf(task->path, sizeof task->path, "%s", path);
     if (!run_with_timeout(task)) {
-        store->stalled = task;
+        task->next = stalled_tasks;
+        stalled_tasks = task;
         return ETIMEDOUT;
     }
     int error = task->error;
@@ -229,11 +247,8 @@ int mg_store_read(struct mg_store *store, const char *path, struct mg_bytes *con
     return dispatch(store, path, &(struct mg_store_task){ .work = read_file }, contents);
 }
 
-static int create_file(const struct mg_store_task *task, int folder_fd, const char *name)
+static int write_and_close(const struct mg_store_task *task, int fd)
 {
-    int fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return errno;
     int error = 0;
     for (size_t done = 0; done < task->bytes.count && !error;) {
         ssize_t put = write(fd, task->bytes.data + done, task->bytes.count - done);
@@ -242,8 +257,15 @@ static int create_file(const struct mg_store_task *task, int folder_fd, const ch
     }
     if (!error && (task->flags & MG_STORE_DURABLE) && fsync(fd) != 0 && errno != EINVAL)
         error = errno;
-    if (close(fd) != 0 && !error)
-        error = errno;
+    return close(fd) != 0 && !error ? errno : error;
+}
+
+static int create_file(const struct mg_store_task *task, int folder_fd, const char *name)
+{
+    int fd = openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return errno;
+    int error = write_and_close(task, fd);
     if (error)
         unlinkat(folder_fd, name, 0);
     return error;
@@ -269,6 +291,31 @@ int mg_store_write(struct mg_store *store, const char *path, struct mg_bytes con
     return dispatch(
         store, path,
         &(struct mg_store_task){ .work = write_file, .flags = flags, .bytes = contents }, NULL);
+}
+
+static int append_to_file(struct mg_store_task *task, int folder_fd, const char *name)
+{
+    int fd = openat(folder_fd, name,
+                    O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    return fd < 0 ? errno : write_and_close(task, fd);
+}
+
+int mg_store_append(struct mg_store *store, const char *path, struct mg_bytes contents)
+{
+    return dispatch(store, path,
+                    &(struct mg_store_task){ .work = append_to_file, .bytes = contents }, NULL);
+}
+
+static int check_writable(struct mg_store_task *task, int directory_fd, const char *name)
+{
+    (void)task;
+    return faccessat(directory_fd, name, W_OK | X_OK, 0) == 0 ? 0 : errno;
+}
+
+int mg_store_probe(const char *directory)
+{
+    struct mg_store store = mg_store_at(directory, ".");
+    return dispatch(&store, "", &(struct mg_store_task){ .work = check_writable }, NULL);
 }
 
 /* The names come back one after another, each with its null. */

@@ -2,8 +2,8 @@
 
    Paths are relative to the folder and at most one subfolder deep; "" is the folder itself. No link
    is followed below the directory, and another user's folder is refused. Nothing is mapped or
-   locked. Each function returns 0 or an errno value. After an operation has timed out, all return
-   ETIMEDOUT until that one has finished. */
+   locked. Each function returns 0 or an errno value. After an operation has timed out, all in the
+   same directory return ETIMEDOUT until that one has finished. Only one thread may call them. */
 #pragma once
 
 #include "base/arena.h"
@@ -15,8 +15,7 @@
 struct mg_store {
     char directory[PATH_MAX];
     char name[NAME_MAX + 1];
-    bool offline;                  /* named by the user: any owner, links followed, no time limit */
-    struct mg_store_task *stalled; /* the operation that has timed out, or null */
+    bool offline; /* named by the user: any owner, links followed, no time limit */
 };
 
 struct mg_bytes {
@@ -48,6 +47,12 @@ int mg_store_read(struct mg_store *store, const char *path, struct mg_bytes *con
 /* Replaces the file atomically. */
 int mg_store_write(struct mg_store *store, const char *path, struct mg_bytes contents,
                    unsigned flags);
+
+/* Adds to the end of the file, which it creates if need be. */
+int mg_store_append(struct mg_store *store, const char *path, struct mg_bytes contents);
+
+/* Returns 0 if the directory is there and files can be made in it. */
+int mg_store_probe(const char *directory);
 
 int mg_store_list(struct mg_store *store, const char *path, struct mg_arena *arena,
                   struct mg_names *names);

@@ -1,18 +1,15 @@
 /* `mpiguard run`: starts a launcher with the library preloaded and the flags turned into variables.
    Offline. The library, loaded into the launcher, passes them on to the other hosts. */
+#include "archive/outcome.h"
 #include "base/message.h"
 #include "cli/cli.h"
 #include "cli/installation.h"
 #include "cli/supervise.h"
-#include "monitor/monitor.h"
-#include "record/identity.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* The flag for row i of the option table has the code FIRST_OPTION + i. */
@@ -153,53 +150,6 @@ static bool set_preload(struct mg_arena *arena)
     return setenv("LD_PRELOAD", preload_list(arena, library, getenv("LD_PRELOAD")), true) == 0;
 }
 
-/* Names the file of MG_OUTCOME_VARIABLE. The analysis may run on another host, so folders that
-   hosts share come first. */
-static const char *expect_outcome(struct mg_arena *arena, const char *report_dir)
-{
-    char here[PATH_MAX];
-    const char *folders[] = { report_dir, getcwd(here, sizeof here), getenv("TMPDIR"), "/tmp" };
-    const char **folder = folders;
-    while (folder < &folders[MG_LENGTH(folders) - 1] &&
-           !(*folder && **folder == '/' && mg_cli_is_directory(*folder) &&
-             access(*folder, W_OK | X_OK) == 0))
-        folder++;
-    const char *path =
-        mg_arena_printf(arena, "%s/.mpiguard-run-%016" PRIx64, *folder, mg_identity_token());
-    setenv(MG_OUTCOME_VARIABLE, path, true);
-    return path;
-}
-
-struct reports {
-    MG_LIST(const char *) lines; /* "JOB PATH" */
-};
-
-/* The jobs whose latest line reports an error. Removes the file. */
-static struct reports collect_outcome(struct mg_arena *arena, const char *path)
-{
-    struct reports failed = { 0 };
-    struct stat status;
-    FILE *file = lstat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
-    if (!file)
-        return failed;
-    for (char line[2 * PATH_MAX]; fgets(line, sizeof line, file);) {
-        line[strcspn(line, "\n")] = '\0';
-        if (strlen(line) < 2)
-            continue;
-        const char *job = line + 2;
-        size_t kept = 0;
-        MG_EACH (earlier, failed.lines)
-            if (strncmp(*earlier, job, strcspn(job, " ") + 1) != 0)
-                failed.lines.items[kept++] = *earlier;
-        failed.lines.count = kept;
-        if (line[0] == '1')
-            *MG_PUSH(arena, failed.lines) = mg_arena_text(arena, job);
-    }
-    fclose(file);
-    unlink(path);
-    return failed;
-}
-
 static int run(struct mg_arena *arena, int argc, char **argv)
 {
     int status = apply_flags(arena, argc, argv);
@@ -211,9 +161,9 @@ static int run(struct mg_arena *arena, int argc, char **argv)
     const char *dir = options.dir;
     anchor_report_dir(arena, &dir);
 
-    const char *outcome = expect_outcome(arena, dir);
+    mg_outcome_expect(dir);
     int wait_status = mg_supervise_run(argv + optind);
-    struct reports failed = collect_outcome(arena, outcome);
+    struct mg_failed_jobs failed = mg_outcome_collect(arena);
     if (failed.lines.count && wait_status == 0) {
         MG_EACH (line, failed.lines) {
             int id_length = (int)strcspn(*line, " ");

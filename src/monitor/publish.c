@@ -2,12 +2,12 @@
 #include "monitor/publish.h"
 
 #include "archive/compose.h"
+#include "archive/outcome.h"
 #include "archive/round.h"
 #include "base/message.h"
 #include "monitor/abort.h"
 #include "monitor/hosts.h"
 #include "monitor/look.h"
-#include "monitor/monitor.h"
 #include "monitor/on_report.h"
 #include "monitor/output.h"
 #include "monitor/relay.h"
@@ -15,7 +15,6 @@
 #include "verdict/verdict.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,15 +50,8 @@ void mg_publish_print(const struct mg_report *report, const struct mg_finding *f
 
 static void tell_run(struct mg_monitor *monitor, const struct mg_report *report)
 {
-    const char *path = getenv(MG_OUTCOME_VARIABLE);
-    if (!path || !*path)
-        return;
-    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return;
-    dprintf(fd, "%d %s %s\n", mg_findings_have_unresolved_error(&report->findings), report->job.id,
-            mg_store_path(&monitor->arena, &monitor->folder, "report.txt"));
-    close(fd);
+    mg_outcome_tell(mg_findings_have_unresolved_error(&report->findings), report->job.id,
+                    mg_store_path(&monitor->arena, &monitor->folder, "report.txt"));
 }
 
 const char *mg_publish_path(struct mg_monitor *monitor, const char *name)
@@ -175,11 +167,10 @@ void mg_publish_verdict(struct mg_monitor *monitor, struct mg_report *report, co
         mg_message("ending the job, as MPIGUARD_ON_HANG asks");
     else if (printed && !log->closed && mg_findings_have(&report->findings, MG_KIND_PROVEN))
         mg_message("the job is left running; MPIGUARD_ON_HANG=abort-deadlock ends such jobs");
-    if (error != ETIMEDOUT)
-        tell_run(monitor, report);
+    tell_run(monitor, report);
     if (error || (error = mg_finding_log_write(log, &monitor->folder)))
         store_elsewhere(monitor, report, error);
-    if (error && error != ETIMEDOUT)
+    if (error)
         tell_run(monitor, report); /* of its new place */
     mg_on_report_run(monitor, printed);
     monitor->has_emergency_report &= !log->closed;

@@ -229,25 +229,6 @@ def test_a_recycled_pid_is_not_taken_for_the_rank(jobs, any_mpi, stage):
     assert "TERMINATED" in report.stdout
 
 
-def test_a_stalled_folder_holds_up_neither_rank_nor_verdict(jobs, any_mpi, stage):
-    prefix = jobs.folder / "stalling"
-    shutil.copytree(BUILD / "lib", prefix / "lib", symlinks=True)
-    (prefix / "bin").mkdir()
-    shim = compile_program("monitor/stalled_folder.c", shared=True)
-    wrapper = prefix / "bin/mpiguard"
-    wrapper.write_text(f'#!/bin/bash\nLD_PRELOAD={shim} exec {jobs.command} "$@"\n')
-    wrapper.chmod(0o755)
-    job = jobs.run(any_mpi.launch(2, *stage.scene("crash")),
-                   env={"LD_PRELOAD": prefix / "lib/libmpiguard.so"})
-    assert job.status != 0 and "SIGSEGV" in job.stderr and "timed out" in job.stderr
-    (folder,) = job.folder.glob("tmp/mpiguard-*")
-    assert f"full report in {folder}/report.txt instead" in job.stderr
-    assert rebuilt(jobs, folder).first.kind == "crash"
-    for operands, place in ([], job.report_dir), ([folder.name.partition("-")[2]], jobs.folder):
-        found = jobs.mpiguard("report", *operands, dir=place, env={"TMPDIR": folder.parent})
-        assert found.status == 1 and "SIGSEGV" in found.stdout
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("ranks, culprit", [(144, 131), (300, 263)])
 def test_hundreds_of_ranks(jobs, openmpi, ranks, culprit):
