@@ -75,6 +75,17 @@ need_packages() {
         die "the installation failed; $advice"
 }
 
+# usage: need_conda_packages PREFIX FILE PACKAGE...
+# Installs the packages from conda-forge into PREFIX, unless that has FILE.
+need_conda_packages() {
+    local prefix=$1 verb=create
+    [[ -e $prefix/$2 ]] && return
+    command -v micromamba >/dev/null || die "micromamba is needed to install ${*:3}"
+    say "Installing ${*:3} in $prefix"
+    [[ -d $prefix/conda-meta ]] && verb=install
+    quietly micromamba "$verb" -y -p "$prefix" -c conda-forge "${@:3}" || die "cannot install ${*:3}"
+}
+
 # Shows a command's output only if it fails.
 quietly() {
     local output

@@ -1,42 +1,87 @@
 """Stacks where Yama lets only a process's ancestors trace it. scripts/test-vm runs this."""
 
+import os
+import shlex
 import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, Report, compile_program, marked_line
+from harness import MPICH, OPENMPI, PROGRAMS, compile_program, marked_line
 from harness.vm import X86_64
+from harness.vm_scenes import Scene
 
-SOURCE = ROOT / "tests/cases/one_rank_elsewhere.c"
+SOURCE = PROGRAMS / "monitor/scenes.c"
+AWAY = f"{SOURCE.name}:{marked_line(SOURCE, 'AWAY')}"  # only a stack has this line
+INTEL = Path(os.environ["MG_MPIS_DIR"]).resolve() / "impi_rt"
+LAUNCHERS = {
+    "openmpi": OPENMPI.launch(2),
+    "mpich": MPICH.launch(2),
+    "intel": ["env", f"PATH={INTEL}/bin:/usr/bin", "I_MPI_FABRICS=shm", "FI_PROVIDER=shm",
+              "mpiexec", "-launcher", "fork", "-localhost", "127.0.0.1", "-n", 2],
+}
+
+SET_UP = """
+    mkdir -m 777 /run/job
+    cp -r programs/* "${GUARD%/lib/*}"/{bin,lib} /run/job
+    cd /run/job
+
+    as_user="setpriv --reuid 65534 --regid 65534 --clear-groups env HOME=/run/job"
+
+    # usage: play SCENE SCOPE COMMAND...
+    play() {
+        echo $2 >/proc/sys/kernel/yama/ptrace_scope
+        start $1 $as_user bin/mpiguard run --timeout off -- "${@:3}" . stall
+        await grep -q ready $scene/out
+        $as_user bin/mpiguard status --stacks >$scene/stacks
+        touch go
+        finish .
+        rm go
+    }
+"""
 
 
-def assert_stacks_as_ordinary_user(folder, command):
+def compile_for_intel(source):
+    """Intel's runtime has no headers, but it has MPICH's ABI."""
+    shown = subprocess.check_output(["mpicc.mpich", "-show"], text=True).split()
+    return compile_program(source, flags=[*(word for word in shown if word.startswith("-I")),
+                                          f"-L{INTEL}/lib", f"-Wl,-rpath,{INTEL}/lib", "-lmpi"])
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("yama")
+    (folder / "programs").mkdir()
+    for name, program in {"openmpi": OPENMPI.compile(SOURCE), "mpich": MPICH.compile(SOURCE),
+                          "intel": compile_for_intel(SOURCE),
+                          "exchange": compile_for_intel("vm/exchange.c")}.items():
+        shutil.copy(program, folder / "programs" / name)
+    launch = {name: shlex.join(map(str, words)) for name, words in LAUNCHERS.items()}
     X86_64.run(folder, f"""
-        echo 1 >/proc/sys/kernel/yama/ptrace_scope
-        mkdir -m 777 /run/job
-        cp -r app "${{GUARD%/lib/*}}"/{{bin,lib}} /run/job
-        (cd /run/job && ! setpriv --reuid 65534 --regid 65534 --clear-groups \\
-            env HOME=/run/job bin/mpiguard run --timeout 5 --on-hang abort -- \\
-            timeout 400 {" ".join(map(str, command))})
-        cp -r /run/job/mpiguard-* report
-    """)
-    finding = Report(folder / "report").first
-    assert (finding.kind, finding.culprits) == ("stall", {2})
-    assert marked_line(SOURCE, "CULPRIT") in {site.get("line") for site in finding.sites}
+        source {PROGRAMS}/vm/scenes.sh
+        {SET_UP}
+        play intel 1 {launch["intel"]} ./intel
+        start exchange $as_user bin/mpiguard run -- {launch["intel"]} ./exchange; finish .
+        play openmpi 1 {launch["openmpi"]} ./openmpi
+        play mpich 1 {launch["mpich"]} ./mpich
+        play denied 2 {launch["mpich"]} ./mpich
+    """, limit_s=1800, also_sees=[INTEL])
+    return lambda name: Scene(folder / name)
 
 
-def test_an_ordinary_user_gets_stacks(tmp_path, mpi):
-    shutil.copy(mpi.compile(SOURCE), tmp_path / "app")
-    assert_stacks_as_ordinary_user(tmp_path, mpi.launch(4, "./app"))
+@pytest.mark.parametrize("name", LAUNCHERS)
+def test_an_ordinary_user_gets_stacks(scenes, name):
+    assert AWAY in scenes(name).read("stacks")
+    scenes(name).assert_silent()
 
 
-def test_also_under_intel_mpi_which_names_a_tracer_of_its_own(tmp_path):
-    intel = BUILD / "mpis/impi_rt"
-    if not intel.exists():
-        pytest.skip("scripts/test-mpis has not installed Intel MPI")
-    shutil.copy(compile_program(SOURCE, flags=[
-        f"-I{BUILD}/mpis/mvapich/include", f"-L{intel}/lib", f"-Wl,-rpath,{intel}/lib", "-lmpi"]),
-        tmp_path / "app")
-    assert_stacks_as_ordinary_user(tmp_path, [
-        "env", f"PATH={intel}/bin:/usr/bin", "I_MPI_FABRICS=shm", "FI_PROVIDER=shm",
-        "mpiexec", "-launcher", "fork", "-localhost", "127.0.0.1", "-n", 4, "./app"])
+def test_intel_mpi_which_names_a_tracer_of_its_own_still_sends_large_messages(scenes):
+    scenes("exchange").assert_silent()
+    assert scenes("exchange").read("out").startswith("checksum")
+
+
+def test_a_stricter_scope_costs_only_the_stacks(scenes):
+    stacks = scenes("denied").read("stacks")
+    assert AWAY not in stacks and "ptrace is denied" in stacks
+    assert scenes("denied").status == 0

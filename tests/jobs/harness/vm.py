@@ -43,7 +43,7 @@ $B mount -t tmpfs tmpfs /dev/shm
 $B mount -t devpts devpts /dev/pts
 $B ln -s /proc/self/fd /dev/fd
 $B ln -s /run /var/run
-for name in alternatives ld.so.cache openmpi netconfig protocols services; do
+for name in alternatives ld.so.cache libibverbs.d openmpi netconfig protocols services; do
     [ -e /system-etc/$name ] && $B ln -s /system-etc/$name /etc/$name
 done
 printf '%s\\n' root:x:0:0::/root:/bin/sh nobody:x:65534:65534::/:/bin/sh >/etc/passwd
@@ -78,16 +78,18 @@ class Machine:
     def build(self):
         return BUILD if self.architecture == "amd64" else BUILD / self.architecture
 
-    def run(self, folder, script, limit_s=600, memory="2G"):
+    def run(self, folder, script, limit_s=600, memory="2G", also_sees=()):
         """Runs Bash with -eu as root in `folder`, and returns what it printed.
 
         $GUARD is the library, `mpiguard` is on PATH, and `modprobe` finds this kernel's modules.
+        The folders in `also_sees` have the same path in the guest.
         """
         (kernel,) = self.unpacked.glob("boot/vmlinuz-*")
         (folder / "script.sh").write_text('modprobe() { command modprobe -d /kernel -a "$@"; }\n'
                                           + script)
         shares = [(self.system / "usr", "/usr"), (self.system / "etc", "/system-etc"),
-                  (self.unpacked, "/kernel"), (ROOT, ROOT), (BUILD, BUILD), (folder, folder)]
+                  (self.unpacked, "/kernel"), (ROOT, ROOT), (BUILD, BUILD),
+                  *((path, path) for path in also_sees), (folder, folder)]
         flags = []
         for number, (path, _) in enumerate(shares):
             access = "" if path == folder else ",readonly=on"
