@@ -1,6 +1,7 @@
 """A build by the oldest toolchain, under its glibc. scripts/test-old-toolchain runs this."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -42,3 +43,13 @@ def test_a_death(jobs, case, kind):
     finding = jobs.run(command, preload=False).report.first
     assert finding.kind == kind
     assert_names_the_line(finding, source)
+
+
+@pytest.mark.parametrize("package, version", [("jansson", "2.6"), ("libdw", "0.175")])
+def test_an_older_library_is_refused(tmp_path, package, version):
+    description = (PREFIX / f"lib/pkgconfig/{package}.pc").read_text()
+    (tmp_path / f"{package}.pc").write_text(re.sub(r"Version:.*", f"Version: {version}", description))
+    refusal = subprocess.run(
+        ["cmake", "-S", ROOT, "-B", tmp_path / "build"], capture_output=True, text=True,
+        env={**os.environ, "PKG_CONFIG_LIBDIR": f"{tmp_path}:{PREFIX}/lib/pkgconfig"})
+    assert refusal.returncode != 0 and version in refusal.stdout + refusal.stderr

@@ -14,6 +14,7 @@ from datetime import datetime, timezone
 import pytest
 
 from harness import ROOT, Report, segments, wait_until
+from scenes import Stage
 
 HANG = ROOT / "examples/hang.c"
 SAMPLES = ROOT / "tests/formats/1"
@@ -75,7 +76,9 @@ def test_list_filters_and_adds_up(jobs):
     assert folders() == folders(f"{top}/") == ["mpiguard-1", "mpiguard-2", "renamed"]
     assert folders("--since", "2020-01-15", "--until", "7d") == ["mpiguard-2"]
     assert folders("--kind", "Crash, killed") == ["mpiguard-1", "renamed"]
-    totals = listing(jobs, top)["totals"]
+    several = listing(jobs, top / "renamed", top / "ann", top / "bo/deep/mpiguard-2")
+    assert several == listing(jobs, top)
+    totals = several["totals"]
     assert totals["host"] == {"n7": 2, "n8": 1, "node07": 1}
     assert totals["cause"] == {"crash": 1, "deadlock": 1, "killed": 1}
     text = jobs.mpiguard("list", top).stdout
@@ -120,6 +123,21 @@ def test_the_hook_runs_once_and_nothing_waits_for_it(jobs, mpi):
     job.wait_for(lambda: job.status is not None and calls.exists(), "the end, with the hook held")
     gate.touch()
     assert calls.read_text() == f"1 {job.wait().report.folder}/report.json\n"
+
+
+@pytest.mark.slow
+def test_the_hook_runs_for_each_new_finding_and_is_killed_at_its_deadline(jobs, mpich):
+    stage, pids = Stage(jobs, mpich), jobs.folder / "pids"
+    hook = script(jobs.folder / "hook", f"#!/bin/sh\nsleep 1000 & echo $! >>{pids}; wait\n")
+    job = jobs.start(mpich.launch(3, *stage.scene("stall_then_deadlock")), timeout=2,
+                     on_hang="abort-deadlock", on_report=hook, limit_s=200)
+    job.wait_for(pids.exists, "the hook of the stall")
+    stage.cue("go")
+    stage.cue("again")
+    job.wait_for(lambda: job.status is not None and not any(
+        os.path.exists(f"/proc/{pid}/exe") for pid in pids.read_text().split()), "the deadline")
+    assert [finding.kind for finding in job.wait().report.findings] == ["deadlock", "stall"]
+    assert len(pids.read_text().split()) == 2
 
 
 def test_a_hook_that_is_not_there_is_named(jobs, mpich):

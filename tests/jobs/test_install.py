@@ -107,6 +107,15 @@ def test_installations_from_a_clone_outlive_their_build_tree(user_jobs, tmp_path
     assert_diagnoses_a_hang(user_jobs, install_deb(package, user_jobs.folder / "root"))
 
 
+def test_the_manual_and_the_spack_recipe_name_each_library_that_the_command_needs():
+    packages = {"libjansson": "jansson", "libdw": "elfutils", "libelf": "elfutils", "libz": "zlib"}
+    needed = set(re.findall(r"NEEDED.*\[(lib\w+)", run("readelf", "-d", BUILD / "bin/mpiguard")))
+    assert "libdw" in needed
+    for library in needed - {"libc", "libm", "libdl", "librt", "libpthread"}:
+        assert f"\n| {packages[library]} " in (ROOT / "docs/install.md").read_text()
+        assert f'depends_on("{packages[library]}' in (ROOT / "packaging/spack/package.py").read_text()
+
+
 def test_the_tarball_has_the_schema_and_the_manual(unpacked):
     for path in ("mpiguard/schema/report.schema.json", "doc/mpiguard/docs/getting-started.md",
                  "doc/mpiguard/LICENSE", "mpiguard/examples/hang.c"):

@@ -39,7 +39,9 @@ def assert_diagnosed(jobs, mpi, app):
 def test_a_library_that_is_split_as_in_open_mpi_6(jobs, openmpi):
     """The real library is the core, and no longer looks like an MPI. The front only jumps to it."""
     folder, real = jobs.make_dir("mock"), library_of(openmpi)
-    core = altered_copy(real, folder / real.name, b"MPI_Group_compare", b"MPI_Group_hidden")
+    core = altered_copy(real, folder / "libopen_mpi.so.0", b"MPI_Group_compare",
+                        b"MPI_Group_hidden")
+    (folder / real.name).symlink_to(core)  # its soname
     names = re.findall(r" [TW] P(MPI_\w+)", subprocess.check_output(["nm", "-D", real], text=True))
     jumps = "".join(f"""
         __attribute__((used)) static void *to_{name};
@@ -51,7 +53,9 @@ def test_a_library_that_is_split_as_in_open_mpi_6(jobs, openmpi):
     front = folder / "libmpi.so.80"
     subprocess.run(["gcc", "-shared", "-fPIC", folder / "front.c", "-Wl,--no-as-needed", core,
                     f"-Wl,-soname,{front.name},-rpath,{folder}", "-o", front], check=True)
-    assert_diagnosed(jobs, openmpi, link(openmpi, folder, front, core))
+    report = assert_diagnosed(jobs, openmpi, link(openmpi, folder, front, core))
+    assert "libopen_mpi" in (report.folder / "report.json").read_text()
+    assert "MPI_Allreduce  (inside MPI)" in report.text and "libopen_mpi" not in report.text
 
 
 def test_cray_mpich_is_mpi_in_stacks(jobs, mpich):
