@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-enum { MOST_KEPT = 512 }; /* later modules are read again by each search */
+enum { MOST_KEPT = 150 }; /* later modules are read again by each search */
 
 struct listed {
     uintptr_t start, bytes; /* of all its segments, and the gaps between them */

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { MG_NAME_FILTER_LETTERS = 4, MG_NAME_FILTER_BITS = 12 };
+enum { MG_NAME_FILTER_LETTERS = 4, MG_NAME_FILTER_BITS = 11 };
 
 /* All zero lets nothing pass. */
 struct mg_name_filter {
