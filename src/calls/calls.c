@@ -47,7 +47,7 @@ unsigned mg_call_find(const char *stem, size_t length)
     for (size_t low = 0, high = MG_LENGTH(wrapped_by_name); low < high;) {
         size_t middle = (low + high) / 2;
         unsigned call = wrapped_by_name[middle];
-        int order = compare_stem(stem, length, mg_call_name(call) + strlen("MPI_"));
+        int order = compare_stem(stem, length, &names[rows[call].name] + strlen("MPI_"));
 
         if (order == 0)
             return call;

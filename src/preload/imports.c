@@ -45,7 +45,7 @@ static void redirect_symbols(struct mg_dynamic *library, const char *name)
 {
     do {
         const Elf64_Sym *symbol = mg_dynamic_entry(library, name);
-        void *stub = mg_stub_for(name, mg_dynamic_symbol(library, name));
+        void *stub = mg_stub_for(mg_name_parse(name), mg_dynamic_symbol(library, name));
 
         if (stub)
             mg_dynamic_store(library, (uintptr_t *)&symbol->st_value, symbol->st_value,
@@ -89,10 +89,11 @@ static void redirect_copy(const struct mg_dynamic *library, const uintptr_t *slo
 static void *find_replacement(const struct mg_dynamic *module, const struct mg_import *import,
                               void *value)
 {
-    if (mg_name_is_call(import->name))
-        return mg_stub_for(import->name, is_unbound(module, import, value)
-                                             ? bind_early(module, import->name)
-                                             : value);
+    struct mg_name name = mg_name_parse(import->name);
+
+    if (name.call)
+        return mg_stub_for(
+            name, is_unbound(module, import, value) ? bind_early(module, import->name) : value);
     if (mg_malloc_may_replace(import->name))
         return mg_malloc_replacement(import->name, is_unbound(module, import, value)
                                                        ? mg_dynamic_first_symbol(import->name)

@@ -45,7 +45,7 @@ static void *look_up_call(void *handle, const char *name)
     else if (wants_bare_function(&caller, handle, name))
         stub = mg_stub_definition(found);
     else
-        stub = mg_stub_for(name, found);
+        stub = mg_stub_for(mg_name_parse(name), found);
     errno = saved_errno;
     return stub ? stub : found;
 }

@@ -15,7 +15,7 @@ static bool skip_prefix(const char **text, const char *prefix)
     return found;
 }
 
-unsigned mg_name_parse(const char *name, bool *is_fortran)
+static unsigned find_call(const char *name, bool *is_fortran)
 {
     if ((name[0] | 0x20) != 'm' && name[0] != 'P')
         return 0;
@@ -26,8 +26,8 @@ unsigned mg_name_parse(const char *name, bool *is_fortran)
     if (!skip_prefix(&name, "_"))
         return 0;
 
-    unsigned call = mg_call_find(name, strlen(name));
-    *is_fortran = lower || !call || strcmp(name, mg_call_name(call) + strlen("MPI_")) != 0;
+    unsigned call = lower ? 0 : mg_call_find(name, strlen(name));
+    *is_fortran = !call || strcmp(name, mg_call_name(call) + strlen("MPI_")) != 0;
     if (*is_fortran) {
         bool upper = !strpbrk(name, "abcdefghijklmnopqrstuvwxyz");
         call = !profiling && (lower || upper) ? mg_fortran_find_call(name) : 0;
@@ -37,11 +37,17 @@ unsigned mg_name_parse(const char *name, bool *is_fortran)
     return extension && call % MG_FORMS != MG_FORM_PERSISTENT ? 0 : call;
 }
 
+struct mg_name mg_name_parse(const char *text)
+{
+    struct mg_name name = { .text = text };
+
+    name.call = find_call(text, &name.is_fortran);
+    return name;
+}
+
 bool mg_name_is_call(const char *name)
 {
-    bool is_fortran;
-
-    return mg_name_parse(name, &is_fortran) != 0;
+    return mg_name_parse(name).call != 0;
 }
 
 void mg_name_add_calls(struct mg_name_filter *filter)

@@ -96,24 +96,22 @@ static void *find_or_add(void *callee, unsigned call, bool from_fortran, enum st
     return code_of(index);
 }
 
-void *mg_stub_for(const char *name, void *definition)
+void *mg_stub_for(struct mg_name name, void *definition)
 {
-    bool is_fortran;
-    unsigned call = mg_name_parse(name, &is_fortran);
     struct mg_dynamic module;
 
     /* The program imports no function of its own, so a stub would give that one two addresses. */
-    if (!call || !mg_dynamic_by_address(definition, &module) || !module.path[0])
+    if (!name.call || !mg_dynamic_by_address(definition, &module) || !module.path[0])
         return NULL;
-    const Elf64_Sym *symbol = mg_dynamic_entry(&module, name);
+    const Elf64_Sym *symbol = mg_dynamic_entry(&module, name.text);
     if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
-        mg_stub_bare_function(&module, name) != definition)
+        mg_stub_bare_function(&module, name.text) != definition)
         return NULL;
     bool in_library = mg_dynamic_is_mpi(&module);
     if (!in_library && !passes_calls_on(&module))
         return NULL;
-    return find_or_add(definition, call, is_fortran,
-                       in_library && !is_fortran ? STUB_LIBRARY : STUB_SHIM);
+    return find_or_add(definition, name.call, name.is_fortran,
+                       in_library && !name.is_fortran ? STUB_LIBRARY : STUB_SHIM);
 }
 
 void *mg_stub_for_choice(mg_stub_choice_fn *choose)
@@ -139,7 +137,7 @@ void *mg_stub_bare_function(const struct mg_dynamic *module, const char *name)
 void mg_stubs_reset(void)
 {
     for (unsigned index = 0; index < stub_count; index++)
-        mg_stubs[index].target = (void *)mg_stub_bind;
+        atomic_store_explicit(&mg_stubs[index].target, (void *)mg_stub_bind, memory_order_release);
 }
 
 static void *resolve_library_call(const struct mg_stub *stub)

@@ -4,11 +4,12 @@
    has already chosen, so every name binds as it would without mpiguard. */
 #pragma once
 
+#include "preload/names.h"
 #include "rank/loader/dynamic.h"
 
 /* The stub for a definition of a call's name. Null if its callers are to be left alone: it is a
    variable, a serial stand-in for MPI or an unrelated function, or it is a stub already. */
-void *mg_stub_for(const char *name, void *definition);
+void *mg_stub_for(struct mg_name name, void *definition);
 
 /* A stub that asks `choose` at each call where to jump. That gets the integer arguments. */
 typedef void *mg_stub_choice_fn(void *const *arguments);

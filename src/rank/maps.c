@@ -17,7 +17,7 @@ bool mg_under_valgrind;
 
 /* One line of /proc/self/maps, taken in a character at a time. */
 struct line {
-    struct mg_death_mapping mapping;
+    struct mg_death_mapping mapping, *place;
     char range[40];
     unsigned field, length;
 };
@@ -52,18 +52,28 @@ struct search {
     struct mg_death_mapping *below, *within, *above;
 };
 
-/* Returns true when the search is over. */
-static bool take_line(const struct search *search, struct line *line)
+/* Where the line is wanted, or null. */
+static struct mg_death_mapping *place_of(const struct search *search, struct line *line)
 {
     char *dash;
     line->mapping.start = strtoull(line->range, &dash, 16);
     line->mapping.end = strtoull(dash + 1, NULL, 16);
-    struct mg_death_mapping *place = search->address >= line->mapping.end     ? search->below
-                                     : search->address >= line->mapping.start ? search->within
-                                                                              : search->above;
-    if (place)
-        *place = line->mapping;
-    return search->address < line->mapping.start;
+    return search->address >= line->mapping.end     ? search->below
+           : search->address >= line->mapping.start ? search->within
+                                                    : search->above;
+}
+
+/* Takes in a part of a line. The rest of an unwanted line is skipped. */
+static void take_text(const struct search *search, struct line *line, const char *text,
+                      const char *end)
+{
+    while (text < end && line->field == 0) {
+        take_letter(line, *text++);
+        if (line->field > 0)
+            line->place = place_of(search, line);
+    }
+    while (text < end && line->place)
+        take_letter(line, *text++);
 }
 
 void mg_maps_find(uintptr_t address, struct mg_death_mapping *below,
@@ -79,13 +89,16 @@ void mg_maps_find(uintptr_t address, struct mg_death_mapping *below,
     char chunk[CHUNK_BYTES];
     bool over = false;
     for (long length; !over && (length = syscall(SYS_read, fd, chunk, sizeof chunk)) > 0;) {
-        for (long i = 0; i < length && !over; i++) {
-            if (chunk[i] != '\n') {
-                take_letter(&line, chunk[i]);
-                continue;
-            }
-            over = take_line(&search, &line);
+        for (const char *text = chunk, *end = chunk + length; text < end && !over;) {
+            const char *newline = memchr(text, '\n', (size_t)(end - text));
+            take_text(&search, &line, text, newline ? newline : end);
+            if (!newline)
+                break;
+            if (line.place)
+                *line.place = line.mapping;
+            over = address < (above ? line.mapping.start : line.mapping.end);
             line = (struct line){ 0 };
+            text = newline + 1;
         }
     }
     syscall(SYS_close, fd);

@@ -9,6 +9,9 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+
+enum { POPULATE_WRITE = 23 }; /* MADV_POPULATE_WRITE, which older headers lack */
 
 /* Growing a file past `ulimit -f` would raise SIGXFSZ. */
 static int allocate(int fd, size_t bytes)
@@ -69,9 +72,10 @@ struct mg_record *mg_record_file_create(struct mg_record_file *file, int folder_
         return NULL;
     }
 
-    /* So that no MPI call takes a page fault for it. Each fault maps many pages. */
-    for (size_t at = page_bytes; at < bytes; at += page_bytes)
-        (void)*(volatile char *)(space + at);
+    /* So that no MPI call takes a page fault for it. Linux has this advice from 5.14 on. */
+    if (syscall(SYS_madvise, record, sizeof *record, POPULATE_WRITE) != 0)
+        for (size_t at = page_bytes; at < bytes; at += page_bytes)
+            (void)*(volatile char *)(space + at);
     return record;
 }
 
