@@ -16,6 +16,7 @@
 #include "rank/loader/dynamic.h"
 #include "rank/loader/next.h"
 #include "rank/maps.h"
+#include "record/signal_handlers.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -254,10 +255,14 @@ void mg_dispositions_note_change(int number)
     errno = saved_errno;
 }
 
+MG_EXPORT struct mg_signal_handlers mg_signal_handlers;
+
 MG_DEFINE_NEXT(sigaction)
 
 MG_EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
+    if (action)
+        mg_signal_handlers_note(&mg_signal_handlers, number, action->sa_handler);
     bool matters = action && concerns_us(number, action);
     int result = next_sigaction()(number, action, old);
     if (result == 0 && old)
@@ -279,6 +284,7 @@ static sighandler_t after_signal(int number, sighandler_t old)
     MG_DEFINE_NEXT(name)                                                                           \
     MG_EXPORT sighandler_t name(int number, sighandler_t handler)                                  \
     {                                                                                              \
+        mg_signal_handlers_note(&mg_signal_handlers, number, handler);                             \
         return after_signal(number, next_##name()(number, handler));                               \
     }
 
