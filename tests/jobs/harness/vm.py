@@ -15,6 +15,8 @@ from harness import mpi
 from harness.paths import BUILD, ROOT
 
 BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p")
+# On a busy machine the emulated timer is late, and the kernel would take it to be broken.
+KERNEL_FLAGS = "quiet panic=-1 mitigations=off no_timer_check"
 
 INIT = """#!/busybox sh
 for module in {modules}; do /busybox insmod /modules/$module; done
@@ -100,7 +102,7 @@ class Machine:
                             "-nic", "none", "-nodefaults", "-display", "none", "-serial", "stdio",
                             "-no-reboot", "-kernel", kernel,
                             "-initrd", self._make_initramfs(folder, kernel, shares),
-                            "-append", f"console={self.console} quiet panic=-1 mitigations=off",
+                            "-append", f"console={self.console} {KERNEL_FLAGS}",
                             *flags], stdin=subprocess.DEVNULL, stdout=console, check=True,
                            timeout=limit_s)
         assert (folder / "status").exists(), (folder / "console").read_text(errors="replace")

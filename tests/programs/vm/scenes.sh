@@ -12,7 +12,7 @@ await() {
     done
 }
 
-is_unwatched() { ! pgrep -f 'mpiguar[d] monitor' >/dev/null; }
+is_unwatched() { ! pgrep -f 'mpiguard (monitor|steward)' >/dev/null; }
 
 # usage: start SCENE COMMAND...
 start() {
