@@ -97,6 +97,8 @@ static struct mg_fault fault_between(const struct mg_rma_access *a, const struct
 
     return (struct mg_fault){ .at = { mg_sites_localise(a->place.site), a->place.call },
                               .other = { mg_sites_localise(b->place.site), b->place.call },
+                              .silenced_by_peer =
+                                  mg_sites_silenced_by_peer(a->place.site | b->place.site),
                               .flags = for_second ? MG_USAGE_SECOND_PEER : MG_USAGE_AT_PEER,
                               .has_peer = true,
                               .peer_world_rank = world_rank,

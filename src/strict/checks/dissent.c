@@ -16,6 +16,7 @@ static struct mg_fault mismatch_with(const struct mg_communicator *comm,
     return (struct mg_fault){ .check = MG_USAGE_COLLECTIVE_MISMATCH,
                               .at = place,
                               .other = { mg_sites_localise(other->site), other->call },
+                              .silenced_by_peer = mg_sites_silenced_by_peer(other->site),
                               .has_peer = true,
                               .peer_world_rank = mg_communicator_world_rank(comm, other->sender) };
 }

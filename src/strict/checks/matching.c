@@ -49,7 +49,8 @@ void mg_receives_report_misfit(const struct mg_posted_receive *receive,
                               .other = { mg_sites_localise(announcement->site),
                                          announcement->call },
                               .has_peer = true,
-                              .peer_world_rank = announcement->world_rank };
+                              .peer_world_rank = announcement->world_rank,
+                              .silenced_by_peer = mg_sites_silenced_by_peer(announcement->site) };
 
     mg_fault_report(&fault, "%s %s, but rank %" PRId32 " sent %s with tag %" PRId32,
                     fit == MG_TOO_LARGE ? "has room for" : "expects",

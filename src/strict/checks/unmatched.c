@@ -58,6 +58,7 @@ static void report_unreceived(const struct mg_announcement *announcement)
                               .flags = MG_USAGE_AT_PEER,
                               .has_peer = true,
                               .peer_world_rank = announcement->world_rank,
+                              .silenced_by_peer = mg_sites_silenced_by_peer(announcement->site),
                               .variant = (uint64_t)announcement->world_rank };
 
     mg_fault_report(

@@ -10,9 +10,17 @@
 #include <string.h>
 #include <strings.h>
 
-/* A portable site is a hash of its module above its offset in that module. */
-enum { OFFSET_BITS = 36, CACHE_BITS = 8 };
+/* A portable site is a hash of its module above its offset in that module. Above both, it says
+   which of these checks are silenced on its path, because other ranks do not know its callers. */
+static const enum mg_usage_check checks_of_peers[] = {
+    MG_USAGE_TYPE_MISMATCH,       MG_USAGE_BYTE_MISMATCH,      MG_USAGE_TRUNCATION,
+    MG_USAGE_COLLECTIVE_MISMATCH, MG_USAGE_UNRECEIVED_MESSAGE, MG_USAGE_ACCESS_CONFLICT,
+    MG_USAGE_FALSE_ASSERTION,
+};
+
+enum { OFFSET_BITS = 36, LINE_BITS = 64 - MG_LENGTH(checks_of_peers), CACHE_BITS = 8 };
 #define OFFSET_MASK ((UINT64_C(1) << OFFSET_BITS) - 1)
+#define LINE_MASK ((UINT64_C(1) << LINE_BITS) - 1)
 
 /* After an added wait that proved nothing, its line adds none for this many times as long. */
 enum { PAUSE_PER_WAIT = 10 };
@@ -38,7 +46,7 @@ static uint64_t identify(const struct dl_phdr_info *module)
             hash = mg_hash_bytes(hash, (const void *)(module->dlpi_addr + segment->p_vaddr),
                                  segment->p_memsz);
     }
-    return hash & ~OFFSET_MASK;
+    return hash & LINE_MASK & ~OFFSET_MASK;
 }
 
 static int match_address(struct dl_phdr_info *module, size_t bytes, void *context)
@@ -78,6 +86,8 @@ static struct mg_call_site *add(uint64_t word, struct mg_call_site *line, uint64
 
     if (!site)
         return &unknown;
+    for (size_t i = 0; i < MG_LENGTH(checks_of_peers); i++)
+        portable |= (silenced >> checks_of_peers[i] & 1) << (LINE_BITS + i);
     *site = (struct mg_call_site){ .line = line ? line : site,
                                    .portable = portable,
                                    .silenced = silenced };
@@ -214,11 +224,21 @@ bool mg_sites_may_bypass(void)
     return found;
 }
 
+uint64_t mg_sites_silenced_by_peer(uint64_t portable)
+{
+    uint64_t silenced = 0;
+
+    for (size_t i = 0; i < MG_LENGTH(checks_of_peers); i++)
+        silenced |= (portable >> (LINE_BITS + i) & 1) << checks_of_peers[i];
+    return silenced;
+}
+
 uint64_t mg_sites_localise(uint64_t portable)
 {
     /* A fault that repeats asks for the same line each time. */
     static MG_THREAD_LOCAL uint64_t last_portable, last_address;
 
+    portable &= LINE_MASK;
     if (portable != last_portable) {
         struct search search = { .portable = portable };
 

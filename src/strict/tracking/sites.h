@@ -24,6 +24,9 @@ struct mg_call_site *mg_sites_find(uint64_t address);
 /* The address here of another rank's line, or 0. */
 uint64_t mg_sites_localise(uint64_t portable);
 
+/* The checks that the rules silence on the path of another rank's line, as one bit for each. */
+uint64_t mg_sites_silenced_by_peer(uint64_t portable);
+
 /* Names the module that holds an address of code or data, in its upper bits. 0 if there is none. */
 uint64_t mg_sites_module(uint64_t address);
 
