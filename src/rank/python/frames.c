@@ -28,7 +28,8 @@ static struct tables {
 
 static _Atomic uint32_t lines_used, text_used;
 
-/* It rises when a code object is freed that may be marked as seen. */
+/* It changes when a code object is freed that may be marked as seen. Its steps are large, so that
+   no change of an instruction makes up for one in a hash. */
 static _Atomic uint64_t generation;
 
 /* Not through mmap, which MPI libraries patch. */
@@ -52,45 +53,66 @@ void mg_python_forget_code(const void *code)
 
     if (*mark) {
         *mark = false;
-        generation++;
+        generation += MG_HASH_MULTIPLIER;
     }
 }
 
-/* It follows the pointers unchecked. They are sound while a thread is in a call that its own Python
-   code has made, and finalization does not free a running thread's frames. */
-MG_INLINE uint64_t hash_frames(uintptr_t thread)
+/* The functions below follow the pointers unchecked. They are sound while a thread is in a call
+   that its own Python code has made, and finalization does not free a running thread's frames. */
+MG_INLINE uintptr_t word_at(uintptr_t address)
+{
+    return *(const uintptr_t *)address;
+}
+
+/* From 3.11 on, an instruction is a pointer into its code object, and so stands for both. */
+MG_INLINE uint64_t hash_frames(uintptr_t frame, bool needs_code)
+{
+    const struct mg_python_layout *layout = &mg_interpreter.layout;
+    uint64_t hash = generation;
+
+#pragma GCC unroll 4
+    for (unsigned i = 0; i < MG_PYTHON_CALL_FRAMES; i++) {
+        if (!frame)
+            return hash;
+        hash = (hash + word_at(frame + layout->frame_instruction)) * MG_HASH_MULTIPLIER;
+        if (needs_code)
+            hash = ((hash << 32 | hash >> 32) + word_at(frame + layout->frame_code)) *
+                   MG_HASH_MULTIPLIER;
+        frame = word_at(frame + layout->frame_previous);
+    }
+    return frame ? ~hash : hash;
+}
+
+MG_INLINE uint64_t hash_thread(uintptr_t thread, bool needs_code)
 {
     const struct mg_python_layout *layout = &mg_interpreter.layout;
     uintptr_t frame =
         __atomic_load_n((const uintptr_t *)(thread + layout->thread_frame), __ATOMIC_ACQUIRE);
+
     if (MG_UNLIKELY(mg_interpreter_is_finalizing()))
         return 0; /* the state may have been freed before it was read */
-    if (mg_python_has_cframe(layout))
-        frame = *(const uintptr_t *)(frame + layout->cframe_frame);
-
-    uint64_t hash = generation * MG_HASH_MULTIPLIER;
-    for (unsigned left = MG_PYTHON_CALL_FRAMES; frame && left; left--) {
-        hash = (hash ^ *(const uint64_t *)(frame + layout->frame_instruction)) * MG_HASH_MULTIPLIER;
-        hash = (hash << 32 | hash >> 32) + *(const uint64_t *)(frame + layout->frame_code);
-        frame = *(const uintptr_t *)(frame + layout->frame_previous);
-    }
-    return hash + !frame;
+    if (!needs_code && MG_LIKELY(mg_python_has_cframe(layout)))
+        frame = word_at(frame + layout->cframe_frame);
+    return hash_frames(frame, needs_code);
 }
 
 static MG_NOINLINE uint64_t hash_any_thread(void)
 {
-    uintptr_t thread = mg_interpreter_own_thread();
+    uintptr_t thread = mg_interpreter_lasting_thread;
 
-    return thread ? hash_frames(thread) : 0;
+    if (!thread || mg_interpreter_is_finalizing() || !mg_interpreter_is_alone())
+        thread = mg_interpreter_own_thread();
+    return thread ? hash_thread(thread, mg_interpreter.layout.minor < 11) : 0;
 }
 
+/* From 3.11 on, the lasting state is part of _PyRuntime, so it can be read even after its end. */
 MG_HOT uint64_t mg_python_fingerprint(void)
 {
     uintptr_t thread = mg_interpreter_lasting_thread;
 
-    if (MG_UNLIKELY(!thread || mg_interpreter_is_finalizing() || !mg_interpreter_is_alone()))
+    if (MG_UNLIKELY(!thread || mg_interpreter.layout.minor < 11 || !mg_interpreter_is_alone()))
         return hash_any_thread();
-    return hash_frames(thread);
+    return hash_thread(thread, false);
 }
 
 static bool has_hash(uint64_t slot, uint64_t hash)
