@@ -5,6 +5,7 @@
    summary's place. Any other finding that concerns the rank only mentions it. */
 #include "verdict/exceptions.h"
 
+#include "calls/calls.h"
 #include "snapshot/model/clues.h"
 
 #include <string.h>
@@ -92,6 +93,27 @@ static void blame_raisers(const struct mg_job *job, struct mg_arena *arena,
                            rank->world_rank);
 }
 
+/* `python -m mpi4py` calls MPI_Abort when no line of Python is running. */
+static bool is_abort_of_mpi4py(const struct mg_job *job, const struct mg_site *site)
+{
+    const struct mg_location *location = mg_locations_find(&job->locations, site->location);
+
+    return site->call == MG_CALL_Abort && location && location->owner == MG_OWNER_MPI;
+}
+
+/* Without the frames of mpi4py and runpy that have started the script. */
+static size_t count_frames(const struct mg_job *job, const struct mg_clue *clue)
+{
+    size_t count = 0, own_count = 0;
+
+    while (count < MG_CLUE_SITES && clue->sites[count]) {
+        const struct mg_location *frame = mg_locations_find(&job->locations, clue->sites[count++]);
+        if (frame && frame->owner <= MG_OWNER_LIBRARY)
+            own_count = count;
+    }
+    return own_count ? own_count : count;
+}
+
 static void take_summary(const struct mg_job *job, struct mg_findings *findings,
                          struct mg_finding *finding, const struct raised *raised)
 {
@@ -108,15 +130,22 @@ static void take_summary(const struct mg_job *job, struct mg_findings *findings,
 
     if (site.location)
         mg_findings_add_site(findings, finding, &site);
-    MG_EACH (other, earlier.sites)
+    MG_EACH (other, earlier.sites) {
+        if (is_abort_of_mpi4py(job, other) && raised->first->death) {
+            other->location = 0;
+            earlier.summary =
+                mg_arena_printf(&findings->arena, "mpi4py called MPI_Abort with error code %d",
+                                raised->first->death->code);
+        }
         mg_findings_add_site(findings, finding, other);
+    }
 
     /* The earlier notes guess at a cause that is known here. */
     mg_findings_add_note(findings, finding, "as a result, %s", earlier.summary);
     if (mg_finding_is(finding, MG_KIND_HANG))
         mg_findings_add_note(findings, finding,
                              "with 'python -m mpi4py', an uncaught exception ends the whole job");
-    for (size_t i = 0; i < MG_CLUE_SITES && raised->clue->sites[i]; i++)
+    for (size_t i = 0, count = count_frames(job, raised->clue); i < count; i++)
         *MG_PUSH(&findings->arena, finding->backtrace) = raised->clue->sites[i];
 }
 

@@ -19,6 +19,7 @@ def caller_lines(place):
 @pytest.mark.parametrize("scenario, faulty, mark, function, level", [
     ("extra", 1, "EXTRA", "debug_norm", "-O2"),
     ("skipped", 1, "SKIPPED", "total_mass", "-O2"),
+    ("roles", 0, "COMMANDS_EXTRA", "debug_norm", "-O2"),
     pytest.param("master", 2, "WORKERS_EXTRA", "debug_norm", "-O0", marks=pytest.mark.slow),
     pytest.param("master", 0, "WORKERS_EXTRA", "debug_norm", "-O2", marks=pytest.mark.slow),
 ])
@@ -111,3 +112,10 @@ def test_a_rule_silences_only_the_paths_through_its_function(jobs, any_mpi):
     (finding,) = job.report.findings
     assert finding.culprits == {1}
     assert caller_lines(finding.site_at(app, "BAD_TAG"))[0] == app.line("OWN_MISUSE")
+
+
+def test_a_rule_matches_the_callers_of_the_other_rank(jobs, any_mpi):
+    app, job = run(jobs, any_mpi, "peers", 1, check="strict", suppress="all@vendor_*")
+    (finding,) = job.report.findings
+    assert "with tag 2" in finding.summary
+    finding.site_at(app, "PUT", world_rank=1)

@@ -92,6 +92,8 @@ def test_uncaught_exception_is_the_cause_of_an_abort(jobs, openmpi):
     job = run_by_mpi4py(jobs, openmpi, "raises")
     assert_parse_error(job)
     assert job.status == 1 and job.report.job["program"] == str(SCRIPT)
+    assert "mpi4py called MPI_Abort" in job.stderr
+    assert "unknown line" not in job.stderr and "inside MPI" not in job.stderr
 
 
 def test_uncaught_exception_is_seen_before_the_programs_own_hook(play):

@@ -109,6 +109,10 @@ def test_python_threads_that_wait_for_a_lock_or_a_join_cannot_help(jobs, openmpi
     assert_proven(start(jobs, openmpi.launch(2, SYSTEM_PYTHON, SCRIPT, "locks")))
 
 
+def test_the_signal_handler_of_mpich_does_not_free_pythons_main_thread(jobs, mpich):
+    assert_proven(start(jobs, mpich.launch(2, SYSTEM_PYTHON, SCRIPT, "ctypes", "locks")))
+
+
 @pytest.mark.slow
 def test_a_python_handler_in_place_of_that_of_mpich_means_a_stall(jobs, mpich):
     job = start(jobs, mpich.launch(2, SYSTEM_PYTHON, SCRIPT, "ctypes", "usr1"), timeout=2)

@@ -182,7 +182,8 @@ static struct mg_divergence diverge_in_calls(const struct comparison *comparison
 }
 
 /* Of the paths that both ranks have used equally, the one that follows `site` the furthest from the
-   outside. A path that was in use at `seq` is preferred. */
+   outside. A path that was in use at `seq` is preferred, and then one of `side`. A master's paths
+   part from its workers' at once, so its own usual path says more. */
 static uint64_t find_rival(const struct comparison *comparison, uint64_t site, int side,
                            uint64_t seq)
 {
@@ -193,15 +194,17 @@ static uint64_t find_rival(const struct comparison *comparison, uint64_t site, i
 
     mg_path_read(locations, site, &path);
     MG_EACH (route, comparison->routes.all) {
-        const struct mg_route_use *use = &(*route)->uses[side];
-        if (!use->example || excess_of(comparison, *route))
-            continue;
-        mg_path_read(locations, use->example->site, &other);
-        size_t parting = mg_path_parting(&path, &other);
-        size_t cost = parting + (seq < use->first_seq || seq > use->last_seq ? path.count : 0);
-        if (parting < path.count && cost < least) {
-            least = cost;
-            rival = use->example->site;
+        for (int turn = 0; turn < 2 && !excess_of(comparison, *route); turn++) {
+            const struct mg_route_use *use = &(*route)->uses[side ^ turn];
+            if (!use->example)
+                continue;
+            mg_path_read(locations, use->example->site, &other);
+            size_t parting = mg_path_parting(&path, &other);
+            size_t cost = parting + (seq < use->first_seq || seq > use->last_seq ? path.count : 0);
+            if (parting < path.count && cost < least) {
+                least = cost;
+                rival = use->example->site;
+            }
         }
     }
     return rival;

@@ -20,6 +20,9 @@ uint64_t mg_locations_add_python(struct mg_arena *arena, struct mg_locations *ta
         .sources = { .items = &source, .count = 1 },
     };
 
+    /* See mg_python_localise. */
+    if (strcmp(source.function, "?") == 0)
+        source.function = NULL;
     mg_locations_merge(arena, table, &location);
     return location.id;
 }

@@ -10,17 +10,27 @@ static bool has_moved(const struct mg_trail *trail, uint64_t count)
     return __atomic_load_n(&trail->count, __ATOMIC_ACQUIRE) != count;
 }
 
+/* The rank may be overwriting its oldest step. */
+static size_t most_kept(const struct mg_job *job)
+{
+    size_t share = MOST_STEPS_IN_JOB / (size_t)(job->world_size > 0 ? job->world_size : 1);
+
+    return share < MG_TRAIL_STEPS - 1 ? share : MG_TRAIL_STEPS - 1;
+}
+
+bool mg_trail_is_whole(const struct mg_job *job, const struct mg_rank *rank)
+{
+    return rank->trail.count > 0 && rank->trail.count < most_kept(job);
+}
+
 void mg_trail_read(struct mg_site_reader *sites, struct mg_rank *rank, const struct mg_trail *trail,
                    uint64_t count)
 {
     struct mg_job *job = sites->job;
-    size_t kept = MOST_STEPS_IN_JOB / (size_t)(job->world_size > 0 ? job->world_size : 1);
+    size_t kept = most_kept(job);
 
     if (kept < LEAST_STEPS || has_moved(trail, count))
         return;
-
-    /* The rank may be overwriting the oldest step. */
-    kept = kept < MG_TRAIL_STEPS - 1 ? kept : MG_TRAIL_STEPS - 1;
     kept = kept < count ? kept : count;
     struct mg_step *steps = MG_NEW(&job->arena, struct mg_step, kept);
     for (size_t i = 0; i < kept; i++)

@@ -8,3 +8,6 @@
    rank keeps only its latest steps. */
 void mg_trail_read(struct mg_site_reader *sites, struct mg_rank *rank, const struct mg_trail *trail,
                    uint64_t count);
+
+/* Whether the snapshot has every step of the rank's first thread. */
+bool mg_trail_is_whole(const struct mg_job *job, const struct mg_rank *rank);

@@ -66,6 +66,30 @@ APART static void master(void)
     }
 }
 
+APART static void command(void)
+{
+    for (int step = 0; step < steps; step++) {
+        if (step == FAULTY_STEP && faulty)
+            debug_norm(); /* COMMANDS_EXTRA */
+        total_mass();
+    }
+}
+
+APART static void serve(void)
+{
+    for (int step = 0; step < steps; step++)
+        total_energy();
+}
+
+APART static void roles(void)
+{
+    if (me == 0)
+        command();
+    else
+        serve();
+    total++;
+}
+
 APART static void choose(void)
 {
     if (faulty)
@@ -176,7 +200,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = { { "extra", extra },       { "skipped", skipped }, { "master", master },
                       { "mismatch", mismatch }, { "pending", pending }, { "killed", killed },
-                      { "strict", strict },     { "peers", peers } };
+                      { "strict", strict },     { "peers", peers },     { "roles", roles } };
 
     MPI_Init(&argc, &argv);
     comm = MPI_COMM_WORLD;
