@@ -3,6 +3,7 @@
 
 #include "calls/calls.h"
 #include "snapshot/model/path.h"
+#include "verdict/peer_site.h"
 #include "verdict/usage_advice.h"
 
 #include <inttypes.h>
@@ -163,12 +164,15 @@ static void add_other_line(const struct mg_job *job, const struct occurrence *oc
     if (entry->other_call)
         state = mg_arena_printf(&findings->arena, "%s %s", mg_usage_advice[entry->check].other,
                                 mg_call_name(entry->other_call));
-    add_site(findings, finding,
-             has_peer(job, entry) ? entry->peer_world_rank : occurrence->world_rank,
-             (struct mg_site){ .role = MG_SITE_ORIGIN,
-                               .call = entry->other_call,
-                               .location = entry->other_site,
-                               .state = state });
+    add_site(
+        findings, finding, has_peer(job, entry) ? entry->peer_world_rank : occurrence->world_rank,
+        (struct mg_site){ .role = MG_SITE_ORIGIN,
+                          .call = entry->other_call,
+                          .location = has_peer(job, entry)
+                                          ? mg_peer_site_find(job, entry->peer_world_rank,
+                                                              entry->other_call, entry->other_site)
+                                          : entry->other_site,
+                          .state = state });
 }
 
 static bool texts_differ(const struct fault *fault)
