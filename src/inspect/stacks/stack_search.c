@@ -6,118 +6,29 @@
    distributions' C libraries do, unless a deeper one has saved that register. Then the pointer is
    sought on the stack: it points at the word before the function's return address, which follows a
    call to that very function. Failing that, the nearest return address that leads to a whole stack
-   will do.
+   will do. On AArch64 it is the link register that is missing: see leaf_caller.c.
 
    Of a running thread it gives nothing. But each call leaves its return address on the stack, until
    the next call from the same frame replaces it. So the deepest chain of return addresses that fit
    together shows the latest calls. */
 #include "inspect/stacks/unwind.h"
 
+#include "base/machine_code.h"
+#include "inspect/stacks/code.h"
+#include "inspect/stacks/leaf_caller.h"
+
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_FRAME_BYTES = 128 << 10, MOST_STACK_BYTES = 8 << 20, WORD_BYTES = sizeof(uint64_t) };
 
 #if defined(__x86_64__)
-/* The target of an instruction that ends at `end` in a 32-bit displacement. */
-static uint64_t displaced(const uint8_t *displacement, uint64_t end)
-{
-    int32_t distance;
-
-    memcpy(&distance, displacement, sizeof distance);
-    return end + (uint64_t)(int64_t)distance;
-}
-
-/* Follows a stub of the procedure linkage table: [endbr64] [bnd] jmp *slot(%rip). */
-static uint64_t past_stub(struct mg_peek *peek, uint64_t address)
-{
-    uint8_t code[11];
-
-    if (!mg_peek_read(peek, address, code, sizeof code))
-        return address;
-
-    size_t at = memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0;
-    at += code[at] == 0xf2;
-    if (code[at] != 0xff || code[at + 1] != 0x25)
-        return address;
-    return mg_peek_word(peek, displaced(code + at + 2, address + at + 6));
-}
-
-/* What the instruction before a return address calls, or 0 if that cannot be told. */
-static uint64_t called_before(struct mg_peek *peek, uint64_t return_address)
-{
-    uint8_t code[6];
-
-    if (!mg_peek_read(peek, return_address - sizeof code, code, sizeof code))
-        return 0;
-    if (code[1] == 0xe8)
-        return past_stub(peek, displaced(code + 2, return_address));
-    if (code[0] == 0xff && code[1] == 0x15)
-        return mg_peek_word(peek, displaced(code + 2, return_address));
-    return 0;
-}
-
-static uint64_t function_start(struct mg_target *target, uint64_t address)
-{
-    uint64_t bias;
-    const struct mg_symbol *symbol = mg_target_symbol(target, address, &bias);
-
-    return symbol ? symbol->range.start + bias : 0;
-}
-
-/* Whether `function` is the one at `start`, or jumps to it. Compilers split a function into a quick
-   check and a body, and turn a last call into a jump. */
-static bool leads_to(struct mg_target *target, uint64_t function, uint64_t start)
-{
-    enum { CHECK_BYTES = 128, JUMP = 0xe9, SHORT_JUMP = 0xeb, JUMP_BYTES = 5 };
-    uint64_t bias;
-    const struct mg_symbol *symbol =
-        function == start ? NULL : mg_target_symbol(target, function, &bias);
-    uint64_t end = symbol ? symbol->range.end + bias : function + CHECK_BYTES;
-    uint8_t code[JUMP_BYTES];
-
-    if (function == start)
-        return true;
-    for (uint64_t at = function; at < end && mg_peek_read(&target->peek, at, code, sizeof code);
-         at++)
-        if ((code[0] == SHORT_JUMP && at + 2 + (uint64_t)(int8_t)code[1] == start) ||
-            (code[0] == JUMP &&
-             past_stub(&target->peek, displaced(code + 1, at + JUMP_BYTES)) == start))
-            return true;
-    return false;
-}
-
-/* Whether the call at `address` can have led to `inner`, or with 0 whether it is a call at all.
-   mpiguard's own stubs and shims jump on by a table, so they can lead anywhere. */
-static bool can_call(struct mg_target *target, uint64_t address, uint64_t inner)
-{
-    enum { LONGEST_BYTES = 7, INDIRECT = 0xff, OPERATION_BITS = 0x38, CALL = 0x10 };
-    uint64_t called = called_before(&target->peek, address + 1);
-    const struct mg_mapped_module *mapped =
-        called ? mg_address_map_find(&target->map, called) : NULL;
-    uint8_t code[LONGEST_BYTES];
-
-    if (mapped) {
-        bool is_ours =
-            mg_locations_module_owner(mapped->path, target->map.program) == MG_OWNER_GUARD;
-        uint64_t start = inner && !is_ours ? function_start(target, inner) : 0;
-        return !start || leads_to(target, called, start);
-    }
-    if (!mg_peek_read(&target->peek, address + 1 - sizeof code, code, sizeof code))
-        return false;
-    for (size_t at = 0; at + 1 < sizeof code; at++)
-        if (code[at] == INDIRECT && (code[at + 1] & OPERATION_BITS) == CALL)
-            return true;
-    return false;
-}
-
 /* A frame's unused words hold what its function's earlier calls left there, and a pointer to a
    function is no return address either. */
 static bool is_stale(struct mg_target *target, uint64_t word, uint64_t last)
 {
-    uint64_t caller = function_start(target, word);
+    uint64_t caller = mg_code_function_start(target, word);
 
-    return caller && (caller == word || caller == function_start(target, last));
+    return caller && (caller == word || caller == mg_code_function_start(target, last));
 }
 
 /* `start` is that of the function which lacks its frame pointer, or 0 for any function. */
@@ -136,8 +47,9 @@ static bool seek_frame_pointer(struct mg_target *target, struct mg_task_register
             break;
         bool is_candidate = in_frame && mg_address_map_find(&target->map, word);
         in_frame |= word == last + 1;
-        if (!is_candidate || (start ? !leads_to(target, called_before(&target->peek, word), start)
-                                    : is_stale(target, word, last)))
+        if (!is_candidate ||
+            (start ? !mg_code_leads_to(target, mg_code_called_before(&target->peek, word), start)
+                   : is_stale(target, word, last)))
             continue;
         registers.values[MG_REGISTER_FP] = slot;
         mg_unwind(target, &registers, &longer);
@@ -148,55 +60,36 @@ static bool seek_frame_pointer(struct mg_target *target, struct mg_task_register
     }
     return false;
 }
-#else
-static bool can_call(struct mg_target *target, uint64_t address, uint64_t inner)
-{
-    uint32_t code = 0; /* BL or BLR */
-
-    (void)inner;
-    mg_peek_read(&target->peek, address + 1 - sizeof code, &code, sizeof code);
-    return code >> 26 == 0x25 || (code & 0xfefff000) == 0xd63f0000;
-}
 #endif
-
-static bool fits_together(struct mg_target *target, const struct mg_native_stack *stack)
-{
-    for (size_t i = 1; i < stack->count; i++) {
-        bool is_signal =
-            stack->interrupted[i] || (i + 1 < stack->count && stack->interrupted[i + 1]);
-
-        if (!is_signal && !can_call(target, stack->addresses[i], stack->addresses[i - 1]))
-            return false;
-    }
-    return stack->whole;
-}
 
 /* `words` is a copy of the stack from `low` up. A frame that saves the frame pointer keeps it in
    the word before its return address. */
 static bool unwind_from(struct mg_target *target, const uint64_t *words, size_t count, uint64_t low,
                         size_t slot, struct mg_native_stack *stack)
 {
-#if defined(__x86_64__)
+    uint64_t address = mg_machine_code_address(words[slot]) - 1;
     uint64_t sp = low + (slot + 1) * WORD_BYTES;
-#else
-    uint64_t sp = words[slot - 1];
-#endif
-    size_t skipped = (sp - low) / WORD_BYTES;
 
-    if (skipped <= slot || skipped >= count || !mg_address_map_find(&target->map, words[slot]) ||
-        !can_call(target, words[slot] - 1, 0))
+    if (!mg_address_map_find(&target->map, address + 1) || !mg_code_can_call(target, address, 0))
+        return false;
+#if defined(__aarch64__)
+    sp = mg_unwind_find_sp(target, address, words[slot - 1], sp);
+#endif
+
+    size_t skipped = (sp - low) / WORD_BYTES;
+    if (skipped <= slot || skipped >= count)
         return false;
 
     struct mg_task_registers registers = {
         .values = { [MG_REGISTER_FP] = words[slot - 1], [MG_REGISTER_SP] = sp },
-        .pc = words[slot] - 1,
+        .pc = address,
         .known = UINT64_C(1) << MG_REGISTER_FP | UINT64_C(1) << MG_REGISTER_SP,
         .stack = words + skipped,
         .stack_words = count - skipped,
     };
     mg_unwind(target, &registers, stack);
     stack->interrupted[0] = false;
-    return stack->count > 1 && fits_together(target, stack);
+    return stack->count > 1 && mg_code_fits_together(target, stack);
 }
 
 /* Finds the deepest chain of calls above `sp`, which may be 0. */
@@ -238,13 +131,13 @@ void mg_unwind_resting(struct mg_target *target, const struct mg_task *task,
     if (stack->whole || stack->count == 0)
         return;
 #if defined(__x86_64__)
-    uint64_t start = function_start(target, stack->addresses[stack->count - 1]);
+    uint64_t start = mg_code_function_start(target, stack->addresses[stack->count - 1]);
     if (!start || !seek_frame_pointer(target, registers, start, stack))
         seek_frame_pointer(target, registers, 0, stack);
 #else
-    /* The innermost function has its return address in a register, so its caller is left out. */
     struct mg_native_stack outer;
-    if (!find_chain(target, task, task->sp, &outer))
+    if (stack->count > 1 || !(mg_leaf_caller_unwind(target, task, &outer) ||
+                              (stack->has_gap = find_chain(target, task, task->sp, &outer))))
         return;
     for (stack->count = 1; stack->count <= outer.count && stack->count < MG_UNWIND_MOST_FRAMES;
          stack->count++) {

@@ -46,6 +46,19 @@ static int find_no_debug_file(Dwfl_Module *module, void **user_data, const char 
     return -1;
 }
 
+bool mg_target_read(struct mg_target *target, uint64_t address, uint64_t *word)
+{
+    const struct mg_task_registers *registers = target->registers;
+    uint64_t slot = (address - registers->values[MG_REGISTER_SP]) / sizeof *word;
+
+    if (slot < registers->stack_words) {
+        *word = registers->stack[slot];
+        return true;
+    }
+    return mg_peek_read(&target->peek, address, word, sizeof *word);
+}
+
+#if defined(__x86_64__)
 /* libdwfl sees a process with one thread: whichever we are unwinding. */
 static pid_t next_thread(Dwfl *dwfl, void *context, void **thread_context)
 {
@@ -58,18 +71,10 @@ static pid_t next_thread(Dwfl *dwfl, void *context, void **thread_context)
     return target->map.live_pid;
 }
 
-static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *context)
+static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *target)
 {
-    struct mg_target *target = context;
-    const struct mg_task_registers *registers = target->registers;
-    uint64_t slot = (address - registers->values[MG_REGISTER_SP]) / sizeof *word;
-
     (void)dwfl;
-    if (slot < registers->stack_words) {
-        *word = registers->stack[slot];
-        return true;
-    }
-    return mg_peek_read(&target->peek, address, word, sizeof *word);
+    return mg_target_read(target, address, word);
 }
 
 static bool set_registers(Dwfl_Thread *thread, void *context)
@@ -79,37 +84,10 @@ static bool set_registers(Dwfl_Thread *thread, void *context)
     for (int i = 0; i < MG_TASK_REGISTERS; i++)
         if (registers->known >> i & 1)
             dwfl_thread_state_registers(thread, i, 1, &registers->values[i]);
-#if defined(__x86_64__)
     /* The rule for a stub of the procedure linkage table reads it as a register. */
     dwfl_thread_state_registers(thread, MG_REGISTER_PC, 1, &registers->pc);
-#endif
     dwfl_thread_state_register_pc(thread, registers->pc);
     return true;
-}
-
-static void open_dwfl(struct mg_target *target)
-{
-    static const Dwfl_Callbacks files = { .find_elf = find_elf,
-                                          .find_debuginfo = find_no_debug_file };
-    static const Dwfl_Thread_Callbacks threads = { .next_thread = next_thread,
-                                                   .memory_read = read_word,
-                                                   .set_initial_registers = set_registers };
-
-    target->dwfl = dwfl_begin(&files);
-    if (!target->dwfl)
-        return;
-    mg_address_map_add_live(&target->map);
-    MG_EACH (mapped, target->map.modules) {
-        Dwfl_Module *module = mapped->executable
-                                  ? dwfl_report_module(target->dwfl, mapped->path,
-                                                       mapped->module.start, mapped->module.end)
-                                  : NULL;
-        void **user_data = NULL;
-        if (dwfl_module_info(module, &user_data, NULL, NULL, NULL, NULL, NULL, NULL))
-            *user_data = target;
-    }
-    dwfl_report_end(target->dwfl, NULL, NULL);
-    dwfl_attach_state(target->dwfl, NULL, target->map.live_pid, &threads, target);
 }
 
 static int add_frame(Dwfl_Frame *frame, void *context)
@@ -125,17 +103,59 @@ static int add_frame(Dwfl_Frame *frame, void *context)
     return stack->count < MG_UNWIND_MOST_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
-/* libdwfl reports an unknown register as a clean end, so ask the unwind table ourselves. */
-static bool is_outermost(Dwfl *dwfl, uint64_t address)
+static const Dwfl_Thread_Callbacks threads = { .next_thread = next_thread,
+                                               .memory_read = read_word,
+                                               .set_initial_registers = set_registers };
+#endif
+
+static void open_dwfl(struct mg_target *target)
 {
-    Dwfl_Module *module = dwfl_addrmodule(dwfl, address);
+    static const Dwfl_Callbacks files = { .find_elf = find_elf,
+                                          .find_debuginfo = find_no_debug_file };
+
+    target->dwfl = dwfl_begin(&files);
+    if (!target->dwfl)
+        return;
+    mg_address_map_add_live(&target->map);
+    MG_EACH (mapped, target->map.modules) {
+        Dwfl_Module *module = mapped->executable
+                                  ? dwfl_report_module(target->dwfl, mapped->path,
+                                                       mapped->module.start, mapped->module.end)
+                                  : NULL;
+        void **user_data = NULL;
+        if (dwfl_module_info(module, &user_data, NULL, NULL, NULL, NULL, NULL, NULL))
+            *user_data = target;
+    }
+    dwfl_report_end(target->dwfl, NULL, NULL);
+#if defined(__x86_64__)
+    dwfl_attach_state(target->dwfl, NULL, target->map.live_pid, &threads, target);
+#endif
+}
+
+Dwarf_Frame *mg_target_row(struct mg_target *target, uint64_t address)
+{
+    Dwfl_Module *module = target->dwfl ? dwfl_addrmodule(target->dwfl, address) : NULL;
+    Dwarf_Frame *row = NULL;
     Dwarf_Addr bias = 0;
-    Dwarf_CFI *table = module ? dwfl_module_eh_cfi(module, &bias) : NULL;
+
+    if (!module)
+        return NULL;
+
+    Dwarf_CFI *table = dwfl_module_eh_cfi(module, &bias);
+    if (table && dwarf_cfi_addrframe(table, address - bias, &row) == 0)
+        return row;
+    table = dwfl_module_dwarf_cfi(module, &bias);
+    return table && dwarf_cfi_addrframe(table, address - bias, &row) == 0 ? row : NULL;
+}
+
+/* libdwfl reports an unknown register as a clean end, so ask the unwind table ourselves. */
+static bool is_outermost(struct mg_target *target, uint64_t address)
+{
+    Dwarf_Frame *frame = mg_target_row(target, address);
     Dwarf_Op room[3], *rule = NULL;
-    Dwarf_Frame *frame = NULL;
     size_t rule_length = 0;
 
-    if (!table || dwarf_cfi_addrframe(table, address - bias, &frame) != 0)
+    if (!frame)
         return false;
 
     int return_register = dwarf_frame_info(frame, NULL, NULL, NULL);
@@ -149,17 +169,20 @@ void mg_unwind(struct mg_target *target, const struct mg_task_registers *registe
                struct mg_native_stack *stack)
 {
     stack->count = 0;
-    stack->whole = false;
+    stack->whole = stack->has_gap = false;
     if (!target->dwfl)
         open_dwfl(target);
     if (!target->dwfl)
         return;
     target->registers = registers;
+#if defined(__x86_64__)
     dwfl_getthread_frames(target->dwfl, target->map.live_pid, add_frame, stack);
+#else
+    mg_unwind_aarch64(target, stack);
+#endif
     target->registers = NULL;
-    stack->whole =
-        stack->count == MG_UNWIND_MOST_FRAMES ||
-        (stack->count > 0 && is_outermost(target->dwfl, stack->addresses[stack->count - 1]));
+    stack->whole = stack->count == MG_UNWIND_MOST_FRAMES ||
+                   (stack->count > 0 && is_outermost(target, stack->addresses[stack->count - 1]));
 }
 
 void mg_target_free(struct mg_target *target)

@@ -22,7 +22,8 @@ struct mg_native_stack {
     uint64_t addresses[MG_UNWIND_MOST_FRAMES]; /* innermost first, each inside its instruction */
     bool interrupted[MG_UNWIND_MOST_FRAMES];   /* the frame was not making a call */
     size_t count;
-    bool whole; /* it reaches the thread's first function, or the most that we keep */
+    bool whole;   /* it reaches the thread's first function, or the most that we keep */
+    bool has_gap; /* the innermost frame's caller is left out */
 };
 
 /* The thread must not return meanwhile from a frame that is not copied. With few registers known
@@ -38,6 +39,25 @@ void mg_unwind_resting(struct mg_target *target, const struct mg_task *task,
    innermost of them may have returned. */
 void mg_unwind_latest_calls(struct mg_target *target, const struct mg_task *task,
                             struct mg_native_stack *stack);
+
+#ifdef __aarch64__
+/* The stack pointer of the function at `address`, given its frame pointer; or else `fallback`. */
+uint64_t mg_unwind_find_sp(struct mg_target *target, uint64_t address, uint64_t fp,
+                           uint64_t fallback);
+
+/* How far the function at `address` has lowered the stack pointer; 0 if that is unknown. */
+uint64_t mg_unwind_frame_bytes(struct mg_target *target, uint64_t address);
+
+/* The steps of mg_unwind, from the target's registers. */
+void mg_unwind_aarch64(struct mg_target *target, struct mg_native_stack *stack);
+#endif
+
+/* The unwind table's row for an address, for the caller to free; or null. */
+Dwarf_Frame *mg_target_row(struct mg_target *target, uint64_t address);
+
+/* While a thread is being unwound. It prefers the copy of the stack that came with the registers.
+ */
+bool mg_target_read(struct mg_target *target, uint64_t address, uint64_t *word);
 
 struct mg_binary *mg_target_binary(struct mg_target *target, const struct mg_mapped_module *mapped);
 

@@ -1,6 +1,8 @@
 /* Registers and signal frames, for each processor. Any context. */
 #pragma once
 
+#include "base/machine_code.h"
+
 #include <stdint.h>
 #include <ucontext.h>
 
@@ -18,18 +20,6 @@ struct mg_registers {
 };
 
 struct mg_registers mg_machine_registers(const ucontext_t *context);
-
-/* A return address without its signature. */
-static inline uintptr_t mg_machine_code_address(uintptr_t return_address)
-{
-#ifdef __x86_64__
-    return return_address;
-#else
-    register uintptr_t address __asm__("x30") = return_address;
-    __asm__("hint 7" : "+r"(address)); /* xpaclri */
-    return address;
-#endif
-}
 
 /* If these are the registers with which a signal handler returns, what it interrupted; or null. */
 const ucontext_t *mg_machine_signal_context(const struct mg_registers *registers);

@@ -18,7 +18,7 @@ static bool guess_caller(struct mg_cursor *cursor)
 {
     uintptr_t *values = cursor->registers.values, *pc = &cursor->registers.pc;
     uintptr_t sp = values[MG_MACHINE_SP], fp = values[MG_MACHINE_FP];
-    *pc = values[MG_MACHINE_RETURN];
+    *pc = mg_machine_code_address(values[MG_MACHINE_RETURN]);
     if (cursor->interrupted && (!MG_MACHINE_CALL_BYTES || mg_cfi_read(cursor, sp, pc)) &&
         is_described(*pc)) {
         values[MG_MACHINE_SP] += MG_MACHINE_CALL_BYTES;
@@ -28,7 +28,16 @@ static bool guess_caller(struct mg_cursor *cursor)
     if (fp - sp >= LARGEST_GUESSED_FRAME_BYTES || !mg_cfi_read(cursor, fp + sizeof fp, pc))
         return false;
     *pc = mg_machine_code_address(*pc);
-    return mg_cfi_read(cursor, fp, &values[MG_MACHINE_FP]) && mg_maps_can_read(*pc);
+    if (!mg_cfi_read(cursor, fp, &values[MG_MACHINE_FP]) || !mg_maps_can_read(*pc))
+        return false;
+#ifdef __aarch64__
+    /* The saved registers may lie anywhere in a frame, but the caller's table says where its are.
+     */
+    struct mg_rule rule = mg_cfi_rule(*pc);
+    if (rule.kind == MG_RULE_FROM_SP && rule.fp_place == MG_FP_AT_CFA)
+        values[MG_MACHINE_SP] = values[MG_MACHINE_FP] - (uintptr_t)(intptr_t)(rule.fp + rule.cfa);
+#endif
+    return true;
 }
 
 bool mg_unwind_step(struct mg_cursor *cursor)
