@@ -4,6 +4,7 @@
 #include "base/compiler.h"
 #include "crash/machine/machine.h"
 #include "rank/loader/dynamic.h"
+#include "rank/loader/next.h"
 #include "rank/unwind/unwind.h"
 
 #include <string.h>
@@ -51,11 +52,44 @@ static const struct wait *find_wait(struct mg_cursor *cursor)
     return NULL;
 }
 
+#ifdef __aarch64__
+/* The system call's result replaces its first argument, so sigsuspend's is kept here. */
+static MG_THREAD_LOCAL const sigset_t *volatile suspended_with;
+
+MG_DEFINE_NEXT(sigsuspend)
+
+MG_EXPORT int sigsuspend(const sigset_t *mask)
+{
+    const sigset_t *outer = suspended_with;
+
+    suspended_with = mask;
+    int result = next_sigsuspend()(mask);
+    suspended_with = outer;
+    return result;
+}
+#endif
+
+/* 0 unless the signal has ended the wait. The cursor is in the function of `wait`. */
+static uintptr_t find_argument(const struct wait *wait, const ucontext_t *context,
+                               struct mg_cursor cursor)
+{
+#ifdef __aarch64__
+    /* The second argument is the mask's size. libc's own calls have not passed through here. */
+    if (wait->argument == 0)
+        return mg_machine_interrupted_argument(context, 1) && mg_unwind_step(&cursor) &&
+                       !mg_dynamic_holds(&libc, cursor.registers.pc)
+                   ? (uintptr_t)suspended_with
+                   : 0;
+#endif
+    (void)cursor;
+    return mg_machine_interrupted_argument(context, wait->argument);
+}
+
 uint64_t mg_wait_mask_at_delivery(const ucontext_t *context)
 {
     struct mg_cursor cursor = { .registers = mg_machine_registers(context) };
     const struct wait *wait = find_wait(&cursor);
-    uintptr_t address = wait ? mg_machine_interrupted_argument(context, wait->argument) : 0, mask;
+    uintptr_t address = wait ? find_argument(wait, context, cursor) : 0, mask;
 
     if (address && (!wait->is_indirect || mg_cfi_read(&cursor, address, &address)) &&
         mg_cfi_read(&cursor, address, &mask))

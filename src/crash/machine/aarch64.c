@@ -11,13 +11,31 @@
 #include <stddef.h>
 #include <string.h>
 
-enum { FRAME_ALIGNMENT = 16, EXTRA_RECORD = 0x45585401 };
+enum { FRAME_ALIGNMENT = 16, EXTRA_RECORD = 0x45585401, SYNDROME_RECORD = 0x45535201 };
 
-/* The kernel's records of further registers. Only an EXTRA_RECORD has the pointer. */
+/* The syndrome's classes of exception, and its flags for an access to data. */
+enum { FETCH_ABORT = 0x20, DATA_ABORT = 0x24, WAS_WRITE = 1 << 6, WAS_CACHE_OPERATION = 1 << 8 };
+
+/* The kernel's records of further registers. In an EXTRA_RECORD, the word is a pointer. */
 struct record {
     uint32_t magic, bytes;
-    uintptr_t more;
+    uintptr_t word;
 };
+
+/* Null if the context has none. */
+static struct record *find_record(const ucontext_t *context, uint32_t magic)
+{
+    const size_t room = sizeof context->uc_mcontext.__reserved;
+
+    for (size_t at = 0; at + sizeof(struct record) <= room;) {
+        struct record *record = (void *)((uintptr_t)context->uc_mcontext.__reserved + at);
+
+        if (record->magic == magic)
+            return record;
+        at += record->bytes ? record->bytes : room;
+    }
+    return NULL;
+}
 
 uint64_t mg_machine_digest(const ucontext_t *context)
 {
@@ -29,7 +47,14 @@ uint64_t mg_machine_digest(const ucontext_t *context)
 
 enum mg_access mg_machine_access(const ucontext_t *context, uintptr_t address)
 {
-    return address == mg_machine_pc(context) ? MG_ACCESS_RUN : MG_ACCESS_UNKNOWN;
+    const struct record *record = mg_under_valgrind ? NULL : find_record(context, SYNDROME_RECORD);
+    uint64_t syndrome = record ? record->word : 0, class = syndrome >> 26 & 0x3f;
+
+    if (address == mg_machine_pc(context) || class == FETCH_ABORT)
+        return MG_ACCESS_RUN;
+    if (class != DATA_ABORT || (syndrome & WAS_CACHE_OPERATION))
+        return MG_ACCESS_UNKNOWN;
+    return syndrome & WAS_WRITE ? MG_ACCESS_WRITE : MG_ACCESS_READ;
 }
 
 int mg_machine_syscall_argument(const ucontext_t *context)
@@ -71,10 +96,9 @@ void mg_machine_move_frame(const struct mg_delivery *delivery)
 
     memcpy((void *)(start + shift), (const void *)start, end - start);
     ucontext_t *moved = (ucontext_t *)((uintptr_t)context + shift);
-    for (struct record *record = (struct record *)moved->uc_mcontext.__reserved; record->magic;
-         record = (struct record *)((uintptr_t)record + record->bytes))
-        if (record->magic == EXTRA_RECORD)
-            record->more += shift;
+    struct record *extra = find_record(moved, EXTRA_RECORD);
+    if (extra)
+        extra->word += shift;
 
     /* The frame ends in a copy of the interrupted frame pointer and link register. */
     uintptr_t link = ((end - 2 * sizeof(uintptr_t)) & -FRAME_ALIGNMENT) + shift;
