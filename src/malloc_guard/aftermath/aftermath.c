@@ -10,13 +10,17 @@
 #include "base/compiler.h"
 #include "malloc_guard/aftermath/emulator.h"
 #include "rank/loader/dynamic.h"
+#include "rank/unwind/registers.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_STEPS = 4096, MOST_PATHS = 48, MOST_ROUNDS = 8, ARGUMENTS = 6 };
+enum { MOST_STEPS = 4096, MOST_PATHS = 48, MOST_ROUNDS = 8, MOST_OPENING_STEPS = 32 };
+
+static const uint8_t argument_registers[] = { MG_ARGUMENT_REGISTERS };
+enum { ARGUMENTS = MG_LENGTH(argument_registers) };
 
 struct path {
     struct mg_emulator state;
@@ -32,13 +36,13 @@ struct outcome {
     uint64_t operands[ARGUMENTS]; /* of that call, or the address of that instruction's */
     uintptr_t first_call;         /* on the way */
     bool made_given_call;
+    uintptr_t faulting_callee; /* of that call, if the fault is in that very function */
 };
 
 static struct {
     const struct mg_refusal *refusal;
     const struct mg_death *death;
-    uintptr_t given_call;
-    struct outcome outcome;
+    struct outcome given, outcome; /* of the run to compare with, and of this one */
     struct path paths[MOST_PATHS];
     uintptr_t branches[MOST_STEPS], forks[MOST_STEPS];
     size_t path_count, branch_count, fork_count, steps;
@@ -71,37 +75,76 @@ static bool arrive(const struct path *path, const uint64_t operands[ARGUMENTS], 
     return false;
 }
 
-static bool is_jump_by_slot(const struct mg_instruction *op)
+static bool is_slot_of(const char *function, uintptr_t slot)
 {
-    return op->opcode == 0xff && op->reg % 8 == 4 && op->base == MG_NO_REGISTER &&
-           op->index == MG_NO_REGISTER;
+    struct mg_dynamic module;
+    struct mg_import import;
+    if (!mg_dynamic_by_address((void *)slot, &module))
+        return false;
+    for (size_t position = 0; mg_dynamic_next_import(&module, &position, &import);)
+        if ((uintptr_t)import.slot == slot)
+            return strcmp(import.name, function) == 0;
+    return false;
 }
 
 /* A function may end in a jump to MPI_Abort, and so leave no return address of its own. */
 static bool is_fatal_jump(uintptr_t slot)
 {
-    struct mg_dynamic module;
-    struct mg_import import;
-    if (search.death->kind != MG_DEATH_MPI_ABORT || !mg_dynamic_by_address((void *)slot, &module))
-        return false;
-    for (size_t position = 0; mg_dynamic_next_import(&module, &position, &import);)
-        if ((uintptr_t)import.slot == slot)
-            return strcmp(import.name, "MPI_Abort") == 0;
-    return false;
+    return search.death->kind == MG_DEATH_MPI_ABORT && is_slot_of("MPI_Abort", slot);
 }
 
-static bool call(struct path *path, bool is_fatal)
+/* Whether a function begins by overwriting its first argument, or is abort. */
+static bool ignores_first_argument(uintptr_t pc)
 {
-    const uint64_t *registers = path->state.registers;
-    const uint64_t arguments[] = { registers[MG_RDI], registers[MG_RSI], registers[MG_RDX],
-                                   registers[MG_RCX], registers[MG_R8],  registers[MG_R9] };
+    static struct mg_emulator state;
+    struct mg_instruction op;
+
+    state = (struct mg_emulator){ 0 };
+    mg_emulator_forget(&state, pc, true);
+    state.registers[argument_registers[0]] = MG_EMULATOR_RESULT;
+    for (int i = 0; i < MOST_OPENING_STEPS && mg_instruction_decode(pc, &op); i++, pc = op.next) {
+        if (op.flow == MG_FLOW_JUMP_BY_SLOT && is_slot_of("abort", op.target))
+            return true;
+        if (op.flow != MG_FLOW_ON ||
+            (op.in_memory && state.registers[op.base] == MG_EMULATOR_RESULT))
+            break;
+        mg_emulator_execute(&state, &op);
+    }
+    for (size_t i = 0; i < MG_EMULATOR_CELLS; i++)
+        state.exposed |= state.cells[i].value == MG_EMULATOR_RESULT;
+    return !state.tested && !state.exposed &&
+           !count_of(MG_EMULATOR_RESULT, state.registers, MG_NO_REGISTER);
+}
+
+/* Compilers copy the code that follows a test into both of its branches. */
+static bool is_copy_of_fatal_call(const struct mg_instruction *op, uint64_t first_argument)
+{
+    return search.given.faulting_callee && search.given.faulting_callee == op->target &&
+           search.given.operands[0] == first_argument;
+}
+
+static bool call(struct path *path, const struct mg_instruction *op)
+{
+    bool is_fatal = op->flow == MG_FLOW_JUMP_BY_SLOT && is_fatal_jump(op->target);
+    uint64_t arguments[ARGUMENTS];
+
+    for (size_t i = 0; i < ARGUMENTS; i++)
+        arguments[i] = path->state.registers[argument_registers[i]];
+
+    /* On AArch64, a result that is left in its register looks like the next call's argument. */
+    if (argument_registers[0] == MG_RESULT_REGISTER && op->flow == MG_FLOW_CALL &&
+        ignores_first_argument(op->target))
+        arguments[0] = 0;
     if (count_of(path->pc, search.refusal->frames, MG_MEMORY_FRAMES))
         return get_away(); /* the next round of a loop */
-    if (is_fatal || count_of(path->pc, search.death->frames, search.death->frame_count))
+    if (search.death->signal == SIGSEGV && path->pc == search.death->frames[1])
+        search.outcome.faulting_callee = op->target;
+    if (is_fatal || is_copy_of_fatal_call(op, arguments[0]) ||
+        count_of(path->pc, search.death->frames, search.death->frame_count))
         return arrive(path, arguments, true);
     if (!search.outcome.first_call)
         search.outcome.first_call = path->pc;
-    search.outcome.made_given_call |= path->pc == search.given_call;
+    search.outcome.made_given_call |= path->pc == search.given.first_call;
     path->state.exposed |= count_of(MG_EMULATOR_RESULT, arguments, ARGUMENTS) > 0;
     mg_emulator_forget(&path->state, path->pc, false);
     return true;
@@ -112,16 +155,16 @@ static bool go_back(struct path *path)
     if (++path->depth == MG_MEMORY_FRAMES || path->state.left_status)
         return get_away();
     path->pc = search.refusal->frames[path->depth];
-    path->state.registers[MG_RSP] += sizeof path->pc;
+    path->state.registers[MG_STACK_POINTER] += MG_MACHINE_CALL_BYTES;
     return true;
 }
 
-static bool branch(struct path *path, unsigned opcode, uintptr_t target)
+static bool branch(struct path *path, const struct mg_instruction *op)
 {
-    int holds = mg_emulator_holds(&path->state, opcode);
+    int holds = mg_emulator_branches(&path->state, op);
     if (holds >= 0 && count_of(path->pc, search.branches, search.branch_count) < MOST_ROUNDS) {
         search.branches[search.branch_count++] = path->pc;
-        path->pc = holds ? target : path->pc;
+        path->pc = holds ? op->target : path->pc;
         return true;
     }
     if (count_of(path->pc, search.forks, search.fork_count))
@@ -129,7 +172,7 @@ static bool branch(struct path *path, unsigned opcode, uintptr_t target)
     search.forks[search.fork_count++] = path->pc;
 
     /* Both ways wait their turn, so that near places are found before the room runs out. */
-    for (int way = 0; way < 2; way++, path->pc = target) {
+    for (int way = 0; way < 2; way++, path->pc = op->target) {
         if (search.path_count == MOST_PATHS)
             return get_away();
         search.paths[search.path_count++] = *path;
@@ -146,31 +189,31 @@ static bool step(struct path *path)
         return arrive(path, (uint64_t[ARGUMENTS]){ mg_emulator_address(&path->state, &op) },
                       !op.in_memory);
 
-    uintptr_t target = op.next + (uintptr_t)op.immediate;
-    path->pc = op.opcode == 0xe9 || op.opcode == 0xeb ? target : op.next;
-    if (op.opcode == 0xe8 || (op.opcode == 0xff && op.reg % 8 == 2))
-        return call(path, false);
-    if (is_jump_by_slot(&op))
-        return call(path, is_fatal_jump((uintptr_t)op.displacement)) && go_back(path);
-    if (op.opcode == 0xff && op.reg % 8 == 4)
+    path->pc = op.flow == MG_FLOW_JUMP ? op.target : op.next;
+    if (op.flow == MG_FLOW_CALL)
+        return call(path, &op);
+    if (op.flow == MG_FLOW_JUMP_BY_SLOT)
+        return call(path, &op) && go_back(path);
+    if (op.flow == MG_FLOW_UNKNOWN)
         return get_away();
-    if (op.opcode == 0xc3)
+    if (op.flow == MG_FLOW_RETURN)
         return go_back(path);
-    if (op.opcode >> 4 == 0x7 || op.opcode >> 4 == 0x18)
-        return branch(path, op.opcode, target);
-    mg_emulator_execute(&path->state, &op);
+    if (op.flow == MG_FLOW_BRANCH)
+        return branch(path, &op);
+    if (op.flow == MG_FLOW_ON)
+        mg_emulator_execute(&path->state, &op);
     return true;
 }
 
-static struct outcome follow(uint64_t result, uintptr_t given_call)
+static struct outcome follow(uint64_t result, const struct outcome *given)
 {
     search.outcome = (struct outcome){ 0 };
-    search.given_call = given_call;
+    search.given = given ? *given : search.outcome;
     search.branch_count = search.fork_count = search.steps = 0;
     search.path_count = 1;
     search.paths[0] = (struct path){ .pc = search.refusal->frames[0] };
     mg_emulator_forget(&search.paths[0].state, 1, true);
-    search.paths[0].state.registers[MG_RAX] = result;
+    search.paths[0].state.registers[MG_RESULT_REGISTER] = result;
     for (size_t i = 0; i < search.path_count; i++) {
         while (step(&search.paths[i]))
             continue;
@@ -238,11 +281,11 @@ static bool was_passed_over(const struct mg_refusal *refusal, const struct mg_de
     /* A catch block around all of main ends in a return, so an exit proves nothing. */
     if (death->kind != MG_DEATH_EXIT && exception_was_handled(refusal))
         return true;
-    struct outcome refused = follow(gives_pointer ? 0 : MG_EMULATOR_RESULT, 0);
+    struct outcome refused = follow(gives_pointer ? 0 : MG_EMULATOR_RESULT, NULL);
     if (!refused.reached) /* as when an exception or an interpreter is in between */
         return !is_fault && is_about_a_file(error_number);
 
-    struct outcome served = follow(gives_pointer ? MG_EMULATOR_RESULT : 0, refused.first_call);
+    struct outcome served = follow(gives_pointer ? MG_EMULATOR_RESULT : 0, &refused);
     if (!served.reached || !(served.tested || refused.tested) ||
         passes_result_on(&refused, &served) ||
         (is_fault && (!gives_pointer || (served.at_call && served.exposed))))
@@ -263,6 +306,6 @@ uint32_t mg_aftermath_review(const struct mg_refusal *refusal, const struct mg_d
         return MG_REFUSAL_PASSED_OVER;
     bool is_unchecked = mg_memory_returns_pointer(refusal->allocator) &&
                         mg_instruction_decode(refusal->frames[0], &first) &&
-                        !follow(MG_EMULATOR_RESULT, 0).tested_anywhere;
+                        !follow(MG_EMULATOR_RESULT, NULL).tested_anywhere;
     return is_unchecked ? MG_REFUSAL_UNCHECKED : 0;
 }

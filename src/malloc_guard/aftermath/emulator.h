@@ -1,4 +1,7 @@
-/* Emulates x86-64 code, without running it. Signal handler.
+/* Emulates machine code, without running it. Signal handler.
+
+   It knows the instructions by which compilers pass on a pointer or a status, and ignores the
+   widths of operands.
 
    An unknown value is represented by a large pseudo-random number that depends on how the value
    was computed. So sums and addresses work as they do for known values, and equal numbers mean
@@ -34,8 +37,46 @@ void mg_emulator_forget(struct mg_emulator *state, uint64_t seed, bool all);
 
 uint64_t mg_emulator_address(const struct mg_emulator *state, const struct mg_instruction *op);
 
-/* Whether the condition in an opcode's low bits holds: 1, 0, or -1 if that is not known. */
-int mg_emulator_holds(const struct mg_emulator *state, unsigned opcode);
+/* Whether a branch is taken: 1, 0, or -1 if that is not known. */
+int mg_emulator_branches(struct mg_emulator *state, const struct mg_instruction *op);
 
-/* For an instruction that is no jump, call or return. */
+/* For an instruction whose flow is MG_FLOW_ON. */
 void mg_emulator_execute(struct mg_emulator *state, const struct mg_instruction *op);
+
+/* The rest is for the processors' files. Operations and conditions are numbered as on x86-64. */
+enum mg_operation {
+    MG_OP_ADD,
+    MG_OP_OR,
+    MG_OP_ADC,
+    MG_OP_SBB,
+    MG_OP_AND,
+    MG_OP_SUB,
+    MG_OP_XOR,
+    MG_OP_CMP,
+    MG_OP_TEST
+};
+
+/* A condition plus 1 is its opposite. */
+enum {
+    MG_IF_OVERFLOW = 0,
+    MG_IF_BELOW = 2,
+    MG_IF_EQUAL = 4,
+    MG_IF_NOT_ABOVE = 6,
+    MG_IF_NEGATIVE = 8,
+    MG_IF_LESS = 12,
+    MG_IF_NOT_GREATER = 14
+};
+
+/* Whether the condition in the low four bits holds: 1, 0, or -1 if that is not known. */
+int mg_emulator_holds(const struct mg_emulator *state, unsigned condition);
+
+/* Returns what becomes of `left`. It counts as the latest comparison. */
+uint64_t mg_emulator_calculate(struct mg_emulator *state, enum mg_operation operation,
+                               uint64_t left, uint64_t right);
+
+bool mg_emulator_is_on_stack(const struct mg_emulator *state, uint64_t address);
+uint64_t mg_emulator_load(const struct mg_emulator *state, uint64_t address);
+void mg_emulator_store(struct mg_emulator *state, uint64_t address, uint64_t value);
+
+/* Stores, and notes what other functions may learn from that. */
+void mg_emulator_write(struct mg_emulator *state, uint64_t address, uint64_t value, bool is_global);
