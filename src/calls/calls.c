@@ -1,5 +1,9 @@
-/* Looks calls up in the generated table. Any context. */
+/* Looks calls up in the generated table. Any context.
+
+   The front library exports these functions, so that a rank maps the table only once. */
 #include "calls/calls.h"
+
+#include "base/compiler.h"
 
 #include <string.h>
 
@@ -9,22 +13,22 @@ struct call_row {
 
 #include "call_table.inc"
 
-bool mg_call_exists(unsigned call)
+MG_EXPORT bool mg_call_exists(unsigned call)
 {
     return call < MG_CALLS && rows[call].name != 0;
 }
 
-const char *mg_call_name(unsigned call)
+MG_EXPORT const char *mg_call_name(unsigned call)
 {
     return mg_call_exists(call) ? &names[rows[call].name] : "an unknown MPI call";
 }
 
-const struct mg_traits *mg_call_traits(unsigned call)
+MG_EXPORT const struct mg_traits *mg_call_traits(unsigned call)
 {
     return &family_traits[mg_call_exists(call) ? call / MG_FORMS : 0];
 }
 
-struct mg_params mg_call_params(unsigned call)
+MG_EXPORT struct mg_params mg_call_params(unsigned call)
 {
     if (!mg_call_exists(call))
         return (struct mg_params){ params, 0 };
@@ -42,7 +46,7 @@ static int compare_stem(const char *stem, size_t length, const char *known)
     return known[length] ? -1 : 0;
 }
 
-unsigned mg_call_find(const char *stem, size_t length)
+MG_EXPORT unsigned mg_call_find(const char *stem, size_t length)
 {
     for (size_t low = 0, high = MG_LENGTH(wrapped_by_name); low < high;) {
         size_t middle = (low + high) / 2;
