@@ -12,7 +12,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define VARIABLE MG_INTERNAL_PREFIX "OUTCOME"
 #define LOCAL_DIRECTORY "/tmp"
 
 void mg_outcome_expect(const char *report_dir)
@@ -26,13 +25,13 @@ void mg_outcome_expect(const char *report_dir)
             chosen = directories[i];
     snprintf(path, sizeof path, "%s/.mpiguard-run-%016" PRIx64, chosen ? chosen : LOCAL_DIRECTORY,
              mg_identity_token());
-    setenv(VARIABLE, path, true);
+    setenv(MG_OUTCOME_VARIABLE, path, true);
 }
 
 void mg_outcome_tell(bool has_error, const char *job_id, const char *report_path)
 {
     static bool has_fallen_back; /* for good, because the local lines count as the later ones */
-    const char *path = getenv(VARIABLE);
+    const char *path = getenv(MG_OUTCOME_VARIABLE);
     if (!path || !*path)
         return;
     struct mg_arena scratch = { 0 };
@@ -77,7 +76,7 @@ static void take_file(struct mg_arena *arena, struct mg_store *file, struct mg_f
 struct mg_failed_jobs mg_outcome_collect(struct mg_arena *arena)
 {
     struct mg_failed_jobs failed = { 0 };
-    const char *path = getenv(VARIABLE);
+    const char *path = getenv(MG_OUTCOME_VARIABLE);
     if (path) {
         struct mg_store chosen = mg_store_of(path);
         struct mg_store local = mg_store_at(LOCAL_DIRECTORY, chosen.name);

@@ -6,8 +6,11 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/options.h"
 
 #include <stdbool.h>
+
+#define MG_OUTCOME_VARIABLE MG_INTERNAL_PREFIX "OUTCOME"
 
 struct mg_failed_jobs {
     MG_LIST(const char *) lines; /* "JOB PATH" */
