@@ -94,7 +94,7 @@ static uint64_t first_function(struct mg_target *target, const struct mg_native_
 
 static bool is_complete(const struct mg_native_stack *stack)
 {
-    return stack->whole && stack->count < MG_UNWIND_MOST_FRAMES;
+    return stack->whole && !stack->has_gap && stack->count < MG_UNWIND_MOST_FRAMES;
 }
 
 /* Its first function is in the MPI library, and it is not running a callback. */
