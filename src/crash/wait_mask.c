@@ -29,7 +29,7 @@ static struct mg_dynamic libc;
 
 void mg_wait_mask_prepare(void)
 {
-    if (mg_dynamic_find(mg_dynamic_defines, "gnu_get_libc_version", &libc))
+    if (mg_dynamic_by_symbol(0, "gnu_get_libc_version", &libc))
         for (size_t i = 0; i < MG_LENGTH(waits); i++)
             waits[i].function = (uintptr_t)mg_dynamic_symbol(&libc, waits[i].name);
 }
