@@ -1,5 +1,6 @@
 """Every name binds as it would without mpiguard, and every way into MPI is still guarded."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -57,6 +58,15 @@ def test_a_plug_in_is_guarded(jobs, mpi, host_flags, plugin_flags, script):
     arguments = steps(f"{script} call start call hang", plugin=plugin, library=library)
     host = compile_program("front/host.c", flags=host_flags)
     assert_hang_is_seen(jobs, mpi.launch(2, host, *arguments), plugin)
+
+
+def test_a_plug_in_is_guarded_after_more_modules_than_are_kept(jobs, mpich, tmp_path):
+    plugin = mpich.compile("front/plugin.c", shared=True)
+    other = compile_program("front/stand_in.c", shared=True)
+    crowd = [word for number in range(200)
+             for word in ("load", shutil.copy(other, tmp_path / f"lib{number}.so"))]
+    arguments = crowd + steps("open l plugin call start call hang", plugin=plugin)
+    assert_hang_is_seen(jobs, mpich.launch(2, compile_program("front/host.c"), *arguments), plugin)
 
 
 def test_a_plug_in_is_guarded_after_clearenv(jobs, mpich):

@@ -1,6 +1,7 @@
 /* A program without MPI that loads plug-ins. Its arguments are steps:
 
        open FLAGS PATH   FLAGS are letters: n for RTLD_NOW, g for RTLD_GLOBAL, d for RTLD_DEEPBIND
+       load PATH         a module that no later step uses
        call NAME         in the latest plug-in that has it
        clearenv
        close             the latest plug-in; says so if it stays loaded
@@ -26,6 +27,9 @@ int main(int argc, char **argv)
                                                       (strchr(flags, 'g') ? RTLD_GLOBAL : 0) |
                                                       (strchr(flags, 'd') ? RTLD_DEEPBIND : 0));
             if (!handles[count++])
+                return puts(dlerror()), 1;
+        } else if (strcmp(argv[i], "load") == 0) {
+            if (!dlopen(argv[++i], RTLD_LAZY))
                 return puts(dlerror()), 1;
         } else if (strcmp(argv[i], "call") == 0) {
             void (*function)(void) = NULL;
