@@ -11,7 +11,7 @@ enum mg_inquiry_kind {
     MG_INQUIRY_STACK,   /* which variable of this frame holds the buffer? */
     MG_INQUIRY_STATIC,  /* which static variable holds it? */
     MG_INQUIRY_POINTER, /* through which pointer or container does this frame pass it? */
-    MG_INQUIRY_SOURCE,  /* does this frame's source file ever read the source from a status? */
+    MG_INQUIRY_SOURCE,  /* does it matter to the calls at `pieces` whose message each receives? */
 };
 
 /* How the bits of a number are read. */

@@ -7,6 +7,7 @@
 
 #include "calls/predefined.h"
 #include "inspect/symbols/symbol_name.h"
+#include "inspect/variables/influence.h"
 #include "inspect/variables/statement.h"
 #include "inspect/variables/types.h"
 #include "record/op.h"
@@ -267,15 +268,51 @@ static void search_statics(struct job *job)
         judge(job, variable, &type, reply->start, reply);
 }
 
-static bool ignores_source(struct job *job, const struct mg_location *call)
+/* Narrows a function to the innermost one that is inlined there at `pc`. */
+static void find_inlined(Dwarf_Die *function, uint64_t pc)
 {
-    MG_EACH (source, call->sources) {
-        const char *text = mg_statement_read_file(&job->arena, source->file);
+    Dwarf_Die die;
 
-        if (!text || strcasestr(text, "MPI_SOURCE") || strcasestr(text, "get_source"))
-            return false;
+    for (int end = dwarf_child(function, &die), depth = 0; !end && depth < MOST_NESTING;) {
+        int tag = dwarf_tag(&die);
+
+        if ((tag != DW_TAG_lexical_block && tag != DW_TAG_inlined_subroutine) ||
+            dwarf_haspc(&die, pc) <= 0) {
+            end = dwarf_siblingof(&die, &die);
+            continue;
+        }
+        if (tag == DW_TAG_inlined_subroutine)
+            *function = die;
+        end = dwarf_child(&die, &die);
+        depth++;
     }
-    return call->sources.count > 0;
+}
+
+/* The calls must all be in one function. */
+static bool ignores_source(struct job *job)
+{
+    const struct mg_inquiry_request *request = job->frame.request;
+    uint32_t lines[MG_INQUIRY_PIECES], count = 0;
+    const char *file = NULL;
+    Dwarf_Die first, function;
+
+    for (; count < request->piece_count && count < MG_INQUIRY_PIECES; count++) {
+        uint64_t pc = request->pieces[count].address - 1 - job->frame.bias;
+        struct mg_location call = { 0 };
+
+        if (!mg_debug_info_function(job->info, pc, &function))
+            return false;
+        find_inlined(&function, pc);
+        mg_debug_info_add_sources(job->info, pc, &job->arena, &call);
+        if (call.sources.count == 0 || !call.sources.items[0].file ||
+            (file &&
+             (function.addr != first.addr || strcmp(file, call.sources.items[0].file) != 0)))
+            return false;
+        first = function;
+        file = call.sources.items[0].file;
+        lines[count] = call.sources.items[0].line;
+    }
+    return file && mg_influence_is_absent(&job->arena, &first, file, lines, count);
 }
 
 static void search_frame(struct job *job)
@@ -287,12 +324,11 @@ static void search_frame(struct job *job)
         job->reply->result = MG_INQUIRY_FUTILE;
     if (!mg_debug_info_function(job->info, job->frame.pc, &job->frame.function))
         return;
-    mg_debug_info_add_sources(job->info, job->frame.pc, &job->arena, &call);
     if (kind == MG_INQUIRY_SOURCE) {
-        job->reply->result =
-            ignores_source(job, &call) ? MG_INQUIRY_IGNORES_SOURCE : MG_INQUIRY_UNKNOWN;
+        job->reply->result = ignores_source(job) ? MG_INQUIRY_IGNORES_SOURCE : MG_INQUIRY_UNKNOWN;
         return;
     }
+    mg_debug_info_add_sources(job->info, job->frame.pc, &job->arena, &call);
     for (size_t i = call.sources.count; i > 0; i--)
         *MG_PUSH(&job->arena, job->statements) =
             mg_statement_read(&job->arena, &call.sources.items[i - 1]);

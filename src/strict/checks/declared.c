@@ -243,13 +243,19 @@ uint64_t mg_declared_check(struct mg_checked_call *call, const struct mg_region 
     return end - reply->end;
 }
 
-bool mg_declared_ignores_source(uint64_t site)
+/* A function that is called from two places may have returned between the calls. */
+bool mg_declared_ignores_source(const uint64_t *sites, size_t count)
 {
-    struct mg_inquiry_request request = {
-        .kind = MG_INQUIRY_SOURCE,
-        .return_address = mg_record ? mg_site_address(&mg_record->paths, site) : 0
-    };
+    struct mg_inquiry_request request = { .kind = MG_INQUIRY_SOURCE };
 
+    for (size_t i = 0; i < count; i++) {
+        if (!mg_record || mg_site_caller(&mg_record->paths, sites[i]) !=
+                              mg_site_caller(&mg_record->paths, sites[0]))
+            return false;
+        request.pieces[request.piece_count++].address =
+            mg_site_address(&mg_record->paths, sites[i]);
+    }
+    request.return_address = request.pieces[0].address;
     pthread_mutex_lock(&mutex);
     uint32_t result = inquire(&request, mg_sites_module(request.return_address)).result;
 

@@ -13,5 +13,6 @@ struct mg_variable {
 uint64_t mg_declared_check(struct mg_checked_call *call, const struct mg_region *region,
                            int parameter, bool is_on_heap, struct mg_variable *variable);
 
-/* Whether the source file of a site surely never reads the source from a status. */
-bool mg_declared_ignores_source(uint64_t site);
+/* Whether the source text shows that it does not matter to these calls whose message each receives.
+   They posted and completed some receives, in this order. */
+bool mg_declared_ignores_source(const uint64_t *sites, size_t count);

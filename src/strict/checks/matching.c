@@ -1,6 +1,7 @@
 /* Queues announcements and receives by channel, and compares each pair. Application thread. */
 #include "strict/checks/matching.h"
 
+#include "strict/checks/buffers.h"
 #include "strict/checks/receives.h"
 #include "strict/tracking/contacts.h"
 #include "strict/tracking/sites.h"
@@ -9,6 +10,8 @@
 
 /* If this many receives lack an announcement, their sends are made where no wrapper sees them. */
 enum { MOST_UNSETTLED = 1 << 18 };
+
+enum { MOST_HASHED_BYTES = 1024 };
 
 struct mg_receives mg_receives;
 
@@ -76,7 +79,7 @@ static void compare(struct mg_receive_channel *channel, const struct mg_posted_r
 
     if (MG_UNLIKELY(fit != MG_FITS))
         mg_receives_report_misfit(receive, announcement, fit);
-    if (MG_UNLIKELY(receive->from.comm->wildcard.order) && receive->receipt.ended_at &&
+    if (MG_UNLIKELY(mg_races_may_be_open) && receive->receipt.ended_at &&
         !receive->receipt.takes_any_source)
         mg_races_check(receive->from.comm, &receive->receipt, announcement);
 }
@@ -353,8 +356,29 @@ static bool is_truncation(int result)
     return error_class == MPI_ERR_TRUNCATE;
 }
 
-/* A matching probe has shown the program its message, as a status does. */
-static void write_receipt(struct mg_posted_receive *receive, const struct mg_checked_call *call)
+/* A status shows the sender, and so does a matching probe. The data of a non-blocking receive may
+   still be in its shadow. */
+static MG_NOINLINE uint64_t hash_content(const struct mg_posted_receive *receive,
+                                         const struct mg_checked_call *call, int bytes)
+{
+    const struct mg_region *into = &receive->into;
+    uint64_t status = mg_call_has(call, MG_ROLE_STATUS) ? MG_ARG(call, STATUS, uint64_t)
+                                                        : MG_ARG(call, STATUSES, uint64_t);
+
+    if ((receive->receipt.takes_any_source && status != MG_WORD(MPI_STATUS_IGNORE)) ||
+        mg_call_family(receive->receipt.place.call) == MG_CALL_Mrecv)
+        return 0;
+    if (bytes == 0)
+        return 1;
+    if (bytes < 0 || bytes > MOST_HASHED_BYTES || call->traits->call_class != MG_CLASS_RECV ||
+        !mg_region_has_data(into) || !into->type->handle.permanent || !mg_region_is_dense(into) ||
+        bytes > into->count * into->type->bytes || !mg_buffers_can_read(into))
+        return 0;
+    return mg_hash_bytes((uint64_t)bytes, (const void *)into->address, (size_t)bytes);
+}
+
+static void write_receipt(struct mg_posted_receive *receive, const struct mg_checked_call *call,
+                          int bytes)
 {
     struct mg_receipt *receipt = &receive->receipt;
     enum mg_class call_class = call->traits->call_class;
@@ -365,14 +389,12 @@ static void write_receipt(struct mg_posted_receive *receive, const struct mg_che
     receipt->is_awaited = call_class == MG_CLASS_RECV ||
                           (call_class == MG_CLASS_WAIT && (call->traits->mode == MG_MODE_ONE ||
                                                            call->traits->mode == MG_MODE_ALL));
-    if (MG_LIKELY(!receipt->takes_any_source) || !receive->channel)
-        return;
-    uint64_t status = mg_call_has(call, MG_ROLE_STATUS) ? MG_ARG(call, STATUS, uint64_t)
-                                                        : MG_ARG(call, STATUSES, uint64_t);
-    bool is_probed = mg_call_family(receipt->place.call) == MG_CALL_Mrecv;
-
-    receipt->status_site = status != MG_WORD(MPI_STATUS_IGNORE) || is_probed ? call->place.site : 0;
-    mg_races_note_wildcard(receive->from.comm, receipt);
+    receipt->end_site = call->place.site;
+    receipt->content = MG_UNLIKELY(receipt->takes_any_source || mg_races_may_be_open)
+                           ? hash_content(receive, call, bytes)
+                           : 0;
+    if (MG_UNLIKELY(receipt->takes_any_source) && receive->channel)
+        mg_races_note_wildcard(receive->from.comm, receipt);
 }
 
 void mg_matching_complete(struct mg_posted_receive *receive, const MPI_Status *status, int result,
@@ -399,7 +421,7 @@ void mg_matching_complete(struct mg_posted_receive *receive, const MPI_Status *s
     {
         MG_TABLES_LOCKED;
         resolve(receive, status);
-        write_receipt(receive, call);
+        write_receipt(receive, call, bytes);
         finish(receive, MG_RECEIVE_RECEIVED, bytes >= 0 ? bytes : -1);
     }
     while (__atomic_load_n(&unsettled, __ATOMIC_RELAXED) > 0 && mg_announcements_read())

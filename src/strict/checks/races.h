@@ -2,7 +2,10 @@
    names its source. Application thread, under the tables' lock unless one says otherwise.
 
    The message must surely not depend on the first receive. That is so if the rank told nobody
-   anything between the two receives, or if the sender had heard nothing since they last met. */
+   anything between the two receives, or if the sender had heard nothing since they last met.
+
+   Nor must the second receive depend on what the first took. That is so if one call waited for
+   both, if the two messages look the same to the program, or if its source text shows it. */
 #pragma once
 
 #include "interpose/errors/faults.h"
@@ -14,7 +17,8 @@ struct mg_announcement;
 struct mg_receipt {
     struct mg_fault_place place;
     uint64_t order, posted_at, ended_at, meetings;
-    uint64_t status_site; /* the call that gave the program its status, or 0 */
+    uint64_t end_site; /* the call that completed it */
+    uint64_t content;  /* a hash of all that the program got from it, or 0 if that is not known */
     int source, wanted_tag;
     bool takes_any_source;
     bool is_awaited; /* the program could not go on without it, and sent nothing in that call */
@@ -26,7 +30,7 @@ extern __attribute__((visibility("hidden"))) _Atomic bool mg_races_may_be_open;
 /* Call this for a receive from MPI_ANY_SOURCE as soon as it has ended. */
 void mg_races_note_wildcard(struct mg_communicator *comm, const struct mg_receipt *receipt);
 
-/* Call this for any other, with its message, if the communicator has a `wildcard`. */
+/* Call this for any other, with its message, once races may be open. */
 void mg_races_check(struct mg_communicator *comm, const struct mg_receipt *receipt,
                     const struct mg_announcement *message);
 
