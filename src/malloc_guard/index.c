@@ -22,7 +22,7 @@
 #include <unistd.h>
 
 enum { SLAB_BYTES = 256 << 10, FIRST_BUCKETS = 1 << 10 };
-enum { PAGE_BYTES = 4096, SMALLEST_CHUNK_BYTES = 32 };
+enum { PAGE_BYTES = 4096, SMALLEST_CHUNK_BYTES = 32, RECENT_FREES = 16 };
 
 /* Blocks that start in one granule of addresses share a bucket. Adjacent granules form a
    district and have adjacent buckets, so the table has the same locality as the program's use of
@@ -367,6 +367,18 @@ bool mg_malloc_find_neighbour(uintptr_t start, uintptr_t end, struct mg_heap_blo
         next = find(at);
     return leave_with(
         next && !(node && node->block.start + node->block.bytes == start) ? next : node, block);
+}
+
+/* A mapping may have taken the place of a block that starts a page. */
+bool mg_malloc_was_just_freed(uintptr_t start, size_t bytes)
+{
+    if (start % PAGE_BYTES == 0 || !enter())
+        return false;
+    const struct node *node = find(start) ? NULL : spare_nodes;
+
+    for (int i = 1; node && (node->block.start != start || node->block.bytes != bytes); i++)
+        node = i < RECENT_FREES ? node->next : NULL;
+    return leave_with(node, &(struct mg_heap_block){ 0 });
 }
 
 void mg_malloc_watch_block(uintptr_t address)

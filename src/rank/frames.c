@@ -24,6 +24,7 @@ bool mg_frames_find(uint64_t word, struct mg_stack_frame *frame)
             continue;
         *frame = (struct mg_stack_frame){ .return_address = own.pc,
                                           .caller = cursor.registers.pc,
+                                          .start = own.values[MG_MACHINE_SP],
                                           .cfa = cfa };
         for (int i = 0; i < MG_MACHINE_REGISTERS; i++)
             frame->registers[i] = own.values[i];

@@ -9,7 +9,7 @@
 struct mg_stack_frame {
     uint64_t return_address; /* into its function */
     uint64_t caller;         /* its own return address */
-    uint64_t cfa;            /* where it ends */
+    uint64_t start, cfa;     /* its lowest address, and where it ends */
     uint64_t registers[MG_INQUIRY_REGISTERS];
 };
 

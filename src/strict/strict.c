@@ -135,7 +135,7 @@ static int check_and_run(struct mg_checked_call *call)
         mg_loans_drop(call->loans);
         call->loans = NULL;
     }
-    mg_freed_receives_tend();
+    mg_freed_receives_tend(call);
     return result;
 }
 

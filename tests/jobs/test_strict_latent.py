@@ -3,11 +3,14 @@
 Each program has its faults beside correct look-alikes, and only the marked lines may be reported.
 """
 
+from itertools import product
+
 import pytest
 
 from strict_marks import assert_found_as_marked, finding_at
 
 FORTRAN = ["-ffree-line-length-none"]
+MPIF_H = [*FORTRAN, "-DMPIF_H", "-fallow-argument-mismatch"]
 
 
 @pytest.mark.parametrize("source, flags", [
@@ -56,26 +59,55 @@ def test_one_sided_communication(jobs, mpi):
     finding_at(job, app, "EXPOSES").site_at(app, "FREES_MEMORY")
 
 
-def test_wildcard_races(jobs, mpi):
-    app = mpi.compile("strict/wildcards.c")
+@pytest.mark.parametrize("level", ["-O0", pytest.param("-O2", marks=pytest.mark.slow)])
+def test_wildcard_races(jobs, mpi, level):
+    app = mpi.compile("strict/wildcards.c", flags=[level])
     job = jobs.run(mpi.launch(3, app), check="strict")
     assert_found_as_marked(job, app)
     finding_at(job, app, "WILD").site_at(app, "LOSES")
 
 
-def test_wildcards_that_cannot_lose(jobs, any_mpi):
-    job = jobs.run(any_mpi.launch(3, any_mpi.compile("strict/adaptive.c")), check="strict")
+@pytest.mark.parametrize("level", ["-O0", pytest.param("-O2", marks=pytest.mark.slow)])
+def test_wildcards_that_cannot_lose(jobs, any_mpi, level):
+    app = any_mpi.compile("strict/adaptive.c", flags=[level])
+    job = jobs.run(any_mpi.launch(3, app), check="strict")
     job.assert_silent()
     assert "OK" in job.stdout
 
 
-def test_finalize_belongs_to_the_main_thread(jobs, openmpi):
-    app = openmpi.compile("strict/thread_rules.c")
-    assert_found_as_marked(jobs.run(openmpi.launch(2, app), check="strict"), app)
+@pytest.mark.slow
+def test_wildcard_race_in_fixed_form(jobs, any_mpi):
+    app = any_mpi.compile("strict/wildcards.f", flags=["-w"])
+    assert_found_as_marked(jobs.run(any_mpi.launch(3, app), check="strict"), app)
 
 
-def test_concurrent_collectives(jobs, any_mpi):
-    app = any_mpi.compile("strict/thread_rules.c")
-    finding = jobs.start(any_mpi.launch(2, app, "at_once"), check="strict").wait_for_report().first
+def builds(stem, quick):
+    """Each MPI, binding and level of optimisation. All but those in `quick` are slow."""
+    languages = {"c++": (f"{stem}.cc", []), "mpif.h": (f"{stem}.F90", MPIF_H),
+                 "mpi": (f"{stem}.F90", FORTRAN), "mpi_f08": (f"{stem}.F90", [*FORTRAN, "-DF08"])}
+    for mpi, language, level in product(["openmpi", "mpich"], languages, ["-O0", "-O2"]):
+        name, (source, flags) = f"{mpi}-{language}{level}", languages[language]
+        yield pytest.param(mpi, f"strict/{source}", ["-w", level, *flags], id=name,
+                           marks=[] if name in quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("mpi_name, source, flags",
+                         builds("races", ["mpich-c++-O2", "openmpi-mpi_f08-O0", "mpich-mpif.h-O2"]))
+def test_races_in_other_languages(jobs, request, mpi_name, source, flags):
+    mpi = request.getfixturevalue(mpi_name)
+    app = mpi.compile(source, flags=flags)
+    job = jobs.run(mpi.launch(3, app), check="strict", limit_s=300)
+    assert_found_as_marked(job, app, optimised="-O2" in flags)
+
+
+@pytest.mark.parametrize("mpi_name, source, flags", [
+    ("openmpi", "strict/thread_rules.c", []),
+    *builds("thread_rules", ["mpich-mpi-O2"]),
+])
+def test_rules_for_threads(jobs, request, mpi_name, source, flags):
+    mpi = request.getfixturevalue(mpi_name)
+    app = mpi.compile(source, flags=["-fopenmp", *flags])
+    assert_found_as_marked(jobs.run(mpi.launch(2, app), check="strict"), app)
+    finding = jobs.start(mpi.launch(2, app, "at_once"), check="strict").wait_for_report().first
     assert finding.check == "concurrent-collectives" and finding.culprits == {0}
     finding.site_at(app, "AT_ONCE")

@@ -43,12 +43,13 @@ static bool have_same_elements(const struct mg_rma_access *a, const struct mg_rm
 }
 
 /* One origin's atomic calls are ordered. Different origins' are atomic only with the same
-   reduction, though libraries allow more, and locks that are built of such calls rely on that. */
+   reduction, though libraries allow more, and locks that are built of such calls rely on that. Two
+   buffers at the origin are left to the checks of pending buffers. */
 bool mg_conflicts_between(const struct mg_rma_access *a, const struct mg_rma_access *b,
                           unsigned *fault_flags)
 {
     *fault_flags = 0;
-    if (!writes(a) && !writes(b))
+    if ((!writes(a) && !writes(b)) || a->flags & b->flags & MG_RMA_AT_ORIGIN)
         return false;
     if (a->kind != MG_RMA_ATOMIC || b->kind != MG_RMA_ATOMIC || !have_same_elements(a, b))
         return true;
@@ -168,7 +169,7 @@ static bool compare(const struct mg_span_node *node, void *context)
     }
     bool is_fault = a->kind == MG_RMA_ASSERTIONS ? a->reduction != b->reduction
                     : a->kind == MG_RMA_NO_PUT
-                        ? writes(b)
+                        ? writes(b) && !(b->flags & MG_RMA_AT_ORIGIN)
                         : a->origin_world_rank != b->origin_world_rank && !may_precede(a, b) &&
                               !may_precede(b, a) && mg_conflicts_between(a, b, &flags);
 

@@ -27,6 +27,8 @@ enum mg_rma_flag {
     /* Under a lock, a message may order two accesses. These say when that cannot be. */
     MG_RMA_HAS_HEARD = 1 << 2, /* the origin may have heard from others before it */
     MG_RMA_HAS_TOLD = 1 << 3,  /* it may have told others after completing it */
+
+    MG_RMA_AT_ORIGIN = 1 << 4, /* it is the call's own buffer, in the origin's part of the window */
 };
 
 /* Bytes of one target's window that one call touches. */

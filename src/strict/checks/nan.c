@@ -4,9 +4,11 @@
 #include "calls/predefined.h"
 #include "strict/checks/buffers.h"
 #include "strict/tracking/sites.h"
+#include "strict/transport/announcements.h"
 
 #include <float.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <string.h>
 
 static _Atomic bool is_known;
@@ -30,7 +32,7 @@ void mg_nan_prepare(struct mg_checked_call *call, const struct mg_buffer *input)
 
     if (call->reduction > MG_REDUCTION_USER && input->moves_data && !input->overruns &&
         mg_region_has_data(&whole) && whole.type->handle.permanent && real_bytes(whole.type) &&
-        !(call->number & MG_FORM_PERSISTENT) && mg_buffers_can_read(&whole) &&
+        mg_buffers_can_read(&whole) &&
         !mg_sites_silence(mg_sites_find(call->place.site), MG_USAGE_NAN))
         call->summands = input;
 }
@@ -61,27 +63,62 @@ MG_INLINE bool is_nan(const char *number, unsigned bytes, bool is_quadruple)
     return bytes == 2 * sizeof wide && is_long_nan(number, is_quadruple);
 }
 
-bool mg_nan_check(const struct mg_checked_call *call)
+/* The index of the first item that has a NaN, or -1. */
+MG_INLINE int64_t find_nan(const struct mg_region *region)
 {
-    struct mg_region whole = mg_buffer_whole(call->summands);
-    const struct mg_datatype *type = whole.type;
+    const struct mg_datatype *type = region->type;
     unsigned bytes = real_bytes(type);
     bool is_quadruple = type->signature.basic_type == MG_BASIC_REAL16 ||
                         type->signature.basic_type == MG_BASIC_COMPLEX32;
     int64_t step = type->signature.unit ? bytes : type->extent,
-            end = is_known ? 0 : whole.count * type->extent;
+            end = is_known ? 0 : region->count * type->extent;
 
-    for (int64_t at = 0; at < end; at += step) {
-        if (MG_LIKELY(!is_nan((const char *)whole.address + at, bytes, is_quadruple)))
-            continue;
-        is_known = true;
-        MG_FAULT(MG_USAGE_NAN, call->place,
-                 "puts a NaN into %s, at element %" PRId64 " of %" PRId64
-                 "; it is the first that this rank has met in a reduction",
-                 mg_reduction_name(call->reduction), at / type->extent, whole.count);
-        return true;
-    }
-    return false;
+    for (int64_t at = 0; at < end; at += step)
+        if (MG_UNLIKELY(is_nan((const char *)region->address + at, bytes, is_quadruple)))
+            return at / type->extent;
+    return -1;
+}
+
+/* An announcement may be waiting to say that the NaN came from another rank. */
+static MG_COLD bool report(const struct mg_summands *summands, int64_t index,
+                           struct mg_fault_place place)
+{
+    while (mg_announcements_read())
+        continue;
+    if (atomic_exchange(&is_known, true))
+        return false;
+    MG_FAULT(MG_USAGE_NAN, place,
+             "puts a NaN into %s, at element %" PRId64 " of %" PRId64
+             "; it is the first that this rank has met in a reduction",
+             mg_reduction_name(summands->reduction), index, summands->region.count);
+    return true;
+}
+
+struct mg_summands mg_nan_summands(const struct mg_checked_call *call)
+{
+    return (struct mg_summands){ mg_buffer_whole(call->summands), call->comm, call->reduction };
+}
+
+bool mg_nan_check(const struct mg_checked_call *call)
+{
+    struct mg_summands summands = mg_nan_summands(call);
+    int64_t index = call->number & MG_FORM_PERSISTENT ? -1 : find_nan(&summands.region);
+
+    return index >= 0 && report(&summands, index, call->place);
+}
+
+/* Starts are not compared, so the members need an announcement of their own. */
+void mg_nan_check_start(const struct mg_summands *summands, struct mg_fault_place made)
+{
+    const struct mg_communicator *comm = summands->comm;
+    int64_t index = find_nan(&summands->region);
+
+    if (index < 0 || !report(summands, index, made) || !comm->id || !mg_announcements.is_open)
+        return;
+    for (int32_t member = 0; member < comm->members; member++)
+        if (member != comm->own_index)
+            mg_announcements_send(mg_communicator_world_rank(comm, member),
+                                  &(struct mg_announcement){ .kind = MG_ANNOUNCEMENT_NAN });
 }
 
 void mg_nan_note_elsewhere(void)

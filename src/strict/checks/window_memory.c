@@ -33,6 +33,14 @@ static int base_parameter(const struct mg_checked_call *call)
     return call->family == MG_CALL_Win_attach;
 }
 
+static bool lies_below_caller(uint64_t address)
+{
+    struct mg_stack_frame caller;
+
+    return mg_buffers_is_main_stack(address) && mg_frames_find(mg_context.frame->site, &caller) &&
+           mg_buffers_is_main_stack(caller.start) && address < caller.start;
+}
+
 /* A window at MPI_BOTTOM is one of absolute addresses, if it reaches as far as any data. */
 void mg_window_memory_check_arguments(struct mg_checked_call *call)
 {
@@ -48,6 +56,12 @@ void mg_window_memory_check_arguments(struct mg_checked_call *call)
                    MG_ARG(call, BIGINT, int64_t));
     else if (bytes == 0 || is_allocated_by_mpi(call))
         return;
+    else if (lies_below_caller(base))
+        MG_FAULT(MG_USAGE_WINDOW_MEMORY, call->place,
+                 "exposes %" PRId64 " bytes on the stack of a function that has returned", bytes);
+    else if (mg_malloc_was_just_freed(base, (size_t)bytes))
+        MG_FAULT(MG_USAGE_WINDOW_MEMORY, call->place,
+                 "exposes %" PRId64 " bytes that have been freed", bytes);
     else if (base)
         mg_buffers_check_exposed(
             call, &(struct mg_region){ base, bytes, mg_datatypes_describe(MPI_BYTE) },
@@ -76,7 +90,7 @@ struct mg_bounds mg_window_memory_add(const struct mg_checked_call *call, struct
                                       .thread = &mg_contacts };
     if (exposure->block_serial) {
         mg_malloc_watch_block(start);
-    } else if (is_given && mg_frames_find(start, &frame)) {
+    } else if (is_given && !lies_below_caller(start) && mg_frames_find(start, &frame)) {
         exposure->cfa = frame.cfa;
         exposure->caller = frame.caller;
     }

@@ -37,6 +37,7 @@ struct mg_window {
     TAILQ_HEAD(, mg_loans) loans;
     uint32_t access_count, loan_count;
     uint64_t heard_at_barrier;
+    bool has_requests; /* that may end some of the loans */
 
     /* For window_memory.c and assertions.c. */
     TAILQ_HEAD(, mg_exposure) exposures;

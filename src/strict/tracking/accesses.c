@@ -26,7 +26,7 @@ struct mg_own_access {
     struct mg_rma_access access;
     struct mg_window *window;
     uint64_t serial;
-    uint64_t completed_at; /* by mg_contacts_messages */
+    uint64_t completed_at; /* by mg_contacts_messages; if a request ends it, when it was made */
     int target;
     enum mg_epoch epoch;
     bool fetches; /* it has a result, so it is over when that has come */
@@ -65,7 +65,7 @@ static void complete(struct mg_own_access *own)
         mg_pool_free(own);
         return;
     }
-    own->completed_at = mg_contacts_messages();
+    own->completed_at = own->completed_at ? own->completed_at : mg_contacts_messages();
     TAILQ_INSERT_TAIL(&completed, own, link);
     completed_count++;
 }
@@ -84,7 +84,8 @@ static bool compare(const struct mg_span_node *node, void *context)
         search->is_reported = true;
     }
     search->is_known = a->place.site == b->place.site && a->reduction == b->reduction &&
-                       a->bytes.start == b->bytes.start && a->bytes.end == b->bytes.end;
+                       a->kind == b->kind && a->bytes.start == b->bytes.start &&
+                       a->bytes.end == b->bytes.end;
     return search->is_known || ++search->comparisons == MOST_COMPARISONS;
 }
 
@@ -96,7 +97,8 @@ static bool extend_last(struct mg_window *window, const struct mg_own_access *ow
     if (!last || last->span.end != own->span.start || last->target != own->target ||
         last->access.place.site != own->access.place.site ||
         last->access.unit != own->access.unit || last->access.reduction != own->access.reduction ||
-        last->access.flags != own->access.flags || mg_contacts_are_unknown)
+        last->access.flags != own->access.flags || last->access.kind != own->access.kind ||
+        own->completed_at || mg_contacts_are_unknown)
         return false;
     window->access_spans = mg_spans_remove(window->access_spans, &last->span);
     last->span.end = own->span.end;
@@ -146,6 +148,7 @@ static struct mg_own_access describe(const struct mg_checked_call *call, int tar
         .target = target,
         .epoch = epoch,
         .fetches = fetches,
+        .completed_at = fetches && !mg_call_is_blocking(call) ? mg_contacts_messages() : 0,
     };
 }
 
@@ -168,10 +171,7 @@ static void complete_matching(struct mg_window *window, const struct mg_completi
     }
 }
 
-/* A call with a request and a result may be over at any later wait, so it counts as over at once.
- */
-static void add(const struct mg_checked_call *call, struct mg_own_access *own,
-                const struct mg_region *far_end)
+static void add(struct mg_own_access *own, const struct mg_region *far_end)
 {
     struct search search = { .latest = own };
     struct mg_region_walk walk;
@@ -195,8 +195,32 @@ static void add(const struct mg_checked_call *call, struct mg_own_access *own,
         if (!search.is_known)
             keep(own);
     }
-    if (own->fetches && !mg_call_is_blocking(call))
-        complete_matching(own->window, &(struct mg_completion){ own->target, true, own->serial });
+}
+
+/* A buffer that lies in the rank's own window is an access to that window too. Only a fence
+   completes both ends at once. */
+static void add_own_end(const struct mg_checked_call *call, const struct mg_own_access *far)
+{
+    struct mg_bounds memory = call->window->memory;
+
+    for (unsigned i = 0; i < call->prototype->buffer_count; i++) {
+        const struct mg_buffer *buffer = &call->buffers[i];
+        struct mg_region region = buffer->region;
+
+        if (buffer->params->address == MG_ABSENT || !buffer->moves_data ||
+            !mg_region_has_data(&region) || mg_region_bounds(&region).start < memory.start ||
+            mg_region_bounds(&region).end > memory.end)
+            continue;
+        struct mg_own_access own = *far;
+
+        own.target = call->comm->comm_rank;
+        own.access.kind = buffer->is_written ? MG_RMA_WRITE : MG_RMA_READ;
+        own.access.flags = MG_RMA_AT_ORIGIN;
+        own.access.reduction = MG_REDUCTION_NONE;
+        region.address -= memory.start;
+        mg_region_prepare(&region);
+        add(&own, &region);
+    }
 }
 
 static void drop_loans(struct mg_window *window, struct mg_loans *loans)
@@ -206,29 +230,47 @@ static void drop_loans(struct mg_window *window, struct mg_loans *loans)
     mg_loans_drop(loans);
 }
 
-/* Those that their requests have ended make room. */
+/* Under the lock. Drops the loans that their requests have ended. A call with a result is then over
+   at its target too. */
+static void catch_up_with_requests(struct mg_window *window)
+{
+    if (!window->has_requests)
+        return;
+    for (struct mg_loans *loans = TAILQ_FIRST(&window->loans), *next; loans; loans = next) {
+        next = TAILQ_NEXT(loans, link);
+        if (loans->is_active)
+            continue;
+        if (loans->count > 0 && loans->items[loans->count - 1].is_written)
+            complete_matching(window,
+                              &(struct mg_completion){ loans->target, true, loans->serial });
+        drop_loans(window, loans);
+    }
+    window->has_requests = !TAILQ_EMPTY(&window->loans);
+}
+
 static bool has_room_for_loans(struct mg_window *window)
 {
     MG_TABLES_LOCKED;
 
-    while (!TAILQ_EMPTY(&window->loans) && !TAILQ_FIRST(&window->loans)->is_active)
-        drop_loans(window, TAILQ_FIRST(&window->loans));
+    catch_up_with_requests(window);
     return window->loan_count < MOST_PENDING;
 }
 
-static void lend(struct mg_checked_call *call, int target)
+static bool lend(struct mg_checked_call *call, int target)
 {
     struct mg_loans *loans = call->loans = call->loans ? call->loans : mg_loans_make(call);
     MG_TABLES_LOCKED;
 
     if (!loans)
-        return;
+        return false;
     loans->target = target;
     loans->serial = ++serials;
     loans->holds++;
     mg_loans_begin(loans);
     TAILQ_INSERT_TAIL(&call->window->loans, loans, link);
     call->window->loan_count++;
+    call->window->has_requests |= !mg_call_is_blocking(call);
+    return true;
 }
 
 int mg_accesses_run(struct mg_checked_call *call, int target, enum mg_epoch epoch,
@@ -237,8 +279,7 @@ int mg_accesses_run(struct mg_checked_call *call, int target, enum mg_epoch epoc
     bool is_followed = epoch != MG_EPOCH_NONE && !call->is_invalid && mg_region_has_data(far_end);
     bool lends = is_followed && has_room_for_loans(call->window);
 
-    if (lends && mg_call_has(call, MG_ROLE_RECVBUF) && call->prototype->buffer_count == 2 &&
-        mg_call_has(call, MG_ROLE_COUNT))
+    if (lends && mg_call_has(call, MG_ROLE_RECVBUF))
         mg_loans_offer_shadow(call);
     int result = mg_call_forward(call);
 
@@ -249,11 +290,18 @@ int mg_accesses_run(struct mg_checked_call *call, int target, enum mg_epoch epoc
         struct mg_own_access own = describe(call, target, epoch, far_end);
 
         mg_region_prepare(far_end);
-        add(call, &own, far_end);
+        add(&own, far_end);
+        if (epoch == MG_EPOCH_FENCE)
+            add_own_end(call, &own);
     }
     mg_contacts.fetches += mg_call_has(call, MG_ROLE_RECVBUF);
-    if (lends)
-        lend(call, target);
+
+    /* Without loans, nothing shows when a request ends the call. So it counts as over at once. */
+    if (!(lends && lend(call, target)) && !mg_call_is_blocking(call) &&
+        mg_call_has(call, MG_ROLE_RECVBUF)) {
+        MG_TABLES_LOCKED;
+        complete_matching(call->window, &(struct mg_completion){ target, true, serials });
+    }
     if (!mg_call_is_blocking(call))
         mg_pending_adopt(call, &(struct mg_posting){ 0 });
     return result;
@@ -289,6 +337,7 @@ void mg_accesses_prepare(const struct mg_checked_call *call, struct mg_completio
     struct mg_loans *loans;
     MG_TABLES_LOCKED;
 
+    catch_up_with_requests(window);
     completion->serial = serials;
     TAILQ_FOREACH(loans, &window->loans, link)
     {
@@ -325,6 +374,7 @@ void mg_accesses_announce_locked(struct mg_window *window)
     bool can_tell = window->id && !window->has_missed_barrier && !mg_contacts_are_unknown;
     struct mg_own_access *own;
 
+    catch_up_with_requests(window);
     TAILQ_FOREACH(own, &window->accesses, link)
     {
         if (own->epoch == MG_EPOCH_SHARED && can_tell)

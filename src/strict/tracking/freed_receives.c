@@ -8,7 +8,10 @@ struct freed_receive {
 };
 
 static STAILQ_HEAD(, freed_receive) receives = STAILQ_HEAD_INITIALIZER(receives);
-static _Atomic size_t receive_count; /* is read without the lock */
+static _Atomic size_t receive_count; /* with the one that is being tested; read without the lock */
+
+/* Held while testing, so that no thread returns to the program while another has yet to deliver. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 uint64_t mg_received_bytes(const MPI_Status *status, int result)
 {
@@ -21,12 +24,6 @@ uint64_t mg_received_bytes(const MPI_Status *status, int result)
     return cancelled || bytes < 0 ? 0 : (uint64_t)bytes;
 }
 
-static void put(struct freed_receive *receive)
-{
-    STAILQ_INSERT_TAIL(&receives, receive, link);
-    receive_count++;
-}
-
 static struct freed_receive *take(void)
 {
     MG_TABLES_LOCKED;
@@ -34,7 +31,6 @@ static struct freed_receive *take(void)
 
     if (receive)
         STAILQ_REMOVE_HEAD(&receives, link);
-    receive_count -= receive != NULL;
     return receive;
 }
 
@@ -46,7 +42,8 @@ bool mg_freed_receives_adopt(MPI_Request request, struct mg_loans *loans)
         return false;
     *receive = (struct freed_receive){ .request = request, .loans = loans };
     mg_loans_abandon(loans);
-    put(receive);
+    STAILQ_INSERT_TAIL(&receives, receive, link);
+    receive_count++;
     return true;
 }
 
@@ -61,7 +58,7 @@ static MG_COLD void test_all(bool must_end)
 
         if (!done && !must_end) {
             MG_TABLES_LOCKED;
-            put(receive);
+            STAILQ_INSERT_TAIL(&receives, receive, link);
             continue;
         }
         uint64_t bytes = done ? mg_received_bytes(&status, result) : 0;
@@ -73,13 +70,18 @@ static MG_COLD void test_all(bool must_end)
             mg_loans_drop(receive->loans);
         }
         mg_pool_free(receive);
+        receive_count--;
     }
 }
 
-void mg_freed_receives_tend(void)
+/* In a callback, the thread may hold this mutex, or a lock of MPI's that its holder needs. */
+void mg_freed_receives_tend(const struct mg_checked_call *call)
 {
-    if (MG_UNLIKELY(receive_count > 0))
-        test_all(false);
+    if (MG_LIKELY(receive_count == 0) ||
+        (call->in_callback ? pthread_mutex_trylock(&mutex) : pthread_mutex_lock(&mutex)) != 0)
+        return;
+    test_all(false);
+    pthread_mutex_unlock(&mutex);
 }
 
 void mg_freed_receives_finish_all(void)

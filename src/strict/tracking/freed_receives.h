@@ -10,7 +10,7 @@ bool mg_freed_receives_adopt(MPI_Request request, struct mg_loans *loans);
 
 /* Call the first after each of the program's calls. The second ends them all, before a call in
    which MPI would wait for them. */
-void mg_freed_receives_tend(void);
+void mg_freed_receives_tend(const struct mg_checked_call *call);
 void mg_freed_receives_finish_all(void);
 
 /* How many bytes a receive has surely written. The status may be null. */

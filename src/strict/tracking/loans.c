@@ -112,15 +112,16 @@ static struct mg_bounds written_bounds(struct mg_loans *loans)
     return all;
 }
 
-/* The buffer that the call writes, if a shadow may stand for it. In place, a gather leaves the
-   rank's own block to the program. */
+/* The buffer that the call writes, if a shadow may stand for it. In place, MPI_Igather leaves
+   the root's own block to the program. */
 static const struct mg_buffer *find_output(const struct mg_checked_call *call)
 {
     const struct mg_buffer *output = NULL;
 
     for (const struct mg_buffer *buffer = call->buffers;
          buffer < call->buffers + call->prototype->buffer_count; buffer++) {
-        if (buffer->is_in_place && !mg_call_has(call, MG_ROLE_OP))
+        if (buffer->is_in_place && !mg_call_has(call, MG_ROLE_OP) &&
+            call->traits->flow != MG_FLOW_AMONG_ALL)
             return NULL;
         if (buffer->is_written && is_lent(buffer) && buffer->region.address)
             output = buffer;

@@ -13,6 +13,20 @@ static void destroy(struct mg_handle *handle)
     mg_handles_drop(pending->posting.to.comm);
     mg_handles_drop(pending->posting.from.comm);
     mg_handles_drop(pending->posting.into.type);
+    if (MG_UNLIKELY(pending->summands)) {
+        mg_handles_drop(pending->summands->comm);
+        mg_pool_free(pending->summands);
+    }
+}
+
+/* Their datatype is predefined, so it needs no hold. */
+static MG_NOINLINE void keep_summands(struct mg_pending *pending,
+                                      const struct mg_checked_call *call)
+{
+    if (!(pending->summands = mg_pool_alloc(sizeof *pending->summands)))
+        return;
+    *pending->summands = mg_nan_summands(call);
+    mg_handles_hold(call->comm);
 }
 
 /* For an operation that was over as soon as it was posted. */
@@ -85,6 +99,8 @@ static bool enter(struct mg_checked_call *call, MPI_Request value, const struct 
     pending->is_one_sided = is_one_sided;
     pending->is_persistent = call->number & MG_FORM_PERSISTENT || is_partitioned;
     pending->is_active = !pending->is_persistent;
+    if (pending->is_persistent && call->summands)
+        keep_summands(pending, call);
     if (mg_call_has(call, MG_ROLE_NEWCOMM))
         pending->duplicate = *MG_ARG(call, NEWCOMM, MPI_Comm *);
     mg_handles_hold(posting->to.comm);
@@ -267,6 +283,8 @@ static int start_one(struct mg_checked_call *call, MPI_Request *request)
 
     if (posting) {
         check_loans(call, pending->loans);
+        if (pending->summands)
+            mg_nan_check_start(pending->summands, pending->handle.made);
         mg_messages_announce(&posting->to, &posting->amount, pending->handle.made);
         posting->posted_receive =
             mg_matching_post(&posting->from, &posting->into, pending->handle.made);

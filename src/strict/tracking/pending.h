@@ -3,6 +3,7 @@
 #pragma once
 
 #include "strict/checks/buffers.h"
+#include "strict/checks/nan.h"
 #include "strict/tracking/loans.h"
 #include "strict/transport/copied_sends.h"
 
@@ -19,8 +20,9 @@ struct mg_posting {
 struct mg_pending {
     struct mg_handle handle;
     struct mg_posting posting;
-    struct mg_loans *loans; /* or null */
-    MPI_Comm duplicate;     /* what MPI_Comm_idup is making, or 0 */
+    struct mg_loans *loans;       /* or null */
+    struct mg_summands *summands; /* of a persistent reduction, or null */
+    MPI_Comm duplicate;           /* what MPI_Comm_idup is making, or 0 */
     bool is_persistent, is_active, is_receive;
     bool is_one_sided; /* its window also holds its loans, and a flush ends them too */
     bool is_taken;     /* a call is completing it, so MPI may already have reused its value */

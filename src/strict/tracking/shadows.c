@@ -3,8 +3,9 @@
 #include "strict/tracking/shadows.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
-enum { MOST_BYTES = 64 << 20, ALIGNMENT = 64 };
+enum { MOST_BYTES = 64 << 20, MOST_BYTES_UNDER_LIMIT = 256 << 10, ALIGNMENT = 64 };
 
 struct mg_shadow {
     uint64_t to_written, to_before; /* from an address in the buffer to the same in each copy */
@@ -13,13 +14,26 @@ struct mg_shadow {
 
 static size_t all_bytes;
 
+static bool is_limited(int resource)
+{
+    struct rlimit limit;
+
+    return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+}
+
+/* Under a limit, what the shadows take may be just what the program needs next. */
+static bool has_room(size_t bytes)
+{
+    return all_bytes + bytes <= MOST_BYTES_UNDER_LIMIT ||
+           (all_bytes + bytes <= MOST_BYTES && !is_limited(RLIMIT_AS) && !is_limited(RLIMIT_DATA));
+}
+
 /* A reduction of the program's may rely on the alignment of its buffer. */
 struct mg_shadow *mg_shadows_make(struct mg_bounds bounds)
 {
     size_t span = bounds.end - bounds.start,
            bytes = sizeof(struct mg_shadow) + ALIGNMENT + 2 * span;
-    struct mg_shadow *shadow =
-        span < MOST_BYTES && all_bytes + bytes <= MOST_BYTES ? mg_pool_alloc(bytes) : NULL;
+    struct mg_shadow *shadow = span < MOST_BYTES && has_room(bytes) ? mg_pool_alloc(bytes) : NULL;
 
     if (!shadow)
         return NULL;

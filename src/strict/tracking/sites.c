@@ -1,6 +1,7 @@
 /* Finds the module of a call site, once. Application thread. */
 #include "strict/tracking/sites.h"
 
+#include "calls/calls.h"
 #include "interpose/objects/tables.h"
 #include "rank/python/python.h"
 #include "rank/rank.h"
@@ -181,6 +182,17 @@ static bool begins_with(const char *name, const char *prefix)
     return strncasecmp(name, prefix, strlen(prefix)) == 0;
 }
 
+/* Open MPI 4 has the persistent collectives as extensions, and those have wrappers. */
+static bool is_unwrapped_extension(const char *name)
+{
+    if (!begins_with(name, "MPIX_") || strcasestr(name, "query"))
+        return false;
+    const char *stem = name + strlen("MPIX_");
+    unsigned call = mg_call_find(stem, strlen(stem));
+
+    return !(call & MG_FORM_PERSISTENT) || mg_call_traits(call)->call_class != MG_CLASS_COLLECTIVE;
+}
+
 /* Whether the module's symbols include an MPI function that has no wrapper. MPI's own libraries
    have such symbols too. They are recognised by PMPI_Init, and do not count. */
 static int names_bypass(struct dl_phdr_info *module, size_t bytes, void *context)
@@ -198,9 +210,9 @@ static int names_bypass(struct dl_phdr_info *module, size_t bytes, void *context
          name += strlen(name) + 1) {
         if (begins_with(name, "PMPI_Init"))
             return false;
-        found |= (begins_with(name, "MPIX_") && !strcasestr(name, "query")) ||
-                 begins_with(name, "MPI_T_event_") || begins_with(name, "MPI_T_source_") ||
-                 begins_with(name, "PMPI_Wait") || begins_with(name, "PMPI_Test");
+        found |= is_unwrapped_extension(name) || begins_with(name, "MPI_T_event_") ||
+                 begins_with(name, "MPI_T_source_") || begins_with(name, "PMPI_Wait") ||
+                 begins_with(name, "PMPI_Test");
     }
     return found;
 }

@@ -7,6 +7,7 @@
 #include "strict/checks/collective_compare.h"
 #include "strict/checks/conflicts.h"
 #include "strict/checks/matching.h"
+#include "strict/checks/nan.h"
 #include "strict/transport/mailboxes.h"
 
 #include <stdatomic.h>
@@ -170,6 +171,8 @@ static void deliver(const struct mg_announcement *announcement)
         mg_conflicts_take_announcement(announcement);
     } else if (is_counted(announcement)) {
         mg_matching_take_announcement(announcement);
+    } else if (announcement->kind == MG_ANNOUNCEMENT_NAN) {
+        mg_nan_note_elsewhere();
     } else if (announcement->kind == MG_ANNOUNCEMENT_GIVE_UP) {
         mg_tables_are_incomplete = has_spread_incompleteness = true;
     } else {

@@ -20,6 +20,7 @@ enum mg_announcement_kind {
     MG_ANNOUNCEMENT_WAIVER,      /* do not wait for the sender in this comparison */
     MG_ANNOUNCEMENT_OUT_OF_STEP, /* nor in any later one */
     MG_ANNOUNCEMENT_GONE_AHEAD,  /* the sender has given up its wait, and will explain nothing */
+    MG_ANNOUNCEMENT_NAN,         /* the sender has put one into a persistent reduction */
     MG_ANNOUNCEMENT_GIVE_UP,     /* the sender's tables are incomplete: wait for none of its
                                     announcements */
 };

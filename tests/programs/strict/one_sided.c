@@ -48,6 +48,17 @@ static void fences(void)
         ADD(0, 6, MPI_SUM);
     if (me == 2)
         MPI_Accumulate(&real, 1, MPI_FLOAT, 0, 6, 1, MPI_FLOAT, MPI_SUM, win); /* EXPECT access-conflict 1-2: with MPI_FLOAT */
+    MPI_Win_fence(MPI_MODE_NOPUT, win);
+
+    /* Buffers that lie in the window. */
+    MPI_Get(&memory[20], 1, MPI_INT, next, 21, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    MPI_Put(&memory[21], 1, MPI_INT, next, 20, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    if (me == 1)
+        PUT(2, 20);
+    if (me == 2)
+        MPI_Get(&memory[20], 1, MPI_INT, 0, 0, 1, MPI_INT, win); /* EXPECT access-conflict 1-2: bytes 80 to 83 of rank 2's window, and MPI_Put on rank 1 */
     MPI_Win_fence(0, win);
     MPI_Type_free(&every_third);
     MPI_Win_free(&win);
@@ -126,6 +137,8 @@ static void ordered_locks(void)
 
 static void racing_locks(void)
 {
+    MPI_Request requests[2];
+
     open_window(memory, sizeof memory);
     MPI_Win_lock_all(0, win);
     if (me > 0)
@@ -141,6 +154,11 @@ static void racing_locks(void)
         PUT(1, 2);
         MPI_Win_flush_local(1, win);
         GET(1, 2); /* EXPECT access-conflict 0: MPI_Put on rank 0 */
+        MPI_Rget(&results[0], 1, MPI_INT, 1, 3, 1, MPI_INT, win, &requests[0]);
+        MPI_Rget(&results[1], 1, MPI_INT, 1, 4, 1, MPI_INT, win, &requests[1]);
+        PUT(1, 3); /* EXPECT access-conflict 0: MPI_Rget on rank 0 */
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        PUT(1, 4);
     }
     MPI_Win_unlock_all(win);
     MPI_Win_free(&win);
@@ -160,6 +178,8 @@ static void buffers(void)
     free(freed);
     GET(next, 9); /* EXPECT receive-buffer-changed 0-2: changed */
     result = -5;
+    MPI_Fetch_and_op(&size, &results[0], MPI_INT, next, 30, MPI_SUM, win); /* EXPECT receive-buffer-changed 0-2: changed */
+    results[0] = -5;
     MPI_Win_fence(0, win);
     GET(next, 9);
     MPI_Put(&result, 1, MPI_INT, next, 2, 1, MPI_INT, win); /* EXPECT buffer-in-use 0-2: pending MPI_Get */
@@ -215,21 +235,41 @@ __attribute__((noinline)) static void expose_local(void)
     MPI_Win_create(local, sizeof local, 1, MPI_INFO_NULL, WORLD, &win); /* EXPECT window-memory 0-2: a function that returned */
 }
 
+__attribute__((noinline)) static void find_local(int **found)
+{
+    int local[4] = { 0 };
+
+    *found = local;
+}
+
 static void fence_and_free(void)
 {
     MPI_Win_fence(0, win);
     MPI_Win_free(&win);
 }
 
+static void *block_off_page(size_t bytes)
+{
+    void *block = malloc(bytes);
+
+    return (size_t)block % 4096 ? block : block_off_page(bytes);
+}
+
 static void window_memory(void)
 {
-    int *block = malloc(64), alive[4];
+    int *block = malloc(64), *gone, alive[4];
 
     open_window(alive, sizeof alive);
     fence_and_free();
     open_window(NULL, 0);
     fence_and_free();
     expose_local();
+    fence_and_free();
+    find_local(&gone);
+    MPI_Win_create(gone, 16, 1, MPI_INFO_NULL, WORLD, &win); /* EXPECT window-memory 0-2: a function that has returned */
+    fence_and_free();
+    free(gone = block_off_page(48));
+    MPI_Win_create(gone, 48, 1, MPI_INFO_NULL, WORLD, &win); /* EXPECT window-memory 0-2: 48 bytes that have been freed */
     fence_and_free();
     MPI_Win_create(alive, 64, 1, MPI_INFO_NULL, WORLD, &win); /* EXPECT window-memory 0-2: 48 bytes past the variable 'alive' */
     fence_and_free();

@@ -3,6 +3,7 @@
 #include "scenarios.h"
 
 #include <math.h>
+#include <sys/resource.h>
 
 static int ints[64], more_ints[64];
 
@@ -95,6 +96,35 @@ static void untouched_receives(void)
     EXPECT(ints[0] == 12);
 }
 
+static size_t mapped_bytes(void)
+{
+    FILE *file = fopen("/proc/self/statm", "r");
+    size_t pages = 0;
+
+    EXPECT(fscanf(file, "%zu", &pages) == 1);
+    fclose(file);
+    return pages * (size_t)getpagesize();
+}
+
+/* A pending receive must not use up what a limit leaves for the program. */
+static void receive_under_a_limit(void)
+{
+    enum { BYTES = 24 << 20 };
+    char *into = malloc(BYTES), *more;
+    struct rlimit before;
+    MPI_Request request;
+
+    getrlimit(RLIMIT_AS, &before);
+    setrlimit(RLIMIT_AS, &(struct rlimit){ mapped_bytes() + 4 * BYTES, before.rlim_max });
+    MPI_Irecv(into, BYTES, MPI_BYTE, 0, 0, MPI_COMM_SELF, &request);
+    EXPECT(more = malloc(5 * BYTES / 2));
+    setrlimit(RLIMIT_AS, &before);
+    MPI_Send(more, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+    MPI_Wait(&request, IGNORE);
+    free(more);
+    free(into);
+}
+
 static void freed_receive(void)
 {
     MPI_Request request;
@@ -143,6 +173,12 @@ static void varying_collectives(void)
     MPI_Iallgatherv(ints, 2, MPI_INT, more_ints, counts, displs, MPI_INT, WORLD, &request);
     MPI_Bcast(more_ints, 1, MPI_INT, 0, MPI_COMM_SELF); /* EXPECT buffer-in-use 0-1: pending MPI_Iallgatherv */
     MPI_Wait(&request, IGNORE);
+
+    ints[me] = me + 5;
+    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_INT, ints, 1, MPI_INT, WORLD, &request); /* EXPECT receive-buffer-changed 0-1: changed */
+    ints[next] = -1;
+    MPI_Wait(&request, IGNORE);
+    EXPECT(ints[0] == 5 && ints[1] == 6);
 
     ints[0] = me + 1;
     MPI_Iallreduce(MPI_IN_PLACE, ints, 1, MPI_INT, MPI_SUM, WORLD, &request);
@@ -218,5 +254,6 @@ static void not_a_number(void)
 }
 
 MAIN(MPI_THREAD_SINGLE, SCENARIO(written_receives), SCENARIO(untouched_receives),
-     SCENARIO(freed_receive), SCENARIO(reused), SCENARIO(varying_collectives),
+     SCENARIO(receive_under_a_limit), SCENARIO(freed_receive),
+     SCENARIO(reused), SCENARIO(varying_collectives),
      SCENARIO(overlapping_types), SCENARIO(arguments), SCENARIO(not_a_number))
