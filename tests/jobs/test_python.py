@@ -69,7 +69,7 @@ def test_strict_finding_has_its_lines(jobs, openmpi):
     command = openmpi.launch(2, SYSTEM_PYTHON, SCRIPT, "mistypes")
     (finding,) = jobs.run(command, check="strict").report.findings
     finding.site_at(SCRIPT, "RECEIVES", 1)
-    finding.site_at(SCRIPT, "SENDS", 0)
+    assert finding.site_at(SCRIPT, "SENDS", 0).callers[-1]["function"] == "<module>"
     jobs.run(command, check="strict", suppress="type-mismatch@mistypes").assert_silent()
 
 

@@ -52,6 +52,12 @@ def test_threads_in_mpi_in_locks_in_joins_and_in_an_idle_pool_cannot_help(jobs, 
 
 
 @pytest.mark.slow
+def test_a_main_thread_that_has_ended_cannot_help(jobs, mpi):
+    app = mpi.compile(CYCLE, flags=["-fopenmp"])
+    assert_proven(start(jobs, mpi.launch(2, app, "receiver", "main_ends")))
+
+
+@pytest.mark.slow
 def test_an_idle_pool_of_llvm_cannot_help(jobs, mpich, monkeypatch):
     monkeypatch.setenv("MPICH_CC", "clang")
     app = mpich.compile(CYCLE, flags=["-fopenmp=libomp"])

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BRIEF_LOCK_NS = 2000000, MOST_WAIT_MS = 500 };
+enum { BRIEF_LOCK_NS = 2000000, BRIEF_LOCK_SLICES = 8, MOST_WAIT_MS = 500 };
 
 static const char *const c_libraries[] = { "libc.so*", "libc-2.*", "libpthread[-.]*", NULL };
 static const char *const pythons[] = { "python", "python[23]*", "platform-python*",
@@ -204,6 +204,7 @@ static enum mg_hold judge_sleeper(struct mg_target *target, const struct mg_nati
 
     uint64_t caller = stack->addresses[depth];
     entry->holder = futex.holder;
+    entry->joins = futex.kind == MG_FUTEX_JOIN;
     if (futex.holder || (depth > 0 && is_named(shared_locks, target, stack->addresses[depth - 1])))
         return MG_HOLD_LOCK;
     if (is_in(pythons, target, caller))
@@ -230,30 +231,41 @@ void mg_census_judge(struct mg_target *target, const struct mg_native_stack *sta
         entry->hold = judge_sleeper(target, stack, entry);
 }
 
-static uint64_t run_ns(const struct mg_task *task)
+struct turns {
+    uint64_t run_ns, slices;
+};
+
+static struct turns read_turns(const struct mg_task *task)
 {
-    char text[128] = "";
+    char text[128] = "", *cursor;
+    struct turns turns;
 
     mg_proc_read(text, sizeof text, "/proc/%d/task/%d/schedstat", task->pid, task->tid);
-    return strtoull(text, NULL, 10);
+    turns.run_ns = strtoull(text, &cursor, 10);
+    (void)strtoull(cursor, &cursor, 10);
+    turns.slices = strtoull(cursor, NULL, 10);
+    return turns;
 }
 
 /* A thread inside MPI may hold a lock for an instant, such as an allocator's, and lose its
-   processor just then. Returns whether it has since had the time to release it. */
+   processor just then. Returns whether it has since had the time to release it. One that
+   yields while it waits gets many turns, but little time. */
 static bool await_turn(const struct mg_task *task)
 {
-    uint64_t start_ns = run_ns(task), end_ms = mg_clock_ms() + MOST_WAIT_MS;
+    struct turns first = read_turns(task);
+    uint64_t start_ns = first.run_ns, end_ms = mg_clock_ms() + MOST_WAIT_MS;
     struct mg_task now;
 
     /* The first rise may be for time that was used before. */
     for (int rises = 0; mg_clock_ms() < end_ms; poll(NULL, 0, 2)) {
-        uint64_t now_ns = run_ns(task);
+        struct turns turns = read_turns(task);
 
-        if (now_ns >= start_ns + BRIEF_LOCK_NS) {
-            start_ns = now_ns;
+        if (turns.run_ns >= start_ns + BRIEF_LOCK_NS) {
+            start_ns = turns.run_ns;
             rises++;
         }
-        if (rises == 2 || (mg_task_read(&now, task->pid, task->tid) && now.state == 'S'))
+        if (rises == 2 || turns.slices >= first.slices + BRIEF_LOCK_SLICES ||
+            (mg_task_read(&now, task->pid, task->tid) && now.state == 'S'))
             return true;
     }
     return false;
@@ -267,12 +279,13 @@ static const struct mg_census_entry *find(const struct mg_census *census, int32_
     return NULL;
 }
 
-static bool keeps_lock(const struct mg_census *census, int32_t tid)
+/* A thread cannot end without leaving its MPI call, and the record would show that. */
+static bool keeps_lock(const struct mg_census *census, const struct mg_census_entry *waiter)
 {
-    const struct mg_census_entry *holder = find(census, tid);
+    const struct mg_census_entry *holder = find(census, waiter->holder);
 
     return holder && holder->hold != MG_HOLD_HELPER &&
-           (holder->hold != MG_HOLD_IN_CALL || await_turn(&holder->task));
+           (holder->hold != MG_HOLD_IN_CALL || waiter->joins || await_turn(&holder->task));
 }
 
 /* The kernel's count of threads is exact at one moment. If it matches, and each thread of the
@@ -287,9 +300,9 @@ bool mg_census_confirm(struct mg_census *census, int32_t pid)
 
     MG_EACH (entry, census->all) {
         has_region |= entry->in_region;
-        if (entry->holder && entry->holder != kept_by && !keeps_lock(census, entry->holder))
+        if (entry->holder && entry->holder != kept_by && !keeps_lock(census, entry))
             entry->hold = MG_HOLD_NONE;
-        else if (entry->holder)
+        else if (entry->holder && !entry->joins)
             kept_by = entry->holder;
     }
 

@@ -16,6 +16,7 @@ struct mg_census_entry {
     struct mg_task task; /* as it was before its stack was read */
     enum mg_hold hold;
     int32_t holder; /* of its lock, if that is known */
+    bool joins;     /* it waits for the end of that thread */
     bool spins;     /* in an OpenMP pool */
     bool in_region; /* it is the master of a parallel region, or may be */
 };

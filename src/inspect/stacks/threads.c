@@ -300,6 +300,17 @@ static void take_census(struct inspection *inspection, struct mg_rank *rank)
                 (struct mg_thread){ .tid = (uint32_t)entry->task.tid, .hold = entry->hold };
 }
 
+/* Once the main thread has ended, the kernel shows a process's memory only under its others. */
+static int32_t living_thread(struct mg_arena *arena, int32_t pid)
+{
+    struct mg_task main_thread;
+
+    if (mg_task_read(&main_thread, pid, pid))
+        return pid;
+    struct mg_tasks tasks = mg_task_list(arena, pid);
+    return tasks.all.count ? tasks.all.items[0].tid : pid;
+}
+
 bool mg_threads_inspect(struct mg_binaries *binaries, enum mg_threads_scope scope,
                         struct mg_job *job)
 {
@@ -310,7 +321,8 @@ bool mg_threads_inspect(struct mg_binaries *binaries, enum mg_threads_scope scop
     inspection->may_halt = scope == MG_THREADS_HALTS;
     inspection->timeout_ms = TIMEOUT_MS;
     inspection->target.binaries = scope == MG_THREADS_STATES ? NULL : binaries;
-    inspection->target.map.live_pid = inspection->target.peek.pid = rank->process.pid;
+    inspection->target.map.live_pid = inspection->target.peek.pid =
+        living_thread(&job->arena, rank->process.pid);
     if (scope != MG_THREADS_STATES && scope != MG_THREADS_CENSUS)
         mg_python_find(&inspection->python, &inspection->target);
     if (scope == MG_THREADS_CENSUS)

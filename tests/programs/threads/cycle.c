@@ -1,7 +1,8 @@
 /* usage: cycle MODE...
    Ranks 0 and 1 receive from each other under MPI_THREAD_MULTIPLE. Each mode gives rank 0 other
    threads. The modes up to "ends_late" leave the deadlock as it is. The others send the
-   missing message, once the file "gate" exists in $GATES. */
+   missing message, once the file "gate" exists in $GATES. With "main_ends" last, rank 0 leaves
+   the receiving to its other threads. */
 #define _GNU_SOURCE
 #include <mpi.h>
 #include <pthread.h>
@@ -200,6 +201,8 @@ int main(int argc, char **argv)
         for (size_t mode = 0; mode < sizeof modes / sizeof *modes; mode++)
             if (strcmp(argv[i], modes[mode].name) == 0)
                 pthread_create(&thread, NULL, modes[mode].routine, NULL);
+    if (rank == 0 && strcmp(argv[argc - 1], "main_ends") == 0)
+        pthread_exit(NULL);
     receive(1 - rank, 0);
     if (rank == 1)
         MPI_Ssend(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
