@@ -21,6 +21,11 @@ target_compile_options(mg_malloc_guard PRIVATE ${undefined})
 # The loader runs this file's code even earlier.
 set_source_files_properties("${PROJECT_SOURCE_DIR}/src/crash/link_order.c" TARGET_DIRECTORY mg_crash
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+# UCX calls syscall(2) while a thread ends, after TSan has forgotten the thread.
+if(MPIGUARD_SANITIZE STREQUAL "tsan")
+    set_source_files_properties("${PROJECT_SOURCE_DIR}/src/crash/raw_calls.c"
+                                TARGET_DIRECTORY mg_crash PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()
 
 add_library(start_first MODULE "${CMAKE_CURRENT_LIST_DIR}/start_first.c")
 target_compile_definitions(start_first PRIVATE START_SANITIZER=__${MPIGUARD_SANITIZE}_init)
