@@ -18,6 +18,10 @@ def declare_parameters(call: Call) -> str:
     return ", ".join(declared).replace("* ", "*") or "void"
 
 
+def names_of(call: Call) -> list[str]:
+    return [parameter.name for parameter in call.parameters]
+
+
 def emit_function_types(calls: list[Call]) -> Iterator[str]:
     for call in calls:
         result = "double" if call.name in ("Wtime", "Wtick") else "int"
@@ -73,18 +77,21 @@ def emit_recording(call: Call) -> Iterator[str]:
     yield "    return mg_call_leave(&active.frame, result);"
 
 
+def emit_filters(call: Call, site: str) -> Iterator[str]:
+    for index, name, kind in filtered(call):
+        yield f"    {name} = MG_FILTER_{kind}({name}, MG_CALL_{call.name}, {index}, {site});"
+
+
 def emit_opening(call: Call) -> Iterator[str]:
     """It needs a variable `caller`."""
-    for index, name, kind in filtered(call):
-        yield (f"    {name} = MG_FILTER_{kind}({name}, MG_CALL_{call.name}, {index}, "
-               "caller.return_address);")
+    yield from emit_filters(call, "caller.return_address")
     yield declare_args(call)
     yield "    struct mg_active active;"
 
 
 def emit_compact_body(call: Call) -> Iterator[str]:
     is_recorded = call.call_class != LOCAL
-    enter = (f"mg_call_enter_compactly(&active, MG_CALL_{call.name}, args, caller.record, "
+    enter = (f"mg_call_enter_slowly(&active, MG_CALL_{call.name}, args, caller.record, "
              f"caller.sp, {str(is_recorded).lower()})")
     yield from emit_opening(call)
     if not is_recorded:
@@ -106,13 +113,34 @@ def emit_general_body(call: Call) -> Iterator[str]:
     yield from emit_opening(call)
     if call.is_hot:
         yield "    uint64_t generation = mg_cache_generation_now();"
-    if call.call_class == LOCAL:
-        yield f"    mg_call_enter(&active, {number}, args, caller, false);"
-        yield f"    return mg_call_leave(&active.frame, {forward(call)});"
-    else:
-        yield f"    if (!mg_call_enter(&active, {number}, args, caller, true))"
-        yield f"        return mg_call_leave(&active.frame, {forward(call)});"
-        yield from emit_recording(call)
+    yield f"    if (!mg_call_enter(&active, {number}, args, caller))"
+    yield f"        return mg_call_leave(&active.frame, {forward(call)});"
+    yield from emit_recording(call)
+
+
+def emit_general_call(call: Call) -> Iterator[str]:
+    yield "    MG_FORGET_REGISTERS();"
+    yield f"    result = general_{call.name}({', '.join([*names_of(call), 'MG_CALLER'])});"
+    yield "    MG_FORGET_REGISTERS(); /* no tail call: the path starts at this frame */"
+    yield "    return result;"
+
+
+def call_next(call: Call) -> str:
+    return f"((mg_fn_{call.name} *)mg_next[MG_CALL_{call.name}])({', '.join(names_of(call))})"
+
+
+def emit_local_body(call: Call) -> Iterator[str]:
+    """A call that is not recorded needs only a frame."""
+    yield "    int result;"
+    yield f"    if (MG_LIKELY(mg_call_is_quick(MG_CALL_{call.name}, MG_CALLER.record))) {{"
+    yield "    uint64_t site = MG_CALLER.return_address;"
+    yield from emit_filters(call, "site")
+    yield declare_args(call)
+    yield "    struct mg_frame frame;"
+    yield f"    mg_call_enter_quickly(&frame, MG_CALL_{call.name}, args, site);"
+    yield f"    return mg_call_leave(&frame, {call_next(call)});"
+    yield "    }"
+    yield from emit_general_call(call)
 
 
 def cached_arg(call: Call, index: int) -> str:
@@ -164,7 +192,6 @@ def emit_fast_finding(call: Call) -> Iterator[str]:
 def emit_fast_body(call: Call) -> Iterator[str]:
     """See src/interpose/cache/fast_calls.h."""
     handler = f"mg_{call.call_class}_fast"
-    names = ", ".join(parameter.name for parameter in call.parameters)
     yield from emit_fast_finding(call)
     fits = "mg_fast_poll_fits" if call.call_class == "iprobe" else "mg_fast_path_fits"
     yield f"    if (MG_UNLIKELY(!{fits}(cached))) goto give_up;"
@@ -177,31 +204,31 @@ def emit_fast_body(call: Call) -> Iterator[str]:
     yield "    }"
     yield "    mg_context.latest = cached;"
     yield from emit_reloads(call)
-    yield f"    int result = ((mg_fn_{call.name} *)mg_next[MG_CALL_{call.name}])({names});"
-    yield "    if (MG_UNLIKELY(result | cached->frame.duties))"
+    yield f"    int result = {call_next(call)};"
+    yield "    if (MG_UNLIKELY(result) || MG_UNLIKELY(cached->frame.duties))"
     yield "        return mg_fast_end_slowly(&cached->frame, result);"
     yield f"    {handler}_after(cached, MG_CALL_{call.name});"
-    yield "    mg_context.frame = NULL;"
+    yield "    cached->context->frame = NULL;"
     yield "    return MPI_SUCCESS;"
     yield "give_up:"
     yield from emit_reloads(call)
     yield "general:"
-    yield "    MG_FORGET_REGISTERS();"
-    yield f"    result = general_{call.name}({names}, MG_CALLER);"
-    yield "    MG_FORGET_REGISTERS(); /* no tail call: the path starts at this frame */"
-    yield "    return result;"
+    yield from emit_general_call(call)
 
 
 def emit_wrapper(call: Call) -> Iterator[str]:
     parameters = declare_parameters(call)
+    general = f"static int general_{call.name}({parameters}, struct mg_caller caller)"
+    wrapper = f"static int wrap_{call.name}({parameters})"
     if call.is_hot:
-        yield f"MG_NOINLINE static int general_{call.name}({parameters}, struct mg_caller caller)"
-        yield from ("{", *emit_general_body(call), "}")
-        yield f"MG_FAST_WRAPPER static int wrap_{call.name}({parameters})"
-        yield from ("{", *emit_fast_body(call), "}")
+        yield from (f"MG_NOINLINE {general}", "{", *emit_general_body(call), "}")
+        yield from (f"MG_FAST_WRAPPER {wrapper}", "{", *emit_fast_body(call), "}")
+    elif call.is_common and call.call_class == LOCAL:
+        yield from (f"MG_NOINLINE {general}", "{", *emit_compact_body(call), "}")
+        yield from (wrapper, "{", *emit_local_body(call), "}")
     else:
         body = emit_general_body(call) if call.is_common else emit_compact_body(call)
-        yield f"{'' if call.is_common else 'MG_COLD '}static int wrap_{call.name}({parameters})"
+        yield wrapper if call.is_common else f"MG_COLD {wrapper}"
         yield from ("{", "    struct mg_caller caller = MG_CALLER;", *body, "}")
 
 

@@ -20,7 +20,11 @@ enum { MG_CACHE_BITS = 8, MG_CACHE_ARGS = 7 };
 
 struct mg_cache_entry {
     /* Up to `trail`, this is for the fast wrapper; see fast_calls.h. */
-    _Alignas(64) uint64_t guard;
+
+    /* That of a fast call while it lasts. An entry whose frame has duties is not replaced. */
+    _Alignas(64) struct mg_frame frame;
+    struct mg_context *context; /* the thread's, which saves a register during the call */
+    uint64_t guard;
     struct mg_cache_entry *successor;
     uint64_t args[MG_CACHE_ARGS];  /* none is a Fortran sentinel */
     const struct mg_check *checks; /* of its place */
@@ -40,7 +44,7 @@ struct mg_cache_entry {
         uint64_t poll_progress;   /* the thread's `progress` when a probe's miss was recorded */
     };
 
-    struct mg_op op; /* its entry in the ring, except `order` and `seq` */
+    _Alignas(16) struct mg_op op; /* its entry in the ring, except `order` and `seq` */
     struct mg_step step;
     struct {
         uint64_t operation, size, type;
@@ -50,9 +54,7 @@ struct mg_cache_entry {
     uint16_t request_flags; /* enum mg_tracked_flag, if the call makes a request */
     uint8_t kind;           /* of a collective itself, which a non-blocking call only posts */
 
-    /* That of a fast call while it lasts. An entry whose frame has duties is not replaced. */
-    struct mg_frame frame;
-    uint64_t return_slot; /* what the wrapper's frame record holds meanwhile */
+    uint64_t return_slot; /* what the wrapper's frame record holds during the call */
     uint64_t script;      /* of its place */
 
     const struct mg_type *type; /* null unless another count above 0 would change only the amount */

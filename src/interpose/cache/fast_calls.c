@@ -7,6 +7,7 @@ void mg_fast_bind(struct mg_cache_entry *cached, const struct mg_active *active,
                   const uint64_t *record, uint64_t guard)
 {
     cached->guard = guard;
+    cached->context = &mg_context;
     cached->checks = active->place->checks;
     cached->script = active->place->script;
     cached->last_slot = cached->script ? NULL : &mg_places_end;

@@ -68,11 +68,14 @@ static void doubt_abandoned_call(struct mg_recorder *recorder, struct mg_frame *
     }
 }
 
-bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, bool recorded)
+bool mg_call_enter_slowly(struct mg_active *active, unsigned call, const uint64_t *args,
+                          const uint64_t *record, uint64_t sp, bool recorded)
 {
+    uint64_t site = mg_machine_code_address(record[1]);
     struct mg_frame *frame = &active->frame, *outer = mg_context.frame;
 
-    frame->duties = MG_FRAME_LEAVE_SLOWLY;
+    *frame = (struct mg_frame){ site, site, args, .call = (uint16_t)call,
+                                .duties = MG_FRAME_LEAVE_SLOWLY };
     active->next = mg_next[frame->call];
     if (!mg_shim_site_is_live(frame))
         mg_context.shim.fresh_site = 0;
@@ -97,21 +100,12 @@ bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, boo
     if (active->recorder && MG_UNLIKELY(active->recorder->published->recalled))
         mg_rank_rejoin();
     if (active->recorder && (recorded || mg_backend_is_strict))
-        mg_call_find_path(active, &caller);
+        mg_call_find_path(active, &(struct mg_caller){ record, site, sp });
     if (mg_backend_is_strict)
         active->next = mg_hooks.intercept(active->next);
     else
         mg_context.recorder = active->recorder;
     return active->recorder && recorded;
-}
-
-bool mg_call_enter_compactly(struct mg_active *active, unsigned call, const uint64_t *args,
-                             const uint64_t *record, uint64_t sp, bool recorded)
-{
-    uint64_t site = mg_machine_code_address(record[1]);
-
-    active->frame = (struct mg_frame){ site, site, args, .call = (uint16_t)call };
-    return mg_call_enter_slowly(active, (struct mg_caller){ record, site, sp }, recorded);
 }
 
 int mg_call_leave_slowly(struct mg_frame *frame, int result)

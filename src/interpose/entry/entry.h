@@ -56,11 +56,10 @@ uint64_t mg_call_site(unsigned call, uint64_t caller);
 /* For user code that is about to run within the call of `frame`, which may be null. */
 void mg_call_suspend(struct mg_frame *frame, struct mg_suspended *saved);
 
-bool mg_call_enter_slowly(struct mg_active *active, struct mg_caller caller, bool recorded);
-
-/* Enters by the slow path in any case, which takes the least code. Leave by that path too. */
-bool mg_call_enter_compactly(struct mg_active *active, unsigned call, const uint64_t *args,
-                             const uint64_t *record, uint64_t sp, bool recorded);
+/* Like mg_call_enter, for any call. `record` and `sp` are those of a struct mg_caller. A call that
+   is not `recorded` gives its thread no slot, and has a path only in strict mode. */
+bool mg_call_enter_slowly(struct mg_active *active, unsigned call, const uint64_t *args,
+                          const uint64_t *record, uint64_t sp, bool recorded);
 
 /* Does the frame's duties, notes an error, and then puts back the frame from before the call. */
 int mg_call_leave_slowly(struct mg_frame *frame, int result);
@@ -95,18 +94,21 @@ MG_INLINE void mg_shim_site_take(struct mg_frame *frame)
     frame->from_fortran = mg_context.shim.from_fortran;
 }
 
-/* Whether the call can enter inline. If so, the frame has taken the shim site, if there is one. */
-MG_INLINE bool mg_call_is_quick(struct mg_frame *frame)
+/* Whether the call can enter inline. */
+MG_INLINE bool mg_call_is_quick(unsigned call, const void *inner)
 {
-    if (MG_UNLIKELY(!mg_context.recorder || mg_context.frame ||
-                    mg_context.recorder->published->recalled))
-        return false;
-    if (mg_context.shim.fresh_site) {
-        if (MG_UNLIKELY(!mg_shim_site_is_for(frame->call, frame)))
-            return false;
+    return MG_LIKELY(mg_context.recorder) && MG_LIKELY(!mg_context.frame) &&
+           (!mg_context.shim.fresh_site || MG_LIKELY(mg_shim_site_is_for(call, inner)));
+}
+
+/* Call this only if the call is quick. */
+MG_INLINE void mg_call_enter_quickly(struct mg_frame *frame, unsigned call, const uint64_t *args,
+                                     uint64_t return_address)
+{
+    *frame = (struct mg_frame){ return_address, return_address, args, .call = (uint16_t)call };
+    if (mg_context.shim.fresh_site)
         mg_shim_site_take(frame);
-    }
-    return true;
+    mg_context.frame = frame;
 }
 
 MG_INLINE void mg_call_find_path(struct mg_active *active, const struct mg_caller *caller)
@@ -118,21 +120,17 @@ MG_INLINE void mg_call_find_path(struct mg_active *active, const struct mg_calle
     frame->path = active->place->site;
 }
 
-/* Returns whether to record the call. Either way, forward it to `next` and then leave. A call that
-   is not `recorded` gives its thread no slot, and has a path only in strict mode. */
+/* Returns whether to record the call. Either way, forward it to `next` and then leave. */
 MG_INLINE bool mg_call_enter(struct mg_active *active, unsigned call, const uint64_t *args,
-                             struct mg_caller caller, bool recorded)
+                             struct mg_caller caller)
 {
-    active->frame = (struct mg_frame){ caller.return_address, caller.return_address, args,
-                                       .call = (uint16_t)call };
-    if (!mg_call_is_quick(&active->frame))
-        return mg_call_enter_slowly(active, caller, recorded);
+    if (!mg_call_is_quick(call, active) || MG_UNLIKELY(mg_context.recorder->published->recalled))
+        return mg_call_enter_slowly(active, call, args, caller.record, caller.sp, true);
+    mg_call_enter_quickly(&active->frame, call, args, caller.return_address);
     active->recorder = mg_context.recorder;
     active->next = mg_next[call];
-    mg_context.frame = &active->frame;
-    if (recorded)
-        mg_call_find_path(active, &caller);
-    return recorded;
+    mg_call_find_path(active, &caller);
+    return true;
 }
 
 MG_INLINE int mg_call_leave(struct mg_frame *frame, int result)

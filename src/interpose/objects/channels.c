@@ -32,14 +32,6 @@ static struct mg_channel *search(uint64_t comm_id, enum mg_channel_kind kind, in
     return NULL;
 }
 
-static bool has_room(uint32_t limit)
-{
-    while (slots.live >= limit)
-        if (!mg_comm_evict_oldest())
-            return false;
-    return true;
-}
-
 static struct mg_channel *add(struct mg_comm_state *comm, enum mg_channel_kind kind, int32_t peer,
                               int32_t tag)
 {
@@ -53,9 +45,10 @@ static struct mg_channel *add(struct mg_comm_state *comm, enum mg_channel_kind k
     struct mg_channel *shared = search(comm->id, kind, peer, MG_TAG_OTHERS);
     if (shared)
         return shared;
-    if (comm->tagged_channels < MOST_TAGGED_ON_ONE_COMM && has_room(MOST_TAGGED)) {
+    if (comm->tagged_channels < MOST_TAGGED_ON_ONE_COMM &&
+        mg_slots_make_room(&slots, MOST_TAGGED)) {
         comm->tagged_channels++;
-    } else if (has_room(MG_RECORD_CHANNELS)) {
+    } else if (mg_slots_make_room(&slots, MG_RECORD_CHANNELS)) {
         mg_record_add_gap(MG_GAP_CHANNELS);
         tag = MG_TAG_OTHERS;
     } else {

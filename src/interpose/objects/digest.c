@@ -31,20 +31,12 @@ static struct mg_site_total *search(const struct mg_comm_state *comm, const stru
     return NULL;
 }
 
-static bool has_room(uint32_t limit)
-{
-    while (slots.live >= limit)
-        if (!mg_comm_evict_oldest())
-            return false;
-    return true;
-}
-
 static struct mg_site_total *find_or_add(struct mg_comm_state *comm, const struct mg_op *op)
 {
     uint64_t site = op->site;
     struct mg_site_total *site_total = search(comm, op, site);
 
-    if (!site_total && !comm->hidden && !has_room(MOST_TOTALS_BY_PATH)) {
+    if (!site_total && !comm->hidden && !mg_slots_make_room(&slots, MOST_TOTALS_BY_PATH)) {
         site = mg_site_address(&mg_record->paths, site);
         site_total = search(comm, op, site);
     }
@@ -52,7 +44,7 @@ static struct mg_site_total *find_or_add(struct mg_comm_state *comm, const struc
         return site_total;
     if (comm->hidden)
         return &comm->unshown_total;
-    if (!has_room(MG_RECORD_SITE_TOTALS)) {
+    if (!mg_slots_make_room(&slots, MG_RECORD_SITE_TOTALS)) {
         mg_record_add_gap(MG_GAP_SITE_TOTALS);
         return &comm->unshown_total;
     }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "interpose/objects/comms.h"
 #include "record/layout.h"
 
 enum { MG_SLOTS_MOST = MG_RECORD_CHANNELS, MG_SLOTS_BUCKET_BITS = 12 };
@@ -22,6 +23,15 @@ struct mg_slots {
 static inline unsigned mg_slots_bucket(uint64_t key)
 {
     return (unsigned)((key * MG_HASH_MULTIPLIER) >> (64 - MG_SLOTS_BUCKET_BITS));
+}
+
+/* Forgets freed communicators until fewer than `limit` slots are live. Returns whether they are. */
+static inline bool mg_slots_make_room(const struct mg_slots *slots, uint32_t limit)
+{
+    while (slots->live >= limit)
+        if (!mg_comm_evict_oldest())
+            return false;
+    return true;
 }
 
 /* The caller sees to it that `live` is below the array's length. `owned` heads the owner's list. */
