@@ -193,17 +193,19 @@ def emit_fast_body(call: Call) -> Iterator[str]:
     """See src/interpose/cache/fast_calls.h."""
     handler = f"mg_{call.call_class}_fast"
     yield from emit_fast_finding(call)
-    fits = "mg_fast_poll_fits" if call.call_class == "iprobe" else "mg_fast_path_fits"
+    is_poll = call.call_class == "iprobe"
+    fits = "mg_fast_poll_fits" if is_poll else "mg_fast_path_fits"
+    reloads = [] if is_poll else list(emit_reloads(call))  # a poll has registers to spare
     yield f"    if (MG_UNLIKELY(!{fits}(cached))) goto give_up;"
     yield "    mg_fast_begin(cached);"
-    yield from emit_reloads(call)
+    yield from reloads
     yield declare_given(call)
     yield f"    if (MG_UNLIKELY(!{handler}_before(cached, &given))) {{"
     yield "    mg_context.frame = NULL;"
     yield "    goto give_up;"
     yield "    }"
     yield "    mg_context.latest = cached;"
-    yield from emit_reloads(call)
+    yield from reloads
     yield f"    int result = {call_next(call)};"
     yield "    if (MG_UNLIKELY(result) || MG_UNLIKELY(cached->frame.duties))"
     yield "        return mg_fast_end_slowly(&cached->frame, result);"
@@ -211,7 +213,7 @@ def emit_fast_body(call: Call) -> Iterator[str]:
     yield "    cached->context->frame = NULL;"
     yield "    return MPI_SUCCESS;"
     yield "give_up:"
-    yield from emit_reloads(call)
+    yield from reloads
     yield "general:"
     yield from emit_general_call(call)
 
