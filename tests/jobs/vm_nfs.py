@@ -32,7 +32,6 @@ SCENES = """
     alone="$launch n1 -n 3"
     abort="--on-hang abort-deadlock"
     places=(/export/job /run/shm-n? /run/job /tmp)
-    is_ready() { grep -q ready $scene/out; }
     cd /run/job
 
     start bare $in_shared $across /run/exchange; finish "${places[@]}"
@@ -43,7 +42,7 @@ SCENES = """
 
     # By the time of the question and of the hang, each client has cached that their files are absent.
     start late $in_shared mpiguard run $abort -- $across /run/scenes /run/job stall_then_deadlock
-    await is_ready
+    await_ready
     id=$(basename /export/job/mpiguard-[!s]*)
     $in_shared mpiguard status ${id#mpiguard-} >$scene/asked 2>&1 || true
     touch go again
@@ -53,7 +52,7 @@ SCENES = """
     # The server dies under a job that has its program and its working directory there.
     echo "$alone /nfs/scenes /run/job stall_then_deadlock; true" >/run/script
     start dies /run/rsh n1 "cd /nfs/job; PATH=$PATH" mpiguard run $abort -- sh /run/script
-    await is_ready
+    await_ready
     kill_server
     touch go again
     finish /tmp

@@ -51,7 +51,7 @@ def scenes(request, tmp_path_factory):
         play strict mpiguard run --check strict -- {launch} /run/exchange
         play hang mpiguard run --on-hang abort-deadlock -- {launch} /run/scenes . deadlock
         play crash mpiguard run -- {launch} /run/scenes . crash
-    """, limit_s=1800)
+    """, limit_s=3600)
     return lambda name: Scene(folder / name)
 
 

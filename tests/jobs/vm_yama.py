@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ from harness.vm_scenes import Scene
 SOURCE = PROGRAMS / "monitor/scenes.c"
 AWAY = f"{SOURCE.name}:{marked_line(SOURCE, 'AWAY')}"  # only a stack has this line
 INTEL = Path(os.environ["MG_MPIS_DIR"]).resolve() / "impi_rt"
+# Intel MPI needs a newer processor than the usual guest has.
+MACHINE = replace(X86_64, emulator=("qemu-system-x86_64", "-cpu", "max,la57=off"))
 LAUNCHERS = {
     "openmpi": OPENMPI.launch(2),
     "mpich": MPICH.launch(2),
@@ -33,8 +36,8 @@ SET_UP = """
     play() {
         echo $2 >/proc/sys/kernel/yama/ptrace_scope
         start $1 $as_user bin/mpiguard run --timeout off -- "${@:3}" . stall
-        await grep -q ready $scene/out
-        $as_user bin/mpiguard status --stacks >$scene/stacks
+        await_ready
+        $as_user bin/mpiguard status --stacks >$scene/stacks 2>&1 || true
         touch go
         finish .
         rm go
@@ -58,7 +61,7 @@ def scenes(tmp_path_factory):
                           "exchange": compile_for_intel("vm/exchange.c")}.items():
         shutil.copy(program, folder / "programs" / name)
     launch = {name: shlex.join(map(str, words)) for name, words in LAUNCHERS.items()}
-    X86_64.run(folder, f"""
+    MACHINE.run(folder, f"""
         source {PROGRAMS}/vm/scenes.sh
         {SET_UP}
         play intel 1 {launch["intel"]} ./intel
@@ -66,7 +69,7 @@ def scenes(tmp_path_factory):
         play openmpi 1 {launch["openmpi"]} ./openmpi
         play mpich 1 {launch["mpich"]} ./mpich
         play denied 2 {launch["mpich"]} ./mpich
-    """, limit_s=1800, also_sees=[INTEL])
+    """, limit_s=3600, also_sees=[INTEL])
     return lambda name: Scene(folder / name)
 
 

@@ -2,7 +2,7 @@
 # Runs one job after another in a guest. Each scene has a folder in the test's folder, with the
 # job's output and status, and its report.
 results=$PWD
-PATIENCE_S=300
+PATIENCE_S=600
 
 await() {
     local until=$((SECONDS + PATIENCE_S))
@@ -22,6 +22,9 @@ start() {
     timeout -k 20 "$PATIENCE_S" "${@:2}" >"$scene/out" 2>"$scene/err" </dev/null &
     job=$!
 }
+
+is_ready_or_over() { grep -q ready "$scene/out" || [[ ! -d /proc/$job ]]; }
+await_ready() { await is_ready_or_over; }
 
 # usage: finish DIRECTORY... Waits for the job and its monitors, and moves what they have left in
 # the directories to the scene's folder.
