@@ -104,11 +104,6 @@ void *mg_dynamic_symbol(const struct mg_dynamic *module, const char *name)
     return symbol ? (void *)(module->base + symbol->st_value) : NULL;
 }
 
-bool mg_dynamic_defines(const struct mg_dynamic *module, const void *name)
-{
-    return mg_dynamic_entry(module, name);
-}
-
 bool mg_dynamic_has(const struct mg_dynamic *module, const void *hashed_name)
 {
     return search(module, *(const struct mg_hashed_name *)hashed_name);

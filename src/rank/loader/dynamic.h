@@ -83,9 +83,6 @@ bool mg_dynamic_needs(const struct mg_dynamic *module, const struct mg_dynamic *
 void *mg_dynamic_symbol(const struct mg_dynamic *module, const char *name);
 const Elf64_Sym *mg_dynamic_entry(const struct mg_dynamic *module, const char *name);
 
-/* For mg_dynamic_find. */
-bool mg_dynamic_defines(const struct mg_dynamic *module, const void *name);
-
 /* For a name that is looked for in many modules. */
 struct mg_hashed_name {
     const char *text;
