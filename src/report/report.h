@@ -27,11 +27,7 @@ static inline void mg_report_free(struct mg_report *report)
 }
 
 /* Works out where the time went, once for all writers. The job must have its symbols by then. */
-static inline void mg_report_add_profile(struct mg_report *report)
-{
-    if (!report->profile.ranks)
-        report->profile = mg_profile_of(&report->findings.arena, &report->job);
-}
+void mg_report_add_profile(struct mg_report *report);
 
 /* About ten lines on one finding, for standard error; one or two for a notice or a resolved stall.
    The caller says where the full report is. */
