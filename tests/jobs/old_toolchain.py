@@ -48,7 +48,8 @@ def test_a_death(jobs, case, kind):
 @pytest.mark.parametrize("package, version", [("jansson", "2.6"), ("libdw", "0.175")])
 def test_an_older_library_is_refused(tmp_path, package, version):
     description = (PREFIX / f"lib/pkgconfig/{package}.pc").read_text()
-    (tmp_path / f"{package}.pc").write_text(re.sub(r"Version:.*", f"Version: {version}", description))
+    older = re.sub(r"Version:.*", f"Version: {version}", description)
+    (tmp_path / f"{package}.pc").write_text(older)
     refusal = subprocess.run(
         ["cmake", "-S", ROOT, "-B", tmp_path / "build"], capture_output=True, text=True,
         env={**os.environ, "PKG_CONFIG_LIBDIR": f"{tmp_path}:{PREFIX}/lib/pkgconfig"})

@@ -111,9 +111,10 @@ def test_the_manual_and_the_spack_recipe_name_each_library_that_the_command_need
     packages = {"libjansson": "jansson", "libdw": "elfutils", "libelf": "elfutils", "libz": "zlib"}
     needed = set(re.findall(r"NEEDED.*\[(lib\w+)", run("readelf", "-d", BUILD / "bin/mpiguard")))
     assert "libdw" in needed
+    recipe = (ROOT / "packaging/spack/package.py").read_text()
     for library in needed - {"libc", "libm", "libdl", "librt", "libpthread"}:
         assert f"\n| {packages[library]} " in (ROOT / "docs/install.md").read_text()
-        assert f'depends_on("{packages[library]}' in (ROOT / "packaging/spack/package.py").read_text()
+        assert f'depends_on("{packages[library]}' in recipe
 
 
 def test_the_tarball_has_the_schema_and_the_manual(unpacked):

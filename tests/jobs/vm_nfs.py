@@ -40,7 +40,7 @@ SCENES = """
     start hang $in_shared mpiguard run $abort --dir new/deep -- $across /run/scenes . deadlock
     finish /export/job/new/deep
 
-    # By the time of the question and of the hang, each client has cached that their files are absent.
+    # Each client has cached that the question and the request are absent before they come.
     start late $in_shared mpiguard run $abort -- $across /run/scenes /run/job stall_then_deadlock
     await_ready
     id=$(basename /export/job/mpiguard-[!s]*)

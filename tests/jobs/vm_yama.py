@@ -32,12 +32,18 @@ SET_UP = """
 
     as_user="setpriv --reuid 65534 --regid 65534 --clear-groups env HOME=/run/job"
 
+    # An emulated guest may be too slow at first.
+    take_stacks() {
+        $as_user bin/mpiguard status --stacks >$scene/stacks 2>&1
+        ! grep -q 'time ran out' $scene/stacks
+    }
+
     # usage: play SCENE SCOPE COMMAND...
     play() {
         echo $2 >/proc/sys/kernel/yama/ptrace_scope
         start $1 $as_user bin/mpiguard run --timeout off -- "${@:3}" . stall
         await_ready
-        $as_user bin/mpiguard status --stacks >$scene/stacks 2>&1 || true
+        await take_stacks
         touch go
         finish .
         rm go
