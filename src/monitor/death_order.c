@@ -12,6 +12,7 @@
 #include "base/proc.h"
 
 #include <linux/futex.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -66,43 +67,47 @@ static bool has_descriptors(int32_t pid)
     return false;
 }
 
-/* Returns false once the launcher may know of the death. A healthy rank counts as a later victim
-   only while the launcher sleeps: one that is awake may be halfway through killing all ranks. */
-static bool look_at_others(const struct watched *first, int32_t launcher_pid)
+/* A healthy rank counts as a later victim only while the launcher sleeps: one that is awake may be
+   halfway through killing all ranks. A doomed one counts as an early victim only while the launcher
+   cannot know of the first death. */
+static void look_at_others(const struct watched *first, int32_t launcher_pid)
 {
     for (struct watched *other = ranks; other; other = other->next) {
         if (other->death->wave == MG_WAVE_FIRST)
             continue;
         struct mg_proc_stat launcher;
         bool launcher_idle = mg_proc_stat(launcher_pid, 0, &launcher) && launcher.state == 'S';
-        bool doomed = is_doomed(other->pid);
-        if (!has_descriptors(first->pid))
-            return false;
-        if (doomed)
+        if (!is_doomed(other->pid)) {
+            if (launcher_idle)
+                other->death->wave = MG_WAVE_LATER;
+        } else if (has_descriptors(first->pid)) {
             other->death->wave = MG_WAVE_FIRST;
-        else if (launcher_idle)
-            other->death->wave = MG_WAVE_LATER;
+        } else {
+            return;
+        }
     }
-    return true;
 }
 
 static void find_first_wave(const struct watched *first, int32_t launcher_pid, uint64_t at_ns)
 {
     first->death->wave = MG_WAVE_FIRST;
-    while (look_at_others(first, launcher_pid) && has_descriptors(first->pid) &&
-           mg_death_now_ns() - at_ns < POLL_LIMIT_MS * NS_PER_MS)
+    for (;;) {
+        look_at_others(first, launcher_pid);
+        if (!has_descriptors(first->pid) || mg_death_now_ns() - at_ns >= POLL_LIMIT_MS * NS_PER_MS)
+            return;
         usleep(POLL_US);
+    }
 }
 
 static void await_owner_death(struct mg_death *death)
 {
     uint32_t *word = (uint32_t *)death->lifeline;
-    for (;;) {
+    for (useconds_t pause_us = POLL_US;; pause_us += pause_us < UNHELD_PAUSE_US ? pause_us : 0) {
         uint32_t seen = __atomic_load_n(word, __ATOMIC_ACQUIRE);
         if (seen & FUTEX_OWNER_DIED)
             return;
         if (!seen)
-            usleep(UNHELD_PAUSE_US); /* the rank has not locked the mutex yet */
+            usleep(pause_us); /* the rank has not locked the mutex yet */
         else if (__atomic_compare_exchange_n(word, &seen, seen | FUTEX_WAITERS, false,
                                              __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE) &&
                  syscall(SYS_futex, word, FUTEX_WAIT, seen | FUTEX_WAITERS, NULL, NULL, 0) != 0)
@@ -114,6 +119,10 @@ static void *watch_rank(void *argument)
 {
     const struct watched *rank = argument;
     struct mg_death *death = rank->death;
+
+    /* The order can be seen for about a millisecond, and on a busy host an ordinary thread may wait
+       longer than that for a processor. Most users are refused this. */
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 });
     await_owner_death(death);
     uint64_t at_ns = mg_death_now_ns(), nobody = 0;
 
