@@ -96,10 +96,30 @@ bool mg_proc_stat(int32_t pid, int32_t tid, struct mg_proc_stat *stat)
     return true;
 }
 
+uint64_t mg_proc_status_number(int32_t pid, const char *label, int base)
+{
+    char text[8192];
+    const char *field =
+        mg_proc_read(text, sizeof text, "/proc/%d/status", pid) ? strstr(text, label) : NULL;
+    return field ? strtoull(field + strlen(label), NULL, base) : 0;
+}
+
+bool mg_proc_is_traced(int32_t pid)
+{
+    return mg_proc_status_number(pid, "\nTracerPid:", 10) != 0;
+}
+
+static bool forgoes_pidfds;
+
+void mg_proc_forgo_pidfds(void)
+{
+    forgoes_pidfds = true;
+}
+
 int mg_proc_open_pidfd(int32_t pid)
 {
 #ifdef SYS_pidfd_open
-    if (!getenv("MPIGUARD_INTERNAL_NO_PIDFD"))
+    if (!forgoes_pidfds && !getenv("MPIGUARD_INTERNAL_NO_PIDFD"))
         return (int)syscall(SYS_pidfd_open, pid, 0);
 #endif
     (void)pid;

@@ -26,8 +26,14 @@ size_t mg_proc_read(char *text, size_t text_bytes, const char *path_format, ...)
 /* Of one thread, or with `tid` 0 of the process. Returns false with errno set. */
 bool mg_proc_stat(int32_t pid, int32_t tid, struct mg_proc_stat *stat);
 
-/* -1 where the kernel has none. */
+/* The number after `label` in /proc/<pid>/status; 0 if it cannot be read. */
+uint64_t mg_proc_status_number(int32_t pid, const char *label, int base);
+
+bool mg_proc_is_traced(int32_t pid);
+
+/* -1 where the kernel has none, and after mg_proc_forgo_pidfds. CRIU 3 cannot save one. */
 int mg_proc_open_pidfd(int32_t pid);
+void mg_proc_forgo_pidfds(void);
 
 /* Of a process that has ended, as waitpid gives it; -1 if unknown. `pidfd` may be -1. */
 int32_t mg_proc_wait_status(int32_t pid, uint64_t start_ticks, int pidfd);

@@ -4,20 +4,30 @@
    first-hand. */
 #include "cli/supervise.h"
 
+#include "archive/outcome.h"
+#include "base/clock.h"
+#include "base/folder.h"
 #include "base/message.h"
 #include "base/proc.h"
+#include "monitor/monitor.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdbool.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127, MONITOR_PATIENCE_S = 20 };
+enum {
+    CANNOT_EXECUTE = 126,
+    NOT_FOUND = 127,
+    MONITOR_PATIENCE_MS = 20000,
+    POLL_NS = 2000000,
+    ENVIRONMENT_BYTES = 1 << 18,
+};
 
 static const int passed_signals[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
                                       SIGALRM, SIGXCPU, SIGURG,  SIGTSTP, SIGCONT };
@@ -38,7 +48,8 @@ static _Noreturn void become(char *const *command, pid_t parent)
     _exit(is_absent ? NOT_FOUND : CANNOT_EXECUTE);
 }
 
-/* Reaps all children that have ended, adopted ones too. Returns true if `child` was among them. */
+/* Reaps all children that have ended: as pid 1 it has others. Returns true if `child` was among
+ * them. */
 static bool reap(pid_t child, int *wait_status)
 {
     bool found = false;
@@ -71,39 +82,28 @@ static int follow(pid_t child, const sigset_t *awaited)
     return wait_status;
 }
 
-static bool is_monitor(const char *pid)
+/* The variable's value is this run's own, and the job's monitors inherit it. */
+static bool is_own_monitor(int32_t pid)
 {
-    char name[32];
-    return mg_proc_read(name, sizeof name, "/proc/%s/comm", pid) &&
-           strncmp(name, "mpiguard", strlen("mpiguard")) == 0;
-}
-
-static bool has_monitor(void)
-{
-    char path[64], pid[16];
-    snprintf(path, sizeof path, "/proc/self/task/%d/children", (int)getpid());
-    FILE *children = fopen(path, "re");
-    if (!children)
+    static char text[ENVIRONMENT_BYTES];
+    const char *outcome = getenv(MG_OUTCOME_VARIABLE);
+    if (!outcome || !mg_monitor_is_process(pid))
         return false;
-    bool found = false;
-    while (!found && fscanf(children, "%15s", pid) == 1)
-        found = is_monitor(pid);
-    fclose(children);
-    return found;
+    size_t bytes = mg_proc_read(text, sizeof text, "/proc/%d/environ", pid);
+    return memmem(text, bytes, outcome, strlen(outcome) + 1) != NULL;
 }
 
-/* The launcher may exit before the report is written, and a job of one rank has no launcher. */
+/* The launcher may exit before the report is written, and a job of one rank has no launcher. The
+   monitors are not adopted, since they would then be part of a checkpoint of this process. */
 static void await_monitors(const sigset_t *awaited)
 {
-    int unused_status;
-    alarm(MONITOR_PATIENCE_S);
-    while (has_monitor()) {
-        int number = sigwaitinfo(awaited, NULL);
-        if (number == SIGALRM || number == SIGINT)
-            break;
-        reap(0, &unused_status);
-    }
-    alarm(0);
+    uint64_t deadline_ms = mg_clock_ms() + MONITOR_PATIENCE_MS;
+    MG_FOLDER processes = opendir("/proc");
+    MG_EACH_ENTRY (entry, processes)
+        while (is_own_monitor((int32_t)strtol(entry->d_name, NULL, 10)))
+            if (mg_clock_ms() >= deadline_ms ||
+                sigtimedwait(awaited, NULL, &(struct timespec){ .tv_nsec = POLL_NS }) == SIGINT)
+                return;
 }
 
 int mg_supervise_run(char *const *command)
@@ -115,9 +115,6 @@ int mg_supervise_run(char *const *command)
         sigaddset(&awaited, passed_signals[i]);
     sigprocmask(SIG_BLOCK, &awaited, &inherited_mask);
     sighandler_t inherited_action = signal(SIGCHLD, SIG_DFL);
-
-    /* Monitors detach themselves from their ranks, and so become our children. */
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
 
     pid_t parent = getpid(), child = fork();
     if (child < 0) {

@@ -1,13 +1,14 @@
 /* Sees a job through a checkpoint by CRIU. Monitor only.
 
-   The monitor is no part of the dumped tree, so each rank's image must hold all that it needs. CRIU
-   stops the ranks, and then waits at a rank's gate (rank/gate.h). Meanwhile the monitor unlinks the
-   records, which makes CRIU save their contents. It also marks them as recalled, so that each rank
-   joins the job again at its next MPI call, whether it runs on or is restored. */
+   CRIU never saves a monitor that would run on, so each rank's image must hold all that it needs.
+   The monitor unlinks the records, which makes CRIU save their contents. It also marks them as
+   recalled, so that each rank joins the job again at its next MPI call, whether it runs on or is
+   restored. Meanwhile CRIU waits at a rank's gate (rank/gate.h), or at the anchor (dump_plan.h). */
 #include "monitor/checkpoint.h"
 
 #include "base/folder.h"
 #include "base/proc.h"
+#include "monitor/dump_plan.h"
 #include "monitor/events.h"
 #include "monitor/hosts.h"
 #include "monitor/output.h"
@@ -18,9 +19,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 
-enum { POLL_MS = 10, CLOSE_WAIT_MS = 250 };
+enum { POLL_MS = 10, CLOSE_WAIT_MS = 250, LOCK_WAIT_MS = 2000 };
 
 struct gate {
     int32_t pid;
@@ -43,12 +45,12 @@ static void ask_for_signals(int socket_fd)
     fcntl(socket_fd, F_SETFL, O_ASYNC | O_NONBLOCK);
 }
 
-static bool has_signal(void)
+static bool has_signal(int number)
 {
     sigset_t only;
     sigemptyset(&only);
-    sigaddset(&only, SIGIO);
-    return sigtimedwait(&only, NULL, &(struct timespec){ 0 }) == SIGIO;
+    sigaddset(&only, number);
+    return sigtimedwait(&only, NULL, &(struct timespec){ 0 }) == number;
 }
 
 /* If the rank could make no socket, the monitor has used the number for something else. */
@@ -99,10 +101,16 @@ static void receive(struct gate *gate)
     memcpy(&fd, CMSG_DATA(header), sizeof fd);
     fcntl(fd, F_SETOWN, getpid());
     replace(&gate->fd, fd);
+    if (mg_dump_plan() == MG_DUMP_GO_ALONG) { /* a frozen monitor could not open the gate */
+        fcntl(fd, F_SETLEASE, F_UNLCK);
+        replace(&gate->fd, -1);
+    }
 }
 
 static void accept_gates(struct mg_monitor *monitor)
 {
+    if (!monitor->gates->is_listening)
+        return;
     MG_EACH (gate, monitor->gates->all)
         if (gate->socket_fd >= 0)
             receive(gate);
@@ -119,25 +127,11 @@ static void accept_gates(struct mg_monitor *monitor)
     }
 }
 
-/* A number in /proc/<pid>/status; 0 if it cannot be read. */
-static uint64_t read_status(int32_t pid, const char *label, int base)
-{
-    char text[8192];
-    const char *field =
-        mg_proc_read(text, sizeof text, "/proc/%d/status", pid) ? strstr(text, label) : NULL;
-    return field ? strtoull(field + strlen(label), NULL, base) : 0;
-}
-
-static bool is_traced(int32_t pid)
-{
-    return read_status(pid, "\nTracerPid:", 10) != 0;
-}
-
 /* A SIGKILL stays pending for the whole process until that has been reaped. */
 static bool is_killed(const struct mg_watched_process *process)
 {
     struct mg_proc_stat stat;
-    return (read_status(process->pid, "\nShdPnd:", 16) & 1U << (SIGKILL - 1)) ||
+    return (mg_proc_status_number(process->pid, "\nShdPnd:", 16) & 1U << (SIGKILL - 1)) ||
            !mg_proc_stat(process->pid, 0, &stat) || stat.start_ticks != process->start_ticks ||
            (stat.state == 'Z' && stat.threads <= 1);
 }
@@ -164,16 +158,13 @@ static void unlink_record(const struct mg_watch *watch, const char *name)
     mg_parts_remove(watch->segment_fd, name);
 }
 
-static void recall(const struct mg_monitor *monitor, struct mg_watched_process *process)
+static void recall(const struct mg_monitor *monitor, struct mg_watched_process *process,
+                   enum mg_recall kind)
 {
-    const struct mg_watch *watch = &monitor->watch;
-    char name[MG_SEGMENT_NAME_BYTES];
-    if (find_name(watch, process, name))
-        unlink_record(watch, name);
     process->recalled = true;
     process->record->header.had_job_error = mg_output_is_the_jobs(&monitor->launcher, process->pid);
     for (int i = 0; i < MG_RECORD_THREADS; i++)
-        process->record->threads[i].recalled = 1;
+        process->record->threads[i].recalled = kind;
 }
 
 static bool is_broken(const struct gate *gate)
@@ -217,7 +208,8 @@ static bool await_dump(const struct mg_watch *watch, const process_list *held)
     MG_EACH (slot, *held) {
         struct mg_watched_process *process = *slot;
         char name[MG_SEGMENT_NAME_BYTES];
-        while (is_traced(process->pid) && !is_killed(process) && !find_name(watch, process, name))
+        while (mg_proc_is_traced(process->pid) && !is_killed(process) &&
+               !find_name(watch, process, name))
             poll(NULL, 0, POLL_MS);
         if (is_killed(process) && !find_name(watch, process, name))
             killed = process->retired = true;
@@ -234,10 +226,14 @@ static bool see_through(struct mg_monitor *monitor)
 
     mg_events_adopt(monitor);
     MG_EACH (process, watch->processes)
-        if (!(*process)->gone && !(*process)->foreign && is_traced((*process)->pid))
+        if (!(*process)->gone && !(*process)->foreign && mg_proc_is_traced((*process)->pid))
             *MG_PUSH(&scratch, held) = *process;
-    MG_EACH (process, held)
-        recall(monitor, *process);
+    MG_EACH (process, held) {
+        char name[MG_SEGMENT_NAME_BYTES];
+        if (find_name(watch, *process, name))
+            unlink_record(watch, name);
+        recall(monitor, *process, MG_RECALL_NOW);
+    }
     open_gates(monitor->gates);
     bool killed = await_dump(watch, &held);
     close_gates(monitor->gates);
@@ -245,21 +241,77 @@ static bool see_through(struct mg_monitor *monitor)
     return killed;
 }
 
+static void leave_other_hosts(struct mg_monitor *monitor)
+{
+    if (mg_monitor_is_shared(monitor) && mg_hosts_leave(monitor))
+        mg_store_prune(&monitor->folder, "");
+}
+
+/* Leaves nothing behind but recalled ranks, the first of which starts another monitor. */
+static _Noreturn void step_aside(struct mg_monitor *monitor)
+{
+    struct mg_watch *watch = &monitor->watch;
+    bool is_restored = mg_dump_plan() == MG_DUMP_GO_ALONG;
+
+    leave_other_hosts(monitor);
+    mg_segment_lock(watch->segment_fd, LOCK_EX, LOCK_WAIT_MS);
+    mg_events_adopt(monitor);
+    accept_gates(monitor);
+    open_gates(monitor->gates);
+    MG_FOLDER folder = mg_folder_at(watch->segment_fd, ".");
+    MG_EACH_ENTRY (entry, folder)
+        if (!strncmp(entry->d_name, MG_SEGMENT_RECORD, strlen(MG_SEGMENT_RECORD)))
+            unlink_record(watch, entry->d_name);
+    MG_EACH (process, watch->processes) {
+        struct mg_proc_stat stat = { 0 };
+        mg_proc_stat((*process)->pid, 0, &stat);
+        recall(monitor, *process,
+               is_restored || stat.state == 't' ? MG_RECALL_NOW : MG_RECALL_SOON);
+    }
+    mg_segment_remove(watch->segment, false);
+    mg_lookout_rest(&watch->lookout);
+    mg_inspect_close(monitor->inspector);
+    _exit(0);
+}
+
+void mg_checkpoint_leave_if_restored(struct mg_monitor *monitor)
+{
+    if (monitor->gates && mg_dump_plan_has_gone_along())
+        step_aside(monitor);
+}
+
+/* CRIU saves a lock only if it is told to. Once no rank is about to start a monitor, the open bell
+   alone shows that there is one. */
+static void unlock_bell(const struct mg_watch *watch)
+{
+    if (!mg_segment_lock(watch->segment_fd, LOCK_EX, LOCK_WAIT_MS))
+        return;
+    flock(MG_SEGMENT_BELL_FD, LOCK_UN);
+    flock(watch->segment_fd, LOCK_UN);
+}
+
+static void open_checkpoints(struct mg_monitor *monitor)
+{
+    monitor->gates = MG_NEW(&monitor->arena, struct mg_gates, 1);
+    monitor->gates->is_listening = start_listening();
+    if (mg_dump_plan() == MG_DUMP_GO_ALONG)
+        unlock_bell(&monitor->watch);
+}
+
 bool mg_checkpoint_attend(struct mg_monitor *monitor)
 {
-    if (!monitor->gates) {
-        monitor->gates = MG_NEW(&monitor->arena, struct mg_gates, 1);
-        monitor->gates->is_listening = start_listening();
-    } else if (!has_signal() && !monitor->gates->lacks_lease) {
-        return false;
-    }
-    if (!monitor->gates->is_listening)
+    bool is_first = !monitor->gates;
+    if (is_first)
+        open_checkpoints(monitor);
+    mg_checkpoint_leave_if_restored(monitor);
+    if (mg_dump_plan() == MG_DUMP_STEP_ASIDE && has_signal(MG_CHECKPOINT_SIGNAL))
+        step_aside(monitor);
+    if (!is_first && !has_signal(SIGIO) && !monitor->gates->lacks_lease)
         return false;
     accept_gates(monitor);
     if (!has_broken_gate(monitor->gates) || !see_through(monitor) ||
         !mg_watch_all_gone(&monitor->watch))
         return false;
-    if (mg_monitor_is_shared(monitor) && mg_hosts_leave(monitor))
-        mg_store_prune(&monitor->folder, "");
+    leave_other_hosts(monitor);
     return true;
 }

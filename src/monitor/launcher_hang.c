@@ -7,6 +7,7 @@
 #include "base/folder.h"
 #include "base/message.h"
 #include "base/proc.h"
+#include "monitor/monitor.h"
 #include "monitor/output.h"
 
 #include <poll.h>
@@ -37,8 +38,8 @@ static bool has_rank_here(const struct mg_monitor *monitor)
     MG_EACH_ENTRY (entry, processes) {
         int32_t pid = (int32_t)strtol(entry->d_name, NULL, 10);
         struct mg_proc_stat process;
-        if (pid > 0 && pid != getpid() && pid != getppid() && mg_proc_stat(pid, 0, &process) &&
-            process.parent_pid == monitor->launcher.pid &&
+        if (pid > 0 && mg_proc_stat(pid, 0, &process) &&
+            process.parent_pid == monitor->launcher.pid && !mg_monitor_is_process(pid) &&
             (process.state != 'Z' || process.threads > 1) &&
             (!monitor->watch.job_info->spans_hosts || may_be_rank(pid)))
             return true;

@@ -1,8 +1,14 @@
 /* The process that watches one job's ranks on one host. Only a rank starts it. */
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 /* The hidden verb `mpiguard steward JOB DIRECTORY`, which starts the monitor as its child. */
 int mg_steward_main(int argc, char **argv);
+
+/* Whether the process is a monitor, or a steward or an anchor of one. */
+bool mg_monitor_is_process(int32_t pid);
 
 /* It reads the MPIGUARD_* variables itself and warns of mistakes in them, so the command must not
    refuse those. */

@@ -8,6 +8,8 @@
 #include "base/folder.h"
 #include "base/message.h"
 #include "base/proc.h"
+#include "monitor/checkpoint.h"
+#include "monitor/dump_plan.h"
 #include "sampler/watch.h"
 
 #include <signal.h>
@@ -72,21 +74,34 @@ static bool free_launcher(struct steward *steward)
     return true;
 }
 
-/* The ticks are SIGCONT, so the steward itself cannot stay stopped. */
-static void look_after_monitor(struct steward *steward)
+/* The ticks are SIGCONT, so the steward itself cannot stay stopped. But that signal would disturb
+   CRIU while it saves the steward. */
+static void start_ticks(void)
 {
-    struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
+    int number = mg_dump_plan() == MG_DUMP_GO_ALONG ? SIGALRM : SIGCONT;
+    struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = number };
     timer_t timer;
     if (timer_create(CLOCK_MONOTONIC, &event, &timer) == 0)
         timer_settime(timer, 0, &(struct itimerspec){ { TICK_S, 0 }, { TICK_S, 0 } }, NULL);
+}
 
+static void look_after_monitor(struct steward *steward)
+{
     sigset_t awaited;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGCONT);
+    sigaddset(&awaited, SIGALRM);
     sigaddset(&awaited, SIGCHLD);
-    while (waitpid(steward->monitor_pid, NULL, WNOHANG) == 0)
-        if (sigwaitinfo(&awaited, NULL) == SIGCONT && free_launcher(steward))
+    start_ticks();
+    while (waitpid(steward->monitor_pid, NULL, WNOHANG) == 0) {
+        int number = sigwaitinfo(&awaited, NULL);
+        if (number < 0 || number == SIGCHLD)
+            continue;
+        if (mg_dump_plan_is_at_anchor())
+            kill(steward->monitor_pid, MG_CHECKPOINT_SIGNAL);
+        if (free_launcher(steward))
             return; /* a debugger would have to reap it first */
+    }
 }
 
 /* `argv[0]` is changed in place, so that `ps` tells the two processes apart. */
@@ -99,6 +114,18 @@ static int become_monitor(char **argv)
     return mg_monitor_main(argv[1], argv[2]);
 }
 
+/* The name is read first, since a command line can keep its reader waiting. */
+bool mg_monitor_is_process(int32_t pid)
+{
+    char text[PATH_MAX + sizeof "steward"];
+    if (!mg_proc_read(text, sizeof text, "/proc/%d/comm", pid) ||
+        strncmp(text, "mpiguard", strlen("mpiguard")) != 0)
+        return false;
+    size_t bytes = mg_proc_read(text, sizeof text, "/proc/%d/cmdline", pid);
+    const char *verb = text + strlen(text) + 1;
+    return verb < text + bytes && (!strcmp(verb, "steward") || !strcmp(verb, "monitor"));
+}
+
 int mg_steward_main(int argc, char **argv)
 {
     struct stat bell;
@@ -109,6 +136,7 @@ int mg_steward_main(int argc, char **argv)
     static struct steward steward;
     mg_segment_path(steward.segment, argv[1]);
     signal(SIGCHLD, SIG_DFL);
+    mg_dump_plan_make();
     prctl(PR_SET_NAME, "mpiguard-steward");
 
     /* If no process is left, the job needs the monitor more. */
@@ -119,5 +147,6 @@ int mg_steward_main(int argc, char **argv)
         close(fd);
     if (chdir("/") == 0)
         look_after_monitor(&steward);
+    mg_dump_plan_release_anchor();
     return 0;
 }

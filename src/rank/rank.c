@@ -39,6 +39,7 @@ enum {
     JOIN_WAIT_MS = 2000,
     JOIN_ATTEMPTS = 64,
     REJOIN_WAIT_MS = 5000,
+    DUMP_WAIT_S = 2,
     LEAVE_WAIT_MS = 1000,
 };
 
@@ -154,9 +155,10 @@ static void offer_gate(void)
         this_rank.has_gate = mg_gate_offer(this_rank.record, this_rank.segment);
 }
 
-/* The rank that can lock the bell starts the monitor, which inherits the lock. */
+/* If there is no monitor, the rank that can lock the bell starts one, which inherits the lock. */
 static void summon_monitor(int folder_fd)
 {
+    bool is_watched = mg_segment_has_monitor(this_rank.segment);
     mkfifoat(folder_fd, MG_SEGMENT_BELL, 0600);
     int bell_fd = openat(folder_fd, MG_SEGMENT_BELL, O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (bell_fd < 0) {
@@ -164,7 +166,7 @@ static void summon_monitor(int folder_fd)
                           strerror(errno));
         return;
     }
-    if (flock(bell_fd, LOCK_EX | LOCK_NB) == 0)
+    if (!is_watched && flock(bell_fd, LOCK_EX | LOCK_NB) == 0)
         start_monitor(folder_fd, bell_fd);
     close(bell_fd);
     this_rank.has_gate = false;
@@ -203,6 +205,8 @@ static void rejoin(struct mg_record *record)
 {
     /* Otherwise a wild store has marked it as recalled. */
     bool is_unlinked = !mg_record_file_is_linked(&this_rank.file, this_rank.segment);
+    if (is_unlinked && record->threads[0].recalled == MG_RECALL_SOON)
+        sleep(DUMP_WAIT_S);
     int folder_fd = is_unlinked ? enter_segment() : -1;
     bool renewed = folder_fd >= 0 && mg_record_file_renew(&this_rank.file, folder_fd, record);
     int error = errno;

@@ -6,17 +6,20 @@
    system calls only, since other preloaded tools wrap libc's and would act on the rank's state.
 
    The monitor is then an orphan, which the rank must not adopt. A subreaper stops being one for
-   that moment. Pid 1 cannot, so there the go-between stays: wait() does not see such a child. */
+   that moment. Pid 1 cannot, so there the go-between stays: wait() does not see such a child. It
+   then has a copy of the rank's memory, since CRIU cannot save two processes that share theirs. */
 #include "rank/spawn_monitor.h"
 
 #include "base/compiler.h"
 #include "base/proc.h"
+#include "rank/maps.h"
 #include "record/segment.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <locale.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -32,6 +35,8 @@
 enum {
     STACK_BYTES = 16 << 10,
     PID_WAIT_MS = 100,
+    START_WAIT_S = 10,
+    STARTING = -1,
     MOST_VARIABLES = 96,
     MOST_CLOSED_SINGLY = 1 << 16,
     MOST_SEARCHED = 1024
@@ -46,8 +51,8 @@ struct launch {
     struct sockaddr_un gates;
     bool has_gates;
     int bell_fd, pid_fd, error_fd, spare_fd;
-    int *starting; /* null, or a futex that a go-between which stays clears */
     volatile int error;
+    int *outcome; /* shared with a go-between that stays: STARTING, and then its `error` */
 };
 
 static _Alignas(16) char stacks[2][STACK_BYTES];
@@ -144,6 +149,7 @@ static int become_monitor(void *argument)
     struct launch *launch = argument;
     int32_t pid = (int32_t)syscall(SYS_getpid);
     syscall(SYS_setsid);
+    syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGCONT, 0, 0, 0); /* see monitor/dump_plan.c */
     syscall(SYS_write, launch->pid_fd, &pid, sizeof pid);
 
     /* The bell may have any number, so it waits at 0 while the streams take theirs. */
@@ -160,27 +166,59 @@ static int become_monitor(void *argument)
     return 127;
 }
 
-static int go_between(void *argument)
+static pid_t clone_monitor(struct launch *launch)
 {
-    struct launch *launch = argument;
-    int *starting = launch->starting;
-    if (starting)
-        syscall(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); /* for the monitor's own orphans */
     pid_t monitor =
         __clone(become_monitor, stacks[1] + STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
     if (monitor < 0)
         launch->error = errno;
-    if (!starting || monitor < 0)
-        return 0;
+    return monitor;
+}
 
-    /* Once the rank goes on, no call here may fail or return: errno is the rank's. */
+static int go_between(void *launch)
+{
+    clone_monitor(launch);
+    return 0;
+}
+
+static bool holds(const struct mg_death_mapping *mapping, const void *address)
+{
+    return (uintptr_t)address >= mapping->start && (uintptr_t)address < mapping->end;
+}
+
+/* Keeps the modules, the kernel's own mappings, and this thread's stack and variables. */
+static void drop_copied_memory(void)
+{
+    uselocale(LC_GLOBAL_LOCALE); /* any other is on the heap */
+    for (struct mg_death_mapping mapping = { 0 }, above;;) {
+        above.end = 0;
+        mg_maps_find(mapping.end, NULL, &mapping, &above);
+        mapping = mapping.end ? mapping : above;
+        if (!mapping.end)
+            return;
+        bool is_data =
+            !mapping.name[0] || !strcmp(mapping.name, "[heap]") || strchr(mapping.permissions, 's');
+        if (is_data && !holds(&mapping, &mapping) && !holds(&mapping, &errno))
+            syscall(SYS_munmap, mapping.start, mapping.end - mapping.start);
+    }
+}
+
+static int go_between_and_stay(void *argument)
+{
+    struct launch *launch = argument;
+    syscall(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); /* for the monitor's own orphans */
+    syscall(SYS_rt_sigaction, SIGCHLD, (const uint64_t[4]){ 0 }, NULL, _NSIG / CHAR_BIT);
+    pid_t monitor = clone_monitor(launch);
     close_from(0);
     syscall(SYS_setsid);
-    syscall(SYS_rt_sigaction, SIGCHLD, (const uint64_t[4]){ 0 }, NULL, _NSIG / CHAR_BIT);
-    __atomic_store_n(starting, 0, __ATOMIC_RELEASE);
-    syscall(SYS_futex, starting, FUTEX_WAKE, 1, NULL, NULL, 0);
-    syscall(SYS_wait4, monitor, NULL, 0, NULL);
-    return (int)syscall(SYS_exit, 0);
+    syscall(SYS_chdir, "/");
+    __atomic_store_n(launch->outcome, launch->error, __ATOMIC_RELEASE);
+    syscall(SYS_futex, launch->outcome, FUTEX_WAKE, 1, NULL, NULL, 0);
+    if (monitor > 0) {
+        drop_copied_memory();
+        syscall(SYS_wait4, monitor, NULL, 0, NULL);
+    }
+    return 0;
 }
 
 static void spawn_orphan(struct launch *launch)
@@ -200,21 +238,20 @@ static void spawn_orphan(struct launch *launch)
 
 static void spawn_grandchild(struct launch *launch)
 {
-    void *stack =
-        mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (stack == MAP_FAILED) {
+    int *outcome =
+        mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (outcome == MAP_FAILED) {
         launch->error = errno;
         return;
     }
-    launch->starting = stack;
-    *launch->starting = 1;
-    if (__clone(go_between, (char *)stack + STACK_BYTES, CLONE_VM | CLONE_CHILD_CLEARTID, launch,
-                NULL, NULL, launch->starting) < 0) {
-        launch->error = errno;
-        return;
-    }
-    while (__atomic_load_n(launch->starting, __ATOMIC_ACQUIRE))
-        syscall(SYS_futex, launch->starting, FUTEX_WAIT, 1, NULL, NULL, 0);
+    *outcome = STARTING;
+    launch->outcome = outcome;
+    if (__clone(go_between_and_stay, stacks[0] + STACK_BYTES, 0, launch) < 0)
+        *outcome = errno;
+    syscall(SYS_futex, outcome, FUTEX_WAIT, STARTING, &(struct timespec){ .tv_sec = START_WAIT_S },
+            NULL, 0);
+    launch->error = *outcome == STARTING ? 0 : *outcome;
+    munmap(outcome, sizeof *outcome);
 }
 
 int mg_spawn_monitor(const char *const *argv, int bell_fd, int pid_fd)

@@ -4,7 +4,7 @@
    /dev/shm/mpiguard-<uid>-<job>/ is open to its owner only, and holds:
      rank-<pid namespace>-<pid>-<start ticks>   a record; a wild store cannot damage its name
      tail-<the same>                            the rest of that record: see parts.h
-     bell                                       a FIFO that wakes the monitor, which keeps it locked
+     bell                                       a FIFO that wakes the monitor, which keeps it open
      gates                                      a socket, to which ranks send their gates
      monitor                                    the pid of the monitor's steward
      launcher-<pid>                             that launcher's exit waits until this is removed
@@ -39,6 +39,12 @@ enum mg_ring {
     MG_RING_ALERT = 'a',
     MG_RING_QUESTION = 'q',
     MG_RING_LAUNCHER_EXIT = 'l',
+};
+
+/* What the monitor writes to a thread's `recalled` at a checkpoint. */
+enum mg_recall {
+    MG_RECALL_NOW = 1,
+    MG_RECALL_SOON, /* the dump has yet to stop this rank, which must not rejoin before that */
 };
 
 /* If somebody else has taken the usual name, it ends in "~1", "~2" and so on. An empty `job_id`

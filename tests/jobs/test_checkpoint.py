@@ -32,9 +32,18 @@ class Phases:
         self.cue("step")
         self.job.wait_for((self.job.cwd / "ready").exists, "a step")
 
-    def dump(self, ending):
-        subprocess.run([compile_program("checkpoint/fake_dump.c"), ending, *map(str, self.pids)],
-                       check=True, timeout=30)
+    def dump(self, ending, pids=None):
+        subprocess.run([compile_program("checkpoint/fake_dump.c"), ending,
+                        *map(str, pids or self.pids)], check=True, timeout=30)
+
+    @property
+    def anchor(self):
+        """The job's keeper is a subreaper, so a dump of that would include the monitor."""
+        self.job.wait_for(self.job.monitor_pids, "the monitor")
+        for pid in self.job.processes():
+            if Path(f"/proc/{pid}/comm").read_text() == "mpiguard-anchor\n":
+                return pid
+        pytest.skip("in this container the monitor would be saved too")
 
     def lose_monitor(self):
         """After a dump, this leaves the ranks as they are when restored on another host."""
@@ -112,6 +121,26 @@ def test_a_restored_job_that_is_correct_stays_silent(jobs, mpi):
     phases.lose_monitor()
     phases.step()
     assert phases.job.monitor_pids()
+    phases.cue("end")
+    phases.job.wait().assert_silent()
+
+
+def test_a_monitor_in_the_dumped_tree_steps_aside_and_another_takes_over(jobs, any_mpi):
+    phases = Phases(jobs, any_mpi, on_hang="abort")
+    anchor, monitors = phases.anchor, phases.job.monitor_pids()
+    assert not os.listdir(f"/proc/{anchor}/fd")
+    phases.dump("leave", [*phases.pids, anchor])
+    assert not set(monitors) & set(phases.job.monitor_pids())
+    assert "mpiguard:" not in phases.job.output
+    phases.cue("hang")
+    finding = phases.job.wait().report.first
+    assert finding.kind == "deadlock" and finding.site_at(phases.program, "HANG", 1)
+
+
+@pytest.mark.slow
+def test_a_dump_may_come_to_the_monitor_before_the_ranks(jobs, any_mpi):
+    phases = Phases(jobs, any_mpi, "threads")
+    phases.dump("leave", [phases.anchor, *phases.pids])
     phases.cue("end")
     phases.job.wait().assert_silent()
 

@@ -7,24 +7,31 @@ import shutil
 
 import pytest
 
-from harness import MPICH, OPENMPI, PROGRAMS, Report
+from harness import MPICH, OPENMPI, PROGRAMS, Report, compile_program
 from harness.vm import X86_64
 
 SOURCE = PROGRAMS / "checkpoint/phases.c"
 GUARDED = "env LD_PRELOAD=$GUARD MPIGUARD_ON_HANG=abort"
+JOB = f"{GUARDED} UCX_TLS=self /run/app"
+ENCLOSURES = {"run": "start job env UCX_TLS=self mpiguard run --on-hang abort -- /run/app",
+              "namespace": f"make_box; start_in_namespace job /run/reaper {JOB}",
+              "pid-1": f"make_box; start_in_namespace job {JOB}",
+              "runc": f"make_box; use_runc job /run/reaper {JOB}",
+              "runc-pid-1": f"make_box; use_runc job {JOB}"}
 
 
 def play(folder, mpi, script):
     shutil.copy(mpi.require().compile(SOURCE), folder / "app")
+    shutil.copy(compile_program("checkpoint/reaper.c"), folder / "reaper")
     X86_64.run(folder, f"source {PROGRAMS}/checkpoint/scenes.sh\n{script}", limit_s=1800)
     return folder
 
 
-@pytest.fixture(scope="module")
-def alone(tmp_path_factory):
+@pytest.fixture(scope="module", params=["", "/run/reaper"], ids=["rank", "subreaper"])
+def alone(request, tmp_path_factory):
     """CRIU gets no option. Each restore finds /dev/shm empty, as on another host."""
     return play(tmp_path_factory.mktemp("alone"), MPICH, f"""
-        start job {GUARDED} UCX_TLS=self /run/app
+        start job {request.param} {JOB}
         dump first; keep dumped
         for word in end hang crash pipe; do restore first; cue $word; keep $word; done
 
@@ -38,16 +45,28 @@ def alone(tmp_path_factory):
     """)
 
 
-@pytest.fixture(scope="module", params=[MPICH, OPENMPI], ids=str)
+@pytest.fixture(scope="module", params=ENCLOSURES)
+def enclosed(request, tmp_path_factory):
+    return play(tmp_path_factory.mktemp("enclosed"), MPICH, f"""
+        {ENCLOSURES[request.param]}
+        dump running --leave-running; step
+        dump first; keep dumped
+        restore first; cue hang; keep hang
+        restore first; step; dump second
+        restore second; cue end; keep end
+    """)
+
+
+@pytest.fixture(scope="module", params=[(MPICH, ""), (OPENMPI, ""), (MPICH, "/run/reaper")],
+                ids=["mpich", "openmpi", "mpich-reaped"])
 def launched(request, tmp_path_factory):
     """The launcher is dumped with its ranks, which belong to an ordinary user."""
-    command = " ".join(map(str, request.param.launch(3, "/run/app")))
-    return play(tmp_path_factory.mktemp("launched"), request.param, f"""
+    mpi, root = request.param
+    command = " ".join(map(str, mpi.launch(3, "/run/app")))
+    return play(tmp_path_factory.mktemp("launched"), mpi, f"""
         echo 0 >/proc/sys/kernel/yama/ptrace_scope
-        cp -r "${{GUARD%/lib/*}}"/{{bin,lib}} /run
-        GUARD=/run/lib/libmpiguard.so
         flags=(--tcp-established --network-lock nftables --ghost-limit 64M --file-locks)
-        start job setpriv --reuid 65534 --regid 65534 --clear-groups \\
+        start job {root} setpriv --reuid 65534 --regid 65534 --clear-groups \\
             {GUARDED} HOME=/run/job UCX_TLS=self,posix {command}
         dump running --leave-running; step
         dump first; keep dumped
@@ -94,6 +113,13 @@ def test_a_later_crash_gets_its_verdict(alone):
 
 def test_a_later_sigpipe_gets_its_verdict(alone):
     assert "SIGPIPE" in verdict(alone / "pipe").summary
+
+
+def test_a_job_is_restored_with_what_encloses_it(enclosed):
+    assert_silent(enclosed / "dumped", "")
+    assert_silent(enclosed / "end", "ended after 3 steps\n")
+    assert verdict(enclosed / "hang").site_at(SOURCE, "HANG")
+    assert "MPI_Barrier #4" in Report(enclosed / "hang/report").text
 
 
 def test_several_ranks_are_dumped_and_restored_in_silence(launched):

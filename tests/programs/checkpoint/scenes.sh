@@ -2,7 +2,10 @@
 # Each scene has a folder in /run. `keep` copies what a test needs from there to the test's folder.
 modprobe unix_diag inet_diag tcp_diag udp_diag netlink_diag af_packet_diag veth tun nf_tables
 results=$PWD
-cp app /run/app
+cp app reaper /run
+cp -r "${GUARD%/lib/*}"/{bin,lib} /run
+GUARD=/run/lib/libmpiguard.so
+PATH=/run/bin:$PATH
 flags=()
 
 await() {
@@ -13,7 +16,7 @@ await() {
     done
 }
 
-is_unwatched() { ! pgrep -f 'mpiguar[d] monitor' >/dev/null; }
+is_unwatched() { ! pgrep -f 'mpiguar[d] (monitor|steward)' >/dev/null; }
 is_over() { ! pgrep -s "$root" >/dev/null; }
 
 # usage: start SCENE COMMAND...
@@ -24,6 +27,26 @@ start() {
     root=$!
     disown
     await test -e ready
+}
+
+# Makes the root file system of a container, which shares /usr and /run with the guest.
+make_box() {
+    mkdir -p /box/{usr,run,dev,sys,proc,tmp,old}
+    cp -a /{bin,sbin,lib,lib64,etc} /box
+    mount --bind /box /box
+}
+
+# usage: start_in_namespace SCENE COMMAND...   The command is pid 1. /dev/shm is the guest's.
+start_in_namespace() {
+    start "$1" sh -c 'exec "$@" >setup 2>&1' sh unshare --pid --mount --fork setsid bash -ec '
+        for path in /usr /run /sys /dev /dev/shm; do mount --bind $path /box$path; done
+        mount -t proc proc /box/proc
+        pivot_root /box /box/old
+        cd "$PWD"
+        umount -l /old
+        exec "$@" >out 2>err </dev/null' bash "${@:2}"
+    root=$(pgrep -P "$root")
+    flags+=(--root /box --external 'mnt[]')
 }
 
 criu_or_explain() {
@@ -42,7 +65,41 @@ dump() {
 restore() {
     await is_over
     tar -xPf "$1/files.tar"
-    criu_or_explain restore -d -D "$1"
+    rm -f /run/root
+    criu_or_explain restore -d -D "$1" --pidfile /run/root
+    root=$(</run/root)
+}
+
+# usage: use_runc SCENE COMMAND...   Starts a container with runc, and makes
+# `dump` and `restore` use runc. That freezes the container's cgroup for CRIU.
+use_runc() {
+    mkdir -m 777 "/run/$1"
+    cd "/run/$1"
+    runc spec
+    python3 -S - "${@:2}" <<'END'
+import json, os, sys
+spec = json.load(open("config.json"))
+spec["root"] = {"path": "/box"}
+spec["process"].update(terminal=False, cwd=os.getcwd(),
+                       args=["sh", "-c", 'exec "$@" >out 2>err </dev/null', "sh", *sys.argv[1:]])
+spec["mounts"] += [{"destination": path, "source": path, "type": "bind", "options": ["bind"]}
+                   for path in ("/usr", "/run")]
+spec["linux"]["namespaces"].remove({"type": "network"})  # CRIU would need iptables for it
+json.dump(spec, open("config.json", "w"))
+END
+    runc() { command runc --root /tmp/runc "$@" </dev/null &>/dev/null; }
+    runc_or_explain() { runc "$@" box || { grep -h Error ./*/*.log; return 1; }; }
+    find_root() { root=$(</tmp/root); }
+    dump() { runc_or_explain checkpoint --image-path "$1" --work-path "$1" "${@:2}"; }
+    restore() {
+        await is_over
+        runc delete box || true
+        runc_or_explain restore -d --image-path "$1" --work-path "$1" --pid-file /tmp/root
+        find_root
+    }
+    runc run -d --pid-file /tmp/root box
+    find_root
+    await test -e ready
 }
 
 cue() {
