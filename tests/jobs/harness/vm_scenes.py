@@ -5,8 +5,6 @@ from pathlib import Path
 
 from harness.reports import Report
 
-TIMED_OUT = (124, 137)
-
 
 @dataclass(frozen=True)
 class Scene:
@@ -17,9 +15,8 @@ class Scene:
 
     @property
     def status(self):
-        status = int(self.read("status"))
-        assert status not in TIMED_OUT, f"the job did not end: {self.read('err')}"
-        return status
+        assert self.read("status") != "late\n", f"the job did not end: {self.read('err')}"
+        return int(self.read("status"))
 
     @property
     def report(self):
