@@ -99,9 +99,11 @@ def test_a_stopped_monitor_does_not_keep_the_launcher(jobs, mpi, ending):
     stage = Stage(jobs, mpi)
     job = jobs.start(mpi.launch(2, *stage.scene("busy")))
     pids = rank_pids(job, 2)
-    job.wait_for(job.monitor_pids, "the monitor")
-    signal_all([pid for pid, words in job.processes().items() if words[0].endswith("/mpiguard")],
-               signal.SIGSTOP)
+    monitors = job.wait_for(job.monitor_pids, "the monitor")
+    stewards = [pid for pid, words in job.processes().items() if words[1:2] == ["steward"]]
+
+    # Only a steward with an anchor is sure to have the timer that continues it.
+    signal_all(monitors + (stewards if len(stewards) > 1 else []), signal.SIGSTOP)
     end_ranks(job, stage, pids, ending)
     if ending == "kill":
         assert job.wait().status != 0
