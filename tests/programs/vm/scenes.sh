@@ -31,6 +31,7 @@ await_ready() { await is_ready_or_over; }
 finish() {
     local status=0
     wait "$job" || status=$?
+    ((SECONDS - started < PATIENCE_S)) || status=late
     echo "$status" >"$scene/status"
     echo "${scene##*/}: status $status after $((SECONDS - started)) s"
     await is_unwatched
