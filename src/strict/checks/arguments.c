@@ -83,7 +83,7 @@ static void check_handles(struct mg_checked_call *call)
 
 MG_INLINE void check_rank(struct mg_checked_call *call, enum mg_role role, bool is_special)
 {
-    int index = call->prototype->first[role];
+    int8_t index = call->prototype->first[role];
     int64_t comm_rank = (int64_t)call->args[index];
 
     if (is_special || (comm_rank >= 0 && (!call->comm || comm_rank < call->comm->peers)))
@@ -103,7 +103,7 @@ MG_INLINE void check_rank(struct mg_checked_call *call, enum mg_role role, bool 
 
 MG_INLINE void check_tag(struct mg_checked_call *call, enum mg_role role)
 {
-    int index = call->prototype->first[role];
+    int8_t index = call->prototype->first[role];
 
     if (index == MG_ABSENT)
         return;

@@ -25,7 +25,7 @@ struct mg_handle_param {
 
 /* What a call's parameter list says. gen/emit_prototypes.py generates these. */
 struct mg_prototype {
-    int16_t first[MG_ROLES]; /* the first parameter in each role, or MG_ABSENT */
+    int8_t first[MG_ROLES]; /* the first parameter in each role, or MG_ABSENT */
     struct mg_buffer_params buffers[MG_MOST_BUFFERS];
     uint8_t buffer_count;
 
