@@ -166,7 +166,7 @@ class TestSigning(OnEachProcessor):
         script = PROGRAMS / "threads/cycle.py"
         job = guest.run(OPENMPI.launch(2, "python3", script), on_hang="abort")
         assert job.report.first.kind == "deadlock"
-        line = marked_line(script, "comm.recv")
+        line = marked_line(script, "COMM_WORLD.recv")
         assert (str(script), line) in {(site.file, site.line) for site in job.report.first.sites}
         stacks = tree_of(job)
         assert f"cycle.py:{line}" in stacks
