@@ -18,9 +18,14 @@ def guest(request, tmp_path_factory):
         yield booted
 
 
+@pytest.fixture
+def mpi(request):
+    return request.param
+
+
 def pytest_generate_tests(metafunc):
     if "mpi" in metafunc.fixturenames:
-        metafunc.parametrize("mpi", metafunc.cls.mpis, ids=str)
+        metafunc.parametrize("mpi", metafunc.cls.mpis, ids=str, indirect=True)
 
 
 def tree_of(job):
