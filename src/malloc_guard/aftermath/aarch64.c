@@ -140,8 +140,8 @@ static int holds(const struct mg_emulator *state, unsigned condition)
 }
 
 /* For an instruction that leaves the flags alone. */
-static uint64_t calculate_quietly(struct mg_emulator *state, enum mg_operation operation,
-                                  uint64_t left, uint64_t right)
+static uint64_t calculate_quietly(struct mg_emulator *state, enum mg_alu operation, uint64_t left,
+                                  uint64_t right)
 {
     uint64_t old_left = state->left, old_right = state->right;
     uint64_t result = mg_emulator_calculate(state, operation, left, right);
@@ -217,7 +217,7 @@ static uint64_t add(struct mg_emulator *state, uint32_t code, uint64_t left, uin
     uint64_t subtrahend = has(code, 30) ? right : -right;
 
     if (has(code, 29))
-        mg_emulator_calculate(state, MG_OP_CMP, left, subtrahend);
+        mg_emulator_calculate(state, MG_ALU_CMP, left, subtrahend);
     return left - subtrahend;
 }
 
@@ -235,12 +235,12 @@ static void add_to_base(struct mg_emulator *state, uint32_t code, uint64_t right
 /* Of and, orr, eor and tst. */
 static uint64_t combine(struct mg_emulator *state, uint32_t code, uint64_t left, uint64_t right)
 {
-    static const enum mg_operation operations[] = { MG_OP_AND, MG_OP_OR, MG_OP_XOR, MG_OP_AND };
+    static const enum mg_alu operations[] = { MG_ALU_AND, MG_ALU_OR, MG_ALU_XOR, MG_ALU_AND };
     unsigned variant = mg_a64_field(code, 29, 2);
 
     if (variant == 3)
-        mg_emulator_calculate(state, MG_OP_TEST, left, right);
-    if (operations[variant] != MG_OP_AND && !left) /* mov */
+        mg_emulator_calculate(state, MG_ALU_TEST, left, right);
+    if (operations[variant] != MG_ALU_AND && !left) /* mov */
         return right;
     return calculate_quietly(state, operations[variant], left, right);
 }

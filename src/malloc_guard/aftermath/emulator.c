@@ -59,23 +59,23 @@ int mg_emulator_holds(const struct mg_emulator *state, unsigned condition)
     return outcomes[condition >> 1 & 7] ^ (int)(condition & 1);
 }
 
-uint64_t mg_emulator_calculate(struct mg_emulator *state, enum mg_operation operation,
-                               uint64_t left, uint64_t right)
+uint64_t mg_emulator_calculate(struct mg_emulator *state, enum mg_alu operation, uint64_t left,
+                               uint64_t right)
 {
     bool known = mg_emulator_is_known(left) && mg_emulator_is_known(right);
     int carry = mg_emulator_holds(state, MG_IF_BELOW);
     uint64_t result = mg_hash_extend(mg_hash_word(~left), right);
-    if (operation == MG_OP_ADD || (operation == MG_OP_ADC && carry >= 0))
-        result = left + right + (operation == MG_OP_ADC && carry);
-    else if (operation == MG_OP_SUB || (operation == MG_OP_SBB && carry >= 0))
-        result = left - right - (operation == MG_OP_SBB && carry);
-    else if (operation != MG_OP_ADC && operation != MG_OP_SBB && (known || left == right))
-        result = operation == MG_OP_OR    ? left | right
-                 : operation == MG_OP_XOR ? left ^ right
-                                          : left & right;
+    if (operation == MG_ALU_ADD || (operation == MG_ALU_ADC && carry >= 0))
+        result = left + right + (operation == MG_ALU_ADC && carry);
+    else if (operation == MG_ALU_SUB || (operation == MG_ALU_SBB && carry >= 0))
+        result = left - right - (operation == MG_ALU_SBB && carry);
+    else if (operation != MG_ALU_ADC && operation != MG_ALU_SBB && (known || left == right))
+        result = operation == MG_ALU_OR    ? left | right
+                 : operation == MG_ALU_XOR ? left ^ right
+                                           : left & right;
 
-    state->left = operation == MG_OP_CMP ? left : result;
-    state->right = operation == MG_OP_CMP ? right : 0;
-    state->tested |= operation >= MG_OP_CMP && left == MG_EMULATOR_RESULT;
-    return operation >= MG_OP_CMP ? left : result;
+    state->left = operation == MG_ALU_CMP ? left : result;
+    state->right = operation == MG_ALU_CMP ? right : 0;
+    state->tested |= operation >= MG_ALU_CMP && left == MG_EMULATOR_RESULT;
+    return operation >= MG_ALU_CMP ? left : result;
 }

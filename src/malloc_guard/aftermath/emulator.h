@@ -44,16 +44,16 @@ int mg_emulator_branches(struct mg_emulator *state, const struct mg_instruction 
 void mg_emulator_execute(struct mg_emulator *state, const struct mg_instruction *op);
 
 /* The rest is for the processors' files. Operations and conditions are numbered as on x86-64. */
-enum mg_operation {
-    MG_OP_ADD,
-    MG_OP_OR,
-    MG_OP_ADC,
-    MG_OP_SBB,
-    MG_OP_AND,
-    MG_OP_SUB,
-    MG_OP_XOR,
-    MG_OP_CMP,
-    MG_OP_TEST
+enum mg_alu {
+    MG_ALU_ADD,
+    MG_ALU_OR,
+    MG_ALU_ADC,
+    MG_ALU_SBB,
+    MG_ALU_AND,
+    MG_ALU_SUB,
+    MG_ALU_XOR,
+    MG_ALU_CMP,
+    MG_ALU_TEST
 };
 
 /* A condition plus 1 is its opposite. */
@@ -71,8 +71,8 @@ enum {
 int mg_emulator_holds(const struct mg_emulator *state, unsigned condition);
 
 /* Returns what becomes of `left`. It counts as the latest comparison. */
-uint64_t mg_emulator_calculate(struct mg_emulator *state, enum mg_operation operation,
-                               uint64_t left, uint64_t right);
+uint64_t mg_emulator_calculate(struct mg_emulator *state, enum mg_alu operation, uint64_t left,
+                               uint64_t right);
 
 bool mg_emulator_is_on_stack(const struct mg_emulator *state, uint64_t address);
 uint64_t mg_emulator_load(const struct mg_emulator *state, uint64_t address);

@@ -156,21 +156,21 @@ static bool compute(struct mg_emulator *state, const struct mg_instruction *op, 
     uint64_t *reg = &state->registers[op->reg], immediate = (uint64_t)op->immediate;
     unsigned code = op->opcode, variant = op->reg % 8;
     bool is_unary = is_among(code, 0xf6, 0xf7);
-    enum mg_operation operation = code < 0x40 ? code >> 3 : variant;
+    enum mg_alu operation = code < 0x40 ? code >> 3 : variant;
     if (code < 0x40 && (code & 2)) {
         *reg = mg_emulator_calculate(state, operation, *reg, other);
     } else if (code < 0x40 || is_among(code, 0x80, 0x83)) {
         uint64_t result = mg_emulator_calculate(state, operation, other,
                                                 code < 0x40 && !(code & 4) ? *reg : immediate);
-        if (operation != MG_OP_CMP)
+        if (operation != MG_ALU_CMP)
             put(state, op, result);
     } else if (is_among(code, 0x84, 0x85)) {
-        mg_emulator_calculate(state, MG_OP_TEST, other, *reg);
+        mg_emulator_calculate(state, MG_ALU_TEST, other, *reg);
     } else if (is_among(code, 0xa8, 0xa9) || (is_unary && variant == 0)) {
-        mg_emulator_calculate(state, MG_OP_TEST, other, immediate);
+        mg_emulator_calculate(state, MG_ALU_TEST, other, immediate);
     } else if (is_unary && variant <= 3) { /* not and neg */
         put(state, op,
-            mg_emulator_calculate(state, MG_OP_SUB, variant == 2 ? UINT64_MAX : 0, other));
+            mg_emulator_calculate(state, MG_ALU_SUB, variant == 2 ? UINT64_MAX : 0, other));
     } else if (is_unary) {
         state->registers[RAX] = state->registers[RDX] = state->left = mg_hash_word(op->next);
     } else {
