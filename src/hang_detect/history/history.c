@@ -8,6 +8,7 @@
 #include "hang_detect/describe/words.h"
 #include "hang_detect/history/departure.h"
 #include "hang_detect/history/other_ends.h"
+#include "hang_detect/history/sentences.h"
 #include "hang_detect/history/truncation.h"
 #include "snapshot/model/path.h"
 
@@ -82,110 +83,13 @@ static void add_culprit(struct teller *teller, const struct mg_rank *rank)
     set_culprits(teller, culprits);
 }
 
-/* "MPI_Send at comm.cpp:310" */
-static const char *name_step(struct mg_analysis *analysis, const struct mg_step *step)
-{
-    return mg_words(analysis, "%s at %s", mg_call_name(step->call),
-                    mg_words_place(analysis, step->site));
-}
-
-/* The same, with the callers if both steps go through one line, or if no row shows them. */
-static const char *name_apart(struct mg_analysis *analysis, const struct mg_step *step,
-                              const struct mg_step *other, bool has_row)
-{
-    const struct mg_locations *locations = &analysis->job->locations;
-    bool shares_line =
-        step->site != other->site && mg_locations_same_line(locations, step->site, other->site);
-
-    if (has_row && !shares_line)
-        return name_step(analysis, step);
-    return mg_words(
-        analysis, "%s at %s", mg_call_name(step->call),
-        mg_path_phrase(&analysis->arena, locations, step->site, shares_line ? other->site : 0));
-}
-
-static const struct mg_step *step_of(const struct mg_departure *departure)
-{
-    return departure->kind == MG_DEPARTURE_SKIPPED
-               ? &departure->habit.past->steps[departure->habit.index]
-               : &departure->past->steps[departure->index];
-}
-
-static const char *name_habit(struct mg_analysis *analysis, const struct mg_departure *departure)
-{
-    const struct mg_habit *habit = &departure->habit;
-    bool skipped = departure->kind == MG_DEPARTURE_SKIPPED;
-
-    if (habit->past != departure->past)
-        return mg_words(analysis, "rank %" PRId32 " %s at that point",
-                        habit->past->rank->world_rank, skipped ? "made" : "did not make");
-    if (habit->times > 1)
-        return mg_words(analysis, "it made in %s of the %" PRIu32 " steps before",
-                        skipped ? "each" : "none", habit->times);
-    return mg_words(analysis, "it %s at that point %s", skipped ? "made" : "did not make",
-                    habit->times ? "in the step before" : "of another step");
-}
-
-/* The one of its peer, tag and communicator in which a step differs from the other. */
-static const char *name_address(struct mg_analysis *analysis, const struct mg_rank *rank,
-                                const struct mg_step *step, const struct mg_step *other)
-{
-    if (step->comm_id != other->comm_id)
-        return mg_words_comm(analysis, rank, step->comm_id);
-    if (mg_op_is_collective(step->kind))
-        return mg_words(analysis, "root %" PRId32, step->peer);
-    return step->tag != other->tag ? mg_words_tag(analysis, step->tag)
-                                   : mg_words_peer(analysis, rank, step->comm_id, step->peer);
-}
-
-static const char *name_departure(struct mg_analysis *analysis,
-                                  const struct mg_departure *departure, bool has_row)
-{
-    const struct mg_rank *rank = departure->past->rank;
-    const struct mg_step *step = step_of(departure);
-    const struct mg_step *usual = &departure->habit.past->steps[departure->habit.index];
-
-    if (departure->kind == MG_DEPARTURE_MISADDRESSED)
-        return mg_words(analysis,
-                        "rank %" PRId32 " passed %s to the %s, but %s in each of the %" PRIu32
-                        " steps before",
-                        rank->world_rank, name_address(analysis, rank, step, usual),
-                        name_apart(analysis, step, step, has_row),
-                        name_address(analysis, rank, usual, step), departure->habit.times);
-
-    const struct mg_step *made = &departure->past->steps[departure->index];
-    const char *habit = name_habit(analysis, departure);
-
-    /* A rank that is stuck in the odd call has yet to show whether it only added that one. */
-    if (!departure->habit.resumes && made->site && made->site != usual->site) {
-        struct mg_departure skip = { MG_DEPARTURE_SKIPPED, departure->past,
-                                     .habit = departure->habit };
-        return mg_words(analysis, "rank %" PRId32 " called %s instead of the %s, which %s",
-                        rank->world_rank, name_apart(analysis, made, usual, has_row),
-                        name_apart(analysis, usual, made, has_row), name_habit(analysis, &skip));
-    }
-    if (departure->kind == MG_DEPARTURE_SKIPPED)
-        return mg_words(analysis, "rank %" PRId32 " skipped the %s, which %s", rank->world_rank,
-                        name_apart(analysis, usual, made, has_row), habit);
-    if (made->site == departure->past->steps[departure->index - 1].site ||
-        made->site == usual->site)
-        return mg_words(
-            analysis, "rank %" PRId32 " made the %s once more than %s", rank->world_rank,
-            name_apart(analysis, made, made, has_row),
-            departure->habit.past == departure->past
-                ? "usual"
-                : mg_words(analysis, "rank %" PRId32, departure->habit.past->rank->world_rank));
-    return mg_words(analysis, "rank %" PRId32 " made an extra %s, which %s", rank->world_rank,
-                    name_apart(analysis, made, usual, has_row), habit);
-}
-
 static void add_departure_site(struct teller *teller, const struct mg_departure *departure,
                                size_t position, bool is_in_note)
 {
     static const char *const verbs[] = { "skipped", "made an extra", "misaddressed" };
 
-    add_origin(teller, departure->past->rank, step_of(departure), verbs[departure->kind], position,
-               is_in_note);
+    add_origin(teller, departure->past->rank, mg_sentence_subject(departure),
+               verbs[departure->kind], position, is_in_note);
 }
 
 /* Tells of the first two steps that met by mistake. */
@@ -203,7 +107,7 @@ static void note_shift(struct teller *teller, const struct mg_departure *departu
         if (!step->kind)
             return;
         names[side] = mg_words(analysis, "rank %" PRId32 "'s %s", past->rank->world_rank,
-                               name_step(analysis, step));
+                               mg_sentence_step(analysis, step));
     }
     add_note(teller,
              mg_words(analysis, "from there on, calls were matched out of step: first %s with %s",
@@ -320,7 +224,7 @@ static bool is_overruled(const struct teller *teller, const struct mg_departure 
 
     return trace && cause->stream->is_collective && cause->kind != MG_DEPARTURE_MISADDRESSED &&
            !mg_path_reads_as(&teller->analysis.job->locations, trace->location,
-                             step_of(cause)->site);
+                             mg_sentence_subject(cause)->site);
 }
 
 /* Takes back the leads that the departure makes needless. The row of a trace stays if `sentence`
@@ -334,7 +238,7 @@ static void drop_leads(struct teller *teller, const struct mg_departure *cause,
     drop_notes(teller->finding, MG_PHRASE_LAST_CALL);
     MG_EACH (site, teller->finding->sites) {
         if (site->role < MG_SITE_PARTING ||
-            !mg_path_reads_as(locations, site->location, step_of(cause)->site))
+            !mg_path_reads_as(locations, site->location, mg_sentence_subject(cause)->site))
             continue;
         drop_notes(teller->finding, MG_PHRASE_EARLIER);
         mg_path_read(locations, site->location, &path);
@@ -356,7 +260,7 @@ static bool tell_cause(struct teller *teller, const struct mg_departure *cause)
     bool is_news = !mg_rankset_equals(&culprits, &finding->culprits);
     if (!is_news && is_overruled(teller, cause))
         return true;
-    const char *sentence = name_departure(analysis, cause, is_news);
+    const char *sentence = mg_sentence_departure(analysis, cause, is_news);
 
     drop_leads(teller, cause, sentence);
     if (!is_news) {
@@ -392,7 +296,7 @@ static void tell_leads(struct teller *teller, const struct mg_departures *found)
             !narrow(teller, lead).spans.count)
             continue;
         add_culprit(teller, lead->past->rank);
-        const char *name = name_departure(&teller->analysis, lead, true);
+        const char *name = mg_sentence_departure(&teller->analysis, lead, true);
         if (++count <= MOST_TOLD)
             text = text ? mg_words(&teller->analysis, "%s; or %s", text, name) : name;
     }
@@ -477,13 +381,14 @@ static void tell_truncation(struct teller *teller, const struct mg_rank *failed,
     struct mg_step receive = mg_step_of(found->receive);
 
     teller->notes = is_decided && teller->sites;
-    add_note(
-        teller,
-        mg_words(
-            analysis, "rank %" PRId32 " sent %s with %s, but rank %" PRId32 "'s %s has room for %s",
-            found->sender->world_rank, mg_units_bytes(&analysis->arena, found->send.bytes),
-            name_step(analysis, &found->send), failed->world_rank, name_step(analysis, &receive),
-            mg_units_bytes(&analysis->arena, found->receive->bytes)));
+    add_note(teller,
+             mg_words(analysis,
+                      "rank %" PRId32 " sent %s with %s, but rank %" PRId32 "'s %s has room for %s",
+                      found->sender->world_rank,
+                      mg_units_bytes(&analysis->arena, found->send.bytes),
+                      mg_sentence_step(analysis, &found->send), failed->world_rank,
+                      mg_sentence_step(analysis, &receive),
+                      mg_units_bytes(&analysis->arena, found->receive->bytes)));
     add_origin(teller, found->sender, &found->send, "sent with", teller->sites + 1, false);
     if (is_decided || found->sender == failed)
         return;

@@ -31,6 +31,7 @@ static const char *const shared_locks[] = { "*pthread_rwlock_rdlock*", "*pthread
                                             NULL };
 
 static const char *const static_guards[] = { "__cxa_guard_acquire", NULL };
+static const char *const raw_calls[] = { "syscall", NULL };
 static const char *const once_functions[] = { "*pthread_once*", NULL };
 
 static bool matches(const char *const *patterns, const char *text)
@@ -168,13 +169,13 @@ static bool expects_signal(struct mg_target *target, const struct mg_task *task)
 }
 
 /* Whether it waits while another thread runs an initialiser: that of a C++ function's static
-   variable, or of pthread_once. The stack has `depth` frames of the C library. */
+   variable, or of pthread_once. `caller` has called the `depth` frames of the C library. */
 static bool awaits_initialiser(struct mg_target *target, const struct mg_native_stack *stack,
-                               size_t depth, const struct mg_task *task)
+                               size_t depth, uint64_t caller, const struct mg_task *task)
 {
     uint64_t bias;
 
-    if (is_named(static_guards, target, stack->addresses[depth]))
+    if (is_named(static_guards, target, caller))
         return true;
     if (depth == 0 || !mg_futex_is_like_once(task))
         return false;
@@ -182,6 +183,17 @@ static bool awaits_initialiser(struct mg_target *target, const struct mg_native_
     /* A stripped C library names only what a program can call, and pthread_once ends in a jump. */
     return is_named(once_functions, target, stack->addresses[depth - 1]) ||
            !mg_target_symbol(target, stack->addresses[depth - 1], &bias);
+}
+
+/* The frame that has called the C library, or 0. Built without optimisation, mpiguard's wrapper of
+   syscall(2) leaves a frame in between. */
+static uint64_t find_caller(struct mg_target *target, const struct mg_native_stack *stack,
+                            size_t depth)
+{
+    if (depth == 1 && stack->count > 1 && is_named(raw_calls, target, stack->addresses[0]) &&
+        owner_at(target, stack->addresses[1]) == MG_OWNER_GUARD)
+        depth++;
+    return depth < stack->count ? stack->addresses[depth] : 0;
 }
 
 static enum mg_hold judge_sleeper(struct mg_target *target, const struct mg_native_stack *stack,
@@ -192,17 +204,17 @@ static enum mg_hold judge_sleeper(struct mg_target *target, const struct mg_nati
 
     while (depth < stack->count && is_in(c_libraries, target, stack->addresses[depth]))
         depth++;
+    uint64_t caller = find_caller(target, stack, depth);
 
     /* A thread in MPI releases MPI's own locks while it waits, and mpiguard's. */
-    if (depth == stack->count || has_frame_of(MG_OWNER_MPI, target, stack) ||
-        owner_at(target, stack->addresses[depth]) == MG_OWNER_GUARD)
+    if (!caller || has_frame_of(MG_OWNER_MPI, target, stack) ||
+        owner_at(target, caller) == MG_OWNER_GUARD)
         return MG_HOLD_NONE;
-    if (awaits_initialiser(target, stack, depth, &entry->task))
+    if (awaits_initialiser(target, stack, depth, caller, &entry->task))
         return MG_HOLD_LOCK;
     if (!futex.is_private)
         return MG_HOLD_NONE;
 
-    uint64_t caller = stack->addresses[depth];
     entry->holder = futex.holder;
     entry->joins = futex.kind == MG_FUTEX_JOIN;
     if (futex.holder || (depth > 0 && is_named(shared_locks, target, stack->addresses[depth - 1])))

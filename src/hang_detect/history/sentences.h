@@ -1,0 +1,15 @@
+/* Says what a rank did against its habit. Monitor or offline. */
+#pragma once
+
+#include "hang_detect/history/departure.h"
+
+/* "MPI_Send at comm.cpp:310" */
+const char *mg_sentence_step(struct mg_analysis *analysis, const struct mg_step *step);
+
+/* The step that was skipped, added or misaddressed. */
+const struct mg_step *mg_sentence_subject(const struct mg_departure *departure);
+
+/* "rank 2 skipped the MPI_Send at ...". Unless the verdict has a row for that step, the sentence
+   also names its caller. */
+const char *mg_sentence_departure(struct mg_analysis *analysis,
+                                  const struct mg_departure *departure, bool has_row);
