@@ -51,9 +51,12 @@ def enclosed(request, tmp_path_factory):
         {ENCLOSURES[request.param]}
         dump running --leave-running; step
         dump first; keep dumped
-        restore first; cue hang; keep hang
         restore first; step; dump second
         restore second; cue end; keep end
+        restore first; cue hang
+        await grep -q 'ending the job' err
+        kill -KILL $root || true  # pid 1 can be killed only from outside its namespace
+        keep hang
     """)
 
 
