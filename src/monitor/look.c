@@ -2,6 +2,7 @@
 #include "monitor/look.h"
 
 #include "base/clock.h"
+#include "monitor/checkpoint.h"
 #include "monitor/death_order.h"
 #include "monitor/events.h"
 #include "monitor/hosts.h"
@@ -57,6 +58,7 @@ void mg_look_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_dep
                                                           : MG_DETAIL_NONE;
     mg_watch_capture(&monitor->watch, job, detail,
                      depth >= MG_DEPTH_STACKS ? mg_look_inspector(monitor) : NULL);
+    mg_checkpoint_leave_if_restored(monitor);
     if (occasion == MG_OCCASION_DEATH)
         job->hosts.items[0].ending_signal = monitor->watch.job_info->ending_signal;
     if (depth >= MG_DEPTH_CENSUS && occasion == MG_OCCASION_ROUTINE)
