@@ -70,7 +70,9 @@ MG_INLINE uint64_t hash_frames(uintptr_t frame, bool needs_code)
     const struct mg_python_layout *layout = &mg_interpreter.layout;
     uint64_t hash = generation;
 
+#if __GNUC__ >= 8 || defined(__clang__)
 #pragma GCC unroll 4
+#endif
     for (unsigned i = 0; i < MG_PYTHON_CALL_FRAMES; i++) {
         if (!frame)
             return hash;
