@@ -129,7 +129,7 @@ static inline int mg_thread_find_call(const struct mg_thread_record *thread)
 struct mg_request_record {
     struct mg_op op;
     uint64_t awaited; /* mg_await_token of the latest Wait or Test on it */
-    uint64_t posted;  /* rises through the rank's requests: receives match in this order */
+    uint64_t posted;  /* rises within its communicator: receives match in this order */
     uint64_t buffer;  /* the address that MPI_Isend or MPI_Irecv was given; otherwise 0 */
 };
 
