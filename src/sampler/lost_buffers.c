@@ -131,10 +131,11 @@ static uint64_t buffer_of(const struct mg_request_record *slot)
                : 0;
 }
 
-static void add_clue(struct mg_job *job, struct mg_rank *rank, uint64_t posted, const char *fate)
+static void add_clue(struct mg_job *job, struct mg_rank *rank, const struct mg_request_record *slot,
+                     const char *fate)
 {
     MG_EACH (request, rank->requests) {
-        if (request->posted != posted)
+        if (request->posted != slot->posted || request->op.comm_id != slot->op.comm_id)
             continue;
         const char *what = mg_arena_printf(&job->arena, "a buffer was freed or moved after the %s",
                                            mg_call_name(request->op.call));
@@ -169,7 +170,7 @@ static void search_rank(struct mg_job *job, struct mg_rank *rank, const struct m
         struct mg_request_record slot = record->requests[i];
         const char *fate = buffer_of(&slot) ? examine(&space, slot.buffer, slot.op.bytes) : NULL;
         if (fate && has_stood_still(rank, record)) {
-            add_clue(job, rank, slot.posted, fate);
+            add_clue(job, rank, &slot, fate);
             break;
         }
     }

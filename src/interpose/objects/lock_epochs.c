@@ -87,7 +87,7 @@ void mg_lock_epoch_open(struct mg_comm_state *window, const struct mg_op *op)
 
         if (claim(slot)) {
             __atomic_store_n(&slot->flags, flags, __ATOMIC_RELAXED);
-            mg_request_show(slot->published, op, mg_request_next_posted(), 0);
+            mg_request_show(slot->published, op, mg_request_next_posted(window), 0);
             __atomic_store_n(&slot->node.key, key, __ATOMIC_RELEASE);
             return;
         }

@@ -21,7 +21,7 @@ void mg_request_post_locking(MPI_Request handle, const struct mg_op *op, struct 
     if (mg_abi_request_is_born_complete(handle))
         mg_request_post(handle, op, comm, channel, flags);
     else
-        mg_request_follow(handle, op, comm, channel, flags, mg_request_next_posted(), buffer);
+        mg_request_follow(handle, op, comm, channel, flags, mg_request_next_posted(comm), buffer);
 }
 
 void mg_request_slot_move_out(struct mg_tracked *slot, MPI_Request handle)

@@ -115,7 +115,7 @@ MG_INLINE void mg_request_slot_post(MPI_Request handle, const struct mg_op *op,
         slot->flags = flags;
         slot->channel = channel;
         __atomic_store_n(&slot->comm, comm, __ATOMIC_RELAXED);
-        mg_request_show(slot->published, op, mg_request_next_posted(), buffer);
+        mg_request_show(slot->published, op, mg_request_next_posted(comm), buffer);
         __atomic_store_n(&slot->node.key, MG_CACHE_WORD(handle), __ATOMIC_RELEASE);
     }
 }

@@ -94,7 +94,7 @@ static void activate(struct mg_tracked *tracked, const struct mg_op *op, uint64_
 
 void mg_request_activate(struct mg_tracked *tracked, const struct mg_op *op)
 {
-    activate(tracked, op, mg_request_next_posted(), 0);
+    activate(tracked, op, mg_request_next_posted(tracked->comm), 0);
 }
 
 static void deactivate(struct mg_tracked *tracked)
@@ -219,7 +219,7 @@ void mg_request_post(MPI_Request handle, const struct mg_op *op, struct mg_comm_
                      struct mg_channel *channel, uint32_t flags)
 {
     if (!mg_abi_request_is_born_complete(handle))
-        mg_request_follow(handle, op, comm, channel, flags, mg_request_next_posted(), 0);
+        mg_request_follow(handle, op, comm, channel, flags, mg_request_next_posted(comm), 0);
     else if (flags & MG_TRACKED_WILDCARD)
         mg_comm_lose_count(comm);
     else if (flags & MG_TRACKED_RECEIVES)

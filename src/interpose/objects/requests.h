@@ -45,7 +45,6 @@ struct mg_tracked {
 struct mg_requests {
     struct mg_map by_handle;
     struct mg_tracked *spare; /* unused, and never freed */
-    uint64_t posted;
 
     /* Unused entries that keep their slots in the record. In strict mode, this saves about an
        eighth of the cost of recording a send and a receive. */
@@ -78,10 +77,11 @@ MG_INLINE void mg_request_assign(struct mg_tracked *tracked, struct mg_comm_stat
     comm->references++;
 }
 
-/* The next number in the order of posting. It needs no lock. */
-MG_INLINE uint64_t mg_request_next_posted(void)
+/* The next number in the order of posting. It needs no lock. Each communicator counts by itself, so
+   threads on different ones share no counter. */
+MG_INLINE uint64_t mg_request_next_posted(struct mg_comm_state *comm)
 {
-    return mg_tables_count(&mg_requests.posted);
+    return mg_tables_count(&comm->posted);
 }
 
 MG_INLINE void mg_request_show(struct mg_request_record *published, const struct mg_op *op,

@@ -59,7 +59,7 @@ void mg_resident_activate(struct mg_tracked *tracked, const struct mg_op *op)
 {
     uint32_t flags = mg_resident_flags(tracked) & ~MG_TRACKED_CANCELLING;
 
-    mg_request_show(tracked->published, op, mg_request_next_posted(), 0);
+    mg_request_show(tracked->published, op, mg_request_next_posted(tracked->comm), 0);
     __atomic_store_n(&tracked->flags, flags | MG_TRACKED_ACTIVE, __ATOMIC_RELAXED);
 }
 
