@@ -363,6 +363,7 @@ int main(void)
         CASE(a_healthy_job_has_no_finding_in_any_phase),
         CASE(a_rank_that_execs_is_not_dead),
         CASE(what_follows_from_the_launchers_death_is_nobodys_fault),
+        CASE(a_launcher_whose_status_is_lost_is_not_said_to_have_died_or_left),
         CASE(an_orphans_own_fault_is_still_its_own),
         CASE(ranks_killed_after_a_crash_are_not_blamed),
         CASE(a_slot_that_is_still_being_written_waits_its_turn),
