@@ -2,6 +2,7 @@
 #include "monitor/dump_plan.h"
 
 #include "base/proc.h"
+#include "base/programs.h"
 
 #include <linux/capability.h>
 #include <poll.h>
@@ -59,6 +60,18 @@ static bool can_run_criu(void)
            prctl(PR_CAPBSET_READ, CHECKPOINT_CAPABILITY) == 1;
 }
 
+static bool is_criu_installed(void)
+{
+    static const char *const names[] = { "/usr/sbin/criu", "/usr/local/sbin/criu", "/sbin/criu",
+                                         "criu" };
+    struct mg_arena scratch = { 0 };
+    bool found = false;
+    for (size_t i = 0; i < MG_LENGTH(names) && !found; i++)
+        found = mg_program_find(&scratch, names[i], ".") != NULL;
+    mg_arena_free(&scratch);
+    return found;
+}
+
 /* CRIU stops a process before it turns to that one's children, and nothing can stop a process that
    waits in vfork. So the anchor holds CRIU up until the steward has ended. They share their
    descriptors and their working directory, so the steward gives those up for both. */
@@ -78,10 +91,12 @@ void mg_dump_plan_make(void)
 {
     if (is_child_of_host_init())
         return;
-    if (!can_run_criu() && has_containers_shared_memory()) {
+    /* An anchor counts in the load average, so it is made only where CRIU is at hand. */
+    bool has_criu = is_criu_installed();
+    if (!(has_criu && can_run_criu()) && has_containers_shared_memory()) {
         plan = MG_DUMP_GO_ALONG;
         mg_proc_forgo_pidfds();
-    } else if (!mg_proc_is_traced(getpid()) && become_anchor()) {
+    } else if (has_criu && !mg_proc_is_traced(getpid()) && become_anchor()) {
         plan = MG_DUMP_STEP_ASIDE;
     }
 }

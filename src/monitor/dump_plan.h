@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 enum mg_dump_plan {
-    MG_DUMP_STAY_OUTSIDE, /* it is a child of the host's init, and so in no dumped tree */
+    MG_DUMP_STAY_OUTSIDE, /* it is a child of the host's init, or the host has no CRIU */
     MG_DUMP_STEP_ASIDE,   /* if a dump comes to its anchor, it leaves before CRIU can stop it */
     MG_DUMP_GO_ALONG,     /* its container is frozen and saved whole, so it must be fit for that */
 };

@@ -109,7 +109,6 @@ static int become_monitor(char **argv)
 {
     _Static_assert(sizeof "steward" == sizeof "monitor", "one must fit in place of the other");
     memcpy(argv[0], "monitor", sizeof "monitor");
-    prctl(PR_SET_NAME, "mpiguard");
     setsid();
     return mg_monitor_main(argv[1], argv[2]);
 }
@@ -137,7 +136,7 @@ int mg_steward_main(int argc, char **argv)
     mg_segment_path(steward.segment, argv[1]);
     signal(SIGCHLD, SIG_DFL);
     mg_dump_plan_make();
-    prctl(PR_SET_NAME, "mpiguard-steward");
+    prctl(PR_SET_NAME, "mpiguard"); /* not the anchor's name */
 
     /* If no process is left, the job needs the monitor more. */
     steward.monitor_pid = fork();

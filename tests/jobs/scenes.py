@@ -50,3 +50,10 @@ def rebuilt(jobs, *paths):
 
 def outline(report):
     return [(each.kind, each.resolved, each.summary, each.culprits) for each in report.findings]
+
+
+def with_criu(jobs):
+    """The environment of a job that finds CRIU installed, and so gets an anchor."""
+    folder = jobs.make_dir("criu")
+    (folder / "criu").touch(0o755)
+    return {"PATH": f"{folder}:{os.environ['PATH']}"}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import compile_program, segments, wait_until
-from scenes import signal_all
+from scenes import signal_all, with_criu
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, as CRIU does")
 
@@ -126,7 +126,7 @@ def test_a_restored_job_that_is_correct_stays_silent(jobs, mpi):
 
 
 def test_a_monitor_in_the_dumped_tree_steps_aside_and_another_takes_over(jobs, any_mpi):
-    phases = Phases(jobs, any_mpi, on_hang="abort")
+    phases = Phases(jobs, any_mpi, on_hang="abort", env=with_criu(jobs))
     anchor, monitors = phases.anchor, phases.job.monitor_pids()
     assert not os.listdir(f"/proc/{anchor}/fd")
     phases.dump("leave", [*phases.pids, anchor])
@@ -139,7 +139,7 @@ def test_a_monitor_in_the_dumped_tree_steps_aside_and_another_takes_over(jobs, a
 
 @pytest.mark.slow
 def test_a_dump_may_come_to_the_monitor_before_the_ranks(jobs, any_mpi):
-    phases = Phases(jobs, any_mpi, "threads")
+    phases = Phases(jobs, any_mpi, "threads", env=with_criu(jobs))
     phases.dump("leave", [phases.anchor, *phases.pids])
     phases.cue("end")
     phases.job.wait().assert_silent()

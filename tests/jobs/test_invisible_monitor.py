@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import segments, wait_until
-from scenes import Stage, rank_pids, signal_all
+from scenes import Stage, rank_pids, signal_all, with_criu
 
 UNNOTICED = "monitor/unnoticed.c"
 PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4206, 0x4207
@@ -97,7 +97,7 @@ def end_ranks(job, stage, pids, ending):
 @pytest.mark.parametrize("ending", ["finalize", "kill"])
 def test_a_stopped_monitor_does_not_keep_the_launcher(jobs, mpi, ending):
     stage = Stage(jobs, mpi)
-    job = jobs.start(mpi.launch(2, *stage.scene("busy")))
+    job = jobs.start(mpi.launch(2, *stage.scene("busy")), env=with_criu(jobs))
     pids = rank_pids(job, 2)
     monitors = job.wait_for(job.monitor_pids, "the monitor")
     stewards = [pid for pid, words in job.processes().items() if words[1:2] == ["steward"]]

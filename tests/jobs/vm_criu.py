@@ -17,6 +17,7 @@ ENCLOSURES = {"run": "start job env UCX_TLS=self mpiguard run --on-hang abort --
               "namespace": f"make_box; start_in_namespace job /run/reaper {JOB}",
               "pid-1": f"make_box; start_in_namespace job {JOB}",
               "runc": f"make_box; use_runc job /run/reaper {JOB}",
+              "runc-privileged": f"make_box; PRIVILEGED=1 use_runc job /run/reaper {JOB}",
               "runc-pid-1": f"make_box; use_runc job {JOB}"}
 
 

@@ -72,6 +72,7 @@ restore() {
 
 # usage: use_runc SCENE COMMAND...   Starts a container with runc, and makes
 # `dump` and `restore` use runc. That freezes the container's cgroup for CRIU.
+# If PRIVILEGED is set, the container has the capability to run CRIU, but not the program.
 use_runc() {
     mkdir -m 777 "/run/$1"
     cd "/run/$1"
@@ -85,6 +86,9 @@ spec["process"].update(terminal=False, cwd=os.getcwd(),
 spec["mounts"] += [{"destination": path, "source": path, "type": "bind", "options": ["bind"]}
                    for path in ("/usr", "/run")]
 spec["linux"]["namespaces"].remove({"type": "network"})  # CRIU would need iptables for it
+if "PRIVILEGED" in os.environ:
+    spec["process"]["capabilities"]["bounding"].append("CAP_SYS_ADMIN")
+    spec["linux"]["maskedPaths"].append("/usr/sbin/criu")
 json.dump(spec, open("config.json", "w"))
 END
     runc() { command runc --root /tmp/runc "$@" </dev/null &>/dev/null; }
