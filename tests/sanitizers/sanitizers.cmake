@@ -19,8 +19,8 @@ endforeach()
 # ASan and TSan call malloc while they start, before they have the memory that their checks read.
 target_compile_options(mg_malloc_guard PRIVATE ${undefined})
 # The loader runs this file's code even earlier.
-set_source_files_properties("${PROJECT_SOURCE_DIR}/src/crash/link_order.c" TARGET_DIRECTORY mg_crash
-                            PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties("${PROJECT_SOURCE_DIR}/src/rank/loader/link_order.c"
+                            TARGET_DIRECTORY mg_rank PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # UCX calls syscall(2) while a thread ends, after TSan has forgotten the thread.
 if(MPIGUARD_SANITIZE STREQUAL "tsan")
     set_source_files_properties("${PROJECT_SOURCE_DIR}/src/crash/raw_calls.c"

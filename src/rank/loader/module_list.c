@@ -3,6 +3,7 @@
    A large program has a hundred modules, and thousands of searches among them. So what was read of
    each is kept until the loader's list changes. The lock of dl_iterate_phdr protects that too. */
 #include "rank/loader/dynamic.h"
+#include "rank/loader/link_order.h"
 
 #include <stdatomic.h>
 
@@ -72,7 +73,7 @@ static void read_module(struct listed *listed, const struct dl_phdr_info *info, 
                                high - low,
                                { .base = info->dlpi_addr,
                                  .index = index,
-                                 .path = info->dlpi_name,
+                                 .path = mg_link_order_lasting_name(info->dlpi_name),
                                  .segments = info->dlpi_phdr,
                                  .segment_count = info->dlpi_phnum } };
     read_entries(&listed->module);

@@ -3,6 +3,8 @@
 
    The sanitizer looks before any constructor has run, and passes over modules without a name. So
    where it is loaded, the front library goes without its name until its own constructors run. */
+#include "rank/loader/link_order.h"
+
 #include <link.h>
 #include <stddef.h>
 
@@ -10,6 +12,12 @@ extern void __asan_init(void) __attribute__((weak)); // NOLINT: the sanitizer ch
 
 static struct link_map *own_module;
 static char *own_name;
+static char no_name[1];
+
+const char *mg_link_order_lasting_name(const char *name)
+{
+    return name == no_name ? own_name : name;
+}
 
 static void take_name_back(void)
 {
@@ -20,7 +28,6 @@ static void take_name_back(void)
 /* The loader calls this while it relocates the library, so it may call nothing. */
 __attribute__((used, no_sanitize_address)) static void (*put_name_aside(void))(void)
 {
-    static char no_name[1];
     for (struct link_map *module = __asan_init ? _r_debug.r_map : NULL; module;
          module = module->l_next) {
         if (module->l_ld == _DYNAMIC) {
