@@ -72,7 +72,7 @@ HANGS = [
          "WIN_WAIT"),
     Case("collectives", "lock_all", "stall", {1, 2}, "rank 2 has taken and not released a lock"),
     Case("collectives", "callback", "deadlock", {1}, "missing from MPI_Barrier #1"),
-    Case("collectives", "old_extra_call", "deadlock", {2}, "may lie earlier, at #6"),
+    Case("collectives", "old_extra_call", "deadlock", {2}, "differed in MPI_Allreduce #6"),
     Case("threads", "other_call", "deadlock", {1}, "missing from MPI_Allreduce #1"),
     Case("threads", "peer_finalized", "deadlock", {0, 2}, "but rank 2 is in MPI_Finalize"),
     Case("threads", "listeners", "stall", {2}, "missing from MPI_Barrier #1"),
