@@ -34,7 +34,7 @@
 
 static volatile struct {
     uint32_t line;
-    uint64_t rounds, signals;
+    uint64_t rounds, signals, steps[2];
     long stops;
 } * shared;
 
@@ -339,25 +339,28 @@ static void deny_sampling(void)
         skip();
 }
 
-__attribute__((noinline)) static void step(void)
+__attribute__((noinline)) static void step(volatile uint64_t *count)
 {
-    shared->rounds++;
+    ++*count;
 }
 
-static void *steps(void *unused)
+static void *steps(void *count)
 {
     /* clang-format off */
-    for (shared->line = __LINE__;;) step();
+    for (shared->line = __LINE__;;) step(count);
     /* clang-format on */
-    return unused;
+    return NULL;
 }
 
+/* `start` calls this through a pointer, so what its earlier callees left on the stack would fit
+   there too. The array erases that. */
 static void steps_in_two_threads(void)
 {
+    __attribute__((unused)) volatile char erased[64 << 10] = { 0 };
     pthread_t thread;
 
-    pthread_create(&thread, NULL, steps, NULL);
-    steps(NULL);
+    pthread_create(&thread, NULL, steps, (void *)&shared->steps[1]);
+    steps((void *)&shared->steps[0]);
 }
 
 TEST(without_sampling_running_threads_show_their_latest_calls)
@@ -366,9 +369,9 @@ TEST(without_sampling_running_threads_show_their_latest_calls)
 
     deny_sampling();
     start(steps_in_two_threads, 'R');
+    while (!shared->steps[0] || !shared->steps[1])
+        poll(NULL, 0, 1);
     assert_seen("steps steps_in_two_threads start ", MG_DOING_ESTIMATED);
-    for (int look = 0; look < 1000 && !*own_frames(&rank.threads.items[1], &line); look++)
-        inspect();
     assert_string_equal(own_frames(&rank.threads.items[1], &line), "steps ");
     assert_int_equal(line, shared->line);
 }
