@@ -161,7 +161,7 @@ struct mg_record {
     struct mg_comm comms[MG_RECORD_COMMS];
     struct mg_run runs[MG_RECORD_RUNS];
     _Alignas(64) struct mg_site_total site_totals[MG_RECORD_SITE_TOTALS];
-    struct mg_channel channels[MG_RECORD_CHANNELS];
+    _Alignas(64) struct mg_channel channels[MG_RECORD_CHANNELS];
     struct mg_request_record requests[MG_RECORD_REQUESTS];
     struct mg_origin origins[MG_RECORD_ORIGINS];
     struct mg_modules modules;

@@ -1,6 +1,7 @@
 /* Hands out the record's channels. Application thread, under the tables' lock. */
 #include "interpose/objects/channels.h"
 
+#include "base/clock.h"
 #include "interpose/objects/slots.h"
 
 /* A program that never uses a tag twice must leave room for other peers and communicators. */
@@ -17,13 +18,22 @@ static unsigned bucket_of(uint64_t comm_id, enum mg_channel_kind kind, int32_t p
                            (uint64_t)(uint32_t)peer * MG_CHANNEL_KINDS + kind);
 }
 
+/* The even entries are used first. They share no cache line, so threads that count on different
+   channels do not slow each other. */
+static struct mg_channel *channel_in(unsigned slot)
+{
+    unsigned twice = 2 * (slot - 1);
+
+    return &mg_record->channels[twice % MG_RECORD_CHANNELS + twice / MG_RECORD_CHANNELS];
+}
+
 static struct mg_channel *search(uint64_t comm_id, enum mg_channel_kind kind, int32_t peer,
                                  int32_t tag)
 {
     unsigned slot = slots.buckets[bucket_of(comm_id, kind, peer, tag)];
 
     for (; MG_LIKELY(slot); slot = slots.next[slot]) {
-        struct mg_channel *channel = &mg_record->channels[slot - 1];
+        struct mg_channel *channel = channel_in(slot);
 
         if (MG_LIKELY(channel->comm_id == comm_id && channel->peer == peer && channel->tag == tag &&
                       channel->kind == kind))
@@ -56,11 +66,12 @@ static struct mg_channel *add(struct mg_comm_state *comm, enum mg_channel_kind k
         return &nowhere;
     }
     unsigned slot = mg_slots_claim(&slots, bucket_of(comm->id, kind, peer, tag), &comm->channels);
-    struct mg_channel *channel = &mg_record->channels[slot - 1];
+    struct mg_channel *channel = channel_in(slot);
 
     *channel = (struct mg_channel){ .peer = peer, .tag = tag, .kind = (uint8_t)kind };
     __atomic_store_n(&channel->comm_id, comm->id, __ATOMIC_RELEASE);
-    mg_record->mpi.channels_used = slots.ever_used;
+    mg_record->mpi.channels_used =
+        (uint32_t)mg_clamp(2ULL * slots.ever_used, 0, MG_RECORD_CHANNELS);
     return channel;
 }
 
@@ -87,5 +98,5 @@ struct mg_channel *mg_channel_lookup(struct mg_comm_state *comm, enum mg_channel
 void mg_channels_release(struct mg_comm_state *comm)
 {
     for (unsigned slot; (slot = mg_slots_release(&slots, &comm->channels));)
-        mg_record->channels[slot - 1].comm_id = 0;
+        channel_in(slot)->comm_id = 0;
 }

@@ -1,8 +1,7 @@
 /* A private hash index over one of the record's arrays, whose entries belong to communicators and
    are given back together with them. Application thread, under the tables' lock.
 
-   Slots are numbered from 1, so that zeroed memory is an empty index: slot n is array entry n - 1.
- */
+   Slots are numbered from 1, so that zeroed memory is an empty index. */
 #pragma once
 
 #include "base/hash.h"
