@@ -43,7 +43,7 @@ static struct holder holders[HOLDERS];
 static struct holder *shown[MG_MEMORY_HOLDERS];
 static MG_HOT_DATA uint64_t shown_bytes[MG_MEMORY_HOLDERS];
 static MG_HOT_DATA _Atomic uint64_t heap_bytes, peak_heap_bytes, large_bytes;
-static uint64_t missed_blocks;
+static uint64_t peak_large_bytes, missed_blocks;
 
 uint64_t mg_heap_profile_heap_bytes(void)
 {
@@ -104,6 +104,8 @@ static void count(struct mg_heap_profile_entry entry, int64_t sign)
     mg_guard.figures->heap_bytes = heap_bytes;
     if (heap_bytes > peak_heap_bytes)
         peak_heap_bytes = heap_bytes;
+    if (large_bytes > peak_large_bytes)
+        peak_large_bytes = large_bytes;
     show(holder);
 }
 
@@ -206,17 +208,24 @@ void mg_heap_profile_unwind(uint64_t frames[MG_MEMORY_FRAMES], const void *calle
         frames[i] = 0;
 }
 
+/* Samples come and go by chance, so they must not hide that the large blocks are growing. */
+static bool grows_heap(struct mg_heap_profile_entry entry)
+{
+    return heap_bytes + entry.bytes > peak_heap_bytes ||
+           (entry.kind == MG_HEAP_PROFILE_LARGE && large_bytes + entry.bytes > peak_large_bytes);
+}
+
 /* When the heap grows an unwind is always made, since it costs far less than faulting the new
    pages in. `unexplained` holds the caller's blocks that have no stack. */
-static bool may_unwind(const struct holder *unexplained, uint64_t bytes)
+static bool may_unwind(const struct holder *unexplained, struct mg_heap_profile_entry entry)
 {
     static uint64_t spent_until_ms;
 
     if (!mg_guard.uses_mpi)
         return false;
-    if (heap_bytes + bytes > peak_heap_bytes)
+    if (grows_heap(entry))
         return true;
-    if (unexplained && mg_memory_held_bytes(&unexplained->totals) + bytes < UNWIND_BYTES)
+    if (unexplained && mg_memory_held_bytes(&unexplained->totals) + entry.bytes < UNWIND_BYTES)
         return false;
 
     uint64_t now_ms = mg_clock_ms();
@@ -227,14 +236,14 @@ static bool may_unwind(const struct holder *unexplained, uint64_t bytes)
 }
 
 /* Lets go of the lock while it unwinds. */
-static struct holder *choose_holder(const void *caller, uint64_t bytes)
+static struct holder *choose_holder(const void *caller, struct mg_heap_profile_entry entry)
 {
     const struct mg_frame *frame = mg_context.frame;
     struct mg_holder origin = { .frames = { frame ? frame->path : (uintptr_t)caller },
                                 .call = frame ? frame->call : 0 };
     struct holder *holder = find_holder(&origin);
 
-    if ((frame && mg_site_is_path(frame->path)) || !may_unwind(holder, bytes))
+    if ((frame && mg_site_is_path(frame->path)) || !may_unwind(holder, entry))
         return holder;
     pthread_mutex_unlock(&mg_guard_lock);
     if (frame) /* a local call, such as MPI_Alloc_mem, has no path */
@@ -254,7 +263,7 @@ void mg_heap_profile_add(const void *block, size_t bytes, enum mg_heap_profile_k
     /* The address may have been freed without passing through the guard. */
     mg_heap_profile_drop(mg_heap_profile_take(block));
     pthread_mutex_lock(&mg_guard_lock);
-    struct holder *holder = choose_holder(caller, entry.bytes);
+    struct holder *holder = choose_holder(caller, entry);
     entry.holder = holder ? (uint64_t)(holder - holders) : 0;
     if (holder && list(block, entry))
         count(entry, 1);
