@@ -41,16 +41,9 @@ static bool matches(const char *const *patterns, const char *text)
     return *patterns;
 }
 
-static const char *path_at(struct mg_target *target, uint64_t address)
-{
-    const struct mg_mapped_module *mapped = mg_address_map_find(&target->map, address);
-
-    return mapped ? mapped->path : "";
-}
-
 static bool is_in(const char *const *modules, struct mg_target *target, uint64_t address)
 {
-    return matches(modules, basename(path_at(target, address)));
+    return matches(modules, basename(mg_target_path(target, address)));
 }
 
 static bool is_named(const char *const *functions, struct mg_target *target, uint64_t address)
@@ -61,16 +54,11 @@ static bool is_named(const char *const *functions, struct mg_target *target, uin
     return symbol && matches(functions, symbol->name);
 }
 
-static enum mg_owner owner_at(struct mg_target *target, uint64_t address)
-{
-    return mg_locations_module_owner(path_at(target, address), target->map.program);
-}
-
 static bool has_frame_of(enum mg_owner owner, struct mg_target *target,
                          const struct mg_native_stack *stack)
 {
     for (size_t i = 0; i < stack->count; i++)
-        if (owner_at(target, stack->addresses[i]) == owner)
+        if (mg_target_owner(target, stack->addresses[i]) == owner)
             return true;
     return false;
 }
@@ -87,7 +75,7 @@ static bool has_module(const struct mg_target *target, const char *name)
 static uint64_t first_function(struct mg_target *target, const struct mg_native_stack *stack)
 {
     for (size_t i = stack->count; i-- > 0;)
-        if (owner_at(target, stack->addresses[i]) != MG_OWNER_GUARD &&
+        if (mg_target_owner(target, stack->addresses[i]) != MG_OWNER_GUARD &&
             !is_in(c_libraries, target, stack->addresses[i]))
             return stack->addresses[i];
     return 0;
@@ -101,7 +89,7 @@ static bool is_complete(const struct mg_native_stack *stack)
 /* Its first function is in the MPI library, and it is not running a callback. */
 static bool is_helper(struct mg_target *target, const struct mg_native_stack *stack)
 {
-    return owner_at(target, first_function(target, stack)) == MG_OWNER_MPI &&
+    return mg_target_owner(target, first_function(target, stack)) == MG_OWNER_MPI &&
            !has_frame_of(MG_OWNER_APPLICATION, target, stack);
 }
 
@@ -163,7 +151,7 @@ static bool expects_signal(struct mg_target *target, const struct mg_task *task)
 
     for (int number = 1; number < NSIG; number++)
         if (task->caught_signals >> (number - 1) & 1 && comes_by_itself(number) &&
-            owner_at(target, handlers.addresses[number]) != MG_OWNER_MPI)
+            mg_target_owner(target, handlers.addresses[number]) != MG_OWNER_MPI)
             return true;
     return false;
 }
@@ -191,7 +179,7 @@ static uint64_t find_caller(struct mg_target *target, const struct mg_native_sta
                             size_t depth)
 {
     if (depth == 1 && stack->count > 1 && is_named(raw_calls, target, stack->addresses[0]) &&
-        owner_at(target, stack->addresses[1]) == MG_OWNER_GUARD)
+        mg_target_owner(target, stack->addresses[1]) == MG_OWNER_GUARD)
         depth++;
     return depth < stack->count ? stack->addresses[depth] : 0;
 }
@@ -208,7 +196,7 @@ static enum mg_hold judge_sleeper(struct mg_target *target, const struct mg_nati
 
     /* A thread in MPI releases MPI's own locks while it waits, and mpiguard's. */
     if (!caller || has_frame_of(MG_OWNER_MPI, target, stack) ||
-        owner_at(target, caller) == MG_OWNER_GUARD)
+        mg_target_owner(target, caller) == MG_OWNER_GUARD)
         return MG_HOLD_NONE;
     if (awaits_initialiser(target, stack, depth, caller, &entry->task))
         return MG_HOLD_LOCK;

@@ -155,7 +155,7 @@ bool mg_code_can_call(struct mg_target *target, uint64_t address, uint64_t inner
     if (!mapped)
         return is_indirect_call_before(&target->peek, address + 1);
 
-    bool is_ours = mg_locations_module_owner(mapped->path, target->map.program) == MG_OWNER_GUARD;
+    bool is_ours = mg_target_owner(target, called) == MG_OWNER_GUARD;
     uint64_t start = inner && !is_ours ? mg_code_function_start(target, inner) : 0;
     return !start || mg_code_leads_to(target, called, start);
 }

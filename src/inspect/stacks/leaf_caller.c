@@ -28,6 +28,7 @@ enum {
 struct search {
     struct mg_target *target;
     uint64_t leaf, arguments[ARGUMENTS];
+    bool is_raw_call;    /* the leaf is syscall(2) */
     uint64_t sp, record; /* of the caller */
     uint64_t functions[MOST_FUNCTIONS];
     size_t function_count;
@@ -108,6 +109,18 @@ static void try_call(struct search *search, uint64_t call)
     search->is_confirmed |= agreement > 0;
 }
 
+/* Calls of syscall(2) go to mpiguard's wrapper, which jumps on through a pointer. */
+static bool leads_to_leaf(const struct search *search, uint64_t called)
+{
+    uint64_t bias;
+
+    if (!search->is_raw_call || mg_target_owner(search->target, called) != MG_OWNER_GUARD)
+        return mg_code_leads_to(search->target, called, search->leaf);
+
+    const struct mg_symbol *symbol = mg_target_symbol(search->target, called, &bias);
+    return !symbol || strstr(symbol->name, "syscall");
+}
+
 static void try_function(struct search *search, uint64_t start)
 {
     struct mg_target *target = search->target;
@@ -125,7 +138,7 @@ static void try_function(struct search *search, uint64_t start)
     for (uint64_t at = start; at < end; at += MG_A64_BYTES) {
         uint64_t called = mg_code_called_before(&target->peek, at + MG_A64_BYTES);
 
-        if (called && mg_code_leads_to(target, called, search->leaf))
+        if (called && leads_to_leaf(search, called))
             try_call(search, at);
     }
 }
@@ -151,12 +164,8 @@ static void try_record(struct search *search)
 /* Of the program's own code, a wrong line is worse than none. */
 static bool is_decided(const struct search *search)
 {
-    struct mg_address_map *map = &search->target->map;
-    const struct mg_mapped_module *mapped = mg_address_map_find(map, search->stack->addresses[0]);
-
     return search->found == 1 || (search->possible == 1 && search->is_confirmed) ||
-           (mapped &&
-            mg_locations_module_owner(mapped->path, map->program) != MG_OWNER_APPLICATION);
+           mg_target_owner(search->target, search->stack->addresses[0]) != MG_OWNER_APPLICATION;
 }
 
 bool mg_leaf_caller_unwind(struct mg_target *target, const struct mg_task *task,
@@ -169,7 +178,8 @@ bool mg_leaf_caller_unwind(struct mg_target *target, const struct mg_task *task,
         return false;
 
     struct search search = { target, leaf->range.start + bias, .stack = stack };
-    size_t shift = strcmp(leaf->name, "syscall") == 0; /* its first argument is the number */
+    search.is_raw_call = strcmp(leaf->name, "syscall") == 0;
+    size_t shift = search.is_raw_call; /* its first argument is the number */
     search.arguments[0] = (uint64_t)task->syscall;
     memcpy(search.arguments + shift, task->arguments, (ARGUMENTS - shift) * sizeof word);
     search.sp = task->sp + mg_unwind_frame_bytes(target, task->pc);

@@ -13,6 +13,18 @@ struct mg_binary *mg_target_binary(struct mg_target *target, const struct mg_map
     return mg_binaries_get(target->binaries, &module, target->map.live_pid);
 }
 
+const char *mg_target_path(struct mg_target *target, uint64_t address)
+{
+    const struct mg_mapped_module *mapped = mg_address_map_find(&target->map, address);
+
+    return mapped ? mapped->path : "";
+}
+
+enum mg_owner mg_target_owner(struct mg_target *target, uint64_t address)
+{
+    return mg_locations_module_owner(mg_target_path(target, address), target->map.program);
+}
+
 const struct mg_symbol *mg_target_symbol(struct mg_target *target, uint64_t address, uint64_t *bias)
 {
     const struct mg_mapped_module *mapped = mg_address_map_find(&target->map, address);

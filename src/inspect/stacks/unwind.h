@@ -65,4 +65,8 @@ struct mg_binary *mg_target_binary(struct mg_target *target, const struct mg_map
 const struct mg_symbol *mg_target_symbol(struct mg_target *target, uint64_t address,
                                          uint64_t *bias);
 
+/* Of the module that holds the address. The path is empty if none does. */
+const char *mg_target_path(struct mg_target *target, uint64_t address);
+enum mg_owner mg_target_owner(struct mg_target *target, uint64_t address);
+
 void mg_target_free(struct mg_target *target);
