@@ -8,7 +8,6 @@
 #include "monitor/death_order.h"
 
 #include "archive/thread.h"
-#include "base/folder.h"
 #include "base/proc.h"
 
 #include <linux/futex.h>
@@ -51,22 +50,6 @@ static bool is_doomed(int32_t pid)
            (stat.pending_signals & 1U << (SIGKILL - 1));
 }
 
-/* A process's descriptors stay open until its last thread has released them. */
-static bool has_descriptors(int32_t pid)
-{
-    static const char label[] = "\nFDSize:";
-    char text[1024];
-    snprintf(text, sizeof text, "/proc/%d/task", pid);
-    MG_FOLDER threads = opendir(text);
-    MG_EACH_ENTRY (entry, threads) {
-        mg_proc_read(text, sizeof text, "/proc/%d/task/%s/status", pid, entry->d_name);
-        const char *field = strstr(text, label);
-        if (field && strtoul(field + strlen(label), NULL, 10) > 0)
-            return true;
-    }
-    return false;
-}
-
 /* A healthy rank counts as a later victim only while the launcher sleeps: one that is awake may be
    halfway through killing all ranks. A doomed one counts as an early victim only while the launcher
    cannot know of the first death. */
@@ -80,7 +63,7 @@ static void look_at_others(const struct watched *first, int32_t launcher_pid)
         if (!is_doomed(other->pid)) {
             if (launcher_idle)
                 other->death->wave = MG_WAVE_LATER;
-        } else if (has_descriptors(first->pid)) {
+        } else if (mg_process_has_descriptors(first->pid)) {
             other->death->wave = MG_WAVE_FIRST;
         } else {
             return;
@@ -93,7 +76,8 @@ static void find_first_wave(const struct watched *first, int32_t launcher_pid, u
     first->death->wave = MG_WAVE_FIRST;
     for (;;) {
         look_at_others(first, launcher_pid);
-        if (!has_descriptors(first->pid) || mg_death_now_ns() - at_ns >= POLL_LIMIT_MS * NS_PER_MS)
+        if (!mg_process_has_descriptors(first->pid) ||
+            mg_death_now_ns() - at_ns >= POLL_LIMIT_MS * NS_PER_MS)
             return;
         usleep(POLL_US);
     }

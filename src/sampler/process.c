@@ -1,6 +1,7 @@
 /* One process under watch: its record, and what sampling has shown of it. Monitor or offline. */
 #include "sampler/process.h"
 
+#include "base/folder.h"
 #include "base/proc.h"
 #include "base/python/command.h"
 #include "record/parts.h"
@@ -21,7 +22,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { LONG_WAIT_MS = 750, RATE_INTERVAL_MS = 1000, HOT_BYTES = 64 << 10 };
+enum { LONG_WAIT_MS = 750, LONGEST_EXIT_MS = 3000, RATE_INTERVAL_MS = 1000, HOT_BYTES = 64 << 10 };
 
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 
@@ -280,11 +281,40 @@ static void note_resources(struct mg_watched_process *process, const struct mg_p
     read_limit(process->pid, RLIMIT_STACK, &samples->stack_limit_bytes);
 }
 
+bool mg_process_has_descriptors(int32_t pid)
+{
+    static const char label[] = "\nFDSize:";
+    char text[1024];
+    snprintf(text, sizeof text, "/proc/%d/task", pid);
+    MG_FOLDER threads = opendir(text);
+    MG_EACH_ENTRY (entry, threads) {
+        mg_proc_read(text, sizeof text, "/proc/%d/task/%s/status", pid, entry->d_name);
+        const char *field = strstr(text, label);
+        if (field && strtoul(field + strlen(label), NULL, 10) > 0)
+            return true;
+    }
+    return false;
+}
+
+/* The kernel may never finish with a process that has ended, as when it closes a file on a dead
+   server. One that is merely slow is given time, so that its end is seen in the usual way. */
+static bool is_stuck_in_exit(struct mg_watched_process *process, const struct mg_proc_stat *stat,
+                             uint64_t now_ms)
+{
+    if (stat->virtual_bytes || mg_process_has_descriptors(process->pid))
+        process->given_up_ms = 0;
+    else if (!process->given_up_ms)
+        process->given_up_ms = now_ms + LONGEST_EXIT_MS;
+    return process->given_up_ms && now_ms >= process->given_up_ms;
+}
+
 void mg_process_probe(struct mg_watched_process *process, struct mg_cgroups *cgroups,
                       uint64_t now_ms, uint64_t at_ms)
 {
     struct mg_proc_stat stat;
     enum presence presence = find_process(process, &stat);
+    if (presence == PRESENCE_THERE && is_stuck_in_exit(process, &stat, now_ms))
+        presence = PRESENCE_GONE;
     if (presence == PRESENCE_GONE)
         mg_process_mark_gone(process, now_ms, at_ms);
     if (presence != PRESENCE_THERE)

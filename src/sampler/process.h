@@ -46,9 +46,10 @@ struct mg_watched_process {
     bool stopped, gone;
     int32_t wait_status;
     uint64_t cpu_ticks;
-    uint64_t gone_at_ms; /* since the monitor started */
-    uint64_t gone_ms;    /* on the job's clock, as is the next */
-    uint64_t resumed_ms; /* when one of its threads last came out of a long wait */
+    uint64_t gone_at_ms;  /* since the monitor started */
+    uint64_t gone_ms;     /* on the job's clock, as is the next */
+    uint64_t resumed_ms;  /* when one of its threads last came out of a long wait */
+    uint64_t given_up_ms; /* when it counts as gone, if it is still exiting then; or 0 */
     struct mg_own_calls own_calls;
 
     /* The monitor's own notes on it. */
@@ -71,6 +72,9 @@ void mg_process_close(struct mg_watched_process *process);
 
 /* Whether the process that a file in the job's folder is named after may still exist. */
 bool mg_process_name_is_alive(const char *name);
+
+/* A process's descriptors stay open until its last thread has released them. */
+bool mg_process_has_descriptors(int32_t pid);
 
 /* Reads the rank's identity from the header. Returns false if the header is damaged. */
 bool mg_process_identify(struct mg_watched_process *process, const char *job_id);

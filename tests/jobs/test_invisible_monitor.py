@@ -111,6 +111,21 @@ def test_a_stopped_monitor_does_not_keep_the_launcher(jobs, mpi, ending):
         job.wait().assert_silent()
 
 
+@pytest.mark.slow
+def test_the_monitor_does_not_stay_for_a_rank_that_is_stuck_in_its_exit(jobs, mpich):
+    """A dead thread stays until its tracer reaps it, as if it were stuck on a dead server."""
+    stage = Stage(jobs, mpich)
+    job = jobs.start(mpich.launch(2, *stage.scene("busy")))
+    pids = rank_pids(job, 2)
+    job.wait_for(job.monitor_pids, "the monitor")
+    thread = next(int(tid) for tid in os.listdir(f"/proc/{pids[1]}/task") if int(tid) != pids[1])
+    with debugged(thread):
+        signal_all(pids, signal.SIGKILL)
+        wait_until(lambda: not job.monitor_pids(), "the monitor to leave")
+        assert Path(f"/proc/{pids[1]}").exists()
+    assert job.wait().report.first.kind in ("killed", "terminated")
+
+
 @pytest.mark.parametrize("hold, ending", [
     ("debugger", "finalize"), pytest.param("debugger", "kill", marks=pytest.mark.slow),
     pytest.param("v1", "finalize", marks=pytest.mark.slow),
