@@ -9,6 +9,7 @@
 
 #include "archive/thread.h"
 #include "base/proc.h"
+#include "sampler/process.h"
 
 #include <linux/futex.h>
 #include <sched.h>
