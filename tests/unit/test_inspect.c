@@ -352,11 +352,9 @@ static void *steps(void *count)
     return NULL;
 }
 
-/* `start` calls this through a pointer, so what its earlier callees left on the stack would fit
-   there too. The array erases that. */
+/* `start` calls this through a pointer, and its earlier callees have left their frames below. */
 static void steps_in_two_threads(void)
 {
-    __attribute__((unused)) volatile char erased[64 << 10] = { 0 };
     pthread_t thread;
 
     pthread_create(&thread, NULL, steps, (void *)&shared->steps[1]);

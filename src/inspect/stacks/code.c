@@ -145,6 +145,17 @@ bool mg_code_leads_to(struct mg_target *target, uint64_t function, uint64_t star
     return false;
 }
 
+/* A call through a pointer could lead anywhere. But the program seldom calls MPI or the C library
+   so, and what they have left on the stack earlier must not pass for its latest call. */
+static bool is_likely_callee(struct mg_target *target, uint64_t address, uint64_t inner)
+{
+    if (!inner || mg_target_owner(target, address) != MG_OWNER_APPLICATION)
+        return true;
+
+    enum mg_owner owner = mg_target_owner(target, inner);
+    return owner == MG_OWNER_APPLICATION || owner == MG_OWNER_LIBRARY;
+}
+
 /* mpiguard's own stubs and shims jump on by a table, so they can lead anywhere. */
 bool mg_code_can_call(struct mg_target *target, uint64_t address, uint64_t inner)
 {
@@ -153,7 +164,8 @@ bool mg_code_can_call(struct mg_target *target, uint64_t address, uint64_t inner
         called ? mg_address_map_find(&target->map, called) : NULL;
 
     if (!mapped)
-        return is_indirect_call_before(&target->peek, address + 1);
+        return is_indirect_call_before(&target->peek, address + 1) &&
+               is_likely_callee(target, address, inner);
 
     bool is_ours = mg_target_owner(target, called) == MG_OWNER_GUARD;
     uint64_t start = inner && !is_ours ? mg_code_function_start(target, inner) : 0;

@@ -17,6 +17,7 @@
 
 enum {
     MOST_THREADS = 1024,
+    MOST_MOVES = 3,
     MOST_SAMPLES = 3,
     TIMEOUT_MS = 2000, /* a runnable thread must get a CPU, which on a crowded host takes a while */
     SHORT_TIMEOUT_MS = 50, /* once one thread of the rank has used that up */
@@ -123,6 +124,7 @@ static void unwind(struct inspection *inspection)
 {
     struct mg_task *task = &inspection->task;
     uint64_t deadline_ms = mg_clock_ms() + inspection->timeout_ms;
+    int moves = 0;
 
     inspection->samples = 0;
     do {
@@ -131,7 +133,11 @@ static void unwind(struct inspection *inspection)
             inspection->target.peek.denied |= task->state == 'S';
             break;
         }
-        if ((task->at_rest && unwind_resting(inspection)) || unwind_running(inspection))
+        if (task->at_rest && unwind_resting(inspection))
+            break;
+
+        /* One that has moved meanwhile may soon rest again, and an estimate would be worse. */
+        if ((!task->at_rest || ++moves > MOST_MOVES) && unwind_running(inspection))
             break;
         if (mg_clock_ms() >= deadline_ms) {
             inspection->timeout_ms = SHORT_TIMEOUT_MS;
