@@ -228,6 +228,11 @@ static void flatten_predefined(MPI_Datatype value, struct pieces *list)
 
     MG_REAL(Type_size_x)(value, &bytes);
     MG_REAL(Type_get_true_extent_x)(value, &lb, &extent);
+    if (value == MPI_SHORT_INT) {
+        append(list, 0, sizeof(short), 0);
+        append(list, extent - (MPI_Count)sizeof(int), sizeof(int), 0);
+        return;
+    }
     list->failed |= bytes != extent;
     append(list, lb, bytes, mg_type_find(value)->signature.unit);
 }
