@@ -147,11 +147,12 @@ def cached_arg(call: Call, index: int) -> str:
     return f"({call.c_type(call.parameters[index])})(intptr_t)cached->args[{index}]"
 
 
-def emit_reloads(call: Call) -> Iterator[str]:
-    """The cache entry holds this call's arguments, so they need not stay in registers."""
+def emit_reloads(call: Call, only_pointers: bool = False) -> Iterator[str]:
+    """The cache entry holds this call's arguments, so a rare step need not save their registers."""
     yield "    MG_FORGET_REGISTERS();"
     for index, parameter in enumerate(call.parameters):
-        yield f"    {parameter.name} = {cached_arg(call, index)};"
+        if not (only_pointers and parameter.role in (*COMPARED, "count")):
+            yield f"    {parameter.name} = {cached_arg(call, index)};"
 
 
 def emit_resizing(call: Call) -> Iterator[str]:
@@ -164,6 +165,7 @@ def emit_resizing(call: Call) -> Iterator[str]:
     yield f"    if (!mg_cache_can_resize(cached, {count})) goto general;"
     yield f"    cached->args[{last}] = MG_WORD({count});"
     yield f"    mg_cache_resize(cached, {count});"
+    yield from emit_reloads(call)
     yield "    }"
 
 
@@ -189,31 +191,55 @@ def emit_fast_finding(call: Call) -> Iterator[str]:
         yield from emit_resizing(call)
 
 
+def emit_fast_checks(call: Call) -> Iterator[str]:
+    if call.call_class == "iprobe":
+        yield "    if (MG_UNLIKELY(!mg_fast_poll_fits(cached))) goto general;"
+        return
+    yield "    const uint64_t *slot;"
+    yield "    if (MG_UNLIKELY(!mg_fast_path_fits(cached, &slot))) {"
+    yield "    if (!mg_fast_script_fits(cached, slot)) goto give_up;"
+    yield from emit_reloads(call)
+    yield "    }"
+    yield "    if (MG_UNLIKELY(cached->published->recalled)) goto give_up;"
+
+
+def emit_fast_recording(call: Call) -> Iterator[str]:
+    yield "    mg_fast_begin(cached);"
+    if call.call_class == "iprobe":
+        return
+    if call.call_class == "collective":
+        yield "    uint64_t seq = mg_digest_defer(cached);"
+        yield "    if (MG_UNLIKELY(!seq)) {"
+        yield "    seq = mg_digest_add_repeat(cached);"
+        yield from emit_reloads(call)
+        yield "    }"
+        yield "    mg_fast_enter(cached, MG_FAST_COLLECTIVE, seq);"
+        return
+    yield declare_given(call)
+    yield f"    if (MG_UNLIKELY(!mg_{call.call_class}_fast_before(cached, &given))) {{"
+    yield "    mg_context.frame = NULL;"
+    yield "    goto give_up;"
+    yield "    }"
+
+
 def emit_fast_body(call: Call) -> Iterator[str]:
     """See src/interpose/cache/fast_calls.h."""
     handler = f"mg_{call.call_class}_fast"
     yield from emit_fast_finding(call)
-    is_poll = call.call_class == "iprobe"
-    fits = "mg_fast_poll_fits" if is_poll else "mg_fast_path_fits"
-    reloads = [] if is_poll else list(emit_reloads(call))  # a poll has registers to spare
-    yield f"    if (MG_UNLIKELY(!{fits}(cached))) goto give_up;"
-    yield "    mg_fast_begin(cached);"
-    yield from reloads
-    yield declare_given(call)
-    yield f"    if (MG_UNLIKELY(!{handler}_before(cached, &given))) {{"
-    yield "    mg_context.frame = NULL;"
-    yield "    goto give_up;"
-    yield "    }"
-    yield "    mg_context.latest = cached;"
-    yield from reloads
+    yield from emit_fast_checks(call)
+    yield from emit_fast_recording(call)
+    yield "    mg_fast_commit(cached);"
+    if call.call_class != "iprobe":  # a poll has registers to spare
+        yield from emit_reloads(call, only_pointers=True)
     yield f"    int result = {call_next(call)};"
     yield "    if (MG_UNLIKELY(result) || MG_UNLIKELY(cached->frame.duties))"
     yield "        return mg_fast_end_slowly(&cached->frame, result);"
     yield f"    {handler}_after(cached, MG_CALL_{call.name});"
     yield "    cached->context->frame = NULL;"
     yield "    return MPI_SUCCESS;"
-    yield "give_up:"
-    yield from reloads
+    if call.call_class != "iprobe":
+        yield "give_up:"
+        yield from emit_reloads(call)
     yield "general:"
     yield from emit_general_call(call)
 
@@ -237,7 +263,7 @@ def emit_wrapper(call: Call) -> Iterator[str]:
 def emit_wrappers(calls: list[Call]) -> Iterator[str]:
     wrapped = [call for call in calls if call.call_class != PASS]
     yield '#include "interpose/entry/wrappers.h"'
-    yield "MG_BEGIN_FAST_WRAPPERS;"
+    yield "MG_BEGIN_FAST_WRAPPERS(MG_FAST_OFFSET);"
     for call in wrapped:
         yield ""
         yield from emit_wrapper(call)

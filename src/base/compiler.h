@@ -17,13 +17,20 @@
 #define MG_HOT __attribute__((hot))
 #define MG_HOT_DATA __attribute__((section("mg_hot_data")))
 
-/* Whether this code is compiled with AddressSanitizer. GCC and Clang say so in different ways. */
+/* Whether this code is compiled with a sanitizer. GCC and Clang say so in different ways. */
 #if defined(__SANITIZE_ADDRESS__)
 #define MG_UNDER_ASAN 1
 #elif defined(__has_feature)
 #define MG_UNDER_ASAN __has_feature(address_sanitizer)
 #else
 #define MG_UNDER_ASAN 0
+#endif
+#if defined(__SANITIZE_THREAD__)
+#define MG_UNDER_TSAN 1
+#elif defined(__has_feature)
+#define MG_UNDER_TSAN __has_feature(thread_sanitizer)
+#else
+#define MG_UNDER_TSAN 0
 #endif
 
 /* Symbols are hidden by default. This marks what a program or a back end must be able to reach. */

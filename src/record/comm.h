@@ -69,7 +69,7 @@ struct mg_comm {
        types if every `untyped` is 0. */
     uint64_t size_balance, type_balance;
 
-    /* The digest at the latest multiple of 64 and of 16384, where running ranks can be compared. */
+    /* The digest at the latest multiple of 256 and of 16384, to compare running ranks by. */
     struct mg_digest marks[MG_COMM_MARKS];
 
     uint64_t parent_id, parent_seq; /* the collective that made it; parent_seq is 0 if none did */

@@ -10,6 +10,7 @@
 #include "record/clue.h"
 #include "record/comm.h"
 #include "record/death.h"
+#include "record/deferral.h"
 #include "record/header.h"
 #include "record/inquiry.h"
 #include "record/memory.h"
@@ -21,11 +22,12 @@
 #include "record/usage.h"
 
 enum {
-    MG_RECORD_VERSION = 4,
+    MG_RECORD_VERSION = 5,
     MG_RECORD_THREADS = 64,
     MG_RECORD_RING = 32,
     MG_RECORD_POLLS = 4,
     MG_RECORD_COMMS = 384,
+    MG_RECORD_DEFERRING_COMMS = 32, /* the first slots */
     MG_RECORD_RUNS = 4096,
     MG_RECORD_SITE_TOTALS = 1024,
     MG_RECORD_CHANNELS = 4096,
@@ -161,6 +163,7 @@ struct mg_record {
     struct mg_comm comms[MG_RECORD_COMMS];
     struct mg_run runs[MG_RECORD_RUNS];
     _Alignas(64) struct mg_site_total site_totals[MG_RECORD_SITE_TOTALS];
+    struct mg_deferral deferrals[MG_RECORD_DEFERRING_COMMS][MG_DEFERRALS];
     _Alignas(64) struct mg_channel channels[MG_RECORD_CHANNELS];
     struct mg_request_record requests[MG_RECORD_REQUESTS];
     struct mg_origin origins[MG_RECORD_ORIGINS];

@@ -87,7 +87,10 @@ struct mg_op {
     uint8_t kind;       /* enum mg_op_kind */
     uint8_t reduction;  /* see mg_reduction_name */
     uint8_t basic_type; /* see mg_basic_type_name */
-    uint8_t reserved;
+
+    /* Only in a record, of a blocking send in progress. So that the message leaves sooner, the rank
+       adds it to the trail, and as its channel's latest, only afterwards. A reader does both. */
+    uint8_t is_unlisted;
 };
 
 _Static_assert(sizeof(struct mg_op) == 64, "an operation fills one cache line");

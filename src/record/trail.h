@@ -19,8 +19,8 @@ struct mg_step {
 };
 
 struct mg_trail {
-    uint64_t count; /* of all steps so far; it rises once a step is written */
     _Alignas(64) struct mg_step steps[MG_TRAIL_STEPS];
+    uint64_t count; /* of all steps so far; it rises once a step is written */
 };
 
 static inline struct mg_step mg_step_of(const struct mg_op *op)

@@ -36,6 +36,7 @@ static const struct {
     PART(comms[0], 2),
     PART(runs[0], 3),
     PART(site_totals[0], 2),
+    PART(deferrals[0][0], 2),
     PART(channels[0], 2),
     PART(requests[0], 2),
     PART(origins[0], 1),

@@ -59,6 +59,12 @@ def test_a_repeated_call_takes_no_lock(jobs, mpi):
     assert_all_ok(jobs.run(mpi.launch(1, app, "locks")), 1)
 
 
+@pytest.mark.parametrize("hold", ["brief", "long"])
+def test_a_second_thread_waits_for_the_plain_stores_of_the_first(jobs, mpi, hold):
+    app = mpi.compile("recorder/second_thread.c", flags=[*RECORD_HEADERS, "-pthread"])
+    assert_all_ok(jobs.run(mpi.launch(1, app, hold)), 1)
+
+
 def test_threads_that_share_channels_and_requests_leave_exact_counts(jobs, mpi):
     app = mpi.compile("recorder/no_lock.c", flags=[*RECORD_HEADERS, "-DONLY_COUNTS"])
     assert_all_ok(jobs.run(mpi.launch(1, app, "counts"), limit_s=120), 1)

@@ -165,6 +165,60 @@ TEST(a_communicator_left_in_mid_update_keeps_its_identity_and_marks)
     assert_int_equal(rank.site_totals.count, 0);
 }
 
+TEST(deferred_collectives_count_up_to_the_published_number)
+{
+    const struct mg_terms terms = { 3, 5, 0 };
+    uint64_t weights = 0;
+
+    make_allreduces(2);
+    struct mg_digest expected = record->comms[0].digest;
+    uint64_t share = record->site_totals[0].digest;
+    struct mg_deferral *deferral = &record->deferrals[0][MG_DEFERRALS - 1];
+
+    *deferral = (struct mg_deferral){ .terms = terms, .latest = { 24, 1, MG_CALL_Allreduce } };
+    for (uint64_t seq = 3; seq <= 201; seq++) {
+        deferral->mask[seq / 64] |= UINT64_C(1) << seq % 64;
+        weights += seq <= 200 ? mg_digest_weight(seq) : 0;
+    }
+    expected.seq = record->comms[0].digest.seq = 200;
+    expected.operation += 3 * weights;
+    expected.size += 5 * weights;
+    expected.untyped += weights;
+    read_rank();
+
+    const struct mg_site_total *total = &rank.site_totals.items[0];
+    assert_memory_equal(&rank.comms.items[0].digest, &expected, sizeof expected);
+    assert_int_equal(total->count, 200);
+    assert_int_equal(total->last_seq, 200);
+    assert_int_equal(total->last_bytes, 24);
+    assert_int_equal(total->digest, share + 8 * weights);
+}
+
+TEST(a_send_in_progress_is_listed_if_its_rank_has_not_done_that)
+{
+    struct mg_op send = mg_test_record_op(MG_OP_SEND, MG_CALL_Send, 0x200);
+
+    send.peer = 2, send.tag = 9, send.seq = 2, send.bytes = 800, send.is_unlisted = true;
+    record->mpi.channels_used = 2;
+    for (int i = 0; i < 2; i++)
+        record->channels[i] = (struct mg_channel){
+            .comm_id = MG_COMM_ID_WORLD, .peer = 2, .tag = 8 + i, .count = 2, .last_bytes = 4
+        };
+    mg_trail_add(&record->trail, (struct mg_step){ .tag = 1 });
+    mg_test_record_enter(record, send);
+    read_rank();
+    assert_int_equal(rank.trail.count, 2);
+    assert_int_equal(rank.trail.items[1].bytes, 800);
+    assert_int_equal(rank.trail.items[1].site, rank.threads.items[0].call.site);
+    assert_int_equal(rank.channels.items[0].last_bytes, 4);
+    assert_int_equal(rank.channels.items[1].last_bytes, 800);
+    assert_false(rank.threads.items[0].call.is_unlisted);
+
+    mg_test_record_leave(record);
+    read_rank();
+    assert_int_equal(rank.trail.count, 1);
+}
+
 TEST(a_ring_entry_left_half_replaced_is_dropped)
 {
     make_allreduces(40);
@@ -298,6 +352,8 @@ int main(void)
         CASE(a_misuse_keeps_its_location_when_the_rank_moves_on),
         CASE(requests_and_polls_count_only_for_the_present_progress),
         CASE(a_communicator_left_in_mid_update_keeps_its_identity_and_marks),
+        CASE(deferred_collectives_count_up_to_the_published_number),
+        CASE(a_send_in_progress_is_listed_if_its_rank_has_not_done_that),
         CASE(a_ring_entry_left_half_replaced_is_dropped),
         CASE(copies_of_a_running_rank_agree_with_their_sequence_numbers),
         CASE(an_impossible_value_marks_the_rank_and_voids_its_digests),

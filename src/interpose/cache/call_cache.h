@@ -13,7 +13,7 @@
 #include "base/compiler.h"
 #include "base/hash.h"
 #include "rank/context.h"
-#include "record/comm.h"
+#include "record/deferral.h"
 #include "record/trail.h"
 
 enum { MG_CACHE_BITS = 8, MG_CACHE_ARGS = 7 };
@@ -46,10 +46,11 @@ struct mg_cache_entry {
 
     _Alignas(16) struct mg_op op; /* its entry in the ring, except `order` and `seq` */
     struct mg_step step;
-    struct {
-        uint64_t operation, size, type;
-    } terms; /* what a collective adds to its communicator's digest, apart from a weight */
+    struct mg_site_latest latest;
+    struct mg_terms terms;
+    struct mg_deferral *deferral; /* may be null, or have another holder by now */
 
+    uint16_t repeats;       /* of a collective with this amount, since it last got a deferral */
     uint16_t term_flags;    /* MG_OP_UNTYPED and MG_OP_UNSIZED of any type in the collective */
     uint16_t request_flags; /* enum mg_tracked_flag, if the call makes a request */
     uint8_t kind;           /* of a collective itself, which a non-blocking call only posts */

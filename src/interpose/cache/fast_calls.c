@@ -24,6 +24,14 @@ MG_HOT bool mg_fast_script_fits(const struct mg_cache_entry *cached, const uint6
     return slot == &mg_places_end && cached->script == (mg_python_fingerprint() | 1);
 }
 
+MG_HOT void mg_fast_post_slowly(const struct mg_cache_entry *cached, const struct mg_op *op,
+                                bool receives)
+{
+    mg_request_slot_post(mg_fast_request(cached), op, cached->comm,
+                         receives ? cached->channel : NULL, receives ? MG_TRACKED_RECEIVES : 0,
+                         cached->args[MG_POST_BUFFER]);
+}
+
 void mg_fast_put_back(struct mg_tracked *awaited)
 {
     for (struct mg_tracked *next; awaited; awaited = next) {
@@ -44,16 +52,28 @@ static void forget_awaited(struct mg_cache_entry *cached)
     }
 }
 
+/* `entry` is the place in the ring of the call in progress, or -1. */
+static void list_if_unlisted(const struct mg_cache_entry *cached, int entry)
+{
+    if (entry < 0 || !cached->published->ring[entry].is_unlisted ||
+        mg_call_traits(cached->frame.call)->call_class != MG_CLASS_SEND)
+        return;
+    cached->published->ring[entry].is_unlisted = false;
+    mg_fast_list_send(cached);
+}
+
 void mg_fast_interrupt(struct mg_frame *frame)
 {
     enum mg_class call_class = mg_call_traits(frame->call)->call_class;
+    struct mg_cache_entry *cached = mg_cache_entry_of(frame);
 
     if (frame->duties & MG_FRAME_INTERRUPTED)
         return;
     frame->duties |= MG_FRAME_INTERRUPTED;
-    mg_cache_entry_of(frame)->guard = mg_cache_entry_of(frame)->fingerprint = 0;
+    cached->guard = cached->fingerprint = 0;
+    list_if_unlisted(cached, mg_thread_find_call(cached->published));
     if (call_class == MG_CLASS_WAIT)
-        forget_awaited(mg_cache_entry_of(frame));
+        forget_awaited(cached);
 
     /* Collectives in the callback must not overwrite this one's entry in the ring. */
     mg_context.recorder->in_collective = call_class == MG_CLASS_COLLECTIVE;
@@ -62,7 +82,7 @@ void mg_fast_interrupt(struct mg_frame *frame)
 static void end_message(const struct mg_cache_entry *cached, const struct mg_op *op, bool receives)
 {
     if (mg_call_only_posts(op->call))
-        mg_fast_post(cached, op, receives);
+        mg_fast_post_slowly(cached, op, receives);
     else if (receives)
         mg_channel_count_receive(cached->channel);
 }
@@ -75,6 +95,7 @@ int mg_fast_end_slowly(struct mg_frame *frame, int result)
     bool was_interrupted = frame->duties & MG_FRAME_INTERRUPTED;
     int entry = mg_thread_find_call(recorder->published);
 
+    list_if_unlisted(cached, entry);
     if (call_class == MG_CLASS_WAIT) {
         mg_recorder_leave(recorder);
         if (result != MPI_SUCCESS)

@@ -9,20 +9,29 @@
    this place, and that the call is not nested. Any other call goes to the general wrapper, which
    finds its entry and afterwards makes it the successor.
 
-   A reader of the record sees the same as if the general handlers had run. Each class has two
-   steps. `before` records the call as in progress, or returns false to pass it to the general
+   A reader of the record sees the same as if the general handlers had run. A class has up to
+   two steps. `before` records the call as in progress, or returns false to pass it to the general
    wrapper. `after` records that the call has succeeded. */
 #pragma once
 
 #include "fortran_shims/sentinels.h"
+#include "interpose/cache/sole_thread.h"
 #include "interpose/handlers/collectives.h"
 #include "interpose/handlers/completion.h"
 
-/* The fast wrappers have a section of their own, which starts on a page boundary. The position of
-   code in its page affects the processor's caches, so unrelated changes must not move it. */
+/* The fast wrappers have a section of their own, at a fixed offset in a page. They compete with
+   MPI's code for the sets of the processor's caches, so unrelated changes must not move them. The
+   offsets suit the machine of docs/performance.md; elsewhere they are as good as any other. */
+#if !defined(MG_FAST_OFFSET) && defined(OPEN_MPI)
+#define MG_FAST_OFFSET 0
+#elif !defined(MG_FAST_OFFSET)
+#define MG_FAST_OFFSET 0
+#endif
 #define MG_FAST_WRAPPER __attribute__((section("mg_fast_calls")))
-#define MG_BEGIN_FAST_WRAPPERS                                                                     \
-    __asm__(".pushsection mg_fast_calls, \"ax\"; .balign 4096; .popsection")
+#define MG_FAST_SKIP(bytes) ".skip " #bytes
+#define MG_BEGIN_FAST_WRAPPERS(offset)                                                             \
+    __asm__(                                                                                       \
+        ".pushsection mg_fast_calls, \"ax\"; .balign 4096; " MG_FAST_SKIP(offset) "; .popsection")
 
 /* Positions among the arguments of MPI_Isend and MPI_Irecv. */
 enum { MG_POST_BUFFER = 0, MG_POST_REQUEST = 6 };
@@ -36,6 +45,10 @@ void mg_fast_interrupt(struct mg_frame *frame);
 /* Ties an entry to the place of a call. */
 void mg_fast_bind(struct mg_cache_entry *cached, const struct mg_active *active,
                   const uint64_t *record, uint64_t guard);
+
+/* Follows the request of a send or receive that has been posted. `op` is its entry in the ring. */
+void mg_fast_post_slowly(const struct mg_cache_entry *cached, const struct mg_op *op,
+                         bool receives);
 
 /* Gives back the requests that a wait has taken. */
 MG_COLD void mg_fast_put_back(struct mg_tracked *awaited);
@@ -66,17 +79,16 @@ MG_INLINE struct mg_cache_entry *mg_fast_find(unsigned call, struct mg_caller ca
                : NULL;
 }
 
-/* For a call from Python. `slot` is that of the check that failed. */
-bool mg_fast_script_fits(const struct mg_cache_entry *cached, const uint64_t *slot);
-
-MG_INLINE bool mg_fast_path_fits(const struct mg_cache_entry *cached)
+/* Runs the checks of the entry's place. If this returns false, mg_fast_script_fits has the last
+   word. `slot` is that of the check that failed. */
+MG_INLINE bool mg_fast_path_fits(const struct mg_cache_entry *cached, const uint64_t **slot)
 {
-    const uint64_t *slot;
-
-    mg_checks_run(cached->checks, &slot);
-    return (MG_LIKELY(slot == cached->last_slot) || mg_fast_script_fits(cached, slot)) &&
-           MG_LIKELY(!cached->published->recalled);
+    mg_checks_run(cached->checks, slot);
+    return *slot == cached->last_slot;
 }
+
+/* Whether this is a call from Python, and from the same lines. */
+bool mg_fast_script_fits(const struct mg_cache_entry *cached, const uint64_t *slot);
 
 /* A probe takes so little time that its path is not checked. Its entry serves while the record
    shows its poll, which is until the thread makes progress. The same helper may come to poll for
@@ -156,22 +168,34 @@ MG_INLINE void mg_fast_begin(struct mg_cache_entry *cached)
     MG_FORGET_REGISTERS();
 }
 
+/* The last step before MPI is called, once the general wrapper is ruled out. */
+MG_INLINE void mg_fast_commit(struct mg_cache_entry *cached)
+{
+    mg_context.shim.fresh_site = 0;
+    mg_context.latest = cached;
+}
+
+enum mg_fast_kind { MG_FAST_COLLECTIVE, MG_FAST_BLOCKING_SEND, MG_FAST_OTHER };
+
 /* A fast call is never inside another call, so `progress` is even here. `seq` is 0 for a call that
    has none. */
-MG_INLINE void mg_fast_enter(const struct mg_cache_entry *cached, bool is_collective, uint64_t seq)
+MG_INLINE void mg_fast_enter(const struct mg_cache_entry *cached, enum mg_fast_kind kind,
+                             uint64_t seq)
 {
     struct mg_thread_record *published = cached->published;
     uint64_t progress = published->progress;
-    struct mg_op *op = is_collective ? mg_thread_next_collective(published)
-                                     : mg_thread_next_entry(published, progress);
+    struct mg_op *op = kind == MG_FAST_COLLECTIVE ? mg_thread_next_collective(published)
+                                                  : mg_thread_next_entry(published, progress);
 
     *op = cached->op;
     op->order = progress + 1;
     if (!__builtin_constant_p(seq))
         op->seq = seq;
+    if (kind == MG_FAST_BLOCKING_SEND)
+        op->is_unlisted = true;
     __atomic_store_n(&published->progress, progress + 1, __ATOMIC_RELEASE);
-    mg_recorder_add_step(cached->trail, &cached->step);
-    mg_context.shim.fresh_site = 0;
+    if (kind != MG_FAST_BLOCKING_SEND)
+        mg_recorder_add_step(cached->trail, &cached->step);
 }
 
 /* Returns the call's entry in the ring. */
@@ -184,20 +208,51 @@ MG_INLINE const struct mg_op *mg_fast_leave(const struct mg_cache_entry *cached)
     return mg_thread_next_entry(published, order);
 }
 
+MG_INLINE uint64_t mg_fast_count(struct mg_channel *channel)
+{
+    return mg_tables_count(&channel->count, mg_sole_thread_has_company());
+}
+
+MG_INLINE MPI_Request mg_fast_request(const struct mg_cache_entry *cached)
+{
+    return *(const MPI_Request *)(intptr_t)cached->args[MG_POST_REQUEST];
+}
+
 MG_INLINE void mg_fast_post(const struct mg_cache_entry *cached, const struct mg_op *op,
                             bool receives)
 {
-    if (receives && !cached->channel)
-        __builtin_unreachable();
-    mg_request_slot_post(*(const MPI_Request *)(intptr_t)cached->args[MG_POST_REQUEST], op,
-                         cached->comm, receives ? cached->channel : NULL,
-                         receives ? MG_TRACKED_RECEIVES : 0, cached->args[MG_POST_BUFFER]);
+    MPI_Request handle = mg_fast_request(cached);
+
+    if (!receives && mg_abi_request_is_born_complete(handle))
+        return;
+    struct mg_tracked *slot = mg_request_slot_of(handle);
+
+    if (mg_sole_thread_has_company() || MG_UNLIKELY(mg_abi_request_is_born_complete(handle)) ||
+        MG_UNLIKELY(!mg_request_slot_claim(slot, false))) {
+        mg_fast_post_slowly(cached, op, receives);
+        return;
+    }
+    mg_request_show(slot->published, op, mg_tables_count(&cached->comm->posted, false),
+                    cached->args[MG_POST_BUFFER]);
+    mg_request_slot_fill(slot, handle, cached->comm, receives ? cached->channel : NULL,
+                         receives ? MG_TRACKED_RECEIVES : 0);
+}
+
+/* See `is_unlisted` in record/op.h. */
+MG_INLINE void mg_fast_list_send(const struct mg_cache_entry *cached)
+{
+    mg_channel_show_send(cached->channel, &cached->op);
+    mg_recorder_add_step(cached->trail, &cached->step);
 }
 
 MG_INLINE bool mg_send_fast_before(struct mg_cache_entry *cached, const struct mg_arguments *given)
 {
-    (void)given;
-    mg_fast_enter(cached, false, mg_channel_count_send(cached->channel, &cached->op));
+    bool blocks = !mg_call_only_posts(given->call);
+
+    if (!blocks)
+        mg_channel_show_send(cached->channel, &cached->op);
+    mg_fast_enter(cached, blocks ? MG_FAST_BLOCKING_SEND : MG_FAST_OTHER,
+                  mg_fast_count(cached->channel));
     return true;
 }
 
@@ -207,12 +262,14 @@ MG_INLINE void mg_send_fast_after(const struct mg_cache_entry *cached, unsigned 
 
     if (mg_call_only_posts(call))
         mg_fast_post(cached, op, false);
+    else
+        mg_fast_list_send(cached);
 }
 
 MG_INLINE bool mg_recv_fast_before(struct mg_cache_entry *cached, const struct mg_arguments *given)
 {
     (void)given;
-    mg_fast_enter(cached, false, 0);
+    mg_fast_enter(cached, MG_FAST_OTHER, 0);
     return true;
 }
 
@@ -223,20 +280,7 @@ MG_INLINE void mg_recv_fast_after(const struct mg_cache_entry *cached, unsigned 
     if (mg_call_only_posts(call))
         mg_fast_post(cached, op, true);
     else
-        mg_channel_count_receive(cached->channel);
-}
-
-/* The general wrapper sets the digest's marks. */
-MG_INLINE bool mg_collective_fast_before(struct mg_cache_entry *cached,
-                                         const struct mg_arguments *given)
-{
-    (void)given;
-    uint64_t seq = mg_digest_begin(cached);
-
-    __atomic_store_n(&cached->digest->seq, seq, __ATOMIC_RELEASE);
-    mg_fast_enter(cached, true, seq);
-    mg_digest_mark_if_due(cached, seq);
-    return true;
+        mg_fast_count(cached->channel);
 }
 
 MG_INLINE void mg_collective_fast_after(const struct mg_cache_entry *cached, unsigned call)
@@ -265,21 +309,23 @@ MG_INLINE bool mg_wait_fast_before(struct mg_cache_entry *cached, const struct m
 
         if (mg_abi_request_is_born_complete(handle))
             continue;
-        struct mg_tracked *slot = mg_request_slot_take(handle);
+        struct mg_tracked *slot = mg_request_slot_of(handle);
+        bool is_taken =
+            mg_request_slot_seize(slot, MG_CACHE_WORD(handle), mg_sole_thread_has_company());
 
-        if (MG_LIKELY(slot)) {
+        if (MG_LIKELY(is_taken)) {
             slot->published->awaited = token;
             slot->next = awaited;
             awaited = slot;
         }
-        if (MG_UNLIKELY(slot ? slot->flags & MG_TRACKED_WILDCARD
-                             : handle != mg_abi_requests.null)) {
+        if (MG_UNLIKELY(is_taken ? slot->flags & MG_TRACKED_WILDCARD
+                                 : handle != mg_abi_requests.null)) {
             mg_fast_put_back(awaited);
             return false;
         }
     }
     cached->awaited = awaited;
-    mg_fast_enter(cached, false, 0);
+    mg_fast_enter(cached, MG_FAST_OTHER, 0);
     return true;
 }
 
@@ -288,7 +334,7 @@ MG_INLINE void mg_fast_finish_awaited(const struct mg_cache_entry *cached)
     for (struct mg_tracked *slot = cached->awaited, *next; slot; slot = next) {
         next = slot->next;
         if (slot->channel)
-            mg_channel_count_receive(slot->channel);
+            mg_fast_count(slot->channel);
         mg_request_slot_vacate(slot);
     }
 }
@@ -298,14 +344,6 @@ MG_INLINE void mg_wait_fast_after(const struct mg_cache_entry *cached, unsigned 
     (void)call;
     mg_fast_leave(cached);
     mg_fast_finish_awaited(cached);
-}
-
-MG_INLINE bool mg_iprobe_fast_before(struct mg_cache_entry *cached,
-                                     const struct mg_arguments *given)
-{
-    (void)cached, (void)given;
-    mg_context.shim.fresh_site = 0;
-    return true;
 }
 
 MG_INLINE void mg_iprobe_fast_after(const struct mg_cache_entry *cached, unsigned call)

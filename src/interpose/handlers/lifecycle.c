@@ -1,5 +1,6 @@
 /* The handlers that begin and end a rank's use of MPI. Application thread. */
 #include "crash/crash.h"
+#include "interpose/cache/sole_thread.h"
 #include "interpose/handlers/handlers.h"
 #include "interpose/handlers/point_to_point.h"
 #include "interpose/objects/members.h"
@@ -35,8 +36,10 @@ static void raise_thread_level(enum mg_thread_level level)
 {
     if (level > mg_record->mpi.thread_level)
         mg_record->mpi.thread_level = level;
-    if (level == MG_THREAD_MULTIPLE)
+    if (level == MG_THREAD_MULTIPLE) {
         mg_tables_share();
+        mg_sole_thread_allow_overlap();
+    }
 }
 
 void mg_init_before(struct mg_active *active, struct mg_arguments *given)

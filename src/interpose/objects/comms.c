@@ -82,6 +82,8 @@ static struct mg_comm_state *claim(void)
     if (!comm)
         return NULL;
     comm->hidden = hidden;
+    if (slots_used < MG_RECORD_DEFERRING_COMMS)
+        comm->deferrals = mg_record->deferrals[slots_used];
     comm->published = hidden ? (struct mg_comm *)(comm + 1) : &mg_record->comms[slots_used++];
     mg_record->mpi.comms_used = slots_used;
     return comm;
@@ -98,6 +100,7 @@ struct mg_comm_state *mg_comm_add(const struct mg_comm *description)
     }
     *comm = (struct mg_comm_state){ .id = description->id,
                                     .published = comm->published,
+                                    .deferrals = comm->deferrals,
                                     .hidden = comm->hidden,
                                     .comm_rank = description->comm_rank,
                                     .size = description->size,

@@ -12,8 +12,10 @@
 struct mg_comm_state {
     struct mg_node node;
     uint64_t id, seq;
-    uint64_t posted;           /* see mg_request_next_posted */
-    struct mg_comm *published; /* in the record, or on the heap if `hidden` */
+    uint64_t posted;               /* see mg_request_next_posted */
+    struct mg_comm *published;     /* in the record, or on the heap if `hidden` */
+    struct mg_deferral *deferrals; /* in the record; null if its slot has none */
+    uint64_t deferrals_given;
     int32_t comm_rank, size;
     int32_t remote_size; /* 0 unless it has a remote group */
     uint32_t references; /* its handle, and each pending request */

@@ -2,6 +2,7 @@
 #include "interpose/objects/recorder.h"
 
 #include "crash/crash.h"
+#include "interpose/cache/sole_thread.h"
 #include "interpose/objects/request_slots.h"
 
 #include <errno.h>
@@ -103,6 +104,22 @@ static struct mg_recorder *claim_hidden(void)
     return &hidden->recorder;
 }
 
+/* A second thread makes the tables shared at any thread level, so that a program that breaks its
+   level does not corrupt them. */
+static void admit(struct mg_recorder *recorder)
+{
+    static const struct mg_recorder *previous;
+
+    recorder->context = &mg_context;
+    if (++live_threads > 1) {
+        mg_tables_share();
+        mg_sole_thread_end(previous);
+    } else if (!has_exit_key) {
+        mg_sole_thread_end(recorder); /* nothing would say when its context has gone */
+    }
+    previous = recorder;
+}
+
 static struct mg_recorder *claim(void)
 {
     pthread_mutex_lock(&slots_mutex);
@@ -113,11 +130,8 @@ static struct mg_recorder *claim(void)
     struct mg_recorder *recorder = claim_slot();
     if (!recorder)
         recorder = claim_hidden();
-
-    /* This holds at any thread level, so that a program that breaks its level does not corrupt the
-       tables. */
-    if (recorder && ++live_threads > 1)
-        mg_tables_share();
+    if (recorder)
+        admit(recorder);
     pthread_mutex_unlock(&slots_mutex);
     return recorder;
 }

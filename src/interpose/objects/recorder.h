@@ -15,6 +15,7 @@ enum { MG_MEMO_BITS = 8 };
 struct mg_recorder {
     struct mg_thread_record *published; /* in the record, unless the thread found no slot */
     struct mg_trail *trail;             /* null except in the first thread */
+    const struct mg_context *context;
     uint32_t index;
     bool in_collective;
     uint32_t next_missed;

@@ -49,7 +49,7 @@ void mg_request_slots_clear(struct mg_comm_state *comm)
         /* A slot that is being filled has no handle yet, and another communicator. */
         if (!(key & ~MG_SLOT_TAKEN) || comm_of(slot) != comm)
             continue;
-        if (!(key & MG_SLOT_TAKEN) && mg_request_slot_seize(slot, key))
+        if (!(key & MG_SLOT_TAKEN) && mg_request_slot_seize(slot, key, mg_tables_need_lock()))
             mg_request_slot_move_out(slot, (MPI_Request)(intptr_t)key);
         else
             comm->references++; /* for good, since the thread that waits will not release it */

@@ -44,11 +44,11 @@ MG_INLINE bool mg_request_slot_holds(MPI_Request handle)
 }
 
 /* Takes the slot if its key is `expected`. */
-MG_INLINE bool mg_request_slot_seize(struct mg_tracked *slot, uint64_t expected)
+MG_INLINE bool mg_request_slot_seize(struct mg_tracked *slot, uint64_t expected, bool is_shared)
 {
     if (MG_UNLIKELY(mg_request_slot_key(slot) != expected))
         return false;
-    if (MG_UNLIKELY(mg_tables_need_lock()))
+    if (MG_UNLIKELY(is_shared))
         return __atomic_compare_exchange_n(&slot->node.key, &expected, expected | MG_SLOT_TAKEN,
                                            false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
     __atomic_store_n(&slot->node.key, expected | MG_SLOT_TAKEN, __ATOMIC_RELAXED);
@@ -56,10 +56,10 @@ MG_INLINE bool mg_request_slot_seize(struct mg_tracked *slot, uint64_t expected)
 }
 
 /* The same for a free slot. A rank's only thread fills it before anything else can look. */
-MG_INLINE bool mg_request_slot_claim(struct mg_tracked *slot)
+MG_INLINE bool mg_request_slot_claim(struct mg_tracked *slot, bool is_shared)
 {
-    return MG_UNLIKELY(mg_tables_need_lock()) ? mg_request_slot_seize(slot, 0)
-                                              : !mg_request_slot_key(slot);
+    return MG_UNLIKELY(is_shared) ? mg_request_slot_seize(slot, 0, true)
+                                  : !mg_request_slot_key(slot);
 }
 
 /* Null if the request is not in its slot, or is taken. */
@@ -67,7 +67,7 @@ MG_INLINE struct mg_tracked *mg_request_slot_take(MPI_Request handle)
 {
     struct mg_tracked *slot = mg_request_slot_of(handle);
 
-    return mg_request_slot_seize(slot, MG_CACHE_WORD(handle)) ? slot : NULL;
+    return mg_request_slot_seize(slot, MG_CACHE_WORD(handle), mg_tables_need_lock()) ? slot : NULL;
 }
 
 /* For a taken request that is still pending. */
@@ -97,6 +97,17 @@ MG_INLINE void mg_request_slot_finish(struct mg_tracked *slot, const MPI_Status 
 void mg_request_post_locking(MPI_Request handle, const struct mg_op *op, struct mg_comm_state *comm,
                              struct mg_channel *channel, uint32_t flags, uint64_t buffer);
 
+/* Fills a slot that has been claimed, except for its entry in the record, and lets it be found. */
+MG_INLINE void mg_request_slot_fill(struct mg_tracked *slot, MPI_Request handle,
+                                    struct mg_comm_state *comm, struct mg_channel *channel,
+                                    uint32_t flags)
+{
+    slot->flags = flags;
+    slot->channel = channel;
+    __atomic_store_n(&slot->comm, comm, __ATOMIC_RELAXED);
+    __atomic_store_n(&slot->node.key, MG_CACHE_WORD(handle), __ATOMIC_RELEASE);
+}
+
 /* Follows what a non-blocking call has started, outside strict mode. `channel` is null unless it is
    a receive that is to be counted there. Do not hold the lock. */
 MG_INLINE void mg_request_slot_post(MPI_Request handle, const struct mg_op *op,
@@ -109,14 +120,11 @@ MG_INLINE void mg_request_slot_post(MPI_Request handle, const struct mg_op *op,
     if (is_complete && !(flags & MG_TRACKED_WILDCARD)) {
         if (channel)
             mg_channel_count_receive(channel);
-    } else if (MG_UNLIKELY(is_complete || !mg_request_slot_claim(slot))) {
+    } else if (MG_UNLIKELY(is_complete || !mg_request_slot_claim(slot, mg_tables_need_lock()))) {
         mg_request_post_locking(handle, op, comm, channel, flags, buffer);
     } else {
-        slot->flags = flags;
-        slot->channel = channel;
-        __atomic_store_n(&slot->comm, comm, __ATOMIC_RELAXED);
         mg_request_show(slot->published, op, mg_request_next_posted(comm), buffer);
-        __atomic_store_n(&slot->node.key, MG_CACHE_WORD(handle), __ATOMIC_RELEASE);
+        mg_request_slot_fill(slot, handle, comm, channel, flags);
     }
 }
 

@@ -81,7 +81,7 @@ MG_INLINE void mg_request_assign(struct mg_tracked *tracked, struct mg_comm_stat
    threads on different ones share no counter. */
 MG_INLINE uint64_t mg_request_next_posted(struct mg_comm_state *comm)
 {
-    return mg_tables_count(&comm->posted);
+    return mg_tables_count(&comm->posted, mg_tables_need_lock());
 }
 
 MG_INLINE void mg_request_show(struct mg_request_record *published, const struct mg_op *op,

@@ -5,6 +5,7 @@
    MPI_INTEGER or MPI_INT32_T is common in mixed-language programs, and does no harm. */
 #pragma once
 
+#include "base/compiler.h"
 #include "base/hash.h"
 #include "record/op.h"
 
@@ -60,13 +61,13 @@ static inline struct mg_signature mg_signature_repeat(struct mg_signature part, 
 }
 
 /* The record's hash of `elements` of one unit. It is the usual case, and takes constant time. */
-static inline uint32_t mg_signature_hash_uniform(uint32_t unit, uint64_t elements)
+MG_INLINE uint32_t mg_signature_hash_uniform(uint32_t unit, uint64_t elements)
 {
     return (uint32_t)((elements * (((uint64_t)unit << 32 | 1) * MG_HASH_MULTIPLIER)) >> 32);
 }
 
 /* The record's hash of `times` repetitions. It is 0 for an empty sequence. */
-static inline uint32_t mg_signature_hash(const struct mg_signature *part, uint64_t times)
+MG_INLINE uint32_t mg_signature_hash(const struct mg_signature *part, uint64_t times)
 {
     if (part->unit)
         return mg_signature_hash_uniform(part->unit, part->elements * times);

@@ -28,11 +28,11 @@ MG_INLINE bool mg_tables_need_lock(void)
     return mg_tables_are_shared;
 }
 
-/* Adds 1 to a counter that the threads share, and returns the sum. It needs no lock. */
-MG_INLINE uint64_t mg_tables_count(uint64_t *counter)
+/* Adds 1 to a counter of the rank, and returns the sum. It needs no lock. `is_shared`, here and
+   wherever it is a parameter, says whether another thread may be doing the same. */
+MG_INLINE uint64_t mg_tables_count(uint64_t *counter, bool is_shared)
 {
-    return MG_UNLIKELY(mg_tables_need_lock()) ? __atomic_add_fetch(counter, 1, __ATOMIC_RELAXED)
-                                              : ++*counter;
+    return MG_UNLIKELY(is_shared) ? __atomic_add_fetch(counter, 1, __ATOMIC_RELAXED) : ++*counter;
 }
 
 MG_INLINE bool mg_tables_lock(void)

@@ -23,6 +23,7 @@ struct reading {
 
     uint64_t progress[MG_RECORD_THREADS];    /* by slot, from before the slot was copied */
     int32_t thread_index[MG_RECORD_THREADS]; /* by slot; -1 for a free one */
+    bool is_unlisted[MG_RECORD_THREADS];     /* by thread, of its call in progress */
     uint64_t inner_address;                  /* the frame before, in a stack being located */
 
     bool impossible; /* saw a value that no rank writes */
@@ -62,6 +63,7 @@ static bool take_op(struct reading *reading, struct mg_op *op)
     if (op->kind == MG_OP_NONE || !possible(reading, mg_check_op(op)))
         return false;
     op->site = locate_site(reading, op->site, op->call);
+    op->is_unlisted = false;
     return true;
 }
 
@@ -132,6 +134,7 @@ static void take_calls(struct reading *reading, struct mg_thread *thread,
             if (mg_call_only_posts(op.call) && !mg_op_is_collective(op.kind))
                 op.kind = MG_OP_OTHER;
             thread->call = op;
+            reading->is_unlisted[thread - reading->rank->threads.items] = slot->ring[i].is_unlisted;
         }
         recent[count++] = op;
     }
@@ -186,7 +189,9 @@ static void read_thread(struct reading *reading, uint32_t slot_index,
         rank->still_ms = thread->still_ms;
 }
 
-static void append_site_totals(struct reading *reading, uint64_t comm_id)
+/* `deferrals` are the communicator's, as of its collective `seq`. */
+static void append_site_totals(struct reading *reading, uint64_t comm_id,
+                               const struct mg_deferral deferrals[MG_DEFERRALS], uint64_t seq)
 {
     const struct mg_record *record = reading->record;
     uint32_t used = __atomic_load_n(&record->mpi.site_totals_used, __ATOMIC_ACQUIRE);
@@ -198,6 +203,9 @@ static void append_site_totals(struct reading *reading, uint64_t comm_id)
             continue;
         struct mg_site_total *total = MG_PUSH(&reading->job->arena, rank->site_totals);
         copy(total, &record->site_totals[i], sizeof *total);
+        for (const struct mg_deferral *each = deferrals; each < deferrals + MG_DEFERRALS; each++)
+            if (each->site_total == i)
+                mg_deferral_add_to_total(each, mg_deferral_sum(each, seq), total);
         if (total->comm_id != comm_id)
             rank->site_totals.count--;
     }
@@ -209,15 +217,23 @@ static bool copy_whole_comm(struct reading *reading, const struct mg_comm *share
 {
     struct mg_rank *rank = reading->rank;
     size_t first_site_total = rank->site_totals.count;
+    size_t slot = (size_t)(shared - reading->record->comms);
 
     for (int attempt = 0; attempt < COMM_ATTEMPTS; attempt++) {
         uint64_t id = load(&shared->id), seq = load(&shared->digest.seq);
         if (seq & MG_DIGEST_BUSY)
             continue;
+        struct mg_deferral deferrals[MG_DEFERRALS] = { 0 };
         copy(comm, shared, sizeof *comm);
-        append_site_totals(reading, id);
-        if (load(&shared->digest.seq) == seq && load(&shared->id) == id)
+        if (slot < MG_RECORD_DEFERRING_COMMS)
+            copy(deferrals, reading->record->deferrals[slot], sizeof deferrals);
+        append_site_totals(reading, id, deferrals, seq);
+        if (load(&shared->digest.seq) == seq && load(&shared->id) == id) {
+            for (size_t i = 0; i < MG_DEFERRALS; i++)
+                mg_digest_add_terms(&comm->digest, deferrals[i].terms,
+                                    mg_deferral_sum(&deferrals[i], seq).weight);
             return true;
+        }
         rank->site_totals.count = first_site_total;
     }
     return false;
@@ -289,6 +305,31 @@ static void read_comms(struct reading *reading)
         total->site = locate_site(reading, total->site, total->call);
 }
 
+/* The send in progress of the thread in this slot, if the rank has yet to list it; or null. */
+static const struct mg_op *unlisted_send(const struct reading *reading, uint32_t slot)
+{
+    int32_t index = slot < reading->mpi.threads_used ? reading->thread_index[slot] : -1;
+
+    return index >= 0 && reading->is_unlisted[index] ? &reading->rank->threads.items[index].call
+                                                     : NULL;
+}
+
+static void list_latest_send(const struct reading *reading, struct mg_channel *channel)
+{
+    for (uint32_t slot = 0; slot < reading->mpi.threads_used; slot++) {
+        const struct mg_op *send = unlisted_send(reading, slot);
+
+        if (send && channel->kind == MG_CHANNEL_SENT && channel->comm_id == send->comm_id &&
+            channel->peer == send->peer && channel->count == send->seq &&
+            (channel->tag == send->tag || channel->tag == MG_TAG_OTHERS)) {
+            channel->last_bytes = send->bytes;
+            channel->last_site = send->site;
+            channel->last_call = send->call;
+            channel->last_tag = send->tag;
+        }
+    }
+}
+
 static void read_channels(struct reading *reading)
 {
     for (uint32_t i = 0; i < reading->mpi.channels_used; i++) {
@@ -298,6 +339,7 @@ static void read_channels(struct reading *reading)
         if (channel.comm_id == 0 || !possible(reading, mg_check_channel(&channel)))
             continue;
         channel.last_site = locate_site(reading, channel.last_site, channel.last_call);
+        list_latest_send(reading, &channel);
         *MG_PUSH(&reading->job->arena, reading->rank->channels) = channel;
     }
 }
@@ -450,7 +492,7 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     read_channels(&reading);
     read_requests(&reading);
     read_origins(&reading);
-    mg_trail_read(&reading.sites, rank, &record->trail, steps);
+    mg_trail_read(&reading.sites, rank, &record->trail, steps, unlisted_send(&reading, 0));
     MG_EACH (share, rank->process.shares)
         share->site = locate_site(&reading, share->site, share->call);
     read_clues(&reading);

@@ -24,15 +24,16 @@ bool mg_trail_is_whole(const struct mg_job *job, const struct mg_rank *rank)
 }
 
 void mg_trail_read(struct mg_site_reader *sites, struct mg_rank *rank, const struct mg_trail *trail,
-                   uint64_t count)
+                   uint64_t count, const struct mg_op *unlisted)
 {
     struct mg_job *job = sites->job;
     size_t kept = most_kept(job);
 
     if (kept < LEAST_STEPS || has_moved(trail, count))
         return;
+    kept -= unlisted != NULL;
     kept = kept < count ? kept : count;
-    struct mg_step *steps = MG_NEW(&job->arena, struct mg_step, kept);
+    struct mg_step *steps = MG_NEW(&job->arena, struct mg_step, kept + 1);
     for (size_t i = 0; i < kept; i++)
         steps[i] = trail->steps[(count - kept + i) % MG_TRAIL_STEPS];
     if (has_moved(trail, count))
@@ -41,4 +42,6 @@ void mg_trail_read(struct mg_site_reader *sites, struct mg_rank *rank, const str
     rank->trail.count = kept;
     MG_EACH (step, rank->trail)
         step->site = mg_sites_read(sites, step->site, step->call);
+    if (unlisted)
+        steps[rank->trail.count++] = mg_step_of(unlisted);
 }

@@ -8,7 +8,7 @@
 enum { STEPS = 6000, TAGS = 24, MOST_COUNT = 8, MOST_PENDING = 40 };
 
 static int rank, peer, out[MOST_COUNT], in[MOST_PENDING][MOST_COUNT];
-static uint64_t sent[TAGS], received[TAGS], collectives;
+static uint64_t sent[TAGS], received[TAGS], collectives, deferred;
 static MPI_Request receives[MOST_PENDING], sends[MOST_PENDING];
 static int tags[MOST_PENDING], waiting;
 static MPI_Comm other;
@@ -136,6 +136,22 @@ static void renew_handles(void)
     }
 }
 
+static void add_deferred(struct mg_digest *digest, struct mg_site_total *total, uint32_t index)
+{
+    const struct mg_deferral *deferrals =
+        record()->deferrals[comm_with_id(MG_COMM_ID_WORLD) - record()->comms];
+
+    for (const struct mg_deferral *each = deferrals; each < deferrals + MG_DEFERRALS; each++) {
+        struct mg_deferred sum = mg_deferral_sum(each, digest->seq);
+
+        if (each->site_total != index)
+            continue;
+        mg_digest_add_terms(digest, each->terms, sum.weight);
+        mg_deferral_add_to_total(each, sum, total);
+        deferred += sum.count;
+    }
+}
+
 static void compare_digests(void)
 {
     static struct {
@@ -145,9 +161,12 @@ static void compare_digests(void)
     size_t count = 0;
 
     mine.comm = *comm_with_id(MG_COMM_ID_WORLD);
-    for (uint32_t i = 0; i < record()->mpi.site_totals_used; i++)
-        if (record()->site_totals[i].comm_id == MG_COMM_ID_WORLD)
-            mine.site_totals[count++] = record()->site_totals[i];
+    for (uint32_t i = 0; i < record()->mpi.site_totals_used; i++) {
+        if (record()->site_totals[i].comm_id != MG_COMM_ID_WORLD)
+            continue;
+        mine.site_totals[count] = record()->site_totals[i];
+        add_deferred(&mine.comm.digest, &mine.site_totals[count++], i);
+    }
     MPI_Sendrecv(&mine, sizeof mine, MPI_BYTE, peer, 0, &theirs, sizeof theirs, MPI_BYTE, peer, 0,
                  other, MPI_STATUS_IGNORE);
     CHECK(mine.comm.digest.seq == collectives && mine.comm.flags == 0);
@@ -175,6 +194,17 @@ static void probe(int source, int tag)
     CHECK(thread->polls == polls + 3 && shown == 1);
 }
 
+/* Freeing a type that the call cache knows makes all its entries out of date. */
+static void empty_cache(void)
+{
+    MPI_Datatype type;
+
+    MPI_Type_contiguous(1, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Send(out, 1, type, MPI_PROC_NULL, 0, WORLD);
+    MPI_Type_free(&type);
+}
+
 static void step(void)
 {
     int choice = rand_r(&seed) % 1000, tag = draw(TAGS), count = 1 + draw(MOST_COUNT);
@@ -187,7 +217,13 @@ static void step(void)
         check_pending();
         complete(draw(3));
     } else if (choice < 930) {
-        collective(draw(5), count, tag % 2);
+        int which = draw(5), times = choice < 620 ? 1 + rand_r(&seed) % 60 : 1;
+
+        while (times-- > 0) {
+            collective(which, count, tag % 2);
+            if (rank == 1)
+                empty_cache();
+        }
     } else if (choice < 970) {
         compare_digests();
         probe(MPI_ANY_SOURCE, tag + 1);
@@ -195,17 +231,6 @@ static void step(void)
     } else if (choice == 999 && draw(2)) {
         renew_handles();
     }
-}
-
-/* Freeing a type that the call cache knows makes all its entries out of date. */
-static void empty_cache(void)
-{
-    MPI_Datatype type;
-
-    MPI_Type_contiguous(1, MPI_INT, &type);
-    MPI_Type_commit(&type);
-    MPI_Send(out, 1, type, MPI_PROC_NULL, 0, WORLD);
-    MPI_Type_free(&type);
 }
 
 int main(int argc, char **argv)
@@ -228,6 +253,7 @@ int main(int argc, char **argv)
     complete(0);
     compare_digests();
     CHECK(pending() == 0 && record()->mpi.gaps == 0);
+    CHECK(rank == 0 ? deferred > 1000 : deferred == 0);
     MPI_Finalize();
     puts("OK");
     return 0;
