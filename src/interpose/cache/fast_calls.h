@@ -23,9 +23,9 @@
    MPI's code for the sets of the processor's caches, so unrelated changes must not move them. The
    offsets suit the machine of docs/performance.md; elsewhere they are as good as any other. */
 #if !defined(MG_FAST_OFFSET) && defined(OPEN_MPI)
-#define MG_FAST_OFFSET 0
+#define MG_FAST_OFFSET 528
 #elif !defined(MG_FAST_OFFSET)
-#define MG_FAST_OFFSET 0
+#define MG_FAST_OFFSET 3536
 #endif
 #define MG_FAST_WRAPPER __attribute__((section("mg_fast_calls")))
 #define MG_FAST_SKIP(bytes) ".skip " #bytes
