@@ -51,6 +51,6 @@ void mg_exits_start(void);
 void mg_pmi_abort_listen(void);
 void mg_pmi_abort_stop(void);
 
-/* For a process that exits before MPI_Init: whether other ranks seem to be calling it. Takes up to
-   a second while they are on their way there. */
-bool mg_before_init_is_awaited(void);
+/* For a process that exits before MPI_Init: whether other ranks seem to be calling it, or may be
+   on their way there. */
+bool mg_before_init_may_be_awaited(void);

@@ -56,13 +56,13 @@ static void note_exit(int status, uint32_t flags, bool flushes)
         return;
     bool untimely = is_untimely(status & STATUS_MASK);
     if (!untimely &&
-        (mg_crash_process.called_mpi || mg_rank_record() || !mg_before_init_is_awaited()))
+        (mg_crash_process.called_mpi || mg_rank_record() || !mg_before_init_may_be_awaited()))
         return;
     if (flushes)
         flush_output();
     if (!untimely) {
         flags |= MG_DEATH_IF_AWAITED;
-        mg_rank_open();
+        mg_rank_open_to_leave();
         mg_rank_note_modules();
     }
     mg_dying_report(&(struct mg_dying_cause){

@@ -9,6 +9,7 @@
 #include "monitor/publish.h"
 #include "pace/rhythm.h"
 #include "sampler/candidates.h"
+#include "sampler/leavers.h"
 
 #include <signal.h>
 #include <string.h>
@@ -123,9 +124,9 @@ static void note_alert(struct mg_monitor *monitor, struct mg_watched_process *pr
         }
         if (!mg_process_is_done(process) && monitor->look_ms > now_ms + GATHER_NEWS_MS)
             monitor->look_ms = now_ms + GATHER_NEWS_MS;
-        if (mg_events_all_ended(monitor))
-            return;
     }
+    if ((mg_watch_counts(process) || mg_leavers_include(process)) && mg_events_all_ended(monitor))
+        return;
     serve(process);
 }
 
@@ -140,7 +141,7 @@ static void note_changes(struct mg_monitor *monitor)
             mg_death_order_watch(&process->record->death, process->pid);
         }
         uint32_t alerts = __atomic_load_n(&process->record->header.alerts, __ATOMIC_ACQUIRE);
-        if (alerts != process->alerts_seen) {
+        if (alerts != process->alerts_seen && !mg_leavers_hold(process)) {
             process->alerts_seen = alerts;
             mg_candidates_review(&monitor->watch); /* the alert may be newer than that review */
             note_alert(monitor, process);

@@ -279,6 +279,18 @@ struct mg_record *mg_rank_open_alone(void)
     return open_once(mg_identity_set_alone);
 }
 
+/* The launcher is asked nothing, so that it does not take the process for one that uses MPI. */
+static void find_leaver(struct mg_identity *identity)
+{
+    mg_identity_find(identity);
+    identity->lineage.leaver_parent_pid = getppid();
+}
+
+void mg_rank_open_to_leave(void)
+{
+    open_once(find_leaver);
+}
+
 /* A program that inherited a launcher's variables without being one of its ranks takes its record
    to a job of its own. The old monitor sees from the header that it has gone. */
 static void move_out(struct mg_record *record)

@@ -21,13 +21,15 @@ enum mg_handshake {
     MG_HANDSHAKE_INCOMPLETE,
 };
 
-/* All zero for a process that the launcher itself started. */
+/* All zero for a process that the launcher itself started, and that calls MPI_Init. */
 struct mg_lineage {
     /* The highest ancestor with the same rank's variables: a wrapper script, or the real rank. */
     uint64_t elder_start_ticks;
     int32_t elder_pid;
     uint16_t under_mpi_program; /* that ancestor has MPI loaded itself */
     uint16_t is_worker;         /* a job of one rank that serves the process that started it */
+    int32_t leaver_parent_pid;  /* the launcher, if the process is exiting before MPI_Init */
+    uint32_t unused;
 };
 
 struct mg_record_header {

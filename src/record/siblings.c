@@ -5,6 +5,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+static void end(struct mg_siblings *walk)
+{
+    if (walk->listing.fd >= 0)
+        close(walk->listing.fd);
+    walk->listing.fd = -1;
+}
+
 bool mg_siblings_next(struct mg_siblings *walk)
 {
     if (!walk->listing.filled)
@@ -15,13 +22,26 @@ bool mg_siblings_next(struct mg_siblings *walk)
             walk->stat.parent_pid == walk->parent_pid && walk->stat.state != 'Z')
             return true;
     }
-    mg_siblings_end(walk);
+    end(walk);
     return false;
 }
 
-void mg_siblings_end(struct mg_siblings *walk)
+static bool is_busy(const struct mg_proc_stat *stat)
 {
-    if (walk->listing.fd >= 0)
-        close(walk->listing.fd);
-    walk->listing.fd = -1;
+    return stat->state == 'R' || stat->state == 'D';
+}
+
+int32_t mg_siblings_find_busy(int32_t parent_pid, int32_t likely_pid)
+{
+    struct mg_siblings walk = { .parent_pid = parent_pid };
+
+    if (likely_pid && mg_proc_stat(likely_pid, 0, &walk.stat) && is_busy(&walk.stat) &&
+        walk.stat.parent_pid == parent_pid)
+        return likely_pid;
+    while (mg_siblings_next(&walk))
+        if (walk.pid != getpid() && is_busy(&walk.stat)) {
+            end(&walk);
+            return walk.pid;
+        }
+    return 0;
 }

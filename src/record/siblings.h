@@ -13,6 +13,9 @@ struct mg_siblings {
     struct mg_listing listing;
 };
 
-/* Returns false at the end. A walk that stops before then needs mg_siblings_end. */
+/* Returns false at the end. Every walk must go that far. */
 bool mg_siblings_next(struct mg_siblings *walk);
-void mg_siblings_end(struct mg_siblings *walk);
+
+/* A child other than the caller that is using a processor or a disk, or 0. `likely_pid` is tried
+   first, unless it is 0. */
+int32_t mg_siblings_find_busy(int32_t parent_pid, int32_t likely_pid);

@@ -7,6 +7,7 @@
 #include "sampler/candidates.h"
 
 #include "sampler/launcher.h"
+#include "sampler/leavers.h"
 
 static bool has_ended(const struct mg_watched_process *process)
 {
@@ -18,7 +19,7 @@ static void try_to_confirm(const struct mg_watch *watch, struct mg_watched_proce
 {
     bool runs = __atomic_load_n(&process->record->mpi.phase, __ATOMIC_ACQUIRE) >= MG_PHASE_RUNNING;
     mg_process_identify(process, watch->job_info->job_id);
-    process->confirmed |= runs || !process->lineage.elder_pid;
+    process->confirmed |= runs || (!process->lineage.elder_pid && !mg_leavers_include(process));
     process->undecided &= !process->confirmed;
 }
 
@@ -104,7 +105,9 @@ void mg_candidates_review(struct mg_watch *watch)
             try_to_confirm(watch, process);
         process->retired |= is_ended_worker(process);
     }
+    mg_leavers_review(watch);
     MG_EACH (slot, watch->processes)
-        if (!(*slot)->retired && !(*slot)->confirmed && !(*slot)->foreign)
+        if (!(*slot)->retired && !(*slot)->confirmed && !(*slot)->foreign &&
+            !mg_leavers_include(*slot))
             review_unconfirmed(watch, *slot);
 }

@@ -48,6 +48,7 @@ struct mg_watched_process {
     uint64_t cpu_ticks;
     uint64_t gone_at_ms;  /* since the monitor started */
     uint64_t gone_ms;     /* on the job's clock, as is the next */
+    uint64_t adopted_ms;  /* likewise */
     uint64_t resumed_ms;  /* when one of its threads last came out of a long wait */
     uint64_t given_up_ms; /* when it counts as gone, if it is still exiting then; or 0 */
     struct mg_own_calls own_calls;

@@ -114,6 +114,7 @@ static bool is_adopted(const struct mg_watch *watch, ino_t inode)
 static void adopt(struct mg_watch *watch, struct mg_watched_process *process)
 {
     struct mg_job_info *job_info = watch->job_info;
+    process->adopted_ms = job_info->clock_ms;
     mg_process_identify(process, job_info->job_id);
     if (mg_watch_counts(process) && process->world_rank >= 0)
         mg_candidates_admit(watch, process);

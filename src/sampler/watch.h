@@ -52,6 +52,7 @@ struct mg_watch {
     uint64_t suspended_ms;
     const char *launcher_remark; /* if the launcher had gone by the time of the first failure */
     bool has_sought_restored;    /* see restored.h */
+    int32_t starting_pid;        /* see leavers.c */
     struct mg_cgroups cgroups;
     struct mg_lookout lookout;
 };

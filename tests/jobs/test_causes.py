@@ -93,9 +93,10 @@ def test_8_byte_counts_are_pointed_out(jobs, mpi):
     assert finding.kind == "mismatch" and "on rank 0, the counts look like 8-byte integers" in said
 
 
-def test_an_exit_before_init_is_named(jobs, mpi):
+@pytest.mark.parametrize("scene", ["exits", "late", "late 3"])
+def test_an_exit_before_init_is_named(jobs, mpi, scene):
     app = mpi.compile("causes/late_start.c")
-    finding, _ = verdict(jobs, mpi.launch(3, app, "exits"))
+    finding, _ = verdict(jobs, mpi.launch(3, app, *scene.split()))
     assert (finding.kind, finding.culprits, finding.victims - {0, 2}) == ("early_exit", {1}, set())
     assert "before MPI_Init, where the others wait" in finding.summary
 
@@ -114,8 +115,17 @@ def test_a_rank_that_blocks_before_init_is_shown(jobs, mpi):
     finding.site_at(app, "BLOCK", world_rank=1)
 
 
-def test_all_ranks_may_leave_before_init(jobs, mpi):
-    jobs.run(mpi.launch(3, mpi.compile("causes/late_start.c"), "help")).assert_silent()
+@pytest.mark.parametrize("status", [0, 2])
+def test_all_ranks_may_leave_before_init(jobs, mpi, status):
+    job = jobs.run(mpi.launch(3, mpi.compile("causes/late_start.c"), "help", str(status)))
+    assert job.status == status and "mpiguard:" not in job.output
+    assert not list(job.report_dir.glob("*mpiguard*"))
+
+
+def test_an_exit_before_init_does_not_wait_for_the_others(jobs, mpi):
+    job = jobs.run(mpi.launch(2, mpi.compile("causes/late_start.c"), "outlived"))
+    assert (job.status, job.stdout) == (0, "kept\n")
+    job.assert_silent()
 
 
 def test_a_hang_inside_another_tool_is_a_stall(jobs, any_mpi):
