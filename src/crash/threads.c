@@ -8,6 +8,7 @@
 #include "crash/crash.h"
 #include "crash/machine/machine.h"
 #include "crash/process.h"
+#include "crash/signal_stack.h"
 #include "malloc_guard/malloc_guard.h"
 #include "rank/context.h"
 #include "rank/loader/next.h"
@@ -19,7 +20,6 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 enum {
@@ -34,45 +34,29 @@ enum {
 #define LARGEST_FRAME_BYTES (UINT64_C(1) << 36)
 
 static MG_THREAD_LOCAL struct {
-    stack_t signal_stack;
+    struct mg_signal_stack signal_stack;
     uintptr_t top; /* of the ordinary stack; 0 if unknown */
     size_t limit_bytes;
 } own;
 
-/* What a new thread needs, kept at the foot of its signal stack. */
+/* What a new thread needs, kept at the top of its signal stack. */
 struct start {
     void *(*routine)(void *);
     void *argument;
     size_t limit_bytes;
+    struct mg_signal_stack stack;
 };
 
 extern void *__libc_stack_end; // NOLINT: the loader's name for the top of the first stack
 
 static pthread_key_t cleanup_key;
-static size_t page_bytes;
 
 MG_DEFINE_NEXT(sigaltstack)
 MG_DEFINE_NEXT(pthread_create)
 
-/* Returns null if there is no room. An inaccessible page lies below it. */
-static char *map_stack(size_t bytes)
-{
-    char *start = mmap(NULL, page_bytes + bytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-    if (start == MAP_FAILED)
-        return NULL;
-    mprotect(start, page_bytes, PROT_NONE);
-    return start + page_bytes;
-}
-
-static void unmap_stack(void *stack, size_t bytes)
-{
-    munmap((char *)stack - page_bytes, page_bytes + bytes);
-}
-
 bool mg_threads_is_lent(const stack_t *stack)
 {
-    return stack->ss_sp && stack->ss_sp == own.signal_stack.ss_sp;
+    return stack->ss_sp && stack->ss_sp == own.signal_stack.range.ss_sp;
 }
 
 bool mg_threads_give_back(void)
@@ -88,21 +72,19 @@ static void release_stack(void *unused)
     (void)unused;
     if (!mg_threads_give_back())
         return;
-    unmap_stack(own.signal_stack.ss_sp, own.signal_stack.ss_size);
-    own.signal_stack.ss_sp = NULL;
+    mg_signal_stack_unmap(&own.signal_stack);
+    own.signal_stack.range.ss_sp = NULL;
 }
 
-static void use_stack(void *stack, size_t bytes)
+static void use_stack(const struct mg_signal_stack *stack)
 {
-    own.signal_stack = (stack_t){ .ss_sp = stack, .ss_size = bytes };
-    next_sigaltstack()(&own.signal_stack, NULL);
-    pthread_setspecific(cleanup_key, stack);
+    own.signal_stack = *stack;
+    next_sigaltstack()(&own.signal_stack.range, NULL);
+    pthread_setspecific(cleanup_key, &own);
 }
 
 void mg_threads_prepare(void)
 {
-    page_bytes = (size_t)sysconf(_SC_PAGESIZE);
-
     /* A sanitizer brings stacks of its own, and unmaps whichever it finds when a thread ends. */
     mg_crash_process.lends_stacks = !mg_crash_process.under_sanitizer &&
                                     mg_machine_can_move_frames() &&
@@ -129,15 +111,15 @@ static void check_thread_level(void)
 void mg_crash_adopt_thread(void)
 {
     check_thread_level();
-    if (own.signal_stack.ss_sp || !wants_stacks())
+    if (own.signal_stack.range.ss_sp || !wants_stacks())
         return;
     int saved_errno = errno;
     stack_t current;
     size_t bytes = gettid() == getpid() ? MAIN_SIGNAL_STACK_BYTES : SIGNAL_STACK_BYTES;
     if (next_sigaltstack()(NULL, &current) == 0 && (current.ss_flags & SS_DISABLE)) {
-        char *stack = map_stack(bytes);
-        if (stack)
-            use_stack(stack, bytes);
+        struct mg_signal_stack stack = mg_signal_stack_map(bytes);
+        if (stack.range.ss_sp)
+            use_stack(&stack);
     }
     errno = saved_errno;
 }
@@ -148,9 +130,9 @@ void mg_threads_note_sigaltstack(const stack_t *stack, stack_t *old)
 
     if (old && mg_threads_is_lent(old))
         *old = (stack_t){ .ss_flags = SS_DISABLE };
-    if (stack && own.signal_stack.ss_sp && mg_crash_process.handlers &&
+    if (stack && own.signal_stack.range.ss_sp && mg_crash_process.handlers &&
         next_sigaltstack()(NULL, &current) == 0 && (current.ss_flags & SS_DISABLE))
-        next_sigaltstack()(&own.signal_stack, NULL);
+        next_sigaltstack()(&own.signal_stack.range, NULL);
 }
 
 MG_EXPORT int sigaltstack(const stack_t *stack, stack_t *old)
@@ -166,7 +148,7 @@ MG_NOINLINE static void settle_in(struct start *start)
 {
     own.top = (uintptr_t)__builtin_frame_address(0);
     own.limit_bytes = start->limit_bytes;
-    use_stack(start, SIGNAL_STACK_BYTES);
+    use_stack(&start->stack);
 }
 
 static void *run_thread(void *stack)
@@ -180,14 +162,17 @@ MG_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes
                              void *(*routine)(void *), void *argument)
 {
     int saved_errno = errno;
-    struct start *start = wants_stacks() ? (struct start *)map_stack(SIGNAL_STACK_BYTES) : NULL;
+    struct mg_signal_stack stack = { 0 };
+    if (wants_stacks())
+        stack = mg_signal_stack_map(SIGNAL_STACK_BYTES);
     errno = saved_errno;
-    if (start) {
-        *start = (struct start){ routine, argument, mg_thread_stack_bytes(attributes) };
+    if (stack.range.ss_sp) {
+        struct start *start = (struct start *)mg_signal_stack_top(&stack) - 1;
+        *start = (struct start){ routine, argument, mg_thread_stack_bytes(attributes), stack };
         if (next_pthread_create()(thread, attributes, run_thread, start) == 0)
             return 0;
         /* Our stack may have taken the room that the thread needed. */
-        unmap_stack(start, SIGNAL_STACK_BYTES);
+        mg_signal_stack_unmap(&stack);
     }
     int error = next_pthread_create()(thread, attributes, routine, argument);
     if (error)

@@ -252,6 +252,15 @@ def test_handlers_run_on_the_stacks_that_they_have_unguarded(jobs, mpi):
     assert job.stdout == jobs.run(command, preload=False).stdout
 
 
+@pytest.mark.parametrize("limits", ["ulimit -s 8192", "ulimit -s 8192 -v 4000000"])
+def test_a_handler_that_assembly_installs_has_its_room(jobs, openmpi, limits):
+    """Under MPICH the program fails by itself, on the alternate stack that UCX brings."""
+    app = openmpi.compile("crash/ok_assembly_handler.c")
+    job = jobs.run(openmpi.launch(1, app, setup=limits))
+    assert job.stdout == "21 0\n"
+    job.assert_silent()
+
+
 @pytest.mark.slow
 def test_go_keeps_the_signal_stack_that_it_has_found(jobs, any_mpi, tmp_path):
     if not shutil.which("go"):
