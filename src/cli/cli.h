@@ -24,6 +24,9 @@ int mg_cli_doctor(int argc, char **argv);
 int mg_cli_doctor_rank(int argc, char **argv);
 int mg_cli_options(int argc, char **argv);
 
+/* Not a verb: CRIU runs the command with no argument, and names its `action` in a variable. */
+int mg_cli_criu_hook(const char *action);
+
 /* getopt_long, but it explains an unknown flag or a missing value itself, with the nearest valid
    spelling, and then returns '?'. Begin `letters` with '+' to stop at the first operand. */
 int mg_cli_next_flag(int argc, char **argv, const char *letters, const struct option *flags);

@@ -5,6 +5,7 @@
 #include "monitor/monitor.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct verb {
@@ -69,6 +70,9 @@ static int run_verb(int argc, char **argv)
 
 static int dispatch(int argc, char **argv)
 {
+    const char *criu_action = getenv("CRTOOLS_SCRIPT_ACTION");
+    if (argc == 0 && criu_action)
+        return mg_cli_criu_hook(criu_action);
     if (argc == 0) {
         print_help(stderr);
         return MG_EXIT_UNUSABLE;

@@ -7,6 +7,7 @@
 #include "monitor/checkpoint.h"
 
 #include "base/folder.h"
+#include "base/message.h"
 #include "base/proc.h"
 #include "monitor/dump_plan.h"
 #include "monitor/events.h"
@@ -34,6 +35,7 @@ struct mg_gates {
     MG_LIST(struct gate) all;
     bool is_listening;
     bool lacks_lease; /* a gate is still open elsewhere, so its lease must be taken later */
+    uint64_t lost_ms; /* for how long in all the monitor had been held up, when it last came here */
 };
 
 typedef MG_LIST(struct mg_watched_process *) process_list;
@@ -83,7 +85,19 @@ static struct gate *gate_of(struct mg_monitor *monitor, int32_t pid)
     return gate;
 }
 
-static void receive(struct gate *gate)
+/* CRIU refuses to save a mapped file that has another name than the one it was opened by. So while
+   a gate has a name, a dump that the monitor has not prepared fails, and leaves the job running. */
+static void set_named(const struct mg_watch *watch, const struct gate *gate, bool is_named)
+{
+    char name[MG_SEGMENT_NAME_BYTES], path[sizeof "/proc/self/fd/2147483647"];
+    snprintf(name, sizeof name, MG_SEGMENT_GATE "%d", gate->pid);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", gate->fd);
+    unlinkat(watch->segment_fd, name, 0);
+    if (is_named)
+        linkat(AT_FDCWD, path, watch->segment_fd, name, AT_SYMLINK_FOLLOW);
+}
+
+static void receive(const struct mg_watch *watch, struct gate *gate)
 {
     int fd;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)];
@@ -104,6 +118,8 @@ static void receive(struct gate *gate)
     if (mg_dump_plan() == MG_DUMP_GO_ALONG) { /* a frozen monitor could not open the gate */
         fcntl(fd, F_SETLEASE, F_UNLCK);
         replace(&gate->fd, -1);
+    } else {
+        set_named(watch, gate, true);
     }
 }
 
@@ -113,7 +129,7 @@ static void accept_gates(struct mg_monitor *monitor)
         return;
     MG_EACH (gate, monitor->gates->all)
         if (gate->socket_fd >= 0)
-            receive(gate);
+            receive(&monitor->watch, gate);
     for (int fd; (fd = accept4(MG_SEGMENT_GATES_FD, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
         struct ucred peer = { 0 };
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer });
@@ -123,7 +139,7 @@ static void accept_gates(struct mg_monitor *monitor)
         struct gate *gate =
             gate_of(monitor, peer.pid ? peer.pid : -1 - (int32_t)monitor->gates->all.count);
         replace(&gate->socket_fd, fd);
-        receive(gate);
+        receive(&monitor->watch, gate);
     }
 }
 
@@ -232,6 +248,7 @@ static bool see_through(struct mg_monitor *monitor)
         char name[MG_SEGMENT_NAME_BYTES];
         if (find_name(watch, *process, name))
             unlink_record(watch, name);
+        set_named(watch, gate_of(monitor, (*process)->pid), false);
         recall(monitor, *process, MG_RECALL_NOW);
     }
     open_gates(monitor->gates);
@@ -248,15 +265,16 @@ static void leave_other_hosts(struct mg_monitor *monitor)
 }
 
 /* Leaves nothing behind but recalled ranks, the first of which starts another monitor. */
-static _Noreturn void step_aside(struct mg_monitor *monitor)
+static _Noreturn void step_aside(struct mg_monitor *monitor, bool is_restored)
 {
     struct mg_watch *watch = &monitor->watch;
-    bool is_restored = mg_dump_plan() == MG_DUMP_GO_ALONG;
 
     leave_other_hosts(monitor);
     mg_segment_lock(watch->segment_fd, LOCK_EX, LOCK_WAIT_MS);
     mg_events_adopt(monitor);
     accept_gates(monitor);
+    MG_EACH (gate, monitor->gates->all)
+        set_named(watch, gate, false);
     open_gates(monitor->gates);
     MG_FOLDER folder = mg_folder_at(watch->segment_fd, ".");
     MG_EACH_ENTRY (entry, folder)
@@ -277,7 +295,30 @@ static _Noreturn void step_aside(struct mg_monitor *monitor)
 void mg_checkpoint_leave_if_restored(struct mg_monitor *monitor)
 {
     if (monitor->gates && mg_dump_plan_has_gone_along())
-        step_aside(monitor);
+        step_aside(monitor, true);
+}
+
+/* For a dump that has held the monitor too, as one through the cgroup freezer does. It has passed
+   the gates when their leases ran out. With --link-remap it may have succeeded and ended the job.
+   Its image then needs the records' files, so those stay. */
+static void follow_unprepared_dump(struct mg_monitor *monitor)
+{
+    bool has_ended_job = true;
+    MG_EACH_RANK (process, &monitor->watch) {
+        if (!process->gone && mg_proc_is_traced(process->pid) && !is_killed(process))
+            return;
+        has_ended_job &= is_killed(process);
+    }
+    if (!has_ended_job) {
+        mg_message("warning: a checkpoint has frozen the monitor with the job; to make such dumps "
+                   "work, give CRIU the mpiguard command as its --action-script");
+        return;
+    }
+    MG_EACH_RANK (process, &monitor->watch)
+        recall(monitor, process, MG_RECALL_RESTORED);
+    leave_other_hosts(monitor);
+    mg_events_hold_launcher(monitor, false);
+    _exit(0);
 }
 
 /* CRIU saves a lock only if it is told to. Once no rank is about to start a monitor, the open bell
@@ -304,11 +345,17 @@ bool mg_checkpoint_attend(struct mg_monitor *monitor)
     if (is_first)
         open_checkpoints(monitor);
     mg_checkpoint_leave_if_restored(monitor);
-    if (mg_dump_plan() == MG_DUMP_STEP_ASIDE && has_signal(MG_CHECKPOINT_SIGNAL))
-        step_aside(monitor);
+    if (has_signal(MG_CHECKPOINT_SIGNAL))
+        step_aside(monitor, false);
+    const struct mg_job_info *job_info = monitor->watch.job_info;
+    uint64_t lost_ms = job_info->age_ms - job_info->clock_ms;
+    bool was_held = lost_ms > monitor->gates->lost_ms;
+    monitor->gates->lost_ms = lost_ms;
     if (!is_first && !has_signal(SIGIO) && !monitor->gates->lacks_lease)
         return false;
     accept_gates(monitor);
+    if (was_held && !monitor->gates->lacks_lease && has_broken_gate(monitor->gates))
+        follow_unprepared_dump(monitor);
     if (!has_broken_gate(monitor->gates) || !see_through(monitor) ||
         !mg_watch_all_gone(&monitor->watch))
         return false;

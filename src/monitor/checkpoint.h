@@ -5,7 +5,8 @@
 
 #include <signal.h>
 
-/* The steward sends this when a dump has come to the anchor. */
+/* Has the monitor step aside. The steward sends it when a dump has come to the anchor, and so does
+   the command as an action script of CRIU. */
 #define MG_CHECKPOINT_SIGNAL SIGRTMAX
 
 /* Call this often. If a dump has begun, it prepares the ranks for that, and returns when it is

@@ -60,7 +60,7 @@ static bool can_run_criu(void)
            prctl(PR_CAPBSET_READ, CHECKPOINT_CAPABILITY) == 1;
 }
 
-static bool is_criu_installed(void)
+bool mg_dump_plan_sees_criu(void)
 {
     static const char *const names[] = { "/usr/sbin/criu", "/usr/local/sbin/criu", "/sbin/criu",
                                          "criu" };
@@ -92,7 +92,7 @@ void mg_dump_plan_make(void)
     if (is_child_of_host_init())
         return;
     /* An anchor counts in the load average, so it is made only where CRIU is at hand. */
-    bool has_criu = is_criu_installed();
+    bool has_criu = mg_dump_plan_sees_criu();
     if (!(has_criu && can_run_criu()) && has_containers_shared_memory()) {
         plan = MG_DUMP_GO_ALONG;
         mg_proc_forgo_pidfds();

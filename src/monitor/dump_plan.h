@@ -16,6 +16,8 @@ void mg_dump_plan_make(void);
 
 enum mg_dump_plan mg_dump_plan(void);
 
+bool mg_dump_plan_sees_criu(void);
+
 /* In the steward: whether CRIU is waiting for the anchor. */
 bool mg_dump_plan_is_at_anchor(void);
 

@@ -13,6 +13,7 @@
 #include "sampler/watch.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -114,15 +115,19 @@ static int become_monitor(char **argv)
 }
 
 /* The name is read first, since a command line can keep its reader waiting. */
-bool mg_monitor_is_process(int32_t pid)
+bool mg_monitor_identify(int32_t pid, struct mg_monitor_process *process)
 {
-    char text[PATH_MAX + sizeof "steward"];
+    char text[PATH_MAX + sizeof "steward" + MG_JOB_ID_BYTES];
     if (!mg_proc_read(text, sizeof text, "/proc/%d/comm", pid) ||
         strncmp(text, "mpiguard", strlen("mpiguard")) != 0)
         return false;
     size_t bytes = mg_proc_read(text, sizeof text, "/proc/%d/cmdline", pid);
     const char *verb = text + strlen(text) + 1;
-    return verb < text + bytes && (!strcmp(verb, "steward") || !strcmp(verb, "monitor"));
+    if (verb + sizeof "steward" >= text + bytes)
+        return false;
+    process->is_steward = !strcmp(verb, "steward");
+    snprintf(process->job_id, sizeof process->job_id, "%s", verb + sizeof "steward");
+    return process->is_steward || !strcmp(verb, "monitor");
 }
 
 int mg_steward_main(int argc, char **argv)

@@ -204,7 +204,8 @@ static void open_rank(void (*find_identity)(struct mg_identity *))
 static void rejoin(struct mg_record *record)
 {
     /* Otherwise a wild store has marked it as recalled. */
-    bool is_unlinked = !mg_record_file_is_linked(&this_rank.file, this_rank.segment);
+    bool is_unlinked = record->threads[0].recalled == MG_RECALL_RESTORED ||
+                       !mg_record_file_is_linked(&this_rank.file, this_rank.segment);
     if (is_unlinked && record->threads[0].recalled == MG_RECALL_SOON)
         sleep(DUMP_WAIT_S);
     int folder_fd = is_unlinked ? enter_segment() : -1;

@@ -6,6 +6,7 @@
      tail-<the same>                            the rest of that record: see parts.h
      bell                                       a FIFO that wakes the monitor, which keeps it open
      gates                                      a socket, to which ranks send their gates
+     gate-<pid>                                 a name for such a gate: see monitor/checkpoint.c
      monitor                                    the pid of the monitor's steward
      launcher-<pid>                             that launcher's exit waits until this is removed
      warned-<topic>                             marks a warning as given
@@ -21,6 +22,7 @@
 
 #define MG_SEGMENT_ROOT "/dev/shm"
 #define MG_SEGMENT_BELL "bell"
+#define MG_SEGMENT_GATE "gate-"
 #define MG_SEGMENT_MONITOR "monitor"
 #define MG_SEGMENT_LAUNCHER "launcher-"
 #define MG_SEGMENT_RECORD "rank-"
@@ -44,7 +46,8 @@ enum mg_ring {
 /* What the monitor writes to a thread's `recalled` at a checkpoint. */
 enum mg_recall {
     MG_RECALL_NOW = 1,
-    MG_RECALL_SOON, /* the dump has yet to stop this rank, which must not rejoin before that */
+    MG_RECALL_SOON,     /* the dump has yet to stop this rank, which must not rejoin before that */
+    MG_RECALL_RESTORED, /* the rank has been killed; if it runs again, it needs files of its own */
 };
 
 /* If somebody else has taken the usual name, it ends in "~1", "~2" and so on. An empty `job_id`

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import compile_program, segments, wait_until
+from harness import COMMAND, compile_program, segments, wait_until
 from scenes import signal_all, with_criu
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, as CRIU does")
@@ -62,6 +62,25 @@ def test_a_dump_that_ends_the_job_gets_no_verdict(jobs, mpi):
     phases.dump("kill")
     job = phases.job.wait()
     assert "mpiguard:" not in job.output and not job.report_folders()
+
+
+def test_as_an_action_script_the_command_has_only_that_jobs_monitor_leave(jobs, any_mpi):
+    dumped, other = Phases(jobs, any_mpi), Phases(jobs, any_mpi)
+    monitors = dumped.job.monitor_pids(), other.job.monitor_pids()
+
+    def run_script(action):
+        variables = {"CRTOOLS_SCRIPT_ACTION": action, "CRTOOLS_INIT_PID": str(dumped.pids[0])}
+        script = subprocess.run([COMMAND], env=variables, capture_output=True, timeout=30)
+        assert (script.returncode, script.stdout, script.stderr) == (0, b"", b"")
+        return dumped.job.monitor_pids(), other.job.monitor_pids()
+
+    assert all(monitors) and run_script("post-dump") == monitors
+    assert run_script("pre-dump") == ([], monitors[1])
+    other.cue("end")
+    other.job.wait().assert_silent()
+    dumped.step()
+    os.kill(dumped.pids[1], signal.SIGKILL)
+    assert dumped.job.wait().report.first.culprits == {1}
 
 
 def test_a_kill_after_a_dump_gets_its_verdict(jobs, any_mpi):

@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from harness import BUILD, MPIS, compile_program
+from scenes import with_criu
 
 
 def results(job, grade):
@@ -86,6 +87,17 @@ def test_it_finds_what_is_wrong_with_the_host(jobs, setup, grade, words):
     job = doctor_after(jobs, setup, *([] if "PATH" in setup else ["--no-job"]))
     assert words in results(job, grade)
     assert job.status == (grade == "FAIL")
+
+
+@pytest.mark.parametrize("line, grade, words", [
+    ("action-script /opt/bin/mpiguard", "ok", "runs mpiguard before each dump"),
+    ("# action-script /opt/bin/mpiguard", "warn", "--freeze-cgroup would fail"),
+])
+def test_it_looks_whether_criu_runs_the_command(jobs, line, grade, words):
+    settings = jobs.folder / "criu.conf"
+    settings.write_text(f"tcp-established\n{line}\n")
+    job = jobs.mpiguard("doctor", "--no-job", env={**with_criu(jobs), "CRIU_CONFIG_FILE": settings})
+    assert job.status == 0 and words in results(job, grade)
 
 
 def test_a_report_folder_that_can_be_made_is_fine(jobs):

@@ -16,6 +16,9 @@ JOB = f"{GUARDED} UCX_TLS=self /run/app"
 ENCLOSURES = {"run": "start job env UCX_TLS=self mpiguard run --on-hang abort -- /run/app",
               "namespace": f"make_box; start_in_namespace job /run/reaper {JOB}",
               "pid-1": f"make_box; start_in_namespace job {JOB}",
+              "freezer": f"use_hook; start_in_cgroup job {JOB}",
+              "freezer-subreaper": f"use_hook; start_in_cgroup job /run/reaper {JOB}",
+              "hidden-criu": f"use_hook; hide_criu; start job /run/reaper {JOB}",
               "runc": f"make_box; use_runc job /run/reaper {JOB}",
               "runc-privileged": f"make_box; PRIVILEGED=1 use_runc job /run/reaper {JOB}",
               "runc-pid-1": f"make_box; use_runc job {JOB}"}
@@ -80,6 +83,24 @@ def launched(request, tmp_path_factory):
     """)
 
 
+@pytest.fixture(scope="module")
+def unprepared(tmp_path_factory):
+    """The dump freezes the monitor too, and CRIU has no action script."""
+    return play(tmp_path_factory.mktemp("unprepared"), MPICH, f"""
+        echo 3 >/proc/sys/fs/lease-break-time
+        start_in_cgroup job {JOB}
+        dump refused && exit 1
+        step
+        await grep -q action-script err
+        cp err $results/warning
+        dump_flags+=(--link-remap)
+        dump linked
+        await is_over; await is_unwatched
+        cp err $results/dumped
+        restore linked; cue hang; keep hang
+    """)
+
+
 def assert_silent(scene, output):
     assert (scene / "out").read_text() == output
     assert (scene / "err").read_text() == ""
@@ -124,6 +145,15 @@ def test_a_job_is_restored_with_what_encloses_it(enclosed):
     assert_silent(enclosed / "end", "ended after 3 steps\n")
     assert verdict(enclosed / "hang").site_at(SOURCE, "HANG")
     assert "MPI_Barrier #4" in Report(enclosed / "hang/report").text
+
+
+def test_a_dump_that_could_not_be_restored_fails_and_is_explained(unprepared):
+    assert (unprepared / "warning").read_text().count("mpiguard: warning: a checkpoint") == 1
+
+
+def test_an_image_that_needs_the_records_files_keeps_them(unprepared):
+    assert (unprepared / "dumped").read_text() == (unprepared / "warning").read_text()
+    assert verdict(unprepared / "hang").site_at(SOURCE, "HANG")
 
 
 def test_several_ranks_are_dumped_and_restored_in_silence(launched):

@@ -1,6 +1,7 @@
 /* The doctor's checks of this host. Each tries the real operation where it can. Offline. */
 #include "base/units.h"
 #include "cli/doctor/doctor.h"
+#include "monitor/dump_plan.h"
 #include "record/layout.h"
 
 #include <errno.h>
@@ -19,6 +20,7 @@
 #include <unistd.h>
 
 #define SHM "/dev/shm"
+#define CRIU_SETTINGS "/etc/criu/default.conf"
 
 /* Returns 0, or the error that a file of this size meets in `dir`. */
 static int try_file(struct mg_arena *arena, const char *dir, size_t bytes)
@@ -152,10 +154,38 @@ static void check_report_folder(struct mg_doctor *doctor)
         mg_doctor_pass(doctor, "%s is writable; a job's hosts must all share it", dir);
 }
 
+static bool names_action_script(const char *path)
+{
+    FILE *file = path ? fopen(path, "re") : NULL;
+    char *line = NULL;
+    bool found = false;
+    for (size_t room = 0; file && !found && getline(&line, &room, file) > 0;) {
+        line[strcspn(line, "#")] = '\0';
+        found = strstr(line, "action-script") && strstr(line, "mpiguard");
+    }
+    free(line);
+    if (file)
+        fclose(file);
+    return found;
+}
+
+static void check_criu(struct mg_doctor *doctor)
+{
+    if (!mg_dump_plan_sees_criu())
+        return;
+    doctor->topic = "CRIU";
+    if (names_action_script(CRIU_SETTINGS) || names_action_script(getenv("CRIU_CONFIG_FILE")))
+        mg_doctor_pass(doctor, "runs mpiguard before each dump");
+    else
+        mg_doctor_warn(doctor, "add 'action-script' and the path of this command to " CRIU_SETTINGS,
+                       "is installed, and a dump with --freeze-cgroup would fail");
+}
+
 void mg_doctor_check_host(struct mg_doctor *doctor)
 {
     check_shared_memory(doctor);
     check_ptrace(doctor);
     check_limits(doctor);
     check_report_folder(doctor);
+    check_criu(doctor);
 }

@@ -7,6 +7,7 @@ cp -r "${GUARD%/lib/*}"/{bin,lib} /run
 GUARD=/run/lib/libmpiguard.so
 PATH=/run/bin:$PATH
 flags=()
+dump_flags=()
 
 await() {
     local until=$((SECONDS + 240))
@@ -49,6 +50,25 @@ start_in_namespace() {
     flags+=(--root /box --external 'mnt[]')
 }
 
+# usage: start_in_cgroup SCENE COMMAND...   Makes `dump` freeze the cgroup.
+start_in_cgroup() {
+    mkdir /sys/fs/cgroup/job
+    start "$1" sh -c 'echo $$ >/sys/fs/cgroup/job/cgroup.procs && exec "$@"' sh "${@:2}"
+    dump_flags+=(--freeze-cgroup /sys/fs/cgroup/job)
+}
+
+use_hook() {
+    mkdir -p /etc/criu
+    echo "action-script /run/bin/mpiguard" >/etc/criu/default.conf
+}
+
+# The job cannot see the program then.
+hide_criu() {
+    cp /usr/sbin/criu /run/hidden
+    mount --bind /dev/null /usr/sbin/criu
+    criu() { /run/hidden "$@"; }
+}
+
 criu_or_explain() {
     criu "$@" "${flags[@]}" -o log || { grep -h Error ./*/log; return 1; }
 }
@@ -56,7 +76,7 @@ criu_or_explain() {
 # usage: dump IMAGE [FLAG...]. Open MPI needs its own files back, and removes them when a job ends.
 dump() {
     mkdir "$1"
-    criu_or_explain dump -t "$root" -D "$@"
+    criu_or_explain dump -t "$root" -D "$@" "${dump_flags[@]}" || return
     find /tmp /dev/shm -maxdepth 1 '(' -name 'ompi.*' -o -name 'vader_*' ')' |
         tar -cPf "$1/files.tar" -T -
 }
