@@ -91,6 +91,11 @@ static void hold_lifeline(struct mg_death *death)
     pthread_mutexattr_destroy(&attributes);
 }
 
+void mg_crash_note_unguarded_init(void)
+{
+    mg_crash_process.called_mpi = true;
+}
+
 void mg_crash_before_mpi_init(void)
 {
     int saved_errno = errno;

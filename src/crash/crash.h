@@ -15,6 +15,9 @@ void mg_crash_start(void);
 MG_EXPORT void mg_crash_before_mpi_init(void);
 MG_EXPORT void mg_crash_after_mpi_init(void);
 
+/* For a process that starts MPI with no back end, so that its exit is not taken for an early one. */
+void mg_crash_note_unguarded_init(void);
+
 /* For a thread's first MPI call. Gives it a stack for signals if it has none, so that an overflow
    is reported, and leaves a clue if the thread level forbids the call. */
 MG_EXPORT void mg_crash_adopt_thread(void);

@@ -3,6 +3,7 @@
 
 #include "base/mpi_family.h"
 #include "preload/stubs.h"
+#include "crash/crash.h"
 #include "rank/rank.h"
 
 #include <dlfcn.h>
@@ -171,6 +172,7 @@ void mg_mpi_library_warn_unguarded(void)
 
     if (backend || (!trouble[0] && (chosen || mg_dynamic_find(is_known_library, NULL, &known))))
         return;
+    mg_crash_note_unguarded_init();
     mg_rank_warn_once("backend", "%s; the job runs unguarded",
                       trouble[0] ? trouble : "this MPI library is not one that mpiguard knows");
 }

@@ -280,6 +280,17 @@ struct mg_record *mg_rank_open_alone(void)
     return open_once(mg_identity_set_alone);
 }
 
+static void remove_own_record(void)
+{
+    int folder_fd = mg_segment_open(this_rank.segment);
+    if (folder_fd < 0)
+        return;
+    bool removed = mg_parts_remove(folder_fd, this_rank.file.name);
+    close(folder_fd);
+    if (removed)
+        mg_segment_remove(this_rank.segment, true);
+}
+
 /* The launcher is asked nothing, so that it does not take the process for one that uses MPI. */
 static void find_leaver(struct mg_identity *identity)
 {
@@ -289,7 +300,10 @@ static void find_leaver(struct mg_identity *identity)
 
 void mg_rank_open_to_leave(void)
 {
-    open_once(find_leaver);
+    int saved_errno = errno;
+    if (open_once(find_leaver) && !mg_segment_has_monitor(this_rank.segment))
+        remove_own_record();
+    errno = saved_errno;
 }
 
 /* A program that inherited a launcher's variables without being one of its ranks takes its record
@@ -363,13 +377,7 @@ static void leave_job(int status, void *unused)
     if (!record || record->mpi.phase != MG_PHASE_FINALIZED || !mg_rank_is_this_process())
         return;
     if (!mg_segment_has_monitor(this_rank.segment)) {
-        int folder_fd = mg_segment_open(this_rank.segment);
-        if (folder_fd < 0)
-            return;
-        bool removed = mg_parts_remove(folder_fd, this_rank.file.name);
-        close(folder_fd);
-        if (removed)
-            mg_segment_remove(this_rank.segment, true);
+        remove_own_record();
     } else {
         record->header.leaving = 1;
         mg_rank_alert(getenv("SLURM_JOB_ID") || this_rank.pid == 1 ? LEAVE_WAIT_MS : 0);

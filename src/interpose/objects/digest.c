@@ -121,7 +121,7 @@ static void settle(const struct mg_comm_state *comm, struct mg_deferral *deferra
 
 MG_INLINE void settle_all(const struct mg_comm_state *comm)
 {
-    for (size_t i = 0; i < MG_DEFERRALS && i < comm->deferrals_given; i++)
+    for (size_t i = 0; comm->deferrals && i < MG_DEFERRALS && i < comm->deferrals_given; i++)
         settle(comm, &comm->deferrals[i]);
 }
 

@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.paths import BUILD, PROGRAMS
+from harness.paths import BUILD, PROGRAMS, ROOT
 
 CACHE = BUILD / "test-programs"
 COMPILE_LIMIT_S = 300
@@ -58,6 +58,8 @@ def _language(path):
 def _fingerprint(commands, inputs):
     digest = hashlib.sha256(repr(commands).encode())
     folders = {PROGRAMS, *(path.parent for path in inputs)}
+    if any(f"-I{ROOT / 'src'}" in command for command in commands):
+        folders.add(ROOT / "src/record")
     included = [path for folder in folders for path in folder.iterdir()
                 if path.suffix in INCLUDED_SUFFIXES]
     for path in [*inputs, *sorted(included)]:
