@@ -2,8 +2,8 @@
 #include "preload/mpi_library.h"
 
 #include "base/mpi_family.h"
-#include "preload/stubs.h"
 #include "crash/crash.h"
+#include "preload/stubs.h"
 #include "rank/rank.h"
 
 #include <dlfcn.h>
