@@ -250,7 +250,8 @@ def emit_wrapper(call: Call) -> Iterator[str]:
     wrapper = f"static int wrap_{call.name}({parameters})"
     if call.is_hot:
         yield from (f"MG_NOINLINE {general}", "{", *emit_general_body(call), "}")
-        yield from (f"MG_FAST_WRAPPER {wrapper}", "{", *emit_fast_body(call), "}")
+        group = "collectives" if call.call_class == "collective" else "messages"
+        yield from (f"MG_FAST_WRAPPER({group}) {wrapper}", "{", *emit_fast_body(call), "}")
     elif call.is_common and call.call_class == LOCAL:
         yield from (f"MG_NOINLINE {general}", "{", *emit_compact_body(call), "}")
         yield from (wrapper, "{", *emit_local_body(call), "}")
@@ -263,7 +264,8 @@ def emit_wrapper(call: Call) -> Iterator[str]:
 def emit_wrappers(calls: list[Call]) -> Iterator[str]:
     wrapped = [call for call in calls if call.call_class != PASS]
     yield '#include "interpose/entry/wrappers.h"'
-    yield "MG_BEGIN_FAST_WRAPPERS(MG_FAST_OFFSET);"
+    yield "MG_BEGIN_FAST_WRAPPERS(collectives);"
+    yield "MG_BEGIN_FAST_WRAPPERS(messages);"
     for call in wrapped:
         yield ""
         yield from emit_wrapper(call)

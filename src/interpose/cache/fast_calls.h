@@ -15,23 +15,10 @@
 #pragma once
 
 #include "fortran_shims/sentinels.h"
+#include "interpose/cache/placement.h"
 #include "interpose/cache/sole_thread.h"
 #include "interpose/handlers/collectives.h"
 #include "interpose/handlers/completion.h"
-
-/* The fast wrappers have a section of their own, at a fixed offset in a page. They compete with
-   MPI's code for the sets of the processor's caches, so unrelated changes must not move them. The
-   offsets suit the machine of docs/performance.md; elsewhere they are as good as any other. */
-#if !defined(MG_FAST_OFFSET) && defined(OPEN_MPI)
-#define MG_FAST_OFFSET 528
-#elif !defined(MG_FAST_OFFSET)
-#define MG_FAST_OFFSET 3536
-#endif
-#define MG_FAST_WRAPPER __attribute__((section("mg_fast_calls")))
-#define MG_FAST_SKIP(bytes) ".skip " #bytes
-#define MG_BEGIN_FAST_WRAPPERS(offset)                                                             \
-    __asm__(                                                                                       \
-        ".pushsection mg_fast_calls, \"ax\"; .balign 4096; " MG_FAST_SKIP(offset) "; .popsection")
 
 /* Positions among the arguments of MPI_Isend and MPI_Irecv. */
 enum { MG_POST_BUFFER = 0, MG_POST_REQUEST = 6 };
