@@ -23,7 +23,7 @@
 #include <sys/resource.h>
 
 enum {
-    MAIN_SIGNAL_STACK_BYTES = 256 << 10,
+    MAIN_SIGNAL_STACK_BYTES = 128 << 10,
     SIGNAL_STACK_BYTES = 64 << 10,
 
     /* How far below its stack pointer a function may reach: the red zone, or a stack probe. */
