@@ -15,7 +15,7 @@ void mg_crash_start(void);
 MG_EXPORT void mg_crash_before_mpi_init(void);
 MG_EXPORT void mg_crash_after_mpi_init(void);
 
-/* For a process that starts MPI with no back end, so that its exit is not taken for an early one. */
+/* For a process that starts MPI with no back end, so that its exit is not taken as early. */
 void mg_crash_note_unguarded_init(void);
 
 /* For a thread's first MPI call. Gives it a stack for signals if it has none, so that an overflow
