@@ -32,7 +32,8 @@ bool mg_before_init_may_be_awaited(void)
     mg_identity_find(&identity);
     mg_segment_path(segment, identity.job_id);
 
-    /* Under a script, the process may be a helper that runs before the real rank. */
+    /* Under a script, the process may be a helper that runs before the real rank. The folder is
+       looked for again, since a rank may enter MPI_Init and fall asleep during the search. */
     bool awaited =
         !identity.alone && !identity.lineage.elder_pid && identity.world_size != 1 &&
         !getenv("PMI_SPAWNED") &&

@@ -6,56 +6,14 @@
 
 #include "calls/calls.h"
 #include "snapshot/model/check.h"
+#include "snapshot/reader/reading.h"
 #include "snapshot/reader/trail.h"
 
 #include <stdlib.h>
 
-/* A rank in a tight loop of collectives leaves gaps of a few hundred nanoseconds. */
-enum { COMM_ATTEMPTS = 200 };
-
-struct reading {
-    struct mg_job *job;
-    struct mg_rank *rank;
-    const struct mg_record *record;
-    struct mg_address_map map;
-    struct mg_site_reader sites;
-    struct mg_mpi_state mpi_as_found, mpi; /* the second with its counts brought into range */
-
-    uint64_t progress[MG_RECORD_THREADS];    /* by slot, from before the slot was copied */
-    int32_t thread_index[MG_RECORD_THREADS]; /* by slot; -1 for a free one */
-    bool is_unlisted[MG_RECORD_THREADS];     /* by thread, of its call in progress */
-    uint64_t inner_address;                  /* the frame before, in a stack being located */
-
-    bool impossible; /* saw a value that no rank writes */
-    bool torn;       /* found a communicator in mid-update */
-};
-
-static uint64_t load(const uint64_t *shared)
-{
-    return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
-}
-
-/* The fence keeps later loads behind the copy, and the compiler from reading the source again. */
-static void copy(void *to, const void *shared, size_t bytes)
-{
-    memcpy(to, shared, bytes);
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
-}
-
-static bool possible(struct reading *reading, bool holds)
-{
-    reading->impossible |= !holds;
-    return holds;
-}
-
 static uint32_t at_most(struct reading *reading, uint32_t value, uint32_t most)
 {
     return possible(reading, value <= most) ? value : most;
-}
-
-static uint64_t locate_site(struct reading *reading, uint64_t site, uint16_t call)
-{
-    return mg_sites_read(&reading->sites, site, call);
 }
 
 static bool take_op(struct reading *reading, struct mg_op *op)
@@ -187,122 +145,6 @@ static void read_thread(struct reading *reading, uint32_t slot_index,
     }
     if (rank->threads.count == 1 || thread->still_ms < rank->still_ms)
         rank->still_ms = thread->still_ms;
-}
-
-/* `deferrals` are the communicator's, as of its collective `seq`. */
-static void append_site_totals(struct reading *reading, uint64_t comm_id,
-                               const struct mg_deferral deferrals[MG_DEFERRALS], uint64_t seq)
-{
-    const struct mg_record *record = reading->record;
-    uint32_t used = __atomic_load_n(&record->mpi.site_totals_used, __ATOMIC_ACQUIRE);
-    struct mg_rank *rank = reading->rank;
-
-    for (uint32_t i = 0; i < used && i < MG_RECORD_SITE_TOTALS; i++) {
-        if (load(&record->site_totals[i].comm_id) != comm_id ||
-            rank->site_totals.count == MG_RECORD_SITE_TOTALS)
-            continue;
-        struct mg_site_total *total = MG_PUSH(&reading->job->arena, rank->site_totals);
-        copy(total, &record->site_totals[i], sizeof *total);
-        for (const struct mg_deferral *each = deferrals; each < deferrals + MG_DEFERRALS; each++)
-            if (each->site_total == i)
-                mg_deferral_add_to_total(each, mg_deferral_sum(each, seq), total);
-        if (total->comm_id != comm_id)
-            rank->site_totals.count--;
-    }
-}
-
-/* Copies a communicator and appends its site totals, all as of one sequence number, or neither. */
-static bool copy_whole_comm(struct reading *reading, const struct mg_comm *shared,
-                            struct mg_comm *comm)
-{
-    struct mg_rank *rank = reading->rank;
-    size_t first_site_total = rank->site_totals.count;
-    size_t slot = (size_t)(shared - reading->record->comms);
-
-    for (int attempt = 0; attempt < COMM_ATTEMPTS; attempt++) {
-        uint64_t id = load(&shared->id), seq = load(&shared->digest.seq);
-        if (seq & MG_DIGEST_BUSY)
-            continue;
-        struct mg_deferral deferrals[MG_DEFERRALS] = { 0 };
-        copy(comm, shared, sizeof *comm);
-        if (slot < MG_RECORD_DEFERRING_COMMS)
-            copy(deferrals, reading->record->deferrals[slot], sizeof deferrals);
-        append_site_totals(reading, id, deferrals, seq);
-        if (load(&shared->digest.seq) == seq && load(&shared->id) == id) {
-            for (size_t i = 0; i < MG_DEFERRALS; i++)
-                mg_digest_add_terms(&comm->digest, deferrals[i].terms,
-                                    mg_deferral_sum(&deferrals[i], seq).weight);
-            return true;
-        }
-        rank->site_totals.count = first_site_total;
-    }
-    return false;
-}
-
-static void forget_digest(struct mg_comm *comm)
-{
-    comm->digest = (struct mg_digest){ 0 };
-    comm->size_balance = comm->type_balance = 0;
-}
-
-/* For a communicator whose digest kept changing. Its marks seldom change and have their own
-   sequence numbers, so they can still be used. */
-static void copy_torn_comm(const struct mg_comm *shared, struct mg_comm *comm)
-{
-    uint64_t id = load(&shared->id), before[MG_COMM_MARKS];
-
-    for (size_t i = 0; i < MG_COMM_MARKS; i++)
-        before[i] = load(&shared->marks[i].seq);
-    copy(comm, shared, sizeof *comm);
-    forget_digest(comm);
-    for (size_t i = 0; i < MG_COMM_MARKS; i++)
-        if (before[i] == 0 || load(&shared->marks[i].seq) != before[i])
-            comm->marks[i] = (struct mg_digest){ 0 };
-    if (load(&shared->id) != id)
-        comm->id = 0;
-}
-
-static void read_comm(struct reading *reading, const struct mg_comm *shared)
-{
-    struct mg_rank *rank = reading->rank;
-    size_t site_totals_before = rank->site_totals.count;
-    struct mg_comm comm;
-
-    if (!copy_whole_comm(reading, shared, &comm)) {
-        copy_torn_comm(shared, &comm);
-        reading->torn = true;
-    }
-    comm.name[sizeof comm.name - 1] = '\0';
-    if (comm.id == 0 || !possible(reading, mg_check_comm(&comm, rank->runs.count))) {
-        rank->site_totals.count = site_totals_before;
-        return;
-    }
-    comm.site = locate_site(reading, comm.site, comm.call);
-    *MG_PUSH(&reading->job->arena, rank->comms) = comm;
-}
-
-static void read_comms(struct reading *reading)
-{
-    const struct mg_record *record = reading->record;
-    struct mg_rank *rank = reading->rank;
-    uint64_t ids[MG_RECORD_COMMS];
-
-    /* A slot counts only if it held one communicator from before the runs were copied. */
-    for (uint32_t i = 0; i < reading->mpi.comms_used; i++)
-        ids[i] = load(&record->comms[i].id);
-    rank->runs.count = reading->mpi.runs_used;
-    rank->runs.items = MG_NEW(&reading->job->arena, struct mg_run, rank->runs.count);
-    if (rank->runs.count > 0)
-        copy(rank->runs.items, record->runs, rank->runs.count * sizeof *record->runs);
-    MG_EACH (run, rank->runs)
-        if (!possible(reading, mg_check_run(run)))
-            *run = (struct mg_run){ 0 };
-
-    for (uint32_t i = 0; i < reading->mpi.comms_used; i++)
-        if (ids[i] != 0 && load(&record->comms[i].id) == ids[i])
-            read_comm(reading, &record->comms[i]);
-    MG_EACH (total, rank->site_totals)
-        total->site = locate_site(reading, total->site, total->call);
 }
 
 /* The send in progress of the thread in this slot, if the rank has yet to list it; or null. */
@@ -464,7 +306,7 @@ static void drop_evidence(struct mg_rank *rank)
     rank->clues.count = 0;
     rank->site_totals.count = 0;
     MG_EACH (comm, rank->comms) {
-        forget_digest(comm);
+        mg_reading_forget_digest(comm);
         memset(comm->marks, 0, sizeof comm->marks);
     }
 }
@@ -488,7 +330,7 @@ bool mg_reader_read_rank(struct mg_job *job, struct mg_rank *rank, const struct 
     read_state(&reading);
     for (uint32_t slot = 0; slot < reading.mpi.threads_used; slot++)
         read_thread(&reading, slot, samples ? &samples[slot] : NULL);
-    read_comms(&reading);
+    mg_reading_take_comms(&reading);
     read_channels(&reading);
     read_requests(&reading);
     read_origins(&reading);
