@@ -67,6 +67,8 @@ static void note_exit(int status, uint32_t flags, bool flushes)
     }
     mg_dying_report(&(struct mg_dying_cause){
         .kind = MG_DEATH_EXIT, .code = status & STATUS_MASK, .flags = flags });
+    if (!untimely)
+        mg_rank_remove_job_if_unwatched();
 }
 
 static void after_exit_handlers(int status, void *unused)

@@ -280,17 +280,6 @@ struct mg_record *mg_rank_open_alone(void)
     return open_once(mg_identity_set_alone);
 }
 
-static void remove_own_record(void)
-{
-    int folder_fd = mg_segment_open(this_rank.segment);
-    if (folder_fd < 0)
-        return;
-    bool removed = mg_parts_remove(folder_fd, this_rank.file.name);
-    close(folder_fd);
-    if (removed)
-        mg_segment_remove(this_rank.segment, true);
-}
-
 /* The launcher is asked nothing, so that it does not take the process for one that uses MPI. */
 static void find_leaver(struct mg_identity *identity)
 {
@@ -300,9 +289,22 @@ static void find_leaver(struct mg_identity *identity)
 
 void mg_rank_open_to_leave(void)
 {
+    open_once(find_leaver);
+}
+
+/* A rank has the bell open while it joins or rings, and others may take that for a monitor and
+   leave their records. The last one to close it sees that there is none, and removes them all. */
+void mg_rank_remove_job_if_unwatched(void)
+{
     int saved_errno = errno;
-    if (open_once(find_leaver) && !mg_segment_has_monitor(this_rank.segment))
-        remove_own_record();
+    int folder_fd =
+        mg_segment_has_monitor(this_rank.segment) ? -1 : mg_segment_open(this_rank.segment);
+    if (folder_fd >= 0) {
+        if (mg_segment_lock(folder_fd, LOCK_EX, JOIN_WAIT_MS) &&
+            !mg_segment_has_monitor(this_rank.segment))
+            mg_segment_remove(this_rank.segment, false);
+        close(folder_fd);
+    }
     errno = saved_errno;
 }
 
@@ -365,6 +367,17 @@ static void detach_forked_child(void)
         (void)mmap(record, sizeof *record, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
     errno = saved_errno;
+}
+
+static void remove_own_record(void)
+{
+    int folder_fd = mg_segment_open(this_rank.segment);
+    if (folder_fd < 0)
+        return;
+    bool removed = mg_parts_remove(folder_fd, this_rank.file.name);
+    close(folder_fd);
+    if (removed)
+        mg_segment_remove(this_rank.segment, true);
 }
 
 /* The monitor removes the records of a healthy job; if it is dead, the ranks do. Slurm kills the

@@ -23,6 +23,9 @@ MG_EXPORT struct mg_record *mg_rank_open_alone(void);
 /* Like mg_rank_open, for a rank that is exiting and has not called MPI_Init. */
 void mg_rank_open_to_leave(void);
 
+/* Such a rank's last step. Without a monitor, nobody else would remove the job's records. */
+void mg_rank_remove_job_if_unwatched(void);
+
 /* Null before mg_rank_open has succeeded, and in a forked child, where the mapping has become
    private memory so that stale pointers into it stay harmless. Async-signal-safe. */
 MG_EXPORT struct mg_record *mg_rank_record(void);

@@ -166,13 +166,17 @@ static int become_monitor(void *argument)
     return 127;
 }
 
+/* Returns -1 if the monitor does not run. A child that fails wakes its parent before it closes the
+   bell, and until then it passes for a monitor. So it is waited for. */
 static pid_t clone_monitor(struct launch *launch)
 {
     pid_t monitor =
         __clone(become_monitor, stacks[1] + STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
     if (monitor < 0)
         launch->error = errno;
-    return monitor;
+    else if (launch->error)
+        syscall(SYS_wait4, monitor, NULL, 0, NULL);
+    return launch->error ? -1 : monitor;
 }
 
 static int go_between(void *launch)

@@ -1,10 +1,8 @@
-/* A job's folder in one host's shared memory. Any context; all but mg_segment_remove is
-   async-signal-safe. */
+/* A job's folder in one host's shared memory. Any context; async-signal-safe. */
 #include "record/segment.h"
 
 #include "base/listing.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -118,12 +116,21 @@ bool mg_segment_has_monitor(const char *path)
     return true;
 }
 
-static bool holds_record(DIR *folder)
+static bool holds_record(int folder_fd)
 {
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (!strncmp(entry->d_name, MG_SEGMENT_RECORD, strlen(MG_SEGMENT_RECORD)))
+    struct mg_listing folder = { .fd = folder_fd };
+    for (const char *name; (name = mg_listing_next(&folder));)
+        if (!strncmp(name, MG_SEGMENT_RECORD, strlen(MG_SEGMENT_RECORD)))
             return true;
     return false;
+}
+
+static void remove_files(int folder_fd)
+{
+    struct mg_listing folder = { .fd = folder_fd };
+    lseek(folder_fd, 0, SEEK_SET);
+    for (const char *name; (name = mg_listing_next(&folder));)
+        unlinkat(folder_fd, name, 0);
 }
 
 void mg_segment_remove(const char *path, bool if_unused)
@@ -131,16 +138,9 @@ void mg_segment_remove(const char *path, bool if_unused)
     int fd = mg_segment_open(path);
     if (fd < 0)
         return;
-    DIR *folder = fdopendir(fd);
-    if (!folder) {
-        close(fd);
-        return;
-    }
-    if (!if_unused || (mg_segment_lock(fd, LOCK_EX, 100) && !holds_record(folder))) {
-        rewinddir(folder);
-        for (const struct dirent *entry; (entry = readdir(folder));)
-            unlinkat(fd, entry->d_name, 0);
+    if (!if_unused || (mg_segment_lock(fd, LOCK_EX, 100) && !holds_record(fd))) {
+        remove_files(fd);
         rmdir(path);
     }
-    closedir(folder);
+    close(fd);
 }

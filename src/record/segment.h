@@ -1,5 +1,4 @@
-/* A job's folder in one host's shared memory. Any context; all but mg_segment_remove is
-   async-signal-safe.
+/* A job's folder in one host's shared memory. Any context; async-signal-safe.
 
    /dev/shm/mpiguard-<uid>-<job>/ is open to its owner only, and holds:
      rank-<pid namespace>-<pid>-<start ticks>   a record; a wild store cannot damage its name

@@ -40,6 +40,14 @@ def test_an_exit_before_init_leaves_no_record_if_no_monitor_starts(jobs, any_mpi
     assert (job.status, job.stdout) == (0, "dropped\n")
 
 
+def test_ranks_that_leave_together_leave_no_record_if_no_monitor_starts(jobs, any_mpi, tmp_path):
+    lonely = shutil.copy(LIBRARY, tmp_path)
+    command = any_mpi.launch(8, "env", f"LD_PRELOAD={lonely}",
+                             any_mpi.compile("causes/late_start.c"), "help")
+    job = jobs.run(command, preload=False)  # which checks that no segment is left
+    assert (job.status, job.stdout) == (0, "")
+
+
 def test_a_rank_gains_little(jobs, mpi):
     command = mpi.launch(2, mpi.compile("front/footprint.c"))
     bare, disabled, guarded = ([int(word) for word in jobs.run(command, **settings).stdout.split()]
