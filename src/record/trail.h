@@ -35,10 +35,13 @@ static inline struct mg_step mg_step_of(const struct mg_op *op)
                              .flags = (uint8_t)op->flags };
 }
 
-static inline void mg_trail_add(struct mg_trail *trail, struct mg_step step)
+MG_INLINE void mg_trail_add(struct mg_trail *trail, const struct mg_step *step)
 {
     uint64_t count = trail->count;
+    struct mg_step *slot = &trail->steps[count % MG_TRAIL_STEPS];
 
-    trail->steps[count % MG_TRAIL_STEPS] = step;
+    /* The trail does not fit in the first cache, and MPI's stores would wait behind a miss. */
+    __builtin_prefetch((void *)((uintptr_t)slot + 8 * sizeof *slot), 1);
+    __builtin_memcpy(slot, step, sizeof *step);
     __atomic_store_n(&trail->count, count + 1, __ATOMIC_RELEASE);
 }

@@ -267,7 +267,7 @@ static const struct mg_rank *read_trail(int32_t world_size, uint64_t count, uint
     start_job(1);
     job->world_size = world_size;
     for (trail.count = 0; trail.count < count;)
-        mg_trail_add(&trail, (struct mg_step){ .tag = (int32_t)trail.count });
+        mg_trail_add(&trail, &(struct mg_step){ .tag = (int32_t)trail.count });
     mg_trail_read(&(struct mg_site_reader){ .job = job }, job->ranks.items, &trail, count_before,
                   NULL);
     return job->ranks.items;

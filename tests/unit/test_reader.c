@@ -204,7 +204,7 @@ TEST(a_send_in_progress_is_listed_if_its_rank_has_not_done_that)
         record->channels[i] = (struct mg_channel){
             .comm_id = MG_COMM_ID_WORLD, .peer = 2, .tag = 8 + i, .count = 2, .last_bytes = 4
         };
-    mg_trail_add(&record->trail, (struct mg_step){ .tag = 1 });
+    mg_trail_add(&record->trail, &(struct mg_step){ .tag = 1 });
     mg_test_record_enter(record, send);
     read_rank();
     assert_int_equal(rank.trail.count, 2);

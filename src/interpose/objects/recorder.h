@@ -115,13 +115,7 @@ MG_INLINE void mg_recorder_add_step(struct mg_trail *trail, const struct mg_step
 {
     if (MG_UNLIKELY(!trail))
         return;
-    uint64_t count = trail->count;
-    struct mg_step *slot = &trail->steps[count % MG_TRAIL_STEPS];
-
-    /* The trail does not fit in the first cache, and MPI's stores would wait behind a miss. */
-    __builtin_prefetch((void *)((uintptr_t)slot + 8 * sizeof *slot), 1);
-    __builtin_memcpy(slot, step, sizeof *step);
-    __atomic_store_n(&trail->count, count + 1, __ATOMIC_RELEASE);
+    mg_trail_add(trail, step);
 }
 
 static inline void mg_recorder_add_op(const struct mg_recorder *recorder, const struct mg_op *op)
