@@ -101,6 +101,20 @@ def unprepared(tmp_path_factory):
     """)
 
 
+@pytest.fixture(scope="module")
+def orphaned(tmp_path_factory):
+    """The monitor has been killed, so nobody prepares the dump."""
+    return play(tmp_path_factory.mktemp("orphaned"), MPICH, f"""
+        echo 3 >/proc/sys/fs/lease-break-time
+        start job {JOB}
+        await compgen -G '/dev/shm/mpiguard-*/gate-*'
+        kill -KILL $(pgrep -f 'mpiguar[d] monitor')
+        await is_unwatched
+        dump refused && exit 1
+        step; cue end; keep end
+    """)
+
+
 def assert_silent(scene, output):
     assert (scene / "out").read_text() == output
     assert (scene / "err").read_text() == ""
@@ -154,6 +168,10 @@ def test_a_dump_that_could_not_be_restored_fails_and_is_explained(unprepared):
 def test_an_image_that_needs_the_records_files_keeps_them(unprepared):
     assert (unprepared / "dumped").read_text() == (unprepared / "warning").read_text()
     assert verdict(unprepared / "hang").site_at(SOURCE, "HANG")
+
+
+def test_a_job_without_its_monitor_outlives_a_dump_that_could_not_be_restored(orphaned):
+    assert_silent(orphaned / "end", "ended after 2 steps\n")
 
 
 def test_several_ranks_are_dumped_and_restored_in_silence(launched):
