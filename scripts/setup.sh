@@ -17,7 +17,7 @@ MPICH_PACKAGES=(mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${OPENMPI_PACKAGES[@]}" "${MPICH_PACKAGES[@]}"
     g++ gfortran binutils libcmocka-dev libjemalloc2 libtcmalloc-minimal4 valgrind gdb clang
     libclang-rt-dev python3-pytest python3-pytest-xdist python3-jsonschema python3-mpi4py
-    git iproute2 procps util-linux mount jq dpkg-dev rpm cpio file groff-base)
+    git iproute2 procps util-linux mount jq dpkg-dev rpm cpio file groff-base libc-devtools)
 # llvm has the program that puts names and lines into the reports of sanitizers.
 # shellcheck disable=SC2034
 SANITIZER_PACKAGES=(clang libclang-rt-dev llvm)

@@ -53,17 +53,33 @@ static void redirect_symbols(struct mg_dynamic *library, const char *name)
     } while (mg_dynamic_by_symbol(library->index + 1, name, library));
 }
 
-/* To bind an import early keeps its library loaded. So if the library is not certain to outlive the
-   module, the import is left to the loader, and this returns null. Such a library may also be out
-   of the module's scope until the program makes it global. */
+/* For an LD_AUDIT tracer the loader fills no slot at all, not even this library's at its start. */
+static bool are_calls_traced(void)
+{
+    static _Atomic enum { UNKNOWN, NO, YES } answer;
+    struct mg_dynamic self;
+    struct mg_import import;
+
+    if (!answer && mg_dynamic_by_address(&answer, &self))
+        for (size_t position = 0; !answer && mg_dynamic_next_import(&self, &position, &import);)
+            if (import.kind == MG_IMPORT_CALL)
+                answer = is_unbound(&self, &import, (void *)*import.slot) ? YES : NO;
+    return answer == YES;
+}
+
+/* To bind an import early hides its calls from a tracer, and keeps its library loaded. So an MPI
+   call that is traced is left to the loader, and this returns null. So is any import whose library
+   is not certain to outlive the module. Such a library may also be out of the module's scope until
+   the program makes it global. */
 static void *bind_early(const struct mg_dynamic *module, const char *name)
 {
     struct mg_dynamic library;
 
     if (!mg_dynamic_by_symbol(0, name, &library))
         return NULL;
-    if (mg_loads_is_permanent(&library) || library.index == module->index ||
-        mg_dynamic_needs(module, &library))
+    bool outlives_module = mg_loads_is_permanent(&library) || library.index == module->index ||
+                           mg_dynamic_needs(module, &library);
+    if (outlives_module && !(are_calls_traced() && mg_name_is_call(name)))
         return find_definition(module, name);
     redirect_symbols(&library, name);
     return NULL;

@@ -1,5 +1,6 @@
 """Every name binds as it would without mpiguard, and every way into MPI is still guarded."""
 
+import re
 import shutil
 import subprocess
 
@@ -38,6 +39,16 @@ def test_pointers_and_look_ups_are_guarded(jobs, mpi, flags):
     app = mpi.compile("front/ways.c", mpi.compile("front/table.c", shared=True), flags=flags)
     assert_as_bare(jobs, mpi.launch(2, app), "")
     assert_hang_is_seen(jobs, mpi.launch(2, app, "hang"), app)
+
+
+@pytest.mark.parametrize("tracer", [["sotruss"], ["sotruss", "--exit"]], ids=["calls", "returns"])
+def test_a_tracer_in_the_loader_sees_the_guarded_calls(jobs, mpi, tracer):
+    app = mpi.compile("front/traced.c", flags=["-Wl,-z,lazy"])
+    bare, guarded = (jobs.run(mpi.launch(1, *tracer, app), preload=on) for on in (False, True))
+    calls = re.findall(r"\bMPI_\w+", bare.stderr)
+    assert "MPI_Barrier" in calls
+    assert (guarded.status, re.findall(r"\bMPI_\w+", guarded.stderr)) == (0, calls)
+    assert_hang_is_seen(jobs, mpi.launch(2, *tracer, app), app)
 
 
 def test_a_tool_in_the_program_has_one_address(jobs, mpich):
