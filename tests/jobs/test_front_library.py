@@ -32,20 +32,15 @@ def test_a_missing_back_end_warns_once(jobs, mpi, tmp_path):
     assert f"backend-{mpi}.so" in warning and "unguarded" in warning
 
 
-def test_an_exit_before_init_leaves_no_record_if_no_monitor_starts(jobs, any_mpi, tmp_path):
+@pytest.mark.parametrize("ranks, scene, output", [(2, "outlived", "dropped\n"), (8, "help", "")],
+                         ids=["alone", "together"])
+def test_an_exit_before_init_leaves_no_record_if_no_monitor_starts(jobs, any_mpi, tmp_path, ranks,
+                                                                   scene, output):
     lonely = shutil.copy(LIBRARY, tmp_path)
-    command = any_mpi.launch(2, "env", f"LD_PRELOAD={lonely}",
-                             any_mpi.compile("causes/late_start.c"), "outlived")
-    job = jobs.run(command, preload=False)
-    assert (job.status, job.stdout) == (0, "dropped\n")
-
-
-def test_ranks_that_leave_together_leave_no_record_if_no_monitor_starts(jobs, any_mpi, tmp_path):
-    lonely = shutil.copy(LIBRARY, tmp_path)
-    command = any_mpi.launch(8, "env", f"LD_PRELOAD={lonely}",
-                             any_mpi.compile("causes/late_start.c"), "help")
+    command = any_mpi.launch(ranks, "env", f"LD_PRELOAD={lonely}",
+                             any_mpi.compile("causes/late_start.c"), scene)
     job = jobs.run(command, preload=False)  # which checks that no segment is left
-    assert (job.status, job.stdout) == (0, "")
+    assert (job.status, job.stdout) == (0, output)
 
 
 def test_a_rank_gains_little(jobs, mpi):
