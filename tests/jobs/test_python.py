@@ -35,6 +35,14 @@ def run_by_mpi4py(jobs, openmpi, scene, **settings):
     return jobs.run(openmpi.launch(2, SYSTEM_PYTHON, "-m", "mpi4py", SCRIPT, scene), **settings)
 
 
+def test_a_call_whose_tag_keeps_changing_is_not_misaddressed(jobs, openmpi):
+    script = PROGRAMS / "python/extra_barrier.py"
+    report = jobs.run(openmpi.launch(3, SYSTEM_PYTHON, script), on_hang="abort").report
+    assert report.first.kind == "deadlock" and 1 in report.first.culprits
+    assert report.first.site_at(script, "EXTRA", 1)
+    assert "misaddressed" not in report.text
+
+
 def test_calls_have_their_lines_after_a_kill(play):
     report = play("killed").report
     assert (report.first.kind, report.first.culprits) == ("killed", {1})

@@ -6,8 +6,9 @@
 
 #include "base/hash.h"
 
-/* A call whose address has changed before needs a much longer run to have a habit. */
-enum { LEAST_TIMES = 2, LEAST_TIMES_AFTER_CHANGE = 32, LATEST_CHANGES = 16 };
+/* A call whose address has changed before, or keeps changing afterwards, needs a much longer run to
+   have a habit. One slip makes up to four changes: the call and the next one, away and back. */
+enum { LEAST_TIMES = 2, LEAST_TIMES_AFTER_CHANGE = 32, CHANGES_OF_A_SLIP = 4, LATEST_CHANGES = 16 };
 
 static bool have_same_address(const struct mg_step *a, const struct mg_step *b)
 {
@@ -87,6 +88,12 @@ static bool has_been_made(const struct mg_past *past, uint32_t index)
     return false;
 }
 
+static uint32_t *changes_of(struct mg_arena *arena, struct mg_idmap *changes,
+                            const struct mg_past *past, uint32_t index)
+{
+    return mg_idmap_at(arena, changes, mg_hash_word(past->keys[MG_LIKE_SITE][index]));
+}
+
 /* Compares each step with the last time that the same call came after the same step. */
 static void add_changes(const struct mg_past *past, const struct mg_streams *streams,
                         struct mg_arena *arena, struct mg_departures *found)
@@ -104,13 +111,14 @@ static void add_changes(const struct mg_past *past, const struct mg_streams *str
 
         runs[at] = is_same ? runs[*last] + 1 : 1U + (!*last && has_been_made(past, at));
         if (!is_same && *last &&
-            (!(*mg_idmap_at(arena, &changes, mg_hash_word(past->keys[MG_LIKE_SITE][at])))++ ||
+            (!(*changes_of(arena, &changes, past, at))++ ||
              runs[*last] >= LEAST_TIMES_AFTER_CHANGE))
             habits[at] = (struct mg_habit){ .past = past, .index = *last, .times = runs[*last] };
         *last = at;
     }
     for (uint32_t at = past->count, tried = 0; at-- > 1 && tried < LATEST_CHANGES;) {
-        if (habits[at].times < LEAST_TIMES)
+        bool varies = *changes_of(arena, &changes, past, at) > CHANGES_OF_A_SLIP;
+        if (habits[at].times < (varies ? LEAST_TIMES_AFTER_CHANGE : LEAST_TIMES))
             continue;
         struct mg_departure departure = { MG_DEPARTURE_MISADDRESSED, past, at, .habit = habits[at],
                                           .weight = MG_WEIGHT_ENOUGH +
