@@ -56,6 +56,7 @@ struct mg_finding {
     const char *check;   /* for strict checks, the name that silences it; or null */
     uint64_t count;      /* how often it happened, where it can repeat; or 0 */
     uint64_t waited_ms;  /* for a hang, how long there has been no progress */
+    bool provisional;    /* ranks that are still on their way could change the culprits */
     struct mg_rankset culprits, victims;
     MG_LIST(struct mg_site) sites; /* the culprits' first */
     MG_LIST(const char *) notes; /* lines of explanation and advice; the verdict shows the first */

@@ -8,6 +8,7 @@
 #define MG_PHRASE_EARLIER "the cause may lie earlier"
 #define MG_PHRASE_LAST_CALL "last call made by all"
 #define MG_PHRASE_NO_MAJORITY "neither side is in the majority, so both are named"
+#define MG_PHRASE_OPEN_VOTE "the majority may yet change"
 
 /* `one` for a single rank and `many` for more: "is" and "are". */
 const char *mg_phrase_agree(const struct mg_rankset *ranks, const char *one, const char *many);

@@ -189,6 +189,7 @@ static void add_finding(const struct mg_blame *blame, uint64_t waited_ms,
     size_t untold = blame->causes - 1 - blame->further_causes.count;
 
     finding->waited_ms = waited_ms;
+    finding->provisional = blame->provisional;
     add_sites(blame, &places, findings, finding);
     MG_EACH (cause, blame->further_causes)
         mg_findings_add_note(findings, finding, "also, %s", *cause);
@@ -213,7 +214,7 @@ static void report(struct search *search, bool proven, struct mg_findings *findi
 {
     const struct mg_wait_graph *waits = search->waits;
     struct mg_analysis *analysis = waits->analysis;
-    struct mg_blame blame = { .analysis = analysis, .waits = waits, .proven = proven };
+    struct mg_blame blame = { analysis, waits, .proven = proven, .released = search->released };
 
     mg_graph_find_sinks(&waits->graph, search->released, search->starts, &blame.sinks);
     blame.parts = MG_NEW(&analysis->arena, uint8_t, analysis->job->ranks.count);

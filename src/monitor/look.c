@@ -17,8 +17,8 @@
 
 enum {
     RETRY_MS = 250,
-    PROOF_PATIENCE_MS = 5000,    /* how long a stall waits for starved ranks to allow a proof */
-    MISMATCH_PATIENCE_MS = 1500, /* for the other ranks to reach the call, and make a majority */
+    PROOF_PATIENCE_MS = 5000, /* how long a stall waits for starved ranks to allow a proof */
+    VOTE_PATIENCE_MS = 1500,  /* for the other ranks to reach the call, and make a majority */
     SETTLING_MS = 250,
     LONGEST_CENSUS_GAP_MS = 2000,
     LONGEST_SHARED_CENSUS_GAP_MS = 60000,
@@ -75,7 +75,8 @@ void mg_look_capture(struct mg_monitor *monitor, struct mg_job *job, enum mg_dep
 /* The findings that have not been looked into yet. */
 struct news {
     bool any;
-    unsigned traits; /* of their kinds, leaving out the findings of strict mode's checks */
+    bool provisional; /* one of them is */
+    unsigned traits;  /* of their kinds, leaving out the findings of strict mode's checks */
 };
 
 /* With `to_ask_about`, leaves out what is no reason to ask the other hosts: what this host has
@@ -92,6 +93,7 @@ static struct news find_news(const struct mg_monitor *monitor, const struct mg_f
                               mg_finding_is(finding, MG_KIND_MAY_CLEAR))))
             continue;
         news.any = true;
+        news.provisional |= finding->provisional;
         news.traits |= finding->check ? 0 : mg_kinds[finding->kind].traits;
     }
     return news;
@@ -119,18 +121,20 @@ static bool is_suspended(const struct mg_job *job)
 }
 
 /* Returns whether to hold the news back: a stall or a mismatch may be about to become a proven
-   deadlock, which says more. */
+   deadlock, which says more, and late ranks may be about to settle who is to blame for one. */
 static bool defer(struct mg_monitor *monitor, const struct mg_job *job, struct news news)
 {
-    if (!(news.traits & (MG_KIND_MAY_CLEAR | MG_KIND_MAY_DEADLOCK)) ||
-        (news.traits & (MG_KIND_PROVEN | MG_KIND_ENDS_JOB)))
+    bool may_improve = news.traits & MG_KIND_PROVEN
+                           ? news.provisional
+                           : news.traits & (MG_KIND_MAY_CLEAR | MG_KIND_MAY_DEADLOCK);
+    if (!may_improve || (news.traits & MG_KIND_ENDS_JOB))
         return false;
     uint64_t now_ms = mg_monitor_now_ms(monitor);
     if (monitor->deferred_ms == MG_NEVER)
         monitor->deferred_ms = now_ms;
     uint64_t patience_ms = mg_look_has_unsettled_rank(job)   ? PROOF_PATIENCE_MS
                            : news.traits & MG_KIND_MAY_CLEAR ? 0
-                                                             : MISMATCH_PATIENCE_MS;
+                                                             : VOTE_PATIENCE_MS;
     if (now_ms - monitor->deferred_ms >= patience_ms && !is_suspended(job))
         return false;
     monitor->look_ms = now_ms + RETRY_MS;

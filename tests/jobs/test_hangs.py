@@ -65,6 +65,7 @@ HANGS = [
     Case("collectives", "constructors", "deadlock", {0}, "made by MPI_Comm_split_type"),
     Case("collectives", "split_skipped", "deadlock", {0}, "missing from MPI_Comm_split #1"),
     Case("collectives", "group_skipped", "deadlock", {2}, "missing from MPI_Comm_create_group"),
+    Case("collectives", "straggler", "deadlock", {0}, "rank 0 is missing from MPI_Barrier #1"),
     Case("collectives", "file_view", "deadlock", {1}, 'on file "field.dat"'),
     Case("collectives", "fence", "deadlock", {2}, 'MPI_Win_fence #2 on window "counters"'),
     Case("collectives", "never_posted", "deadlock", {0, 1}, "to call MPI_Win_post", "WIN_START"),
@@ -121,7 +122,8 @@ def until_reported(job):
 
 
 @pytest.mark.parametrize("case, library", in_turns(
-    HANGS, lambda case: case.name, slow={"testsome", "testall", "waitsome", "wrong_source"}))
+    HANGS, lambda case: case.name,
+    slow={"testsome", "testall", "waitsome", "wrong_source", "straggler"}))
 def test_a_hang_is_traced_to_its_root(jobs, case, library):
     app = build(library, case.source)
     timeout = 2.5 if case.kind == "stall" else "off"

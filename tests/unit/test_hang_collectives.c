@@ -88,6 +88,52 @@ TEST(a_tie_names_both_sides)
     assert_verdict("neither side is in the majority");
 }
 
+/* Rank 0 skips an allreduce on `comm`, which rank 1 enters. */
+static void start_vote(int32_t world_size, uint64_t comm)
+{
+    start_job(world_size);
+    job->timeout_ms = MG_TIMEOUT_OFF;
+    build_comm(job, ROW, MG_COMM_INTRA, "copy", (const int32_t[]){ 0, 1, 2, 3, 4 },
+               (size_t)world_size);
+    build_enter(job, 0, barrier_op(WORLD, line(24)));
+    build_enter(job, 1, allreduce_op(comm, line(12)));
+}
+
+TEST(a_rank_that_has_only_just_arrived_votes_like_the_others)
+{
+    for (int copy = 0; copy < 2; copy++) {
+        start_vote(3, copy ? ROW : WORLD);
+        build_enter(job, 2, allreduce_op(copy ? ROW : WORLD, line(12)));
+        build_still(job, 2, 10);
+        assert_verdict("deadlock culprits=0 victims=1-2: rank 0 is missing from MPI_Allreduce #1");
+        assert_false(findings.all.items[0].provisional);
+    }
+}
+
+TEST(a_vote_is_open_while_the_ranks_on_their_way_could_change_it)
+{
+    for (int copy = 0; copy < 2; copy++) {
+        start_vote(5, copy ? ROW : WORLD);
+        struct mg_op allreduce = allreduce_op(copy ? ROW : WORLD, line(12));
+        assert_verdict("the majority may yet change: ranks 2-4 have reached neither call");
+        build_enter(job, 2, allreduce);
+        assert_verdict("deadlock culprits=0 victims=1-2:");
+        assert_verdict("the majority may yet change: ranks 3-4 have reached neither call");
+        assert_true(findings.all.items[0].provisional);
+        build_enter(job, 3, allreduce);
+        assert_null(strstr(verdict(), "may yet change"));
+        assert_false(findings.all.items[0].provisional);
+    }
+}
+
+TEST(a_rank_that_the_deadlock_holds_elsewhere_will_never_vote)
+{
+    start_vote(3, WORLD);
+    build_enter(job, 2, recv_op(WORLD, 1, 7, line(30)));
+    assert_verdict("deadlock culprits=0-1 victims=2:");
+    assert_false(findings.all.items[0].provisional);
+}
+
 TEST(a_row_outvotes_the_ranks_that_do_not_belong_to_it)
 {
     start_job(6);
@@ -435,6 +481,9 @@ int main(void)
         HANG_TEST(a_rank_that_makes_progress_does_not_hide_one_that_is_stuck),
         HANG_TEST(a_skipped_collective_is_proven_only_among_steady_ranks),
         HANG_TEST(a_tie_names_both_sides),
+        HANG_TEST(a_rank_that_has_only_just_arrived_votes_like_the_others),
+        HANG_TEST(a_vote_is_open_while_the_ranks_on_their_way_could_change_it),
+        HANG_TEST(a_rank_that_the_deadlock_holds_elsewhere_will_never_vote),
         HANG_TEST(a_row_outvotes_the_ranks_that_do_not_belong_to_it),
         HANG_TEST(a_rank_that_is_missing_because_it_waits_is_a_victim),
         HANG_TEST(a_symmetric_cycle_of_collectives_blames_all_its_members),

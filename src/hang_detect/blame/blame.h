@@ -12,11 +12,13 @@ struct mg_blame {
     struct mg_analysis *analysis;
     const struct mg_wait_graph *waits;
     bool proven;
+    const bool *released; /* the nodes that may continue */
     struct mg_sinks sinks;
 
     uint8_t *parts;      /* enum mg_part, for each rank */
     uint8_t *wait_kinds; /* for each rank, what messages.c has found it to wait for */
     size_t causes;
+    bool provisional;
     const char *summary;
     MG_LIST(const char *) notes, further_causes;
     MG_LIST(struct mg_site) origins;

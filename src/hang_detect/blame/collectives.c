@@ -18,6 +18,39 @@ static void mark_culprits(struct mg_blame *blame, const struct mg_rankset *ranks
                           MG_PART_CULPRIT);
 }
 
+typedef MG_LIST(struct mg_member) member_list;
+
+/* The members of both groups, by rank. */
+static member_list list_members(struct mg_analysis *analysis, struct mg_job_comm *comm)
+{
+    member_list members = { 0 };
+
+    for (int side = 0; side < 2; side++)
+        MG_EACH (member, mg_comms_membership(analysis, comm, &comm->groups[side])->members)
+            *MG_PUSH(&analysis->arena, members) = *member;
+    if (members.count)
+        qsort(members.items, members.count, sizeof *members.items, mg_comms_by_rank);
+    return members;
+}
+
+static bool may_arrive(const struct mg_blame *blame, const struct mg_rank *rank)
+{
+    return blame->released[mg_analysis_index(blame->analysis, rank)] &&
+           mg_analysis_is_running(blame->analysis, rank) && !mg_analysis_has_finished(rank);
+}
+
+/* Whether the ranks that are late could still overturn a vote, or decide a tie. */
+static bool is_open(const struct mg_rankset *late, int64_t margin)
+{
+    return late->spans.count && (int64_t)mg_rankset_count(late) >= llabs(margin);
+}
+
+static void note_open_vote(struct mg_blame *blame, const struct mg_rankset *late)
+{
+    mg_blame_note(blame, MG_PHRASE_OPEN_VOTE ": %s %s reached neither call",
+                  mg_words_ranks(blame->analysis, late), mg_phrase_agree(late, "has", "have"));
+}
+
 static void note_last_common_call(struct mg_blame *blame, const struct mg_rank *rank,
                                   uint64_t comm_id, uint64_t seq)
 {
@@ -80,6 +113,20 @@ static bool is_in(const struct mg_rank *rank, const struct mg_op *op)
     return false;
 }
 
+/* The ranks that could still change the outcome of the disagreement; mostly none. */
+static struct mg_rankset find_swing_voters(struct mg_blame *blame,
+                                           const struct mg_disagreement *found)
+{
+    member_list members = list_members(blame->analysis, found->comm);
+    struct mg_rankset late = { 0 };
+    int64_t margin = (int64_t)found->sides[0].count - (int64_t)found->sides[1].count;
+
+    MG_EACH (member, members)
+        if (member->entered < found->seq && may_arrive(blame, member->rank))
+            mg_rankset_add(&blame->analysis->arena, &late, member->rank->world_rank);
+    return is_open(&late, margin) && !found->sides[1].derailed ? late : (struct mg_rankset){ 0 };
+}
+
 static void say_disagreement(struct mg_blame *blame, const struct mg_disagreement *found)
 {
     struct mg_analysis *analysis = blame->analysis;
@@ -113,11 +160,15 @@ static void say_disagreement(struct mg_blame *blame, const struct mg_disagreemen
 void mg_blame_disagreement(struct mg_blame *blame, struct mg_disagreement *found)
 {
     struct mg_analysis *analysis = blame->analysis;
+    struct mg_rankset late = find_swing_voters(blame, found);
 
     mark_culprits(blame, &found->minority);
+    blame->provisional |= late.spans.count > 0;
     if (!mg_blame_next_cause(blame))
         return;
     say_disagreement(blame, found);
+    if (late.spans.count)
+        note_open_vote(blame, &late);
     const struct mg_rank *ranks[2] = { found->sides[1].first, found->sides[0].first };
     const struct mg_rankset *sides[2] = { &found->sides[1].ranks, &found->sides[0].ranks };
     trace_history(blame, sides, ranks, found->sides[0].op);
@@ -157,6 +208,7 @@ struct collective {
     struct mg_need need;
     struct mg_rankset present;
     struct mg_rankset missing; /* because they wait elsewhere for those present */
+    struct mg_rankset late;    /* neither, and they may still come */
     int by_exceptions;         /* 1 if they explain the missing alone, -1 the present, else 0 */
     bool passed;               /* some have made the call and gone on to another */
 };
@@ -204,30 +256,38 @@ static bool all_have_exceptions(const struct mg_analysis *analysis, const struct
     return true;
 }
 
+/* The member has not entered the collective, and has chosen another way. */
+static bool is_missing(struct mg_blame *blame, struct mg_nodes cycle,
+                       const struct collective *collective, const struct mg_rank *rank)
+{
+    const struct mg_op *op = collective->need.op;
+
+    if (mg_analysis_has_finished(rank) || mg_comms_has_freed(blame->analysis, rank, op->comm_id))
+        return true;
+
+    /* Two kinds of member are not in the cycle, although they may be missing just as those in it
+       are: any but the root of a call that needs only the root, and one that has only just begun to
+       wait. The latter already counts as present in the collective that it has entered. */
+    bool counts = mg_blame_in_cycle(blame, cycle, rank) || op->kind == MG_OP_COLL_FROM_ROOT ||
+                  (!mg_analysis_is_settled(rank) && has_gone_on(rank, op->comm_id));
+    return counts && mg_blame_waits_for(blame, rank, collective->waiter);
+}
+
 static void list_present_and_missing(struct mg_blame *blame, struct mg_nodes cycle,
                                      struct collective *collective)
 {
     struct mg_analysis *analysis = blame->analysis;
     struct mg_job_comm *comm = collective->need.comm;
-    MG_LIST(struct mg_member) members = { 0 };
+    member_list members = list_members(analysis, comm);
 
-    /* Then only the root is in the cycle, although others may be missing just as it is. */
-    bool needs_one_rank = collective->need.op->kind == MG_OP_COLL_FROM_ROOT;
-
-    for (int side = 0; side < 2; side++)
-        MG_EACH (member, mg_comms_membership(analysis, comm, &comm->groups[side])->members)
-            *MG_PUSH(&analysis->arena, members) = *member;
-    if (members.count)
-        qsort(members.items, members.count, sizeof *members.items, mg_comms_by_rank);
     MG_EACH (member, members) {
         if (member->entered >= collective->need.op->seq) {
             mg_rankset_add(&analysis->arena, &collective->present, member->rank->world_rank);
             collective->passed |= has_gone_on(member->rank, comm->sample->id);
-        } else if (mg_analysis_has_finished(member->rank) ||
-                   mg_comms_has_freed(analysis, member->rank, comm->sample->id) ||
-                   ((needs_one_rank || mg_blame_in_cycle(blame, cycle, member->rank)) &&
-                    mg_blame_waits_for(blame, member->rank, collective->waiter))) {
+        } else if (is_missing(blame, cycle, collective, member->rank)) {
             mg_rankset_add(&analysis->arena, &collective->missing, member->rank->world_rank);
+        } else if (may_arrive(blame, member->rank)) {
+            mg_rankset_add(&analysis->arena, &collective->late, member->rank->world_rank);
         }
     }
     collective->by_exceptions = all_have_exceptions(analysis, &collective->missing) -
@@ -265,6 +325,11 @@ static int64_t margin_of(const struct collective *collective)
            (int64_t)mg_rankset_count(&collective->missing);
 }
 
+static bool has_open_vote(const struct collective *collective)
+{
+    return !collective->by_exceptions && is_open(&collective->late, margin_of(collective));
+}
+
 static void note_other_comm(struct mg_blame *blame, const struct collective *collective,
                             const struct mg_rank *missing)
 {
@@ -297,6 +362,8 @@ static void say_collective(struct mg_blame *blame, const struct collective *coll
                      missing, is, mg_blame_name_waits(blame, &collective->missing));
     if (!margin)
         mg_blame_note(blame, MG_PHRASE_NO_MAJORITY);
+    if (has_open_vote(collective))
+        note_open_vote(blame, &collective->late);
     if (mg_comms_has_freed(analysis, absentee, op->comm_id))
         mg_blame_note(blame, "rank %" PRId32 " has already freed %s", absentee->world_rank,
                       mg_words_comm(analysis, absentee, op->comm_id));
@@ -359,6 +426,7 @@ bool mg_blame_collectives(struct mg_blame *blame, struct mg_nodes cycle)
             mark_culprits(blame, &collective->missing);
         if (margin_of(collective) <= 0)
             mark_culprits(blame, &collective->present);
+        blame->provisional |= has_open_vote(collective);
         if (!best || (margin_of(best) <= 0 && margin_of(collective) > 0))
             best = collective;
     }

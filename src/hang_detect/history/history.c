@@ -200,9 +200,11 @@ static void drop_notes(struct mg_finding *finding, const char *start)
     finding->notes.count = kept;
 }
 
-/* Takes back what the finding said about naming both sides. */
+/* Takes back what the finding said about naming both sides, or the wrong one. */
 static void drop_doubts(struct mg_finding *finding)
 {
+    finding->provisional = false;
+    drop_notes(finding, MG_PHRASE_OPEN_VOTE);
     drop_notes(finding, MG_PHRASE_NO_MAJORITY);
     drop_notes(finding, MG_PHRASE_BOTH_ENDS);
     drop_notes(finding, MG_PHRASE_NOBODY);
@@ -263,13 +265,14 @@ static bool tell_cause(struct teller *teller, const struct mg_departure *cause)
     const char *sentence = mg_sentence_departure(analysis, cause, is_news);
 
     drop_leads(teller, cause, sentence);
+    if (is_news || mg_rankset_count(&culprits) == 1)
+        drop_doubts(finding);
     if (!is_news) {
         add_note(teller, sentence);
         if (cause->kind == MG_DEPARTURE_SKIPPED || cause->index + 1 < cause->past->count)
             add_departure_site(teller, cause, 1, true);
         return true;
     }
-    drop_doubts(finding);
     add_note(teller, mg_words(analysis, "as a result, %s", finding->summary));
     finding->summary = mg_arena_printf(&teller->findings->arena, "%s", sentence);
     set_culprits(teller, culprits);

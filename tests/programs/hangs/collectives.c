@@ -144,6 +144,20 @@ static void group_skipped(void)
     MPI_Group_free(&all);
 }
 
+/* Rank 2 arrives once the deadlock of the other two can be proven. */
+static void straggler(void)
+{
+    MPI_Comm copy;
+
+    MPI_Comm_dup(WORLD, &copy);
+    if (me == 2)
+        usleep(LATE_US);
+    if (takes_part(0))
+        MPI_Barrier(copy); /* STRAGGLER */
+    MPI_Barrier(WORLD);
+    MPI_Comm_free(&copy);
+}
+
 static void file_view(void)
 {
     const int mode = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
@@ -321,7 +335,8 @@ int main(int argc, char **argv)
 #if MPI_VERSION >= 4
         SCENARIO(persistent_collective),
 #endif
-        SCENARIO(old_extra_call),  SCENARIO(file_offsets),  { 0 },
+        SCENARIO(old_extra_call),  SCENARIO(file_offsets),  SCENARIO(straggler),
+        { 0 },
     };
     return run_scenarios(argc, argv, MPI_THREAD_SINGLE, scenarios);
 }
