@@ -128,20 +128,26 @@ static void search_in(struct search *search, const struct mg_past *other)
 }
 
 /* Counts back the occasions on which the rank went on as the best precedent does. An occasion
-   shares more of the steps before it than any on which the rank went on as it did this time. */
+   shares more of the steps before it than any on which the rank went on as it did this time, and
+   than any other place since the latest occasion: one line may make several calls in a round. */
 static uint32_t count_times(struct search *search)
 {
     const uint32_t *keys = search->past->keys[search->likeness];
     uint32_t usual = search->best->keys[search->likeness][search->best_index], times = 0;
-    uint32_t earliest = search->index;
+    uint32_t earliest = search->index, too_few = search->usual_before;
 
     for (uint32_t at = search->index; at-- > 1;) {
-        if (agree_before(search, search->past, at) <= search->usual_before)
+        uint32_t shared = agree_before(search, search->past, at);
+        if (shared <= too_few)
             continue;
-        if (keys[at] != usual)
+        if (keys[at] == usual) {
+            times++;
+            earliest = at;
+        } else if (times) {
             return times;
-        times++;
-        earliest = at;
+        } else {
+            too_few = shared;
+        }
     }
 
     /* A loop's first round comes after other steps than its later rounds do. */
