@@ -3,7 +3,7 @@
 
 #include "snapshot/reader/trail.h"
 
-enum { STEPS = 40 };
+enum { STEPS = 40, OTHER = 10 };
 
 static const char *explain(const struct mg_rank *failed)
 {
@@ -135,6 +135,39 @@ TEST(a_loop_that_ends_earlier_on_one_side_decides_nothing)
     build_finalize(job, 0, line(30));
     build_enter(job, 1, recv_op(WORLD, 0, 0, line(11)));
     assert_contains(blame(), "culprits=0-1: ");
+}
+
+/* A sum made of messages to rank 0, and two broadcasts from one line. */
+static void sum_by_messages(int steps)
+{
+    for (int step = 0; step < steps; step++) {
+        for (int32_t world_rank = 1; world_rank < job->world_size; world_rank++)
+            message(world_rank, 0, 10, 4);
+        for (int32_t call = 0; call < 2 * job->world_size; call++)
+            build_call(job, call / 2, bcast_op(WORLD, 0, line(12)));
+    }
+    build_enter(job, 0, recv_op(WORLD, 1, 0, line(11)));
+}
+
+TEST(a_habit_may_follow_a_line_that_makes_several_calls)
+{
+    start_job(2);
+    build_comm(job, OTHER, MG_COMM_INTRA, "other", MEMBERS(0, 1));
+    sum_by_messages(STEPS);
+    build_enter(job, 1, barrier_op(OTHER, line(30)));
+    assert_contains(blame(), "culprits=1: rank 1 called MPI_Barrier at app.c:30 instead of the "
+                             "MPI_Send at app.c:10, which it made in each of the 40 steps before");
+}
+
+TEST(a_rank_that_finishes_alone_is_outvoted_and_an_early_message_is_no_near_miss)
+{
+    start_job(3);
+    sum_by_messages(STEPS);
+    build_finalize(job, 1, line(30));
+    build_call(job, 2, sized(send_op(WORLD, 0, 0, line(10)), 4));
+    build_enter(job, 2, bcast_op(WORLD, 0, line(12)));
+    assert_contains(blame(), "culprits=1: rank 1 skipped the MPI_Send at app.c:10");
+    assert_null(strstr(blame(), "near"));
 }
 
 TEST(an_independent_deadlock_keeps_its_culprits)
@@ -294,6 +327,8 @@ int main(void)
         HANG_TEST(peers_stand_in_for_a_past),
         HANG_TEST(an_extra_collective_breaks_a_tie),
         HANG_TEST(a_loop_that_ends_earlier_on_one_side_decides_nothing),
+        HANG_TEST(a_habit_may_follow_a_line_that_makes_several_calls),
+        HANG_TEST(a_rank_that_finishes_alone_is_outvoted_and_an_early_message_is_no_near_miss),
         HANG_TEST(an_independent_deadlock_keeps_its_culprits),
         HANG_TEST(two_departures_clear_nobody),
         HANG_TEST(a_rank_that_computes_is_not_excused),

@@ -62,6 +62,25 @@ static enum mg_habit_fit fit_missing(const struct mg_wanted *wanted, const struc
     return affinity > 0 ? MG_FIT_SURELY : affinity == 0 ? MG_FIT_PERHAPS : MG_FIT_NOT;
 }
 
+/* Every loop ends once, and a rank that went on to finish may be the one that ended it in time. But
+   not if it has also left out a collective that a third rank has made. */
+static bool may_have_ended_in_time(const struct finder *finder,
+                                   const struct mg_departure *departure)
+{
+    const struct mg_past *partner = departure->stream->ends[!departure->side].past;
+
+    if (departure->habit.resumes || !mg_analysis_has_finished(departure->past->rank))
+        return false;
+    MG_EACH (stream, finder->streams->all) {
+        int side = stream->ends[1].past == departure->past;
+        const struct mg_stream_end *own = &stream->ends[side], *other = &stream->ends[!side];
+        if (stream->is_collective && own->past == departure->past && other->past != partner &&
+            own->total < other->total)
+            return false;
+    }
+    return true;
+}
+
 /* Keeps the weightiest departure at each end of a stream. */
 static void consider(struct finder *finder, struct mg_departure departure, int starved)
 {
@@ -88,11 +107,8 @@ static void consider(struct finder *finder, struct mg_departure departure, int s
         doubt > 0 ? doubt : 0);
     departure.weight = departure.habit.gain + starved +
                        (departure.mended < MOST_MENDED ? departure.mended : MOST_MENDED);
-
-    /* Every loop ends once. A rank that went on to finish may be the one that ended it in time. */
-    if (!departure.habit.resumes && mg_analysis_has_finished(departure.past->rank))
-        return;
-    if (!departure.habit.past || departure.habit.gain < LEAST_GAIN)
+    if (!departure.habit.past || departure.habit.gain < LEAST_GAIN ||
+        may_have_ended_in_time(finder, &departure))
         return;
     MG_EACH (known, finder->found.all) {
         if (known->stream == departure.stream && known->side == departure.side) {

@@ -2,6 +2,7 @@
 #include "hang_detect/history/other_ends.h"
 
 #include "hang_detect/describe/words.h"
+#include "hang_detect/matching/near_miss.h"
 
 #include <inttypes.h>
 
@@ -51,12 +52,24 @@ static bool nearly_feeds(const struct mg_stream *sent, const struct mg_stream *s
                1;
 }
 
+static bool is_usual_route(const struct mg_stream *stream)
+{
+    return mg_near_miss_is_usual_route(stream->ends[0].past->rank, stream->ends[1].past->rank,
+                                       stream->comm_id);
+}
+
+static bool is_merely_early(const struct mg_stream *sent, const struct mg_stream *starved)
+{
+    return sent->tag == starved->tag && sent->comm_id == starved->comm_id && is_usual_route(sent) &&
+           is_usual_route(starved);
+}
+
 static bool add_near_misses(struct finder *finder, const struct mg_stream *starved)
 {
     bool found = false;
 
     MG_EACH (sent, finder->streams->all) {
-        if (!nearly_feeds(sent, starved))
+        if (!nearly_feeds(sent, starved) || is_merely_early(sent, starved))
             continue;
         found = true;
         if (add(finder, rank_at(sent, 0)))

@@ -6,23 +6,39 @@
 
 #include <inttypes.h>
 
+bool mg_near_miss_is_usual_route(const struct mg_rank *sender, const struct mg_rank *receiver,
+                                 uint64_t comm_id)
+{
+    const struct mg_comm *own = sender ? mg_rank_comm(sender, comm_id) : NULL;
+
+    MG_EACH (channel, receiver->channels)
+        if (own && channel->kind == MG_CHANNEL_RECEIVED && channel->comm_id == comm_id &&
+            channel->count && mg_rank_channel_peer(receiver, channel) == own->comm_rank)
+            return true;
+    return false;
+}
+
 /* `source` is the world rank that the receive names, if it names one. */
 static enum mg_difference difference_between(const struct mg_analysis *analysis,
                                              const struct mg_backlog *sent,
                                              const struct mg_near_miss *miss, int32_t source)
 {
+    const struct mg_rank *ranks = analysis->job->ranks.items;
     const struct mg_op *receive = miss->receive;
     if (!mg_traffic_unwanted(sent) || sent->channel->tag < 0 || receive->tag < MG_TAG_ANY)
         return MG_DIFFERENCE_NONE;
     bool tag = receive->tag != MG_TAG_ANY && receive->tag != sent->channel->tag;
     bool comm = receive->comm_id != sent->channel->comm_id;
     bool destination = sent->receiver != mg_analysis_index(analysis, miss->receiver);
-    bool from = receive->peer != MG_PEER_ANY &&
-                analysis->job->ranks.items[sent->sender].world_rank != source;
+    bool from = receive->peer != MG_PEER_ANY && ranks[sent->sender].world_rank != source;
     if (tag + comm + destination + from != 1 || (destination && receive->peer == MG_PEER_ANY))
         return MG_DIFFERENCE_NONE;
     if (tag || comm)
         return tag ? MG_DIFFERENCE_TAG : MG_DIFFERENCE_COMM;
+    if (mg_near_miss_is_usual_route(mg_analysis_rank(analysis, source), miss->receiver,
+                                    receive->comm_id) &&
+        mg_near_miss_is_usual_route(&ranks[sent->sender], &ranks[sent->receiver], receive->comm_id))
+        return MG_DIFFERENCE_NONE;
     return destination ? MG_DIFFERENCE_DESTINATION : MG_DIFFERENCE_SOURCE;
 }
 

@@ -27,3 +27,8 @@ struct mg_near_miss mg_near_miss_find(struct mg_analysis *analysis, const struct
 
 /* "rank 0 sent tag 102; rank 2 waits for tag 101" */
 const char *mg_near_miss_words(struct mg_analysis *analysis, const struct mg_near_miss *miss);
+
+/* Whether the receiver has had a message from the sender, which may be null. If a message and a
+   receive differ in their ranks and each takes a usual route, the message is merely early. */
+bool mg_near_miss_is_usual_route(const struct mg_rank *sender, const struct mg_rank *receiver,
+                                 uint64_t comm_id);
