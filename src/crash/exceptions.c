@@ -122,11 +122,10 @@ static MG_NOINLINE void note_throw(const void *object, const struct type *type, 
     if (!record || (holds_clue ? is_any_under_way() : atomic_exchange(&is_taken, true)))
         return;
     int saved_errno = errno;
-    struct mg_clue clue = { .sites = { caller },
-                            .tid = (uint32_t)gettid(),
-                            .kind = MG_CLUE_EXCEPTION };
+    struct mg_clue clue = { .sites = { caller }, .kind = MG_CLUE_EXCEPTION };
 
     holds_clue = true;
+    mg_record_date_clue(record, &clue, (uint32_t)gettid());
     if (is_worth_unwinding(caller, &clue))
         mg_unwind_here(clue.sites, THROW_FRAMES);
     write_type(&clue, type);

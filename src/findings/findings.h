@@ -52,11 +52,12 @@ struct mg_finding {
     enum mg_severity severity;
     bool resolved;
     bool brief; /* the program has said what is wrong, so the verdict is only the summary */
-    const char *summary; /* one line with no full stop */
-    const char *check;   /* for strict checks, the name that silences it; or null */
-    uint64_t count;      /* how often it happened, where it can repeat; or 0 */
-    uint64_t waited_ms;  /* for a hang, how long there has been no progress */
-    bool provisional;    /* ranks that are still on their way could change the culprits */
+    const char *summary;     /* one line with no full stop */
+    const char *check;       /* for strict checks, the name that silences it; or null */
+    uint64_t count;          /* how often it happened, where it can repeat; or 0 */
+    uint64_t waited_ms;      /* for a hang, how long there has been no progress */
+    bool provisional;        /* ranks that are still on their way could change the culprits */
+    bool precedes_exception; /* the mistake that it names came before any rank's exception */
     struct mg_rankset culprits, victims;
     MG_LIST(struct mg_site) sites; /* the culprits' first */
     MG_LIST(const char *) notes; /* lines of explanation and advice; the verdict shows the first */

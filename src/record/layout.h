@@ -177,3 +177,13 @@ struct mg_record {
     struct mg_paths paths;
     struct mg_trail trail;
 };
+
+/* Says in the clue which thread it is about, and how far that thread has come. */
+static inline void mg_record_date_clue(const struct mg_record *record, struct mg_clue *clue,
+                                       uint32_t tid)
+{
+    clue->tid = tid;
+    for (uint32_t i = 0; i < record->mpi.threads_used && i < MG_RECORD_THREADS; i++)
+        if (record->threads[i].tid == tid)
+            clue->progress = record->threads[i].progress;
+}

@@ -71,6 +71,8 @@ static const char *phrase(const struct mg_job *job, struct mg_arena *arena,
 /* An error of MPI or a crash while the interpreter ends may have a cause of its own. */
 static bool follows_from(const struct mg_finding *finding, const struct mg_rank *rank)
 {
+    if (finding->precedes_exception)
+        return false;
     if (finding->kind == MG_FINDING_MPI_ERROR)
         return rank->death && rank->death->kind == MG_DEATH_MPI_ABORT;
     return mg_finding_is(finding, MG_KIND_HANG) || finding->kind == MG_FINDING_EARLY_EXIT;
@@ -172,5 +174,6 @@ void mg_exceptions_explain(const struct mg_job *job, struct mg_findings *finding
     if (is_cause && is_hang)
         blame_raisers(job, &findings->arena, finding);
     for (size_t i = is_cause; i < count; i++)
-        mg_findings_add_note(findings, finding, "%s", phrase(job, &findings->arena, &all[i]));
+        mg_findings_add_note(findings, finding, "%s%s", finding->precedes_exception ? "then " : "",
+                             phrase(job, &findings->arena, &all[i]));
 }

@@ -35,10 +35,10 @@ def run_by_mpi4py(jobs, openmpi, scene, **settings):
     return jobs.run(openmpi.launch(2, SYSTEM_PYTHON, "-m", "mpi4py", SCRIPT, scene), **settings)
 
 
-def test_a_call_whose_tag_keeps_changing_is_not_misaddressed(jobs, openmpi):
+def test_an_extra_call_is_found_among_calls_whose_tag_keeps_changing(jobs, openmpi):
     script = PROGRAMS / "python/extra_barrier.py"
     report = jobs.run(openmpi.launch(3, SYSTEM_PYTHON, script), on_hang="abort").report
-    assert report.first.kind == "deadlock" and 1 in report.first.culprits
+    assert (report.first.kind, report.first.culprits) == ("deadlock", {1})
     assert report.first.site_at(script, "EXTRA", 1)
     assert "misaddressed" not in report.text
 
@@ -120,6 +120,37 @@ def test_exception_after_which_the_program_goes_on_is_no_cause(play):
     job = play("catches")
     assert "KeyError" in job.stderr
     assert 1 in job.report.first.culprits and "KeyError" not in job.report.text
+
+
+def assert_exit(job, message):
+    assert job.report.first.culprits == {1}
+    assert job.report.first.summary == (
+        f"rank 1 raised an uncaught SystemExit in leave at {where('EXITS')}: {message}")
+
+
+def test_a_failing_exit_is_the_cause_of_a_hang(play):
+    job = play("exits")
+    assert_exit(job, "no input")
+    assert "no input\n" in job.stderr
+
+
+def test_a_failing_exit_is_the_cause_of_an_abort(jobs, openmpi):
+    job = run_by_mpi4py(jobs, openmpi, "exits_plainly")
+    assert_exit(job, "exit status 7")
+    assert job.status == 7 and "unknown line" not in job.stderr
+
+
+def test_an_exit_that_is_caught_or_succeeds_is_no_cause(play):
+    report = play("exits_well").report
+    assert 1 in report.first.culprits and "SystemExit" not in report.text
+
+
+def test_an_exception_from_a_wrongly_matched_call_is_an_effect(jobs, openmpi):
+    finding = jobs.run(openmpi.launch(3, SYSTEM_PYTHON, SCRIPT, "misreads"),
+                       on_hang="abort").report.first
+    assert finding.culprits == {2} and "missing from MPI_Barrier #1" in finding.summary
+    assert any(note.startswith("then rank 2 raised an uncaught TypeError")
+               for note in finding.notes)
 
 
 def test_crash_shows_the_python_stack(play):

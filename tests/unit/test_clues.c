@@ -71,6 +71,18 @@ TEST(an_exception_outweighs_a_majority)
     assert_contains(verdict_text(job), "deadlock [1-2]");
 }
 
+TEST(an_exception_after_the_call_in_dispute_does_not)
+{
+    start_job(3);
+    build_enter(job, 0, allreduce_op(WORLD, line(5)));
+    for (int32_t world_rank = 1; world_rank < 3; world_rank++) {
+        build_call(job, world_rank, bcast_op(WORLD, 1, line(6)));
+        give(world_rank, MG_CLUE_EXCEPTION, "it was thrown");
+        build_finalize(job, world_rank, line(7));
+    }
+    assert_contains(verdict_text(job), "deadlock [0]");
+}
+
 TEST(the_library_is_suspected_only_without_a_breach)
 {
     static const enum mg_clue_kind breaches[] = { MG_CLUE_THREADS_AT_ONCE, MG_CLUE_WRONG_THREAD,
@@ -191,6 +203,7 @@ int main(void)
         HANG_TEST(equal_clues_of_the_culprits_make_one_first_note),
         HANG_TEST(an_old_error_is_no_clue),
         HANG_TEST(an_exception_outweighs_a_majority),
+        HANG_TEST(an_exception_after_the_call_in_dispute_does_not),
         HANG_TEST(the_library_is_suspected_only_without_a_breach),
         HANG_TEST(a_rank_outside_mpi_keeps_the_blame),
         HANG_TEST(a_collective_that_failed_on_another_rank_explains_the_wait),

@@ -166,6 +166,7 @@ void mg_blame_disagreement(struct mg_blame *blame, struct mg_disagreement *found
     blame->provisional |= late.spans.count > 0;
     if (!mg_blame_next_cause(blame))
         return;
+    blame->precedes_exception |= found->precedes_exception;
     say_disagreement(blame, found);
     if (late.spans.count)
         note_open_vote(blame, &late);
@@ -251,7 +252,7 @@ static bool all_have_exceptions(const struct mg_analysis *analysis, const struct
 {
     MG_EACH (span, ranks->spans)
         for (int64_t world_rank = span->first; world_rank <= span->last; world_rank++)
-            if (!mg_clues_show_exception(mg_analysis_rank(analysis, (int32_t)world_rank)))
+            if (!mg_clues_exception(mg_analysis_rank(analysis, (int32_t)world_rank)))
                 return false;
     return true;
 }

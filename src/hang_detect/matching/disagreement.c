@@ -90,6 +90,31 @@ static int by_size(const void *a, const void *b)
     return (x->first > y->first) - (x->first < y->first);
 }
 
+/* When a rank's exception came, compared with the call in dispute. */
+enum exception {
+    EXCEPTION_NONE,
+    EXCEPTION_BEFORE,
+    EXCEPTION_LATER,     /* or the call is in a `finally` block, which runs before Python tells */
+    EXCEPTION_FROM_CALL, /* from the line of that call or a later one, which got wrong data */
+};
+
+static enum exception place_exception(const struct mg_analysis *analysis,
+                                      const struct mg_rank *rank,
+                                      const struct mg_disagreement *found)
+{
+    const struct mg_clue *clue = mg_clues_exception(rank);
+
+    if (!clue)
+        return EXCEPTION_NONE;
+    const struct mg_op *last = mg_clues_collective_before(rank, clue, found->comm->sample->id);
+    if (!last || last->seq < found->seq)
+        return EXCEPTION_BEFORE;
+    for (size_t i = 0; i < MG_CLUE_SITES && clue->sites[i]; i++)
+        if (mg_locations_same_line(&analysis->job->locations, clue->sites[i], last->site))
+            return EXCEPTION_FROM_CALL;
+    return EXCEPTION_LATER;
+}
+
 /* Keeps the largest sides, and returns which of them each value is: its index plus one. */
 static struct mg_idmap pick_sides(struct mg_analysis *analysis, const struct ballot *ballot,
                                   struct mg_disagreement *found)
@@ -107,7 +132,9 @@ static struct mg_idmap pick_sides(struct mg_analysis *analysis, const struct bal
             *number = (uint32_t)sides.count;
         }
         sides.items[*number - 1].count++;
-        sides.items[*number - 1].derailed &= mg_clues_show_exception(vote->rank);
+        enum exception exception = place_exception(analysis, vote->rank, found);
+        sides.items[*number - 1].derailed &= exception == EXCEPTION_BEFORE;
+        found->precedes_exception |= exception == EXCEPTION_FROM_CALL;
     }
     if (sides.count < 2)
         return kept;
@@ -130,12 +157,10 @@ static struct mg_disagreement *count_votes(struct mg_analysis *analysis, struct 
     struct mg_arena *arena = &analysis->arena;
     struct mg_disagreement *found = MG_NEW(arena, struct mg_disagreement, 1);
 
-    found->aspect = aspect;
+    *found = (struct mg_disagreement){ comm, aspect, .seq = seq };
     struct mg_idmap kept = pick_sides(analysis, ballot, found);
     if (found->side_count < 2)
         return NULL;
-    found->comm = comm;
-    found->seq = seq;
     found->tie = found->sides[0].count == found->sides[1].count &&
                  found->sides[0].derailed == found->sides[1].derailed;
     MG_EACH (vote, ballot->votes) {

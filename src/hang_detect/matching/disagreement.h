@@ -23,7 +23,7 @@ struct mg_side {
     size_t count;
     const struct mg_rank *first; /* one of them */
     const struct mg_op *op;      /* that rank's call; null if it is no longer in the record */
-    bool derailed; /* all have an exception under way, so it is the wrong side whatever its size */
+    bool derailed; /* all made the call after an exception, so it is wrong whatever its size */
     uint32_t disagreeing_node; /* the wait graph's, or 0 */
 };
 
@@ -34,8 +34,9 @@ struct mg_disagreement {
     struct mg_side sides[MG_MOST_SIDES]; /* the largest first, the derailed last */
     size_t side_count;
     struct mg_rankset all, minority;
-    bool tie;    /* no side is the largest, so `minority` has all ranks */
-    bool blamed; /* it has already been named as the cause of a hang */
+    bool tie;                /* no side is the largest, so `minority` has all ranks */
+    bool precedes_exception; /* which came out of a call that was wrongly matched */
+    bool blamed;             /* it has already been named as the cause of a hang */
 };
 
 /* The most important aspect in which two calls with the same number on `comm` differ. */

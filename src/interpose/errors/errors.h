@@ -29,9 +29,6 @@ MG_COLD void mg_errors_note_returned(const struct mg_frame *frame, int code);
 /* For the significant counts of a Fortran call: leaves a clue if they look like 8-byte integers. */
 void mg_errors_check_width(const struct mg_frame *frame, const int *counts, int32_t length);
 
-/* For a clue: the progress of the calling thread, or 0 if the record has no slot for it. */
-uint64_t mg_errors_own_progress(void);
-
 /* For a call that may never return to its wrapper, as when an error handler throws or uses longjmp.
    MPI may not have counted it, so nothing is proved by its communicator's counts from here on. */
 void mg_errors_doubt_call(const struct mg_op *op);

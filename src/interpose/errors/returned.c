@@ -78,16 +78,6 @@ static void describe(struct mg_clue *clue, const struct mg_frame *frame, int cod
         snprintf(clue->detail, sizeof clue->detail, "error code %d", code);
 }
 
-uint64_t mg_errors_own_progress(void)
-{
-    uint32_t tid = (uint32_t)gettid();
-
-    for (size_t i = 0; i < MG_RECORD_THREADS; i++)
-        if (mg_record->threads[i].tid == tid)
-            return mg_record->threads[i].progress;
-    return 0;
-}
-
 void mg_errors_note_returned(const struct mg_frame *frame, int code)
 {
     /* Programs delete a file before they write it, whether it exists or not. */
@@ -96,10 +86,9 @@ void mg_errors_note_returned(const struct mg_frame *frame, int code)
     int saved_errno = errno;
     const struct mg_clue *first = &mg_record->clues[MG_CLUE_RETURNED_ERROR];
     struct mg_clue clue = { .sites = { frame->path },
-                            .progress = mg_errors_own_progress(),
-                            .tid = (uint32_t)gettid(),
                             .call = frame->call,
                             .kind = MG_CLUE_LATEST_ERROR };
+    mg_record_date_clue(mg_record, &clue, (uint32_t)gettid());
 
     if (!first->kind || first->tid != clue.tid ||
         clue.progress - first->progress > MG_CLUE_RECENT_PROGRESS) {

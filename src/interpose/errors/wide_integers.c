@@ -36,14 +36,12 @@ void mg_errors_check_width(const struct mg_frame *frame, const int *counts, int3
     const int *displacements = find_displacements(frame, counts);
     if (displacements && !has_zero_halves(displacements, length))
         return;
-    mg_clue_write(mg_record->clues,
-                  &(struct mg_clue){ .sites = { frame->path },
-                                     .progress = mg_errors_own_progress(),
-                                     .tid = (uint32_t)gettid(),
-                                     .call = frame->call,
-                                     .kind = MG_CLUE_WIDE_INTEGERS,
-                                     .what = "the counts look like 8-byte integers",
-                                     .detail =
-                                         "every second one is 0; MPI takes 4-byte INTEGER, so "
-                                         "look for INTEGER(8), -i8 or -fdefault-integer-8" });
+    struct mg_clue clue = { .sites = { frame->path },
+                            .call = frame->call,
+                            .kind = MG_CLUE_WIDE_INTEGERS,
+                            .what = "the counts look like 8-byte integers",
+                            .detail = "every second one is 0; MPI takes 4-byte INTEGER, so "
+                                      "look for INTEGER(8), -i8 or -fdefault-integer-8" };
+    mg_record_date_clue(mg_record, &clue, (uint32_t)gettid());
+    mg_clue_write(mg_record->clues, &clue);
 }

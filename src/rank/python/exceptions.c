@@ -5,7 +5,8 @@
    By the time that mpi4py calls MPI_Finalize or MPI_Abort, the interpreter and its exception are
    gone. But just before the interpreter prints an exception, it raises the audit event
    sys.excepthook, whatever hook the program has set. Only the stable API is used to read it, so
-   this also works where frames cannot be read. */
+   this also works where frames cannot be read. A SystemExit raises no event, but is freed just
+   after the last frame has ended. */
 #include "rank/python/interpreter.h"
 
 #include "rank/loader/dynamic.h"
@@ -17,6 +18,11 @@
 #include <unistd.h>
 
 enum { MOST_LINKS = 64, EVENT_TYPE = 1, EVENT_VALUE, EVENT_TRACEBACK };
+
+enum { TYPE_IS_INTEGER = 1 << 24 };
+
+/* Where an exception has these, in words from its context. */
+enum { TRACEBACK_AT = -1, EXIT_CODE_AT = 3 };
 
 typedef int audit_fn(const char *event, void *arguments, void *context);
 
@@ -32,6 +38,9 @@ typedef int audit_fn(const char *event, void *arguments, void *context);
     X(void *, PyUnicode_AsEncodedString, void *, const char *, const char *)                       \
     X(const char *, PyBytes_AsString, void *)                                                      \
     X(long, PyLong_AsLong, void *)                                                                 \
+    X(unsigned long, PyType_GetFlags, void *)                                                      \
+    X(void *, PyErr_Occurred, void)                                                                \
+    X(void, Py_IncRef, void *)                                                                     \
     X(void, PyErr_Clear, void)                                                                     \
     X(void, Py_DecRef, void *)
 /* clang-format on */
@@ -196,7 +205,61 @@ static void record_exception(void *event)
              name);
     take_text(api.PyObject_Str(value), "backslashreplace", clue.detail, sizeof clue.detail);
     read_traceback(traceback, &clue);
+    mg_record_date_clue(record, &clue, (uint32_t)gettid());
     mg_clue_write(record->clues, &clue);
+}
+
+/* Python prints a code that is no integer, and exits with status 1. */
+static void record_exit(struct mg_record *record, void *code, void *traceback)
+{
+    struct mg_clue clue = { .kind = MG_CLUE_PYTHON_EXCEPTION, .what = "SystemExit" };
+    void *type = *(void **)((char *)code + MG_PYTHON_OBJECT_TYPE_AT);
+
+    if (api.PyType_GetFlags(type) & TYPE_IS_INTEGER) {
+        long status = api.PyLong_AsLong(code);
+        api.PyErr_Clear();
+        if (status == 0)
+            return;
+        snprintf(clue.detail, sizeof clue.detail, "exit status %ld", status);
+    } else {
+        take_text(api.PyObject_Str(code), "backslashreplace", clue.detail, sizeof clue.detail);
+    }
+    read_traceback(traceback, &clue);
+    mg_record_date_clue(record, &clue, (uint32_t)gettid());
+    mg_clue_write(record->clues, &clue);
+}
+
+static bool has_script_ended(void)
+{
+    struct mg_own_memory own = mg_interpreter_memory();
+    uintptr_t thread = mg_interpreter_own_thread();
+
+    return thread && gettid() == getpid() && !mg_python_first_frame(&own.memory, thread);
+}
+
+/* The exception itself must be gone before anything is called that could collect garbage. An
+   earlier exception stays the cause: a program's sys.excepthook often exits. */
+void mg_python_free_system_exit(void *exception, mg_python_dealloc_fn *dealloc)
+{
+    void **context = (void **)((char *)exception + mg_interpreter.layout.exception_context);
+    void *code = context[EXIT_CODE_AT], *traceback = context[TRACEBACK_AT];
+    struct mg_record *record = mg_rank_record();
+    int saved_errno = errno;
+    bool is_failure = record && !record->clues[MG_CLUE_PYTHON_EXCEPTION].kind && code &&
+                      (uintptr_t)code != mg_interpreter.none && has_script_ended() &&
+                      !api.PyErr_Occurred();
+
+    if (is_failure) {
+        api.Py_IncRef(code);
+        api.Py_IncRef(traceback);
+    }
+    dealloc(exception);
+    if (is_failure) {
+        record_exit(record, code, traceback);
+        api.Py_DecRef(traceback);
+        api.Py_DecRef(code);
+    }
+    errno = saved_errno;
 }
 
 /* An extension may also print an exception and go on. It then has Python code below it, or runs on
@@ -223,12 +286,11 @@ static int start_auditing(void *unused)
 }
 
 /* A pending call can be added without the GIL. The main thread then runs it with the GIL. */
-void mg_python_watch_exceptions(void)
+bool mg_python_watch_exceptions(void)
 {
     bool is_whole = true;
 
 #define RESOLVE(result, name, ...) is_whole &= (api.name = mg_dynamic_first_symbol(#name)) != NULL;
     EACH_FUNCTION(RESOLVE)
-    if (is_whole && api.Py_IsInitialized())
-        api.Py_AddPendingCall(start_auditing, NULL);
+    return is_whole && api.Py_IsInitialized() && api.Py_AddPendingCall(start_auditing, NULL) == 0;
 }

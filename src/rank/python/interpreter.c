@@ -2,8 +2,8 @@
    thread.
 
    A freed code object's address is soon reused for other code, and before 3.12 nothing in the
-   object shows that. So the destructor of code objects is wrapped, as is that of MemoryError. Each
-   takes one store into the type, and the interpreter calls them with the GIL held. */
+   object shows that. So the destructor of code objects is wrapped, as are those of MemoryError and
+   SystemExit. Each takes one store into the type, and the interpreter calls them with the GIL. */
 #include "rank/python/interpreter.h"
 
 #include "base/python/command.h"
@@ -20,7 +20,7 @@ enum { PAGE_BYTES = 4096 };
 struct mg_interpreter mg_interpreter;
 MG_THREAD_LOCAL uintptr_t mg_interpreter_lasting_thread;
 
-static mg_python_dealloc_fn *dealloc_code, *dealloc_memory_error;
+static mg_python_dealloc_fn *dealloc_code, *dealloc_memory_error, *dealloc_system_exit;
 
 static void free_code(void *code)
 {
@@ -32,6 +32,11 @@ static void free_memory_error(void *error)
 {
     mg_python_forget_memory_error();
     dealloc_memory_error(error);
+}
+
+static void free_system_exit(void *exception)
+{
+    mg_python_free_system_exit(exception, dealloc_system_exit);
 }
 
 static void wrap_destructor(uintptr_t type, mg_python_dealloc_fn **original,
@@ -136,9 +141,12 @@ static bool is_embedded(void)
    a status, and may well go on. */
 static void follow_command(void)
 {
+    const uintptr_t *system_exit = mg_dynamic_first_symbol("PyExc_SystemExit");
+
     if (mg_interpreter.is_readable && gettid() == getpid() && mg_interpreter_is_alone())
         mg_interpreter_lasting_thread = mg_interpreter_own_thread();
-    mg_python_watch_exceptions();
+    if (mg_python_watch_exceptions() && mg_interpreter.is_readable && system_exit)
+        wrap_destructor(*system_exit, &dealloc_system_exit, free_system_exit);
 }
 
 void mg_python_look(void)

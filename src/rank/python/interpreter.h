@@ -72,8 +72,13 @@ uint64_t mg_python_add_line(const struct mg_python_source *source);
    are left out first, so that the program's own are kept. */
 size_t mg_python_shorten(uint64_t *frames, size_t count, size_t most);
 
-/* exceptions.c: has the interpreter tell us of an uncaught exception. Application thread. */
-void mg_python_watch_exceptions(void);
+/* exceptions.c: has the interpreter tell us of an uncaught exception, and returns whether it
+   can. Application thread. */
+bool mg_python_watch_exceptions(void);
+
+/* exceptions.c: frees a SystemExit with `dealloc`, and records it if it ends the script with a
+   failure. Only once mg_python_watch_exceptions has returned true. */
+void mg_python_free_system_exit(void *exception, mg_python_dealloc_fn *dealloc);
 
 /* exceptions.c: the interpreter calls this as it frees a MemoryError. */
 void mg_python_forget_memory_error(void);

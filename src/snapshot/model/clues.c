@@ -23,12 +23,27 @@ const struct mg_clue *mg_clues_find(const struct mg_rank *rank, enum mg_clue_kin
     return NULL;
 }
 
-bool mg_clues_show_exception(const struct mg_rank *rank)
+const struct mg_clue *mg_clues_exception(const struct mg_rank *rank)
 {
     const struct mg_clue *thrown = mg_clues_find(rank, MG_CLUE_EXCEPTION);
     const struct mg_thread *thread = thrown ? mg_clues_thread(rank, thrown) : NULL;
 
-    return (thread && thread->progress) || mg_clues_find(rank, MG_CLUE_PYTHON_EXCEPTION);
+    return thread && thread->progress ? thrown : mg_clues_find(rank, MG_CLUE_PYTHON_EXCEPTION);
+}
+
+const struct mg_op *mg_clues_collective_before(const struct mg_rank *rank,
+                                               const struct mg_clue *clue, uint64_t comm_id)
+{
+    const struct mg_thread *thread = mg_clues_thread(rank, clue);
+    const struct mg_op *last = NULL;
+
+    if (!thread)
+        return NULL;
+    MG_EACH (op, thread->recent)
+        if (mg_op_is_collective(op->kind) && op->comm_id == comm_id && op->order < clue->progress &&
+            (!last || op->seq > last->seq))
+            last = op;
+    return last;
 }
 
 const struct mg_thread *mg_clues_thread(const struct mg_rank *rank, const struct mg_clue *clue)

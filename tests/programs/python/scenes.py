@@ -13,6 +13,7 @@ import threading
 import time
 import traceback
 from array import array
+from contextlib import suppress
 from functools import partial
 
 MPICH_COMM_WORLD = 0x44000000
@@ -83,6 +84,38 @@ def catches():
     if rank == 1:
         ctypes.pythonapi.PyRun_SimpleString(b"{}['caught']")
         return
+    barrier()
+
+
+def leave(code):
+    if rank == 1:
+        sys.exit(code)  # EXITS
+
+
+def exits(code="no input"):
+    """Before 3.12, an exit has a traceback only once it has passed a handler."""
+    with suppress(SystemExit):
+        leave("caught")
+    try:
+        leave(code)
+    finally:
+        sys.stdout.flush()
+    barrier()
+
+
+def exits_well():
+    exits(0)
+
+
+def exits_plainly():
+    leave(7)
+    barrier()
+
+
+def misreads():
+    """On 3 ranks. The gather is rank 2's alone, and gives it nothing."""
+    if rank == 2:
+        sum(MPI.COMM_WORLD.gather(rank))
     barrier()
 
 
