@@ -59,6 +59,7 @@ struct mg_finding {
     bool provisional;        /* ranks that are still on their way could change the culprits */
     bool precedes_exception; /* the mistake that it names came before any rank's exception */
     struct mg_rankset culprits, victims;
+    struct mg_rankset outlier; /* the culprit that the others outvote, should history not decide */
     MG_LIST(struct mg_site) sites; /* the culprits' first */
     MG_LIST(const char *) notes; /* lines of explanation and advice; the verdict shows the first */
     MG_LIST(uint64_t) backtrace; /* location ids, innermost first, where a rank unwound itself */

@@ -191,6 +191,8 @@ static void add_finding(const struct mg_blame *blame, uint64_t waited_ms,
     finding->waited_ms = waited_ms;
     finding->provisional = blame->provisional;
     finding->precedes_exception = blame->precedes_exception;
+    if (blame->outlier && blame->causes == 1)
+        finding->outlier = mg_rankset_of(&findings->arena, blame->outlier->world_rank);
     add_sites(blame, &places, findings, finding);
     MG_EACH (cause, blame->further_causes)
         mg_findings_add_note(findings, finding, "also, %s", *cause);

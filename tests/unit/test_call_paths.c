@@ -160,6 +160,10 @@ TEST(a_site_is_named_by_the_frames_that_say_most)
     assert_string_equal(phrase(mass(), line(32)), "app.c:9 via total_mass from app.c:29");
     assert_string_equal(phrase(line(32), mass()), "app.c:32");
 
+    uint64_t region = PATH(in("reduce", 9), in("dot", 16), in("step", 47), in("step", 44), line(5));
+    assert_string_equal(phrase(region, PATH(in("halo", 19), in("step", 49), line(5))),
+                        "app.c:9 via dot from app.c:47");
+
     uint64_t blacs = compiled(library, 0x10, NULL), solver = compiled(library, 0x20, "pdlarfb");
     assert_string_equal(phrase(PATH(blacs, solver, line(5)), 0), "app.c:5 through pdlarfb");
     assert_string_equal(phrase(PATH(blacs, solver, compiled("/opt/xdqr", 0xb7dd, NULL)), 0),
@@ -171,6 +175,43 @@ TEST(a_site_is_named_by_the_frames_that_say_most)
     uint64_t binding = compiled("/usr/lib/python3/dist-packages/mpi4py/MPI.so", 0x30, NULL);
     assert_int_equal(PATH(binding, line(5)), line(5));
     assert_string_equal(phrase(PATH(binding), 0), "an unknown line of Python");
+}
+
+TEST(a_skipped_call_in_a_helper_is_told_from_the_helpers_other_calls)
+{
+    start_job(2);
+    for (int step = 0; step <= STEPS; step++) {
+        for (int32_t world_rank = 0; world_rank < 2; world_rank++) {
+            build_call(job, world_rank, send_op(WORLD, !world_rank, 0, line(3)));
+            build_call(job, !world_rank, recv_op(WORLD, world_rank, 0, line(4)));
+        }
+        for (int32_t world_rank = 0; world_rank < 2; world_rank++) {
+            build_call(job, world_rank, allreduce_op(WORLD, mass()));
+            if (step < STEPS)
+                build_call(job, world_rank, allreduce_op(WORLD, energy()));
+        }
+    }
+    build_enter(job, 0, allreduce_op(WORLD, energy()));
+    build_call(job, 1, send_op(WORLD, 0, 0, line(3)));
+    build_enter(job, 1, recv_op(WORLD, 0, 0, line(4)));
+    verdict();
+    mg_history_blame(job, NULL, &findings);
+    assert_contains(findings.all.items[0].summary,
+                    "rank 1 skipped the MPI_Allreduce at app.c:9 via total_energy from app.c:30,");
+}
+
+TEST(an_idle_worker_is_not_shown_at_its_last_call)
+{
+    start_job(2);
+    for (int32_t world_rank = 0; world_rank < 2; world_rank++) {
+        build_rank(job, world_rank)->thread_level = MG_THREAD_MULTIPLE;
+        build_call(job, world_rank, allreduce_op(WORLD, line(77)));
+        build_rank(job, world_rank)->threads.items[0].hold = MG_HOLD_POOL;
+        build_thread(job, world_rank)->hold = MG_HOLD_IN_CALL;
+        build_enter(job, world_rank, recv_op(WORLD, !world_rank, 0, line(4)));
+    }
+    assert_verdict("deadlock culprits=0-1");
+    assert_null(strstr(verdict(), "app.c:77"));
 }
 
 TEST(a_library_has_one_name)
@@ -384,6 +425,8 @@ int main(void)
         HANG_TEST(a_record_gives_paths_and_a_damaged_one_ends),
         HANG_TEST(a_path_survives_storing_and_being_carried_to_another_job),
         HANG_TEST(a_site_is_named_by_the_frames_that_say_most),
+        HANG_TEST(a_skipped_call_in_a_helper_is_told_from_the_helpers_other_calls),
+        HANG_TEST(an_idle_worker_is_not_shown_at_its_last_call),
         HANG_TEST(a_library_has_one_name),
         HANG_TEST(an_extra_call_is_traced_to_its_caller_in_every_format),
         HANG_TEST(a_skipped_call_is_traced_although_its_path_is_still_in_use),

@@ -170,6 +170,29 @@ TEST(a_rank_that_finishes_alone_is_outvoted_and_an_early_message_is_no_near_miss
     assert_null(strstr(blame(), "near"));
 }
 
+TEST(neighbours_outvote_a_rank_but_workers_do_not_outvote_their_master)
+{
+    start_job(3);
+    for (int step = 0; step < 2; step++)
+        for (int32_t world_rank = 0; world_rank < 3; world_rank++)
+            for (int32_t peer = 0; peer < 3; peer++)
+                if (peer != world_rank)
+                    message(peer, world_rank, 10, 4);
+    build_finalize(job, 1, line(30));
+    build_enter(job, 0, recv_op(WORLD, 1, 0, line(11)));
+    build_enter(job, 2, recv_op(WORLD, 1, 0, line(11)));
+    assert_contains(blame(), "culprits=1: ");
+    assert_contains(blame(), "rank 1 is named alone");
+
+    start_job(3);
+    talk(1, 0, 2);
+    talk(1, 2, 2);
+    build_finalize(job, 1, line(30));
+    build_enter(job, 0, recv_op(WORLD, 1, 0, line(11)));
+    build_enter(job, 2, recv_op(WORLD, 1, 0, line(11)));
+    assert_contains(blame(), "culprits=0-2: ");
+}
+
 TEST(an_independent_deadlock_keeps_its_culprits)
 {
     start_job(4);
@@ -239,6 +262,21 @@ TEST(a_crash_is_blamed_on_the_sender_only_if_the_wrong_message_arrived)
     drop_count(STEPS, 4);
     build_call(job, 1, sized(recv_op(WORLD, 0, 0, line(11)), 8));
     assert_contains(blame_failure(1, MG_FINDING_CRASH, 0), "culprits=0: rank 0 skipped");
+}
+
+TEST(so_is_a_refusal_of_more_memory_than_the_rank_has)
+{
+    for (uint64_t bytes = 1 << 20; bytes <= UINT64_C(1) << 40; bytes <<= 20) {
+        drop_count(STEPS, 4);
+        build_call(job, 1, sized(recv_op(WORLD, 0, 0, line(11)), 8));
+        struct mg_memory *memory = MG_NEW(&job->arena, struct mg_memory, 1);
+        memory->refusals[0] = (struct mg_refusal){
+            .number = 1, .items = 1, .item_bytes = bytes, .stock.virtual_bytes = 1 << 30
+        };
+        build_rank(job, 1)->memory = memory;
+        assert_contains(blame_failure(1, MG_FINDING_OUT_OF_MEMORY, 0),
+                        bytes > 1 << 30 ? "culprits=0: rank 0 skipped" : "culprits=1: it failed");
+    }
 }
 
 TEST(a_near_miss_counts_for_a_wildcard)
@@ -329,12 +367,14 @@ int main(void)
         HANG_TEST(a_loop_that_ends_earlier_on_one_side_decides_nothing),
         HANG_TEST(a_habit_may_follow_a_line_that_makes_several_calls),
         HANG_TEST(a_rank_that_finishes_alone_is_outvoted_and_an_early_message_is_no_near_miss),
+        HANG_TEST(neighbours_outvote_a_rank_but_workers_do_not_outvote_their_master),
         HANG_TEST(an_independent_deadlock_keeps_its_culprits),
         HANG_TEST(two_departures_clear_nobody),
         HANG_TEST(a_rank_that_computes_is_not_excused),
         HANG_TEST(a_truncation_is_followed_back_to_the_dropped_send),
         HANG_TEST(a_first_truncation_names_both_ends),
         HANG_TEST(a_crash_is_blamed_on_the_sender_only_if_the_wrong_message_arrived),
+        HANG_TEST(so_is_a_refusal_of_more_memory_than_the_rank_has),
         HANG_TEST(a_near_miss_counts_for_a_wildcard),
         HANG_TEST(a_send_whose_peer_varies_has_no_habit),
         HANG_TEST(a_wildcard_names_the_member_that_has_not_sent),

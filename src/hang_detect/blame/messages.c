@@ -108,6 +108,39 @@ static const struct mg_rank *near_sender(struct mg_analysis *analysis,
     return &analysis->job->ranks.items[miss.sent->sender];
 }
 
+static bool has_called_from(const struct mg_rank *rank, uint64_t site)
+{
+    MG_EACH (thread, rank->threads)
+        MG_EACH (op, thread->recent)
+            if (op->site == site)
+                return true;
+    return false;
+}
+
+/* The rank that is at one end of all the weightiest messages, while two or more are at the other;
+   or null. They outvote it only if they run the same code, as a master and its workers do not. */
+static const struct mg_rank *find_outlier(struct suspects *suspects)
+{
+    const struct mg_rank *common[2] = { 0 };
+    bool is_first = true;
+
+    for (struct mg_need_walk walk = { .cycle = suspects->cycle };
+         mg_blame_next_need(suspects->blame, &walk);) {
+        const struct mg_rank *ends[2] = { walk.who.rank, walk.need->rank };
+        if (weigh(suspects, &(struct message){ walk.who, *walk.need }) != suspects->weight)
+            continue;
+        if (!ends[1] || !walk.need->op->site || !has_called_from(ends[1], walk.need->op->site))
+            return NULL;
+        for (int i = 0; i < 2; i++)
+            if (is_first)
+                common[i] = ends[i];
+            else if (common[i] != ends[0] && common[i] != ends[1])
+                common[i] = NULL;
+        is_first = false;
+    }
+    return common[0] && common[1] ? NULL : common[0] ? common[0] : common[1];
+}
+
 static void accuse(struct suspects *suspects, const struct message *message)
 {
     mg_blame_mark(suspects->blame, message->waiter.rank, MG_PART_CULPRIT);
@@ -288,6 +321,8 @@ bool mg_blame_messages(struct mg_blame *blame, struct mg_nodes cycle)
         return false;
     if (!mg_blame_next_cause(blame))
         return true;
+    if (blame->causes == 1 && suspects.weight >= WEIGHT_PASSED)
+        blame->outlier = find_outlier(&suspects);
     if (suspects.weight == WEIGHT_LINK && suspects.count > 1)
         say_ring(&suspects);
     else

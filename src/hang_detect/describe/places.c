@@ -89,6 +89,16 @@ bool mg_places_has(const struct mg_analysis *analysis, const struct mg_rank_plac
            hash_state(place->rank, place->thread, place->location, place->part);
 }
 
+/* Its stack has nothing of the program, and the line of its last MPI call would mislead. */
+static bool is_idle_worker(const struct mg_analysis *analysis, const struct mg_thread *thread)
+{
+    return thread->hold == MG_HOLD_POOL &&
+           !mg_locations_is_application(&analysis->job->locations,
+                                        mg_locations_pick(&analysis->job->locations,
+                                                          thread->stack.frames.items,
+                                                          thread->stack.frames.count, 0));
+}
+
 bool mg_places_is_relevant(const struct mg_analysis *analysis, const struct mg_rank *rank,
                            const struct mg_thread *thread, enum mg_part part)
 {
@@ -97,7 +107,8 @@ bool mg_places_is_relevant(const struct mg_analysis *analysis, const struct mg_r
 
     /* While the one thread that may call MPI waits in it, the others do not matter. */
     bool in_mpi = mg_analysis_is_in_mpi(analysis, rank);
-    if (in_mpi && (part != MG_PART_CULPRIT || !mg_analysis_is_concurrent(rank)))
+    if (in_mpi && (part != MG_PART_CULPRIT || !mg_analysis_is_concurrent(rank) ||
+                   is_idle_worker(analysis, thread)))
         return false;
     if (thread->progress || (!in_mpi && thread == rank->threads.items))
         return true;

@@ -97,18 +97,22 @@ static void note_shift(struct teller *teller, const struct mg_departure *departu
 {
     struct mg_analysis *analysis = &teller->analysis;
     const struct mg_stream_end *ends = departure->stream->ends;
+    const struct mg_step *steps[2];
     const char *names[2];
 
-    if (departure->kind == MG_DEPARTURE_MISADDRESSED || departure->stream->is_loose)
+    for (int side = 0; side < 2; side++)
+        steps[side] = &ends[side].past->steps[mg_stream_index(&ends[side], departure->number)];
+    if (departure->kind == MG_DEPARTURE_MISADDRESSED || departure->stream->is_loose ||
+        !steps[0]->kind || !steps[1]->kind)
         return;
-    for (int side = 0; side < 2; side++) {
-        const struct mg_past *past = ends[side].past;
-        const struct mg_step *step = &past->steps[mg_stream_index(&ends[side], departure->number)];
-        if (!step->kind)
-            return;
-        names[side] = mg_words(analysis, "rank %" PRId32 "'s %s", past->rank->world_rank,
-                               mg_sentence_step(analysis, step));
+    if (steps[0]->site == steps[1]->site && steps[0]->call == steps[1]->call) {
+        add_note(teller, "from there on, calls of different rounds were matched with each other");
+        return;
     }
+    for (int side = 0; side < 2; side++)
+        names[side] = mg_words(
+            analysis, "rank %" PRId32 "'s %s", ends[side].past->rank->world_rank,
+            mg_sentence_step_apart(analysis, ends[side].past, steps[side], steps[!side], true));
     add_note(teller,
              mg_words(analysis, "from there on, calls were matched out of step: first %s with %s",
                       names[departure->side], names[!departure->side]));
@@ -337,6 +341,15 @@ static bool are_both_ends_blamed(const struct teller *teller)
            mg_finding_is(teller->finding, MG_KIND_HANG);
 }
 
+static void tell_outlier(struct teller *teller)
+{
+    set_culprits(teller, teller->finding->outlier);
+    add_note(teller,
+             mg_words(&teller->analysis,
+                      "%s is named alone: it is at odds with several ranks that run the same code",
+                      mg_words_ranks(&teller->analysis, &teller->finding->outlier)));
+}
+
 /* After a shift that is older than the trails, the rank that is ahead leaves its loop while the
    others have calls to make. That looks as if it had skipped the last of them. */
 static void drop_ends_of_loops(const struct mg_finding *finding, struct mg_departures *found)
@@ -372,7 +385,9 @@ static bool tell_departures(struct teller *teller)
     if (is_hung(finding))
         tell_other_ends(teller);
     tell_leads(teller, &found);
-    if (finding->notes.count == notes && are_both_ends_blamed(teller))
+    if (finding->notes.count == notes && finding->outlier.spans.count)
+        tell_outlier(teller);
+    else if (finding->notes.count == notes && are_both_ends_blamed(teller))
         mg_findings_add_note(teller->findings, teller->finding, MG_PHRASE_BOTH_ENDS);
     return false;
 }
@@ -399,14 +414,32 @@ static void tell_truncation(struct teller *teller, const struct mg_rank *failed,
     add_note(teller, MG_PHRASE_BOTH_ENDS);
 }
 
+/* A request for more than all that the rank has may have its size from the wrong message. */
+static bool was_refused_outsized_block(const struct mg_rank *rank)
+{
+    for (size_t i = 0; rank && rank->memory && i < MG_MEMORY_REFUSALS; i++) {
+        const struct mg_refusal *refusal = &rank->memory->refusals[i];
+        if (refusal->number && mg_memory_refused_bytes(refusal) > refusal->stock.virtual_bytes)
+            return true;
+    }
+    return false;
+}
+
+static bool may_follow_from_departure(const struct mg_finding *finding,
+                                      const struct mg_rank *failed)
+{
+    if (finding->kind == MG_FINDING_OUT_OF_MEMORY)
+        return was_refused_outsized_block(failed);
+    return is_hung(finding) || finding->kind == MG_FINDING_EARLY_EXIT ||
+           mg_finding_is(finding, MG_KIND_AFTER_MISUSE);
+}
+
 void mg_history_blame(const struct mg_job *job, const struct mg_rank *failed,
                       struct mg_findings *findings)
 {
     struct mg_finding *finding = findings->all.items;
 
-    if (!findings->all.count || finding->check ||
-        !(is_hung(finding) || finding->kind == MG_FINDING_EARLY_EXIT ||
-          mg_finding_is(finding, MG_KIND_AFTER_MISUSE)))
+    if (!findings->all.count || finding->check || !may_follow_from_departure(finding, failed))
         return;
     struct teller teller = { { .job = job, .as_last_seen = true }, findings, .finding = finding };
 

@@ -13,19 +13,36 @@ const char *mg_sentence_step(struct mg_analysis *analysis, const struct mg_step 
                     mg_words_place(analysis, step->site));
 }
 
-/* The same, with the callers if both steps go through one line, or if no row shows them. */
-static const char *name_apart(struct mg_analysis *analysis, const struct mg_step *step,
-                              const struct mg_step *other, bool has_row)
+static bool shares_line(const struct mg_analysis *analysis, const struct mg_step *step,
+                        const struct mg_step *other)
 {
-    const struct mg_locations *locations = &analysis->job->locations;
-    bool shares_line =
-        step->site != other->site && mg_locations_same_line(locations, step->site, other->site);
+    return step->site != other->site &&
+           mg_locations_same_line(&analysis->job->locations, step->site, other->site);
+}
 
-    if (has_row && !shares_line)
+/* The site of another path through the step's line, as a helper has: the other step's, or else the
+   latest in the past; or 0. */
+static uint64_t find_twin(const struct mg_analysis *analysis, const struct mg_past *past,
+                          const struct mg_step *step, const struct mg_step *other)
+{
+    if (shares_line(analysis, step, other))
+        return other->site;
+    for (uint32_t at = past->count; at-- > 1;)
+        if (past->steps[at].call == step->call && shares_line(analysis, step, &past->steps[at]))
+            return past->steps[at].site;
+    return 0;
+}
+
+const char *mg_sentence_step_apart(struct mg_analysis *analysis, const struct mg_past *past,
+                                   const struct mg_step *step, const struct mg_step *other,
+                                   bool has_row)
+{
+    uint64_t twin = find_twin(analysis, past, step, other);
+
+    if (has_row && !twin)
         return mg_sentence_step(analysis, step);
-    return mg_words(
-        analysis, "%s at %s", mg_call_name(step->call),
-        mg_path_phrase(&analysis->arena, locations, step->site, shares_line ? other->site : 0));
+    return mg_words(analysis, "%s at %s", mg_call_name(step->call),
+                    mg_path_phrase(&analysis->arena, &analysis->job->locations, step->site, twin));
 }
 
 const struct mg_step *mg_sentence_subject(const struct mg_departure *departure)
@@ -65,7 +82,8 @@ static const char *name_address(struct mg_analysis *analysis, const struct mg_ra
 const char *mg_sentence_departure(struct mg_analysis *analysis,
                                   const struct mg_departure *departure, bool has_row)
 {
-    const struct mg_rank *rank = departure->past->rank;
+    const struct mg_past *past = departure->past;
+    const struct mg_rank *rank = past->rank;
     const struct mg_step *step = mg_sentence_subject(departure);
     const struct mg_step *usual = &departure->habit.past->steps[departure->habit.index];
 
@@ -74,7 +92,7 @@ const char *mg_sentence_departure(struct mg_analysis *analysis,
                         "rank %" PRId32 " passed %s to the %s, but %s in each of the %" PRIu32
                         " steps before",
                         rank->world_rank, name_address(analysis, rank, step, usual),
-                        name_apart(analysis, step, step, has_row),
+                        mg_sentence_step_apart(analysis, past, step, step, has_row),
                         name_address(analysis, rank, usual, step), departure->habit.times);
 
     const struct mg_step *made = &departure->past->steps[departure->index];
@@ -85,20 +103,22 @@ const char *mg_sentence_departure(struct mg_analysis *analysis,
         struct mg_departure skip = { MG_DEPARTURE_SKIPPED, departure->past,
                                      .habit = departure->habit };
         return mg_words(analysis, "rank %" PRId32 " called %s instead of the %s, which %s",
-                        rank->world_rank, name_apart(analysis, made, usual, has_row),
-                        name_apart(analysis, usual, made, has_row), name_habit(analysis, &skip));
+                        rank->world_rank,
+                        mg_sentence_step_apart(analysis, past, made, usual, has_row),
+                        mg_sentence_step_apart(analysis, past, usual, made, has_row),
+                        name_habit(analysis, &skip));
     }
     if (departure->kind == MG_DEPARTURE_SKIPPED)
         return mg_words(analysis, "rank %" PRId32 " skipped the %s, which %s", rank->world_rank,
-                        name_apart(analysis, usual, made, has_row), habit);
+                        mg_sentence_step_apart(analysis, past, usual, made, has_row), habit);
     if (made->site == departure->past->steps[departure->index - 1].site ||
         made->site == usual->site)
         return mg_words(
             analysis, "rank %" PRId32 " made the %s once more than %s", rank->world_rank,
-            name_apart(analysis, made, made, has_row),
+            mg_sentence_step_apart(analysis, past, made, made, has_row),
             departure->habit.past == departure->past
                 ? "usual"
                 : mg_words(analysis, "rank %" PRId32, departure->habit.past->rank->world_rank));
     return mg_words(analysis, "rank %" PRId32 " made an extra %s, which %s", rank->world_rank,
-                    name_apart(analysis, made, usual, has_row), habit);
+                    mg_sentence_step_apart(analysis, past, made, usual, has_row), habit);
 }

@@ -236,6 +236,19 @@ static const char *name_parting(struct mg_arena *arena, const struct mg_path_lev
     return phrase;
 }
 
+/* A compiler may give a part of a function a frame of its own, as for an OpenMP region. That frame
+   has the more telling line, unless the other path shares it, as in a recursion. */
+static size_t enter_parts(const struct mg_path *path, size_t frame, size_t shown,
+                          const struct mg_path *other)
+{
+    for (; frame > shown + 1 && are_in_one_function(&path->frames[frame], &path->frames[frame - 1]);
+         frame--)
+        for (size_t i = 0; other && i < other->count; i++)
+            if (other->frames[i].key == path->frames[frame - 1].key)
+                return frame;
+    return frame;
+}
+
 const char *mg_path_route(struct mg_arena *arena, const struct mg_path *path, size_t shown,
                           const struct mg_path *other)
 {
@@ -247,6 +260,7 @@ const char *mg_path_route(struct mg_arena *arena, const struct mg_path *path, si
         (parting < shown && mg_locations_is_system_header(path->frames[parting].source->file)))
         return mg_path_route_inwards(arena, path, shown);
 
+    parting = enter_parts(path, parting, shown, other);
     const char *from = name_parting(arena, &path->frames[parting], other);
     if (parting < shown)
         return mg_arena_printf(arena, "through %s", from);
