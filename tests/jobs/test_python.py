@@ -145,6 +145,12 @@ def test_an_exit_that_is_caught_or_succeeds_is_no_cause(play):
     assert 1 in report.first.culprits and "SystemExit" not in report.text
 
 
+def test_a_failing_exit_on_every_rank_is_left_to_python(play):
+    job = play("all_exit")
+    assert job.status == 1 and "farewell" in job.stderr and job.stdout.count("asked") == 2
+    assert "mpiguard" not in job.stderr.replace(str(SCRIPT), "") and not job.report_folders()
+
+
 def test_an_exception_from_a_wrongly_matched_call_is_an_effect(jobs, openmpi):
     finding = jobs.run(openmpi.launch(3, SYSTEM_PYTHON, SCRIPT, "misreads"),
                        on_hang="abort").report.first

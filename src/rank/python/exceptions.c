@@ -19,7 +19,7 @@
 
 enum { MOST_LINKS = 64, EVENT_TYPE = 1, EVENT_VALUE, EVENT_TRACEBACK };
 
-enum { TYPE_IS_INTEGER = 1 << 24 };
+enum { TYPE_IS_INTEGER = 1 << 24, TYPE_IS_STRING = 1 << 28 };
 
 /* Where an exception has these, in words from its context. */
 enum { TRACEBACK_AT = -1, EXIT_CODE_AT = 3 };
@@ -209,20 +209,21 @@ static void record_exception(void *event)
     mg_clue_write(record->clues, &clue);
 }
 
-/* Python prints a code that is no integer, and exits with status 1. */
+/* Python prints a code that is no integer, and exits with status 1. The program may mean to exit
+   so, and none of its methods is called here. */
 static void record_exit(struct mg_record *record, void *code, void *traceback)
 {
     struct mg_clue clue = { .kind = MG_CLUE_PYTHON_EXCEPTION, .what = "SystemExit" };
-    void *type = *(void **)((char *)code + MG_PYTHON_OBJECT_TYPE_AT);
+    unsigned long flags = api.PyType_GetFlags(*(void **)((char *)code + MG_PYTHON_OBJECT_TYPE_AT));
+    long status = flags & TYPE_IS_INTEGER ? api.PyLong_AsLong(code) : 1;
 
-    if (api.PyType_GetFlags(type) & TYPE_IS_INTEGER) {
-        long status = api.PyLong_AsLong(code);
-        api.PyErr_Clear();
-        if (status == 0)
-            return;
-        snprintf(clue.detail, sizeof clue.detail, "exit status %ld", status);
-    } else {
-        take_text(api.PyObject_Str(code), "backslashreplace", clue.detail, sizeof clue.detail);
+    api.PyErr_Clear();
+    if (status == 0)
+        return;
+    snprintf(clue.detail, sizeof clue.detail, "exit status %ld", status);
+    if (flags & TYPE_IS_STRING) {
+        api.Py_IncRef(code);
+        take_text(code, "backslashreplace", clue.detail, sizeof clue.detail);
     }
     read_traceback(traceback, &clue);
     mg_record_date_clue(record, &clue, (uint32_t)gettid());
@@ -234,7 +235,8 @@ static bool has_script_ended(void)
     struct mg_own_memory own = mg_interpreter_memory();
     uintptr_t thread = mg_interpreter_own_thread();
 
-    return thread && gettid() == getpid() && !mg_python_first_frame(&own.memory, thread);
+    return thread && thread == mg_interpreter_lasting_thread &&
+           !mg_python_first_frame(&own.memory, thread);
 }
 
 /* The exception itself must be gone before anything is called that could collect garbage. An

@@ -112,6 +112,25 @@ def exits_plainly():
     barrier()
 
 
+class Farewell:
+    def __str__(self):
+        print("asked", flush=True)
+        return "farewell"
+
+
+class Leaving(SystemExit):
+    pass
+
+
+def all_exit():
+    """A thread's exit is none of the rank's."""
+    thread = threading.Thread(target=sys.exit, args=[5])
+    thread.start()
+    thread.join()
+    barrier()
+    raise Leaving(Farewell())
+
+
 def misreads():
     """On 3 ranks. The gather is rank 2's alone, and gives it nothing."""
     if rank == 2:
