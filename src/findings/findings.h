@@ -57,7 +57,7 @@ struct mg_finding {
     uint64_t count;          /* how often it happened, where it can repeat; or 0 */
     uint64_t waited_ms;      /* for a hang, how long there has been no progress */
     bool provisional;        /* ranks that are still on their way could change the culprits */
-    bool precedes_exception; /* the mistake that it names came before any rank's exception */
+    bool precedes_exception; /* an exception came out of the mistake that it names */
     struct mg_rankset culprits, victims;
     struct mg_rankset outlier; /* the culprit that the others outvote, should history not decide */
     MG_LIST(struct mg_site) sites; /* the culprits' first */

@@ -17,8 +17,9 @@
 
 enum {
     RETRY_MS = 250,
-    PROOF_PATIENCE_MS = 5000, /* how long a stall waits for starved ranks to allow a proof */
-    VOTE_PATIENCE_MS = 1500,  /* for the other ranks to reach the call, and make a majority */
+    PROOF_PATIENCE_MS = 5000,    /* how long a stall waits for starved ranks to allow a proof */
+    MISMATCH_PATIENCE_MS = 1500, /* for the other ranks to reach the call, and make a majority */
+    VOTE_PATIENCE_MS = 1250,     /* the same after a proof, which is due within 3 s in all */
     SETTLING_MS = 250,
     LONGEST_CENSUS_GAP_MS = 2000,
     LONGEST_SHARED_CENSUS_GAP_MS = 60000,
@@ -120,6 +121,15 @@ static bool is_suspended(const struct mg_job *job)
     return stopped;
 }
 
+static uint64_t patience_ms(const struct mg_job *job, struct news news)
+{
+    if (news.traits & MG_KIND_PROVEN)
+        return VOTE_PATIENCE_MS;
+    if (mg_look_has_unsettled_rank(job))
+        return PROOF_PATIENCE_MS;
+    return news.traits & MG_KIND_MAY_CLEAR ? 0 : MISMATCH_PATIENCE_MS;
+}
+
 /* Returns whether to hold the news back: a stall or a mismatch may be about to become a proven
    deadlock, which says more, and late ranks may be about to settle who is to blame for one. */
 static bool defer(struct mg_monitor *monitor, const struct mg_job *job, struct news news)
@@ -132,10 +142,7 @@ static bool defer(struct mg_monitor *monitor, const struct mg_job *job, struct n
     uint64_t now_ms = mg_monitor_now_ms(monitor);
     if (monitor->deferred_ms == MG_NEVER)
         monitor->deferred_ms = now_ms;
-    uint64_t patience_ms = mg_look_has_unsettled_rank(job)   ? PROOF_PATIENCE_MS
-                           : news.traits & MG_KIND_MAY_CLEAR ? 0
-                                                             : VOTE_PATIENCE_MS;
-    if (now_ms - monitor->deferred_ms >= patience_ms && !is_suspended(job))
+    if (now_ms - monitor->deferred_ms >= patience_ms(job, news) && !is_suspended(job))
         return false;
     monitor->look_ms = now_ms + RETRY_MS;
     return true;
