@@ -79,21 +79,13 @@ static void read_sizes(struct mg_memory_stock *stock)
     stock->data_bytes = pages[DATA] * page_bytes;
 }
 
-static uint64_t thread_progress(uint32_t tid)
-{
-    const struct mg_record *record = mg_rank_record();
-    for (size_t i = 0; record && i < MG_RECORD_THREADS; i++)
-        if (record->threads[i].tid == tid)
-            return record->threads[i].progress;
-    return 0;
-}
-
 struct mg_memory_stock mg_limits_take_stock(void)
 {
     struct mg_memory_stock stock = { .error_number = errno };
+    const struct mg_record *record = mg_rank_record();
     stock.at_ms = mg_clock_ms();
     stock.tid = (uint32_t)syscall(SYS_gettid);
-    stock.progress = thread_progress(stock.tid);
+    stock.progress = record ? mg_record_progress_of(record, stock.tid) : 0;
     stock.heap_bytes = heap_bytes();
     stock.address_limit_bytes = limit_bytes(RLIMIT_AS);
     stock.data_limit_bytes = limit_bytes(RLIMIT_DATA);

@@ -178,12 +178,19 @@ struct mg_record {
     struct mg_trail trail;
 };
 
+/* 0 for a thread that has no slot. */
+static inline uint64_t mg_record_progress_of(const struct mg_record *record, uint32_t tid)
+{
+    for (uint32_t i = 0; i < record->mpi.threads_used && i < MG_RECORD_THREADS; i++)
+        if (record->threads[i].tid == tid)
+            return record->threads[i].progress;
+    return 0;
+}
+
 /* Says in the clue which thread it is about, and how far that thread has come. */
 static inline void mg_record_date_clue(const struct mg_record *record, struct mg_clue *clue,
                                        uint32_t tid)
 {
     clue->tid = tid;
-    for (uint32_t i = 0; i < record->mpi.threads_used && i < MG_RECORD_THREADS; i++)
-        if (record->threads[i].tid == tid)
-            clue->progress = record->threads[i].progress;
+    clue->progress = mg_record_progress_of(record, tid);
 }
