@@ -19,7 +19,7 @@ struct mg_blame {
     uint8_t *wait_kinds; /* for each rank, what messages.c has found it to wait for */
     size_t causes;
     bool provisional, precedes_exception; /* for the finding */
-    const struct mg_rank *outlier;        /* of the first cause; or null */
+    const struct mg_rank *outlier;        /* of the latest cycle of messages; or null */
     const char *summary;
     MG_LIST(const char *) notes, further_causes;
     MG_LIST(struct mg_site) origins;

@@ -34,6 +34,7 @@ struct suspects {
     enum weight weight;
     size_t count, sends, receives;
     bool sizes_vary;
+    const struct mg_rank *common_ends[2]; /* of all the messages so far; or null */
     struct message told[MOST_LINKS_TOLD]; /* the lowest ranks' */
 };
 
@@ -117,28 +118,28 @@ static bool has_called_from(const struct mg_rank *rank, uint64_t site)
     return false;
 }
 
-/* The rank that is at one end of all the weightiest messages, while two or more are at the other;
-   or null. They outvote it only if they run the same code, as a master and its workers do not. */
-static const struct mg_rank *find_outlier(struct suspects *suspects)
+/* Call it before the message is counted. A rank is outvoted only by others that run the same code,
+   as a master and its workers do not. */
+static void narrow_common_ends(struct suspects *suspects, const struct message *message)
 {
-    const struct mg_rank *common[2] = { 0 };
-    bool is_first = true;
+    const struct mg_rank *ends[2] = { message->waiter.rank, message->need.rank };
+    uint64_t site = message->need.op->site;
+    bool are_alike = ends[1] && site && has_called_from(ends[1], site);
 
-    for (struct mg_need_walk walk = { .cycle = suspects->cycle };
-         mg_blame_next_need(suspects->blame, &walk);) {
-        const struct mg_rank *ends[2] = { walk.who.rank, walk.need->rank };
-        if (weigh(suspects, &(struct message){ walk.who, *walk.need }) != suspects->weight)
-            continue;
-        if (!ends[1] || !walk.need->op->site || !has_called_from(ends[1], walk.need->op->site))
-            return NULL;
-        for (int i = 0; i < 2; i++)
-            if (is_first)
-                common[i] = ends[i];
-            else if (common[i] != ends[0] && common[i] != ends[1])
-                common[i] = NULL;
-        is_first = false;
+    for (int i = 0; i < 2; i++) {
+        const struct mg_rank *rank = suspects->count ? suspects->common_ends[i] : ends[i];
+        suspects->common_ends[i] = are_alike && (rank == ends[0] || rank == ends[1]) ? rank : NULL;
     }
-    return common[0] && common[1] ? NULL : common[0] ? common[0] : common[1];
+}
+
+/* The rank that is at one end of all the messages, while two or more are at the other; or null. */
+static const struct mg_rank *outlier_of(const struct suspects *suspects)
+{
+    const struct mg_rank *const *ends = suspects->common_ends;
+
+    if (ends[0] && ends[1])
+        return NULL;
+    return ends[0] ? ends[0] : ends[1];
 }
 
 static void accuse(struct suspects *suspects, const struct message *message)
@@ -149,6 +150,8 @@ static void accuse(struct suspects *suspects, const struct message *message)
     else if (suspects->weight == WEIGHT_NEAR_MISS)
         mg_blame_mark(suspects->blame, near_sender(suspects->blame->analysis, message),
                       MG_PART_CULPRIT);
+    if (suspects->weight >= WEIGHT_PASSED)
+        narrow_common_ends(suspects, message);
     remember(suspects, message);
 }
 
@@ -321,8 +324,7 @@ bool mg_blame_messages(struct mg_blame *blame, struct mg_nodes cycle)
         return false;
     if (!mg_blame_next_cause(blame))
         return true;
-    if (blame->causes == 1 && suspects.weight >= WEIGHT_PASSED)
-        blame->outlier = find_outlier(&suspects);
+    blame->outlier = outlier_of(&suspects);
     if (suspects.weight == WEIGHT_LINK && suspects.count > 1)
         say_ring(&suspects);
     else

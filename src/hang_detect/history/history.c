@@ -385,9 +385,11 @@ static bool tell_departures(struct teller *teller)
     if (is_hung(finding))
         tell_other_ends(teller);
     tell_leads(teller, &found);
-    if (finding->notes.count == notes && finding->outlier.spans.count)
+    if (finding->notes.count != notes)
+        return false;
+    if (finding->outlier.spans.count)
         tell_outlier(teller);
-    else if (finding->notes.count == notes && are_both_ends_blamed(teller))
+    else if (are_both_ends_blamed(teller))
         mg_findings_add_note(teller->findings, teller->finding, MG_PHRASE_BOTH_ENDS);
     return false;
 }
